@@ -1,0 +1,186 @@
+"""Canonical JSON (RFC 8785) and sha256 digests.
+
+msgspec writes strings exactly as the RFC asks. It differs in two places, which this module
+repairs before encoding: the spelling of some numbers, and the order of names beyond U+FFFF.
+"""
+
+import json
+import math
+from collections.abc import Mapping
+from hashlib import sha256
+from typing import Any, NoReturn
+
+import msgspec
+
+from . import limits
+from .errors import InputError, quoted
+
+DIGEST_PREFIX = "sha256:"
+
+
+def canonicalize(value: object) -> bytes:
+    """The RFC 8785 form of a value made of dicts, lists, strings, numbers, booleans and None."""
+    try:
+        return _encode_in_order(_prepare(value, 0))
+    except UnicodeEncodeError:
+        raise InputError("text holds an unpaired surrogate, which is no character") from None
+
+
+def digest_of(value: object) -> bytes:
+    return sha256(canonicalize(value)).digest()
+
+
+def format_digest(digest: bytes) -> str:
+    return DIGEST_PREFIX + digest.hex()
+
+
+def parse_digest(text: str) -> bytes:
+    """The inverse of `format_digest`, for text whose form has been checked."""
+    return bytes.fromhex(text[7:])
+
+
+def format_number(value: float) -> str:
+    """ECMAScript's text for a finite double (RFC 8785 §3.2.2.3)."""
+    if value == 0:
+        return "0"
+    # repr gives the shortest digits that parse back; only their layout differs.
+    mantissa, _, exponent = repr(abs(value)).partition("e")
+    whole, _, fraction = mantissa.partition(".")
+    digits = (whole + fraction).lstrip("0")
+    point = len(digits) - len(fraction) + int(exponent or 0)
+    digits = digits.rstrip("0")
+    if len(digits) <= point <= 21:
+        text = digits.ljust(point, "0")
+    elif 0 < point <= 21:
+        text = f"{digits[:point]}.{digits[point:]}"
+    elif -6 < point <= 0:
+        text = f"0.{'0' * -point}{digits}"
+    else:
+        text = f"{digits[0]}.{digits[1:]}".rstrip(".") + f"e{point - 1:+d}"
+    return "-" + text if value < 0 else text
+
+
+class _Respelled(float):
+    """A double that msgspec would spell otherwise. As a subclass, it reaches `_spell`."""
+
+    __slots__ = ()
+
+
+def canonical_number(value: float) -> float:
+    """An equal number that this module's encoders spell canonically. `value` must be finite."""
+    if -1e15 < value < 1e15:
+        whole = int(value)
+        if whole == value:
+            return whole
+        if not -1e-5 < value < 1e-5:
+            return value
+    return _Respelled(value)
+
+
+def _spell(value: float) -> msgspec.Raw:
+    return msgspec.Raw(format_number(float(value)))
+
+
+_encode_in_order = msgspec.json.Encoder(enc_hook=_spell).encode
+
+# The fast path. Canonical for Structs whose numbers went through `canonical_number` and whose
+# mapping keys have no character beyond U+FFFF.
+encode_struct = msgspec.json.Encoder(enc_hook=_spell, order="sorted").encode
+
+
+def utf16_order(text: str) -> bytes:
+    return text.encode("utf-16-be")
+
+
+def _prepare(value: object, depth: int) -> object:
+    if isinstance(value, str):
+        return value if type(value) is str else str.__str__(value)
+    if value is None or value is True or value is False:
+        return value
+    if isinstance(value, int | float):
+        return canonical_number(_exact_double(value))
+    if depth >= limits.NESTING:
+        raise too_deep()
+    if isinstance(value, list | tuple):
+        return [_prepare(item, depth + 1) for item in value]
+    if isinstance(value, Mapping):
+        try:
+            names = sorted(value, key=None if "".join(value).isascii() else utf16_order)
+        except TypeError:
+            raise InputError("the keys of a JSON object must be strings") from None
+        return {_prepare(name, depth): _prepare(value[name], depth + 1) for name in names}
+    raise InputError(f"a value of type {type(value).__name__} has no JSON form")
+
+
+def _exact_double(number: int | float) -> float:
+    try:
+        double = float(number)
+    except OverflowError:
+        double = math.inf
+    if not math.isfinite(double):
+        raise InputError("JSON has no NaN, no infinity and no number beyond 1.8e308")
+    # From 2**53 up, canonical text is itself a rounded integer, and must be accepted back.
+    if double != number and format_number(double) != str(number):
+        raise InputError(
+            f"no double holds the integer {number} exactly", hint="carry it as a string"
+        )
+    return double
+
+
+def too_deep() -> InputError:
+    return InputError(f"nested more than {limits.NESTING} levels deep, which is the limit")
+
+
+def parse_json(text: bytes) -> Any:
+    """Read JSON as JavaScript does, but refuse duplicate keys. Slow, and exact about errors."""
+    try:
+        return json.loads(
+            text.decode(),
+            object_pairs_hook=_distinct_members,
+            parse_int=_integer,
+            parse_constant=_refuse_constant,
+        )
+    except UnicodeDecodeError as error:
+        raise not_utf8(error) from None
+    except json.JSONDecodeError as error:
+        reason = f"not valid JSON at column {error.colno}: {error.msg.removesuffix(' at')}"
+        raise InputError(reason, hint=_syntax_hint(error), line=error.lineno) from None
+    except RecursionError:
+        raise too_deep() from None
+
+
+def not_utf8(error: UnicodeDecodeError) -> InputError:
+    return InputError(
+        f"byte 0x{error.object[error.start]:02x} is not valid UTF-8",
+        hint="save the file as UTF-8",
+        line=error.object.count(b"\n", 0, error.start) + 1,
+    )
+
+
+def _syntax_hint(error: json.JSONDecodeError) -> str | None:
+    before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
+    if not after.strip():
+        return "the text ends too early: was the file cut short?"
+    if (before.endswith(",") and after[0] in "]}") or "trailing comma" in error.msg:
+        return "JSON allows no comma after the last item"
+    if after[0] in "/#":
+        return "JSON has no comments"
+    return None
+
+
+def _distinct_members(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members: dict[str, Any] = {}
+    for name, value in pairs:
+        if name in members:
+            raise InputError(f"duplicate key {quoted(name)}")
+        members[name] = value
+    return members
+
+
+def _integer(text: str) -> int | float:
+    double = float(text)
+    return int(double) if abs(double) <= limits.MAX_SAFE_INTEGER else double
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise InputError(f"not valid JSON: {name} is not a finite number")

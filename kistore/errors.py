@@ -1,0 +1,100 @@
+"""The one family of errors that the library raises."""
+
+from collections.abc import Sequence
+from typing import Self
+
+FieldPath = tuple[str | int, ...]
+
+
+class KistoreError(Exception):
+    """Base of every error: `message` names the cause and `hint`, if any, the remedy."""
+
+    def __init__(self, reason: str, *, hint: str | None = None) -> None:
+        super().__init__(reason)
+        self.reason = reason
+        self.hint = hint
+
+    @property
+    def message(self) -> str:
+        return self.reason
+
+    def __str__(self) -> str:
+        return f"{self.message} (hint: {self.hint})" if self.hint else self.message
+
+
+class InputError(KistoreError):
+    """A file, manifest or argument cannot be accepted. Says where, as far as that is known."""
+
+    def __init__(
+        self,
+        reason: str,
+        *,
+        hint: str | None = None,
+        path: FieldPath = (),
+        line: int | None = None,
+    ) -> None:
+        super().__init__(reason, hint=hint)
+        self.path = path
+        self.line = line
+        self.file: str | None = None
+
+    @property
+    def field(self) -> str | None:
+        """The path as text, such as `spec.inputs[0].name`."""
+        steps = (f"[{step}]" if isinstance(step, int) else f".{step[:80]}" for step in self.path)
+        return "".join(steps).removeprefix(".") or None
+
+    @property
+    def message(self) -> str:
+        if self.file and self.line:
+            place: str | None = f"{self.file}:{self.line}"
+        else:
+            place = self.file or (f"line {self.line}" if self.line else None)
+        return ": ".join(part for part in (place, self.field, self.reason) if part)
+
+    def under(self, *parents: str | int) -> Self:
+        """Place the error inside enclosing fields."""
+        self.path = (*parents, *self.path)
+        return self
+
+    def at(self, *, file: str | None = None, line: int | None = None) -> Self:
+        """Fill in the file and the line, unless a more exact place is known already."""
+        self.file = self.file or file
+        self.line = self.line or line
+        return self
+
+
+class RefError(KistoreError):
+    """A reference names nothing in the store, or several things, which `candidates` lists."""
+
+    def __init__(
+        self, reason: str, *, hint: str | None = None, candidates: Sequence[str] = ()
+    ) -> None:
+        super().__init__(reason, hint=hint)
+        self.candidates = tuple(candidates)
+
+
+class StoreError(KistoreError):
+    """The store cannot be found, created, read or written."""
+
+
+class SigningError(KistoreError):
+    """The store's key is missing, or signing with it could release a second history."""
+
+
+class VerificationError(KistoreError):
+    """Bytes do not match the digest, proof or signature that should cover them."""
+
+
+class DamagedStoreError(VerificationError):
+    """Something in the store has changed since it was written."""
+
+    def __init__(
+        self, reason: str, *, hint: str | None = "`kistore verify` lists all damage and remedies"
+    ) -> None:
+        super().__init__(reason, hint=hint)
+
+
+def quoted(text: str) -> str:
+    """Someone's text for use in a message: short, with control characters escaped."""
+    return repr(text if len(text) <= 80 else text[:77] + "...")

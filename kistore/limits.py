@@ -1,0 +1,32 @@
+"""Every bound on input and on waiting. docs/files.md explains them to users."""
+
+MIB = 1 << 20
+
+MAX_SAFE_INTEGER = 2**53 - 1
+
+MANIFEST_BYTES = MIB
+LABEL_BYTES = 2 * MIB
+# A run bundle holds three manifests. Arrays and submission bundles are streamed, so this bounds
+# each of their items and not the whole.
+DOCUMENT_BYTES = 4 * MIB
+NESTING = 64
+# What aliases may add to one YAML document, counting 16 per node and 1 per character.
+YAML_ALIAS_COST = 4 * MIB
+
+# The real catalog shrinks 16-fold. Small files may have any ratio.
+DECOMPRESSION_RATIO = 500
+DECOMPRESSION_FREE_BYTES = 32 * MIB
+COMPRESSION_LAYERS = 2
+
+NOTE_BYTES = MIB
+NOTE_SIGNATURES = 100
+ORIGIN_BYTES = 255
+
+BATCH_MANIFESTS = 10_000
+BATCH_BYTES = 64 * MIB
+LOCK_SECONDS = 600.0
+FINDINGS_PER_PART = 1000
+
+
+def in_mib(size: int) -> str:
+    return f"{size // MIB} MiB"

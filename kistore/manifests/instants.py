@@ -1,0 +1,41 @@
+"""Instants: UTC text that is checked and ordered, but never rewritten."""
+
+import re
+import time
+from datetime import UTC, datetime
+
+from .fields import RuleError
+
+_DAYS_IN_MONTH = (31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31)
+
+
+def check_calendar(instant: str, field: str) -> None:
+    """Refuse a day that its month lacks. The pattern has checked everything else."""
+    if instant[8:10] > "28":
+        year, month, day = int(instant[:4]), int(instant[5:7]), int(instant[8:10])
+        leap = year % 4 == 0 and (year % 100 != 0 or year % 400 == 0)
+        if day > _DAYS_IN_MONTH[month - 1] + (leap and month == 2):
+            raise RuleError("expected a date that exists", field)
+
+
+def instant_order(instant: str) -> tuple[str, str]:
+    """A key that sorts by time, whatever the spelling of seconds and fraction."""
+    clock, _, fraction = instant[:-1].partition(".")
+    return (clock + ":00")[:19], fraction.rstrip("0")
+
+
+def now() -> str:
+    seconds, milliseconds = divmod(time.time_ns() // 1_000_000, 1000)
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds)) + f".{milliseconds:03d}Z"
+
+
+def respell_instant(text: str) -> str | None:
+    """Advice on how to write a date and time that is not in the accepted form."""
+    try:
+        moment = datetime.fromisoformat(text.strip().upper())
+        utc = moment.astimezone(UTC) if moment.tzinfo else moment
+    except (ValueError, OverflowError):
+        return None
+    fraction = re.search(r"[.,]([0-9]+)", text)
+    spelled = utc.isoformat()[:19] + (f".{fraction[1]}Z" if fraction else "Z")
+    return f"write {spelled}" if moment.tzinfo else f"if that is UTC, write {spelled}"

@@ -1,0 +1,99 @@
+"""Labels: a manifest's metadata, and the facts about it that are in no manifest."""
+
+from typing import Any
+
+import msgspec
+
+from ..errors import InputError
+from .common import Metadata
+
+
+class _Facts(msgspec.Struct, rename="camel", omit_defaults=True, frozen=True, gc=False):
+    """Unknown facts are passed over when reading, so that later versions can add some."""
+
+
+class Project(_Facts, frozen=True):
+    slug: str
+    name: str | None = None
+    digest: str | None = None
+
+
+class Source(_Facts, frozen=True):
+    """Who published a run, and on what terms."""
+
+    slug: str | None = None
+    name: str | None = None
+    attribution: str | None = None
+    license: str | None = None
+    terms: str | None = None
+    url: str | None = None
+
+
+class Claims(_Facts, frozen=True):
+    """What an export says without a signature. Shown, but it changes no level and no rank."""
+
+    reproduced_by_kernelindex: bool | None = None
+    independent_replication_count: int | None = None
+    retracted_at: str | None = None
+    retraction_reason: str | None = None
+    supersedes_id: str | None = None
+
+
+class Page(_Facts, frozen=True):
+    """What a saved run page showed. Its id and date are abbreviated, so they are kept apart."""
+
+    id: str | None = None
+    implementation: str | None = None
+    project: str | None = None
+    revision: str | None = None
+    workload: str | None = None
+    operation: str | None = None
+    source: str | None = None
+    external_id: str | None = None
+    published: str | None = None
+
+
+class Label(_Facts, frozen=True):
+    metadata: Metadata
+    id: str | None = None
+    slug: str | None = None
+    published_at: str | None = None
+    project: Project | None = None
+    source: Source | None = None
+    tags: list[str] | None = None
+    aliases: list[str] | None = None
+    claims: Claims | None = None
+    page: Page | None = None
+
+    @property
+    def title(self) -> str:
+        """The name to show to people."""
+        return self.metadata.title or self.metadata.name
+
+
+_decode_label = msgspec.json.Decoder(Label).decode
+
+
+def parse_label(data: bytes) -> Label:
+    try:
+        return _decode_label(data)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise InputError(f"not a valid label: {error}") from None
+
+
+_MERGED_BY_KEY = {(), ("metadata",), ("metadata", "labels")}
+
+
+def fill_in(held: Any, offered: Any, path: tuple[str, ...] = ()) -> tuple[Any, bool]:
+    """`held` plus the facts that only `offered` has, and whether the two disagree anywhere.
+
+    A compound fact is completed only if the two agree on all that both say. Otherwise one
+    source's name could end up beside another's licence.
+    """
+    if not (isinstance(held, dict) and isinstance(offered, dict)):
+        return held, held != offered
+    merged, disagree = offered | held, False
+    for key in held.keys() & offered.keys():
+        merged[key], differs = fill_in(held[key], offered[key], (*path, key))
+        disagree |= differs
+    return (held if disagree and path not in _MERGED_BY_KEY else merged), disagree

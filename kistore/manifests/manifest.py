@@ -1,0 +1,164 @@
+"""From text or values to a validated manifest, its canonical bytes and its digest."""
+
+import functools
+import operator
+import re
+from collections.abc import Callable, Mapping
+from hashlib import sha256
+from typing import Any
+
+import msgspec
+
+from .. import limits
+from ..canonical import canonicalize, encode_struct, parse_json
+from ..errors import InputError
+from .common import Metadata
+from .fields import Strict
+from .kinds import API_VERSION, KINDS
+from .labels import Label
+from .validation import check_keys, describe, nearest, validate
+
+# What msgspec raises on text that it cannot decode.
+DECODE_ERRORS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+
+
+class Manifest(msgspec.Struct, frozen=True, gc=False):
+    """`data` is the stored object: `{apiVersion, kind, spec}` in canonical form."""
+
+    digest: bytes
+    data: bytes
+    spec: Strict
+
+    @property
+    def kind(self) -> str:
+        return type(self.spec).__name__
+
+
+class Labelled(msgspec.Struct, frozen=True, gc=False):
+    manifest: Manifest
+    label: Label
+
+
+def parse_manifest(text: bytes) -> Labelled:
+    """Validate one manifest given as UTF-8 JSON."""
+    if len(text) > limits.MANIFEST_BYTES:
+        raise too_large()
+    return parse_quickly(text) or manifest_from_value(parse_json(text))
+
+
+# Characters beyond U+FFFF sort and count differently in UTF-16, and an escaped colon would upset
+# the count of colons below.
+_RISKY_ESCAPE = re.compile(rb"\\u(?:[dD]|003)")
+_ASTRAL_LEAD_BYTES = bytes(range(0xF0, 0xF5))
+
+_OBJECT_PREFIXES = {
+    spec: b'{"apiVersion":"%b","kind":"%b","spec":' % (API_VERSION.encode(), kind.encode())
+    for kind, spec in KINDS.items()
+}
+
+
+def parse_quickly(text: bytes) -> Labelled | None:
+    """The fast path: None unless `text` is a valid manifest that needs no special care."""
+    if len(text) > limits.MANIFEST_BYTES or _needs_care(text):
+        return None
+    try:
+        document = _decoder(with_metadata=True)(text)
+    except DECODE_ERRORS:
+        return None
+    manifest = _assemble(document.spec, encode_struct(document.spec))
+    # msgspec keeps the last of duplicate keys. A dropped member takes its colon along, so equal
+    # counts prove that there was none. The one extra colon follows "metadata".
+    colons = manifest.data.count(b":") + encode_struct(document.metadata).count(b":") + 1
+    if colons != text.count(b":") or document.apiVersion != API_VERSION:
+        return None
+    if len(manifest.data) > limits.MANIFEST_BYTES:
+        return None
+    return Labelled(manifest, Label(document.metadata))
+
+
+def _needs_care(text: bytes) -> bool:
+    if not text.isascii() and len(text.translate(None, _ASTRAL_LEAD_BYTES)) != len(text):
+        return True
+    return b"\\" in text and _RISKY_ESCAPE.search(text) is not None
+
+
+def manifest_from_value(value: object) -> Labelled:
+    """The slow path: validate a manifest given as dicts and lists."""
+    if not isinstance(value, Mapping):
+        raise InputError(f"expected a manifest, found {describe(value)}")
+    fields = ("apiVersion", "kind", "metadata", "spec")
+    check_keys(value, fields, fields)
+    manifest = _validate_object(value)
+    try:
+        metadata = validate(value["metadata"], Metadata)
+    except InputError as error:
+        raise error.under("metadata") from None
+    if len(manifest.data) + len(encode_struct(metadata)) > limits.MANIFEST_BYTES:
+        raise too_large()
+    return Labelled(manifest, Label(metadata))
+
+
+def _validate_object(value: Mapping[str, Any]) -> Manifest:
+    for field, known in (("apiVersion", [API_VERSION]), ("kind", list(KINDS))):
+        if value[field] not in known:
+            reason = f"{describe(value[field])} is not a known {field}"
+            word = value[field] if isinstance(value[field], str) else ""
+            raise InputError(reason, hint=nearest(word, known), path=(field,))
+    try:
+        spec = validate(value["spec"], KINDS[value["kind"]])
+    except InputError as error:
+        raise error.under("spec") from None
+    return _assemble(spec, canonicalize(msgspec.to_builtins(spec, enc_hook=float)))
+
+
+def _assemble(spec: Strict, canonical_spec: bytes) -> Manifest:
+    data = _OBJECT_PREFIXES[type(spec)] + canonical_spec + b"}"
+    return Manifest(sha256(data).digest(), data, spec)
+
+
+def load_object(digest: bytes, data: bytes) -> Manifest:
+    """Decode a stored manifest that `accept_object` or validation has passed before."""
+    return Manifest(digest, data, _decoder(with_metadata=False)(data).spec)
+
+
+def accept_object(data: bytes) -> Manifest:
+    """Check that a logged object is a valid manifest, and in its one canonical form."""
+    if len(data) > limits.MANIFEST_BYTES:
+        raise too_large()
+    if not _needs_care(data):
+        try:
+            spec = _decoder(with_metadata=False)(data).spec
+        except DECODE_ERRORS:
+            pass
+        else:
+            if (manifest := _assemble(spec, encode_struct(spec))).data == data:
+                return manifest
+    value = parse_json(data)
+    if not isinstance(value, dict):
+        raise InputError(f"expected a manifest, found {describe(value)}")
+    fields = ("apiVersion", "kind", "spec")
+    check_keys(value, fields, fields)
+    if (manifest := _validate_object(value)).data != data:
+        raise InputError("the manifest is not in canonical form")
+    return manifest
+
+
+def too_large() -> InputError:
+    return InputError(f"a manifest may be at most {limits.in_mib(limits.MANIFEST_BYTES)}")
+
+
+@functools.cache
+def _decoder(*, with_metadata: bool) -> Callable[[bytes], Any]:
+    shared = [("apiVersion", str), *([("metadata", Metadata)] if with_metadata else [])]
+    documents = (
+        msgspec.defstruct(
+            kind,
+            [*shared, ("spec", spec)],
+            tag_field="kind",
+            tag=kind,
+            forbid_unknown_fields=True,
+            gc=False,
+        )
+        for kind, spec in KINDS.items()
+    )
+    return msgspec.json.Decoder(functools.reduce(operator.or_, documents)).decode

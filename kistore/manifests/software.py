@@ -1,0 +1,127 @@
+"""What competes: SoftwareProject and ImplementationRevision."""
+
+from typing import Literal
+
+from msgspec import UNSET, UnsetType
+
+from ..canonical import utf16_order
+from .fields import (
+    Commit,
+    Count,
+    Digest,
+    Name,
+    Strict,
+    Text50,
+    Text100,
+    Text200,
+    Text500,
+    Text1000,
+    Text2000,
+    Token,
+    check_url,
+)
+
+
+class Host(Strict):
+    kind: Literal["github", "huggingface", "gitlab", "other"]
+    id: Text200
+
+
+class Package(Strict):
+    ecosystem: Token
+    name: Text200
+
+
+class SoftwareProject(Strict):
+    name: Text200
+    kind: Literal["library", "individual", "vendor"] | UnsetType = UNSET
+    repository: Text2000 | UnsetType = UNSET
+    homepage: Text2000 | UnsetType = UNSET
+    host: Host | UnsetType = UNSET
+    packages: list[Package] | UnsetType = UNSET
+
+    def __post_init__(self) -> None:
+        check_url(self.repository, "repository")
+        check_url(self.homepage, "homepage")
+
+
+class ProjectRevision(Strict):
+    repository: Text2000 | UnsetType = UNSET
+    commit: Commit | UnsetType = UNSET
+    version: Text100 | UnsetType = UNSET
+    tree_digest: Digest | UnsetType = UNSET
+
+    def __post_init__(self) -> None:
+        check_url(self.repository, "repository")
+
+
+class OperationRef(Strict):
+    spec_digest: Digest
+
+
+class EntryPoint(Strict):
+    language: Token
+    path: Text500 | UnsetType = UNSET
+    symbol: Text200 | UnsetType = UNSET
+    interface: Token | UnsetType = UNSET
+
+
+class Support(Strict):
+    """Each list is a set, kept sorted and without duplicates."""
+
+    hardware_architectures: list[Token]
+    dtypes: list[Token]
+    products_tested: list[Text100] | UnsetType = UNSET
+    axes: list[Text200] | UnsetType = UNSET
+    layouts: list[Text50] | UnsetType = UNSET
+
+    def __post_init__(self) -> None:
+        for attribute in self.__struct_fields__:
+            members = getattr(self, attribute)
+            if members is not UNSET and len(members) > 1:
+                setattr(self, attribute, sorted(set(members), key=utf16_order))
+
+
+class SourceFile(Strict):
+    content_digest: Digest
+    file_name: Text200 | UnsetType = UNSET
+    size_bytes: Count | UnsetType = UNSET
+
+
+class Install(Strict):
+    kind: Literal["git", "pip", "package", "container", "source"]
+    repository: Text2000 | UnsetType = UNSET
+    commit: Commit | UnsetType = UNSET
+    package: Text200 | UnsetType = UNSET
+    version: Text100 | UnsetType = UNSET
+    command: Text1000 | UnsetType = UNSET
+
+    def __post_init__(self) -> None:
+        check_url(self.repository, "repository")
+
+
+class BuildVariant(Strict):
+    name: Name
+    install: Install
+    requirements: dict[Token, Text200] | UnsetType = UNSET
+
+
+class LicenseEvidence(Strict):
+    path: Text500
+    digest: Digest | UnsetType = UNSET
+
+
+class Licensing(Strict):
+    declared: Text200 | UnsetType = UNSET
+    concluded: Text200 | UnsetType = UNSET
+    evidence: LicenseEvidence | UnsetType = UNSET
+
+
+class ImplementationRevision(Strict):
+    project_revision: ProjectRevision
+    operation: OperationRef
+    callable: EntryPoint
+    support: Support
+    licensing: Licensing
+    source: SourceFile | UnsetType = UNSET
+    build_variants: list[BuildVariant] | UnsetType = UNSET

@@ -1,0 +1,231 @@
+"""The slow, plain way from a value to a Struct. It decides every case that the fast path leaves.
+
+It walks the Structs' own type information, so the two paths share one definition, and it words
+every error.
+"""
+
+import functools
+import math
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeVar
+
+from msgspec import inspect as types
+
+from ..canonical import format_number
+from ..errors import InputError, quoted
+from .durations import parse_duration
+from .fields import INSTANT, RuleError
+from .instants import respell_instant
+
+T = TypeVar("T")
+
+
+class YamlNumber(float):
+    """A number with its spelling, in case the author meant text: `1.10` is not `1.1`."""
+
+    text: str
+
+
+def validate(value: object, kind: type[T]) -> T:
+    built: T = _build(value, _type_info(kind))
+    return built
+
+
+def nearest(word: str, known: Iterable[str]) -> str:
+    """A hint for a misspelt word: the one that was probably meant, or else all of them."""
+    import difflib
+
+    choices = {_fold(choice): choice for choice in known}
+    close = difflib.get_close_matches(_fold(word[:100]), choices, n=1, cutoff=0.7)
+    return f"did you mean {choices[close[0]]}?" if close else f"use {', '.join(choices.values())}"
+
+
+def describe(value: object) -> str:
+    if value is None:
+        return "null"
+    if isinstance(value, bool):
+        return f"the boolean {str(value).lower()}"
+    if isinstance(value, str):
+        return f"the text {quoted(value)}"
+    if isinstance(value, YamlNumber):
+        return f"the number {value.text[:80]}"
+    if isinstance(value, int | float):
+        double = _double(value)
+        return f"the number {format_number(double) if math.isfinite(double) else double}"
+    if isinstance(value, Mapping):
+        return "an object"
+    return "a list" if isinstance(value, list | tuple) else f"a {type(value).__name__} object"
+
+
+def check_keys(value: Mapping[Any, Any], known: Iterable[str], required: Iterable[str]) -> None:
+    for key in value:
+        if key not in known:
+            hint = "YAML 1.2 has no merge keys" if key == "<<" else nearest(str(key), known)
+            raise InputError(f"unknown field {quoted(str(key))}", hint=hint)
+    for key in required:
+        if key not in value:
+            raise InputError(f"the required field `{key}` is missing")
+
+
+@functools.cache
+def _type_info(kind: type) -> types.Type:
+    return types.type_info(kind)
+
+
+def _fold(word: str) -> str:
+    return word.lower().replace("_", "").replace("-", "")
+
+
+def _build(value: object, info: types.Type) -> Any:
+    match info:
+        case types.Metadata(extra={"duration": True}) if isinstance(value, str):
+            return parse_duration(value)
+        case types.Metadata(type=types.StrType() as text, extra_json_schema={"description": form}):
+            return _text(value, text, form)
+        case types.Metadata():
+            return _build(value, info.type)
+        case types.StructType():
+            return _struct(value, info)
+        case types.StrType():
+            return _text(value, info, "text")
+        case types.IntType() | types.FloatType():
+            return _number(value, info)
+        case types.BoolType():
+            if not isinstance(value, bool):
+                raise _mismatch("true or false", value)
+            return value
+        case types.LiteralType():
+            return _choice(value, [str(choice) for choice in info.values])
+        case types.DictType():
+            return _mapping(value, info)
+        case types.ListType():
+            items = _items(value, info.min_length or 0, info.max_length)
+            return [_child(item, info.item_type, index) for index, item in enumerate(items)]
+        case types.TupleType():
+            items = _items(value, len(info.item_types), len(info.item_types))
+            return tuple(map(_child, items, info.item_types, range(len(items))))
+        case types.UnionType():
+            # Every union is of one kind of number and one kind of text.
+            number, string = sorted(info.types, key=_is_text)
+            return _build(value, string if isinstance(value, str) else number)
+    raise TypeError(f"no rule for {info}")
+
+
+def _is_text(info: types.Type) -> bool:
+    return isinstance(info.type if isinstance(info, types.Metadata) else info, types.StrType)
+
+
+def _child(value: object, info: types.Type, step: str | int) -> Any:
+    try:
+        return _build(value, info)
+    except InputError as error:
+        raise error.under(step) from None
+
+
+def _mismatch(expected: str, value: object, hint: str | None = None) -> InputError:
+    if value is None:
+        hint = "give a value, or leave the field out if it is optional"
+    return InputError(f"expected {expected}, found {describe(value)}", hint=hint)
+
+
+def _struct(value: object, info: types.StructType) -> object:
+    if not isinstance(value, Mapping):
+        raise _mismatch("an object", value)
+    fields = {field.encode_name: field for field in info.fields}
+    check_keys(value, fields, (name for name, field in fields.items() if field.required))
+    arguments = {fields[key].name: _child(value[key], fields[key].type, key) for key in value}
+    try:
+        return info.cls(**arguments)
+    except RuleError as error:
+        if error.field is None:
+            raise InputError(str(error)) from None
+        reason = f"{error}, found {describe(value[error.field])}"
+        raise InputError(reason, path=(error.field,)) from None
+
+
+def _mapping(value: object, info: types.DictType) -> dict[str, Any]:
+    if not isinstance(value, Mapping):
+        raise _mismatch("an object", value)
+    built = {}
+    for key, item in value.items():
+        try:
+            name = _build(key, info.key_type)
+        except InputError as error:
+            raise InputError(f"bad key: {error.reason}", hint=error.hint) from None
+        built[name] = _child(item, info.value_type, name)
+    return built
+
+
+def _items(value: object, least: int, most: int | None) -> list[Any] | tuple[Any, ...]:
+    if not isinstance(value, list | tuple):
+        raise _mismatch("a list", value)
+    if len(value) < least or (most is not None and len(value) > most):
+        bound = f"at least {least}" if len(value) < least else f"at most {most}"
+        wanted = f"exactly {least}" if least == most else bound
+        raise InputError(f"the list has {len(value)} items, but must have {wanted}")
+    return value
+
+
+def _choice(value: object, choices: list[str]) -> str:
+    if value not in choices:
+        hint = nearest(value if isinstance(value, str) else "", choices)
+        raise _mismatch("one of the accepted words", value, hint)
+    return choices[choices.index(value)]
+
+
+def _text(value: object, info: types.StrType, form: str) -> str:
+    if not isinstance(value, str):
+        hint = None
+        if isinstance(value, YamlNumber):
+            hint = f'YAML reads that as a number; quote it: "{value.text[:80]}"'
+        elif isinstance(value, int | float):
+            hint = "put it in quotes"
+        raise _mismatch(form, value, hint)
+    try:
+        length = len(value.encode("utf-16-le")) // 2
+    except UnicodeEncodeError:
+        raise InputError("the text holds an unpaired surrogate, which is no character") from None
+    if info.max_length is not None and length > info.max_length:
+        raise InputError(f"the text is {length} UTF-16 units long; the limit is {info.max_length}")
+    if info.pattern is not None and not re.match(info.pattern, value):
+        raise _mismatch(form, value, _respell(value, info.pattern))
+    return str.__str__(value)
+
+
+def _respell(text: str, pattern: str) -> str | None:
+    if pattern == INSTANT.pattern:
+        return respell_instant(text)
+    plain = text[:200].strip().lower()
+    joined = (re.sub("[^a-z0-9]+", glue, plain).strip(glue) for glue in "-_")
+    for guess in (plain, f"sha256:{plain}", *joined):
+        if re.match(pattern, guess):
+            return f"write {guess}"
+    return None
+
+
+def _double(number: int | float) -> float:
+    try:
+        return float(number)
+    except OverflowError:
+        return math.inf
+
+
+def _number(value: object, info: types.IntType | types.FloatType) -> float:
+    whole = isinstance(info, types.IntType)
+    expected = "an integer" if whole else "a number"
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        numeric = isinstance(value, str) and re.fullmatch(r"-?[0-9][0-9_.eE+-]*", value)
+        raise _mismatch(expected, value, "write plain digits, without quotes" if numeric else None)
+    double = _double(value)
+    if not math.isfinite(double):
+        raise _mismatch("a finite number", value)
+    if whole and not double.is_integer():
+        raise _mismatch(expected, value)
+    if info.ge is not None and double < info.ge:
+        raise _mismatch(f"at least {info.ge}", value)
+    if info.gt is not None and double <= info.gt:
+        raise _mismatch(f"more than {info.gt}", value)
+    if info.le is not None and double > info.le:
+        raise _mismatch(f"at most {info.le}", value)
+    return int(double) if whole else double

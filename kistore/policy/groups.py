@@ -1,0 +1,140 @@
+"""Which runs may be compared.
+
+A group's id depends on the run alone, so a run ranks at once. KernelIndex's comparison key names
+the same group, but needs the manifests that `key_inputs` lists.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import msgspec
+from msgspec import UNSET
+
+from ..canonical import digest_of, format_digest
+from ..manifests.benchmarks import BenchmarkRun
+from ..manifests.fields import Strict
+from ..manifests.kinds import WORKLOAD_KINDS, Run
+from ..manifests.serving import ModelRevision, ServingRun, ServingWorkload
+from ..manifests.workloads import Workload
+
+# A manifest's spec by digest, or None where it is not held.
+FindSpec = Callable[[str], Strict | None]
+
+
+class Primary(NamedTuple):
+    """The one measurement that a benchmark run is ranked by."""
+
+    metric: str
+    statistic: str
+    unit: str
+    value: float
+    interval: tuple[int, int] | None = None
+
+
+def primary_measurement(run: BenchmarkRun) -> Primary | None:
+    if run.timing is not UNSET:
+        statistic, latency = run.timing.primary_statistic, run.timing.latency_ns
+        use_mean = latency.median is UNSET or (statistic == "mean" and latency.mean is not UNSET)
+        value = latency.mean if use_mean else latency.median
+        assert value is not UNSET, "validation demands a mean or a median"
+        return Primary("latency", statistic, "ns", value, latency.confidence95 or None)
+    if run.measurements:
+        first = run.measurements[0]
+        return Primary(first.metric, first.statistic, first.unit, first.value)
+    return None
+
+
+def metric_key(primary: Primary | None) -> str:
+    return f"{primary.metric}:{primary.statistic}:{primary.unit}" if primary else "none"
+
+
+def benchmark_group(run: BenchmarkRun, primary: Primary | None) -> bytes:
+    return _benchmark_group(
+        run.workload_digest, run.protocol_digest, run.environment_digest, metric_key(primary)
+    )
+
+
+@functools.lru_cache(maxsize=16384)
+def _benchmark_group(workload: str, protocol: str, environment: str, metric: str) -> bytes:
+    parts = {"workload": workload, "protocol": protocol, "environment": environment}
+    return digest_of({"kind": "BenchmarkRun", "metric": metric, **parts})
+
+
+def serving_group(run: ServingRun) -> bytes:
+    return digest_of({"kind": "ServingRun", "harnessKey": _harness_key(run), **_serving_parts(run)})
+
+
+def key_inputs(run: Run) -> list[str]:
+    """The digests of the manifests without which the comparison key is unknown."""
+    if isinstance(run, BenchmarkRun):
+        return [run.workload_digest]
+    return [run.workload_digest, run.model_digest]
+
+
+def comparison_key(run: Run, find: FindSpec) -> bytes | None:
+    workload = find(run.workload_digest)
+    if isinstance(run, BenchmarkRun):
+        if not isinstance(workload, WORKLOAD_KINDS):
+            return None
+        return benchmark_key(run, workload_key_parts(workload))
+    model = find(run.model_digest)
+    if not (isinstance(workload, ServingWorkload) and isinstance(model, ModelRevision)):
+        return None
+    streaming = "streaming" if workload.streaming else "non_streaming"
+    tokenizer = UNSET if model.tokenizer is UNSET else model.tokenizer.name
+    return digest_of(
+        {
+            "tokenizer": None if tokenizer is UNSET else tokenizer,
+            "protocolKey": f"{_harness_key(run)}/{streaming}/{workload.load_generation}",
+            **_serving_parts(run),
+        }
+    )
+
+
+class WorkloadKeyParts(NamedTuple):
+    """All that a comparison key takes from the workload."""
+
+    operation: str
+    correctness: str
+
+
+def workload_key_parts(workload: Workload) -> WorkloadKeyParts:
+    correctness = {"correctness": msgspec.to_builtins(workload.correctness, enc_hook=float)}
+    return WorkloadKeyParts(workload.operation_spec_digest, format_digest(digest_of(correctness)))
+
+
+def benchmark_key(run: BenchmarkRun, workload: WorkloadKeyParts) -> bytes:
+    return digest_of(
+        {
+            "v": 1,
+            "operation": workload.operation,
+            "workload": run.workload_digest,
+            "protocol": run.protocol_digest,
+            "environment": run.environment_digest,
+            "correctness": workload.correctness,
+            "metric": metric_key(primary_measurement(run)),
+        }
+    )
+
+
+def _harness_key(run: ServingRun) -> str:
+    return f"{run.harness.name}/{run.harness.version}/{run.placement or 'unspecified'}"
+
+
+def _serving_parts(run: ServingRun) -> dict[str, str]:
+    topology = run.topology
+    topology_parts = (
+        topology.accelerator_vendor or "unknown",
+        topology.accelerator_model,
+        f"{topology.accelerators_per_node}x{topology.node_count}",
+        "unspecified" if topology.interconnect is UNSET else topology.interconnect,
+    )
+    metrics = {f"{each.metric}·{each.statistic}" for each in run.measurements}
+    return {
+        "modelDigest": run.model_digest,
+        "workloadDigest": run.workload_digest,
+        "topologyKey": "/".join(topology_parts),
+        "qualityPolicy": run.quality_policy,
+        "metricSetKey": ",".join(sorted(metrics)),
+    }

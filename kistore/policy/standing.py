@@ -1,0 +1,102 @@
+"""The one eligibility rule: whether a run ranks, and by what numbers."""
+
+from typing import NamedTuple
+
+from msgspec import UNSET
+
+from ..manifests.benchmarks import BenchmarkRun
+from ..manifests.common import Measurement
+from ..manifests.kinds import Run
+from ..manifests.serving import ServingRun
+from .groups import Primary, benchmark_group, primary_measurement, serving_group
+
+# A value times its direction is a cost, and a lower cost is always better.
+LOWER, HIGHER = 1, -1
+
+_TIME_UNITS = ("ns", "us", "ms", "s")
+_UNIT_DIRECTIONS = {
+    **dict.fromkeys(_TIME_UNITS, LOWER),
+    **dict.fromkeys(("bytes", "kb", "mb", "gb", "kib", "mib", "gib", "cycles", "joules"), LOWER),
+    **dict.fromkeys(("flops", "gflops", "tflops", "pflops", "tops", "gbps", "rps", "tps"), HIGHER),
+}
+_SERVING_TIMES = ("ttft_ms", "tpot_ms", "itl_ms", "e2e_latency_ms")
+_SERVING_DIRECTIONS = {
+    **dict.fromkeys(_SERVING_TIMES, LOWER),
+    "error_rate": LOWER,
+    "request_throughput_rps": HIGHER,
+    "output_token_throughput_tps": HIGHER,
+    "token_throughput_tps": HIGHER,
+    "goodput": HIGHER,
+}
+
+Interval = tuple[float, float]
+
+
+class Standing(NamedTuple):
+    """A run's place in its group, as far as the run alone decides it.
+
+    An eligible run has `costs` and no `reasons`. A benchmark run has one cost, and an `interval`
+    if it may tie by overlap. A serving run has one cost per objective.
+    """
+
+    group: bytes
+    reasons: tuple[str, ...] = ()
+    costs: tuple[float, ...] = ()
+    interval: Interval | None = None
+
+
+def standing_of(run: Run) -> Standing:
+    return _benchmark_standing(run) if isinstance(run, BenchmarkRun) else _serving_standing(run)
+
+
+def unit_direction(unit: str) -> int | None:
+    return HIGHER if unit.endswith("_s") else _UNIT_DIRECTIONS.get(unit)
+
+
+def serving_objectives(run: ServingRun) -> list[Measurement]:
+    """The measurements of known direction, in an order that all runs of a group share."""
+    # Reversed, so that the first of a repeated measurement wins.
+    known = {
+        (each.metric, each.statistic): each
+        for each in reversed(run.measurements)
+        if each.metric in _SERVING_DIRECTIONS
+    }
+    return [known[key] for key in sorted(known)]
+
+
+def _benchmark_standing(run: BenchmarkRun) -> Standing:
+    primary = primary_measurement(run)
+    group = benchmark_group(run, primary)
+    reasons = () if run.status == "passed" else (f"STATUS_{run.status.upper()}",)
+    if primary is None:
+        return Standing(group, (*reasons, "MISSING_PRIMARY_METRIC"))
+    direction = unit_direction(primary.unit)
+    if direction is None:
+        return Standing(group, (*reasons, "UNKNOWN_DIRECTION"))
+    if primary.value <= 0 and primary.unit in _TIME_UNITS:
+        return Standing(group, (*reasons, "NON_POSITIVE_VALUE"))
+    if reasons:
+        return Standing(group, reasons)
+    interval = _credible_interval(primary) if run.source_native is UNSET else None
+    return Standing(group, (), (direction * primary.value,), interval)
+
+
+def _credible_interval(primary: Primary) -> Interval | None:
+    """Without this test, a slow run could claim a huge interval and share first place."""
+    interval = primary.interval
+    if interval and primary.value / 2 <= interval[0] <= primary.value <= interval[1]:
+        return interval
+    return None
+
+
+def _serving_standing(run: ServingRun) -> Standing:
+    objectives = serving_objectives(run)
+    reasons = [] if run.status == "valid" else [f"STATUS_{run.status.upper()}"]
+    if not objectives:
+        reasons.append("UNKNOWN_DIRECTION")
+    if any(each.value <= 0 and each.metric in _SERVING_TIMES for each in objectives):
+        reasons.append("NON_POSITIVE_VALUE")
+    if reasons:
+        return Standing(serving_group(run), tuple(reasons))
+    costs = tuple(_SERVING_DIRECTIONS[each.metric] * each.value for each in objectives)
+    return Standing(serving_group(run), (), costs)

@@ -1,0 +1,1 @@
+"""Transparency-log formats: Merkle trees, signed notes, checkpoints and entries. No storage."""

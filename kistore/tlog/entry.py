@@ -1,0 +1,38 @@
+"""Log entries. Every type has one shape, so a reader can relay types that it does not know."""
+
+import re
+from binascii import hexlify, unhexlify
+from typing import NamedTuple
+
+MANIFEST = "manifest"
+
+# No field can hold a character that JSON escapes, so matching this proves the canonical form.
+_ENTRY = re.compile(
+    rb'\{"about":(?:null|"sha256:([0-9a-f]{64})"),'
+    rb'"at":"([0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]{1,9})?)?Z)",'
+    rb'"subject":"sha256:([0-9a-f]{64})","type":"([a-z][a-z0-9_./-]{0,63})"\}'
+)
+
+
+class Entry(NamedTuple):
+    """For a manifest, `about` is its label. `at` is only the operator's word."""
+
+    type: str
+    subject: bytes
+    about: bytes | None
+    at: str
+
+
+def format_entry(entry: Entry) -> bytes:
+    about = b"null" if entry.about is None else b'"sha256:%b"' % hexlify(entry.about)
+    fields = (about, entry.at.encode(), hexlify(entry.subject), entry.type.encode())
+    return b'{"about":%b,"at":"%b","subject":"sha256:%b","type":"%b"}' % fields
+
+
+def parse_entry(data: bytes) -> Entry | None:
+    """None for a malformed entry, which keeps its place in the log but names no objects."""
+    match = _ENTRY.fullmatch(data)
+    if match is None:
+        return None
+    about, at, subject, entry_type = match.groups()
+    return Entry(entry_type.decode(), unhexlify(subject), about and unhexlify(about), at.decode())

@@ -1,0 +1,167 @@
+"""RFC 6962 Merkle trees: building, proving and checking.
+
+Stored hashes come in through a `ReadNode` function, so a list can stand in for a database.
+"""
+
+from collections.abc import Callable, Sequence
+from hashlib import sha256
+from typing import NamedTuple
+
+from ..errors import VerificationError
+
+EMPTY_ROOT = sha256(b"").digest()
+
+# (height, index) -> the hash of the complete subtree over entries index·2^height and following.
+ReadNode = Callable[[int, int], bytes]
+
+
+class TreeHead(NamedTuple):
+    """Size and root travel together, since a proof alone authenticates neither."""
+
+    size: int
+    root: bytes
+
+
+class NodeRun(NamedTuple):
+    """Neighbouring nodes of one height."""
+
+    height: int
+    first: int
+    hashes: list[bytes]
+
+
+def leaf_hash(entry: bytes) -> bytes:
+    # RFC 6962 §2.1: the prefixes keep a leaf from passing for an inner node.
+    return sha256(b"\x00" + entry).digest()
+
+
+def node_hash(left: bytes, right: bytes) -> bytes:
+    return sha256(b"\x01" + left + right).digest()
+
+
+class Frontier:
+    """The right edge of a tree: the O(log n) hashes that appending needs."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self._edge: dict[int, bytes] = {}
+
+    @classmethod
+    def at(cls, size: int, read: ReadNode) -> "Frontier":
+        frontier = cls()
+        frontier.size = size
+        for height in range(size.bit_length()):
+            if size >> height & 1:
+                frontier._edge[height] = read(height, (size >> height) - 1)
+        return frontier
+
+    def extend(self, leaves: list[bytes]) -> list[NodeRun]:
+        """Append leaf hashes, and return every node that this completes, by height."""
+        completed = []
+        height, first, level = 0, self.size, leaves
+        self.size += len(leaves)
+        while level:
+            completed.append(NodeRun(height, first, level))
+            if first & 1:
+                level = [self._edge.pop(height), *level]
+            if len(level) & 1:
+                self._edge[height] = level[-1]
+            level = list(map(node_hash, level[::2], level[1::2]))
+            height, first = height + 1, first >> 1
+        return completed
+
+    def head(self) -> TreeHead:
+        root = None
+        for _, subtree in sorted(self._edge.items()):
+            root = subtree if root is None else node_hash(subtree, root)
+        return TreeHead(self.size, root or EMPTY_ROOT)
+
+
+def prove_inclusion(*, index: int, size: int, read: ReadNode) -> list[bytes]:
+    """The path from a leaf to the root, the leaf's sibling first."""
+    if not 0 <= index < size:
+        raise ValueError(f"a tree of size {size} has no entry {index}")
+    start, end, proof = 0, size, []
+    while end - start > 1:
+        middle = _split(start, end)
+        if index < middle:
+            proof.append(_range_hash(middle, end, read))
+            end = middle
+        else:
+            proof.append(_range_hash(start, middle, read))
+            start = middle
+    return proof[::-1]
+
+
+def prove_consistency(*, old_size: int, new_size: int, read: ReadNode) -> list[bytes]:
+    if not 0 < old_size <= new_size:
+        raise ValueError(f"there is no proof from size {old_size} to size {new_size}")
+    start, end, proof = 0, new_size, []
+    while end != old_size:
+        middle = _split(start, end)
+        if old_size <= middle:
+            proof.append(_range_hash(middle, end, read))
+            end = middle
+        else:
+            proof.append(_range_hash(start, middle, read))
+            start = middle
+    if start:
+        proof.append(_range_hash(start, end, read))
+    return proof[::-1]
+
+
+def check_inclusion(proof: Sequence[bytes], *, leaf: bytes, index: int, head: TreeHead) -> None:
+    _check_lengths(leaf, head.root, *proof)
+    if not 0 <= index < head.size or _climb(leaf, index, head.size - 1, proof)[1] != head.root:
+        raise VerificationError(f"the proof does not put the entry at {index} of {head.size}")
+
+
+def check_consistency(proof: Sequence[bytes], *, old: TreeHead, new: TreeHead) -> None:
+    """Check that `new` extends `old`. RFC 6962 defines no proof from an empty tree."""
+    _check_lengths(old.root, new.root, *proof)
+    if old.size > 0 and old == new and not proof:
+        return
+    if 0 < old.size < new.size and proof:
+        # The walk starts at the last complete subtree of the old tree. When that is the whole
+        # old tree, the proof leaves its hash out.
+        height = (old.size & -old.size).bit_length() - 1
+        start, *path = [old.root, *proof] if old.size == 1 << height else proof
+        position, last = (old.size - 1) >> height, (new.size - 1) >> height
+        if _climb(start, position, last, path) == (old.root, new.root):
+            return
+    raise VerificationError(f"the proof does not show that size {new.size} extends {old.size}")
+
+
+def _climb(start: bytes, position: int, last: int, path: Sequence[bytes]) -> tuple[bytes, bytes]:
+    """RFC 9162 §2.1.3.2, §2.1.4.2: the roots of the tree that ends at `start`, and of the whole."""
+    prefix = whole = start
+    for sibling in path:
+        if last == 0:
+            raise VerificationError("the proof is too long")
+        if position & 1 or position == last:
+            prefix, whole = node_hash(sibling, prefix), node_hash(sibling, whole)
+            while position and not position & 1:
+                position, last = position >> 1, last >> 1
+        else:
+            whole = node_hash(whole, sibling)
+        position, last = position >> 1, last >> 1
+    if last:
+        raise VerificationError("the proof is too short")
+    return prefix, whole
+
+
+def _check_lengths(*hashes: bytes) -> None:
+    if any(len(value) != 32 for value in hashes):
+        raise VerificationError("a hash is not 32 bytes long")
+
+
+def _split(start: int, end: int) -> int:
+    return start + (1 << (end - start - 1).bit_length() - 1)
+
+
+def _range_hash(start: int, end: int, read: ReadNode) -> bytes:
+    height = (end - start).bit_length() - 1
+    if end - start == 1 << height:
+        return read(height, start >> height)
+    middle = _split(start, end)
+    return node_hash(_range_hash(start, middle, read), _range_hash(middle, end, read))

@@ -1,0 +1,152 @@
+"""C2SP signed notes with Ed25519 keys.
+
+`cryptography` is imported on first use: commands that only read never pay for it.
+"""
+
+import base64
+import os
+import re
+from collections.abc import Iterable
+from hashlib import sha256
+from typing import NamedTuple
+
+from .. import limits
+from ..errors import InputError, VerificationError, quoted
+
+_ED25519 = b"\x01"
+_PRIVATE_PREFIX = "PRIVATE+KEY+"
+_SIGNATURE_PREFIX = "\u2014 "
+_NAME = re.compile(r"[^\s+\x00-\x1f\ud800-\udfff]+")
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f]")
+
+
+def encode_base64(data: bytes) -> str:
+    return base64.b64encode(data).decode()
+
+
+def decode_base64(text: str) -> bytes | None:
+    """None unless `text` is the one canonical spelling, so that no character can change unseen."""
+    try:
+        data = base64.b64decode(text, validate=True)
+    except ValueError:
+        return None
+    return data if encode_base64(data) == text else None
+
+
+class VerifierKey(NamedTuple):
+    name: str
+    public: bytes
+
+    @property
+    def key_id(self) -> bytes:
+        return sha256(self.name.encode() + b"\n" + _ED25519 + self.public).digest()[:4]
+
+    def __str__(self) -> str:
+        return f"{self.name}+{self.key_id.hex()}+{encode_base64(_ED25519 + self.public)}"
+
+    @classmethod
+    def parse(cls, text: str) -> "VerifierKey":
+        if text.startswith(_PRIVATE_PREFIX):
+            raise InputError("that is a private key", hint="`kistore key` prints the verifier key")
+        key = cls(*_split_key(text, "verifier key"))
+        if str(key) != text:
+            raise InputError("not a verifier key: its id does not match its name and public key")
+        return key
+
+    def signed(self, message: bytes, signature: bytes) -> bool:
+        from cryptography.exceptions import InvalidSignature
+        from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+
+        try:
+            Ed25519PublicKey.from_public_bytes(self.public).verify(signature, message)
+        except InvalidSignature:
+            return False
+        return True
+
+
+class SigningKey:
+    def __init__(self, name: str, seed: bytes) -> None:
+        from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+        self._private = Ed25519PrivateKey.from_private_bytes(seed)
+        self.verifier = VerifierKey(name, self._private.public_key().public_bytes_raw())
+
+    @classmethod
+    def generate(cls, name: str) -> "SigningKey":
+        if not (_NAME.fullmatch(name) and name.isprintable()):
+            raise InputError(
+                f"{quoted(name)} cannot name a log: it must be printable, with no space and no +",
+                hint="use a URL without its scheme, such as example.org/kernels",
+            )
+        if len(name.encode()) > limits.ORIGIN_BYTES:
+            raise InputError(f"a log's name may be at most {limits.ORIGIN_BYTES} bytes long")
+        return cls(name, os.urandom(32))
+
+    @classmethod
+    def parse(cls, text: str) -> "SigningKey":
+        if not text.startswith(_PRIVATE_PREFIX):
+            raise InputError(f"not a private key: it does not begin with {_PRIVATE_PREFIX}")
+        key = cls(*_split_key(text.removeprefix(_PRIVATE_PREFIX), "private key"))
+        if key.secret_text() != text:
+            raise InputError("not a private key: its id does not match its name and seed")
+        return key
+
+    def secret_text(self) -> str:
+        seed = encode_base64(_ED25519 + self._private.private_bytes_raw())
+        return f"{_PRIVATE_PREFIX}{self.verifier.name}+{self.verifier.key_id.hex()}+{seed}"
+
+    def sign_note(self, text: str) -> bytes:
+        """`text` must end in a newline."""
+        signature = encode_base64(self.verifier.key_id + self._private.sign(text.encode()))
+        return f"{text}\n{_SIGNATURE_PREFIX}{self.verifier.name} {signature}\n".encode()
+
+
+def _split_key(text: str, what: str) -> tuple[str, bytes]:
+    # Base64 may itself contain a plus. Errors never quote the text, which may be a secret.
+    parts = text.split("+", 2)
+    material = decode_base64(parts[2]) if len(parts) == 3 else None
+    if material is None or not _NAME.fullmatch(parts[0]):
+        raise InputError(f"not a {what}: expected NAME+ID+BASE64")
+    if len(material) != 33 or material[:1] != _ED25519:
+        raise InputError(f"not a {what} for Ed25519, the only supported algorithm")
+    return parts[0], material[1:]
+
+
+def open_note(note: bytes, keys: Iterable[VerifierKey]) -> str:
+    """The note's text, if at least one of `keys` signed it and none of their lines is false."""
+    text, signatures = split_note(note)
+    trusted = {(key.name, key.key_id): key for key in keys}
+    verified = False
+    for name, signature in signatures:
+        if key := trusted.get((name, signature[:4])):
+            if not key.signed(text.encode(), signature[4:]):
+                raise VerificationError(f"the signature of {quoted(name)} is false")
+            verified = True
+    if not verified:
+        raise VerificationError("the note carries no signature from the expected key")
+    return text
+
+
+def split_note(note: bytes) -> tuple[str, list[tuple[str, bytes]]]:
+    """The text and the (name, key id and signature) lines. Nothing is verified."""
+    if len(note) > limits.NOTE_BYTES:
+        raise VerificationError(f"the note is larger than {limits.in_mib(limits.NOTE_BYTES)}")
+    try:
+        whole = note.decode()
+    except UnicodeDecodeError:
+        raise VerificationError("the note is not valid UTF-8") from None
+    text, blank, block = whole.rpartition("\n\n")
+    if _CONTROL.search(whole) or not blank or not block.endswith("\n"):
+        raise VerificationError("the note is malformed")
+    lines = block[:-1].split("\n")
+    if len(lines) > limits.NOTE_SIGNATURES:
+        raise VerificationError(f"the note has more than {limits.NOTE_SIGNATURES} signatures")
+    return text + "\n", [_signature_line(line) for line in lines]
+
+
+def _signature_line(line: str) -> tuple[str, bytes]:
+    name, _, encoded = line.removeprefix(_SIGNATURE_PREFIX).partition(" ")
+    signature = decode_base64(encoded) or b""
+    if not (line.startswith(_SIGNATURE_PREFIX) and _NAME.fullmatch(name) and len(signature) > 4):
+        raise VerificationError("a signature line of the note is malformed")
+    return name, signature

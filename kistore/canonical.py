@@ -4,16 +4,14 @@ msgspec writes strings exactly as the RFC asks. It differs in two places, which 
 repairs before encoding: the spelling of some numbers, and the order of names beyond U+FFFF.
 """
 
-import json
 import math
 from collections.abc import Mapping
 from hashlib import sha256
-from typing import Any, NoReturn
 
 import msgspec
 
 from . import limits
-from .errors import InputError, quoted
+from .errors import InputError
 
 DIGEST_PREFIX = "sha256:"
 
@@ -88,6 +86,14 @@ _encode_in_order = msgspec.json.Encoder(enc_hook=_spell).encode
 encode_struct = msgspec.json.Encoder(enc_hook=_spell, order="sorted").encode
 
 
+_ASTRAL_LEAD_BYTES = bytes(range(0xF0, 0xF5))
+
+
+def has_astral(text: bytes) -> bool:
+    """Whether UTF-8 text has a character beyond U+FFFF. Those sort and count apart in UTF-16."""
+    return not text.isascii() and len(text.translate(None, _ASTRAL_LEAD_BYTES)) != len(text)
+
+
 def utf16_order(text: str) -> bytes:
     return text.encode("utf-16-be")
 
@@ -129,58 +135,3 @@ def _exact_double(number: int | float) -> float:
 
 def too_deep() -> InputError:
     return InputError(f"nested more than {limits.NESTING} levels deep, which is the limit")
-
-
-def parse_json(text: bytes) -> Any:
-    """Read JSON as JavaScript does, but refuse duplicate keys. Slow, and exact about errors."""
-    try:
-        return json.loads(
-            text.decode(),
-            object_pairs_hook=_distinct_members,
-            parse_int=_integer,
-            parse_constant=_refuse_constant,
-        )
-    except UnicodeDecodeError as error:
-        raise not_utf8(error) from None
-    except json.JSONDecodeError as error:
-        reason = f"not valid JSON at column {error.colno}: {error.msg.removesuffix(' at')}"
-        raise InputError(reason, hint=_syntax_hint(error), line=error.lineno) from None
-    except RecursionError:
-        raise too_deep() from None
-
-
-def not_utf8(error: UnicodeDecodeError) -> InputError:
-    return InputError(
-        f"byte 0x{error.object[error.start]:02x} is not valid UTF-8",
-        hint="save the file as UTF-8",
-        line=error.object.count(b"\n", 0, error.start) + 1,
-    )
-
-
-def _syntax_hint(error: json.JSONDecodeError) -> str | None:
-    before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
-    if not after.strip():
-        return "the text ends too early: was the file cut short?"
-    if (before.endswith(",") and after[0] in "]}") or "trailing comma" in error.msg:
-        return "JSON allows no comma after the last item"
-    if after[0] in "/#":
-        return "JSON has no comments"
-    return None
-
-
-def _distinct_members(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    members: dict[str, Any] = {}
-    for name, value in pairs:
-        if name in members:
-            raise InputError(f"duplicate key {quoted(name)}")
-        members[name] = value
-    return members
-
-
-def _integer(text: str) -> int | float:
-    double = float(text)
-    return int(double) if abs(double) <= limits.MAX_SAFE_INTEGER else double
-
-
-def _refuse_constant(name: str) -> NoReturn:
-    raise InputError(f"not valid JSON: {name} is not a finite number")

@@ -42,6 +42,8 @@ class InputError(KistoreError):
     def field(self) -> str | None:
         """The path as text, such as `spec.inputs[0].name`."""
         steps = (f"[{step}]" if isinstance(step, int) else f".{step[:80]}" for step in self.path)
+        # A key from a Python value may hold a surrogate, which no output could encode.
+        steps = (step.encode(errors="backslashreplace").decode() for step in steps)
         return "".join(steps).removeprefix(".") or None
 
     @property

@@ -4,8 +4,13 @@ from typing import Any
 
 import msgspec
 
+from .. import limits
+from ..canonical import canonicalize, encode_struct, has_astral
 from ..errors import InputError
 from .common import Metadata
+from .fields import Natural
+from .strict_json import parse_json
+from .validation import validate
 
 
 class _Facts(msgspec.Struct, rename="camel", omit_defaults=True, frozen=True, gc=False):
@@ -33,7 +38,7 @@ class Claims(_Facts, frozen=True):
     """What an export says without a signature. Shown, but it changes no level and no rank."""
 
     reproduced_by_kernelindex: bool | None = None
-    independent_replication_count: int | None = None
+    independent_replication_count: Natural | None = None
     retracted_at: str | None = None
     retraction_reason: str | None = None
     supersedes_id: str | None = None
@@ -79,6 +84,28 @@ def parse_label(data: bytes) -> Label:
         return _decode_label(data)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise InputError(f"not a valid label: {error}") from None
+
+
+def format_label(label: Label) -> bytes:
+    # A label has no fractions and only ASCII keys, so the fast path is always canonical.
+    return encode_struct(label)
+
+
+def accept_label(data: bytes) -> Label:
+    """Check that a logged object is a valid label, and in its one canonical form."""
+    check_label_size(data)
+    label = parse_label(data)
+    if has_astral(data) or format_label(label) != data:
+        value = parse_json(data)
+        validate(value["metadata"], Metadata)
+        if canonicalize(value) != data:
+            raise InputError("the label is not in canonical form")
+    return label
+
+
+def check_label_size(data: bytes) -> None:
+    if len(data) > limits.LABEL_BYTES:
+        raise InputError(f"a label may be at most {limits.in_mib(limits.LABEL_BYTES)}")
 
 
 _MERGED_BY_KEY = {(), ("metadata",), ("metadata", "labels")}

@@ -10,12 +10,13 @@ from typing import Any
 import msgspec
 
 from .. import limits
-from ..canonical import canonicalize, encode_struct, parse_json
+from ..canonical import canonicalize, encode_struct, has_astral
 from ..errors import InputError
 from .common import Metadata
 from .fields import Strict
 from .kinds import API_VERSION, KINDS
 from .labels import Label
+from .strict_json import parse_json
 from .validation import check_keys, describe, nearest, validate
 
 # What msgspec raises on text that it cannot decode.
@@ -46,10 +47,8 @@ def parse_manifest(text: bytes) -> Labelled:
     return parse_quickly(text) or manifest_from_value(parse_json(text))
 
 
-# Characters beyond U+FFFF sort and count differently in UTF-16, and an escaped colon would upset
-# the count of colons below.
+# An escaped character beyond U+FFFF, or an escaped colon, which would upset the count below.
 _RISKY_ESCAPE = re.compile(rb"\\u(?:[dD]|003)")
-_ASTRAL_LEAD_BYTES = bytes(range(0xF0, 0xF5))
 
 _OBJECT_PREFIXES = {
     spec: b'{"apiVersion":"%b","kind":"%b","spec":' % (API_VERSION.encode(), kind.encode())
@@ -77,9 +76,7 @@ def parse_quickly(text: bytes) -> Labelled | None:
 
 
 def _needs_care(text: bytes) -> bool:
-    if not text.isascii() and len(text.translate(None, _ASTRAL_LEAD_BYTES)) != len(text):
-        return True
-    return b"\\" in text and _RISKY_ESCAPE.search(text) is not None
+    return has_astral(text) or (b"\\" in text and _RISKY_ESCAPE.search(text) is not None)
 
 
 def manifest_from_value(value: object) -> Labelled:

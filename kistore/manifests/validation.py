@@ -8,7 +8,7 @@ import functools
 import math
 import re
 from collections.abc import Iterable, Mapping
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from msgspec import inspect as types
 
@@ -28,7 +28,7 @@ class YamlNumber(float):
 
 
 def validate(value: object, kind: type[T]) -> T:
-    built: T = _build(value, _type_info(kind))
+    built: T = _build(value, _type_info(cast(type, kind)))
     return built
 
 
@@ -62,7 +62,7 @@ def check_keys(value: Mapping[Any, Any], known: Iterable[str], required: Iterabl
     for key in value:
         if key not in known:
             hint = "YAML 1.2 has no merge keys" if key == "<<" else nearest(str(key), known)
-            raise InputError(f"unknown field {quoted(str(key))}", hint=hint)
+            raise InputError("unknown field", hint=hint, path=(str(key),))
     for key in required:
         if key not in value:
             raise InputError(f"the required field `{key}` is missing")
@@ -152,7 +152,9 @@ def _mapping(value: object, info: types.DictType) -> dict[str, Any]:
         try:
             name = _build(key, info.key_type)
         except InputError as error:
-            raise InputError(f"bad key: {error.reason}", hint=error.hint) from None
+            raise InputError(
+                f"bad key: {error.reason}", hint=error.hint, path=(str(key),)
+            ) from None
         built[name] = _child(item, info.value_type, name)
     return built
 

@@ -1,4 +1,4 @@
-"""Ranks inside one group. Each function takes rows best first, and reads no further than it must."""
+"""Ranks inside one group. Each function takes rows best first, and reads only what it must."""
 
 import itertools
 import math

@@ -1,0 +1,1 @@
+"""Each job timed beside a peer that does the same work. Run with `make bench`."""

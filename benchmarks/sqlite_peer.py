@@ -1,0 +1,127 @@
+"""kistore's load, built from SQLite, rfc8785 and pymerkle.
+
+It stores the same objects, labels and entries, keeps like indexes, and signs a checkpoint per
+batch, with WAL and synchronous=FULL. It validates nothing, which is to its advantage. The tables
+share pymerkle's connection, so that a batch is one commit.
+"""
+
+import base64
+import functools
+import itertools
+import json
+import time
+from collections import Counter
+from hashlib import sha256
+
+import rfc8785
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from pymerkle import SqliteTree
+
+SCHEMA = """
+PRAGMA journal_mode = WAL;
+PRAGMA synchronous = FULL;
+PRAGMA cache_size = -262144;
+CREATE TABLE objects (number INTEGER PRIMARY KEY, digest BLOB UNIQUE, data BLOB);
+CREATE TABLE holdings (number, entry, label, PRIMARY KEY (number, entry)) WITHOUT ROWID;
+CREATE TABLE names (name, number, PRIMARY KEY (name, number)) WITHOUT ROWID;
+CREATE TABLE standings (grp, unranked, value, number, low, high,
+                        PRIMARY KEY (grp, unranked, value, number)) WITHOUT ROWID;
+CREATE TABLE groups (grp PRIMARY KEY, runs) WITHOUT ROWID;
+CREATE TABLE checkpoint (id INTEGER PRIMARY KEY, note);
+"""
+
+INSERTS = {
+    "objects": "INSERT INTO objects VALUES (?, ?, ?)",
+    "holdings": "INSERT INTO holdings VALUES (?, ?, ?)",
+    "names": "INSERT OR IGNORE INTO names VALUES (?, ?)",
+    "standings": "INSERT INTO standings VALUES (?, ?, ?, ?, ?, ?)",
+    "groups": "INSERT INTO groups VALUES (?, ?) ON CONFLICT DO UPDATE SET runs = runs + excluded.runs",
+}
+
+
+@functools.lru_cache(maxsize=16384)
+def group_id(workload, protocol, environment, metric):
+    parts = {"workload": workload, "protocol": protocol, "environment": environment}
+    return sha256(rfc8785.dumps({"kind": "BenchmarkRun", "metric": metric, **parts})).digest()
+
+
+class SqliteStore:
+    def __init__(self, path):
+        self.tree = SqliteTree(str(path))
+        self.connection = self.tree.con
+        self.connection.executescript(SCHEMA)
+        self.connection.row_factory = None
+        self.key = Ed25519PrivateKey.generate()
+        self.objects = self.entries = 0
+
+    def load(self, path, batch_size):
+        with open(path, "rb") as file:
+            while lines := list(itertools.islice(file, batch_size)):
+                self._commit(lines)
+
+    def top(self, group, count):
+        """The best runs of a group, with their manifests and labels decoded."""
+        rows = self.connection.execute(
+            """SELECT run.data, label.data FROM standings s
+               JOIN objects run ON run.number = s.number
+               JOIN holdings h ON h.number = s.number
+               JOIN objects label ON label.number = h.label
+               WHERE grp = ? AND unranked = 0 ORDER BY value LIMIT ?""",
+            (group, count),
+        )
+        return [(json.loads(run), json.loads(label)) for run, label in rows]
+
+    def _commit(self, lines):
+        rows = {table: [] for table in INSERTS}
+        entries, groups, fresh = [], Counter(), {}
+        at = time.strftime("%Y-%m-%dT%H:%M:%S.000Z", time.gmtime())
+
+        def put(value):
+            data = rfc8785.dumps(value)
+            digest = sha256(data).digest()
+            query = "SELECT number FROM objects WHERE digest = ?"
+            if held := fresh.get(digest) or self.connection.execute(query, (digest,)).fetchone():
+                return digest, held[0], False
+            self.objects += 1
+            fresh[digest] = (self.objects,)
+            rows["objects"].append((self.objects, digest, data))
+            return digest, self.objects, True
+
+        for line in lines:
+            value = json.loads(line)
+            metadata = value.pop("metadata")
+            digest, number, is_new = put(value)
+            if not is_new:
+                continue
+            about, label, _ = put({"metadata": metadata})
+            entry = {"about": "sha256:" + about.hex(), "subject": "sha256:" + digest.hex()}
+            entries.append(rfc8785.dumps(entry | {"at": at, "type": "manifest"}))
+            rows["holdings"].append((number, self.entries, label))
+            rows["names"].append((metadata["name"], number))
+            self.entries += 1
+            if value["kind"] == "BenchmarkRun":
+                spec = value["spec"]
+                if "sourceNative" in spec:
+                    rows["names"].append((spec["sourceNative"]["externalId"], number))
+                rows["standings"].append(standing := _standing(spec, number))
+                groups[standing[0]] += 1
+
+        rows["groups"] = groups.items()
+        for table, statement in INSERTS.items():
+            self.connection.executemany(statement, sorted(rows[table]))
+        self.tree.append_entries(entries)
+        text = b"peer\n%d\n%b\n" % (self.entries, base64.b64encode(self.tree.get_state()))
+        # pymerkle has committed. The checkpoint rides on the next commit, sparing the peer a sync.
+        note = text + self.key.sign(text)
+        self.connection.execute("INSERT OR REPLACE INTO checkpoint VALUES (0, ?)", (note,))
+
+
+def _standing(spec, number):
+    timing = spec.get("timing")
+    metric = f"latency:{timing['primaryStatistic']}:ns" if timing else "none"
+    group = group_id(
+        spec["workloadDigest"], spec["protocolDigest"], spec["environmentDigest"], metric
+    )
+    latency = timing["latencyNs"] if timing else {}
+    low, high = latency.get("confidence95", (None, None))
+    return group, spec["status"] != "passed", latency.get("median", 0), number, low, high

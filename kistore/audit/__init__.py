@@ -1,0 +1,1 @@
+"""`verify` and `reindex`: check a store against its signed logs, and rebuild what they imply."""

@@ -1,0 +1,74 @@
+"""Derive every index again in a scratch database, and compare it with the store's."""
+
+from collections.abc import Iterator
+
+from ..canonical import format_digest
+from ..errors import DamagedStoreError
+from ..progress import OnProgress
+from ..storage.database import scratch_database
+from ..storage.files import explained
+from ..storage.objects import split_object
+from ..storage.replay import derive_indexes
+from ..storage.tables import ALL_TABLES, INDEXES, Table, Tables
+from .report import REINDEX, Report
+
+
+def check_indexes(
+    tables: Tables, origins: dict[int, str], report: Report, progress: OnProgress
+) -> None:
+    truth_is_damaged = bool(report.beyond_reindex())
+
+    def derive(scratch: Tables) -> list[str]:
+        chosen = {name: (scratch if name in INDEXES else tables)[name] for name in ALL_TABLES}
+        return derive_indexes(Tables(chosen), origins, progress)
+
+    with explained("make a temporary database"), scratch_database() as database:
+        try:
+            unindexed = database.write(derive)
+        except DamagedStoreError:
+            if not truth_is_damaged:
+                raise
+            report.warn("the indexes cannot be checked until the damage is repaired")
+            return
+        if not truth_is_damaged:
+            for warning in unindexed:
+                report.warn(warning)
+        with database.read() as derived:
+            for name in INDEXES:
+                differences = _differences(tables[name], derived[name])
+                if not truth_is_damaged:
+                    for key, problem in differences:
+                        report.damage("index", _row_name(tables, name, key), problem, REINDEX)
+                elif count := sum(1 for _ in differences):
+                    report.warn(
+                        f"index `{name}` differs in {count:,} rows from what the damaged store "
+                        "implies; verify again after the repair"
+                    )
+
+
+def _differences(stored: Table, derived: Table) -> Iterator[tuple[bytes, str]]:
+    ours, theirs = stored.scan(), derived.scan()
+    held, implied = next(ours, None), next(theirs, None)
+    while held or implied:
+        if held and implied and held[0] == implied[0]:
+            if held[1] != implied[1]:
+                yield held[0], "the row has the wrong value"
+            held, implied = next(ours, None), next(theirs, None)
+        # Asking, rather than comparing keys, keeps one key out of order from spoiling the rest.
+        elif held and (
+            implied is None or not held[0] or derived.get(held[0]) is None or held[0] < implied[0]
+        ):
+            yield held[0], "the row follows from no entry"
+            held = next(ours, None)
+        elif implied:
+            yield implied[0], "the row is missing"
+            implied = next(theirs, None)
+
+
+def _row_name(tables: Tables, index: str, key: bytes) -> str:
+    """The row, by the object or group that it is about where that can be told."""
+    number = {"holdings": key[:8], "names": key[-8:], "standings": key[-8:]}.get(index)
+    row = tables.objects.get(number) if number else None
+    if row:
+        return f"index `{index}`, row for {format_digest(split_object(row)[0])}"
+    return f"index `{index}`, row {key.hex()[:128]}"

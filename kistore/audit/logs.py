@@ -1,0 +1,109 @@
+"""Rebuild each log's tree from its entries, and hold it against checkpoint and stored hashes."""
+
+from collections.abc import Iterator
+
+from ..errors import DamagedStoreError, VerificationError
+from ..progress import OnProgress, Progress
+from ..storage.database import RESTORE
+from ..storage.logs import ENTRY_KEY, HASH_KEY, LOG_ID, Log, hash_rows, own_log, parse_log
+from ..storage.replay import batches
+from ..storage.tables import Tables
+from ..tlog.checkpoint import open_checkpoint
+from ..tlog.merkle import Frontier, TreeHead, leaf_hash
+from .report import REINDEX, Report
+
+
+class LogAudit:
+    """Afterwards, `signed` has the logs with a good checkpoint, and `origins` names them all."""
+
+    def __init__(self, tables: Tables, report: Report, progress: OnProgress) -> None:
+        self._tables, self._report, self._progress = tables, report, progress
+        self.signed: list[Log] = []
+        self.origins: dict[int, str] = {}
+        # The keys of entries that cannot be believed, so that what they name is not blamed.
+        self.damaged_entries: set[bytes] = set()
+        self._entries_seen = self._hashes_seen = 0
+
+    def run(self) -> None:
+        tables, report = self._tables, self._report
+        for key, value in tables.logs.scan():
+            ident = int.from_bytes(key[:4])
+            self.origins[ident] = f"log number {ident}"
+            self._check_tree(ident, self._signed_head(key, value))
+        if not report.findings:
+            try:
+                own_log(tables)
+            except DamagedStoreError as error:
+                report.damage("file", "table `meta`", error.reason, RESTORE)
+        if strays := len(tables.entries) - self._entries_seen:
+            report.damage("entry", "table `entries`", f"rows in no log: {strays:,}", RESTORE)
+        if (strays := len(tables.hashes) - self._hashes_seen) and not report.beyond_reindex():
+            report.damage("hash", "table `hashes`", f"rows in no tree: {strays:,}", REINDEX)
+
+    def name(self, key: bytes) -> str:
+        ident, index = int.from_bytes(key[:4]), int.from_bytes(key[4:])
+        return f"entry {index} of {self.origins.get(ident, f'log number {ident}')}"
+
+    def _signed_head(self, key: bytes, value: bytes) -> TreeHead | None:
+        ident = int.from_bytes(key[:4])
+        try:
+            log = parse_log(key, value)
+            self.origins[ident] = log.key.name
+            head = open_checkpoint(log.checkpoint, log.key)
+        except VerificationError as error:
+            where = f"checkpoint of {self.origins[ident]}"
+            self._report.damage("checkpoint", where, error.reason, RESTORE)
+            return None
+        self.signed.append(log)
+        return head
+
+    def _check_tree(self, ident: int, head: TreeHead | None) -> None:
+        tables, report, origin = self._tables, self._report, self.origins[ident]
+        findings_before = len(report.findings)
+        frontier, wrong_hashes = Frontier(), []
+        for leaves in batches(self._leaves(ident, head)):
+            for rows in hash_rows(ident, frontier.extend(leaves)):
+                for key, node in rows:
+                    stored = tables.hashes.get(key)
+                    self._hashes_seen += stored is not None
+                    if stored != node:
+                        wrong_hashes.append(HASH_KEY.unpack(key)[1:])
+            self._progress(Progress("checking logs", self._entries_seen, len(tables.entries)))
+
+        if frontier.head() == head:
+            # The signature vouches for the entries, so any difference is the hashes' fault.
+            for height, index in wrong_hashes:
+                where = f"stored hash {index} at height {height} of {origin}"
+                report.damage("hash", where, "it does not match the entries", REINDEX)
+            return
+        for index in (index for height, index in wrong_hashes if height == 0):
+            key = ENTRY_KEY.pack(ident, index)
+            self.damaged_entries.add(key)
+            report.damage("entry", self.name(key), "it does not match its stored hash", RESTORE)
+        if head and len(report.findings) == findings_before:
+            problem = "the entries do not give the root that the checkpoint signs"
+            report.damage("entry", f"log {origin}", problem, RESTORE)
+
+    def _leaves(self, ident: int, head: TreeHead | None) -> Iterator[bytes]:
+        """Leaf hashes by position. Stored ones fill gaps, so that later entries can be checked."""
+        expected = 0
+        for key, entry in self._tables.entries.scan(LOG_ID.pack(ident)):
+            self._entries_seen += 1
+            index = int.from_bytes(key[4:])
+            end = head.size if head else len(self._tables.hashes)
+            if len(key) != ENTRY_KEY.size or not expected <= index < end:
+                self.damaged_entries.add(key)
+                self._report.damage("entry", self.name(key), "no checkpoint covers it", RESTORE)
+                continue
+            if index > expected:
+                yield from self._stand_ins(ident, range(expected, index))
+            yield leaf_hash(entry)
+            expected = index + 1
+        if head:
+            yield from self._stand_ins(ident, range(expected, head.size))
+
+    def _stand_ins(self, ident: int, missing: range) -> Iterator[bytes]:
+        for index in missing:
+            where = self.name(ENTRY_KEY.pack(ident, index))
+            self._report.damage("entry", where, "it is missing", RESTORE)
+            yield self._tables.hashes.get(HASH_KEY.pack(ident, 0, index)) or bytes(32)

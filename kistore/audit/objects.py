@@ -1,0 +1,72 @@
+"""Rehash every object, and check that the entries and the objects account for each other."""
+
+from hashlib import sha256
+
+from ..canonical import format_digest
+from ..progress import OnProgress, Progress
+from ..storage.database import RESTORE
+from ..storage.objects import split_object
+from ..storage.tables import NUMBER, Tables
+from ..tlog.entry import MANIFEST, parse_entry
+from .logs import LogAudit
+from .report import RE_ADD, REINDEX, Report
+
+_ROWS_PER_PROGRESS = 10_000
+
+
+def check_objects(tables: Tables, logs: LogAudit, report: Report, progress: OnProgress) -> None:
+    """The `digests` index serves as a shortcut only: what it fails to find is searched for."""
+    total = len(tables.objects)
+    confirmed = bytearray(total)
+    # Digests that the shortcut did not confirm, and who names each of them.
+    wanted: dict[bytes, str] = {}
+    for done, (key, data) in enumerate(tables.entries.scan(), 1):
+        entry = None if key in logs.damaged_entries else parse_entry(data)
+        if entry is not None:
+            for digest in (entry.subject, entry.about):
+                if digest and not _confirm(tables, digest, confirmed):
+                    noun = (
+                        "object" if digest is entry.subject or entry.type != MANIFEST else "label"
+                    )
+                    wanted[digest] = f"{noun} {format_digest(digest)} ({logs.name(key)})"
+        if done % _ROWS_PER_PROGRESS == 0:
+            progress(Progress("rehashing objects", done, len(tables.entries)))
+
+    last = tables.objects.last_key()
+    if wanted or 0 in confirmed or (total and last != NUMBER.pack(total - 1)):
+        _explain_the_rest(tables, report, confirmed, wanted)
+
+
+def _confirm(tables: Tables, digest: bytes, confirmed: bytearray) -> bool:
+    key = tables.digests.get(digest)
+    if not key or len(key) != NUMBER.size or (number := int.from_bytes(key)) >= len(confirmed):
+        return False
+    stored_digest, data = split_object(tables.objects.get(key) or b"")
+    if stored_digest != digest or not (confirmed[number] or sha256(data).digest() == digest):
+        return False
+    confirmed[number] = 1
+    return True
+
+
+def _explain_the_rest(
+    tables: Tables, report: Report, confirmed: bytearray, wanted: dict[bytes, str]
+) -> None:
+    # A damaged entry leaves its objects unnamed. That is no second fault.
+    entries_are_whole = not report.beyond_reindex()
+    for key, row in tables.objects.scan():
+        number = int.from_bytes(key)
+        in_sequence = len(key) == NUMBER.size and number < len(confirmed)
+        if in_sequence and confirmed[number]:
+            continue
+        stored_digest, data = split_object(row)
+        actual = sha256(data).digest()
+        named = wanted.pop(stored_digest, None) or wanted.pop(actual, None)
+        where = named or f"object {format_digest(stored_digest)}"
+        if actual != stored_digest:
+            report.damage("object", where, "its bytes do not match its digest", RE_ADD)
+        elif named:
+            report.damage("index", where, "the index `digests` does not lead to it", REINDEX)
+        elif entries_are_whole:
+            report.damage("object", where, "no entry names it", RESTORE)
+    for where in wanted.values():
+        report.damage("object", where, "it is missing", RESTORE)

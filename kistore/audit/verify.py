@@ -1,0 +1,164 @@
+"""The order of an audit: the file's pages, then logs, keys, objects, and last the indexes."""
+
+import re
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+
+from ..errors import DamagedStoreError, InputError, StoreError
+from ..progress import OnProgress, Progress
+from ..query.listings import checkpoint_of
+from ..results import Reindexed, Verification
+from ..storage.database import DATA_FILE, RESTORE, check_structure
+from ..storage.folder import TRUST_FILE, Folder, commit_count
+from ..storage.keys import SUCCESSOR, Keyring, divergence
+from ..storage.logs import Log, node_reader, own_log
+from ..storage.replay import derive_hashes, derive_indexes
+from ..storage.tables import DERIVED, Tables
+from ..tlog.note import VerifierKey
+from .indexes import check_indexes
+from .logs import LogAudit
+from .objects import check_objects
+from .report import REINDEX, Report
+
+# The one structural fault past which LMDB still reads safely.
+_DISORDER = re.compile(r"(?:.*?'(\w+)'|(\w+)).* keys out of order")
+
+
+def verify_store(
+    folder: Folder,
+    keyring: Keyring,
+    keys: Sequence[VerifierKey],
+    *,
+    quick: bool,
+    progress: OnProgress,
+) -> Verification:
+    report = Report()
+    objects = entries = 0
+    signed: list[Log] = []
+    try:
+        with ExitStack() as stack:
+            # Writers wait only while the file's pages are checked. The rest reads a snapshot.
+            with folder.without_writers() as acknowledged:
+                _check_file(folder, report, progress)
+                tables = stack.enter_context(folder.read())
+                _check_nothing_was_lost(keyring, tables, acknowledged, report)
+            objects, entries = len(tables.objects), len(tables.entries)
+            logs = _check_truth(tables, report, progress)
+            signed = logs.signed
+            _check_keys(folder, signed, keys, report)
+            if not quick:
+                check_indexes(tables, logs.origins, report, progress)
+    except _UnreadableError:
+        report.warn("nothing more was checked, because the file cannot be read safely")
+    except DamagedStoreError as error:
+        report.damage("file", DATA_FILE, error.reason, RESTORE)
+    return Verification(
+        ok=not report.findings,
+        quick=quick,
+        objects=objects,
+        entries=entries,
+        checkpoints=tuple(checkpoint_of(log) for log in signed),
+        trusted_keys=tuple(str(log.key) for log in signed if log.key in keys),
+        findings=tuple(report.findings),
+        omitted=report.omitted,
+        warnings=tuple(report.warnings),
+    )
+
+
+def reindex_store(folder: Folder, progress: OnProgress) -> Reindexed:
+    """Rebuild hashes and indexes in one commit, after checking the logs and objects."""
+
+    def rebuild(tables: Tables) -> Reindexed:
+        report = Report()
+        logs = _check_truth(tables, report, progress)
+        _refuse_beyond_reindex(report)
+        for name in DERIVED:
+            tables[name].clear()
+        for log in logs.signed:
+            derive_hashes(tables, log)
+        warnings = derive_indexes(tables, logs.origins, progress)
+        return Reindexed(
+            entries=len(tables.entries),
+            runs=len(tables.standings),
+            groups=len(tables.groups),
+            warnings=tuple(warnings),
+        )
+
+    with folder.writing() as lock:
+        report = Report()
+        with suppress(_UnreadableError):
+            _check_file(folder, report, progress)
+        _refuse_beyond_reindex(report)
+        return lock.commit(rebuild)
+
+
+def _refuse_beyond_reindex(report: Report) -> None:
+    for finding in report.beyond_reindex():
+        raise DamagedStoreError(f"reindexing cannot repair {finding.where}: {finding.problem}")
+
+
+class _UnreadableError(Exception):
+    """Mapping the file could crash the process."""
+
+
+def _check_file(folder: Folder, report: Report, progress: OnProgress) -> None:
+    progress(Progress("checking the file", 0, None))
+    try:
+        problems = check_structure(folder.path)
+    except FileNotFoundError:
+        problems = ["it is missing"]
+    except OSError as error:
+        raise StoreError(f"cannot read {folder.path / DATA_FILE}: {error.strerror}") from None
+    for problem in problems:
+        disorder = _DISORDER.match(problem)
+        if disorder and (table := disorder[1] or disorder[2]) in DERIVED:
+            report.damage("index", f"table `{table}`", problem, REINDEX)
+        else:
+            report.damage("file", DATA_FILE, problem, RESTORE)
+    if not all(map(_DISORDER.match, problems)):
+        raise _UnreadableError
+
+
+def _check_truth(tables: Tables, report: Report, progress: OnProgress) -> LogAudit:
+    logs = LogAudit(tables, report, progress)
+    logs.run()
+    check_objects(tables, logs, report, progress)
+    return logs
+
+
+def _check_nothing_was_lost(
+    keyring: Keyring, tables: Tables, acknowledged: int, report: Report
+) -> None:
+    if (held := commit_count(tables)) < acknowledged:
+        problem = f"it holds {held:,} commits, but {acknowledged:,} were acknowledged"
+        report.damage("file", DATA_FILE, problem, f"restore the whole folder; or {SUCCESSOR}")
+    # Damage that gets in the way here is reported by the audit of the logs.
+    with suppress(DamagedStoreError):
+        log = own_log(tables)
+        last = keyring.last_signed(log.key)
+        if last and (reason := divergence(last, log.head(), node_reader(tables, log.ident))):
+            report.warn(f"this is an old or second copy, and cannot be added to: {reason}")
+
+
+def _check_keys(
+    folder: Folder, signed: list[Log], demanded: Sequence[VerifierKey], report: Report
+) -> None:
+    """Keys that the caller demands replace the store's own policy, which is only a local file."""
+    if demanded:
+        trusted, source = list(demanded), "is not among the keys given"
+        remedy = "check that this is the store, and those are the keys, that you meant"
+    else:
+        source = "is not listed as a log in the trust policy"
+        remedy = f"if you trust the key, add the line `KEY log NAME` to {folder.path / TRUST_FILE}"
+        try:
+            trusted = [each.key for each in folder.trust_policy() if "log" in each.roles]
+        except (InputError, StoreError) as error:
+            report.damage("key", "trust policy", error.message, remedy)
+            return
+    for log in signed:
+        if log.key not in trusted:
+            report.damage("key", f"log {log.key.name}", f"its key {log.key} {source}", remedy)
+    if not report.findings:
+        for key in demanded:
+            if all(log.key != key for log in signed):
+                report.warn(f"no log in this store is signed by {key}")

@@ -1,0 +1,121 @@
+"""What all commands share: finding the store, `--json`, and turning errors into exit codes."""
+
+import contextlib
+import functools
+import io
+import os
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NoReturn
+
+import click
+
+from .. import __version__
+from ..errors import InputError, KistoreError, RefError, StoreError, VerificationError
+from ..storage.folder import DEFAULT_NAME, find_store
+from ..store import Store
+from .terminal import out_json, say
+
+FAILED, USAGE, NOT_VERIFIED, INTERRUPTED, PIPE_CLOSED = 1, 2, 3, 130, 141
+
+
+@dataclass
+class Invocation:
+    """The options that may stand before or after the command's name."""
+
+    named_store: str | None = None
+    json: bool = False
+
+    def named(self) -> str | None:
+        return self.named_store or os.environ.get("KISTORE_STORE") or None
+
+    def locate(self) -> Path | None:
+        """The store that is named, or else the nearest one."""
+        named = self.named()
+        return Path(named) if named else find_store(Path.cwd())
+
+    def store(self) -> Store:
+        path = self.locate()
+        if path is None:
+            raise StoreError(
+                f"there is no {DEFAULT_NAME}/ in this folder or above it",
+                hint="name a store with --store or KISTORE_STORE, or make one with `kistore add`",
+            )
+        return Store(path)
+
+
+def _shared_options(function: Callable[..., Any]) -> Callable[..., Any]:
+    store_help = f"The store's folder. Default: KISTORE_STORE, else the nearest {DEFAULT_NAME}/."
+    function = click.option("--store", "named_store", metavar="DIR", help=store_help)(function)
+    return click.option("--json", is_flag=True, help="Print one JSON document.")(function)
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@_shared_options
+@click.version_option(__version__, message="kistore %(version)s")
+@click.pass_context
+def main(context: click.Context, named_store: str | None, json: bool) -> None:
+    """Store benchmark results in a signed log, rank them, and verify that nothing has changed.
+
+    A REF is a digest or a unique prefix of one, a name, or an upstream id.
+    """
+    context.obj = Invocation(named_store, json)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+
+
+def command(function: Callable[..., int | None]) -> click.Command:
+    """Make a command of a function that takes an `Invocation` and may return an exit code."""
+
+    @functools.wraps(function)
+    def run(named_store: str | None, json: bool, **arguments: Any) -> NoReturn:
+        outer: Invocation = click.get_current_context().obj
+        call = Invocation(named_store or outer.named_store, json or outer.json)
+        try:
+            code = function(call, **arguments)
+            sys.stdout.flush()
+        except BrokenPipeError:
+            code = PIPE_CLOSED
+            _abandon_stdout()
+        except OSError as error:
+            _abandon_stdout()
+            say("error", f"{error.strerror or error} ({error.filename or 'standard output'})")
+            code = FAILED
+        except KeyboardInterrupt as interrupt:
+            code = _fail(call, KistoreError("interrupted"), interrupt, INTERRUPTED)
+        except MemoryError as exhausted:
+            code = _fail(call, KistoreError("out of memory"), exhausted, FAILED)
+        except KistoreError as error:
+            code = NOT_VERIFIED if isinstance(error, VerificationError) else FAILED
+            _fail(call, error, error, code)
+        sys.exit(code or 0)
+
+    return click.command(function.__name__.removesuffix("_command"))(_shared_options(run))
+
+
+def _abandon_stdout() -> None:
+    """Or Python would try to flush it again on exit, and print a traceback."""
+    with contextlib.suppress(OSError, ValueError):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _fail(call: Invocation, error: KistoreError, cause: BaseException, code: int) -> int:
+    notes = getattr(cause, "__notes__", [])
+    candidates = error.candidates if isinstance(error, RefError) else ()
+    say("error", error.message)
+    for candidate in candidates:
+        say("  candidate", candidate)
+    if error.hint:
+        say("hint", error.hint)
+    for note in notes:
+        say("note", note)
+    if call.json:
+        details: dict[str, Any] = {"type": type(error).__name__, "message": error.message}
+        details |= {"hint": error.hint, "notes": notes, "candidates": candidates}
+        if isinstance(error, InputError):
+            details |= {"file": error.file, "line": error.line, "field": error.field}
+        out_json({"error": details})
+    return code

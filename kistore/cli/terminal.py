@@ -1,0 +1,160 @@
+"""Writing to the terminal: stored text made harmless, tables, JSON and the progress bar."""
+
+import itertools
+import os
+import re
+import shutil
+import sys
+import time
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple, TextIO
+
+import click
+
+from ..progress import OnProgress, Progress
+from ..results import to_json
+
+# Controls, line separators, bidirectional overrides, and the bytes of undecodable file names.
+_UNSAFE = re.compile(
+    "[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
+)
+_UNSAFE_IN_JSON = re.compile(rb"\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xa8-\xae]|\xe2\x81[\xa6-\xa9]")
+
+
+def safe(text: str) -> str:
+    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def counted(count: int, singular: str, plural: str = "") -> str:
+    return f"{count:,} {singular if count == 1 else plural or singular + 's'}"
+
+
+def styled(text: str, stream: TextIO, *, colour: str | None = None, bold: bool = False) -> str:
+    if not stream.isatty() or os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb":
+        return text
+    return click.style(text, fg=colour, bold=bold or None)
+
+
+def out(line: str = "", *, bold: bool = False) -> None:
+    sys.stdout.write((styled(safe(line), sys.stdout, bold=True) if bold else safe(line)) + "\n")
+
+
+def out_bytes(data: bytes) -> None:
+    sys.stdout.flush()
+    sys.stdout.buffer.write(data)
+
+
+def say(prefix: str, message: str) -> None:
+    """A line on stderr, such as `hint: ...`."""
+    colour = {"error": "red", "skipped": "yellow", "warning": "yellow"}.get(prefix, "cyan")
+    sys.stdout.flush()
+    sys.stderr.write(f"{styled(prefix + ':', sys.stderr, colour=colour)} {safe(message)}\n")
+
+
+def _json(value: object) -> bytes:
+    return _UNSAFE_IN_JSON.sub(lambda match: rb"\u%04x" % ord(match[0].decode()), to_json(value))
+
+
+def out_json(value: object) -> None:
+    out_bytes(_json(value) + b"\n")
+
+
+def out_json_array(rows: Iterable[object]) -> int:
+    """One row per line, as they come. Returns their count."""
+    count = 0
+    for count, row in enumerate(rows, 1):
+        sys.stdout.buffer.write((b"[\n" if count == 1 else b",\n") + _json(row))
+    sys.stdout.buffer.write(b"\n]\n" if count else b"[]\n")
+    return count
+
+
+class Column(NamedTuple):
+    """Only a `flexible` column is ever shortened, and only to fit a terminal."""
+
+    heading: str
+    right: bool = False
+    flexible: bool = False
+
+
+def out_table(columns: Sequence[Column], rows: Iterable[Sequence[str | None]]) -> int:
+    """Widths come from the first rows, so that long listings stream. Returns the count of rows."""
+    cells = ([safe(cell or "-") for cell in row] for row in rows)
+    first = list(itertools.islice(cells, 1000))
+    if not first:
+        return 0
+    headings = [column.heading for column in columns]
+    widths = [max(map(_width, column)) for column in zip(headings, *first, strict=True)]
+    fit = sys.stdout.isatty()
+    if fit:
+        _shrink(columns, widths, shutil.get_terminal_size().columns)
+    count = -1
+    for count, row in enumerate(itertools.chain([headings], first, cells)):
+        parts = map(_fitted, row, columns, widths, itertools.repeat(fit))
+        out("  ".join(parts).rstrip(), bold=count == 0)
+    return count
+
+
+def _shrink(columns: Sequence[Column], widths: list[int], room: int) -> None:
+    flexible = [index for index, column in enumerate(columns) if column.flexible]
+    while flexible and sum(widths) + 2 * (len(widths) - 1) > room:
+        widest = max(flexible, key=widths.__getitem__)
+        if widths[widest] <= 14:
+            return
+        widths[widest] -= 1
+
+
+def _fitted(text: str, column: Column, width: int, shorten: bool) -> str:
+    if shorten and column.flexible and _width(text) > width:
+        text = text[:width]
+        while _width(text) >= width:
+            text = text[:-1]
+        text += "…"
+    padding = " " * (width - _width(text))
+    return padding + text if column.right else text + padding
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    visible = (char for char in text if not unicodedata.combining(char))
+    return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in visible)
+
+
+def out_fields(fields: Iterable[tuple[str, str | None]]) -> None:
+    shown = [(name, value) for name, value in fields if value]
+    width = max((len(name) for name, _ in shown), default=0)
+    for name, value in shown:
+        out(f"  {name:<{width}}  {value}")
+
+
+@contextmanager
+def progress_bar() -> Iterator[OnProgress | None]:
+    """Drawn on stderr if that is a terminal, once the work has lasted a moment."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    due = time.monotonic() + 0.3
+
+    def draw(progress: Progress) -> None:
+        nonlocal due
+        if time.monotonic() < due:
+            return
+        due = time.monotonic() + 0.1
+        line = progress.task
+        if progress.total:
+            share = min(progress.done / progress.total, 1)
+            line += f" [{'#' * int(share * 24):-<24}] {share:4.0%}"
+        elif progress.done:
+            line += f" {progress.done / 1e6:,.1f} MB"
+        if progress.stored:
+            line += f"  {progress.stored:,} stored"
+        sys.stderr.write(f"\r{line}\x1b[K")
+        sys.stderr.flush()
+
+    try:
+        yield draw
+    finally:
+        sys.stderr.write("\r\x1b[K")
+        sys.stderr.flush()

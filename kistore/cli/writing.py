@@ -1,0 +1,139 @@
+"""The commands that take manifests in: `init`, `digest` and `add`."""
+
+import os
+import sys
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import click
+
+from .. import limits
+from .. import store as library
+from ..errors import InputError
+from ..results import AddResult, FileDigest, Problem
+from ..storage.folder import DEFAULT_NAME
+from .app import FAILED, Invocation, command
+from .terminal import counted, out, out_json, out_json_array, progress_bar, say
+
+if TYPE_CHECKING:
+    from ..importers.sources import Source
+
+
+@command
+@click.option("--origin", metavar="NAME", help="The log's name, such as example.org/kernels.")
+@click.option("--successor", is_flag=True, help="Start a new log in an existing store.")
+def init_command(call: Invocation, origin: str | None, successor: bool) -> None:
+    """Create a store, and a key for its log."""
+    path = call.store().path if successor else call.named() or DEFAULT_NAME
+    store = library.init(path, origin=origin, successor=successor)
+    key = store.key()
+    for warning in key.warnings:
+        say("warning", warning)
+    if call.json:
+        return out_json({"store": str(store.path), **key.to_dict()})
+    out(f"{'started a new log in' if successor else 'created'} {store.path}")
+    out(f"verifier key: {key.key}")
+    return out(f"private key:  {key.key_file or 'KISTORE_KEY'}")
+
+
+@command
+@click.argument("files", metavar="FILE...", nargs=-1, required=True)
+def digest_command(call: Invocation, files: tuple[str, ...]) -> int:
+    """Print the digest of each manifest in files, folders or - (stdin). Needs no store."""
+    failed = False
+
+    def reported() -> Iterator[FileDigest]:
+        nonlocal failed
+        for row in library.digest_files(*_sources(files)):
+            if row.problem:
+                failed = True
+                _say_problem("error", row.problem)
+            yield row
+
+    if call.json:
+        out_json_array(reported())
+    else:
+        for row in reported():
+            if row.digest:
+                out(f"{row.digest}  {row.file}")
+    return FAILED if failed else 0
+
+
+@command
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True)
+@click.option("--dry-run", is_flag=True, help="Check and count, but change nothing.")
+@click.option("--skip-invalid", is_flag=True, help="Add what is valid, and list the rest.")
+@click.option("--relabel", is_flag=True, help="Replace the labels of manifests that are held.")
+@click.option(
+    "--batch-size",
+    type=click.IntRange(min=1),
+    default=limits.BATCH_MANIFESTS,
+    metavar="N",
+    help=f"Manifests per commit. Default: {limits.BATCH_MANIFESTS:,}.",
+)
+def add_command(
+    call: Invocation,
+    paths: tuple[str, ...],
+    dry_run: bool,
+    skip_invalid: bool,
+    relabel: bool,
+    batch_size: int,
+) -> None:
+    """Add manifests from files, folders or - (stdin).
+
+    Reads JSON, JSON Lines and YAML, run and submission bundles, saved run pages and catalog
+    exports, plain or compressed with gzip or zstd. Makes .kistore/ if there is no store.
+    """
+    for path in paths:
+        if path != "-" and not os.path.lexists(path) and not skip_invalid:
+            raise InputError("there is no such file or folder").at(file=path)
+    if call.locate() is None and not dry_run:
+        say("note", f"created a store in {library.open(DEFAULT_NAME, create=True).path}")
+    with progress_bar() as progress:
+        if call.locate() is None:
+            result = library.rehearse(
+                *_sources(paths), skip_invalid=skip_invalid, progress=progress
+            )
+        else:
+            result = call.store().add(
+                *_sources(paths),
+                dry_run=dry_run,
+                skip_invalid=skip_invalid,
+                relabel=relabel,
+                batch_size=batch_size,
+                progress=progress,
+            )
+    for problem in result.problems:
+        _say_problem("skipped", problem)
+    for notice in result.notices:
+        say("note", notice)
+    if call.json:
+        out_json(result)
+    else:
+        out(_summary(result))
+
+
+def _sources(paths: tuple[str, ...]) -> list["Source"]:
+    return [sys.stdin.buffer if path == "-" else path for path in paths]
+
+
+def _say_problem(prefix: str, problem: Problem) -> None:
+    say(prefix, problem.message)
+    if problem.hint:
+        say("hint", problem.hint)
+
+
+def _summary(result: AddResult) -> str:
+    verb = "would add" if result.dry_run else "added"
+    parts = [f"{verb} {counted(result.added, 'manifest')}", f"{result.known:,} already known"]
+    for count, what in (
+        (result.relabelled, "with a newer label"),
+        (result.repaired, "repaired"),
+        (result.skipped, "skipped"),
+    ):
+        if count:
+            parts.append(f"{count:,} {what}")
+    return ", ".join(parts)
+
+
+COMMANDS = (init_command, digest_command, add_command)

@@ -1,0 +1,207 @@
+"""A KernelIndex catalog export: rows of `{table, row}`, in any order.
+
+Columns that repeat a manifest are claims. A wrong digest refuses its row, because the manifest is
+then not the one that was published. Any other wrong claim is reported, and ours is used.
+"""
+
+import pickle
+import tempfile
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from typing import IO, Any
+
+import msgspec
+
+from ..canonical import format_digest
+from ..errors import InputError, quoted
+from ..manifests.benchmarks import BenchmarkRun
+from ..manifests.fields import Strict
+from ..manifests.kinds import WORKLOAD_KINDS
+from ..manifests.labels import Claims, Project, Source
+from ..manifests.manifest import Labelled
+from ..manifests.serving import ModelRevision, ServingRun, ServingWorkload
+from ..manifests.software import SoftwareProject
+from ..manifests.validation import check_keys
+from ..policy import groups
+from .bundles import read_run_bundle
+from .catalog_tables import DERIVED_TABLES, TABLES
+from .items import Document, Item, Notice, members, plain, read_manifest, typed, with_facts
+
+
+class _Columns(Claims, frozen=True):
+    """The columns that become label facts, or lead to them."""
+
+    id: str | None = None
+    slug: str | None = None
+    name: str | None = None
+    published_at: str | None = None
+    tags: list[str] | None = None
+    policy: Source | None = None
+    alias: str | None = None
+    operation_id: str | None = None
+    project_id: str | None = None
+    source_id: str | None = None
+
+
+class CatalogReader:
+    """Reads one file's rows. Call `finish` after the last."""
+
+    def __init__(self) -> None:
+        self._sources: dict[str | None, Source] = {}
+        self._projects: dict[str | None, Project] = {}
+        self._aliases: defaultdict[str | None, set[str]] = defaultdict(set)
+        self._workloads: dict[str, groups.WorkloadKeyParts] = {}
+        self._serving_inputs: dict[str, Strict] = {}
+        # Rows that need a later row wait on disk, so that no order of rows exhausts memory.
+        self._waiting: IO[bytes] | None = None
+        self._waiting_count = 0
+        self._finishing = False
+        self._unknown: set[str] = set()
+        self._remarks: Counter[str] = Counter()
+
+    def read(self, document: Document, line: Mapping[str, Any]) -> list[Item]:
+        check_keys(line, line, ("table", "row"))
+        name = typed(line["table"], str)
+        if name not in TABLES:
+            if name not in DERIVED_TABLES:
+                self._unknown.add(f"table {quoted(name)}")
+            return []
+        try:
+            return self._read_row(document, name, line["row"])
+        except InputError as error:
+            raise error.under("row") from None
+
+    def finish(self) -> Iterator[Document]:
+        """The rows that had to wait. Read them again, and then take the `notices`."""
+        self._finishing = True
+        if self._waiting is not None:
+            with self._waiting as waiting:
+                waiting.seek(0)
+                for _ in range(self._waiting_count):
+                    node, line, path = pickle.load(waiting)
+                    yield Document(msgspec.Raw(node) if type(node) is bytes else node, line, path)
+
+    def notices(self) -> list[Notice]:
+        notices = [f"{remark}: {count:,}" for remark, count in self._remarks.items()]
+        if self._unknown:
+            names = ", ".join(sorted(self._unknown)[:50])
+            notices.append(f"ignored what this version does not know: {names}")
+        return [Notice(text) for text in notices]
+
+    def _read_row(self, document: Document, name: str, node: Any) -> list[Item]:
+        table, row = TABLES[name], members(node)
+        columns = typed(node, _Columns)
+        for column in row.keys() - table.columns:
+            self._unknown.add(f"column {quoted(f'{name}.{column}')}")
+        if name == "sources":
+            policy = columns.policy or Source()
+            source = msgspec.structs.replace(policy, slug=columns.slug, name=columns.name)
+            self._sources[columns.id] = source
+            return []
+        if name == "operation_aliases":
+            if columns.alias:
+                self._aliases[columns.operation_id].add(columns.alias)
+            return []
+
+        check_keys(row, row, ("manifest",))
+        if name == "benchmark_runs":
+            try:
+                found, *companions = read_run_bundle(row["manifest"])
+            except InputError as error:
+                raise error.under("manifest") from None
+        else:
+            found, companions = read_manifest(row["manifest"], "manifest", kinds=table.kinds), []
+        digest, spec = format_digest(found.manifest.digest), found.manifest.spec
+        claimed = plain(row.get(table.digest_column or ""))
+        if claimed is not None and claimed != digest:
+            raise InputError(
+                f"the row claims {quoted(str(claimed))}, but its manifest has the digest {digest}",
+                hint="the manifest or the claim was changed after the export was made",
+                path=(table.digest_column or "",),
+            )
+        self._remember(columns, digest, spec)
+
+        if not self._finishing and (name == "operations" or self._lacks(columns, spec)):
+            self._wait(document)
+            return []
+        return [self._labelled(found, columns), *companions, *self._check(document, row, spec)]
+
+    def _remember(self, columns: _Columns, digest: str, spec: Strict) -> None:
+        if isinstance(spec, SoftwareProject) and columns.slug:
+            self._projects[columns.id] = Project(columns.slug, spec.name, digest)
+        elif isinstance(spec, WORKLOAD_KINDS):
+            self._workloads[digest] = groups.workload_key_parts(spec)
+        elif isinstance(spec, ModelRevision | ServingWorkload):
+            self._serving_inputs[digest] = spec
+
+    def _lacks(self, columns: _Columns, spec: Strict) -> bool:
+        if self._lacks_credit(columns):
+            return True
+        if isinstance(spec, BenchmarkRun):
+            return spec.workload_digest not in self._workloads
+        needed = groups.key_inputs(spec) if isinstance(spec, ServingRun) else []
+        return any(digest not in self._serving_inputs for digest in needed)
+
+    def _lacks_credit(self, columns: _Columns) -> bool:
+        return bool(
+            (columns.source_id and columns.source_id not in self._sources)
+            or (columns.project_id and columns.project_id not in self._projects)
+        )
+
+    def _wait(self, document: Document) -> None:
+        node, line, path = document
+        try:
+            self._waiting = self._waiting or tempfile.TemporaryFile()  # noqa: SIM115
+            pickle.dump(
+                (bytes(node) if type(node) is msgspec.Raw else node, line, path), self._waiting
+            )
+        except OSError as error:
+            raise InputError(f"cannot be set aside in a temporary file: {error.strerror}") from None
+        self._waiting_count += 1
+
+    def _labelled(self, found: Labelled, columns: _Columns) -> Labelled:
+        if self._lacks_credit(columns):
+            self._remarks["rows whose source or project is not in the export"] += 1
+        if columns.retracted_at or columns.supersedes_id:
+            self._remarks["retractions and supersessions kept in labels, but not applied"] += 1
+        claimed = {name: getattr(columns, name) or None for name in Claims.__struct_fields__}
+        return with_facts(
+            found,
+            id=columns.id,
+            slug=columns.slug,
+            published_at=columns.published_at,
+            tags=columns.tags or None,
+            aliases=sorted(self._aliases.get(columns.id, ())) or None,
+            project=self._projects.get(columns.project_id) if columns.project_id else None,
+            source=self._sources.get(columns.source_id) if columns.source_id else None,
+            claims=Claims(**claimed) if any(claimed.values()) else None,
+        )
+
+    def _check(self, document: Document, row: Mapping[str, Any], spec: Strict) -> list[Notice]:
+        return [
+            Notice(
+                f"line {document.line}: the row claims {column} {str(claimed)[:80]}, "
+                f"but its manifest gives {derived}, which is used"
+            )
+            for column, derived in self._derive(spec).items()
+            if (claimed := plain(row.get(column))) is not None and claimed != derived
+        ]
+
+    def _derive(self, spec: Strict) -> dict[str, object]:
+        if isinstance(spec, ServingRun):
+            key = groups.comparison_key(spec, self._serving_inputs.get)
+            return {"status": spec.status} | ({"cohortKey": format_digest(key)} if key else {})
+        if not isinstance(spec, BenchmarkRun):
+            return {}
+        primary = groups.primary_measurement(spec)
+        derived: dict[str, object] = {
+            "status": spec.status,
+            "protocolKey": spec.protocol_digest,
+            "environmentKey": spec.environment_digest,
+            "primaryValue": primary and primary.value,
+            "primaryUnit": primary and primary.unit,
+        }
+        if workload := self._workloads.get(spec.workload_digest):
+            derived["correctnessKey"] = workload.correctness
+            derived["comparisonKey"] = format_digest(groups.benchmark_key(spec, workload))
+        return derived

@@ -1,0 +1,101 @@
+"""Recognise a stream's form by its content, and read its manifests."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+
+import msgspec
+
+from .. import limits
+from ..errors import InputError
+from ..manifests.kinds import KINDS
+from ..manifests.manifest import parse_quickly
+from ..manifests.validation import check_keys
+from .bundles import RUN_BUNDLE_FIELDS, read_run_bundle, read_submission_item
+from .catalog import CatalogReader
+from .items import SECTIONS, Document, Item, members, read_manifest
+from .json_documents import json_documents, looks_like_json
+from .page import looks_like_page, read_page
+from .places import line_of
+from .streams import Text
+
+FORMS = (
+    "kistore reads manifests in JSON or YAML, run bundles, submission bundles, "
+    "saved run pages and catalog exports"
+)
+
+_MENTION = re.compile(
+    rb"""kernelindex\.dev|"table"\s*:\s*"\w+"\s*,\s*"row"|kind["']?\s*:\s*["']?(?:%b)\b"""
+    % "|".join(KINDS).encode()
+)
+
+
+def mentions_manifests(text: Text) -> bool:
+    """False for files that are plainly about something else, as opposed to broken."""
+    return _MENTION.search(text.buffer, 0, limits.MANIFEST_BYTES) is not None
+
+
+def read_text(text: Text) -> Iterator[Item]:
+    """Raises only where the rest of the stream cannot be read."""
+    if re.match(rb"(?i)\s*<(?:!doctype html|html)", text.buffer):
+        raise InputError("this is HTML", hint="save the run page as text, or use its JSON link")
+    if b"\x00" in text.buffer[:1024]:
+        raise InputError("this is not a text file", hint=FORMS)
+    if looks_like_page(text):
+        yield from read_page(text)
+    elif looks_like_json(text):
+        yield from read_documents(json_documents(text))
+    else:
+        from .yaml_documents import yaml_documents
+
+        yield from read_documents(yaml_documents(text))
+
+
+def read_value(value: Mapping[str, object]) -> Iterator[Item]:
+    """The same forms, given as dicts and lists."""
+    if next(iter(value), None) not in SECTIONS:
+        return read_documents([Document(value)])
+    check_keys(value, SECTIONS, ())
+    documents = []
+    for section, items in value.items():
+        if not isinstance(items, list | tuple):
+            raise InputError("expected a list", path=(section,))
+        documents += [Document(item, None, (section, index)) for index, item in enumerate(items)]
+    return read_documents(documents)
+
+
+def read_documents(documents: Iterable[Document | InputError]) -> Iterator[Item]:
+    catalog = CatalogReader()
+    failure = None
+    try:
+        for document in documents:
+            yield from [document] if isinstance(document, InputError) else _read(document, catalog)
+    except InputError as error:
+        failure = error
+    for document in catalog.finish():
+        yield from _read(document, catalog)
+    yield from catalog.notices()
+    if failure:
+        raise failure
+
+
+def _read(document: Document, catalog: CatalogReader) -> Iterable[Item]:
+    node, _, path = document
+    try:
+        if path and isinstance(path[0], str):
+            return read_submission_item(path[0], node)
+        if isinstance(node, msgspec.Raw) and (found := parse_quickly(bytes(node))):
+            return (found,)
+        fields = members(node, "a manifest or a bundle")
+        if fields.keys() & {"apiVersion", "kind", "metadata", "spec"}:
+            return (read_manifest(node),)
+        if fields.keys() & {"table", "row"}:
+            return catalog.read(document, fields)
+        if fields.keys() & RUN_BUNDLE_FIELDS:
+            return read_run_bundle(node)
+        if fields.keys() & SECTIONS:
+            check_keys(fields, SECTIONS, ())
+            raise InputError("a submission bundle must be a document of its own")
+        raise InputError("this is no manifest: it has no `apiVersion` and no `kind`", hint=FORMS)
+    except InputError as error:
+        error.line = line_of(document, error.path)
+        return (error.under(*path),)

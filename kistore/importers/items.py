@@ -1,0 +1,95 @@
+"""What the readers pass on: documents on the way in, and items on the way out."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple, TypeVar
+
+import msgspec
+
+from ..errors import FieldPath, InputError
+from ..manifests.fields import Strict
+from ..manifests.labels import Label, check_label_size, format_label
+from ..manifests.manifest import DECODE_ERRORS, Labelled, manifest_from_value, parse_manifest
+from ..manifests.strict_json import parse_json
+from ..manifests.validation import describe
+
+T = TypeVar("T")
+
+# The lists of a submission bundle. Their items are streamed one by one, like those of an array.
+SECTIONS = ("projects", "operations", "workloads", "implementations", "runs")
+
+
+class Document(NamedTuple):
+    """One top-level value of a file, or one item of its array or submission bundle.
+
+    `node` is JSON text as a `msgspec.Raw`, which keeps the fast path open, or else a plain value.
+    """
+
+    node: Any
+    line: int | None = None
+    path: FieldPath = ()
+
+
+class Notice(NamedTuple):
+    """Something that the user should know, though nothing was refused."""
+
+    text: str
+
+
+# Errors are yielded, not raised, so that the caller can choose to go on.
+Item = Labelled | InputError | Notice
+
+_decode_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+
+
+def members(node: Any, expected: str = "an object") -> Mapping[str, Any]:
+    """An object's members, still as nodes. Refuses duplicate keys."""
+    if isinstance(node, msgspec.Raw):
+        text = bytes(node)
+        try:
+            found = _decode_members(text)
+        except DECODE_ERRORS:
+            pass
+        else:
+            # The same count of colons as in `parse_quickly`.
+            if b"\\u003" not in text and msgspec.json.encode(found).count(b":") == text.count(b":"):
+                return found
+        node = parse_json(text)
+    if not isinstance(node, Mapping):
+        raise InputError(f"expected {expected}, found {describe(node)}")
+    return node
+
+
+def plain(node: Any) -> Any:
+    return parse_json(bytes(node)) if isinstance(node, msgspec.Raw) else node
+
+
+def typed(node: Any, kind: type[T]) -> T:
+    """A node that is no manifest, as a value of the given type."""
+    try:
+        if isinstance(node, msgspec.Raw):
+            return msgspec.json.decode(node, type=kind)
+        value = msgspec.convert(node, kind)
+        # Python's strings can hold unpaired surrogates, which a label cannot.
+        msgspec.json.encode(value)
+        return value
+    except (*DECODE_ERRORS, UnicodeEncodeError) as error:
+        raise InputError(str(error)) from None
+
+
+def read_manifest(node: Any, *path: str, kinds: tuple[type[Strict], ...] = ()) -> Labelled:
+    """The manifest at `path`, which must be of one of `kinds` if any are given."""
+    try:
+        is_text = isinstance(node, msgspec.Raw)
+        found = parse_manifest(bytes(node)) if is_text else manifest_from_value(node)
+        if kinds and not isinstance(found.manifest.spec, kinds):
+            expected = " or ".join(kind.__name__ for kind in kinds)
+            raise InputError(f"expected kind {expected}, found {found.manifest.kind}")
+    except InputError as error:
+        raise error.under(*path) from None
+    return found
+
+
+def with_facts(found: Labelled, **facts: Any) -> Labelled:
+    label = Label(found.label.metadata, **facts)
+    check_label_size(format_label(label))
+    return Labelled(found.manifest, label)

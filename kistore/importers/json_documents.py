@@ -1,0 +1,202 @@
+"""Split JSON text into documents without decoding them: JSON Lines, pretty values, or arrays."""
+
+import re
+from collections.abc import Iterator
+
+import msgspec
+
+from .. import limits
+from ..canonical import too_deep
+from ..errors import FieldPath, InputError, quoted
+from ..manifests.manifest import DECODE_ERRORS
+from ..manifests.strict_json import parse_json
+from ..manifests.validation import check_keys
+from .items import SECTIONS, Document
+from .streams import Text
+
+_STRING = rb'"(?:[^"\\\n]++|\\.)*+"'
+_NEXT_BRACKET = re.compile(rb'(?:[^"\[\]{}]++|%b)*+(?:([\[{])|[\]}]\s*+(?=([\[{])?))' % _STRING)
+_SCALAR = re.compile(_STRING + rb"|[^\s,\]}]++")
+_KEY = re.compile(rb"(%b)\s*+:" % _STRING)
+_SPACE = re.compile(rb"[ \t\r\n]*+")
+# Files joined with `cat` leave byte-order marks between documents, and JSON documents are also
+# YAML documents, with its separators and comments.
+_BETWEEN = re.compile(rb"(?:[ \t\r\n\x1a]++|\xef\xbb\xbf|(?:---|\.\.\.)(?=\s)|#[^\n]*+)*+")
+_SUBMISSION = re.compile(rb'\{\s*+"(?:%b)"\s*+:' % "|".join(SECTIONS).encode())
+_OPENING = re.compile(rb'(?:\[\s*+)*+(?:\{\s*+["}]|\])|\[\s*+(?:null|[0-9"\[]|\Z)')
+_LONGEST_QUICK_LINE = 64 * 1024
+
+_check_syntax = msgspec.json.Decoder(msgspec.Raw).decode
+
+
+def looks_like_json(text: Text) -> bool:
+    """Also true of JSON Lines that begin with something else, such as a harness's greeting."""
+    head = text.buffer[text.position : text.position + limits.MANIFEST_BYTES]
+    if re.search(rb"(?m)^apiVersion:", head):
+        return False
+    return bool(_OPENING.match(head, _end_of(_BETWEEN, head, 0)) or b'\n{"' in head)
+
+
+def json_documents(text: Text) -> Iterator[Document | InputError]:
+    """Goes on after a bad document where the next one can be found, and otherwise raises."""
+    while first := _skip(text, _BETWEEN):
+        if first == b"[":
+            yield from _array(text, ())
+        elif _SUBMISSION.match(text.buffer, text.position):
+            yield from _submission(text)
+        else:
+            yield _whole_line(text) or _top_level_object(text)
+    text.check_complete()
+
+
+def _end_of(pattern: re.Pattern[bytes], data: bytes, position: int) -> int:
+    match = pattern.match(data, position)
+    return match.end() if match else position
+
+
+def _skip(text: Text, pattern: re.Pattern[bytes] = _SPACE) -> bytes:
+    """Pass over what `pattern` matches, and return the byte after it."""
+    while (end := _end_of(pattern, text.buffer, text.position)) > text.position:
+        text.advance(end)
+    return text.buffer[end : end + 1]
+
+
+def _whole_line(text: Text) -> Document | None:
+    """The quick way through JSON Lines."""
+    end = text.buffer.find(b"\n", text.position, text.position + _LONGEST_QUICK_LINE)
+    if end < 0:
+        return None
+    try:
+        document = Document(_check_syntax(text.buffer[text.position : end]), text.line)
+    except DECODE_ERRORS:
+        return None
+    text.advance(end + 1)
+    return document
+
+
+def _top_level_object(text: Text) -> Document | InputError:
+    first_line = text.line
+    if not text.buffer.startswith(b"{", text.position):
+        error = _unexpected(text, "a JSON object")
+        _skip(text, re.compile(rb"[^\n]*+"))
+        return error
+    try:
+        return next_value(text, ())
+    except InputError as error:
+        resume = text.buffer.find(b"\n{", text.position)
+        if resume < 0 and not text.ended:
+            raise
+        if resume < 0:
+            text.check_complete()
+        text.advance(len(text.buffer) if resume < 0 else resume)
+        if (error.line or 0) > text.line:
+            return InputError("not valid JSON: the object is never closed", line=first_line)
+        return error
+
+
+def next_value(text: Text, path: FieldPath) -> Document:
+    line = text.line
+    try:
+        end = _value_end(text)
+        data = text.buffer[text.position : end]
+        try:
+            _check_syntax(data)
+        except DECODE_ERRORS:
+            if text.ended and end >= len(text.buffer):
+                text.check_complete()
+            _raise_syntax_error(data)
+    except InputError as error:
+        error.line = line + (error.line or 1) - 1
+        raise
+    text.advance(end)
+    return Document(msgspec.Raw(data), line, path)
+
+
+def _raise_syntax_error(data: bytes) -> None:
+    """Any other fault is left to validation, which spares the documents that follow."""
+    try:
+        parse_json(data)
+    except InputError as error:
+        if not error.path:
+            raise
+
+
+def _value_end(text: Text) -> int:
+    """Where the value ends. For a malformed one, a place past its first fault."""
+    buffer, position, depth = text.buffer, text.position, 0
+    limit = position + limits.DOCUMENT_BYTES
+    if buffer[position : position + 1] not in (b"{", b"["):
+        return _end_of(_SCALAR, buffer, position)
+    while match := _NEXT_BRACKET.match(buffer, position, limit):
+        position = match.end()
+        depth += 1 if match[1] else -1
+        if depth == 0:
+            return match.start() + len(match[0].rstrip())
+        if match[2]:
+            # Two values with no comma between them: a line was cut short before this one.
+            return position + 1
+        if depth > limits.NESTING:
+            raise too_deep()
+    # A string that its line does not close, or text that ends or is too long.
+    stop = _end_of(re.compile(rb'(?:[^"]++|%b)*+' % _STRING), buffer[position:limit], 0)
+    line_end = buffer.find(b"\n", position + stop, limit)
+    if line_end < 0 and len(buffer) > limit:
+        raise too_long()
+    return len(buffer) if line_end < 0 else line_end + 1
+
+
+def too_long() -> InputError:
+    return InputError(
+        f"one document is larger than {limits.in_mib(limits.DOCUMENT_BYTES)}, which is the limit",
+        hint=f"a manifest may be at most {limits.in_mib(limits.MANIFEST_BYTES)}",
+    )
+
+
+def _each_item(text: Text, closing: bytes) -> Iterator[int]:
+    """Stop at the start of each item of the array or object that opens here."""
+    text.advance(text.position + 1)
+    index = 0
+    while _skip(text) != closing:
+        if index:
+            if _skip(text) != b",":
+                raise _unexpected(text, f"a comma or {closing.decode()}")
+            text.advance(text.position + 1)
+        if _skip(text) in (closing, b",", b""):
+            raise _unexpected(text, "another item")
+        yield index
+        index += 1
+    text.advance(text.position + 1)
+
+
+def _array(text: Text, path: FieldPath) -> Iterator[Document]:
+    for index in _each_item(text, b"]"):
+        yield next_value(text, (*path, index))
+
+
+def _submission(text: Text) -> Iterator[Document]:
+    seen = set()
+    for _ in _each_item(text, b"}"):
+        match = _KEY.match(text.buffer, text.position)
+        if match is None:
+            raise _unexpected(text, "a key in double quotes")
+        try:
+            section = parse_json(match[1])
+            check_keys({section: None}, SECTIONS, ())
+            if section in seen:
+                raise InputError(f"duplicate key {quoted(section)}")
+        except InputError as error:
+            error.line = text.line
+            raise
+        seen.add(section)
+        text.advance(match.end())
+        if _skip(text) != b"[":
+            raise _unexpected(text, "a list").under(section)
+        yield from _array(text, (section,))
+
+
+def _unexpected(text: Text, expected: str) -> InputError:
+    rest = text.buffer[text.position : text.position + 40].partition(b"\n")[0].strip()
+    if not rest:
+        text.check_complete()
+    found = quoted(rest.decode(errors="replace")) if rest else "the end of the file"
+    return InputError(f"not valid JSON: expected {expected}, found {found}", line=text.line)

@@ -1,0 +1,162 @@
+"""A run page saved as text: a run bundle, and a summary that must agree with it."""
+
+import re
+from fractions import Fraction
+
+from msgspec import UNSET
+
+from .. import limits
+from ..canonical import format_digest
+from ..errors import InputError, quoted
+from ..manifests.benchmarks import BenchmarkRun
+from ..manifests.durations import UNIT_EXPONENTS, format_value
+from ..manifests.labels import Page
+from ..manifests.manifest import Labelled
+from ..manifests.strict_json import not_utf8
+from ..policy.groups import Primary, primary_measurement
+from .bundles import read_run_bundle
+from .items import with_facts
+from .json_documents import next_value, too_long
+from .places import line_of
+from .streams import Text
+
+_HEADLINE_HEADING = rb"(?mi)^[ \t]*Primary measurement[ \t\r]*$"
+_BUNDLE_START = re.compile(rb"(?mi)^[ \t]*Canonical manifest[ \t\r]*$[^{]{0,200}(?=\{)")
+_QUANTITY = re.compile(r"(-?[0-9][0-9,]*(?:\.([0-9]+))?)\s*(.*)")
+
+# In the page's order. A browser puts a tab, a line break or nothing between term and value.
+_IDENTITY_TERMS = {
+    "implementation": "implementation",
+    "project": "project",
+    "revision": "revision",
+    "workload": "workload",
+    "comparison key": None,
+    "source": "source",
+    "external id": "external_id",
+}
+_EDITED = "the page was changed after it was published; save it again"
+
+
+def looks_like_page(text: Text) -> bool:
+    head = text.buffer[: limits.MANIFEST_BYTES]
+    return bool(re.search(_HEADLINE_HEADING, head) and _BUNDLE_START.search(head))
+
+
+def read_page(text: Text) -> list[Labelled]:
+    if not text.ended or len(text.buffer) > limits.DOCUMENT_BYTES:
+        raise too_long()
+    text.check_complete()
+    start = _BUNDLE_START.search(text.buffer)
+    assert start is not None
+    summary = _decode(text.buffer[: start.start()])
+    text.advance(start.end())
+    document = next_value(text, ())
+    try:
+        run, *companions = read_run_bundle(document.node)
+    except InputError as error:
+        raise error.at(line=line_of(document, error.path)) from None
+    footer = text.buffer[text.position :]
+    if _BUNDLE_START.search(footer):
+        raise InputError("holds more than one page", hint="save each page to a file of its own")
+
+    spec = run.manifest.spec
+    assert isinstance(spec, BenchmarkRun)
+    _check_headline(summary, primary_measurement(spec))
+    _check_digest(summary, format_digest(run.manifest.digest))
+    _check_details(summary, spec)
+    return [with_facts(run, page=_facts(summary, _decode(footer))), *companions]
+
+
+def _decode(data: bytes) -> str:
+    try:
+        return "\n".join(line.strip() for line in data.decode().split("\n"))
+    except UnicodeDecodeError as error:
+        raise not_utf8(error) from None
+
+
+def _disagreement(summary: str, position: int, reason: str) -> InputError:
+    return InputError(reason, hint=_EDITED, line=summary.count("\n", 0, position) + 1)
+
+
+def _check_digest(summary: str, digest: str) -> None:
+    shown = [
+        match
+        for match in re.finditer(r"(?mi)^(comparison key\s*)?(?:digest\s*)?(sha256:\w*)", summary)
+        if not match[1]
+    ]
+    if not shown or len(shown[0][2]) < len("sha256:") + 16:
+        raise InputError("the page shows no digest to check its manifest against", hint=_EDITED)
+    if not digest.startswith(shown[0][2]):
+        reason = f"the page shows the digest {shown[0][2][:71]}…, but its manifest has {digest}"
+        raise _disagreement(summary, shown[0].start(), reason)
+
+
+def _check_headline(summary: str, primary: Primary | None) -> None:
+    # The number, its unit and its statistic may be on one line or on three.
+    match = re.search(r"(?mi)^Primary measurement\n+(.*(?:\n+.*){0,2})", summary)
+    headline = match[1] if match else ""
+    if primary is None:
+        actual, agrees = "no measurement", not _QUANTITY.match(headline)
+    else:
+        actual = f"{format_value(primary.value, primary.unit)} {primary.statistic}"
+        rest = _after_value(headline.replace("\n", " "), primary.value, primary.unit)
+        agrees = rest is not None and rest.startswith(primary.statistic)
+    if not agrees:
+        shown = quoted(headline.partition("\n")[0])
+        reason = f"the page's headline is {shown}, but its manifest has {actual}"
+        raise _disagreement(summary, match.start(1) if match else 0, reason)
+
+
+def _check_details(summary: str, run: BenchmarkRun) -> None:
+    """The other places where the summary repeats the manifest's latency and date."""
+    observed = re.search(r"· observed ([0-9]{4}-[0-9]{2}-[0-9]{2})", summary)
+    if observed and observed[1] != run.observed_at[:10]:
+        reason = f"the page says observed {observed[1]}, but its manifest has {run.observed_at}"
+        raise _disagreement(summary, observed.start(), reason)
+    if run.timing is UNSET:
+        return
+    for row in re.finditer(r"(?m)^latency · (mean|median)\s*([0-9].*)", summary):
+        value = getattr(run.timing.latency_ns, row[1])
+        if value is not UNSET and _after_value(row[2], value, "ns") is None:
+            actual = format_value(value, "ns")
+            reason = (
+                f"the page's {row[1]} latency is {quoted(row[2])}, but its manifest has {actual}"
+            )
+            raise _disagreement(summary, row.start(), reason)
+
+
+def _after_value(shown: str, value: float, unit: str) -> str | None:
+    """What follows the number and unit in `shown`, if they are `value` to three digits or more."""
+    match = _QUANTITY.match(shown[:200])
+    if match is None:
+        return None
+    units = list(UNIT_EXPONENTS) if unit in UNIT_EXPONENTS else [unit]
+    shown_unit = next((each for each in units if match[3].startswith(each)), None)
+    if shown_unit is None:
+        return None
+    scale = Fraction(10) ** (UNIT_EXPONENTS.get(unit, 0) - UNIT_EXPONENTS.get(shown_unit, 0))
+    actual = Fraction(repr(value)) * scale
+    last_place = Fraction(1, 10 ** len(match[2] or ""))
+    tolerance = min(last_place / 2, abs(actual) / 200)
+    if abs(Fraction(match[1].replace(",", "")) - actual) > tolerance:
+        return None
+    return match[3].removeprefix(shown_unit).lstrip()
+
+
+def _facts(summary: str, footer: str) -> Page:
+    facts = {}
+    identity = re.search(r"(?msi)^Identity$(.*?)(?:^Correctness$|\Z)", summary)
+    rest = identity[1] if identity else ""
+    for term, name in _IDENTITY_TERMS.items():
+        if match := re.search(rf"(?mi)^{term}\s*(.+)", rest):
+            rest = rest[match.end() :]
+            if name:
+                facts[name] = match[1]
+    for name, pattern, where in (
+        ("id", r"(?m)^Run ([0-9a-f-]{8,36})\b", summary),
+        ("published", r"Published ([0-9]{4}-[0-9]{2}-[0-9]{2})", footer),
+        ("operation", r"All results for (.{1,200}?) ?→", footer),
+    ):
+        if match := re.search(pattern, where):
+            facts[name] = match[1]
+    return Page(**facts)

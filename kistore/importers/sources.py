@@ -1,0 +1,150 @@
+"""Read what a caller names: files, folders, open streams, text in memory and Python values."""
+
+import io
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, Union
+
+from ..errors import InputError
+from .forms import FORMS, mentions_manifests, read_text, read_value
+from .items import Item, Notice
+from .streams import NotTextError, Readable, Text, unreadable
+
+# A str is always a path, and bytes are always content.
+Source = Union[str, os.PathLike[str], bytes, Readable, Mapping[str, Any], Iterable["Source"]]  # noqa: UP007
+
+# Code and prose that may quote a manifest. In a folder, they count only if they begin with one.
+_QUOTING_SUFFIXES = frozenset(
+    (".md", ".rst", ".html", ".ipynb", ".py", ".pyc", ".sh", ".js", ".ts")
+)
+
+
+class Reader:
+    """Iterates over the items of all sources, knowing its file and how far it has got."""
+
+    def __init__(self, sources: tuple[Source, ...]) -> None:
+        self._sources = sources
+        self._text: Text | None = None
+        self._bytes_finished = 0
+        self.file: str | None = None
+
+    @property
+    def bytes_read(self) -> int:
+        return self._bytes_finished + (self._text.bytes_read if self._text else 0)
+
+    def total_bytes(self) -> int | None:
+        """None unless every source is a regular file or a folder."""
+        total = 0
+        for source in self._sources:
+            if not isinstance(source, str | os.PathLike):
+                return None
+            for path in _walk(source) if os.path.isdir(source) else [source]:
+                if isinstance(path, InputError) or not os.path.isfile(path):
+                    return None
+                total += os.path.getsize(path)
+        return total
+
+    def __iter__(self) -> Iterator[Item]:
+        return self._read(self._sources)
+
+    def _read(self, source: Source) -> Iterator[Item]:
+        self.file = None
+        if isinstance(source, str | os.PathLike):
+            path = os.fspath(source)
+            yield from self._read_folder(path) if os.path.isdir(path) else self._read_file(path)
+        elif isinstance(source, bytes | bytearray):
+            yield from self._read_stream(io.BytesIO(source))
+        elif isinstance(source, Mapping):
+            try:
+                yield from read_value(source)
+            except InputError as error:
+                yield error
+        elif isinstance(source, io.TextIOBase):
+            yield InputError("the stream is in text mode", hint='open the file with mode "rb"')
+        elif isinstance(source, Readable):
+            name = getattr(source, "name", None)
+            self.file = "-" if name == "<stdin>" else name if isinstance(name, str) else None
+            yield from self._read_stream(source)
+        elif isinstance(source, Iterable):
+            for each in source:
+                yield from self._read(each)
+        else:
+            yield InputError(f"cannot read manifests from a {type(source).__name__} object")
+
+    def _read_folder(self, folder: str) -> Iterator[Item]:
+        found = False
+        for path in _walk(folder):
+            items = (
+                [path] if isinstance(path, InputError) else self._read_file(path, in_folder=True)
+            )
+            for item in items:
+                found = found or not isinstance(item, Notice)
+                yield item
+        if not found:
+            yield InputError("the folder holds no manifests", hint=FORMS).at(file=folder)
+
+    def _read_file(self, path: str, *, in_folder: bool = False) -> Iterator[Item]:
+        self.file = path
+        try:
+            stream = open(path, "rb")  # noqa: SIM115
+        except OSError as error:
+            yield unreadable(error).at(file=path[:300])
+        except ValueError:
+            yield InputError("a str must be a path", hint="pass the text of a manifest as bytes")
+        else:
+            with stream:
+                yield from self._read_stream(stream, in_folder=in_folder)
+
+    def _read_stream(self, stream: Readable, *, in_folder: bool = False) -> Iterator[Item]:
+        passed_over = Notice(f"{self.file}: passed over, since it holds no manifests")
+        empty = True
+        try:
+            self._text = Text(stream)
+            if in_folder and not mentions_manifests(self._text):
+                self._text.check_complete()
+                yield passed_over
+                return
+            for item in read_text(self._text):
+                if isinstance(item, InputError):
+                    if empty and in_folder and self._may_quote():
+                        raise item
+                    item.at(file=self.file)
+                elif isinstance(item, Notice) and self.file:
+                    item = Notice(f"{self.file}: {item.text}")
+                empty = empty and isinstance(item, Notice)
+                yield item
+            if empty:
+                raise InputError("holds no manifests", hint=FORMS)
+        except InputError as error:
+            foreign = isinstance(error, NotTextError) or self._may_quote()
+            if empty and in_folder and foreign:
+                yield passed_over
+            else:
+                if not empty:
+                    error.reason += "; nothing after this was read"
+                yield error.at(file=self.file)
+        finally:
+            self._bytes_finished = self.bytes_read
+            self._text = None
+
+    def _may_quote(self) -> bool:
+        return Path(self.file or "").suffix.lower() in _QUOTING_SUFFIXES
+
+
+def _walk(folder: str | os.PathLike[str]) -> Iterator[str | InputError]:
+    """Every file below a folder, in order of name. Skips hidden ones; follows a link once."""
+    visited = set()
+    pending = [os.fspath(folder)]
+    while pending:
+        path = pending.pop()
+        try:
+            if os.path.isdir(path):
+                if (real := os.path.realpath(path)) not in visited:
+                    visited.add(real)
+                    names = sorted(os.listdir(path), reverse=True)
+                    pending += (os.path.join(path, name) for name in names if name[0] != ".")
+            elif os.path.isfile(path) or not os.path.exists(path):
+                yield path
+        except OSError as error:
+            yield unreadable(error).at(file=path)

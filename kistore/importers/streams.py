@@ -1,0 +1,175 @@
+"""From a binary stream to UTF-8 text, whatever its compression and encoding. Names play no part."""
+
+import codecs
+import re
+import sys
+from collections.abc import Iterator
+from typing import BinaryIO, Protocol, cast, runtime_checkable
+
+from .. import limits
+from ..errors import InputError
+
+_CHUNK = 256 * 1024
+
+
+@runtime_checkable
+class Readable(Protocol):
+    def read(self, size: int, /) -> bytes: ...
+
+
+class CutShortError(InputError):
+    """The stream ends early. Unlike after other damage, what came before it is good."""
+
+
+class NotTextError(InputError):
+    """The stream is of some other format altogether."""
+
+
+class _Peekable:
+    """A stream whose first bytes are known, and which counts what has been read from it."""
+
+    def __init__(self, stream: Readable) -> None:
+        self._read = getattr(stream, "read1", stream.read)
+        self.head = b""
+        while len(self.head) < 8 and (more := self._read(8 - len(self.head))):
+            self.head += more
+        self._unread = self.head
+        self.count = 0
+
+    def read(self, size: int = -1, /) -> bytes:
+        size = _CHUNK if size < 0 else size
+        data: bytes = self._unread[:size] if self._unread else self._read(size)
+        self._unread = self._unread[size:]
+        self.count += len(data)
+        return data
+
+    def seek(self, _: int, /) -> int:
+        raise OSError("the stream cannot seek")
+
+
+class Text:
+    """A window on UTF-8 text that always reaches past the largest allowed document.
+
+    Readers can therefore search `buffer` from `position` on without ever resuming a search.
+    """
+
+    def __init__(self, stream: Readable) -> None:
+        self._source: _Peekable | None = None
+        self._chunks = self._read(stream)
+        self._cut_short: CutShortError | None = None
+        self.ended = False
+        self.buffer = b""
+        self.position = 0
+        self.line = 1
+        self.advance(0)
+
+    @property
+    def bytes_read(self) -> int:
+        """Before decompression."""
+        return self._source.count if self._source else 0
+
+    def advance(self, position: int) -> None:
+        """Move on to `position`. This may replace the buffer, and so all positions in it."""
+        self.line += self.buffer.count(b"\n", self.position, position)
+        self.position = position
+        if not self.ended and len(self.buffer) - position <= limits.DOCUMENT_BYTES:
+            self._refill()
+
+    def check_complete(self) -> None:
+        """Call on reaching the end of the text."""
+        if self._cut_short:
+            raise self._cut_short
+
+    def _refill(self) -> None:
+        parts = [self.buffer[self.position :]]
+        size = len(parts[0])
+        try:
+            while size < 2 * limits.DOCUMENT_BYTES:
+                parts.append(next(self._chunks))
+                size += len(parts[-1])
+        except StopIteration:
+            self.ended = True
+        except CutShortError as error:
+            self.ended, self._cut_short = True, error
+        self.buffer, self.position = b"".join(parts), 0
+
+    def _read(self, stream: Readable) -> Iterator[bytes]:
+        damage: tuple[type[Exception], ...] = ()
+        try:
+            self._source = plain = _Peekable(stream)
+            layers = 0
+            while opened := _decompress(plain):
+                if layers == limits.COMPRESSION_LAYERS:
+                    raise InputError(f"compressed more than {layers} times, which is the limit")
+                damage += opened[1]
+                plain = _Peekable(opened[0])
+                layers += 1
+            for chunk in _as_utf8(plain):
+                allowed = self._source.count * limits.DECOMPRESSION_RATIO
+                if plain.count > max(allowed, limits.DECOMPRESSION_FREE_BYTES):
+                    raise InputError(
+                        f"expands more than {limits.DECOMPRESSION_RATIO}-fold, which is the limit",
+                        hint="if the file is what it seems, decompress it first",
+                    )
+                yield chunk
+        except EOFError:
+            raise CutShortError("the compressed data is cut short", hint="fetch it again") from None
+        except damage as error:
+            raise InputError(f"the compressed data is damaged: {error}") from None
+        except OSError as error:
+            raise unreadable(error) from None
+
+
+def unreadable(error: OSError) -> InputError:
+    return InputError(f"cannot be read: {error.strerror or error}")
+
+
+# A zstd file may begin with a skippable frame, as pzstd's do.
+_ZSTD = re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18")
+_UNSUPPORTED = {b"PK\x03\x04": "zip", b"\xfd7zXZ\x00": "xz", b"BZh91AY&": "bzip2"}
+
+
+def _decompress(stream: _Peekable) -> tuple[Readable, tuple[type[Exception], ...]] | None:
+    """The decompressed stream and the errors that mean damage, or None if it is not compressed."""
+    if stream.head.startswith(b"\x1f\x8b"):
+        import gzip
+        import zlib
+
+        return gzip.GzipFile(fileobj=stream, mode="rb"), (gzip.BadGzipFile, zlib.error)
+    if _ZSTD.match(stream.head):
+        if sys.version_info >= (3, 14):
+            from compression import zstd
+        else:
+            from backports import zstd
+        return zstd.ZstdFile(cast(BinaryIO, stream)), (zstd.ZstdError,)
+    for magic, name in _UNSUPPORTED.items():
+        if stream.head.startswith(magic):
+            raise NotTextError(f"this is a {name} file", hint="unpack it; gzip and zstd are read")
+    return None
+
+
+# Without a byte-order mark, the zero bytes of the first character tell (YAML 1.2 §5.2).
+_ENCODINGS = (
+    (re.compile(rb"\x00\x00\xfe\xff|\x00\x00\x00[^\x00]"), "utf-32-be"),
+    (re.compile(rb"\xff\xfe\x00\x00|[^\x00]\x00\x00\x00"), "utf-32-le"),
+    (re.compile(rb"\xfe\xff|\x00[^\x00]"), "utf-16-be"),
+    (re.compile(rb"\xff\xfe|[^\x00]\x00"), "utf-16-le"),
+)
+
+
+def _as_utf8(stream: _Peekable) -> Iterator[bytes]:
+    encoding = next((name for mark, name in _ENCODINGS if mark.match(stream.head)), None)
+    chunks = iter(lambda: stream.read(_CHUNK), b"")
+    if encoding:
+        chunks = (text.encode() for text in codecs.iterdecode(chunks, encoding))
+    try:
+        first = next(chunks, b"")
+        while first.startswith(codecs.BOM_UTF8):
+            first = first[3:]
+        yield first
+        yield from chunks
+    except UnicodeDecodeError as error:
+        reason = f"begins like {error.encoding.upper()} text, but is not: {error.reason}"
+        # Many binary formats begin with a zero byte, but none with a byte-order mark.
+        marked = b"\xff\xfe" in stream.head[:4] or b"\xfe\xff" in stream.head[:4]
+        raise (InputError if marked else NotTextError)(reason) from None

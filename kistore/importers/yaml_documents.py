@@ -1,0 +1,235 @@
+"""YAML 1.2 with the core schema, composed from libyaml's events.
+
+PyYAML's own loaders follow YAML 1.1, where `no` is false and `012` is ten, and would change
+digests. Only its parser is used, which does not recurse.
+"""
+
+import codecs
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import yaml
+
+from .. import limits
+from ..canonical import format_number, too_deep
+from ..errors import FieldPath, InputError, quoted
+from ..manifests.strict_json import not_utf8
+from ..manifests.validation import YamlNumber, check_keys
+from .items import SECTIONS, Document
+from .json_documents import too_long
+from .places import LinedMapping
+from .streams import Text
+
+_Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+
+_TAG_PREFIX = "tag:yaml.org,2002:"
+_WORDS = {
+    **dict.fromkeys(("", "~", "null", "Null", "NULL")),
+    **dict.fromkeys(("true", "True", "TRUE"), True),
+    **dict.fromkeys(("false", "False", "FALSE"), False),
+}
+_NUMBER = re.compile(
+    r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?"
+    r"|(?P<based>0o[0-7]+|0x[0-9a-fA-F]+)|(?P<special>[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN))"
+)
+_TAG_TYPES = {"null": type(None), "bool": bool, "int": YamlNumber, "float": YamlNumber}
+_NODE_COST = 16
+
+
+def yaml_documents(text: Text) -> Iterator[Document | InputError]:
+    """Goes on after a bad value. A syntax error raises, since nothing after it can be trusted."""
+    try:
+        yield from _Composer(text).documents()
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark
+        place = f" at column {mark.column + 1}" if mark else ""
+        problem = " ".join(filter(None, (error.problem, error.context)))
+        hint = None
+        if "tab" in problem or "cannot start any token" in problem:
+            hint = "indent with spaces, and quote text that begins with @, % or `"
+        elif "mapping values" in problem:
+            hint = "check the indentation, and quote text that contains a colon"
+        reason = f"not valid YAML{place}: {problem}"
+        raise InputError(reason, hint=hint, line=mark.line + 1 if mark else None) from None
+    except (yaml.YAMLError, ValueError) as error:
+        raise InputError(f"not valid YAML: {str(error).splitlines()[0]}") from None
+
+
+class _Feed:
+    """Hands text to libyaml, checking what libyaml would get wrong or would buffer without end."""
+
+    # YAML 1.1 reads the last three as line breaks; YAML 1.2 does not.
+    _FORBIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u2028\u2029]")
+
+    def __init__(self, text: Text) -> None:
+        self._text = text
+        self._decoder = codecs.getincrementaldecoder("utf-8")()
+        self.since_document = 0
+
+    def read(self, size: int = 16384, /) -> bytes:
+        text = self._text
+        chunk = text.buffer[text.position : text.position + size]
+        if not chunk:
+            text.check_complete()
+        try:
+            decoded = self._decoder.decode(chunk, final=not chunk)
+        except UnicodeDecodeError as error:
+            failure = not_utf8(error)
+            failure.line = text.line + (failure.line or 1) - 1
+            raise failure from None
+        if match := self._FORBIDDEN.search(decoded):
+            raise InputError(
+                f"the character U+{ord(match[0]):04X} may not stand raw in YAML",
+                hint=f"write it as \\u{ord(match[0]):04x} inside double quotes",
+                line=text.line + decoded.count("\n", 0, match.start()),
+            )
+        self.since_document += len(chunk)
+        if self.since_document > limits.DOCUMENT_BYTES:
+            raise too_long().at(line=text.line)
+        text.advance(text.position + len(chunk))
+        return chunk
+
+
+class _Composer:
+    def __init__(self, text: Text) -> None:
+        self._feed = _Feed(text)
+        self._parser: Any = _Parser(self._feed)
+        # Each anchor's value, and what it would cost to walk it with every alias expanded.
+        self._anchors: dict[str, tuple[Any, int]] = {}
+        self._cost = self._alias_cost = 0
+        self._fault: InputError | None = None
+
+    def documents(self) -> Iterator[Document | InputError]:
+        self._parser.get_event()
+        while isinstance(self._parser.get_event(), yaml.DocumentStartEvent):
+            self._anchors.clear()
+            start = self._parser.get_event()
+            if isinstance(start, yaml.SequenceStartEvent):
+                yield from self._items(())
+            elif isinstance(start, yaml.MappingStartEvent) and self._next_text() in SECTIONS:
+                yield from self._submission()
+            elif not (isinstance(start, yaml.ScalarEvent) and start.value == ""):
+                yield self._document(start, ())
+            self._parser.get_event()
+
+    def _next_text(self) -> str | None:
+        return getattr(self._parser.peek_event(), "value", None)
+
+    def _items(self, path: FieldPath) -> Iterator[Document | InputError]:
+        for index, event in enumerate(self._until(yaml.SequenceEndEvent)):
+            yield self._document(event, (*path, index))
+
+    def _until(self, end: type) -> Iterator[Any]:
+        while not isinstance(event := self._parser.get_event(), end):
+            yield event
+
+    def _submission(self) -> Iterator[Document | InputError]:
+        seen = set()
+        for key in self._until(yaml.MappingEndEvent):
+            section = str(getattr(key, "value", ""))
+            try:
+                check_keys({section: None}, SECTIONS, ())
+                if section in seen:
+                    raise InputError(f"duplicate key {quoted(section)}")
+                if not isinstance(self._parser.get_event(), yaml.SequenceStartEvent):
+                    raise InputError("expected a list", hint="write [] for none", path=(section,))
+            except InputError as error:
+                raise error.at(line=_line(key)) from None
+            seen.add(section)
+            yield from self._items((section,))
+
+    def _document(self, start: Any, path: FieldPath) -> Document | InputError:
+        self._fault, self._alias_cost = None, 0
+        value = self._node(start, 0)
+        self._feed.since_document = 0
+        return self._fault or Document(value, _line(start), path)
+
+    def _refuse(self, event: Any, reason: str, hint: str | None = None) -> None:
+        """Keep the document's first fault. Composing goes on, to find where it ends."""
+        self._fault = self._fault or InputError(reason, hint=hint, line=_line(event))
+
+    def _node(self, event: Any, depth: int) -> Any:
+        if isinstance(event, yaml.AliasEvent):
+            return self._alias(event)
+        cost_before = self._cost
+        self._cost += _NODE_COST
+        if isinstance(event, yaml.ScalarEvent):
+            self._cost += len(event.value)
+            value = self._scalar(event)
+        elif depth >= limits.NESTING:
+            raise too_deep().at(line=_line(event))
+        elif isinstance(event, yaml.SequenceStartEvent):
+            self._check_tag(event, "seq")
+            value = [self._node(item, depth + 1) for item in self._until(yaml.SequenceEndEvent)]
+        else:
+            self._check_tag(event, "map")
+            value = self._mapping(depth + 1)
+        if event.anchor:
+            self._anchors[event.anchor] = value, self._cost - cost_before
+        return value
+
+    def _alias(self, event: Any) -> Any:
+        if event.anchor not in self._anchors:
+            return self._refuse(event, f"the alias *{event.anchor} names no earlier, whole value")
+        value, cost = self._anchors[event.anchor]
+        self._cost += cost
+        self._alias_cost += cost
+        if self._alias_cost > limits.YAML_ALIAS_COST:
+            limit = limits.in_mib(limits.YAML_ALIAS_COST)
+            reason = f"aliases expand to more than {limit}, which is the limit"
+            raise InputError(reason, line=_line(event))
+        return value
+
+    def _mapping(self, depth: int) -> dict[str, Any]:
+        mapping = LinedMapping()
+        for event in self._until(yaml.MappingEndEvent):
+            key = self._key(event, self._node(event, depth))
+            if key in mapping:
+                self._refuse(event, f"duplicate key {quoted(key)}")
+            mapping.lines[key] = _line(event)
+            mapping[key] = self._node(self._parser.get_event(), depth)
+        return mapping
+
+    def _key(self, event: Any, key: Any) -> str:
+        """JavaScript turns any key into text. Accept that only where it keeps the spelling."""
+        if isinstance(key, str):
+            return key
+        written = str(getattr(event, "value", ""))
+        same_number = isinstance(key, float) and abs(key) < 1e21 and format_number(key) == written
+        if not (same_number or written in ("true", "false")):
+            self._refuse(event, "a key must be text", "put it in quotes")
+        return written
+
+    def _check_tag(self, event: Any, expected: str) -> None:
+        if event.tag not in (None, "!", _TAG_PREFIX + expected):
+            self._refuse(event, f"the tag {quoted(event.tag)} does not apply here")
+
+    def _scalar(self, event: Any) -> Any:
+        if event.tag is None:
+            return event.value if event.style else _resolve(event.value)
+        tag = event.tag.removeprefix(_TAG_PREFIX)
+        if tag in _TAG_TYPES and isinstance(value := _resolve(event.value), _TAG_TYPES[tag]):
+            return value
+        self._check_tag(event, "str")
+        return event.value
+
+
+def _resolve(plain: str) -> Any:
+    """The core schema's meaning of an unquoted scalar (YAML 1.2 §10.3.2)."""
+    if plain in _WORDS:
+        return _WORDS[plain]
+    match = _NUMBER.fullmatch(plain)
+    if match is None:
+        return plain
+    if match["based"]:
+        whole = int(plain, 0)
+        number = YamlNumber(whole if whole.bit_length() < 1024 else "inf")
+    else:
+        number = YamlNumber(plain.replace(".", "") if match["special"] else plain)
+    number.text = plain
+    return number
+
+
+def _line(event: Any) -> int:
+    return int(event.start_mark.line) + 1

@@ -1,0 +1,229 @@
+"""`add`: from sources to batches, and from batches to the log."""
+
+from hashlib import sha256
+from typing import NamedTuple
+
+import msgspec
+
+from . import limits
+from .canonical import canonicalize
+from .digests import as_problem
+from .errors import InputError, KistoreError
+from .importers.items import Notice
+from .importers.sources import Reader, Source
+from .manifests.labels import check_label_size, fill_in, format_label, parse_label
+from .manifests.manifest import Labelled
+from .progress import OnProgress, Progress
+from .results import AddResult, Problem
+from .storage.folder import Folder
+from .storage.holdings import holdings_of
+from .storage.keys import Keyring
+from .storage.logs import own_log
+from .storage.objects import find_object, read_object
+from .storage.tables import Tables
+from .storage.writer import Appender, append
+
+_ITEMS_PER_PROGRESS = 1000
+
+
+class Options(NamedTuple):
+    skip_invalid: bool
+    dry_run: bool
+    relabel: bool
+    batch_size: int
+    progress: OnProgress
+
+
+class _Offer(msgspec.Struct, gc=False):
+    """A manifest and the canonical bytes of the label that the input gives it."""
+
+    found: Labelled
+    label: bytes
+
+
+class _Outcome(msgspec.Struct):
+    """What became of one batch. Manifests are listed by object number, or by digest if new."""
+
+    added: list[int | bytes] = []
+    known: list[int] = []
+    relabelled: list[int] = []
+    conflicts: list[int] = []
+    repaired: int = 0
+
+
+class _Tally:
+    """Counts distinct manifests at one byte per object, however often the input repeats them."""
+
+    _COUNTED, _RELABELLED, _CONFLICT = 1, 2, 4
+
+    def __init__(self) -> None:
+        self._marks = bytearray()
+        self._unstored: set[bytes] = set()
+        self.added = self.known = self.relabelled = self.conflicts = self.repaired = 0
+
+    def take(self, outcome: _Outcome) -> None:
+        self.added += sum(self._is_first(each, self._COUNTED) for each in outcome.added)
+        self.known += sum(self._is_first(each, self._COUNTED) for each in outcome.known)
+        self.relabelled += sum(self._is_first(n, self._RELABELLED) for n in outcome.relabelled)
+        self.conflicts += sum(self._is_first(n, self._CONFLICT) for n in outcome.conflicts)
+        self.repaired += outcome.repaired
+
+    def _is_first(self, manifest: int | bytes, mark: int) -> bool:
+        if isinstance(manifest, bytes):
+            first = manifest not in self._unstored
+            self._unstored.add(manifest)
+            return first
+        if manifest >= len(self._marks):
+            self._marks.extend(bytes(manifest + 4096 - len(self._marks)))
+        first = not self._marks[manifest] & mark
+        self._marks[manifest] |= mark
+        return first
+
+
+class Ingestion:
+    """One call of `add`. Without a folder, it rehearses against an empty store."""
+
+    def __init__(self, folder: Folder | None, keyring: Keyring, options: Options) -> None:
+        if options.batch_size < 1:
+            raise InputError("the batch size must be at least 1")
+        self._folder, self._keyring, self._options = folder, keyring, options
+        self._tally = _Tally()
+        self._batch: dict[bytes, _Offer] = {}
+        self._batch_bytes = 0
+        self._problems: list[Problem] = []
+        self._notices: list[str] = []
+        self._rivals: set[bytes] = set()
+
+    def run(self, sources: tuple[Source, ...]) -> AddResult:
+        try:
+            self._read(Reader(sources))
+        except (KistoreError, KeyboardInterrupt) as error:
+            error.add_note(self._what_was_kept())
+            raise
+        tally = self._tally
+        if tally.conflicts:
+            self._notices.append(
+                f"manifests held under a different label, which stays: {tally.conflicts:,} "
+                "(`add --relabel` replaces it)"
+            )
+        if self._rivals:
+            winner = "last" if self._options.relabel else "first"
+            self._notices.append(
+                f"manifests given twice with different labels, of which the {winner} counts: "
+                f"{len(self._rivals):,}"
+            )
+        return AddResult(
+            added=tally.added,
+            known=tally.known,
+            skipped=len(self._problems),
+            relabelled=tally.relabelled,
+            repaired=tally.repaired,
+            dry_run=self._options.dry_run,
+            problems=tuple(self._problems),
+            notices=tuple(self._notices),
+        )
+
+    def _what_was_kept(self) -> str:
+        kept = self._tally.added + self._tally.relabelled
+        if self._options.dry_run or not kept:
+            return "nothing was added"
+        return f"{kept:,} manifests of earlier batches were kept; running again adds only the rest"
+
+    def _read(self, reader: Reader) -> None:
+        options, total = self._options, reader.total_bytes()
+
+        def report() -> None:
+            stored = 0 if options.dry_run else self._tally.added
+            options.progress(Progress("adding", reader.bytes_read, total, stored))
+
+        for count, item in enumerate(reader, 1):
+            if isinstance(item, Labelled):
+                self._offer(item)
+                if len(self._batch) >= options.batch_size or self._batch_bytes > limits.BATCH_BYTES:
+                    self._flush()
+                    report()
+            elif isinstance(item, Notice):
+                self._notices.append(item.text)
+            elif options.skip_invalid:
+                self._problems.append(as_problem(item))
+            else:
+                raise item
+            if count % _ITEMS_PER_PROGRESS == 0:
+                report()
+        self._flush()
+        report()
+
+    def _offer(self, found: Labelled) -> None:
+        digest, label = found.manifest.digest, format_label(found.label)
+        earlier = self._batch.get(digest)
+        if earlier is None:
+            self._batch[digest] = _Offer(found, label)
+            self._batch_bytes += len(found.manifest.data) + len(label)
+        elif earlier.label != label:
+            earlier.label, disagree = self._combine(earlier.label, label)
+            earlier.found = Labelled(found.manifest, parse_label(earlier.label))
+            if disagree:
+                self._rivals.add(digest)
+
+    def _combine(self, held: bytes, offered: bytes) -> tuple[bytes, bool]:
+        """The label that results, and whether the two disagreed."""
+        old, new = msgspec.json.decode(held), msgspec.json.decode(offered)
+        merged, disagree = fill_in(old, new)
+        if self._options.relabel:
+            merged = old | new
+        label = canonicalize(merged)
+        check_label_size(label)
+        return label, disagree
+
+    def _flush(self) -> None:
+        if not self._batch:
+            return
+        if self._folder is None:
+            self._tally.take(_Outcome(added=list(self._batch)))
+        elif self._options.dry_run:
+            with self._folder.read() as tables:
+                self._tally.take(self._place(self._folder, tables, None))
+        else:
+            folder = self._folder
+            append(
+                folder,
+                self._keyring,
+                lambda to: self._place(folder, to.tables, to),
+                self._tally.take,
+            )
+        self._batch, self._batch_bytes = {}, 0
+
+    def _place(self, folder: Folder, tables: Tables, appender: Appender | None) -> _Outcome:
+        """Decide what the batch adds to our own log and, given an appender, add it."""
+        outcome = _Outcome()
+        own = (appender.log if appender else own_log(tables)).ident
+        order: list[int] = []
+        for digest, offer in self._batch.items():
+            manifest, label, data = offer.found.manifest, offer.found.label, offer.label
+            number = find_object(tables, digest)
+            vouched = False
+            if number is not None:
+                order = order or [own, *folder.log_order(tables)]
+                if appender:
+                    appender.objects.repair(digest, manifest.data)
+                    appender.objects.repair(sha256(data).digest(), data)
+                if holdings := holdings_of(tables, number, order):
+                    # A run that only a followed log holds is logged again: to add is to vouch.
+                    vouched = holdings[0].log == own
+                    held = read_object(tables, holdings[0].label)[1]
+                    if held != data:
+                        data, disagree = self._combine(held, data)
+                        label = parse_label(data)
+                        if disagree and not self._options.relabel:
+                            outcome.conflicts.append(number)
+                    if vouched:
+                        outcome.known.append(number)
+                        if held == data:
+                            continue
+                        outcome.relabelled.append(number)
+            if appender:
+                number = appender.append_manifest(manifest, label, sha256(data).digest(), data)
+            if not vouched:
+                outcome.added.append(digest if number is None else number)
+        outcome.repaired = appender.objects.repaired if appender else 0
+        return outcome

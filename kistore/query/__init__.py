@@ -1,0 +1,1 @@
+"""Questions to a store. Each is answered from the indexes, inside one snapshot."""

@@ -1,0 +1,62 @@
+"""The names that surround a run: what ran, on what, and where. None where it is not held."""
+
+from typing import NamedTuple
+
+from ..manifests.benchmarks import BenchmarkRun, ExecutionEnvironment
+from ..manifests.fields import Strict
+from ..manifests.kinds import Run, links
+from .snapshot import Held, Snapshot
+
+
+def linked(view: Snapshot, spec: Strict | None, role: str) -> Held | None:
+    """The manifest that `spec` refers to in this role, if one of the right kind is held."""
+    for link in links(spec) if spec is not None else ():
+        if link.role == role:
+            held = view.find(link.digest)
+            return held if held and isinstance(held.manifest.spec, link.kinds) else None
+    return None
+
+
+def spec_of(held: Held | None) -> Strict | None:
+    return held.manifest.spec if held else None
+
+
+def title_of(held: Held | None) -> str | None:
+    return held.label.title if held else None
+
+
+def contestant(view: Snapshot, run: Run) -> Held | None:
+    """What a run measures: an implementation, or for serving a configuration."""
+    return linked(view, run, "implementation" if isinstance(run, BenchmarkRun) else "configuration")
+
+
+def subject(view: Snapshot, run: Run) -> Held | None:
+    """What a run computes: its workload's operation, or for serving the model."""
+    if isinstance(run, BenchmarkRun):
+        return linked(view, spec_of(linked(view, run, "workload")), "operation")
+    return linked(view, run, "model")
+
+
+class Setting(NamedTuple):
+    """What all runs of a group share."""
+
+    operation: str | None
+    workload: str | None
+    hardware: str | None
+    protocol: str | None
+
+
+def setting_of(view: Snapshot, run: Run) -> Setting:
+    if isinstance(run, BenchmarkRun):
+        environment = spec_of(linked(view, run, "environment"))
+        hardware = (
+            environment.hardware.product if isinstance(environment, ExecutionEnvironment) else None
+        )
+        protocol = title_of(linked(view, run, "protocol"))
+    else:
+        topology = run.topology
+        count = topology.accelerators_per_node * topology.node_count
+        hardware = f"{count}× {topology.accelerator_model}"
+        protocol = f"{run.harness.name} {run.harness.version}"
+    workload = title_of(linked(view, run, "workload"))
+    return Setting(title_of(subject(view, run)), workload, hardware, protocol)

@@ -1,0 +1,139 @@
+"""`show`: everything that the store knows about one manifest."""
+
+from typing import Any
+
+import msgspec
+from msgspec import UNSET
+
+from ..canonical import format_digest
+from ..errors import DamagedStoreError
+from ..manifests import kinds
+from ..manifests.benchmarks import BenchmarkRun
+from ..manifests.labels import Page, Source, fill_in
+from ..manifests.serving import ServingStackRevision
+from ..manifests.software import ImplementationRevision
+from ..policy.standing import standing_of
+from ..results import Logged, ManifestDossier, Reference, RunDossier
+from ..storage.logs import all_logs, read_entry
+from ..storage.objects import read_object
+from ..tlog.entry import parse_entry
+from .context import contestant, linked, spec_of, title_of
+from .ranking import Ranking
+from .snapshot import Held, Snapshot
+
+
+def dossier_of(view: Snapshot, held: Held) -> RunDossier | ManifestDossier:
+    spec, metadata = held.manifest.spec, held.label.metadata
+    labels = [_stored_label(view, holding.label) for holding in held.holdings]
+    logs = _logged(view, held)
+    references = tuple(_reference(view, held, link) for link in kinds.links(spec))
+    warnings = [
+        f"its {each.role} {each.digest} is not in the store" for each in references if not each.held
+    ]
+    warnings += (
+        f"{other.origin} labels it differently: see `kistore cat {other.label}`"
+        for other, label in zip(logs[1:], labels[1:], strict=True)
+        if fill_in(labels[0], label)[1]
+    )
+    shared: dict[str, Any] = {
+        "references": references,
+        "logs": logs,
+        "label": labels[0],
+        "manifest": msgspec.json.decode(held.manifest.data),
+    }
+    if not isinstance(spec, kinds.RUN_KINDS):
+        return ManifestDossier(
+            digest=format_digest(held.manifest.digest),
+            kind=held.manifest.kind,
+            name=metadata.name,
+            title=metadata.title or None,
+            warnings=tuple(warnings),
+            **shared,
+        )
+
+    ranking = Ranking(view, standing_of(spec).group)
+    label, native = held.label, spec.source_native
+    page, source = label.page or Page(), label.source or Source()
+    project, revision = _project_and_revision(view, spec)
+    return RunDossier(
+        **msgspec.structs.asdict(ranking.row_of(held)),
+        ranked=ranking.counts.eligible,
+        profile=_profile(spec),
+        project=project or page.project,
+        revision=revision or page.revision,
+        protocol=ranking.protocol,
+        source=source.name or page.source or (native.source if native else None),
+        attribution=source.attribution,
+        license=source.license,
+        external_id=page.external_id or (native and native.external_id) or None,
+        upstream_id=label.id or page.id,
+        published_at=label.published_at or page.published,
+        warnings=(*warnings, *_run_warnings(view, held, spec)),
+        **shared,
+    )
+
+
+def _stored_label(view: Snapshot, number: int) -> Any:
+    """As it was logged, with any facts that this version does not know."""
+    return msgspec.json.decode(read_object(view.tables, number)[1])
+
+
+def _logged(view: Snapshot, held: Held) -> tuple[Logged, ...]:
+    logs = {log.ident: log for log in all_logs(view.tables)}
+    found = []
+    for holding in held.holdings:
+        log, label = logs.get(holding.log), read_object(view.tables, holding.label)[0]
+        entry = parse_entry(read_entry(view.tables, log, holding.entry)) if log else None
+        if not (log and entry and (entry.subject, entry.about) == (held.manifest.digest, label)):
+            digest = format_digest(held.manifest.digest)
+            raise DamagedStoreError(f"the index of holdings is wrong about {digest}")
+        found.append(
+            Logged(
+                origin=log.key.name, index=holding.entry, at=entry.at, label=format_digest(label)
+            )
+        )
+    return tuple(found)
+
+
+def _reference(view: Snapshot, held: Held, link: kinds.Link) -> Reference:
+    target = linked(view, held.manifest.spec, link.role)
+    return Reference(role=link.role, digest=link.digest, held=bool(target), name=title_of(target))
+
+
+def _profile(run: kinds.Run) -> str | None:
+    if not isinstance(run, BenchmarkRun):
+        return None
+    return "strict_exact" if run.source_native is UNSET else "source_native"
+
+
+def _project_and_revision(view: Snapshot, run: kinds.Run) -> tuple[str | None, str | None]:
+    software = contestant(view, run)
+    if not isinstance(run, BenchmarkRun):
+        software = linked(view, spec_of(software), "stack")
+    if software is None:
+        return None, None
+    spec, project = software.manifest.spec, software.label.project
+    name = (project.name or project.slug) if project else None
+    if isinstance(spec, ServingStackRevision):
+        return name or spec.project.name, spec.revision.version or spec.revision.commit or None
+    assert isinstance(spec, ImplementationRevision)
+    return name, spec.project_revision.version or spec.project_revision.commit or None
+
+
+def _run_warnings(view: Snapshot, held: Held, run: kinds.Run) -> list[str]:
+    warnings = []
+    sides = (spec_of(linked(view, run, role)) for role in ("implementation", "workload"))
+    operations = {link.digest for side in sides if side for link in kinds.links(side)}
+    if len(operations) > 1:
+        warnings.append("its implementation and its workload are of different operations")
+    if claims := held.label.claims:
+        if claims.retracted_at:
+            why = claims.retraction_reason or "no reason given"
+            warnings.append(f"its source retracted it on {claims.retracted_at} ({why})")
+        if claims.supersedes_id:
+            warnings.append(f"its source says that it supersedes {claims.supersedes_id}")
+        if claims.reproduced_by_kernelindex or claims.independent_replication_count:
+            warnings.append(
+                "its source says that it was reproduced; unsigned, that raises no level"
+            )
+    return warnings

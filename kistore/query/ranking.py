@@ -1,0 +1,164 @@
+"""A group's runs, best first, read from the `standings` index."""
+
+from collections.abc import Iterator
+
+from ..canonical import format_digest
+from ..errors import DamagedStoreError
+from ..manifests import kinds
+from ..manifests.benchmarks import BenchmarkRun
+from ..manifests.instants import instant_order
+from ..manifests.kinds import RUN_KINDS
+from ..manifests.labels import Page
+from ..policy.evidence import LEVELS, evidence_level
+from ..policy.groups import Primary, comparison_key, primary_measurement
+from ..policy.ranks import Tier, benchmark_tiers, serving_tiers
+from ..policy.standing import serving_objectives, standing_of
+from ..results import Group, Measurement, Run
+from ..storage import standings
+from .context import contestant, setting_of, title_of
+from .snapshot import Held, Snapshot
+
+_NO_PAGE = Page()
+_NO_PLACE = Tier(None, None, [])
+
+
+class Ranking:
+    """One group. A question's cost grows with the rows above its answer, not with the store."""
+
+    def __init__(self, view: Snapshot, group: bytes) -> None:
+        self._view, self._group = view, group
+        self._sample = standings.any_run(view.tables, group)
+        self._setting = setting_of(view, self._sample)
+        key = comparison_key(self._sample, view.find_spec)
+        self._key = format_digest(key) if key else None
+        self.counts = standings.group_counts(view.tables, group)
+
+    @property
+    def protocol(self) -> str | None:
+        return self._setting.protocol
+
+    def ranked(self) -> Iterator[Run]:
+        for tier in self._tiers():
+            rows = [self._row(self._view.held(member.ident), tier) for member in tier.members]
+            yield from _in_display_order(rows)
+
+    def unranked(self) -> Iterator[Run]:
+        numbers = standings.unranked(self._view.tables, self._group)
+        yield from _in_display_order([self._row(self._view.held(n), _NO_PLACE) for n in numbers])
+
+    def row_of(self, held: Held) -> Run:
+        assert isinstance(held.manifest.spec, RUN_KINDS)
+        if standing_of(held.manifest.spec).reasons:
+            return self._row(held, _NO_PLACE)
+        for tier in self._tiers():
+            for member in tier.members:
+                if member.ident == held.number:
+                    return self._row(held, tier)
+        raise _out_of_place(held)
+
+    def summary(self) -> Group:
+        tier = next(self._tiers(), None)
+        leader = best = None
+        if tier and tier.rank:
+            leader = next(self.ranked())
+            best = self._row(self._view.held(tier.members[0].ident), tier).value
+        primary = _headline(self._sample)
+        return Group(
+            group=format_digest(self._group),
+            comparison_key=self._key,
+            kind=type(self._sample).__name__,
+            **self._setting._asdict(),
+            metric=primary.metric if primary else None,
+            statistic=primary.statistic if primary else None,
+            unit=(leader.unit if leader else _shared_unit(self._sample)),
+            runs=self.counts.runs,
+            ranked=self.counts.eligible,
+            best=best,
+            leader=leader.digest if leader else None,
+            leader_name=(leader.implementation or leader.title or leader.name) if leader else None,
+        )
+
+    def _tiers(self) -> Iterator[Tier]:
+        tiers = benchmark_tiers if isinstance(self._sample, BenchmarkRun) else serving_tiers
+        return tiers(standings.contenders(self._view.tables, self._group))
+
+    def _row(self, held: Held, tier: Tier) -> Run:
+        run, label, view = held.manifest.spec, held.label, self._view
+        if not isinstance(run, RUN_KINDS):
+            raise _out_of_place(held)
+        # The run's bytes have been checked against their digest, so they can vouch for the index.
+        standing = standing_of(run)
+        key, value = standings.standing_row(standing, held.number)
+        if standing.group != self._group or view.tables.standings.get(key) != value:
+            raise _out_of_place(held)
+
+        primary, page = _headline(run), label.page or _NO_PAGE
+        objectives = None
+        if not isinstance(run, BenchmarkRun):
+            objectives = tuple(
+                Measurement(
+                    metric=m.metric, statistic=m.statistic, unit=m.unit, value=_plain(m.value)
+                )
+                for m in serving_objectives(run)
+            )
+        return Run(
+            digest=format_digest(held.manifest.digest),
+            kind=held.manifest.kind,
+            name=label.metadata.name,
+            title=label.metadata.title or None,
+            status=run.status,
+            group=format_digest(self._group),
+            comparison_key=self._key,
+            metric=primary.metric if primary else None,
+            statistic=primary.statistic if primary else None,
+            value=_plain(primary.value) if primary else None,
+            unit=primary.unit if primary else None,
+            interval=primary.interval if primary else None,
+            objectives=objectives,
+            rank=tier.rank,
+            frontier=tier.frontier,
+            evidence=evidence_level(run, view.find_spec),
+            reasons=standing.reasons or None,
+            observed_at=run.observed_at,
+            implementation=title_of(contestant(view, run)) or page.implementation,
+            workload=self._setting.workload or page.workload,
+            operation=self._setting.operation or page.operation,
+            hardware=self._setting.hardware,
+        )
+
+
+def _headline(run: kinds.Run) -> Primary | None:
+    """A serving run has a single value only if it has a single objective."""
+    if isinstance(run, BenchmarkRun):
+        return primary_measurement(run)
+    match serving_objectives(run):
+        case [only]:
+            return Primary(only.metric, only.statistic, only.unit, only.value)
+    return None
+
+
+def _shared_unit(run: kinds.Run) -> str | None:
+    """A benchmark group fixes the unit. A serving group does not."""
+    primary = primary_measurement(run) if isinstance(run, BenchmarkRun) else None
+    return primary.unit if primary else None
+
+
+def _plain(number: float) -> float:
+    """Without the subclass that steers canonical spelling."""
+    return number if type(number) is int else float(number)
+
+
+def _in_display_order(rows: list[Run]) -> list[Run]:
+    """Higher evidence first, then the newer run, then the lower digest."""
+    if len(rows) > 1:
+        rows.sort(key=lambda row: row.digest)
+        rows.sort(
+            key=lambda row: (LEVELS.index(row.evidence), instant_order(row.observed_at)),
+            reverse=True,
+        )
+    return rows
+
+
+def _out_of_place(held: Held) -> DamagedStoreError:
+    digest = format_digest(held.manifest.digest)
+    return DamagedStoreError(f"the index of standings is wrong about {digest}")

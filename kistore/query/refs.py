@@ -1,0 +1,147 @@
+"""Resolve a REF: a digest or a unique prefix of one, a name, or an upstream id."""
+
+import itertools
+import re
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+from ..canonical import DIGEST_PREFIX, format_digest
+from ..errors import DamagedStoreError, RefError, quoted
+from ..manifests.kinds import RUN_KINDS
+from ..policy.standing import standing_of
+from ..storage.names import all_names, find_named, names_of, upstream_ids
+from ..storage.objects import read_object
+from ..storage.standings import any_run
+from ..storage.tables import NUMBER, Row, Table
+from .context import setting_of
+from .snapshot import Held, Snapshot
+
+T = TypeVar("T")
+
+SHORTEST_PREFIX = 4
+_SHORTEST_ID_PREFIX = 8
+_LISTED = 10
+_NAMES_SEARCHED_FOR_HINTS = 200_000
+
+
+def resolve_object(view: Snapshot, ref: str) -> int:
+    """Any object: a manifest, or by digest a label too."""
+    return _only_object(view, ref, _objects(view, ref))
+
+
+def resolve_manifest(view: Snapshot, ref: str) -> Held:
+    return view.held(_only_object(view, ref, filter(view.is_manifest, _objects(view, ref))))
+
+
+def resolve_group(view: Snapshot, ref: str) -> bytes:
+    """A group by its id, by its comparison key, or by any of its runs."""
+    groups = _first_distinct(itertools.chain(_groups(view, ref), _groups_of_runs(view, ref)))
+    if len(groups) == 1:
+        return groups[0]
+    if groups:
+        raise _ambiguous(ref, [_describe_group(view, group) for group in groups])
+    for number in _objects(view, ref):
+        raise RefError(
+            f"{quoted(ref)} is neither a run nor a group: {_describe_object(view, number)}",
+            hint="`kistore groups WORD` lists the groups of an operation",
+        )
+    raise _unknown(view, ref)
+
+
+def _only_object(view: Snapshot, ref: str, numbers: Iterable[int]) -> int:
+    found = _first_distinct(numbers)
+    if len(found) == 1:
+        return found[0]
+    if found:
+        raise _ambiguous(ref, [_describe_object(view, number) for number in found])
+    if any(_groups(view, ref)):
+        raise RefError(f"{quoted(ref)} is a group", hint="`kistore rank` lists its runs")
+    if any(True for _ in _objects(view, ref)):
+        raise RefError(f"{quoted(ref)} is a label, not a manifest", hint="`kistore cat` prints it")
+    raise _unknown(view, ref)
+
+
+def _first_distinct(items: Iterable[T]) -> list[T]:
+    """Enough to list, and one more to show that the list is incomplete."""
+    found: dict[T, None] = {}
+    for item in items:
+        found[item] = None
+        if len(found) > _LISTED:
+            break
+    return list(found)
+
+
+def _objects(view: Snapshot, ref: str) -> Iterator[int]:
+    ref = ref.strip()
+    # Whoever writes a label chooses its names, so no name may stand in for an explicit digest.
+    if ref and len(_hex_prefix(ref) or "") < 64 and not ref.startswith(DIGEST_PREFIX):
+        for number in find_named(view.tables, ref, whole=True):
+            held = view.held(number)
+            if ref in names_of(held.manifest.spec, held.label):
+                yield number
+        if len(ref) >= _SHORTEST_ID_PREFIX:
+            for number in find_named(view.tables, ref, whole=False):
+                if any(each.startswith(ref) for each in upstream_ids(view.held(number).label)):
+                    yield number
+    for digest, value in _by_prefix(view.tables.digests, ref):
+        (number,) = NUMBER.unpack(value)
+        if read_object(view.tables, number)[0] != digest:
+            raise DamagedStoreError(
+                f"an index leads from {format_digest(digest)} to another object"
+            )
+        yield number
+
+
+def _groups(view: Snapshot, ref: str) -> Iterator[bytes]:
+    yield from (group for group, _ in _by_prefix(view.tables.groups, ref))
+    yield from (group for _, group in _by_prefix(view.tables.comparisons, ref))
+
+
+def _groups_of_runs(view: Snapshot, ref: str) -> Iterator[bytes]:
+    for number in filter(view.is_manifest, _objects(view, ref)):
+        if isinstance(spec := view.held(number).manifest.spec, RUN_KINDS):
+            yield standing_of(spec).group
+
+
+def _hex_prefix(ref: str) -> str | None:
+    """Pages and tables end a shortened digest with an ellipsis, which may get copied along."""
+    match = re.fullmatch(rf"(?:sha256:)?([0-9a-f]{{{SHORTEST_PREFIX},64}})…?", ref.strip().lower())
+    return match[1] if match else None
+
+
+def _by_prefix(table: Table, ref: str) -> Iterator[Row]:
+    if digits := _hex_prefix(ref):
+        whole_bytes = bytes.fromhex(digits[: len(digits) // 2 * 2])
+        rows = table.scan(whole_bytes, start=bytes.fromhex(digits.ljust(64, "0")))
+        yield from itertools.takewhile(lambda row: row[0].hex().startswith(digits), rows)
+
+
+def _describe_object(view: Snapshot, number: int) -> str:
+    if not view.is_manifest(number):
+        return f"{format_digest(read_object(view.tables, number)[0])}  label"
+    held = view.held(number)
+    return f"{format_digest(held.manifest.digest)}  {held.manifest.kind}  {held.label.title}"
+
+
+def _describe_group(view: Snapshot, group: bytes) -> str:
+    setting = setting_of(view, any_run(view.tables, group))
+    names = " · ".join(filter(None, (setting.workload, setting.hardware)))
+    return f"{format_digest(group)}  group  {names}".rstrip()
+
+
+def _ambiguous(ref: str, candidates: list[str]) -> RefError:
+    count = f"more than {_LISTED}" if len(candidates) > _LISTED else len(candidates)
+    return RefError(
+        f"{quoted(ref)} is ambiguous: it has {count} matches",
+        hint="name one by the start of its digest",
+        candidates=sorted(candidates[:_LISTED]),
+    )
+
+
+def _unknown(view: Snapshot, ref: str) -> RefError:
+    hint = f"give a name, an upstream id, or at least {SHORTEST_PREFIX} hex digits of a digest"
+    if len(word := ref.strip().lower()) >= SHORTEST_PREFIX:
+        names = itertools.islice(all_names(view.tables), _NAMES_SEARCHED_FOR_HINTS)
+        if similar := _first_distinct(name for name in names if word in name.lower())[:3]:
+            hint = f"did you mean {' or '.join(similar)}?"
+    return RefError(f"nothing in the store matches {quoted(ref)}", hint=hint)

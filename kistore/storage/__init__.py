@@ -1,0 +1,1 @@
+"""The store on disk: tables, transactions, keys, and the one write path."""

@@ -1,0 +1,276 @@
+"""LMDB, made safe to share between threads, to fork and to grow. Nothing else imports it."""
+
+import gc
+import os
+import resource
+import shutil
+import struct
+import tempfile
+import threading
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import lmdb
+import msgspec
+
+from .. import limits
+from ..errors import DamagedStoreError, StoreError
+from .gate import Gate
+from .tables import ALL_TABLES, Table, Tables
+
+T = TypeVar("T")
+
+DATA_FILE = "data.mdb"
+LOCK_FILE = "lock.mdb"
+
+# Address space only: the file grows as pages are written.
+RESERVED_MAP_BYTES = 32 << 30
+_MAX_READERS = 2048
+_FORK_WAIT_SECONDS = 60.0
+
+_DAMAGE = (
+    lmdb.CorruptedError,
+    lmdb.PageNotFoundError,
+    lmdb.InvalidError,
+    lmdb.VersionMismatchError,
+    lmdb.IncompatibleError,
+    lmdb.NotFoundError,
+    lmdb.CursorFullError,
+    lmdb.BadValsizeError,
+    struct.error,
+    msgspec.DecodeError,
+)
+RESTORE = "restore the store from a backup, or add the original files to a new one"
+
+
+class Database:
+    """A store's LMDB environment. LMDB allows one per process, so use `shared`.
+
+    It opens on first use, and read-only until the first write: opening for writing would make a
+    reader wait for other processes' writes.
+    """
+
+    def __init__(self, folder: Path, *, durable: bool = True) -> None:
+        self.folder = folder
+        self._durable = durable
+        self._gate = Gate()
+        self._env: Any = None
+        self._handles: dict[str, Any] = {}
+        self._writable = False
+        self._map_bytes = 0
+        _everyone.add(self)
+
+    @classmethod
+    def shared(cls, folder: Path) -> "Database":
+        """The process's one Database for a folder. It closes when its last user lets go."""
+        try:
+            status = (folder / DATA_FILE).stat()
+        except FileNotFoundError:
+            raise DamagedStoreError(f"{folder / DATA_FILE} is missing", hint=RESTORE) from None
+        # The inode alone could be that of a deleted store whose Database was never opened.
+        identity = (status.st_dev, status.st_ino)
+        with _registry_lock:
+            database = _registry.get(identity)
+            if database is None:
+                database = _registry[identity] = cls(folder)
+            database.folder = folder
+            return database
+
+    @contextmanager
+    def read(self) -> Iterator[Tables]:
+        """A snapshot. Keep it short: until it ends, no page can be reused."""
+        with self._explained(), self._transaction(write=False) as tables:
+            yield tables
+
+    def write(self, work: Callable[[Tables], T]) -> T:
+        """Run `work` in one durable transaction; again, from the start, if the map must grow.
+
+        The caller holds the store's write lock.
+        """
+        with self._explained():
+            while True:
+                try:
+                    with self._transaction(write=True) as tables:
+                        return work(tables)
+                except lmdb.MapFullError:
+                    pass
+                with self._gate.closed():
+                    self._open(writable=True, map_bytes=self._map_bytes * 3 // 2)
+
+    def create(self) -> None:
+        with self._explained(), self._gate.closed():
+            self._open(writable=True, create=True)
+
+    def close(self) -> None:
+        with self._gate.closed():
+            self._close()
+
+    @contextmanager
+    def _transaction(self, *, write: bool) -> Iterator[Tables]:
+        while True:
+            with self._gate.inside():
+                stale = self._env
+                if txn := self._begin(write=write):
+                    tables = {name: Table(name, txn, db) for name, db in self._handles.items()}
+                    try:
+                        with txn:
+                            yield Tables(tables)
+                        return
+                    finally:
+                        del txn, stale
+                        for table in tables.values():
+                            table.detach()
+            with self._gate.closed():
+                if self._env is stale:
+                    self._open(writable=write or self._writable)
+
+    def _begin(self, *, write: bool) -> Any:
+        """None if the environment must first be opened, or opened again."""
+        if self._env is None or (write and not self._writable):
+            return None
+        try:
+            if write:
+                # A killed reader would otherwise keep every freed page from being reused.
+                self._env.reader_check()
+            return self._env.begin(write=write)
+        except lmdb.MapResizedError:
+            return None
+
+    def _open(self, *, writable: bool, create: bool = False, map_bytes: int = 0) -> None:
+        self._close()
+        data_file = self.folder / DATA_FILE
+        size = 0 if create else data_file.stat().st_size
+        if not (size or create):
+            # LMDB would take an empty file for a new store.
+            raise DamagedStoreError(f"{data_file} is empty", hint=RESTORE)
+        self._map_bytes = max(map_bytes, _first_map_bytes(size))
+        options: dict[str, Any] = {
+            "map_size": self._map_bytes,
+            "max_dbs": 64,
+            "max_readers": _MAX_READERS,
+            "readonly": not writable,
+            "lock": writable or not _is_frozen(data_file),
+            "sync": self._durable,
+            "mode": 0o777,
+            "create": False,
+        }
+        if create:
+            # An environment variable could otherwise choose a format that older builds refuse.
+            options["lib_version"] = 0
+        self._check_room_for_lock_file(options["lock"])
+        # Finished transactions in uncollected cycles can keep an earlier environment open.
+        try:
+            env = lmdb.Environment(os.fspath(self.folder), **options)
+        except lmdb.Error as error:
+            if "already open" not in str(error):
+                raise
+            gc.collect()
+            env = lmdb.Environment(os.fspath(self.folder), **options)
+        try:
+            # Touching a page past the end of the file would kill the process with SIGBUS.
+            needed = (env.info()["last_pgno"] + 1) * env.stat()["psize"]
+            if data_file.stat().st_size < needed:
+                raise DamagedStoreError(f"{data_file} is cut short", hint=RESTORE)
+            env.reader_check()
+            self._handles = {name: env.open_db(name.encode(), create=create) for name in ALL_TABLES}
+        except BaseException:
+            env.close()
+            raise
+        self._env, self._writable = env, writable
+
+    def _check_room_for_lock_file(self, wanted: bool) -> None:
+        """LMDB maps its lock file unwritten, which on a full disk is SIGBUS."""
+        if wanted and not (self.folder / LOCK_FILE).exists() and self._disk_is_full():
+            raise StoreError(f"cannot open {self.folder}: the disk is full")
+
+    def _disk_is_full(self) -> bool:
+        return shutil.disk_usage(self.folder).free < limits.MIB
+
+    def _close(self) -> None:
+        if self._env is not None:
+            self._env.close()
+        self._env, self._handles = None, {}
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except _DAMAGE as error:
+            raise DamagedStoreError(f"{self.folder / DATA_FILE} is damaged: {error}") from None
+        except lmdb.MemoryError:
+            raise StoreError(
+                f"cannot map {self.folder / DATA_FILE} into memory",
+                hint="raise the limit on address space (ulimit -v)",
+            ) from None
+        except lmdb.Error as error:
+            # LMDB reports a full disk as an input/output error.
+            cause = "the disk is full" if self._disk_is_full() else str(error)
+            raise StoreError(f"cannot use the store in {self.folder}: {cause}") from None
+
+
+def _first_map_bytes(file_bytes: int) -> int:
+    if resource.getrlimit(resource.RLIMIT_AS)[0] == resource.RLIM_INFINITY:
+        return max(RESERVED_MAP_BYTES, 2 * file_bytes)
+    return file_bytes + file_bytes // 8 + 8 * limits.MIB
+
+
+def _is_frozen(data_file: Path) -> bool:
+    """Whether nothing can write to the store, so that reading needs no lock file."""
+    on_read_only_media = os.statvfs(data_file).f_flag & os.ST_RDONLY
+    return bool(on_read_only_media) or not data_file.stat().st_mode & 0o222
+
+
+def check_structure(folder: Path) -> list[str]:
+    """Faults in LMDB's pages, found without mapping the file. No write may be under way."""
+    from lmdb import verify
+
+    try:
+        return list(verify.verify(os.fspath(folder)))  # type: ignore[no-untyped-call]
+    except (verify.VerifyError, struct.error, RecursionError, MemoryError, OverflowError) as error:
+        return [str(error) or type(error).__name__]
+
+
+@contextmanager
+def scratch_database() -> Iterator[Database]:
+    """Empty tables in a temporary folder, which keep large comparisons out of memory."""
+    with tempfile.TemporaryDirectory(prefix="kistore-") as folder:
+        database = Database(Path(folder), durable=False)
+        try:
+            database.create()
+            yield database
+        finally:
+            database.close()
+
+
+_registry: weakref.WeakValueDictionary[tuple[int, int], Database] = weakref.WeakValueDictionary()
+_registry_lock = threading.RLock()
+_everyone: weakref.WeakSet[Database] = weakref.WeakSet()
+
+
+def _before_fork() -> None:
+    """A transaction of another thread could never be let go in the child, so wait for them."""
+    _registry_lock.acquire()
+    for database in list(_everyone):
+        database._gate.close(_FORK_WAIT_SECONDS)
+
+
+def _after_fork_in_parent() -> None:
+    for database in list(_everyone):
+        database._gate.open()
+    _registry_lock.release()
+
+
+def _after_fork_in_child() -> None:
+    """Drop inherited handles without closing them, which would free the parent's reader slots."""
+    global _registry_lock
+    _registry_lock = threading.RLock()
+    for database in list(_everyone):
+        database._env, database._handles, database._gate = None, {}, Gate()
+
+
+os.register_at_fork(
+    before=_before_fork, after_in_parent=_after_fork_in_parent, after_in_child=_after_fork_in_child
+)

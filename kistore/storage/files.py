@@ -1,0 +1,93 @@
+"""Durable small files, and locks that can be interrupted."""
+
+import fcntl
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from .. import limits
+from ..errors import StoreError
+
+# Descriptors that may hold a lock. A forked child closes its copies, or it would keep the lock
+# alive after its parent was killed.
+_lock_descriptors: set[int] = set()
+
+
+def _close_inherited_locks() -> None:
+    while _lock_descriptors:
+        os.close(_lock_descriptors.pop())
+
+
+os.register_at_fork(after_in_child=_close_inherited_locks)
+
+
+@contextmanager
+def locked(path: Path, *, shared: bool = False, mode: int = 0o666) -> Iterator[int]:
+    """Hold a file's lock against other processes and threads, and give its descriptor.
+
+    LMDB has a write lock of its own, but waiting for it ignores Ctrl-C and never times out.
+    """
+    descriptor = os.open(path, (os.O_RDONLY if shared else os.O_RDWR) | os.O_CREAT, mode)
+    _lock_descriptors.add(descriptor)
+    try:
+        _acquire(descriptor, fcntl.LOCK_SH if shared else fcntl.LOCK_EX, path)
+        yield descriptor
+    finally:
+        if descriptor in _lock_descriptors:
+            fcntl.flock(descriptor, fcntl.LOCK_UN)
+            _lock_descriptors.discard(descriptor)
+            os.close(descriptor)
+
+
+def _acquire(descriptor: int, kind: int, path: Path) -> None:
+    deadline, pause = time.monotonic() + limits.LOCK_SECONDS, 0.0005
+    while True:
+        try:
+            return fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+        except BlockingIOError:
+            if time.monotonic() > deadline:
+                raise StoreError(
+                    f"{path} has been locked for more than {limits.LOCK_SECONDS:g} seconds",
+                    hint="another process is writing; try again when it has finished",
+                ) from None
+            time.sleep(pause)
+            pause = min(pause * 1.5, 0.01)
+
+
+def write_durably(path: Path, data: bytes, *, mode: int = 0o666) -> None:
+    """Create or replace a file so that a crash leaves the old content or the new."""
+    draft = path.with_name(path.name + ".new")
+    draft.unlink(missing_ok=True)
+    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)
+    sync_folder(path.parent)
+
+
+def make_folder(path: Path, *, mode: int = 0o777) -> None:
+    if not path.is_dir():
+        make_folder(path.parent)
+        path.mkdir(mode, exist_ok=True)
+        sync_folder(path.parent)
+
+
+def sync_folder(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def explained(action: str) -> Iterator[None]:
+    """Turn the operating system's errors into the library's."""
+    try:
+        yield
+    except OSError as error:
+        where = f" ({error.filename})" if error.filename else ""
+        raise StoreError(f"cannot {action}: {error.strerror or error}{where}") from None

@@ -1,0 +1,146 @@
+"""A store's folder: its files, its format version, and its write lock."""
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import TypeVar
+
+from ..errors import DamagedStoreError, InputError, StoreError
+from ..policy.trust import TrustedKey, parse_policy
+from .database import DATA_FILE, LOCK_FILE, Database
+from .files import explained, locked
+from .logs import all_logs
+from .tables import NUMBER, Tables
+
+T = TypeVar("T")
+
+FORMAT_VERSION = 1
+DEFAULT_NAME = ".kistore"
+
+FORMAT_FILE = "format"
+TRUST_FILE = "trust"
+WRITE_LOCK_FILE = "write.lock"
+IGNORE_FILE = ".gitignore"
+FILES = (DATA_FILE, LOCK_FILE, FORMAT_FILE, TRUST_FILE, WRITE_LOCK_FILE, IGNORE_FILE)
+
+COMMITS = b"commits"
+
+
+def find_store(start: Path) -> Path | None:
+    """The nearest `.kistore` at or above `start`."""
+    candidates = (folder / DEFAULT_NAME for folder in (start, *start.parents))
+    return next((path for path in candidates if os.path.isdir(path)), None)
+
+
+def is_store(path: Path) -> bool:
+    """The format file is written last, so a store that has it is complete."""
+    return os.path.isfile(path / FORMAT_FILE)
+
+
+def check_format(path: Path) -> None:
+    if not is_store(path):
+        hint = "`kistore init` creates one"
+        if is_store(path / DEFAULT_NAME):
+            hint = f"did you mean {path / DEFAULT_NAME}?"
+        raise StoreError(f"there is no store at {path}", hint=hint)
+    with explained("open the store"):
+        match = re.fullmatch(
+            rb"kistore store ([1-9][0-9]{0,8})\s*", (path / FORMAT_FILE).read_bytes()
+        )
+    if match is None:
+        hint = f"if this version made the store, it should read: kistore store {FORMAT_VERSION}"
+        raise DamagedStoreError(f"{path / FORMAT_FILE} names no format version", hint=hint)
+    if int(match[1]) > FORMAT_VERSION:
+        raise StoreError(
+            f"{path} has format {int(match[1])}, but this kistore reads up to {FORMAT_VERSION}",
+            hint="upgrade kistore",
+        )
+
+
+class Folder:
+    """An existing store. The database is first touched by `read` or `write`."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._database: Database | None = None
+
+    @property
+    def database(self) -> Database:
+        if self._database is None:
+            with explained("open the store"):
+                self._database = Database.shared(self.path)
+        return self._database
+
+    @contextmanager
+    def read(self) -> Iterator[Tables]:
+        with self.database.read() as tables:
+            yield tables
+
+    @contextmanager
+    def writing(self) -> Iterator["WriteLock"]:
+        with explained("write to the store"), locked(self.path / WRITE_LOCK_FILE) as descriptor:
+            yield WriteLock(self.database, descriptor)
+
+    @contextmanager
+    def without_writers(self) -> Iterator[int]:
+        """Keep writers out, and give the count of commits that the last one acknowledged."""
+        with ExitStack() as stack:
+            acknowledged = 0
+            # On read-only media there may be no lock file, and there is no writer.
+            with suppress(OSError):
+                descriptor = stack.enter_context(locked(self.path / WRITE_LOCK_FILE, shared=True))
+                acknowledged = _acknowledged_commits(descriptor)
+            yield acknowledged
+
+    def trust_text(self) -> str:
+        with explained("read the trust policy"):
+            return (self.path / TRUST_FILE).read_text("utf-8-sig", "replace")
+
+    def trust_policy(self) -> list[TrustedKey]:
+        try:
+            return parse_policy(self.trust_text())
+        except InputError as error:
+            raise error.at(file=str(self.path / TRUST_FILE)) from None
+
+    def log_order(self, tables: Tables) -> list[int]:
+        """Log numbers in the order in which their labels count: by the policy, then by origin."""
+        logs = sorted(all_logs(tables), key=lambda log: log.key)
+        if len(logs) > 1:
+            listed = [trusted.key for trusted in self.trust_policy()]
+            logs.sort(key=lambda log: listed.index(log.key) if log.key in listed else len(listed))
+        return [log.ident for log in logs]
+
+
+class WriteLock:
+    """Proof of holding the store's write lock, and the only way to commit.
+
+    One flipped bit can make LMDB fall back to the commit before, which is valid in itself. So the
+    count of commits is also noted outside the database, in the lock file.
+    """
+
+    def __init__(self, database: Database, descriptor: int) -> None:
+        self.database, self._descriptor = database, descriptor
+
+    def commit(self, work: Callable[[Tables], T]) -> T:
+        def counted(tables: Tables) -> tuple[T, int]:
+            result = work(tables)
+            commits = commit_count(tables) + 1
+            tables.meta.put(COMMITS, NUMBER.pack(commits))
+            return result, commits
+
+        result, commits = self.database.write(counted)
+        # The note may lag, as after a power cut, but must never lead. So failing here is harmless.
+        with suppress(OSError):
+            os.pwrite(self._descriptor, b"%020d\n" % commits, 0)
+        return result
+
+
+def commit_count(tables: Tables) -> int:
+    return int.from_bytes(tables.meta.get(COMMITS) or b"")
+
+
+def _acknowledged_commits(descriptor: int) -> int:
+    noted = os.pread(descriptor, 20, 0)
+    return int(noted) if noted.isdigit() else 0

@@ -1,0 +1,61 @@
+"""Which logs hold a manifest, and under which label."""
+
+import struct
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ..canonical import format_digest, parse_digest
+from ..errors import DamagedStoreError, InputError
+from ..manifests.fields import Strict
+from ..manifests.labels import Label, parse_label
+from ..manifests.manifest import Manifest, load_object
+from .objects import find_object, read_object
+from .tables import NUMBER, Tables
+
+# The manifest's object number, the log, and the entry's index. The value is the label's number.
+HOLDING_KEY = struct.Struct(">QIQ")
+
+
+class Holding(NamedTuple):
+    """A log's latest entry for a manifest."""
+
+    log: int
+    entry: int
+    label: int
+
+
+def holdings_of(tables: Tables, number: int, order: Sequence[int] = ()) -> list[Holding]:
+    """One per log: those of the logs in `order` first, so the first has the label to show."""
+    latest = {}
+    for key, label in tables.holdings.scan(NUMBER.pack(number)):
+        _, log, entry = HOLDING_KEY.unpack(key)
+        latest[log] = Holding(log, entry, NUMBER.unpack(label)[0])
+    return [*(latest.pop(log) for log in order if log in latest), *latest.values()]
+
+
+def read_manifest(tables: Tables, number: int) -> Manifest:
+    return load_object(*read_object(tables, number))
+
+
+def read_label(tables: Tables, number: int) -> Label:
+    digest, data = read_object(tables, number)
+    try:
+        return parse_label(data)
+    except InputError:
+        raise DamagedStoreError(f"an index takes {format_digest(digest)} for a label") from None
+
+
+def find_manifest(tables: Tables, digest: bytes) -> tuple[int, Manifest] | None:
+    """The number and content of a manifest, if some log holds it as one."""
+    number = find_object(tables, digest)
+    if number is None or not holdings_of(tables, number):
+        return None
+    manifest = read_manifest(tables, number)
+    if manifest.digest != digest:
+        raise DamagedStoreError(f"an index leads from {format_digest(digest)} to another object")
+    return number, manifest
+
+
+def find_spec(tables: Tables, digest: str) -> Strict | None:
+    found = find_manifest(tables, parse_digest(digest))
+    return found[1].spec if found else None

@@ -1,0 +1,134 @@
+"""Signing keys, kept outside the store, and the guard against signing two histories."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from hashlib import sha256
+from pathlib import Path
+
+from ..errors import InputError, SigningError
+from ..tlog.merkle import Frontier, ReadNode, TreeHead
+from ..tlog.note import SigningKey, VerifierKey
+from .files import locked, make_folder, sync_folder, write_durably
+
+SUCCESSOR = "`kistore init --successor` starts a new log in this store and keeps every run"
+
+
+class Keyring:
+    """The user's key folder, and the key in `KISTORE_KEY` if there is one."""
+
+    def __init__(self, folder: str | os.PathLike[str] | None = None) -> None:
+        data_home = os.environ.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share")
+        chosen = folder or os.environ.get("KISTORE_KEY_DIR") or Path(data_home, "kistore", "keys")
+        self.folder = Path(os.path.abspath(os.path.expanduser(chosen)))
+        self._supplied_text = os.environ.get("KISTORE_KEY", "").strip()
+
+    def supplied(self) -> SigningKey | None:
+        return _parse_key(self._supplied_text, "KISTORE_KEY") if self._supplied_text else None
+
+    def key_file(self, key: VerifierKey) -> Path:
+        """Named by hashes, since an origin is the user's text."""
+        return self.folder / f"{_origin_hash(key.name)}-{sha256(key.public).hexdigest()[:16]}.key"
+
+    def others_of_origin(self, key: VerifierKey) -> list[Path]:
+        found = self.folder.glob(f"{_origin_hash(key.name)}-*.key")
+        return sorted(path for path in found if path != self.key_file(key))
+
+    def save(self, key: SigningKey) -> None:
+        make_folder(self.folder, mode=0o700)
+        write_durably(self.key_file(key.verifier), key.secret_text().encode() + b"\n", mode=0o600)
+
+    @contextmanager
+    def signer(self, verifier: VerifierKey) -> Iterator["Signer"]:
+        """The key, locked for one check, commit and record."""
+        path, supplied = self.key_file(verifier), self.supplied()
+        if path.exists():
+            key = _parse_key(path.read_text("utf-8-sig", "replace").strip(), str(path))
+            if key.verifier != verifier:
+                raise SigningError(f"{path} holds the key of another log")
+            with locked(_record_file(path), mode=0o600) as record:
+                yield Signer(key, _record_file(path), record)
+        elif supplied and supplied.verifier == verifier:
+            yield Signer(supplied)
+        else:
+            also = ", and KISTORE_KEY holds another" if supplied else ""
+            raise SigningError(
+                f"the key of {verifier.name} is not at {path}{also}",
+                hint=f"set KISTORE_KEY_DIR or KISTORE_KEY; if the key is lost, {SUCCESSOR}",
+            )
+
+    def last_signed(self, verifier: VerifierKey) -> TreeHead | None:
+        """What the guard has on record, where this machine has a readable record."""
+        path = _record_file(self.key_file(verifier))
+        try:
+            return _parse_record(path.read_bytes(), path)
+        except (OSError, SigningError):
+            return None
+
+
+class Signer:
+    """A key and its record of the last checkpoint signed. One from `KISTORE_KEY` has none."""
+
+    def __init__(self, key: SigningKey, path: Path | None = None, record: int = -1) -> None:
+        self.key = key
+        self._path, self._record = path, record
+        self._last = _parse_record(os.pread(record, 256, 0), path) if path else None
+
+    def check_extends(self, head: TreeHead, read: ReadNode) -> None:
+        if self._last and (reason := divergence(self._last, head, read)):
+            raise SigningError(
+                f"refusing to sign: {reason}. This store is a restored backup or a second copy, "
+                "and signing here would give the log two histories",
+                hint=f"use the store that has the latest entries; or, to go on here, {SUCCESSOR}",
+            )
+
+    def record(self, head: TreeHead) -> None:
+        """In place, within one sector: replacing the file would cost two more syncs."""
+        if self._path and head != self._last:
+            os.pwrite(self._record, b"%020d %b\n" % (head.size, head.root.hex().encode()), 0)
+            _sync_data(self._record)
+            if self._last is None:
+                sync_folder(self._path.parent)
+            self._last = head
+
+
+_sync_data: Callable[[int], None] = getattr(os, "fdatasync", os.fsync)
+
+
+def divergence(last: TreeHead, head: TreeHead, read: ReadNode) -> str | None:
+    """How a log fails to extend the last checkpoint that its key signed, if it does."""
+    if head.size < last.size:
+        return f"the key has signed {last.size:,} entries, but the log here has {head.size:,}"
+    if head != last and Frontier.at(last.size, read).head() != last:
+        return f"the first {last.size:,} entries here are not those that the key last signed"
+    return None
+
+
+def _origin_hash(origin: str) -> str:
+    return sha256(origin.encode()).hexdigest()[:16]
+
+
+def _record_file(key_file: Path) -> Path:
+    return key_file.with_suffix(".signed")
+
+
+def _parse_key(text: str, where: str) -> SigningKey:
+    try:
+        return SigningKey.parse(text)
+    except InputError as error:
+        raise SigningError(f"{where}: {error.reason}") from None
+
+
+def _parse_record(data: bytes, path: Path) -> TreeHead | None:
+    if not data:
+        return None
+    try:
+        size, root = data.split()
+        if len(root) == 64:
+            return TreeHead(int(size), bytes.fromhex(root.decode()))
+    except ValueError:
+        pass
+    raise SigningError(
+        f"{path}, the record of what this key last signed, is damaged",
+        hint=f"delete it if this is certainly the newest copy of the store; otherwise {SUCCESSOR}",
+    )

@@ -1,0 +1,109 @@
+"""The logs of a store: their keys and checkpoints, their entries, and their trees' hashes."""
+
+import struct
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ..errors import DamagedStoreError, InputError, VerificationError
+from ..tlog.checkpoint import open_checkpoint
+from ..tlog.merkle import Frontier, NodeRun, ReadNode, TreeHead, leaf_hash, node_hash
+from ..tlog.note import VerifierKey
+from .tables import Row, Tables
+
+LOG_ID = struct.Struct(">I")
+ENTRY_KEY = struct.Struct(">IQ")
+HASH_KEY = struct.Struct(">IBQ")
+
+# Storing every fourth height costs 1.07 hashes per entry, gives any node from at most 8 of them,
+# and includes the heights that tiles hold.
+STORED_HEIGHT_STEP = 4
+
+OWN_LOG = b"own log"
+
+
+class Log(NamedTuple):
+    """`ident` is a local number. The log's name everywhere else is its key's name, the origin."""
+
+    ident: int
+    key: VerifierKey
+    checkpoint: bytes
+
+    def head(self) -> TreeHead:
+        """The size and root, once the checkpoint's signature has been checked."""
+        try:
+            return open_checkpoint(self.checkpoint, self.key)
+        except VerificationError as error:
+            raise DamagedStoreError(f"checkpoint of {self.key.name}: {error.reason}") from None
+
+
+def parse_log(key: bytes, value: bytes) -> Log:
+    verifier, _, checkpoint = value.partition(b"\n")
+    try:
+        return Log(LOG_ID.unpack(key)[0], VerifierKey.parse(verifier.decode()), checkpoint)
+    except (InputError, UnicodeDecodeError, struct.error):
+        raise DamagedStoreError(f"the key of log number {int.from_bytes(key)} is damaged") from None
+
+
+def all_logs(tables: Tables) -> list[Log]:
+    return [parse_log(*row) for row in tables.logs.scan()]
+
+
+def own_log(tables: Tables) -> Log:
+    """The one log that this store signs."""
+    key = tables.meta.get(OWN_LOG)
+    value = tables.logs.get(key) if key else None
+    if key is None or value is None:
+        raise DamagedStoreError("the record of which log this store signs is damaged")
+    return parse_log(key, value)
+
+
+def save_log(tables: Tables, log: Log) -> None:
+    tables.logs.put(LOG_ID.pack(log.ident), str(log.key).encode() + b"\n" + log.checkpoint)
+
+
+def read_entry(tables: Tables, log: Log, index: int) -> bytes:
+    """One entry, checked against its stored leaf hash."""
+    entry = tables.entries.get(ENTRY_KEY.pack(log.ident, index))
+    if entry is None or leaf_hash(entry) != node_reader(tables, log.ident)(0, index):
+        raise DamagedStoreError(f"entry {index} of {log.key.name} does not match its stored hash")
+    return entry
+
+
+def node_reader(tables: Tables, log: int) -> ReadNode:
+    def read(height: int, index: int) -> bytes:
+        if height % STORED_HEIGHT_STEP:
+            return node_hash(read(height - 1, 2 * index), read(height - 1, 2 * index + 1))
+        stored = tables.hashes.get(HASH_KEY.pack(log, height, index))
+        if stored is None:
+            raise DamagedStoreError(f"the stored hash {index} at height {height} is missing")
+        return stored
+
+    return read
+
+
+def checked_frontier(tables: Tables, log: Log) -> Frontier:
+    """The tree's edge, proved against the checkpoint, so that damage never gets signed."""
+    head = log.head()
+    frontier = Frontier.at(head.size, node_reader(tables, log.ident))
+    if frontier.head() != head:
+        raise DamagedStoreError(f"the stored hashes of {log.key.name} do not match its checkpoint")
+    return frontier
+
+
+def hash_rows(log: int, completed: list[NodeRun]) -> Iterator[list[Row]]:
+    """The rows to store for newly completed nodes: one ordered list per height."""
+    for height, first, hashes in completed[::STORED_HEIGHT_STEP]:
+        yield [
+            (HASH_KEY.pack(log, height, index), node) for index, node in enumerate(hashes, first)
+        ]
+
+
+def append_entries(tables: Tables, log: int, frontier: Frontier, entries: list[bytes]) -> None:
+    numbered = enumerate(entries, frontier.size)
+    tables.entries.extend([(ENTRY_KEY.pack(log, index), entry) for index, entry in numbered])
+    append_hashes(tables, log, frontier, entries)
+
+
+def append_hashes(tables: Tables, log: int, frontier: Frontier, entries: list[bytes]) -> None:
+    for rows in hash_rows(log, frontier.extend(list(map(leaf_hash, entries)))):
+        tables.hashes.extend(rows)

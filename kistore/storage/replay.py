@@ -1,0 +1,74 @@
+"""Derive the hashes and indexes from the logs and objects alone."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+from .. import limits
+from ..errors import DamagedStoreError, InputError
+from ..manifests.labels import accept_label
+from ..manifests.manifest import accept_object
+from ..progress import OnProgress, Progress
+from ..tlog.entry import MANIFEST, parse_entry
+from ..tlog.merkle import Frontier
+from .indexer import Indexer
+from .logs import ENTRY_KEY, LOG_ID, Log, append_hashes
+from .objects import read_by_digest, split_object
+from .tables import Tables
+
+T = TypeVar("T")
+
+
+def batches(items: Iterable[T], size: int = limits.BATCH_MANIFESTS) -> Iterator[list[T]]:
+    remaining = iter(items)
+    while batch := list(itertools.islice(remaining, size)):
+        yield batch
+
+
+def derive_hashes(tables: Tables, log: Log) -> None:
+    frontier = Frontier()
+    for batch in batches(entry for _, entry in tables.entries.scan(LOG_ID.pack(log.ident))):
+        append_hashes(tables, log.ident, frontier, batch)
+
+
+def derive_indexes(tables: Tables, origins: dict[int, str], progress: OnProgress) -> list[str]:
+    """Fill the index tables, which must be empty, and say which entries were left out.
+
+    A signed entry that this version cannot accept stays in its log, unindexed: refusing the log
+    for it would let one bad entry stop every mirror.
+    """
+    digests = ((split_object(row)[0], key) for key, row in tables.objects.scan())
+    for rows in batches((row for row in digests if len(row[0]) == 32), 200_000):
+        tables.digests.put_all(rows)
+
+    left_out: list[str] = []
+    done, total = 0, len(tables.entries)
+    for batch in batches(tables.entries.scan()):
+        indexer = Indexer(tables)
+        for key, data in batch:
+            if len(key) == ENTRY_KEY.size:
+                log, index = ENTRY_KEY.unpack(key)
+                try:
+                    _index_entry(tables, indexer, log, index, data)
+                except (InputError, DamagedStoreError) as error:
+                    if len(left_out) < limits.FINDINGS_PER_PART:
+                        where = f"entry {index} of {origins.get(log)}"
+                        left_out.append(f"{where} is not indexed: {error.message}")
+        indexer.flush()
+        done += len(batch)
+        progress(Progress("deriving indexes", done, total))
+    return left_out
+
+
+def _index_entry(tables: Tables, indexer: Indexer, log: int, index: int, data: bytes) -> None:
+    entry = parse_entry(data)
+    if entry is None:
+        raise InputError("it is malformed")
+    if entry.type != MANIFEST:
+        raise InputError(f"this version does not know the type `{entry.type}`")
+    if entry.about is None:
+        raise InputError("it names no label")
+    number, subject = read_by_digest(tables, entry.subject)
+    label_number, about = read_by_digest(tables, entry.about)
+    manifest, label = accept_object(subject), accept_label(about)
+    indexer.add(manifest, label, number=number, label_number=label_number, log=log, entry=index)

@@ -1,0 +1,69 @@
+"""The `standings` and `groups` tables: every group's runs, stored best first."""
+
+import struct
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ..errors import DamagedStoreError
+from ..manifests.kinds import RUN_KINDS, Run
+from ..policy.ranks import Contender
+from ..policy.standing import Standing
+from .holdings import read_manifest
+from .tables import NUMBER, Row, Tables
+
+_ELIGIBLE, _UNRANKED = b"\x00", b"\x01"
+_DOUBLE = struct.Struct(">d")
+_INTERVAL = struct.Struct(">Bdd")
+_COST_AND_NUMBER = struct.Struct(">33xQQ")
+_SIGN, _ALL_BITS = 1 << 63, (1 << 64) - 1
+
+GROUP_COUNTS = struct.Struct(">QQ")
+
+
+class GroupCounts(NamedTuple):
+    runs: int
+    eligible: int
+
+
+def standing_row(standing: Standing, number: int) -> Row:
+    """The key sorts by first cost. The value holds an interval, or several costs."""
+    group, reasons, costs, interval = standing
+    if reasons:
+        return group + _UNRANKED + NUMBER.pack(number), b""
+    # Adding 0.0 turns -0.0 into 0.0. With these bits flipped, doubles sort as their bytes do.
+    (bits,) = NUMBER.unpack(_DOUBLE.pack(costs[0] + 0.0))
+    ordered = bits ^ (_ALL_BITS if bits & _SIGN else _SIGN)
+    key = group + _ELIGIBLE + NUMBER.pack(ordered) + NUMBER.pack(number)
+    if interval:
+        return key, _INTERVAL.pack(0, *interval)
+    return key, b"\x01" + struct.pack(f">{len(costs)}d", *costs) if len(costs) > 1 else b""
+
+
+def contenders(tables: Tables, group: bytes) -> Iterator[Contender]:
+    """A group's eligible runs, best first. A single cost comes as a number that sorts like it."""
+    for key, value in tables.standings.scan(group + _ELIGIBLE):
+        ordered, number = _COST_AND_NUMBER.unpack(key)
+        if not value:
+            yield Contender((ordered,), None, number)
+        elif value[0] == 0:
+            yield Contender((ordered,), _INTERVAL.unpack(value)[1:], number)
+        else:
+            yield Contender(struct.unpack(f">x{len(value) // 8}d", value), None, number)
+
+
+def unranked(tables: Tables, group: bytes) -> Iterator[int]:
+    return (NUMBER.unpack(key[-8:])[0] for key, _ in tables.standings.scan(group + _UNRANKED))
+
+
+def group_counts(tables: Tables, group: bytes) -> GroupCounts:
+    value = tables.groups.get(group)
+    return GroupCounts(*GROUP_COUNTS.unpack(value)) if value else GroupCounts(0, 0)
+
+
+def any_run(tables: Tables, group: bytes) -> Run:
+    """One run of a group. Any will do for what they all share."""
+    for key, _ in tables.standings.scan(group):
+        spec = read_manifest(tables, NUMBER.unpack(key[-8:])[0]).spec
+        if isinstance(spec, RUN_KINDS):
+            return spec
+    raise DamagedStoreError(f"the index has no runs for group {group.hex()}")

@@ -1,0 +1,93 @@
+"""The tables of a store, seen through one transaction. spec/store.md gives their layout."""
+
+import struct
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ..errors import DamagedStoreError
+
+Row = tuple[bytes, bytes]
+
+# What cannot be rebuilt, and what can be rebuilt from it.
+TRUTH = ("meta", "logs", "entries", "objects")
+INDEXES = ("digests", "holdings", "names", "standings", "groups", "dependents", "comparisons")
+DERIVED = ("hashes", *INDEXES)
+ALL_TABLES = (*TRUTH, *DERIVED)
+
+NUMBER = struct.Struct(">Q")
+
+
+class Table:
+    """Ordered bytes to bytes. Only copies leave it, never views of the map."""
+
+    __slots__ = ("_db", "_txn", "name")
+
+    def __init__(self, name: str, txn: Any, db: Any) -> None:
+        self.name, self._txn, self._db = name, txn, db
+
+    def __len__(self) -> int:
+        return int(self._txn.stat(self._db)["entries"])
+
+    def get(self, key: bytes) -> bytes | None:
+        value: bytes | None = self._txn.get(key, None, self._db)
+        return value
+
+    def scan(self, prefix: bytes = b"", *, start: bytes = b"") -> Iterator[Row]:
+        """The rows whose keys begin with `prefix`, from the key `start` on."""
+        cursor = self._txn.cursor(self._db)
+        if cursor.set_range(max(prefix, start)):
+            for row in cursor:
+                if not row[0].startswith(prefix):
+                    return
+                yield row
+
+    def last_key(self) -> bytes:
+        cursor = self._txn.cursor(self._db)
+        return bytes(cursor.key()) if cursor.last() else b""
+
+    def put(self, key: bytes, value: bytes) -> None:
+        self._txn.put(key, value, db=self._db)
+
+    def put_all(self, rows: list[Row]) -> None:
+        """Insert or replace, in key order, so that each page is visited once."""
+        if rows:
+            rows.sort()
+            self._txn.cursor(self._db).putmulti(rows)
+
+    def extend(self, rows: Sequence[Row]) -> None:
+        """Insert new rows, given in key order. Past the last key, this fills pages completely."""
+        if rows:
+            at_end = rows[0][0] > self.last_key()
+            cursor = self._txn.cursor(self._db)
+            # LMDB skips a row that is out of order or already there, and says so only by count.
+            if cursor.putmulti(rows, overwrite=False, append=at_end)[1] != len(rows):
+                raise DamagedStoreError(f"the table `{self.name}` has rows where none should be")
+
+    def clear(self) -> None:
+        self._txn.drop(self._db, delete=False)
+
+    def detach(self) -> None:
+        """A finished transaction holds its reader slot while anything, even a traceback, has it."""
+        self._txn = None
+
+
+class Tables:
+    meta: Table
+    logs: Table
+    entries: Table
+    objects: Table
+    hashes: Table
+    digests: Table
+    holdings: Table
+    names: Table
+    standings: Table
+    groups: Table
+    dependents: Table
+    comparisons: Table
+
+    def __init__(self, tables: dict[str, Table]) -> None:
+        self.__dict__.update(tables)
+
+    def __getitem__(self, name: str) -> Table:
+        table: Table = self.__dict__[name]
+        return table

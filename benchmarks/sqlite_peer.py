@@ -35,11 +35,11 @@ INSERTS = {
     "holdings": "INSERT INTO holdings VALUES (?, ?, ?)",
     "names": "INSERT OR IGNORE INTO names VALUES (?, ?)",
     "standings": "INSERT INTO standings VALUES (?, ?, ?, ?, ?, ?)",
-    "groups": "INSERT INTO groups VALUES (?, ?) ON CONFLICT DO UPDATE SET runs = runs + excluded.runs",
+    "groups": "INSERT INTO groups VALUES (?1, ?2) ON CONFLICT DO UPDATE SET runs = runs + ?2",
 }
 
 
-@functools.lru_cache(maxsize=16384)
+@functools.lru_cache(maxsize=32768)
 def group_id(workload, protocol, environment, metric):
     parts = {"workload": workload, "protocol": protocol, "environment": environment}
     return sha256(rfc8785.dumps({"kind": "BenchmarkRun", "metric": metric, **parts})).digest()

@@ -6,25 +6,22 @@ from typing import Any
 from .canonical import format_digest
 from .errors import InputError
 from .importers.sources import Reader, Source
-from .manifests.manifest import Labelled, manifest_from_value, parse_quickly
+from .manifests.manifest import Labelled, manifest_from_value
 from .results import FileDigest, Problem
 
 
-def digest_manifest(manifest: Mapping[str, Any] | str | bytes) -> bytes:
-    if not isinstance(manifest, str | bytes):
-        return manifest_from_value(manifest).manifest.digest
-    text = manifest if isinstance(manifest, bytes) else manifest.encode(errors="surrogatepass")
-    if found := parse_quickly(text):
-        return found.manifest.digest
-    digests = []
-    for item in Reader((text,)):
+def read_one_manifest(manifest: Mapping[str, Any] | bytes) -> Labelled:
+    if not isinstance(manifest, bytes):
+        return manifest_from_value(manifest)
+    found = []
+    for item in Reader((manifest,)):
         if isinstance(item, InputError):
             raise item
         if isinstance(item, Labelled):
-            digests.append(item.manifest.digest)
-        if len(digests) > 1:
+            found.append(item)
+        if len(found) > 1:
             raise InputError("the text holds several manifests", hint="use `digest_files`")
-    return digests[0]
+    return found[0]
 
 
 def as_problem(error: InputError) -> Problem:

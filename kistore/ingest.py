@@ -1,6 +1,6 @@
 """`add`: from sources to batches, and from batches to the log."""
 
-from hashlib import sha256
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import msgspec
@@ -11,12 +11,13 @@ from .digests import as_problem
 from .errors import InputError, KistoreError
 from .importers.items import Notice
 from .importers.sources import Reader, Source
-from .manifests.labels import check_label_size, fill_in, format_label, parse_label
+from .manifests.labels import check_label_size, fill_in, format_label
 from .manifests.manifest import Labelled
 from .progress import OnProgress, Progress
 from .results import AddResult, Problem
 from .storage.folder import Folder
 from .storage.holdings import holdings_of
+from .storage.indexer import Prepared, prepare
 from .storage.keys import Keyring
 from .storage.logs import own_log
 from .storage.objects import find_object, read_object
@@ -32,13 +33,6 @@ class Options(NamedTuple):
     relabel: bool
     batch_size: int
     progress: OnProgress
-
-
-class _Offer(msgspec.Struct, gc=False):
-    """A manifest and the canonical bytes of the label that the input gives it."""
-
-    found: Labelled
-    label: bytes
 
 
 class _Outcome(msgspec.Struct):
@@ -62,22 +56,24 @@ class _Tally:
         self.added = self.known = self.relabelled = self.conflicts = self.repaired = 0
 
     def take(self, outcome: _Outcome) -> None:
-        self.added += sum(self._is_first(each, self._COUNTED) for each in outcome.added)
-        self.known += sum(self._is_first(each, self._COUNTED) for each in outcome.known)
-        self.relabelled += sum(self._is_first(n, self._RELABELLED) for n in outcome.relabelled)
-        self.conflicts += sum(self._is_first(n, self._CONFLICT) for n in outcome.conflicts)
+        self.added += self._count_new(outcome.added, self._COUNTED)
+        self.known += self._count_new(outcome.known, self._COUNTED)
+        self.relabelled += self._count_new(outcome.relabelled, self._RELABELLED)
+        self.conflicts += self._count_new(outcome.conflicts, self._CONFLICT)
         self.repaired += outcome.repaired
 
-    def _is_first(self, manifest: int | bytes, mark: int) -> bool:
-        if isinstance(manifest, bytes):
-            first = manifest not in self._unstored
-            self._unstored.add(manifest)
-            return first
-        if manifest >= len(self._marks):
-            self._marks.extend(bytes(manifest + 4096 - len(self._marks)))
-        first = not self._marks[manifest] & mark
-        self._marks[manifest] |= mark
-        return first
+    def _count_new(self, manifests: Iterable[int | bytes], mark: int) -> int:
+        marks, count = self._marks, 0
+        for manifest in manifests:
+            if isinstance(manifest, bytes):
+                count += manifest not in self._unstored
+                self._unstored.add(manifest)
+                continue
+            if manifest >= len(marks):
+                marks.extend(bytes(manifest + 65536 - len(marks)))
+            count += not marks[manifest] & mark
+            marks[manifest] |= mark
+        return count
 
 
 class Ingestion:
@@ -88,7 +84,7 @@ class Ingestion:
             raise InputError("the batch size must be at least 1")
         self._folder, self._keyring, self._options = folder, keyring, options
         self._tally = _Tally()
-        self._batch: dict[bytes, _Offer] = {}
+        self._batch: dict[bytes, Prepared] = {}
         self._batch_bytes = 0
         self._problems: list[Problem] = []
         self._notices: list[str] = []
@@ -157,11 +153,11 @@ class Ingestion:
         digest, label = found.manifest.digest, format_label(found.label)
         earlier = self._batch.get(digest)
         if earlier is None:
-            self._batch[digest] = _Offer(found, label)
+            self._batch[digest] = prepare(found.manifest, found.label, label)
             self._batch_bytes += len(found.manifest.data) + len(label)
         elif earlier.label != label:
-            earlier.label, disagree = self._combine(earlier.label, label)
-            earlier.found = Labelled(found.manifest, parse_label(earlier.label))
+            label, disagree = self._combine(earlier.label, label)
+            self._batch[digest] = earlier.relabelled(label)
             if disagree:
                 self._rivals.add(digest)
 
@@ -198,32 +194,35 @@ class Ingestion:
         outcome = _Outcome()
         own = (appender.log if appender else own_log(tables)).ident
         order: list[int] = []
-        for digest, offer in self._batch.items():
-            manifest, label, data = offer.found.manifest, offer.found.label, offer.label
-            number = find_object(tables, digest)
-            vouched = False
+        for item in self._batch.values():
+            number, vouched = find_object(tables, item.digest), False
             if number is not None:
                 order = order or [own, *folder.log_order(tables)]
                 if appender:
-                    appender.objects.repair(digest, manifest.data)
-                    appender.objects.repair(sha256(data).digest(), data)
+                    appender.objects.repair(item.digest, item.data)
+                    appender.objects.repair(item.label_digest, item.label)
                 if holdings := holdings_of(tables, number, order):
-                    # A run that only a followed log holds is logged again: to add is to vouch.
-                    vouched = holdings[0].log == own
                     held = read_object(tables, holdings[0].label)[1]
-                    if held != data:
-                        data, disagree = self._combine(held, data)
-                        label = parse_label(data)
-                        if disagree and not self._options.relabel:
-                            outcome.conflicts.append(number)
-                    if vouched:
+                    item = self._with_held_label(item, held, number, outcome)
+                    # A run that only a followed log holds is logged again: to add is to vouch.
+                    if vouched := holdings[0].log == own:
                         outcome.known.append(number)
-                        if held == data:
+                        if item.label == held:
                             continue
                         outcome.relabelled.append(number)
             if appender:
-                number = appender.append_manifest(manifest, label, sha256(data).digest(), data)
+                number = appender.append_manifest(item, number)
             if not vouched:
-                outcome.added.append(digest if number is None else number)
+                outcome.added.append(item.digest if number is None else number)
         outcome.repaired = appender.objects.repaired if appender else 0
         return outcome
+
+    def _with_held_label(
+        self, item: Prepared, held: bytes, number: int, outcome: _Outcome
+    ) -> Prepared:
+        if item.label == held:
+            return item
+        label, disagree = self._combine(held, item.label)
+        if disagree and not self._options.relabel:
+            outcome.conflicts.append(number)
+        return item.relabelled(label)

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Self
 from . import limits
 from .canonical import format_digest, parse_digest
 from .errors import StoreError
+from .manifests.manifest import parse_quickly
 from .progress import OnProgress, ignore_progress
 from .query import listings, refs
 from .query.dossier import dossier_of
@@ -207,9 +208,14 @@ def init(
 
 def digest(manifest: Mapping[str, Any] | str | bytes) -> str:
     """The digest of one manifest, given as a dict or as JSON or YAML text."""
-    from .digests import digest_manifest
+    if isinstance(manifest, str):
+        manifest = manifest.encode(errors="surrogatepass")
+    found = parse_quickly(manifest) if type(manifest) is bytes else None
+    if found is None:
+        from .digests import read_one_manifest
 
-    return format_digest(digest_manifest(manifest))
+        found = read_one_manifest(manifest)
+    return format_digest(found.manifest.digest)
 
 
 def digest_files(*sources: "Source") -> Iterator[FileDigest]:

@@ -149,7 +149,7 @@ class CatalogReader:
         )
 
     def _wait(self, document: Document) -> None:
-        node, line, path = document
+        node, line, path = msgspec.structs.astuple(document)
         try:
             self._waiting = self._waiting or tempfile.TemporaryFile()  # noqa: SIM115
             pickle.dump(

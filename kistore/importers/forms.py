@@ -68,7 +68,10 @@ def read_documents(documents: Iterable[Document | InputError]) -> Iterator[Item]
     failure = None
     try:
         for document in documents:
-            yield from [document] if isinstance(document, InputError) else _read(document, catalog)
+            if isinstance(document, InputError):
+                yield document
+            else:
+                yield from _read(document, catalog)
     except InputError as error:
         failure = error
     for document in catalog.finish():
@@ -79,7 +82,7 @@ def read_documents(documents: Iterable[Document | InputError]) -> Iterator[Item]
 
 
 def _read(document: Document, catalog: CatalogReader) -> Iterable[Item]:
-    node, _, path = document
+    node, path = document.node, document.path
     try:
         if path and isinstance(path[0], str):
             return read_submission_item(path[0], node)

@@ -18,7 +18,7 @@ T = TypeVar("T")
 SECTIONS = ("projects", "operations", "workloads", "implementations", "runs")
 
 
-class Document(NamedTuple):
+class Document(msgspec.Struct, frozen=True, gc=False):
     """One top-level value of a file, or one item of its array or submission bundle.
 
     `node` is JSON text as a `msgspec.Raw`, which keeps the fast path open, or else a plain value.

@@ -1,7 +1,7 @@
 """Field types that the manifest kinds share.
 
-Patterns use `\\Z` and `[0-9]`, so that Python reads them as JavaScript reads `$` and `\\d`. A
-pattern's description completes the sentence "expected ..." in errors.
+Patterns spell out `[0-9]`, since Python's `\\d` is wider than JavaScript's. A pattern's description
+completes the sentence "expected ..." in errors.
 """
 
 import re
@@ -33,7 +33,13 @@ class RuleError(ValueError):
 
 
 def _shaped(pattern: str, description: str, max_length: int | None = None) -> Meta:
-    return Meta(pattern=f"^{pattern}\\Z", description=description, max_length=max_length)
+    """Text of a given form. `patterns` and `validation` check it; msgspec only its length."""
+    return Meta(
+        max_length=max_length,
+        description=description,
+        extra={"form": pattern},
+        extra_json_schema={"pattern": f"^{pattern}$"},
+    )
 
 
 Text50 = Annotated[str, Meta(max_length=50)]
@@ -62,12 +68,11 @@ AxisExpression = Annotated[
     str, _shaped("[a-z0-9_+*%/() -]+", "arithmetic on axis names and integers", 200)
 ]
 
-INSTANT = _shaped(
+INSTANT_FORM = (
     "[0-9]{4}-(?:0[1-9]|1[0-2])-(?:0[1-9]|[12][0-9]|3[01])"
-    "T(?:[01][0-9]|2[0-3]):[0-5][0-9](?::[0-5][0-9](?:\\.[0-9]+)?)?Z",
-    "a UTC instant such as 2026-03-04T05:06:07Z",
+    "T(?:[01][0-9]|2[0-3]):[0-5][0-9](?::[0-5][0-9](?:\\.[0-9]+)?)?Z"
 )
-Instant = Annotated[str, INSTANT]
+Instant = Annotated[str, _shaped(INSTANT_FORM, "a UTC instant such as 2026-03-04T05:06:07Z")]
 
 Integer = Annotated[int, Meta(ge=-MAX_SAFE_INTEGER, le=MAX_SAFE_INTEGER)]
 Natural = Annotated[int, Meta(ge=0, le=MAX_SAFE_INTEGER)]

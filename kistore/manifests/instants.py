@@ -6,16 +6,18 @@ from datetime import UTC, datetime
 
 from .fields import RuleError
 
-_DAYS_IN_MONTH = (31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31)
+_DAYS_THAT_NEVER_COME = frozenset(("02-30", "02-31", "04-31", "06-31", "09-31", "11-31"))
 
 
 def check_calendar(instant: str, field: str) -> None:
-    """Refuse a day that its month lacks. The pattern has checked everything else."""
-    if instant[8:10] > "28":
-        year, month, day = int(instant[:4]), int(instant[5:7]), int(instant[8:10])
-        leap = year % 4 == 0 and (year % 100 != 0 or year % 400 == 0)
-        if day > _DAYS_IN_MONTH[month - 1] + (leap and month == 2):
-            raise RuleError("expected a date that exists", field)
+    """Refuse a day that its month lacks. The pattern checks everything else."""
+    day = instant[5:10]
+    if day in _DAYS_THAT_NEVER_COME or (day == "02-29" and not _is_leap(int(instant[:4]))):
+        raise RuleError("expected a date that exists", field)
+
+
+def _is_leap(year: int) -> bool:
+    return year % 4 == 0 and (year % 100 != 0 or year % 400 == 0)
 
 
 def instant_order(instant: str) -> tuple[str, str]:

@@ -1,6 +1,6 @@
 """The table of kinds, and the references between them."""
 
-from typing import NamedTuple
+import msgspec
 
 from .benchmarks import BenchmarkProtocol, BenchmarkRun, ExecutionEnvironment
 from .fields import Strict
@@ -41,7 +41,7 @@ RUN_KINDS = (BenchmarkRun, ServingRun)
 WORKLOAD_KINDS = (WorkloadCase, WorkloadSuite)
 
 
-class Link(NamedTuple):
+class Link(msgspec.Struct, frozen=True, gc=False):
     """A reference by digest. Only a manifest of one of `kinds` satisfies it."""
 
     role: str

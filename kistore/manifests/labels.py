@@ -9,6 +9,7 @@ from ..canonical import canonicalize, encode_struct, has_astral
 from ..errors import InputError
 from .common import Metadata
 from .fields import Natural
+from .patterns import pattern_check
 from .strict_json import parse_json
 from .validation import validate
 
@@ -95,7 +96,8 @@ def accept_label(data: bytes) -> Label:
     """Check that a logged object is a valid label, and in its one canonical form."""
     check_label_size(data)
     label = parse_label(data)
-    if has_astral(data) or format_label(label) != data:
+    plain = not has_astral(data) and format_label(label) == data
+    if not (plain and pattern_check(Metadata)(encode_struct(label.metadata))):
         value = parse_json(data)
         validate(value["metadata"], Metadata)
         if canonicalize(value) != data:

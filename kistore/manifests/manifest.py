@@ -5,7 +5,7 @@ import operator
 import re
 from collections.abc import Callable, Mapping
 from hashlib import sha256
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
@@ -16,6 +16,7 @@ from .common import Metadata
 from .fields import Strict
 from .kinds import API_VERSION, KINDS
 from .labels import Label
+from .patterns import pattern_check
 from .strict_json import parse_json
 from .validation import check_keys, describe, nearest, validate
 
@@ -58,25 +59,37 @@ _OBJECT_PREFIXES = {
 
 def parse_quickly(text: bytes) -> Labelled | None:
     """The fast path: None unless `text` is a valid manifest that needs no special care."""
-    if len(text) > limits.MANIFEST_BYTES or _needs_care(text):
+    document = _decode_quickly(text, with_metadata=True)
+    if document is None or (manifest := _assemble_quickly(document)) is None:
         return None
-    try:
-        document = _decoder(with_metadata=True)(text)
-    except DECODE_ERRORS:
-        return None
-    manifest = _assemble(document.spec, encode_struct(document.spec))
+    metadata = encode_struct(document.metadata)
     # msgspec keeps the last of duplicate keys. A dropped member takes its colon along, so equal
     # counts prove that there was none. The one extra colon follows "metadata".
-    colons = manifest.data.count(b":") + encode_struct(document.metadata).count(b":") + 1
-    if colons != text.count(b":") or document.apiVersion != API_VERSION:
-        return None
-    if len(manifest.data) > limits.MANIFEST_BYTES:
+    if (
+        manifest.data.count(b":") + metadata.count(b":") + 1 != text.count(b":")
+        or len(manifest.data) + len(metadata) > limits.MANIFEST_BYTES
+        or not pattern_check(Metadata)(metadata)
+    ):
         return None
     return Labelled(manifest, Label(document.metadata))
 
 
-def _needs_care(text: bytes) -> bool:
-    return has_astral(text) or (b"\\" in text and _RISKY_ESCAPE.search(text) is not None)
+def _decode_quickly(text: bytes, *, with_metadata: bool) -> Any:
+    if len(text) > limits.MANIFEST_BYTES or has_astral(text):
+        return None
+    if b"\\" in text and _RISKY_ESCAPE.search(text):
+        return None
+    try:
+        return _decoder(with_metadata)(text)
+    except DECODE_ERRORS:
+        return None
+
+
+def _assemble_quickly(document: Any) -> Manifest | None:
+    spec = document.spec
+    canonical = encode_struct(spec)
+    check = pattern_check(spec.__class__)
+    return _assemble(spec, canonical) if check(canonical) else None
 
 
 def manifest_from_value(value: object) -> Labelled:
@@ -115,21 +128,16 @@ def _assemble(spec: Strict, canonical_spec: bytes) -> Manifest:
 
 def load_object(digest: bytes, data: bytes) -> Manifest:
     """Decode a stored manifest that `accept_object` or validation has passed before."""
-    return Manifest(digest, data, _decoder(with_metadata=False)(data).spec)
+    return Manifest(digest, data, _decoder(False)(data).spec)
 
 
 def accept_object(data: bytes) -> Manifest:
     """Check that a logged object is a valid manifest, and in its one canonical form."""
     if len(data) > limits.MANIFEST_BYTES:
         raise too_large()
-    if not _needs_care(data):
-        try:
-            spec = _decoder(with_metadata=False)(data).spec
-        except DECODE_ERRORS:
-            pass
-        else:
-            if (manifest := _assemble(spec, encode_struct(spec))).data == data:
-                return manifest
+    document = _decode_quickly(data, with_metadata=False)
+    if document and (manifest := _assemble_quickly(document)) and manifest.data == data:
+        return manifest
     value = parse_json(data)
     if not isinstance(value, dict):
         raise InputError(f"expected a manifest, found {describe(value)}")
@@ -145,8 +153,10 @@ def too_large() -> InputError:
 
 
 @functools.cache
-def _decoder(*, with_metadata: bool) -> Callable[[bytes], Any]:
-    shared = [("apiVersion", str), *([("metadata", Metadata)] if with_metadata else [])]
+def _decoder(with_metadata: bool) -> Callable[[bytes], Any]:
+    shared: list[Any] = [("apiVersion", Literal[API_VERSION])]
+    if with_metadata:
+        shared.append(("metadata", Metadata))
     documents = (
         msgspec.defstruct(
             kind,

@@ -15,7 +15,7 @@ from msgspec import inspect as types
 from ..canonical import format_number
 from ..errors import InputError, quoted
 from .durations import parse_duration
-from .fields import INSTANT, RuleError
+from .fields import INSTANT_FORM, RuleError
 from .instants import respell_instant
 
 T = TypeVar("T")
@@ -81,8 +81,11 @@ def _build(value: object, info: types.Type) -> Any:
     match info:
         case types.Metadata(extra={"duration": True}) if isinstance(value, str):
             return parse_duration(value)
-        case types.Metadata(type=types.StrType() as text, extra_json_schema={"description": form}):
-            return _text(value, text, form)
+        case types.Metadata(extra={"form": form}, extra_json_schema={"description": expected}):
+            text = _text(value, cast(types.StrType, info.type), expected)
+            if not re.fullmatch(form, text):
+                raise _mismatch(expected, text, _respell(text, form))
+            return text
         case types.Metadata():
             return _build(value, info.type)
         case types.StructType():
@@ -176,32 +179,30 @@ def _choice(value: object, choices: list[str]) -> str:
     return choices[choices.index(value)]
 
 
-def _text(value: object, info: types.StrType, form: str) -> str:
+def _text(value: object, info: types.StrType, expected: str) -> str:
     if not isinstance(value, str):
         hint = None
         if isinstance(value, YamlNumber):
             hint = f'YAML reads that as a number; quote it: "{value.text[:80]}"'
         elif isinstance(value, int | float):
             hint = "put it in quotes"
-        raise _mismatch(form, value, hint)
+        raise _mismatch(expected, value, hint)
     try:
         length = len(value.encode("utf-16-le")) // 2
     except UnicodeEncodeError:
         raise InputError("the text holds an unpaired surrogate, which is no character") from None
     if info.max_length is not None and length > info.max_length:
         raise InputError(f"the text is {length} UTF-16 units long; the limit is {info.max_length}")
-    if info.pattern is not None and not re.match(info.pattern, value):
-        raise _mismatch(form, value, _respell(value, info.pattern))
     return str.__str__(value)
 
 
 def _respell(text: str, pattern: str) -> str | None:
-    if pattern == INSTANT.pattern:
+    if pattern == INSTANT_FORM:
         return respell_instant(text)
     plain = text[:200].strip().lower()
     joined = (re.sub("[^a-z0-9]+", glue, plain).strip(glue) for glue in "-_")
     for guess in (plain, f"sha256:{plain}", *joined):
-        if re.match(pattern, guess):
+        if re.fullmatch(pattern, guess):
             return f"write {guess}"
     return None
 

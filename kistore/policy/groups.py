@@ -22,7 +22,7 @@ from ..manifests.workloads import Workload
 FindSpec = Callable[[str], Strict | None]
 
 
-class Primary(NamedTuple):
+class Primary(msgspec.Struct, frozen=True, gc=False):
     """The one measurement that a benchmark run is ranked by."""
 
     metric: str
@@ -55,7 +55,7 @@ def benchmark_group(run: BenchmarkRun, primary: Primary | None) -> bytes:
     )
 
 
-@functools.lru_cache(maxsize=16384)
+@functools.lru_cache(maxsize=32768)
 def _benchmark_group(workload: str, protocol: str, environment: str, metric: str) -> bytes:
     parts = {"workload": workload, "protocol": protocol, "environment": environment}
     return digest_of({"kind": "BenchmarkRun", "metric": metric, **parts})

@@ -4,12 +4,13 @@ import itertools
 import math
 import operator
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+
+import msgspec
 
 from .standing import Interval
 
 
-class Contender(NamedTuple):
+class Contender(msgspec.Struct, frozen=True, gc=False):
     """An eligible run. `ident` is the caller's handle for it."""
 
     costs: tuple[float, ...]
@@ -17,7 +18,7 @@ class Contender(NamedTuple):
     ident: int
 
 
-class Tier(NamedTuple):
+class Tier(msgspec.Struct, frozen=True, gc=False):
     """Runs that share a place. With several objectives there is a frontier, but no rank."""
 
     rank: int | None

@@ -1,7 +1,6 @@
 """The one eligibility rule: whether a run ranks, and by what numbers."""
 
-from typing import NamedTuple
-
+import msgspec
 from msgspec import UNSET
 
 from ..manifests.benchmarks import BenchmarkRun
@@ -32,7 +31,7 @@ _SERVING_DIRECTIONS = {
 Interval = tuple[float, float]
 
 
-class Standing(NamedTuple):
+class Standing(msgspec.Struct, frozen=True, gc=False):
     """A run's place in its group, as far as the run alone decides it.
 
     An eligible run has `costs` and no `reasons`. A benchmark run has one cost, and an `interval`

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+
+import msgspec
 
 from ..canonical import parse_digest
 from ..errors import DamagedStoreError
@@ -16,7 +17,7 @@ from ..storage.tables import Tables
 _REMEMBERED = 4096
 
 
-class Held(NamedTuple):
+class Held(msgspec.Struct, frozen=True, gc=False):
     """A manifest with the label to show, which is that of the first of its holdings."""
 
     number: int

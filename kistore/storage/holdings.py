@@ -2,7 +2,8 @@
 
 import struct
 from collections.abc import Sequence
-from typing import NamedTuple
+
+import msgspec
 
 from ..canonical import format_digest, parse_digest
 from ..errors import DamagedStoreError, InputError
@@ -16,7 +17,7 @@ from .tables import NUMBER, Tables
 HOLDING_KEY = struct.Struct(">QIQ")
 
 
-class Holding(NamedTuple):
+class Holding(msgspec.Struct, frozen=True, gc=False):
     """A log's latest entry for a manifest."""
 
     log: int

@@ -47,9 +47,10 @@ class ObjectWriter:
     def __init__(self, tables: Tables) -> None:
         self._tables = tables
         last = tables.objects.last_key()
-        self.first_new: int = NUMBER.unpack(last)[0] + 1 if last else 0
+        self._first_new: int = NUMBER.unpack(last)[0] + 1 if last else 0
         self._new: dict[bytes, int] = {}
         self._rows: list[Row] = []
+        self._digest_rows: list[Row] = []
         self.repaired = 0
 
     def put(self, digest: bytes, data: bytes) -> int:
@@ -57,9 +58,14 @@ class ObjectWriter:
         number = self._new.get(digest)
         if number is None:
             number = self.repair(digest, data)
-        if number is None:
-            number = self._new[digest] = self.first_new + len(self._new)
-            self._rows.append((NUMBER.pack(number), digest + data))
+        return self.put_new(digest, data) if number is None else number
+
+    def put_new(self, digest: bytes, data: bytes) -> int:
+        """Like `put`, for an object that is known not to be held."""
+        number = self._new[digest] = self._first_new + len(self._new)
+        key = NUMBER.pack(number)
+        self._rows.append((key, digest + data))
+        self._digest_rows.append((digest, key))
         return number
 
     def repair(self, digest: bytes, data: bytes) -> int | None:
@@ -79,4 +85,4 @@ class ObjectWriter:
 
     def flush(self) -> None:
         self._tables.objects.extend(self._rows)
-        self._tables.digests.put_all([(row[:32], key) for key, row in self._rows])
+        self._tables.digests.put_all(self._digest_rows)

@@ -11,7 +11,7 @@ from ..manifests.manifest import accept_object
 from ..progress import OnProgress, Progress
 from ..tlog.entry import MANIFEST, parse_entry
 from ..tlog.merkle import Frontier
-from .indexer import Indexer
+from .indexer import Indexer, prepare
 from .logs import ENTRY_KEY, LOG_ID, Log, append_hashes
 from .objects import read_by_digest, split_object
 from .tables import Tables
@@ -43,24 +43,25 @@ def derive_indexes(tables: Tables, origins: dict[int, str], progress: OnProgress
 
     left_out: list[str] = []
     done, total = 0, len(tables.entries)
-    for batch in batches(tables.entries.scan()):
-        indexer = Indexer(tables)
-        for key, data in batch:
-            if len(key) == ENTRY_KEY.size:
-                log, index = ENTRY_KEY.unpack(key)
+    for log, origin in origins.items():
+        for batch in batches(tables.entries.scan(LOG_ID.pack(log))):
+            indexer = Indexer(tables, log)
+            for key, data in batch:
+                index = int.from_bytes(key[LOG_ID.size : ENTRY_KEY.size])
                 try:
-                    _index_entry(tables, indexer, log, index, data)
+                    _index_entry(tables, indexer, index, data)
                 except (InputError, DamagedStoreError) as error:
                     if len(left_out) < limits.FINDINGS_PER_PART:
-                        where = f"entry {index} of {origins.get(log)}"
-                        left_out.append(f"{where} is not indexed: {error.message}")
-        indexer.flush()
-        done += len(batch)
-        progress(Progress("deriving indexes", done, total))
+                        left_out.append(
+                            f"entry {index} of {origin} is not indexed: {error.message}"
+                        )
+            indexer.flush()
+            done += len(batch)
+            progress(Progress("deriving indexes", done, total))
     return left_out
 
 
-def _index_entry(tables: Tables, indexer: Indexer, log: int, index: int, data: bytes) -> None:
+def _index_entry(tables: Tables, indexer: Indexer, index: int, data: bytes) -> None:
     entry = parse_entry(data)
     if entry is None:
         raise InputError("it is malformed")
@@ -70,5 +71,5 @@ def _index_entry(tables: Tables, indexer: Indexer, log: int, index: int, data: b
         raise InputError("it names no label")
     number, subject = read_by_digest(tables, entry.subject)
     label_number, about = read_by_digest(tables, entry.about)
-    manifest, label = accept_object(subject), accept_label(about)
-    indexer.add(manifest, label, number=number, label_number=label_number, log=log, entry=index)
+    item = prepare(accept_object(subject), accept_label(about), about)
+    indexer.add(item, number=number, label_number=label_number, entry=index)

@@ -14,7 +14,7 @@ from .tables import NUMBER, Row, Tables
 _ELIGIBLE, _UNRANKED = b"\x00", b"\x01"
 _DOUBLE = struct.Struct(">d")
 _INTERVAL = struct.Struct(">Bdd")
-_COST_AND_NUMBER = struct.Struct(">33xQQ")
+_ELIGIBLE_KEY = struct.Struct(">32sxQQ")
 _SIGN, _ALL_BITS = 1 << 63, (1 << 64) - 1
 
 GROUP_COUNTS = struct.Struct(">QQ")
@@ -27,22 +27,22 @@ class GroupCounts(NamedTuple):
 
 def standing_row(standing: Standing, number: int) -> Row:
     """The key sorts by first cost. The value holds an interval, or several costs."""
-    group, reasons, costs, interval = standing
-    if reasons:
+    group, costs = standing.group, standing.costs
+    if standing.reasons:
         return group + _UNRANKED + NUMBER.pack(number), b""
     # Adding 0.0 turns -0.0 into 0.0. With these bits flipped, doubles sort as their bytes do.
     (bits,) = NUMBER.unpack(_DOUBLE.pack(costs[0] + 0.0))
     ordered = bits ^ (_ALL_BITS if bits & _SIGN else _SIGN)
-    key = group + _ELIGIBLE + NUMBER.pack(ordered) + NUMBER.pack(number)
-    if interval:
-        return key, _INTERVAL.pack(0, *interval)
+    key = _ELIGIBLE_KEY.pack(group, ordered, number)
+    if standing.interval:
+        return key, _INTERVAL.pack(0, *standing.interval)
     return key, b"\x01" + struct.pack(f">{len(costs)}d", *costs) if len(costs) > 1 else b""
 
 
 def contenders(tables: Tables, group: bytes) -> Iterator[Contender]:
     """A group's eligible runs, best first. A single cost comes as a number that sorts like it."""
     for key, value in tables.standings.scan(group + _ELIGIBLE):
-        ordered, number = _COST_AND_NUMBER.unpack(key)
+        _, ordered, number = _ELIGIBLE_KEY.unpack(key)
         if not value:
             yield Contender((ordered,), None, number)
         elif value[0] == 0:

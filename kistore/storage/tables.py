@@ -1,5 +1,6 @@
 """The tables of a store, seen through one transaction. spec/store.md gives their layout."""
 
+import operator
 import struct
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -15,6 +16,7 @@ DERIVED = ("hashes", *INDEXES)
 ALL_TABLES = (*TRUTH, *DERIVED)
 
 NUMBER = struct.Struct(">Q")
+_KEY = operator.itemgetter(0)
 
 
 class Table:
@@ -51,7 +53,7 @@ class Table:
     def put_all(self, rows: list[Row]) -> None:
         """Insert or replace, in key order, so that each page is visited once."""
         if rows:
-            rows.sort()
+            rows.sort(key=_KEY)
             self._txn.cursor(self._db).putmulti(rows)
 
     def extend(self, rows: Sequence[Row]) -> None:

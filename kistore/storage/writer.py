@@ -5,13 +5,11 @@ from typing import TypeVar
 
 from ..errors import StoreError
 from ..manifests.instants import now
-from ..manifests.labels import Label
-from ..manifests.manifest import Manifest
 from ..tlog.checkpoint import sign_checkpoint
 from ..tlog.entry import MANIFEST, Entry, format_entry
 from ..tlog.merkle import TreeHead
 from .folder import Folder
-from .indexer import Indexer
+from .indexer import Indexer, Prepared
 from .keys import Keyring
 from .logs import Log, append_entries, checked_frontier, node_reader, own_log, save_log
 from .objects import ObjectWriter
@@ -27,22 +25,20 @@ class Appender:
         self.tables, self.log = tables, log
         self.objects = ObjectWriter(tables)
         self.frontier = checked_frontier(tables, log)
-        self._indexer = Indexer(tables)
+        self._indexer = Indexer(tables, log.ident)
         self._entries: list[bytes] = []
         self._at = now()
 
-    def append_manifest(self, manifest: Manifest, label: Label, about: bytes, data: bytes) -> int:
-        """Log a manifest with a label whose digest is `about`. Returns the manifest's number."""
-        number = self.objects.put(manifest.digest, manifest.data)
-        self._indexer.add(
-            manifest,
-            label,
-            number=number,
-            label_number=self.objects.put(about, data),
-            log=self.log.ident,
-            entry=self.frontier.size + len(self._entries),
+    def append_manifest(self, item: Prepared, number: int | None) -> int:
+        """Log a manifest. Takes its object number if it has one already, and returns it."""
+        if number is None:
+            number = self.objects.put_new(item.digest, item.data)
+        label_number = self.objects.put(item.label_digest, item.label)
+        index = self.frontier.size + len(self._entries)
+        self._indexer.add(item, number=number, label_number=label_number, entry=index)
+        self._entries.append(
+            format_entry(Entry(MANIFEST, item.digest, item.label_digest, self._at))
         )
-        self._entries.append(format_entry(Entry(MANIFEST, manifest.digest, about, self._at)))
         return number
 
     def flush(self) -> TreeHead:

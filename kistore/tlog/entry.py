@@ -2,7 +2,8 @@
 
 import re
 from binascii import hexlify, unhexlify
-from typing import NamedTuple
+
+import msgspec
 
 MANIFEST = "manifest"
 
@@ -14,7 +15,7 @@ _ENTRY = re.compile(
 )
 
 
-class Entry(NamedTuple):
+class Entry(msgspec.Struct, frozen=True, gc=False):
     """For a manifest, `about` is its label. `at` is only the operator's word."""
 
     type: str

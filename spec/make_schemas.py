@@ -1,13 +1,15 @@
-"""JSON Schemas, generated from the Structs that do the validating."""
+"""Write schemas/ from the Structs that do the validating. Run with `make spec`."""
 
+import json
+from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
 
-from .common import Metadata
-from .durations import DURATION_PATTERN
-from .kinds import API_VERSION, KINDS
-from .labels import Label
+from kistore.manifests.common import Metadata
+from kistore.manifests.durations import DURATION_PATTERN
+from kistore.manifests.kinds import API_VERSION, KINDS
+from kistore.manifests.labels import Label
 
 
 def all_schemas() -> dict[str, Any]:
@@ -50,3 +52,10 @@ def _admit_duration_text(schema: dict[str, Any], info: msgspec.inspect.Type) -> 
                 _admit_duration_text(item, item_info)
         case msgspec.inspect.Metadata(extra={"duration": True}):
             schema.update(type=["integer", "string"], pattern=DURATION_PATTERN)
+
+
+if __name__ == "__main__":
+    for name, schema in all_schemas().items():
+        path = Path(__file__).parent / "schemas" / f"{name}.schema.json"
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(json.dumps(schema, indent=1) + "\n")

@@ -1,0 +1,253 @@
+"""Write vectors/ from the text of the specification. Run with `make spec`.
+
+Nothing here imports kistore. Canonical JSON comes from `rfc8785`, trees from `pymerkle`, and the
+rest is spelled out, so the tests that compare kistore with these files compare two implementations.
+"""
+
+import base64
+import json
+from hashlib import sha256
+from pathlib import Path
+
+import rfc8785
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from pymerkle import InmemoryTree
+
+API = "kernelindex.dev/v1alpha1"
+ORIGIN = "example.org/vectors"
+SEED = bytes(range(32))
+AT = "2026-01-02T03:04:05.678Z"
+
+
+def canonical(value):
+    return rfc8785.dumps(value).decode()
+
+
+def j(value):
+    return "sha256:" + sha256(rfc8785.dumps(value)).hexdigest()
+
+
+def b64(data):
+    return base64.b64encode(data).decode()
+
+
+def stored(manifest):
+    return {key: manifest[key] for key in ("apiVersion", "kind", "spec")}
+
+
+def make(kind, name, **spec):
+    return {"apiVersion": API, "kind": kind, "metadata": {"name": name}, "spec": spec}
+
+
+def placeholder(word):
+    return "sha256:" + sha256(word.encode()).hexdigest()
+
+
+WORKLOAD = make(
+    "WorkloadCase",
+    "rows-64",
+    operationSpecDigest=placeholder("operation"),
+    axes={"rows": 64},
+    tensors={"x": {"shape": [64, 8], "dtype": "fp32"}},
+    correctness={"comparator": "close", "maxAbsoluteError": 1e-7},
+)
+MODEL = make("ModelRevision", "tiny", model="Tiny", tokenizer={"name": "bytes"})
+TRAFFIC = make("ServingWorkload", "chat", streaming=True, loadGeneration="open_loop")
+SERVING_RUN = make(
+    "ServingRun",
+    "tiny-chat",
+    modelDigest=j(stored(MODEL)),
+    configurationDigest=placeholder("configuration"),
+    workloadDigest=j(stored(TRAFFIC)),
+    topology={"acceleratorModel": "X1", "acceleratorsPerNode": 4, "nodeCount": 2},
+    harness={"name": "load", "version": "2"},
+    qualityPolicy="exact",
+    status="valid",
+    measurements=[
+        {"metric": "ttft_ms", "unit": "ms", "statistic": "p99", "value": 41.5},
+        {"metric": "goodput", "unit": "rps", "statistic": "mean", "value": 12},
+    ],
+    observedAt="2026-01-01T00:00Z",
+)
+
+
+def run(name, median, **latency):
+    return make(
+        "BenchmarkRun",
+        name,
+        implementationDigest=placeholder(name),
+        workloadDigest=j(stored(WORKLOAD)),
+        protocolDigest=placeholder("protocol"),
+        environmentDigest=placeholder("environment"),
+        status="passed",
+        observedAt="2026-01-01T00:00:00Z",
+        timing={"primaryStatistic": "median", "latencyNs": {"median": median, **latency}},
+    )
+
+
+def canonical_vectors():
+    texts = [
+        '{"b": [1.0, -0.0, 1e21, 1e-7, 0.000001, 1e20, 2.5e-5], "a": null}',
+        '{"\\ufb01": 1, "\\ud83d\\ude80": 2, "9": 3, "10": 4, "": 5}',
+        '"tab\\t quote\\" slash\\/ bell\\u0007 del\\u007f \\u00b5"',
+    ]
+    return [{"input": text, "canonical": canonical(json.loads(text))} for text in texts]
+
+
+def manifest_vectors():
+    def implementation(dtypes):
+        return make(
+            "ImplementationRevision",
+            "kernel",
+            projectRevision={},
+            operation={"specDigest": placeholder("operation")},
+            callable={"language": "cuda"},
+            support={"hardwareArchitectures": [], "dtypes": dtypes},
+            licensing={},
+        )
+
+    def project(**spec):
+        return make("SoftwareProject", "project", **spec)
+
+    # Each input beside its normal form, which is written out rather than computed.
+    accepted = {
+        "a duration as text": (run("a", "2.01 us"), run("a", 2010)),
+        "an integer with a fraction of zero": (run("a", 7.0), run("a", 7)),
+        "a support list is a set": (
+            implementation(["fp8", "bf16", "fp8"]),
+            implementation(["bf16", "fp8"]),
+        ),
+        "200 UTF-16 units": (project(name="\U0001f680" * 100),) * 2,
+        "a small number": (WORKLOAD, WORKLOAD),
+    }
+    refused = {
+        "a fraction of a nanosecond": json.dumps(run("a", "1.0005 us")),
+        "202 UTF-16 units": json.dumps(project(name="\U0001f680" * 101)),
+        "null": json.dumps(project(name="p", homepage=None)),
+        "an unknown field": json.dumps(project(name="p", stars=1)),
+        "a URL without https": json.dumps(project(name="p", homepage="http://example.org")),
+        "a duplicate key": json.dumps(project(name="p")).replace('"p"', '"p", "name": "p"'),
+        "an offset": json.dumps(run("a", 1)).replace("00Z", "00+00:00"),
+    }
+    return [
+        {
+            "name": name,
+            "input": json.dumps(given),
+            "object": canonical(stored(normal)),
+            "digest": j(stored(normal)),
+        }
+        for name, (given, normal) in accepted.items()
+    ] + [
+        {"name": name, "input": text, "object": None, "digest": None}
+        for name, text in refused.items()
+    ]
+
+
+def group_vectors():
+    benchmark = {
+        "workload": j(stored(WORKLOAD)),
+        "protocol": placeholder("protocol"),
+        "environment": placeholder("environment"),
+        "metric": "latency:median:ns",
+    }
+    from_workload = {
+        "operation": placeholder("operation"),
+        "correctness": j({"correctness": WORKLOAD["spec"]["correctness"]}),
+    }
+    serving = {
+        "modelDigest": j(stored(MODEL)),
+        "workloadDigest": j(stored(TRAFFIC)),
+        "topologyKey": "unknown/X1/4x2/unspecified",
+        "qualityPolicy": "exact",
+        "metricSetKey": "goodput·mean,ttft_ms·p99",
+    }
+    protocol_key = "load/2/unspecified/streaming/open_loop"
+    return [
+        {
+            "run": run("a", 100),
+            "held": [WORKLOAD],
+            "group": j({"kind": "BenchmarkRun", **benchmark}),
+            "comparisonKey": j({"v": 1, **benchmark, **from_workload}),
+        },
+        {
+            "run": SERVING_RUN,
+            "held": [MODEL, TRAFFIC],
+            "group": j({"kind": "ServingRun", "harnessKey": "load/2/unspecified", **serving}),
+            "comparisonKey": j({"tokenizer": "bytes", "protocolKey": protocol_key, **serving}),
+        },
+    ]
+
+
+def rank_vectors():
+    # (median, interval, rank), with the ranks worked out from rules.md.
+    cases = {
+        "ties do not chain": [(50, (48, 52), 1), (53, (51, 55), 1), (56, (54, 58), 2)],
+        "touching ends overlap": [(50, (48, 52), 1), (54, (52, 56), 1)],
+        "a run without an interval separates": [
+            (50, (45, 55), 1),
+            (51, None, 2),
+            (52, (45, 55), 3),
+        ],
+        "equal values move together": [(50, (48, 52), 1), (55, (51, 59), 2), (55, (54, 56), 2)],
+        "an interval below half its value is ignored": [(50, (48, 52), 1), (110, (50, 111), 2)],
+        "an interval without its value is ignored": [(50, (48, 52), 1), (60, (50, 55), 2)],
+        "a time of zero does not rank": [(0, None, None), (50, None, 1)],
+    }
+    return [
+        {
+            "name": name,
+            "runs": [
+                run(f"r{n}", median, **({"confidence95": interval} if interval else {}))
+                for n, (median, interval, _) in enumerate(rows)
+            ],
+            "ranks": [rank for _, _, rank in rows],
+        }
+        for name, rows in cases.items()
+    ]
+
+
+def log_vector():
+    key = Ed25519PrivateKey.from_private_bytes(SEED)
+    public = b"\x01" + key.public_key().public_bytes_raw()
+    key_id = sha256(ORIGIN.encode() + b"\n" + public).digest()[:4]
+    tree, steps = InmemoryTree(algorithm="sha256"), []
+    for manifest in (WORKLOAD, run("a", 100), run("b", 90), MODEL, TRAFFIC, SERVING_RUN):
+        label = {"metadata": manifest["metadata"]}
+        entry = canonical(
+            {"about": j(label), "at": AT, "subject": j(stored(manifest)), "type": "manifest"}
+        )
+        size = tree.append_entry(entry.encode())
+        text = f"{ORIGIN}\n{size}\n{b64(tree.get_state())}\n"
+        steps.append(
+            {
+                "manifest": manifest,
+                "object": canonical(stored(manifest)),
+                "label": canonical(label),
+                "entry": entry,
+                "checkpoint": f"{text}\n\u2014 {ORIGIN} {b64(key_id + key.sign(text.encode()))}\n",
+            }
+        )
+    private = b64(b"\x01" + SEED)
+    return {
+        "privateKey": f"PRIVATE+KEY+{ORIGIN}+{key_id.hex()}+{private}",
+        "verifierKey": f"{ORIGIN}+{key_id.hex()}+{b64(public)}",
+        "at": AT,
+        "steps": steps,
+    }
+
+
+def all_vectors():
+    return {
+        "canonical": canonical_vectors(),
+        "manifests": manifest_vectors(),
+        "groups": group_vectors(),
+        "ranks": rank_vectors(),
+        "log": log_vector(),
+    }
+
+
+if __name__ == "__main__":
+    for name, vectors in all_vectors().items():
+        path = Path(__file__).parent / "vectors" / f"{name}.json"
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(json.dumps(vectors, indent=1) + "\n")

@@ -1,0 +1,60 @@
+import json
+import os
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+from hypothesis import HealthCheck, settings
+
+import kistore
+from kistore.cli import main
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+DATA = os.environ.get("KISTORE_TEST_DATA") and Path(os.environ["KISTORE_TEST_DATA"]).absolute()
+
+
+@pytest.fixture(autouse=True)
+def _own_home(tmp_path, monkeypatch):
+    """No test can reach the user's keys or stores."""
+    for name in ("KISTORE_STORE", "KISTORE_KEY", "XDG_DATA_HOME", "NO_COLOR"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("KISTORE_KEY_DIR", str(tmp_path / "keys"))
+    monkeypatch.chdir(tmp_path)
+    assert not any((parent / ".kistore").exists() for parent in tmp_path.parents)
+
+
+@pytest.fixture(scope="session")
+def data():
+    if not DATA:
+        pytest.skip("KISTORE_TEST_DATA does not name the folder of reference data")
+    return DATA
+
+
+@pytest.fixture
+def store(tmp_path):
+    """The store that commands find in the working folder."""
+    with kistore.init(tmp_path / ".kistore") as opened:
+        yield opened
+
+
+@pytest.fixture
+def cli():
+    """Run a command, expect an exit code, and allow no exception through."""
+
+    def run(*arguments, code=0, stdin=None):
+        result = CliRunner().invoke(main, list(map(str, arguments)), stdin, catch_exceptions=False)
+        assert result.exit_code == code, result.output
+        if "--json" in arguments:
+            result.json = json.loads(result.stdout)
+        return result
+
+    return run

@@ -1,0 +1,172 @@
+import contextlib
+import json
+import os
+import pty
+import subprocess
+from hashlib import sha256
+from pathlib import Path
+
+import pytest
+
+from kistore.cli import main
+from kistore.manifests.durations import format_value
+
+from . import build
+from .build import KISTORE, digest, lines, run
+
+RUNS = [run(1_040_000), run(36_949, (36_000, 37_500)), run(5, status="timeout")]
+
+
+@pytest.fixture
+def filled(store):
+    store.add(build.CONTEXT, RUNS)
+    return store
+
+
+def test_add_makes_a_store_and_says_so_and_later_commands_find_it(cli, monkeypatch):
+    assert "no .kistore/" in cli("runs", code=1).stderr
+    assert cli("add", "-", "--dry-run", stdin=lines(RUNS)).stdout.startswith("would add 3")
+    cli("add", "absent.json", code=1)
+    assert not Path(".kistore").exists()
+    assert "created a store" in cli("add", "-", stdin=lines(RUNS)).stderr
+    Path("a/b").mkdir(parents=True)
+    monkeypatch.chdir("a/b")
+    assert cli("add", "-", "--json", stdin=lines(RUNS)).json["known"] == 3
+
+
+def test_the_flag_beats_the_variable_and_the_variable_the_nearest_store(cli, monkeypatch):
+    for name in (".kistore", "variable", "flag"):
+        cli("--store", name, "init", "--origin", name)
+    assert cli("key").stdout.startswith(".kistore+")
+    monkeypatch.setenv("KISTORE_STORE", "variable")
+    assert cli("key").stdout.startswith("variable+")
+    assert cli("--store", "flag", "key").stdout == cli("key", "--store", "flag").stdout
+    assert cli("key", "--store", "flag").stdout.count("\n") == 1
+    assert "no store at" in cli("--store", "typo", "add", "-", stdin=lines(RUNS), code=1).stderr
+
+
+def test_every_command_prints_one_json_document(cli, filled):
+    Path("input").write_bytes(lines(RUNS))
+    arguments = {"init": ["--successor"], "digest": ["input"], "add": ["input"]}
+    arguments |= {name: ["run-36949"] for name in ("cat", "rank", "show")}
+    listings = {"digest", "log", "runs", "groups", "rank"}
+    for name in main.commands:
+        document = cli("--json", name, *arguments.get(name, [])).json
+        assert isinstance(document, list if name in listings else dict)
+    assert cli("show", "absent", "--json", code=1).json["error"]["type"] == "RefError"
+
+
+def test_the_fields_that_scripts_rely_on(cli, filled):
+    rows = cli("rank", "run-5", "--unranked", "--json").json
+    fields = ["digest", "kind", "status", "value", "unit", "rank", "evidence", "reasons"]
+    assert [[row[field] for field in fields] for row in rows] == [
+        [digest(RUNS[1]), "BenchmarkRun", "passed", 36_949, "ns", 1, "reported", None],
+        [digest(RUNS[0]), "BenchmarkRun", "passed", 1_040_000, "ns", 2, "reported", None],
+        [digest(RUNS[2]), "BenchmarkRun", "timeout", 5, "ns", None, "reported", ["STATUS_TIMEOUT"]],
+    ]
+    assert len(rows[0]["group"]) == len(rows[0]["comparisonKey"]) == 71
+    assert cli("runs", "--json").json == rows
+    assert cli("runs", "--json", "--limit", "1").json == rows[:1]
+    assert cli("show", "run-36949", "--json").json.items() >= rows[0].items()
+    assert [entry["index"] for entry in cli("log", "--json", "--limit", "2").json] == [6, 7]
+
+
+def test_cat_prints_the_bytes_of_the_digest(cli, filled):
+    assert "sha256:" + sha256(cli("cat", "box").stdout_bytes).hexdigest() == digest(
+        build.ENVIRONMENT
+    )
+
+
+def test_tables_have_names_and_readable_values(cli, filled):
+    for command in (["runs"], ["groups", "scale"], ["rank", "run-5"], ["show", "run-36949"]):
+        text = cli(*command).stdout
+        assert [
+            word for word in ("36.9 µs", "fast-scale", "scale-64", "Acme G1") if word not in text
+        ] == []
+    assert "STATUS_TIMEOUT" in cli("rank", "run-5", "--unranked").stdout
+    assert "hardware.product" in cli("show", "box").stdout
+    assert "no operation or model" in cli("groups", "gemm").stderr
+    assert "unknown filter" in cli("runs", "gpu:G1", code=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("value", "unit", "text"),
+    [
+        (133_696, "ns", "133.7 µs"),
+        (1_039_458, "ns", "1.04 ms"),
+        (10_250, "ns", "10.3 µs"),
+        (999, "ns", "999.0 ns"),
+        (1.0048e-05, "s", "10.0 µs"),
+        (8840.42, "tokens_s", "8,840.42 tokens_s"),
+    ],
+)
+def test_values_print_as_on_a_page(value, unit, text):
+    assert format_value(value, unit) == text
+
+
+def test_digest_needs_no_store_and_goes_on_after_a_bad_file(cli):
+    Path("bad").write_text("{")
+    Path("good").write_bytes(lines(RUNS[:1]))
+    result = cli("digest", "bad", "absent", "good", "-", stdin=lines(RUNS[1:2]), code=1)
+    assert result.stdout == f"{digest(RUNS[0])}  good\n{digest(RUNS[1])}  -\n"
+    assert ["error: bad:1" in result.stderr, "error: absent" in result.stderr] == [True, True]
+    assert not Path(".kistore").exists()
+
+
+def test_skip_invalid_adds_the_good_and_lists_the_rest(cli, store):
+    Path("mixed").write_bytes(lines([RUNS[0], run(-1), RUNS[1]]))
+    assert "nothing was added" in cli("add", "mixed", code=1).stderr
+    result = cli("add", "mixed", "--skip-invalid", "--json")
+    assert (result.json["added"], result.json["skipped"]) == (2, 1)
+    assert "skipped: mixed:2: spec.timing.latencyNs.mean" in result.stderr
+
+
+def test_stored_text_cannot_drive_the_terminal(cli, store):
+    hostile = "a\x1b[2J\x9b\u202e\r\nrank 1"
+    store.add(run() | {"metadata": {"name": "x", "title": hostile}}, build.project(title=hostile))
+    for command in (
+        ["runs"],
+        ["groups"],
+        ["rank", "x"],
+        ["show", "x"],
+        ["show", "acme"],
+        ["runs", "--json"],
+    ):
+        assert not set(cli(*command).stdout) & set("\x1b\x9b\u202e\r")
+    assert cli("runs", "--json").json[0]["title"] == hostile
+    assert "\x1b" not in cli("digest", "-", stdin=json.dumps(run(**{hostile: 1})), code=1).stderr
+
+
+def on_a_terminal(*arguments, **variables):
+    ours, theirs = pty.openpty()
+    environment = os.environ | {"COLUMNS": "100", "TERM": "xterm"} | variables
+    with subprocess.Popen([*KISTORE, *arguments], stdout=theirs, stderr=theirs, env=environment):
+        os.close(theirs)
+        output = b""
+        with contextlib.suppress(OSError):
+            while chunk := os.read(ours, 65536):
+                output += chunk
+    os.close(ours)
+    return output.decode()
+
+
+def test_a_terminal_gets_a_bar_colour_and_tables_that_fit():
+    titled = (run(n) | {"metadata": {"name": "x", "title": "t" * 200}} for n in range(1, 30_000))
+    Path("input").write_bytes(lines(titled))
+    assert "adding [#" in on_a_terminal("add", "input")
+    assert "\x1b[1m" in on_a_terminal("runs")
+    *table, hint = on_a_terminal("runs", NO_COLOR="1").splitlines()
+    assert (len(table), hint[:28]) == (51, "hint: these are the first 50")
+    assert max(map(len, table)) <= 100
+
+
+def test_a_closed_pipe_or_a_narrow_encoding_is_no_crash(store):
+    store.add(map(run, range(1000, 4000)))
+    with subprocess.Popen(
+        [*KISTORE, "runs"], stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    ) as process:
+        process.stdout.read(10)
+        process.stdout.close()
+        assert process.stderr.read() == b""
+    narrow = os.environ | {"PYTHONIOENCODING": "ascii"}
+    assert b"1.00 \\xb5s" in subprocess.check_output([*KISTORE, "show", "run-1000"], env=narrow)

@@ -1,0 +1,163 @@
+"""The layers, the documentation and the ways to install."""
+
+import ast
+import os
+import re
+import shlex
+import shutil
+import site
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+import pytest
+
+import kistore
+from kistore.cli import main
+
+from .build import ROOT
+
+# A module may import from its own package, and from lower rows.
+LAYERS = [
+    ["__main__"],
+    ["cli"],
+    ["__init__"],
+    ["store"],
+    ["audit", "ingest"],
+    ["query", "digests"],
+    ["storage"],
+    ["importers"],
+    ["policy"],
+    ["manifests", "tlog"],
+    ["canonical", "results", "progress"],
+    ["errors", "limits"],
+]
+DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
+
+
+def imports():
+    """(importing file, dotted name) for every import in the package, however deeply nested."""
+    for path in sorted((ROOT / "kistore").rglob("*.py")):
+        parts = path.relative_to(ROOT).with_suffix("").parts
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import):
+                yield from ((parts, tuple(alias.name.split("."))) for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                base = (
+                    *(parts[: -node.level] if node.level else ()),
+                    *filter(None, (node.module or "").split(".")),
+                )
+                yield from ((parts, (*base, alias.name)) for alias in node.names)
+
+
+def test_imports_point_down():
+    for importer, imported in imports():
+        if imported[0] == "kistore" and imported[1] != importer[1]:
+            target = "__init__" if imported[1] == "__version__" else imported[1]
+            assert DEPTH[target] > DEPTH[importer[1]], (importer, imported)
+
+
+def test_only_one_module_imports_lmdb_and_only_the_command_line_click():
+    assert {who[1:] for who, what in imports() if what[0] == "lmdb"} == {("storage", "database")}
+    assert {who[1] for who, what in imports() if what[0] == "click"} == {"cli"}
+
+
+def test_a_question_loads_no_heavy_module():
+    program = "import sys, kistore.cli; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert not {"yaml", "cryptography", "kistore.importers", "kistore.audit"} & set(loaded)
+
+
+def test_every_command_flag_and_public_name_is_documented():
+    commands = (ROOT / "docs/commands.md").read_text()
+    for name, command in main.commands.items():
+        flags = [flag for each in command.params for flag in each.opts if flag.startswith("--")]
+        assert [word for word in (f"`{name}", *flags) if word not in commands] == []
+    library = (ROOT / "docs/library.md").read_text()
+    methods = [name for name in vars(kistore.Store) if not name.startswith("_")]
+    assert [
+        name for name in kistore.__all__ + methods if not re.search(rf"[`.]{name}\b", library)
+    ] == []
+
+
+def test_links_between_pages_lead_somewhere():
+    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("spec/*.md")):
+        for target in re.findall(r"\]\((?!https:)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), (page, target)
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/library.md"])
+def test_examples_run_and_print_what_is_shown(page, cli):
+    shutil.copytree(ROOT / "examples", "examples")
+    blocks = re.findall(r"```(console|python)\n(.*?)```", (ROOT / page).read_text(), re.S)
+    assert blocks
+    for language, code in blocks:
+        if language == "python":
+            exec(code, {})
+            continue
+        for command, shown in re.findall(r"^\$ kistore (.*)\n((?:[^$].*\n|\n)*)", code, re.M):
+            pattern = ".*".join(map(re.escape, shown.strip().split("...")))
+            assert re.fullmatch(pattern, cli(*shlex.split(command)).output.strip(), re.S), command
+
+
+def test_the_demo_runs_twice():
+    for _ in range(2):
+        output = subprocess.check_output(
+            [sys.executable, ROOT / "examples/demo.py", "demo"], text=True
+        )
+        assert "intact" in output
+    (group,) = kistore.open("demo/store").groups()
+    assert (group.ranked, group.leader_name) == (8, "builtin_sort")
+
+
+def test_the_benchmarks_run(monkeypatch):
+    monkeypatch.delenv("KISTORE_TEST_DATA", raising=False)
+    command = [
+        sys.executable,
+        "-m",
+        "benchmarks",
+        "--runs",
+        "300",
+        "--rounds",
+        "1",
+        "--dir",
+        Path.cwd(),
+    ]
+    assert subprocess.check_output(command, cwd=ROOT, text=True).count("×") == 6
+
+
+@pytest.mark.parametrize("way", ["wheel", "git"])
+def test_an_installed_copy_works_outside_the_checkout(way, tmp_path):
+    source = tmp_path / "source"
+    shutil.copytree(ROOT / "kistore", source / "kistore")
+    for name in ("pyproject.toml", "README.md", ".gitignore"):
+        shutil.copy(ROOT / name, source)
+    # Dependencies are borrowed from this environment, so that nothing is downloaded.
+    venv.create("env")
+    (packages,) = Path("env").absolute().glob("lib/*/site-packages")
+    (packages / "borrowed.pth").write_text("\n".join(site.getsitepackages()))
+
+    def call(*command, cwd=None):
+        environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+        return subprocess.check_output(command, cwd=cwd, env=environment, text=True)
+
+    pip = (tmp_path / "env/bin/python", "-m", "pip", "--isolated", "--disable-pip-version-check")
+    offline = ("--no-deps", "--no-index", "--no-build-isolation")
+    if way == "wheel":
+        call(*pip, "wheel", *offline, source)
+        (target,) = Path().glob("kistore-*.whl")
+    else:
+        identity = ("-c", "user.name=test", "-c", "user.email=test@example.org")
+        for step in (["init", "-q"], ["add", "."], ["commit", "-qm", "test"]):
+            call("git", *identity, *step, cwd=source)
+        target = f"git+file://{source}"
+    call(*pip, "install", *offline, "--ignore-installed", target)
+    shutil.rmtree(source)
+
+    assert (packages / "kistore/py.typed").exists()
+    assert call("env/bin/python", "-c", "import kistore; print(kistore.__file__)").startswith(
+        str(packages)
+    )
+    assert "added 10 manifests" in call("env/bin/kistore", "add", ROOT / "examples/results.yaml")
+    assert "intact" in call("env/bin/kistore", "verify")

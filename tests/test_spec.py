@@ -1,0 +1,76 @@
+"""The files under spec/ are current, and kistore agrees with the vectors."""
+
+import json
+
+import jsonschema
+import pytest
+
+import kistore
+from kistore.storage import writer
+from spec.make_schemas import all_schemas
+from spec.make_vectors import all_vectors
+
+from . import build
+
+SPEC = build.ROOT / "spec"
+
+
+def vectors(name):
+    return json.loads((SPEC / f"vectors/{name}.json").read_text())
+
+
+def test_generated_files_are_current():
+    schemas = {
+        path.name.split(".")[0]: json.loads(path.read_text()) for path in SPEC.glob("schemas/*")
+    }
+    assert schemas == all_schemas(), "run `make spec`"
+    for name, content in all_vectors().items():
+        assert vectors(name) == json.loads(json.dumps(content)), "run `make spec`"
+
+
+def test_the_schema_takes_durations_as_text_and_refuses_bad_forms():
+    schema = jsonschema.Draft202012Validator(all_schemas()["BenchmarkRun"])
+    assert schema.is_valid(build.run("8 us", ("7 us", 9000), name="a"))
+    assert not schema.is_valid(build.run("8 weeks", name="a"))
+    assert not schema.is_valid(build.run(sourceNative={"source": "a", "metrics": {"Bad": 1}}))
+
+
+def test_canonical_json():
+    for case in vectors("canonical"):
+        assert kistore.canonicalize(json.loads(case["input"])).decode() == case["canonical"]
+
+
+@pytest.mark.parametrize("case", vectors("manifests"), ids=lambda case: case["name"])
+def test_manifests(store, case):
+    result = store.add(case["input"].encode(), skip_invalid=True)
+    assert result.skipped == (case["digest"] is None)
+    assert result.skipped or store.cat(case["digest"]).decode() == case["object"]
+
+
+@pytest.mark.parametrize("case", vectors("groups"))
+def test_groups(store, case):
+    for manifest in (case["run"], *case["held"]):
+        assert [row.comparison_key for row in store.runs()] in ([], [None])
+        store.add(manifest)
+    (row,) = store.rank(case["comparisonKey"])
+    assert (row.group, row.comparison_key) == (case["group"], case["comparisonKey"])
+
+
+@pytest.mark.parametrize("case", vectors("ranks"), ids=lambda case: case["name"])
+def test_ranks(store, case):
+    store.add(case["runs"])
+    assert [store.show(build.digest(run)).rank for run in case["runs"]] == case["ranks"]
+
+
+def test_the_log_byte_for_byte(monkeypatch):
+    log = vectors("log")
+    monkeypatch.setenv("KISTORE_KEY", log["privateKey"])
+    monkeypatch.setattr(writer, "now", lambda: log["at"])
+    store = kistore.init("store")
+    assert store.key().key == log["verifierKey"]
+    for step in log["steps"]:
+        store.add(step["manifest"])
+        entry = json.loads(step["entry"])
+        assert store.cat(entry["subject"]).decode() == step["object"]
+        assert store.cat(entry["about"]).decode() == step["label"]
+        assert store.checkpoint().note == step["checkpoint"]

@@ -117,7 +117,7 @@ def _implementation(rng, number, family, operation):
         "projectRevision": {"commit": rng.randbytes(20).hex()},
         "operation": {"specDigest": operation},
         "callable": {"language": rng.choice(["triton", "cuda", "python"])},
-        "support": {"hardwareArchitectures": [gpu[1] for gpu in GPUS], "dtypes": ["bf16"]},
+        "support": {"hardwareArchitectures": sorted(gpu[1] for gpu in GPUS), "dtypes": ["bf16"]},
         "source": {"contentDigest": "sha256:" + rng.randbytes(32).hex(), "fileName": "kernel.py"},
         "licensing": {"declared": "Apache-2.0"},
     }

@@ -110,7 +110,7 @@ class SqliteStore:
         for table, statement in INSERTS.items():
             self.connection.executemany(statement, sorted(rows[table]))
         self.tree.append_entries(entries)
-        text = b"peer\n%d\n%b\n" % (self.entries, base64.b64encode(self.tree.get_state()))
+        text = b"peer\n%d\n%b\n" % (self.entries, base64.b64encode(self.tree.get_root()))
         # pymerkle has committed. The checkpoint rides on the next commit, sparing the peer a sync.
         note = text + self.key.sign(text)
         self.connection.execute("INSERT OR REPLACE INTO checkpoint VALUES (0, ?)", (note,))

@@ -35,7 +35,7 @@ def stored(manifest):
     return {key: manifest[key] for key in ("apiVersion", "kind", "spec")}
 
 
-def make(kind, name, **spec):
+def make(kind, name, /, **spec):
     return {"apiVersion": API, "kind": kind, "metadata": {"name": name}, "spec": spec}
 
 
@@ -217,7 +217,7 @@ def log_vector():
             {"about": j(label), "at": AT, "subject": j(stored(manifest)), "type": "manifest"}
         )
         size = tree.append_entry(entry.encode())
-        text = f"{ORIGIN}\n{size}\n{b64(tree.get_state())}\n"
+        text = f"{ORIGIN}\n{size}\n{b64(tree.get_root())}\n"
         steps.append(
             {
                 "manifest": manifest,

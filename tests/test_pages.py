@@ -42,8 +42,8 @@ def spaced(page, gap):
         "external id",
         "41.3µs",
     ):
-        page = page.replace(f"\n{term}", f"\n{term}{gap}", 1)
-    return page
+        page = page.replace(f"\n{term}", f"\n{term}\0", 1)
+    return page.replace("\0", gap)
 
 
 @pytest.mark.parametrize(

@@ -131,7 +131,7 @@ def test_kill_9_loses_nothing_acknowledged():
             rfc8785.dumps({key: getattr(entry, key) for key in ("about", "at", "subject", "type")})
         )
     assert {
-        size: base64.b64encode(tree.get_state(size)).decode() for size in acknowledged
+        size: base64.b64encode(tree.get_root(size)).decode() for size in acknowledged
     } == acknowledged
     assert store.add("input").added > 0
 

@@ -28,7 +28,7 @@ def test_the_checkpoint_is_the_root_of_the_listed_entries(store):
         for name in (entry.subject, entry.about):
             assert "sha256:" + sha256(store.cat(name)).hexdigest() == name
     checkpoint = store.checkpoint()
-    assert (checkpoint.size, base64.b64decode(checkpoint.root)) == (299, tree.get_state())
+    assert (checkpoint.size, base64.b64decode(checkpoint.root)) == (299, tree.get_root())
     assert [entry.index for entry in store.log(start=-3, limit=2)] == [296, 297]
 
 

@@ -24,7 +24,7 @@ def tree():
     heads = {0: Frontier().head()}
     for entry in ENTRIES:
         size = oracle.append_entry(entry)
-        heads[size] = TreeHead(size, oracle.get_state())
+        heads[size] = TreeHead(size, oracle.get_root())
         for height, first, hashes in frontier.extend([leaf_hash(entry)]):
             nodes[height, first] = hashes[0]
     return heads, lambda height, index: nodes[height, index]

@@ -64,6 +64,8 @@ def _explain_the_rest(
         where = named or f"object {format_digest(stored_digest)}"
         if actual != stored_digest:
             report.damage("object", where, "its bytes do not match its digest", RE_ADD)
+        elif not in_sequence:
+            report.damage("object", where, "its number is out of sequence", RESTORE)
         elif named:
             report.damage("index", where, "the index `digests` does not lead to it", REINDEX)
         elif entries_are_whole:

@@ -113,8 +113,15 @@ def add_command(
         out(_summary(result))
 
 
+class _StandardInput:
+    name = "-"
+
+    def read(self, size: int, /) -> bytes:
+        return sys.stdin.buffer.read(size) if sys.stdin else b""
+
+
 def _sources(paths: tuple[str, ...]) -> list["Source"]:
-    return [sys.stdin.buffer if path == "-" else path for path in paths]
+    return [_StandardInput() if path == "-" else path for path in paths]
 
 
 def _say_problem(prefix: str, problem: Problem) -> None:

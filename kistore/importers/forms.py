@@ -12,7 +12,7 @@ from ..manifests.manifest import parse_quickly
 from ..manifests.validation import check_keys
 from .bundles import RUN_BUNDLE_FIELDS, read_run_bundle, read_submission_item
 from .catalog import CatalogReader
-from .items import SECTIONS, Document, Item, members, read_manifest
+from .items import SECTIONS, Document, Item, members, plain, read_manifest
 from .json_documents import json_documents, looks_like_json
 from .page import looks_like_page, read_page
 from .places import line_of
@@ -98,6 +98,7 @@ def _read(document: Document, catalog: CatalogReader) -> Iterable[Item]:
         if fields.keys() & SECTIONS:
             check_keys(fields, SECTIONS, ())
             raise InputError("a submission bundle must be a document of its own")
+        plain(node)  # Broken JSON is the likelier cause, if there is any.
         raise InputError("this is no manifest: it has no `apiVersion` and no `kind`", hint=FORMS)
     except InputError as error:
         error.line = line_of(document, error.path)

@@ -115,7 +115,7 @@ def next_value(text: Text, path: FieldPath) -> Document:
 def _raise_syntax_error(data: bytes) -> None:
     """Any other fault is left to validation, which spares the documents that follow."""
     try:
-        parse_json(data)
+        parse_json(data.rstrip())
     except InputError as error:
         if not error.path:
             raise

@@ -20,8 +20,8 @@ from .json_documents import next_value, too_long
 from .places import line_of
 from .streams import Text
 
-_HEADLINE_HEADING = rb"(?mi)^[ \t]*Primary measurement[ \t\r]*$"
-_BUNDLE_START = re.compile(rb"(?mi)^[ \t]*Canonical manifest[ \t\r]*$[^{]{0,200}(?=\{)")
+_HEADLINE_HEADING = rb"(?mi)^[ \t]*Primary measurement[ \t]*$"
+_BUNDLE_START = re.compile(rb"(?mi)^[ \t]*Canonical manifest[ \t]*$[^{]{0,200}(?=\{)")
 _QUANTITY = re.compile(r"(-?[0-9][0-9,]*(?:\.([0-9]+))?)\s*(.*)")
 
 # In the page's order. A browser puts a tab, a line break or nothing between term and value.
@@ -39,13 +39,21 @@ _EDITED = "the page was changed after it was published; save it again"
 
 def looks_like_page(text: Text) -> bool:
     head = text.buffer[: limits.MANIFEST_BYTES]
+    if b"canonical manifest" not in head.lower():
+        return False
+    head = _with_line_feeds(head)
     return bool(re.search(_HEADLINE_HEADING, head) and _BUNDLE_START.search(head))
+
+
+def _with_line_feeds(data: bytes) -> bytes:
+    return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
 
 
 def read_page(text: Text) -> list[Labelled]:
     if not text.ended or len(text.buffer) > limits.DOCUMENT_BYTES:
         raise too_long()
     text.check_complete()
+    text.buffer = _with_line_feeds(text.buffer)
     start = _BUNDLE_START.search(text.buffer)
     assert start is not None
     summary = _decode(text.buffer[: start.start()])

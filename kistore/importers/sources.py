@@ -64,7 +64,7 @@ class Reader:
             yield InputError("the stream is in text mode", hint='open the file with mode "rb"')
         elif isinstance(source, Readable):
             name = getattr(source, "name", None)
-            self.file = "-" if name == "<stdin>" else name if isinstance(name, str) else None
+            self.file = name if isinstance(name, str) else None
             yield from self._read_stream(source)
         elif isinstance(source, Iterable):
             for each in source:

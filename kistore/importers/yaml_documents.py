@@ -45,6 +45,8 @@ def yaml_documents(text: Text) -> Iterator[Document | InputError]:
         mark = error.problem_mark
         place = f" at column {mark.column + 1}" if mark else ""
         problem = " ".join(filter(None, (error.problem, error.context)))
+        if "nesting depth" in problem:
+            raise too_deep().at(line=mark.line + 1 if mark else None) from None
         hint = None
         if "tab" in problem or "cannot start any token" in problem:
             hint = "indent with spaces, and quote text that begins with @, % or `"

@@ -30,7 +30,7 @@ ROWS = [
                 "primaryValue": 900,
                 "publishedAt": "2026-04-01T00:00:00.000Z",
                 "reproducedByKernelindex": True,
-                "independentReplicationCount": 4,
+                "independentReplicationCount": 4.0,
                 "retractedAt": None,
                 "manifest": build.bundle(RUN),
             },

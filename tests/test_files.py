@@ -192,6 +192,8 @@ def test_one_bad_line_costs_only_that_line(bad, position):
         ("implementations:\n- manifest: {}\n", 2, ["implementations[0]", "projectSlug"]),
         ('{"name": "x"}', 1, ["no manifest"]),
         ("", None, ["holds no manifests"]),
+        ("```yaml\n" + HEAD, 1, ["Markdown"]),
+        ("// exported\n" + pretty(RUN), 1, ["not valid JSON", "// exported"]),
         ("<!DOCTYPE html><html>", None, ["HTML"]),
         (b"PK\x03\x04....", None, ["zip"]),
         (gzip.compress(GOOD)[:-30], None, ["cut short"]),

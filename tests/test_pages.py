@@ -52,10 +52,11 @@ def spaced(page, gap):
         PAGE.encode(),
         PAGE.replace("\n", "\r\n\r\n").encode("utf-16"),
         PAGE.replace("\n", "\r").encode("utf-8-sig"),
+        PAGE.replace("  ", "\u00a0 ").encode(),
         spaced(PAGE, "\t").encode(),
         spaced(PAGE, "\n").encode(),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_a_page_gives_its_facts_to_the_label(store, content):
     assert store.add(content).added == 3

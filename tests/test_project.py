@@ -96,9 +96,11 @@ def test_examples_run_and_print_what_is_shown(page, cli):
         if language == "python":
             exec(code, {})
             continue
-        for command, shown in re.findall(r"^\$ kistore (.*)\n((?:[^$].*\n|\n)*)", code, re.M):
+        for step in code.split("$ kistore ")[1:]:
+            command, _, shown = step.partition("\n")
+            result = cli(*shlex.split(command))
             pattern = ".*".join(map(re.escape, shown.strip().split("...")))
-            assert re.fullmatch(pattern, cli(*shlex.split(command)).output.strip(), re.S), command
+            assert re.fullmatch(pattern, (result.stderr + result.stdout).strip(), re.S), command
 
 
 def test_the_demo_runs_twice():

@@ -38,6 +38,8 @@ def read_text(text: Text) -> Iterator[Item]:
     """Raises only where the rest of the stream cannot be read."""
     if re.match(rb"(?i)\s*<(?:!doctype html|html)", text.buffer):
         raise InputError("this is HTML", hint="save the run page as text, or use its JSON link")
+    if re.match(rb"\s*```", text.buffer):
+        raise InputError("this is a Markdown code block", hint="remove the lines with ```", line=1)
     if b"\x00" in text.buffer[:1024]:
         raise InputError("this is not a text file", hint=FORMS)
     if looks_like_page(text):

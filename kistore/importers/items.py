@@ -64,11 +64,11 @@ def plain(node: Any) -> Any:
 
 
 def typed(node: Any, kind: type[T]) -> T:
-    """A node that is no manifest, as a value of the given type."""
+    """A node that is no manifest, as a value of the given type. `4.0` passes for an integer."""
     try:
         if isinstance(node, msgspec.Raw):
-            return msgspec.json.decode(node, type=kind)
-        value = msgspec.convert(node, kind)
+            return msgspec.json.decode(node, type=kind, strict=False)
+        value = msgspec.convert(node, kind, strict=False)
         # Python's strings can hold unpaired surrogates, which a label cannot.
         msgspec.json.encode(value)
         return value

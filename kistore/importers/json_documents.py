@@ -23,18 +23,19 @@ _SPACE = re.compile(rb"[ \t\r\n]*+")
 # YAML documents, with its separators and comments.
 _BETWEEN = re.compile(rb"(?:[ \t\r\n\x1a]++|\xef\xbb\xbf|(?:---|\.\.\.)(?=\s)|#[^\n]*+)*+")
 _SUBMISSION = re.compile(rb'\{\s*+"(?:%b)"\s*+:' % "|".join(SECTIONS).encode())
-_OPENING = re.compile(rb'(?:\[\s*+)*+(?:\{\s*+["}]|\])|\[\s*+(?:null|[0-9"\[]|\Z)')
+_OPENING = re.compile(rb'(?:\[\s*+)*+(?:\{\s*+(?:["}]|\Z)|\])|\[\s*+(?:null|[0-9"\[]|\Z)')
+_LATER_OBJECT = re.compile(rb'\n\{\s*+"')
 _LONGEST_QUICK_LINE = 64 * 1024
 
 _check_syntax = msgspec.json.Decoder(msgspec.Raw).decode
 
 
 def looks_like_json(text: Text) -> bool:
-    """Also true of JSON Lines that begin with something else, such as a harness's greeting."""
+    """Also true of JSON that begins with something else, such as a harness's greeting."""
     head = text.buffer[text.position : text.position + limits.MANIFEST_BYTES]
     if re.search(rb"(?m)^apiVersion:", head):
         return False
-    return bool(_OPENING.match(head, _end_of(_BETWEEN, head, 0)) or b'\n{"' in head)
+    return bool(_OPENING.match(head, _end_of(_BETWEEN, head, 0)) or _LATER_OBJECT.search(head))
 
 
 def json_documents(text: Text) -> Iterator[Document | InputError]:

@@ -41,19 +41,21 @@ def looks_like_page(text: Text) -> bool:
     head = text.buffer[: limits.MANIFEST_BYTES]
     if b"canonical manifest" not in head.lower():
         return False
-    head = _with_line_feeds(head)
+    head = _tidied(head)
     return bool(re.search(_HEADLINE_HEADING, head) and _BUNDLE_START.search(head))
 
 
-def _with_line_feeds(data: bytes) -> bytes:
-    return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+def _tidied(data: bytes) -> bytes:
+    """Undo a browser's copying: other line ends, and no-break spaces as indentation."""
+    data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return re.sub(rb"(?m)^(?: |\xc2\xa0)+", b" ", data)
 
 
 def read_page(text: Text) -> list[Labelled]:
     if not text.ended or len(text.buffer) > limits.DOCUMENT_BYTES:
         raise too_long()
     text.check_complete()
-    text.buffer = _with_line_feeds(text.buffer)
+    text.buffer = _tidied(text.buffer)
     start = _BUNDLE_START.search(text.buffer)
     assert start is not None
     summary = _decode(text.buffer[: start.start()])

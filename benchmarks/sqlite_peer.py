@@ -27,6 +27,8 @@ CREATE TABLE names (name, number, PRIMARY KEY (name, number)) WITHOUT ROWID;
 CREATE TABLE standings (grp, unranked, value, number, low, high,
                         PRIMARY KEY (grp, unranked, value, number)) WITHOUT ROWID;
 CREATE TABLE groups (grp PRIMARY KEY, runs) WITHOUT ROWID;
+CREATE TABLE comparisons (key PRIMARY KEY, grp) WITHOUT ROWID;
+CREATE TABLE dependents (workload, grp, PRIMARY KEY (workload, grp)) WITHOUT ROWID;
 CREATE TABLE checkpoint (id INTEGER PRIMARY KEY, note);
 """
 
@@ -35,14 +37,22 @@ INSERTS = {
     "holdings": "INSERT INTO holdings VALUES (?, ?, ?)",
     "names": "INSERT OR IGNORE INTO names VALUES (?, ?)",
     "standings": "INSERT INTO standings VALUES (?, ?, ?, ?, ?, ?)",
+    "comparisons": "INSERT INTO comparisons VALUES (?, ?)",
+    "dependents": "INSERT INTO dependents VALUES (?, ?)",
     "groups": "INSERT INTO groups VALUES (?1, ?2) ON CONFLICT DO UPDATE SET runs = runs + ?2",
 }
 
 
+GROUP_PARTS = ("workload", "protocol", "environment", "metric")
+
+
+def hash_of(value):
+    return sha256(rfc8785.dumps(value)).digest()
+
+
 @functools.lru_cache(maxsize=32768)
-def group_id(workload, protocol, environment, metric):
-    parts = {"workload": workload, "protocol": protocol, "environment": environment}
-    return sha256(rfc8785.dumps({"kind": "BenchmarkRun", "metric": metric, **parts})).digest()
+def group_id(parts):
+    return hash_of({"kind": "BenchmarkRun", **dict(zip(GROUP_PARTS, parts, strict=True))})
 
 
 class SqliteStore:
@@ -53,6 +63,7 @@ class SqliteStore:
         self.connection.row_factory = None
         self.key = Ed25519PrivateKey.generate()
         self.objects = self.entries = 0
+        self.workloads, self.groups = {}, set()
 
     def load(self, path, batch_size):
         with open(path, "rb") as file:
@@ -99,12 +110,22 @@ class SqliteStore:
             rows["holdings"].append((number, self.entries, label))
             rows["names"].append((metadata["name"], number))
             self.entries += 1
-            if value["kind"] == "BenchmarkRun":
-                spec = value["spec"]
+            spec = value["spec"]
+            if value["kind"] == "WorkloadCase":
+                correctness = "sha256:" + hash_of({"correctness": spec["correctness"]}).hex()
+                parts = {"operation": spec["operationSpecDigest"], "correctness": correctness}
+                self.workloads["sha256:" + digest.hex()] = parts
+            elif value["kind"] == "BenchmarkRun":
                 if "sourceNative" in spec:
                     rows["names"].append((spec["sourceNative"]["externalId"], number))
                 rows["standings"].append(standing := _standing(spec, number))
-                groups[standing[0]] += 1
+                groups[group := standing[0]] += 1
+                if group not in self.groups:
+                    self.groups.add(group)
+                    parts = dict(zip(GROUP_PARTS, _group_parts(spec), strict=True))
+                    key = hash_of({"v": 1, **parts, **self.workloads[parts["workload"]]})
+                    rows["comparisons"].append((key, group))
+                    rows["dependents"].append((parts["workload"], group))
 
         rows["groups"] = groups.items()
         for table, statement in INSERTS.items():
@@ -116,12 +137,14 @@ class SqliteStore:
         self.connection.execute("INSERT OR REPLACE INTO checkpoint VALUES (0, ?)", (note,))
 
 
-def _standing(spec, number):
+def _group_parts(spec):
     timing = spec.get("timing")
     metric = f"latency:{timing['primaryStatistic']}:ns" if timing else "none"
-    group = group_id(
-        spec["workloadDigest"], spec["protocolDigest"], spec["environmentDigest"], metric
-    )
-    latency = timing["latencyNs"] if timing else {}
+    return spec["workloadDigest"], spec["protocolDigest"], spec["environmentDigest"], metric
+
+
+def _standing(spec, number):
+    latency = spec["timing"]["latencyNs"] if "timing" in spec else {}
     low, high = latency.get("confidence95", (None, None))
-    return group, spec["status"] != "passed", latency.get("median", 0), number, low, high
+    unranked = spec["status"] != "passed"
+    return group_id(_group_parts(spec)), unranked, latency.get("median", 0), number, low, high

@@ -28,6 +28,11 @@ def digest_of(value: object) -> bytes:
     return sha256(canonicalize(value)).digest()
 
 
+def digest_of_texts(members: dict[str, str | int | None]) -> bytes:
+    """`digest_of` by the fast path, for a flat object with ASCII keys and no large integers."""
+    return sha256(encode_struct(members)).digest()
+
+
 def format_digest(digest: bytes) -> str:
     return DIGEST_PREFIX + digest.hex()
 
@@ -86,12 +91,12 @@ _encode_in_order = msgspec.json.Encoder(enc_hook=_spell).encode
 encode_struct = msgspec.json.Encoder(enc_hook=_spell, order="sorted").encode
 
 
-_ASTRAL_LEAD_BYTES = bytes(range(0xF0, 0xF5))
-
-
 def has_astral(text: bytes) -> bool:
     """Whether UTF-8 text has a character beyond U+FFFF. Those sort and count apart in UTF-16."""
-    return not text.isascii() and len(text.translate(None, _ASTRAL_LEAD_BYTES)) != len(text)
+    # Such a character begins with one of five bytes, and five searches beat one pass in Python.
+    return not text.isascii() and (
+        0xF0 in text or 0xF1 in text or 0xF2 in text or 0xF3 in text or 0xF4 in text
+    )
 
 
 def utf16_order(text: str) -> bytes:

@@ -20,7 +20,7 @@ from .storage.holdings import holdings_of
 from .storage.indexer import Prepared, prepare
 from .storage.keys import Keyring
 from .storage.logs import own_log
-from .storage.objects import find_object, read_object
+from .storage.objects import read_object, repair_object
 from .storage.tables import Tables
 from .storage.writer import Appender, append
 
@@ -192,37 +192,37 @@ class Ingestion:
     def _place(self, folder: Folder, tables: Tables, appender: Appender | None) -> _Outcome:
         """Decide what the batch adds to our own log and, given an appender, add it."""
         outcome = _Outcome()
+        # The entry that each manifest needs, if it needs one.
+        entries = dict(self._batch)
         own = (appender.log if appender else own_log(tables)).ident
-        order: list[int] = []
-        for item in self._batch.values():
-            number, vouched = find_object(tables, item.digest), False
-            if number is not None:
-                order = order or [own, *folder.log_order(tables)]
-                if appender:
-                    appender.objects.repair(item.digest, item.data)
-                    appender.objects.repair(item.label_digest, item.label)
-                if holdings := holdings_of(tables, number, order):
-                    held = read_object(tables, holdings[0].label)[1]
-                    item = self._with_held_label(item, held, number, outcome)
-                    # A run that only a followed log holds is logged again: to add is to vouch.
-                    if vouched := holdings[0].log == own:
-                        outcome.known.append(number)
-                        if item.label == held:
-                            continue
-                        outcome.relabelled.append(number)
+        held = tables.digests.get_all(self._batch)
+        order = [own, *folder.log_order(tables)] if held else []
+        vouched = set()
+        for digest, packed in held.items():
+            item, number = entries[digest], int.from_bytes(packed)
             if appender:
-                number = appender.append_manifest(item, number)
-            if not vouched:
-                outcome.added.append(item.digest if number is None else number)
-        outcome.repaired = appender.objects.repaired if appender else 0
+                outcome.repaired += repair_object(tables, digest, item.data)
+                outcome.repaired += repair_object(tables, item.label_digest, item.label)
+            if not (holdings := holdings_of(tables, number, order)):
+                continue
+            held_label = read_object(tables, holdings[0].label)[1]
+            if item.label != held_label:
+                label, disagree = self._combine(held_label, item.label)
+                item = entries[digest] = item.relabelled(label)
+                if disagree and not self._options.relabel:
+                    outcome.conflicts.append(number)
+            # A manifest that only a followed log holds is logged again: to add is to vouch.
+            if holdings[0].log == own:
+                vouched.add(digest)
+                outcome.known.append(number)
+                if item.label == held_label:
+                    del entries[digest]
+                else:
+                    outcome.relabelled.append(number)
+        handles: Iterable[int | bytes] = (
+            appender.append_manifests(list(entries.values())) if appender else entries
+        )
+        outcome.added = [
+            new for new, digest in zip(handles, entries, strict=True) if digest not in vouched
+        ]
         return outcome
-
-    def _with_held_label(
-        self, item: Prepared, held: bytes, number: int, outcome: _Outcome
-    ) -> Prepared:
-        if item.label == held:
-            return item
-        label, disagree = self._combine(held, item.label)
-        if disagree and not self._options.relabel:
-            outcome.conflicts.append(number)
-        return item.relabelled(label)

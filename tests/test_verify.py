@@ -12,6 +12,8 @@ import pytest
 
 import kistore
 from kistore import DamagedStoreError
+from kistore.storage.logs import append_entries
+from kistore.storage.objects import put_objects
 from kistore.storage.tables import ALL_TABLES, DERIVED
 from kistore.storage.writer import append
 from kistore.tlog.entry import Entry, format_entry
@@ -215,7 +217,7 @@ def test_after_a_flipped_bit_verify_fails_or_no_answer_differs():
 def test_signed_entries_that_cannot_be_accepted_are_kept_and_reported(cli):
     def log_bad_entries(appender):
         def put(data):
-            appender.objects.put(sha256(data).digest(), data)
+            put_objects(appender.tables, {sha256(data).digest(): data})
             return sha256(data).digest()
 
         good, label = put(build.canonical(run(1))), put(b'{"metadata":{"name":"x"}}')
@@ -225,8 +227,10 @@ def test_signed_entries_that_cannot_be_accepted_are_kept_and_reported(cli):
             ("manifest", put(json.dumps(json.loads(build.canonical(run(2)))).encode()), label),
             ("manifest", good, put(b'{"metadata":{"name":"Not A Name"}}')),
         ]
-        appender._entries += [format_entry(Entry(*each, "2026-01-01T00:00Z")) for each in pairs]
-        appender._entries.append(b"malformed")
+        entries = [format_entry(Entry(*each, "2026-01-01T00:00Z")) for each in pairs]
+        append_entries(
+            appender.tables, appender.log.ident, appender.frontier, [*entries, b"malformed"]
+        )
 
     before = answers()[0]
     with kistore.open(STORE) as store:

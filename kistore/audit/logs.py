@@ -62,8 +62,8 @@ class LogAudit:
         findings_before = len(report.findings)
         frontier, wrong_hashes = Frontier(), []
         for leaves in batches(self._leaves(ident, head)):
-            for rows in hash_rows(ident, frontier.extend(leaves)):
-                for key, node in rows:
+            for keys, nodes in hash_rows(ident, frontier.extend(leaves)):
+                for key, node in zip(keys, nodes, strict=True):
                     stored = tables.hashes.get(key)
                     self._hashes_seen += stored is not None
                     if stored != node:

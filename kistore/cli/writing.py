@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -11,7 +12,7 @@ from .. import limits
 from .. import store as library
 from ..errors import InputError
 from ..results import AddResult, FileDigest, Problem
-from ..storage.folder import DEFAULT_NAME
+from ..storage.folder import DEFAULT_NAME, is_store
 from .app import FAILED, Invocation, command
 from .terminal import counted, out, out_json, out_json_array, progress_bar, say
 
@@ -87,8 +88,10 @@ def add_command(
     for path in paths:
         if path != "-" and not os.path.lexists(path) and not skip_invalid:
             raise InputError("there is no such file or folder").at(file=path)
-    if call.locate() is None and not dry_run:
-        say("note", f"created a store in {library.open(DEFAULT_NAME, create=True).path}")
+    # A folder that is found may still be empty, while another process creates the store.
+    nearest = call.locate() or Path(DEFAULT_NAME)
+    if not (call.named() or dry_run or is_store(nearest)):
+        say("note", f"created a store in {library.open(nearest, create=True).path}")
     with progress_bar() as progress:
         if call.locate() is None:
             result = library.rehearse(

@@ -23,9 +23,10 @@ _SPACE = re.compile(rb"[ \t\r\n]*+")
 # YAML documents, with its separators and comments.
 _BETWEEN = re.compile(rb"(?:[ \t\r\n\x1a]++|\xef\xbb\xbf|(?:---|\.\.\.)(?=\s)|#[^\n]*+)*+")
 _SUBMISSION = re.compile(rb'\{\s*+"(?:%b)"\s*+:' % "|".join(SECTIONS).encode())
+_PLAIN_OBJECT = re.compile(rb"(?!%b)\{" % _SUBMISSION.pattern)
 _OPENING = re.compile(rb'(?:\[\s*+)*+(?:\{\s*+(?:["}]|\Z)|\])|\[\s*+(?:null|[0-9"\[]|\Z)')
 _LATER_OBJECT = re.compile(rb'\n\{\s*+"')
-_LONGEST_QUICK_LINE = 64 * 1024
+_QUICK_BYTES = 64 * 1024
 
 _check_syntax = msgspec.json.Decoder(msgspec.Raw).decode
 
@@ -45,8 +46,10 @@ def json_documents(text: Text) -> Iterator[Document | InputError]:
             yield from _array(text, ())
         elif _SUBMISSION.match(text.buffer, text.position):
             yield from _submission(text)
+        elif lines := _whole_lines(text):
+            yield from lines
         else:
-            yield _whole_line(text) or _top_level_object(text)
+            yield _top_level_object(text)
     text.check_complete()
 
 
@@ -62,17 +65,21 @@ def _skip(text: Text, pattern: re.Pattern[bytes] = _SPACE) -> bytes:
     return text.buffer[end : end + 1]
 
 
-def _whole_line(text: Text) -> Document | None:
-    """The quick way through JSON Lines."""
-    end = text.buffer.find(b"\n", text.position, text.position + _LONGEST_QUICK_LINE)
-    if end < 0:
-        return None
-    try:
-        document = Document(_check_syntax(text.buffer[text.position : end]), text.line)
-    except DECODE_ERRORS:
-        return None
-    text.advance(end + 1)
-    return document
+def _whole_lines(text: Text) -> list[Document]:
+    """The quick way through JSON Lines: those that lie just ahead and are each one object."""
+    documents: list[Document] = []
+    buffer, position, line = text.buffer, text.position, text.line
+    limit = position + _QUICK_BYTES
+    while (end := buffer.find(b"\n", position, limit)) > 0 and _PLAIN_OBJECT.match(
+        buffer, position
+    ):
+        try:
+            documents.append(Document(_check_syntax(buffer[position:end]), line))
+        except DECODE_ERRORS:
+            break
+        position, line = end + 1, line + 1
+    text.advance(position)
+    return documents
 
 
 def _top_level_object(text: Text) -> Document | InputError:

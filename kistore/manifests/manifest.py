@@ -51,6 +51,8 @@ def parse_manifest(text: bytes) -> Labelled:
 # An escaped character beyond U+FFFF, or an escaped colon, which would upset the count below.
 _RISKY_ESCAPE = re.compile(rb"\\u(?:[dD]|003)")
 
+_BACKSLASH = ord("\\")
+
 _OBJECT_PREFIXES = {
     spec: b'{"apiVersion":"%b","kind":"%b","spec":' % (API_VERSION.encode(), kind.encode())
     for kind, spec in KINDS.items()
@@ -77,7 +79,7 @@ def parse_quickly(text: bytes) -> Labelled | None:
 def _decode_quickly(text: bytes, *, with_metadata: bool) -> Any:
     if len(text) > limits.MANIFEST_BYTES or has_astral(text):
         return None
-    if b"\\" in text and _RISKY_ESCAPE.search(text):
+    if _BACKSLASH in text and _RISKY_ESCAPE.search(text):
         return None
     try:
         return _decoder(with_metadata)(text)

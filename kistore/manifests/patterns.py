@@ -15,6 +15,8 @@ from .fields import Strict
 
 _ANY_STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
 _ANY_OTHER_SCALAR = r'[^",\]}]+'
+# Canonical JSON holds no NUL. With that third range, `re` uses a bitmap and not two branches.
+_HEX_DIGIT = r"[0-9a-f\x00]"
 
 
 @functools.cache
@@ -27,7 +29,7 @@ def _expression(info: types.Type) -> str:
     match info:
         case types.Metadata(extra={"form": str(form)}):
             # No form admits a character that JSON escapes, so it can match the text as written.
-            return f'"{form}"'
+            return '"' + form.replace("[0-9a-f]", _HEX_DIGIT) + '"'
         case types.Metadata():
             return _expression(info.type)
         case types.StructType():

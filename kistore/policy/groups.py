@@ -11,7 +11,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec import UNSET
 
-from ..canonical import digest_of, format_digest
+from ..canonical import digest_of, digest_of_texts, format_digest
 from ..manifests.benchmarks import BenchmarkRun
 from ..manifests.fields import Strict
 from ..manifests.kinds import WORKLOAD_KINDS, Run
@@ -58,11 +58,13 @@ def benchmark_group(run: BenchmarkRun, primary: Primary | None) -> bytes:
 @functools.lru_cache(maxsize=32768)
 def _benchmark_group(workload: str, protocol: str, environment: str, metric: str) -> bytes:
     parts = {"workload": workload, "protocol": protocol, "environment": environment}
-    return digest_of({"kind": "BenchmarkRun", "metric": metric, **parts})
+    return digest_of_texts({"kind": "BenchmarkRun", "metric": metric, **parts})
 
 
 def serving_group(run: ServingRun) -> bytes:
-    return digest_of({"kind": "ServingRun", "harnessKey": _harness_key(run), **_serving_parts(run)})
+    return digest_of_texts(
+        {"kind": "ServingRun", "harnessKey": _harness_key(run), **_serving_parts(run)}
+    )
 
 
 def key_inputs(run: Run) -> list[str]:
@@ -83,7 +85,7 @@ def comparison_key(run: Run, find: FindSpec) -> bytes | None:
         return None
     streaming = "streaming" if workload.streaming else "non_streaming"
     tokenizer = UNSET if model.tokenizer is UNSET else model.tokenizer.name
-    return digest_of(
+    return digest_of_texts(
         {
             "tokenizer": None if tokenizer is UNSET else tokenizer,
             "protocolKey": f"{_harness_key(run)}/{streaming}/{workload.load_generation}",
@@ -105,7 +107,7 @@ def workload_key_parts(workload: Workload) -> WorkloadKeyParts:
 
 
 def benchmark_key(run: BenchmarkRun, workload: WorkloadKeyParts) -> bytes:
-    return digest_of(
+    return digest_of_texts(
         {
             "v": 1,
             "operation": workload.operation,

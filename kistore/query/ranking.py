@@ -15,6 +15,7 @@ from ..policy.ranks import Tier, benchmark_tiers, serving_tiers
 from ..policy.standing import serving_objectives, standing_of
 from ..results import Group, Measurement, Run
 from ..storage import standings
+from ..storage.tables import NUMBER
 from .context import contestant, setting_of, title_of
 from .snapshot import Held, Snapshot
 
@@ -88,7 +89,7 @@ class Ranking:
             raise _out_of_place(held)
         # The run's bytes have been checked against their digest, so they can vouch for the index.
         standing = standing_of(run)
-        key, value = standings.standing_row(standing, held.number)
+        key, value = standings.standing_row(standing, NUMBER.pack(held.number))
         if standing.group != self._group or view.tables.standings.get(key) != value:
             raise _out_of_place(held)
 

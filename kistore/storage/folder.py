@@ -40,6 +40,10 @@ def is_store(path: Path) -> bool:
 
 
 def check_format(path: Path) -> None:
+    if not is_store(path) and os.path.exists(path / WRITE_LOCK_FILE):
+        # Another process may be creating it. Wait for that one.
+        with Folder(path).without_writers():
+            pass
     if not is_store(path):
         hint = "`kistore init` creates one"
         if is_store(path / DEFAULT_NAME):

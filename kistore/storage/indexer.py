@@ -2,6 +2,7 @@
 
 import functools
 from collections import Counter
+from collections.abc import Collection, Iterable
 from hashlib import sha256
 
 import msgspec
@@ -13,10 +14,11 @@ from ..manifests.manifest import Manifest, load_object
 from ..manifests.serving import ModelRevision, ServingWorkload
 from ..policy.groups import comparison_key, key_inputs
 from ..policy.standing import Standing, standing_of
-from .holdings import HOLDING_KEY, find_spec, holdings_of
+from .holdings import find_spec, holdings_of
+from .logs import ENTRY_KEY
 from .names import name_keys
-from .standings import GROUP_COUNTS, any_run, group_counts, standing_row
-from .tables import NUMBER, Row, Tables
+from .standings import GROUP_COUNTS, any_run, standing_row
+from .tables import NUMBER, Tables
 
 _KEY_INPUT_KINDS = frozenset((*WORKLOAD_KINDS, ModelRevision, ServingWorkload))
 
@@ -52,71 +54,57 @@ def prepare(manifest: Manifest, label: Label, label_data: bytes) -> Prepared:
     )
 
 
-class Indexer:
-    """Collects the rows for one batch of one log. The result never depends on order or batching."""
+# An accepted entry: its manifest, the packed numbers of manifest and label, and its index.
+Logged = tuple[Prepared, bytes, bytes, int]
 
-    def __init__(self, tables: Tables, log: int) -> None:
-        self._tables, self._log = tables, log
-        # No manifest with a higher number can be held yet, which saves a lookup for new ones.
-        self._last_held = int.from_bytes(tables.holdings.last_key()[:8])
-        self._seen: set[int] = set()
-        self._holdings: list[Row] = []
-        self._names: list[Row] = []
-        self._standings: list[Row] = []
-        self._run_groups: list[bytes] = []
-        self._unranked_groups: list[bytes] = []
-        self._key_inputs: list[bytes] = []
 
-    def add(self, item: Prepared, *, number: int, label_number: int, entry: int) -> None:
-        holding = HOLDING_KEY.pack(number, self._log, entry)
-        self._holdings.append((holding, NUMBER.pack(label_number)))
+def index_entries(tables: Tables, log: int, entries: Iterable[Logged]) -> None:
+    """Index a batch whose objects are stored. The result never depends on order or batching."""
+    holdings: dict[bytes, bytes] = {}
+    names: dict[bytes, bytes] = {}
+    newly_held: dict[bytes, Prepared] = {}
+    # No manifest with a higher number can be held yet, which saves a lookup for new ones.
+    last_held = tables.holdings.last_key()[: NUMBER.size]
+    for item, number, label_number, index in entries:
+        holdings[number + ENTRY_KEY.pack(log, index)] = label_number
         for name in item.names:
-            self._names.append((name + holding[:8], b""))
-        if number in self._seen or (
-            number <= self._last_held and holdings_of(self._tables, number)
-        ):
-            return
-        self._seen.add(number)
-        if standing := item.standing:
-            self._standings.append(standing_row(standing, number))
-            self._run_groups.append(standing.group)
-            if standing.reasons:
-                self._unranked_groups.append(standing.group)
-        elif item.is_key_input:
-            self._key_inputs.append(item.digest)
+            names[name + number] = b""
+        if number > last_held or not holdings_of(tables, int.from_bytes(number)):
+            newly_held[number] = item
+    tables.holdings.put_all(holdings)
+    tables.names.put_all(names)
 
-    def flush(self) -> None:
-        """Write the rows. The batch's objects must be in the tables by now."""
-        self._tables.holdings.put_all(self._holdings)
-        self._tables.names.put_all(self._names)
-        self._tables.standings.put_all(self._standings)
-        self._name_groups(self._count_groups())
+    runs = {number: item.standing for number, item in newly_held.items() if item.standing}
+    tables.standings.put_all(dict(map(standing_row, runs.values(), runs)))
+    groups = _count_runs(tables, runs.values())
+    for item in newly_held.values():
+        if item.is_key_input:
+            groups.update(key[32:] for key, _ in tables.dependents.scan(item.digest))
+    if groups:
+        _name_groups(tables, groups)
 
-    def _count_groups(self) -> list[bytes]:
-        """Returns the groups that are new."""
-        unranked, rows, new = Counter(self._unranked_groups), [], []
-        for group, added in Counter(self._run_groups).items():
-            runs, eligible = group_counts(self._tables, group)
-            rows.append(
-                (group, GROUP_COUNTS.pack(runs + added, eligible + added - unranked[group]))
-            )
-            if not runs:
-                new.append(group)
-        self._tables.groups.put_all(rows)
-        return new
 
-    def _name_groups(self, new: list[bytes]) -> None:
-        """A comparison key is known once a group and its inputs are held, whichever comes last."""
-        tables = self._tables
-        waiting = {key[32:] for each in self._key_inputs for key, _ in tables.dependents.scan(each)}
-        if not (new or waiting):
-            return
-        find = functools.cache(functools.partial(find_spec, tables))
-        dependents, comparisons = [], []
-        for group in waiting.union(new):
-            run = any_run(tables, group)
-            dependents += [(parse_digest(each) + group, b"") for each in key_inputs(run)]
-            if key := comparison_key(run, find):
-                comparisons.append((key, group))
-        tables.dependents.put_all(dependents)
-        tables.comparisons.put_all(comparisons)
+def _count_runs(tables: Tables, runs: Collection[Standing]) -> set[bytes]:
+    """Returns the groups that are new."""
+    added = Counter([each.group for each in runs])
+    unranked = Counter([each.group for each in runs if each.reasons])
+    held, rows = tables.groups.get_all(added), {}
+    for group, count in added.items():
+        total, eligible = GROUP_COUNTS.unpack(held[group]) if group in held else (0, 0)
+        rows[group] = GROUP_COUNTS.pack(total + count, eligible + count - unranked.get(group, 0))
+    tables.groups.put_all(rows)
+    return added.keys() - held
+
+
+def _name_groups(tables: Tables, groups: set[bytes]) -> None:
+    """A comparison key is known once a group and its inputs are held, whichever comes last."""
+    find = functools.cache(functools.partial(find_spec, tables))
+    dependents, comparisons = {}, {}
+    for group in groups:
+        run = any_run(tables, group)
+        for digest in key_inputs(run):
+            dependents[parse_digest(digest) + group] = b""
+        if key := comparison_key(run, find):
+            comparisons[key] = group
+    tables.dependents.put_all(dependents)
+    tables.comparisons.put_all(comparisons)

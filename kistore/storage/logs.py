@@ -8,7 +8,7 @@ from ..errors import DamagedStoreError, InputError, VerificationError
 from ..tlog.checkpoint import open_checkpoint
 from ..tlog.merkle import Frontier, NodeRun, ReadNode, TreeHead, leaf_hash, node_hash
 from ..tlog.note import VerifierKey
-from .tables import Row, Tables
+from .tables import Tables
 
 LOG_ID = struct.Struct(">I")
 ENTRY_KEY = struct.Struct(">IQ")
@@ -90,20 +90,18 @@ def checked_frontier(tables: Tables, log: Log) -> Frontier:
     return frontier
 
 
-def hash_rows(log: int, completed: list[NodeRun]) -> Iterator[list[Row]]:
-    """The rows to store for newly completed nodes: one ordered list per height."""
+def hash_rows(log: int, completed: list[NodeRun]) -> Iterator[tuple[list[bytes], list[bytes]]]:
+    """The keys and hashes to store for newly completed nodes, in order, a height at a time."""
     for height, first, hashes in completed[::STORED_HEIGHT_STEP]:
-        yield [
-            (HASH_KEY.pack(log, height, index), node) for index, node in enumerate(hashes, first)
-        ]
+        yield [HASH_KEY.pack(log, height, first + n) for n in range(len(hashes))], hashes
 
 
 def append_entries(tables: Tables, log: int, frontier: Frontier, entries: list[bytes]) -> None:
-    numbered = enumerate(entries, frontier.size)
-    tables.entries.extend([(ENTRY_KEY.pack(log, index), entry) for index, entry in numbered])
+    indexes = range(frontier.size, frontier.size + len(entries))
+    tables.entries.extend([ENTRY_KEY.pack(log, index) for index in indexes], entries)
     append_hashes(tables, log, frontier, entries)
 
 
 def append_hashes(tables: Tables, log: int, frontier: Frontier, entries: list[bytes]) -> None:
-    for rows in hash_rows(log, frontier.extend(list(map(leaf_hash, entries)))):
-        tables.hashes.extend(rows)
+    for keys, hashes in hash_rows(log, frontier.extend(list(map(leaf_hash, entries)))):
+        tables.hashes.extend(keys, hashes)

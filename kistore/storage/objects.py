@@ -7,7 +7,7 @@ from hashlib import sha256
 
 from ..canonical import format_digest
 from ..errors import DamagedStoreError
-from .tables import NUMBER, Row, Tables
+from .tables import NUMBER, Tables
 
 
 def find_object(tables: Tables, digest: bytes) -> int | None:
@@ -41,48 +41,30 @@ def read_by_digest(tables: Tables, digest: bytes) -> tuple[int, bytes]:
     raise DamagedStoreError(f"object {format_digest(digest)} is missing")
 
 
-class ObjectWriter:
-    """Collects a transaction's new objects. Call `flush` before anything reads them."""
+def put_objects(tables: Tables, objects: dict[bytes, bytes]) -> dict[bytes, bytes]:
+    """Store those objects that are not held yet. Maps each digest to its packed number."""
+    held = tables.digests.get_all(objects)
+    new = [digest for digest in objects if digest not in held]
+    last = tables.objects.last_key()
+    first = NUMBER.unpack(last)[0] + 1 if last else 0
+    keys = list(map(NUMBER.pack, range(first, first + len(new))))
+    tables.objects.extend(keys, [digest + objects[digest] for digest in new])
+    numbers = dict(zip(new, keys, strict=True))
+    tables.digests.put_all(numbers)
+    for digest in held:
+        repair_object(tables, digest, objects[digest])
+    return numbers | held if held else numbers
 
-    def __init__(self, tables: Tables) -> None:
-        self._tables = tables
-        last = tables.objects.last_key()
-        self._first_new: int = NUMBER.unpack(last)[0] + 1 if last else 0
-        self._new: dict[bytes, int] = {}
-        self._rows: list[Row] = []
-        self._digest_rows: list[Row] = []
-        self.repaired = 0
 
-    def put(self, digest: bytes, data: bytes) -> int:
-        """The object's number. A held copy that is damaged is made whole again."""
-        number = self._new.get(digest)
-        if number is None:
-            number = self.repair(digest, data)
-        return self.put_new(digest, data) if number is None else number
-
-    def put_new(self, digest: bytes, data: bytes) -> int:
-        """Like `put`, for an object that is known not to be held."""
-        number = self._new[digest] = self._first_new + len(self._new)
-        key = NUMBER.pack(number)
-        self._rows.append((key, digest + data))
-        self._digest_rows.append((digest, key))
-        return number
-
-    def repair(self, digest: bytes, data: bytes) -> int | None:
-        """Like `put`, for an object that is held already; None for any other."""
-        key = self._tables.digests.get(digest)
-        if key is None:
-            return None
-        row = self._tables.objects.get(key)
-        if row != digest + data:
-            held_digest, held_data = split_object(row or b"")
-            # Unless one half of the row is right, the fault may lie in the index instead.
-            if held_digest != digest and held_data != data:
-                raise DamagedStoreError(f"object {format_digest(digest)} is not where it should be")
-            self._tables.objects.put(key, digest + data)
-            self.repaired += 1
-        return int(NUMBER.unpack(key)[0])
-
-    def flush(self) -> None:
-        self._tables.objects.extend(self._rows)
-        self._tables.digests.put_all(self._digest_rows)
+def repair_object(tables: Tables, digest: bytes, data: bytes) -> bool:
+    """Make a held object whole again, if it is damaged. Returns whether it was."""
+    key = tables.digests.get(digest)
+    row = tables.objects.get(key) if key else None
+    if not key or row == digest + data:
+        return False
+    held_digest, held_data = split_object(row or b"")
+    # Unless one half of the row is right, the fault may lie in the index instead.
+    if held_digest != digest and held_data != data:
+        raise DamagedStoreError(f"object {format_digest(digest)} is not where it should be")
+    tables.objects.put(key, digest + data)
+    return True

@@ -11,10 +11,10 @@ from ..manifests.manifest import accept_object
 from ..progress import OnProgress, Progress
 from ..tlog.entry import MANIFEST, parse_entry
 from ..tlog.merkle import Frontier
-from .indexer import Indexer, prepare
+from .indexer import Logged, index_entries, prepare
 from .logs import ENTRY_KEY, LOG_ID, Log, append_hashes
 from .objects import read_by_digest, split_object
-from .tables import Tables
+from .tables import NUMBER, Tables
 
 T = TypeVar("T")
 
@@ -39,29 +39,29 @@ def derive_indexes(tables: Tables, origins: dict[int, str], progress: OnProgress
     """
     digests = ((split_object(row)[0], key) for key, row in tables.objects.scan())
     for rows in batches((row for row in digests if len(row[0]) == 32), 200_000):
-        tables.digests.put_all(rows)
+        tables.digests.put_all(dict(rows))
 
     left_out: list[str] = []
     done, total = 0, len(tables.entries)
     for log, origin in origins.items():
         for batch in batches(tables.entries.scan(LOG_ID.pack(log))):
-            indexer = Indexer(tables, log)
+            accepted = []
             for key, data in batch:
                 index = int.from_bytes(key[LOG_ID.size : ENTRY_KEY.size])
                 try:
-                    _index_entry(tables, indexer, index, data)
+                    accepted.append(_accept(tables, index, data))
                 except (InputError, DamagedStoreError) as error:
                     if len(left_out) < limits.FINDINGS_PER_PART:
                         left_out.append(
                             f"entry {index} of {origin} is not indexed: {error.message}"
                         )
-            indexer.flush()
+            index_entries(tables, log, accepted)
             done += len(batch)
             progress(Progress("deriving indexes", done, total))
     return left_out
 
 
-def _index_entry(tables: Tables, indexer: Indexer, index: int, data: bytes) -> None:
+def _accept(tables: Tables, index: int, data: bytes) -> Logged:
     entry = parse_entry(data)
     if entry is None:
         raise InputError("it is malformed")
@@ -72,4 +72,4 @@ def _index_entry(tables: Tables, indexer: Indexer, index: int, data: bytes) -> N
     number, subject = read_by_digest(tables, entry.subject)
     label_number, about = read_by_digest(tables, entry.about)
     item = prepare(accept_object(subject), accept_label(about), about)
-    indexer.add(item, number=number, label_number=label_number, entry=index)
+    return item, NUMBER.pack(number), NUMBER.pack(label_number), index

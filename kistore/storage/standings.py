@@ -14,7 +14,7 @@ from .tables import NUMBER, Row, Tables
 _ELIGIBLE, _UNRANKED = b"\x00", b"\x01"
 _DOUBLE = struct.Struct(">d")
 _INTERVAL = struct.Struct(">Bdd")
-_ELIGIBLE_KEY = struct.Struct(">32sxQQ")
+_COST_AND_NUMBER = struct.Struct(">33xQQ")
 _SIGN, _ALL_BITS = 1 << 63, (1 << 64) - 1
 
 GROUP_COUNTS = struct.Struct(">QQ")
@@ -25,15 +25,15 @@ class GroupCounts(NamedTuple):
     eligible: int
 
 
-def standing_row(standing: Standing, number: int) -> Row:
+def standing_row(standing: Standing, number: bytes) -> Row:
     """The key sorts by first cost. The value holds an interval, or several costs."""
     group, costs = standing.group, standing.costs
     if standing.reasons:
-        return group + _UNRANKED + NUMBER.pack(number), b""
+        return group + _UNRANKED + number, b""
     # Adding 0.0 turns -0.0 into 0.0. With these bits flipped, doubles sort as their bytes do.
     (bits,) = NUMBER.unpack(_DOUBLE.pack(costs[0] + 0.0))
     ordered = bits ^ (_ALL_BITS if bits & _SIGN else _SIGN)
-    key = _ELIGIBLE_KEY.pack(group, ordered, number)
+    key = group + _ELIGIBLE + NUMBER.pack(ordered) + number
     if standing.interval:
         return key, _INTERVAL.pack(0, *standing.interval)
     return key, b"\x01" + struct.pack(f">{len(costs)}d", *costs) if len(costs) > 1 else b""
@@ -42,7 +42,7 @@ def standing_row(standing: Standing, number: int) -> Row:
 def contenders(tables: Tables, group: bytes) -> Iterator[Contender]:
     """A group's eligible runs, best first. A single cost comes as a number that sorts like it."""
     for key, value in tables.standings.scan(group + _ELIGIBLE):
-        _, ordered, number = _ELIGIBLE_KEY.unpack(key)
+        ordered, number = _COST_AND_NUMBER.unpack(key)
         if not value:
             yield Contender((ordered,), None, number)
         elif value[0] == 0:

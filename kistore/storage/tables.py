@@ -1,8 +1,7 @@
 """The tables of a store, seen through one transaction. spec/store.md gives their layout."""
 
-import operator
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from ..errors import DamagedStoreError
@@ -16,7 +15,6 @@ DERIVED = ("hashes", *INDEXES)
 ALL_TABLES = (*TRUTH, *DERIVED)
 
 NUMBER = struct.Struct(">Q")
-_KEY = operator.itemgetter(0)
 
 
 class Table:
@@ -34,6 +32,10 @@ class Table:
         value: bytes | None = self._txn.get(key, None, self._db)
         return value
 
+    def get_all(self, keys: Iterable[bytes]) -> dict[bytes, bytes]:
+        """The rows that exist, of those asked for."""
+        return dict(self._txn.cursor(self._db).getmulti(sorted(keys)))
+
     def scan(self, prefix: bytes = b"", *, start: bytes = b"") -> Iterator[Row]:
         """The rows whose keys begin with `prefix`, from the key `start` on."""
         cursor = self._txn.cursor(self._db)
@@ -50,19 +52,18 @@ class Table:
     def put(self, key: bytes, value: bytes) -> None:
         self._txn.put(key, value, db=self._db)
 
-    def put_all(self, rows: list[Row]) -> None:
+    def put_all(self, rows: dict[bytes, bytes]) -> None:
         """Insert or replace, in key order, so that each page is visited once."""
-        if rows:
-            rows.sort(key=_KEY)
-            self._txn.cursor(self._db).putmulti(rows)
+        if keys := sorted(rows):
+            self._txn.cursor(self._db).putmulti(zip(keys, map(rows.get, keys), strict=True))
 
-    def extend(self, rows: Sequence[Row]) -> None:
+    def extend(self, keys: Sequence[bytes], values: Iterable[bytes]) -> None:
         """Insert new rows, given in key order. Past the last key, this fills pages completely."""
-        if rows:
-            at_end = rows[0][0] > self.last_key()
+        if keys:
+            rows, at_end = zip(keys, values, strict=True), keys[0] > self.last_key()
             cursor = self._txn.cursor(self._db)
             # LMDB skips a row that is out of order or already there, and says so only by count.
-            if cursor.putmulti(rows, overwrite=False, append=at_end)[1] != len(rows):
+            if cursor.putmulti(rows, overwrite=False, append=at_end)[1] != len(keys):
                 raise DamagedStoreError(f"the table `{self.name}` has rows where none should be")
 
     def clear(self) -> None:

@@ -1,5 +1,6 @@
 """The one write path: a batch's objects, entries, hashes, indexes and checkpoint in one commit."""
 
+import itertools
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -9,43 +10,39 @@ from ..tlog.checkpoint import sign_checkpoint
 from ..tlog.entry import MANIFEST, Entry, format_entry
 from ..tlog.merkle import TreeHead
 from .folder import Folder
-from .indexer import Indexer, Prepared
+from .indexer import Prepared, index_entries
 from .keys import Keyring
 from .logs import Log, append_entries, checked_frontier, node_reader, own_log, save_log
-from .objects import ObjectWriter
+from .objects import put_objects
 from .tables import Tables
 
 T = TypeVar("T")
 
 
 class Appender:
-    """Collects the entries that one transaction adds to the store's own log."""
+    """Adds to the store's own log, inside one transaction."""
 
     def __init__(self, tables: Tables, log: Log) -> None:
         self.tables, self.log = tables, log
-        self.objects = ObjectWriter(tables)
         self.frontier = checked_frontier(tables, log)
-        self._indexer = Indexer(tables, log.ident)
-        self._entries: list[bytes] = []
-        self._at = now()
 
-    def append_manifest(self, item: Prepared, number: int | None) -> int:
-        """Log a manifest. Takes its object number if it has one already, and returns it."""
-        if number is None:
-            number = self.objects.put_new(item.digest, item.data)
-        label_number = self.objects.put(item.label_digest, item.label)
-        index = self.frontier.size + len(self._entries)
-        self._indexer.add(item, number=number, label_number=label_number, entry=index)
-        self._entries.append(
-            format_entry(Entry(MANIFEST, item.digest, item.label_digest, self._at))
-        )
-        return number
+    def append_manifests(self, items: list[Prepared]) -> list[int]:
+        """Store, log and index manifests. Returns their object numbers."""
+        objects = {}
+        for item in items:
+            objects[item.digest], objects[item.label_digest] = item.data, item.label
+        packed = put_objects(self.tables, objects)
+        numbers = [packed[item.digest] for item in items]
+        label_numbers = [packed[item.label_digest] for item in items]
 
-    def flush(self) -> TreeHead:
-        self.objects.flush()
-        append_entries(self.tables, self.log.ident, self.frontier, self._entries)
-        self._indexer.flush()
-        return self.frontier.head()
+        first, at = self.frontier.size, now()
+        entries = [
+            format_entry(Entry(MANIFEST, item.digest, item.label_digest, at)) for item in items
+        ]
+        append_entries(self.tables, self.log.ident, self.frontier, entries)
+        logged = zip(items, numbers, label_numbers, itertools.count(first))
+        index_entries(self.tables, self.log.ident, logged)
+        return list(map(int.from_bytes, numbers))
 
 
 def append(
@@ -66,7 +63,7 @@ def append(
                 before = appender.frontier.head()
                 signer.check_extends(before, node_reader(tables, log.ident))
                 result = fill(appender)
-                head = appender.flush()
+                head = appender.frontier.head()
                 if head != before:
                     save_log(tables, log._replace(checkpoint=sign_checkpoint(head, signer.key)))
                 return result, head

@@ -2,6 +2,7 @@
 
 import argparse
 import gc
+import itertools
 import json
 import os
 import platform
@@ -85,21 +86,36 @@ def bench_digest(rounds):
 def bench_load(folder, runs, rounds):
     source = folder / "runs.jsonl"
     generate.write(source, runs)
-    stores, peers = [], []
-    for number in range(rounds):
-        stores.append(kistore.init(folder / f"store{number}", key_dir=folder / "keys"))
-        peers.append(SqliteStore(folder / f"peer{number}.db"))
-    next_store, next_peer = iter(stores).__next__, iter(peers).__next__
-    race(
-        f"durable load, {runs:,} runs",
-        "SQLite + rfc8785 + pymerkle",
-        lambda: next_store().add(source, batch_size=BATCH),
-        lambda: next_peer().load(source, BATCH),
-        rounds=rounds,
-        unit="s",
+    numbers = itertools.count()
+
+    def new_store():
+        return kistore.init(folder / f"store{next(numbers)}", key_dir=folder / "keys")
+
+    def from_a_path():
+        new_store().add(source, batch_size=BATCH)
+
+    def from_a_stream():
+        """Only paths are read ahead by a second process."""
+        with open(source, "rb") as stream:
+            new_store().add(stream, batch_size=BATCH)
+
+    def peer():
+        store = SqliteStore(folder / f"peer{next(numbers)}.db")
+        store.load(source, BATCH)
+        store.close()
+
+    for how, ours in (("", from_a_path), (", on one core", from_a_stream)):
+        job = f"durable load, {runs:,} runs{how}"
+        race(job, "SQLite + rfc8785 + pymerkle", ours, peer, rounds=rounds, unit="s")
+    store, peer = (
+        kistore.open(folder / "store0", key_dir=folder / "keys"),
+        SqliteStore(folder / "peer1.db"),
     )
-    assert stores[0].checkpoint().size == peers[0].tree.get_size()
-    return stores[0], peers[0]
+    assert (
+        store.checkpoint().size
+        == peer.connection.execute("SELECT count(*) FROM leaf").fetchone()[0]
+    )
+    return store, peer
 
 
 def bench_top_ten(store, peer, rounds):
@@ -182,9 +198,7 @@ def main():
     with tempfile.TemporaryDirectory(prefix=".bench-", dir=options.dir) as name:
         folder = Path(name).absolute()
         store, peer = bench_load(folder, options.runs, options.rounds)
-        peer.connection.commit()
-        peer.connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-        sizes = [path.stat().st_size for path in (store.path / "data.mdb", folder / "peer0.db")]
+        sizes = [path.stat().st_size for path in (store.path / "data.mdb", folder / "peer1.db")]
         group = bench_top_ten(store, peer, options.rounds)
         bench_process(store, group, options.rounds)
         if shutil.which("git"):

@@ -21,15 +21,16 @@ SCHEMA = """
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = FULL;
 PRAGMA cache_size = -262144;
-CREATE TABLE objects (number INTEGER PRIMARY KEY, digest BLOB UNIQUE, data BLOB);
-CREATE TABLE holdings (number, entry, label, PRIMARY KEY (number, entry)) WITHOUT ROWID;
-CREATE TABLE names (name, number, PRIMARY KEY (name, number)) WITHOUT ROWID;
-CREATE TABLE standings (grp, unranked, value, number, low, high,
-                        PRIMARY KEY (grp, unranked, value, number)) WITHOUT ROWID;
-CREATE TABLE groups (grp PRIMARY KEY, runs) WITHOUT ROWID;
-CREATE TABLE comparisons (key PRIMARY KEY, grp) WITHOUT ROWID;
-CREATE TABLE dependents (workload, grp, PRIMARY KEY (workload, grp)) WITHOUT ROWID;
-CREATE TABLE checkpoint (id INTEGER PRIMARY KEY, note);
+CREATE TABLE IF NOT EXISTS objects (number INTEGER PRIMARY KEY, digest BLOB UNIQUE, data BLOB);
+CREATE TABLE IF NOT EXISTS holdings (number, entry, label,
+    PRIMARY KEY (number, entry)) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS names (name, number, PRIMARY KEY (name, number)) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS standings (grp, unranked, value, number, low, high,
+    PRIMARY KEY (grp, unranked, value, number)) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS groups (grp PRIMARY KEY, runs) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS comparisons (key PRIMARY KEY, grp) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS dependents (input, grp, PRIMARY KEY (input, grp)) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS checkpoint (id INTEGER PRIMARY KEY, note);
 """
 
 INSERTS = {
@@ -69,6 +70,10 @@ class SqliteStore:
         with open(path, "rb") as file:
             while lines := list(itertools.islice(file, batch_size)):
                 self._commit(lines)
+
+    def close(self):
+        self.connection.commit()
+        self.tree.close()
 
     def top(self, group, count):
         """The best runs of a group, with their manifests and labels decoded."""

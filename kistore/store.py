@@ -110,7 +110,7 @@ class Store:
         manifest or bundle as a dict, or an iterable of these. Each batch is one durable commit.
         If one fails, those before it stay, and a note on the error says how much that is.
         """
-        from .ingest import Ingestion, Options
+        from .ingest.ingestion import Ingestion, Options
 
         options = Options(skip_invalid, dry_run, relabel, batch_size, progress or ignore_progress)
         return Ingestion(self._folder, self._keyring, options).run(sources)
@@ -227,7 +227,7 @@ def digest_files(*sources: "Source") -> Iterator[FileDigest]:
 
 def rehearse(*sources: "Source", skip_invalid: bool, progress: OnProgress | None) -> AddResult:
     """What `add` would do to a store that does not exist yet."""
-    from .ingest import Ingestion, Options
+    from .ingest.ingestion import Ingestion, Options
 
     options = Options(
         skip_invalid, True, False, limits.BATCH_MANIFESTS, progress or ignore_progress

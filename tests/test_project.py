@@ -126,7 +126,7 @@ def test_the_benchmarks_run(monkeypatch):
         "--dir",
         Path.cwd(),
     ]
-    assert subprocess.check_output(command, cwd=ROOT, text=True).count("×") == 6
+    assert subprocess.check_output(command, cwd=ROOT, text=True).count("×") == 7
 
 
 @pytest.mark.parametrize("way", ["wheel", "git"])

@@ -31,7 +31,7 @@ _SERVING_DIRECTIONS = {
 Interval = tuple[float, float]
 
 
-class Standing(msgspec.Struct, frozen=True, gc=False):
+class Standing(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """A run's place in its group, as far as the run alone decides it.
 
     An eligible run has `costs` and no `reasons`. A benchmark run has one cost, and an `interval`

@@ -23,7 +23,7 @@ from .tables import NUMBER, Tables
 _KEY_INPUT_KINDS = frozenset((*WORKLOAD_KINDS, ModelRevision, ServingWorkload))
 
 
-class Prepared(msgspec.Struct, frozen=True, gc=False):
+class Prepared(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """A labelled manifest, reduced to its two objects and what the indexes take from them.
 
     It needs no store, so this work is done before the write lock is taken.

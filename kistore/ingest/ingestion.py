@@ -1,30 +1,30 @@
-"""`add`: from sources to batches, and from batches to the log."""
+"""One call of `add`: gather manifests into batches, merge their labels, and commit each batch."""
 
 from collections.abc import Iterable
+from contextlib import closing
 from typing import NamedTuple
 
 import msgspec
 
-from . import limits
-from .canonical import canonicalize
-from .digests import as_problem
-from .errors import InputError, KistoreError
-from .importers.items import Notice
-from .importers.sources import Reader, Source
-from .manifests.labels import check_label_size, fill_in, format_label
-from .manifests.manifest import Labelled
-from .progress import OnProgress, Progress
-from .results import AddResult, Problem
-from .storage.folder import Folder
-from .storage.holdings import holdings_of
-from .storage.indexer import Prepared, prepare
-from .storage.keys import Keyring
-from .storage.logs import own_log
-from .storage.objects import read_object, repair_object
-from .storage.tables import Tables
-from .storage.writer import Appender, append
-
-_ITEMS_PER_PROGRESS = 1000
+from .. import limits
+from ..canonical import canonicalize
+from ..digests import as_problem
+from ..errors import InputError, KistoreError
+from ..importers.items import Notice
+from ..importers.sources import Reader, Source
+from ..manifests.labels import check_label_size, fill_in
+from ..progress import OnProgress, Progress
+from ..results import AddResult, Problem
+from ..storage.folder import Folder
+from ..storage.holdings import holdings_of
+from ..storage.indexer import Prepared
+from ..storage.keys import Keyring
+from ..storage.logs import own_log
+from ..storage.objects import read_object, repair_object
+from ..storage.tables import Tables
+from ..storage.writer import Appender, append
+from .read_ahead import parcels_of
+from .tally import Outcome, Tally
 
 
 class Options(NamedTuple):
@@ -35,55 +35,14 @@ class Options(NamedTuple):
     progress: OnProgress
 
 
-class _Outcome(msgspec.Struct):
-    """What became of one batch. Manifests are listed by object number, or by digest if new."""
-
-    added: list[int | bytes] = []
-    known: list[int] = []
-    relabelled: list[int] = []
-    conflicts: list[int] = []
-    repaired: int = 0
-
-
-class _Tally:
-    """Counts distinct manifests at one byte per object, however often the input repeats them."""
-
-    _COUNTED, _RELABELLED, _CONFLICT = 1, 2, 4
-
-    def __init__(self) -> None:
-        self._marks = bytearray()
-        self._unstored: set[bytes] = set()
-        self.added = self.known = self.relabelled = self.conflicts = self.repaired = 0
-
-    def take(self, outcome: _Outcome) -> None:
-        self.added += self._count_new(outcome.added, self._COUNTED)
-        self.known += self._count_new(outcome.known, self._COUNTED)
-        self.relabelled += self._count_new(outcome.relabelled, self._RELABELLED)
-        self.conflicts += self._count_new(outcome.conflicts, self._CONFLICT)
-        self.repaired += outcome.repaired
-
-    def _count_new(self, manifests: Iterable[int | bytes], mark: int) -> int:
-        marks, count = self._marks, 0
-        for manifest in manifests:
-            if isinstance(manifest, bytes):
-                count += manifest not in self._unstored
-                self._unstored.add(manifest)
-                continue
-            if manifest >= len(marks):
-                marks.extend(bytes(manifest + 65536 - len(marks)))
-            count += not marks[manifest] & mark
-            marks[manifest] |= mark
-        return count
-
-
 class Ingestion:
-    """One call of `add`. Without a folder, it rehearses against an empty store."""
+    """Without a folder, it rehearses against an empty store."""
 
     def __init__(self, folder: Folder | None, keyring: Keyring, options: Options) -> None:
         if options.batch_size < 1:
             raise InputError("the batch size must be at least 1")
         self._folder, self._keyring, self._options = folder, keyring, options
-        self._tally = _Tally()
+        self._tally = Tally()
         self._batch: dict[bytes, Prepared] = {}
         self._batch_bytes = 0
         self._problems: list[Problem] = []
@@ -92,7 +51,7 @@ class Ingestion:
 
     def run(self, sources: tuple[Source, ...]) -> AddResult:
         try:
-            self._read(Reader(sources))
+            self._read(sources)
         except (KistoreError, KeyboardInterrupt) as error:
             error.add_note(self._what_was_kept())
             raise
@@ -125,41 +84,42 @@ class Ingestion:
             return "nothing was added"
         return f"{kept:,} manifests of earlier batches were kept; running again adds only the rest"
 
-    def _read(self, reader: Reader) -> None:
-        options, total = self._options, reader.total_bytes()
+    def _read(self, sources: tuple[Source, ...]) -> None:
+        options, total, done = self._options, Reader(sources).total_bytes(), 0
 
         def report() -> None:
             stored = 0 if options.dry_run else self._tally.added
-            options.progress(Progress("adding", reader.bytes_read, total, stored))
+            options.progress(Progress("adding", done, total, stored))
 
-        for count, item in enumerate(reader, 1):
-            if isinstance(item, Labelled):
-                self._offer(item)
-                if len(self._batch) >= options.batch_size or self._batch_bytes > limits.BATCH_BYTES:
-                    self._flush()
-                    report()
-            elif isinstance(item, Notice):
-                self._notices.append(item.text)
-            elif options.skip_invalid:
-                self._problems.append(as_problem(item))
-            else:
-                raise item
-            if count % _ITEMS_PER_PROGRESS == 0:
+        with closing(parcels_of(sources, total, options.batch_size)) as parcels:
+            for parcel in parcels:
+                done = parcel.bytes_read
+                for item in parcel.manifests:
+                    self._offer(item)
+                    if (
+                        len(self._batch) >= options.batch_size
+                        or self._batch_bytes > limits.BATCH_BYTES
+                    ):
+                        self._flush()
+                if isinstance(parcel.remark, Notice):
+                    self._notices.append(parcel.remark.text)
+                elif parcel.remark and options.skip_invalid:
+                    self._problems.append(as_problem(parcel.remark))
+                elif parcel.remark:
+                    raise parcel.remark
                 report()
         self._flush()
         report()
 
-    def _offer(self, found: Labelled) -> None:
-        digest, label = found.manifest.digest, format_label(found.label)
-        earlier = self._batch.get(digest)
-        if earlier is None:
-            self._batch[digest] = prepare(found.manifest, found.label, label)
-            self._batch_bytes += len(found.manifest.data) + len(label)
-        elif earlier.label != label:
-            label, disagree = self._combine(earlier.label, label)
-            self._batch[digest] = earlier.relabelled(label)
+    def _offer(self, item: Prepared) -> None:
+        earlier = self._batch.setdefault(item.digest, item)
+        if earlier is item:
+            self._batch_bytes += len(item.data) + len(item.label)
+        elif earlier.label != item.label:
+            label, disagree = self._combine(earlier.label, item.label)
+            self._batch[item.digest] = earlier.relabelled(label)
             if disagree:
-                self._rivals.add(digest)
+                self._rivals.add(item.digest)
 
     def _combine(self, held: bytes, offered: bytes) -> tuple[bytes, bool]:
         """The label that results, and whether the two disagreed."""
@@ -175,7 +135,7 @@ class Ingestion:
         if not self._batch:
             return
         if self._folder is None:
-            self._tally.take(_Outcome(added=list(self._batch)))
+            self._tally.take(Outcome(added=list(self._batch)))
         elif self._options.dry_run:
             with self._folder.read() as tables:
                 self._tally.take(self._place(self._folder, tables, None))
@@ -189,9 +149,9 @@ class Ingestion:
             )
         self._batch, self._batch_bytes = {}, 0
 
-    def _place(self, folder: Folder, tables: Tables, appender: Appender | None) -> _Outcome:
+    def _place(self, folder: Folder, tables: Tables, appender: Appender | None) -> Outcome:
         """Decide what the batch adds to our own log and, given an appender, add it."""
-        outcome = _Outcome()
+        outcome = Outcome()
         # The entry that each manifest needs, if it needs one.
         entries = dict(self._batch)
         own = (appender.log if appender else own_log(tables)).ident

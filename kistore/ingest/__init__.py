@@ -1,0 +1,1 @@
+"""`add`: from sources to batches, and from batches to the log."""

@@ -1,0 +1,46 @@
+"""Counting what `add` did."""
+
+from collections.abc import Iterable
+
+import msgspec
+
+
+class Outcome(msgspec.Struct):
+    """What became of one batch. Manifests are listed by object number, or by digest if new."""
+
+    added: list[int | bytes] = []
+    known: list[int] = []
+    relabelled: list[int] = []
+    conflicts: list[int] = []
+    repaired: int = 0
+
+
+class Tally:
+    """Counts distinct manifests at one byte per object, however often the input repeats them."""
+
+    _COUNTED, _RELABELLED, _CONFLICT = 1, 2, 4
+
+    def __init__(self) -> None:
+        self._marks = bytearray()
+        self._unstored: set[bytes] = set()
+        self.added = self.known = self.relabelled = self.conflicts = self.repaired = 0
+
+    def take(self, outcome: Outcome) -> None:
+        self.added += self._count_new(outcome.added, self._COUNTED)
+        self.known += self._count_new(outcome.known, self._COUNTED)
+        self.relabelled += self._count_new(outcome.relabelled, self._RELABELLED)
+        self.conflicts += self._count_new(outcome.conflicts, self._CONFLICT)
+        self.repaired += outcome.repaired
+
+    def _count_new(self, manifests: Iterable[int | bytes], mark: int) -> int:
+        marks, count = self._marks, 0
+        for manifest in manifests:
+            if isinstance(manifest, bytes):
+                count += manifest not in self._unstored
+                self._unstored.add(manifest)
+                continue
+            if manifest >= len(marks):
+                marks.extend(bytes(manifest + 65536 - len(marks)))
+            count += not marks[manifest] & mark
+            marks[manifest] |= mark
+        return count

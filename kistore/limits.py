@@ -10,8 +10,10 @@ LABEL_BYTES = 2 * MIB
 # each of their items and not the whole.
 DOCUMENT_BYTES = 4 * MIB
 NESTING = 64
-# What aliases may add to one YAML document, counting 16 per node and 1 per character.
+# What aliases may add to one manifest or bundle, counting 16 per node and 1 per character; and
+# beyond that to a whole file, per byte of it.
 YAML_ALIAS_COST = 4 * MIB
+YAML_ALIAS_RATIO = 20
 
 # The real catalog shrinks 16-fold. Small files may have any ratio.
 DECOMPRESSION_RATIO = 500

@@ -207,6 +207,7 @@ class Verification(Result, frozen=True, kw_only=True):
 
     ok: bool
     quick: bool
+    rules: str
     objects: int
     entries: int
     checkpoints: tuple[Checkpoint, ...]
@@ -214,6 +215,10 @@ class Verification(Result, frozen=True, kw_only=True):
     findings: tuple[Finding, ...]
     omitted: int
     warnings: tuple[str, ...]
+
+    def __bool__(self) -> bool:
+        """So that `assert store.verify()` means what it says."""
+        return self.ok
 
 
 class Reindexed(Result, frozen=True, kw_only=True):

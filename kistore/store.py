@@ -236,4 +236,6 @@ def rehearse(*sources: "Source", skip_invalid: bool, progress: OnProgress | None
 
 
 def _absolute(path: PathLike) -> Path:
+    if "\x00" in os.fspath(path):
+        raise StoreError("a path cannot contain the character NUL")
     return Path(os.path.abspath(os.path.expanduser(path)))

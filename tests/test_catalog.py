@@ -48,7 +48,8 @@ def with_run_columns(**columns):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_facts_reach_the_labels_in_any_order_of_rows(store, seed):
-    result = store.add(lines(random.Random(seed).sample(ROWS, len(ROWS))))
+    rows = random.Random(seed).sample(ROWS, len(ROWS))
+    result = store.add(lines(rows) if seed % 2 else rows)
     assert (result.added, result.known, result.notices) == (7, 0, ())
     shown = store.show("0123abcd")
     assert (shown.project, shown.source, shown.license) == ("acme", "Board", "CC-BY-4.0")
@@ -99,9 +100,9 @@ def test_an_upstream_retraction_is_kept_and_shown(store):
 
 
 def test_rows_without_their_source_are_added_and_counted(store):
-    result = store.add(lines(ROWS[6:]))
+    result = store.add(lines(ROWS[6:]), build.CONTEXT)
     assert (result.added, result.notices) == (
-        3,
+        6,
         ("rows whose source or project is not in the export: 1",),
     )
 

@@ -84,6 +84,7 @@ def test_tables_have_names_and_readable_values(cli, filled):
             word for word in ("36.9 µs", "fast-scale", "scale-64", "Acme G1") if word not in text
         ] == []
     assert "STATUS_TIMEOUT" in cli("rank", "run-5", "--unranked").stdout
+    assert "--unranked" in cli("rank", "run-5").stderr
     assert "hardware.product" in cli("show", "box").stdout
     assert "no operation or model" in cli("groups", "gemm").stderr
     assert "unknown filter" in cli("runs", "gpu:G1", code=1).stderr

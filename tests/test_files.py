@@ -5,6 +5,7 @@ import io
 import json
 import os
 import random
+import re
 from pathlib import Path
 
 import pytest
@@ -37,6 +38,10 @@ FORMS = {
     "submission in yaml": yaml.dump(SUBMISSION, allow_unicode=True, sort_keys=False),
     "yaml documents": "# results\n" + yaml.dump_all(MANIFESTS, allow_unicode=True) + "---\n",
     "yaml list": yaml.dump(MANIFESTS, allow_unicode=True),
+    "yaml files joined": "".join("\ufeff---\n" + yaml.dump(each) for each in MANIFESTS),
+    "yaml, then json": yaml.dump(MANIFESTS[:1]) + "---\n" + pretty(MANIFESTS[1:]),
+    "yaml with shared lists": yaml.dump(SUBMISSION | {"workloads": SUBMISSION["operations"]}),
+    "commented lines": lines(MANIFESTS).decode().replace("}\n", "}\n# next\n"),
     "yaml flow": yaml.dump(MANIFESTS, default_flow_style=True),
 }
 SAVED = {
@@ -117,7 +122,7 @@ def test_a_folder_gives_its_manifests_and_says_what_it_passed_over(store):
     os.mkfifo("in/pipe")
     result = store.add("in")
     assert [entry.subject for entry in store.log()] == [digest(build.project()), digest(RUN)]
-    assert [text.split(":")[0] for text in result.notices] == [
+    assert [text.split(":")[0] for text in result.notices if "passed over" in text] == [
         "in/README.md",
         "in/package.json",
         "in/plot.png",
@@ -192,6 +197,8 @@ def test_one_bad_line_costs_only_that_line(bad, position):
         ("implementations:\n- manifest: {}\n", 2, ["implementations[0]", "projectSlug"]),
         ('{"name": "x"}', 1, ["no manifest"]),
         ("", None, ["holds no manifests"]),
+        (HEAD + "  name: &x:y foo\n", 5, ["anchor"]),
+        ('[{"a": oops}, {}]', 1, ["nothing after this was read"]),
         ("```yaml\n" + HEAD, 1, ["Markdown"]),
         ("// exported\n" + pretty(RUN), 1, ["not valid JSON", "// exported"]),
         ("<!DOCTYPE html><html>", None, ["HTML"]),
@@ -226,6 +233,12 @@ def alias_bomb():
         (lambda: b'{"a":' * 500 + b"1" + b"}" * 500 + b"\n", "nested more than 64"),
         (lambda: b"a: " + b"[" * 1_000_000, "nested more than 64"),
         (lambda: b"- " * 1_000_000, "nested more than 64"),
+        (
+            lambda: b"- &a " + lines([build.project() | {"x": ["y" * 99] * 2000}]) + b"- *a\n" * 99,
+            "aliases expand",
+        ),
+        (lambda: HEAD.encode() + b"  packages: [" + b"0," * (1 << 20) + b"]", "at most 1 MiB"),
+        (lambda: zstd.compress(gzip.compress(GOOD) + bytes(40 << 20)), "one layer only"),
         (alias_bomb, "aliases expand"),
         (lambda: b'{"a":"' + b"x" * (20 << 20) + b'"}', "larger than 4 MiB"),
         (lambda: b"a: " + b"x" * (20 << 20), "larger than 4 MiB"),
@@ -235,7 +248,8 @@ def alias_bomb():
     ],
 )
 def test_limits(store, content, cause):
-    with pytest.raises(InputError, match=cause):
+    assert re.search(cause, store.add(content(), skip_invalid=True).problems[-1].message)
+    with pytest.raises(InputError):
         store.add(content())
 
 
@@ -251,3 +265,33 @@ def test_mangled_files_give_problems_and_never_crash(form):
         assert digests or problems
         refused += bool(problems)
     assert refused > 50
+
+
+@pytest.mark.parametrize("bad", [b'{"kind": oops}', b'{"kind": {"a": 1}'])
+@pytest.mark.parametrize(
+    ("start", "end"), [(b"\xef\xbb\xbf", b"\n"), (b"  ", b"\n"), (b"", b"\r"), (b"\t", b"\r\n")]
+)
+def test_what_follows_a_bad_line_is_read_however_lines_begin_and_end(bad, start, end):
+    good = GOOD.strip()
+    digests, problems = read(
+        b"".join(start + each + end for each in (good, bad, good, b"[%b]" % good))
+    )
+    assert (len(digests), len(problems)) == (3, 1)
+
+
+def test_a_bad_object_of_many_lines_says_how_many_it_cost():
+    digests, (problem,) = read(pretty(build.project())[:-3].encode() + b"\n" + GOOD)
+    assert (len(digests), problem.message[-26:]) == (1, "lines 1 to 9 were not read")
+
+
+def test_a_name_never_hides_a_broken_manifest_in_a_folder():
+    Path("in").mkdir()
+    Path("in/run.md").write_bytes(lines([build.run(-1)]))
+    assert "spec.timing" in read("in")[1][0].message
+
+
+def test_streams_that_cannot_be_read_are_problems():
+    closed = io.BytesIO()
+    closed.close()
+    for stream, cause in ((io.StringIO("{}"), "text mode"), (closed, "closed"), (7, "int")):
+        assert cause in read(stream)[1][0].message

@@ -228,6 +228,19 @@ def test_durations_are_exact(text, nanoseconds):
     assert kistore.digest(build.run(text, name="a")) == build.digest(build.run(nanoseconds))
 
 
+@pytest.mark.parametrize(
+    ("url", "valid"),
+    [
+        (" HTTPS://u@[::1]:443/a b ", True),
+        ("https://[:::]/", False),
+        ("https://[1]", False),
+        ("https:///a", False),
+    ],
+)
+def test_hosts(url, valid):
+    assert bool(digest_or_none(build.project(sourceRefs=[{"url": url}]))) == valid
+
+
 def test_a_manifest_is_at_most_one_mebibyte():
     def with_packages(count):
         packages = [{"ecosystem": "pip", "name": "x" * 170}] * count

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 
@@ -89,13 +90,19 @@ def test_a_page_gives_its_facts_to_the_label(store, content):
         (build.digest(RUN)[:30] + "…", "sha256:…", "no digest"),
         ("observed 2026-03-04", "observed 2026-03-01", "observed"),
         ("Acme G1", "Acme G2", "environment"),
+        ("→JSON", "\n" + json.dumps(RUN), "other manifests"),
+        (PAGE[PAGE.index("{") :], "kernelindex.dev", "Show manifest"),
         ("→JSON", "\n" + PAGE, "more than one page"),
     ],
-    ids=range(12),
+    ids=range(14),
 )
 def test_an_edited_page_is_refused(store, old, new, cause):
-    with pytest.raises(InputError, match=cause):
-        store.add(PAGE.replace(old, new).encode())
+    Path("saved").mkdir()
+    Path("saved/page.md").write_text(PAGE.replace(old, new))
+    Path("saved/page.json").write_text(json.dumps(RUN))
+    for source in ("saved", "saved/page.md"):
+        with pytest.raises(InputError, match=cause):
+            store.add(source)
     assert store.checkpoint().size == 0
 
 

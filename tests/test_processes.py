@@ -76,7 +76,7 @@ def test_forked_workers_use_the_store_that_busy_threads_have_open(store):
         while not stop.is_set():
             added.append(1000 + len(added))
             store.add(run(added[-1]))
-            store.rank("run-1")
+            assert store.verify()
 
     def work(value):
         assert store.add(run(value)).added == 1
@@ -160,6 +160,23 @@ def test_ctrl_c_says_what_was_kept(store):
         message = writer.stderr.read()
     assert (writer.returncode, "were kept" in message, "Traceback" in message) == (130, True, False)
     assert store.verify().ok
+
+
+def test_ctrl_c_during_a_commit_waits_for_the_count_and_the_record(store, monkeypatch):
+    real = database.Database.write
+
+    def interrupted(*arguments):
+        result = real(*arguments)
+        signal.raise_signal(signal.SIGINT)
+        return result
+
+    monkeypatch.setattr(database.Database, "write", interrupted)
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt) as caught:
+        store.add(map(run, range(1, 10)), batch_size=4)
+    assert signal.signal(signal.SIGINT, previous) is signal.default_int_handler
+    assert caught.value.__notes__[0].startswith("4 manifests")
+    assert int(Path(store.key().key_file).with_suffix(".signed").read_text().split()[0]) == 4
 
 
 def limited(kind, amount, *arguments):

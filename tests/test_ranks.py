@@ -164,13 +164,13 @@ def test_one_serving_objective_gives_competition_ranks(store, metric, ranks):
     assert [store.show(digest(each)).rank for each in runs] == ranks
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", range(10))
 def test_several_serving_objectives_give_the_pareto_frontier(store, seed):
     rng = random.Random(seed)
-    points = [[rng.randint(1, 6) for _ in range(3)] for _ in range(40)]
+    points = [[rng.randint(1, 9) for _ in range(2 + seed % 2)] for _ in range(20)]
     runs = [
-        serving_run(f"s{n}", ttft_ms=a, goodput=7 - b, itl_ms=c)
-        for n, (a, b, c) in enumerate(points)
+        serving_run(f"s{n}", ttft_ms=a, goodput=7 - b, **({"itl_ms": c[0]} if c else {}))
+        for n, (a, b, *c) in enumerate(points)
     ]
     store.add(runs)
     expected = {

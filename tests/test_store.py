@@ -3,6 +3,8 @@
 import base64
 import json
 import pickle
+import shutil
+import subprocess
 from hashlib import sha256
 from pathlib import Path
 
@@ -146,8 +148,9 @@ def test_a_name_cannot_pose_as_a_digest_and_an_old_name_is_gone(store):
     assert store.show(digest(run(1))[7:]).kind == "BenchmarkRun"
     store.add(run(1, name="renamed"), relabel=True)
     assert store.show("renamed").value == 1
-    with pytest.raises(RefError):
+    with pytest.raises(RefError) as caught:
         store.show("run-1")
+    assert "did you mean" not in caught.value.hint
 
 
 def test_listings_page_through_many_groups(store):
@@ -210,3 +213,57 @@ def test_results_are_frozen_and_plain(store):
         row.rank = 2
     assert type(row.value) is float
     assert json.dumps(row.to_dict()["value"]) == "1e-07"
+
+
+@pytest.mark.parametrize("batch_size", [1, 10])
+def test_relabelling_twice_over_is_settled_by_the_first_mention(store, batch_size):
+    store.add(project(title="Old"))
+    for _ in range(3):
+        result = store.add(
+            project(title="A"), project(title="B"), relabel=True, batch_size=batch_size
+        )
+        assert (store.show("acme").title, store.checkpoint().size) == ("A", 2)
+        assert result.notices[0].endswith("the first counts: acme")
+
+
+def test_slips_of_the_hand_get_a_notice_and_a_warning(store):
+    edited = build.workload(128)
+    timing = {"primaryStatistic": "min", "latencyNs": {"median": 5, "confidence95": [50, 60]}}
+    slip = run(name="slip", timing=timing, protocolDigest=digest(build.OPERATION))
+    notices = "\n".join(store.add(build.CONTEXT, edited, slip, dry_run=True).notices)
+    for words in (
+        "slip: its interval is ignored",
+        "ranked by its median",
+        "lists them): slip",
+        digest(edited),
+    ):
+        assert words in notices
+    assert store.add(build.CONTEXT, run()).notices == ()
+    store.add(slip)
+    warnings = "\n".join(store.show("slip").warnings)
+    assert ["wrong kind, OperationSpec" in warnings, "interval is ignored" in warnings] == [
+        True
+    ] * 2
+
+
+def test_an_open_store_follows_its_folder_when_that_is_replaced(store):
+    store.add(run(1))
+    shutil.copytree(store.path, "copy", ignore=shutil.ignore_patterns("lock.mdb"))
+    shutil.rmtree(store.path)
+    Path("copy").rename(store.path)
+    store.add(run(2))
+    assert b"run-2" in subprocess.check_output([*build.KISTORE, "log"])
+    assert store.verify()
+
+
+def test_odd_arguments_are_errors_of_the_library(store):
+    store.add(run())
+    assert store.rank("run-1000", limit=2**70) == list(store.runs(limit=2**70))
+    for call in (
+        lambda: store.rank(next(store.groups())),
+        lambda: store.show(7),
+        lambda: store.runs(None),
+        lambda: kistore.init("a\0b"),
+    ):
+        with pytest.raises(kistore.KistoreError):
+            call()

@@ -16,7 +16,10 @@ from kistore.storage.logs import append_entries
 from kistore.storage.objects import put_objects
 from kistore.storage.tables import ALL_TABLES, DERIVED
 from kistore.storage.writer import append
+from kistore.tlog.checkpoint import sign_checkpoint
 from kistore.tlog.entry import Entry, format_entry
+from kistore.tlog.merkle import TreeHead
+from kistore.tlog.note import SigningKey
 
 from . import build
 from .build import digest, run
@@ -182,7 +185,7 @@ def test_a_store_signed_by_someone_else_fails_against_the_key_that_was_expected(
     assert "not among the keys given" in cli("verify", "--key", "expected.key", code=3).stdout
     (STORE / "trust").write_text(policy)
     assert "trust policy" in cli("verify", code=3).stdout
-    assert "not a verifier key" in cli("verify", "--key", "nonsense", code=1).stderr
+    assert "neither a file nor a verifier key" in cli("verify", "--key", "nonsense", code=1).stderr
 
 
 def test_a_data_file_that_fell_back_a_commit_is_found(cli):
@@ -190,6 +193,47 @@ def test_a_data_file_that_fell_back_a_commit_is_found(cli):
     cli("add", "-", stdin=build.lines([run(1)]))
     (STORE / "data.mdb").write_bytes(old)
     assert "were acknowledged" in cli("verify", code=3).stdout
+    next(Path("keys").glob("*.signed")).unlink()
+    assert "were acknowledged" in cli("add", "-", stdin=build.lines([run(2)]), code=3).stderr
+    assert "were acknowledged" in cli("reindex", code=3).stderr
+    assert not kistore.open(STORE).verify()
+    cli("init", "--successor")
+    cli("verify")
+
+
+def test_a_label_is_never_built_on_a_damaged_index_row(cli):
+    (key, _), (_, other_label) = rows_of("holdings")[:2]
+    replace_row("holdings", key, (key, other_label))
+    assert "holdings" in cli("add", "-", stdin=build.lines(MANIFESTS), code=3).stderr
+
+
+def test_adding_over_a_damaged_index_leaves_it_repairable(cli):
+    before, key = answers()[:2], bytes.fromhex(digest(MANIFESTS[10])[7:])
+    replace_row("digests", key, (flipped(key, 31), dict(rows_of("digests"))[key]))
+    cli("add", "-", stdin=build.lines(MANIFESTS))
+    cli("verify", code=3)
+    cli("reindex")
+    cli("verify")
+    assert answers()[:2] == before
+
+
+def test_a_label_from_two_files_is_repaired_by_the_second(cli):
+    second = build.lines([build.project(description="later")])
+    cli("add", "-", stdin=build.lines([build.project(title="First")]))
+    cli("add", "-", stdin=second)
+    change("objects", b"later")
+    assert digest(build.project()) in cli("verify", code=3).stdout
+    assert "last changed" in cli("add", "-", stdin=build.lines([build.project()]), code=3).stderr
+    assert cli("add", "-", "--json", stdin=second).json["repaired"] == 1
+    cli("verify")
+
+
+def test_a_checkpoint_of_absurd_size_is_one_finding(cli):
+    signer = SigningKey.parse(next(Path("keys").glob("*.key")).read_text().strip())
+    ((key, _),) = rows_of("logs")
+    note = sign_checkpoint(TreeHead(10**15, bytes(32)), signer)
+    replace_row("logs", key, (key, str(signer.verifier).encode() + b"\n" + note))
+    assert len(cli("verify", "--json", code=3).json["findings"]) == 1
 
 
 @pytest.mark.parametrize("keep", [None, 0, 100, 8192, 30_000, -4096])

@@ -60,6 +60,11 @@ class LogAudit:
     def _check_tree(self, ident: int, head: TreeHead | None) -> None:
         tables, report, origin = self._tables, self._report, self.origins[ident]
         findings_before = len(report.findings)
+        if head and head.size > len(tables.entries) + len(tables.hashes):
+            # Walking to such a size could take for ever.
+            problem = f"most of the {head.size:,} entries that its checkpoint signs are missing"
+            report.damage("entry", f"log {origin}", problem, RESTORE)
+            head = None
         frontier, wrong_hashes = Frontier(), []
         for leaves in batches(self._leaves(ident, head)):
             for keys, nodes in hash_rows(ident, frontier.extend(leaves)):

@@ -1,13 +1,17 @@
 """Rehash every object, and check that the entries and the objects account for each other."""
 
+import struct
+from contextlib import suppress
 from hashlib import sha256
 
 from ..canonical import format_digest
+from ..errors import KistoreError
+from ..manifests.labels import parse_label
 from ..progress import OnProgress, Progress
 from ..storage.database import RESTORE
-from ..storage.objects import split_object
+from ..storage.objects import read_by_digest, split_object
 from ..storage.tables import NUMBER, Tables
-from ..tlog.entry import MANIFEST, parse_entry
+from ..tlog.entry import MANIFEST, Entry, parse_entry
 from .logs import LogAudit
 from .report import RE_ADD, REINDEX, Report
 
@@ -25,16 +29,24 @@ def check_objects(tables: Tables, logs: LogAudit, report: Report, progress: OnPr
         if entry is not None:
             for digest in (entry.subject, entry.about):
                 if digest and not _confirm(tables, digest, confirmed):
-                    noun = (
-                        "object" if digest is entry.subject or entry.type != MANIFEST else "label"
-                    )
-                    wanted[digest] = f"{noun} {format_digest(digest)} ({logs.name(key)})"
+                    wanted[digest] = _describe(tables, entry, digest, logs.name(key))
         if done % _ROWS_PER_PROGRESS == 0:
             progress(Progress("rehashing objects", done, len(tables.entries)))
 
     last = tables.objects.last_key()
     if wanted or 0 in confirmed or (total and last != NUMBER.pack(total - 1)):
         _explain_the_rest(tables, report, confirmed, wanted)
+
+
+def _describe(tables: Tables, entry: Entry, digest: bytes, place: str) -> str:
+    """With enough about the manifest to tell which file it came from."""
+    if entry.type == MANIFEST and digest != entry.subject:
+        return f"label {format_digest(digest)} ({place}) of {format_digest(entry.subject)}"
+    name = ""
+    with suppress(KistoreError, struct.error):
+        if entry.type == MANIFEST and entry.about:
+            name = f" named {parse_label(read_by_digest(tables, entry.about)[1]).metadata.name}"
+    return f"object {format_digest(digest)} ({place}){name}"
 
 
 def _confirm(tables: Tables, digest: bytes, confirmed: bytearray) -> bool:
@@ -46,6 +58,15 @@ def _confirm(tables: Tables, digest: bytes, confirmed: bytearray) -> bool:
         return False
     confirmed[number] = 1
     return True
+
+
+def _is_spare_copy(tables: Tables, digest: bytes, confirmed: bytearray) -> bool:
+    """Adding a manifest while `digests` had lost it stores it a second time, which does no harm."""
+    key = tables.digests.get(digest)
+    number = int.from_bytes(key) if key else len(confirmed)
+    return (
+        number < len(confirmed) and bool(confirmed[number]) and _confirm(tables, digest, confirmed)
+    )
 
 
 def _explain_the_rest(
@@ -68,7 +89,7 @@ def _explain_the_rest(
             report.damage("object", where, "its number is out of sequence", RESTORE)
         elif named:
             report.damage("index", where, "the index `digests` does not lead to it", REINDEX)
-        elif entries_are_whole:
+        elif entries_are_whole and not _is_spare_copy(tables, actual, confirmed):
             report.damage("object", where, "no entry names it", RESTORE)
     for where in wanted.values():
         report.damage("object", where, "it is missing", RESTORE)

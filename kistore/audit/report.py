@@ -6,7 +6,7 @@ from .. import limits
 from ..results import Finding
 
 REINDEX = "run `kistore reindex`"
-RE_ADD = "add the file that it came from again, or restore the store from a backup"
+RE_ADD = "add the files that it came from again, or restore the store from a backup"
 
 # The parts that `reindex` rebuilds.
 REBUILDABLE = ("hash", "index")

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 
 from ..errors import DamagedStoreError, InputError, StoreError
+from ..policy import RULES
 from ..progress import OnProgress, Progress
 from ..query.listings import checkpoint_of
 from ..results import Reindexed, Verification
 from ..storage.database import DATA_FILE, RESTORE, check_structure
-from ..storage.folder import TRUST_FILE, Folder, commit_count
-from ..storage.keys import SUCCESSOR, Keyring, divergence
+from ..storage.folder import AFTER_LOSS, TRUST_FILE, Folder, lost_commits
+from ..storage.keys import Keyring, divergence
 from ..storage.logs import Log, node_reader, own_log
 from ..storage.replay import derive_hashes, derive_indexes
 from ..storage.tables import DERIVED, Tables
@@ -55,6 +56,7 @@ def verify_store(
     return Verification(
         ok=not report.findings,
         quick=quick,
+        rules=RULES,
         objects=objects,
         entries=entries,
         checkpoints=tuple(checkpoint_of(log) for log in signed),
@@ -129,9 +131,8 @@ def _check_truth(tables: Tables, report: Report, progress: OnProgress) -> LogAud
 def _check_nothing_was_lost(
     keyring: Keyring, tables: Tables, acknowledged: int, report: Report
 ) -> None:
-    if (held := commit_count(tables)) < acknowledged:
-        problem = f"it holds {held:,} commits, but {acknowledged:,} were acknowledged"
-        report.damage("file", DATA_FILE, problem, f"restore the whole folder; or {SUCCESSOR}")
+    if loss := lost_commits(tables, acknowledged):
+        report.damage("file", DATA_FILE, loss, AFTER_LOSS)
     # Damage that gets in the way here is reported by the audit of the logs.
     with suppress(DamagedStoreError):
         log = own_log(tables)

@@ -4,7 +4,7 @@ import os
 
 import click
 
-from ..errors import InputError
+from ..errors import InputError, quoted
 from ..results import Verification
 from ..tlog.note import VerifierKey
 from .app import NOT_VERIFIED, Invocation, command
@@ -41,6 +41,8 @@ def _read_key(argument: str) -> str:
     try:
         return str(VerifierKey.parse(text.strip()))
     except InputError as error:
+        if file is None and "+" not in argument:
+            error.reason = f"{quoted(argument)} is neither a file nor a verifier key"
         error.hint = error.hint or "give what `kistore key` prints, or a file that holds it"
         raise error.at(file=file or "--key") from None
 

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import click
 
-from ..results import RunDossier
+from ..results import Run, RunDossier
 from . import views
 from .app import Invocation, command
 from .terminal import out, out_bytes, out_json, out_json_array, say
@@ -120,14 +120,18 @@ def groups_command(call: Invocation, query: tuple[str, ...], limit: int | None) 
 @_limit_option
 def rank_command(call: Invocation, ref: str, unranked: bool, limit: int | None) -> None:
     """Rank a group, best first. REF is its id, its comparison key, or any run in it."""
-    store = call.store()
-    _listing(
-        call,
-        limit,
-        lambda n: store.rank(ref, limit=n, unranked=unranked),
-        views.ranking,
-        "no run of this group can rank; --unranked lists them with their reasons",
-    )
+    store, left_out = call.store(), 0
+
+    def ask(most: int | None) -> list[Run]:
+        nonlocal left_out
+        rows = store.rank(ref, limit=most, unranked=unranked or not call.json)
+        shown = [row for row in rows if unranked or not row.reasons]
+        left_out = len(rows) - len(shown)
+        return shown
+
+    _listing(call, limit, ask, views.ranking, "no run of this group can rank")
+    if left_out:
+        say("hint", "--unranked also lists the runs that cannot rank, with their reasons")
 
 
 @command

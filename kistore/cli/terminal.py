@@ -107,10 +107,11 @@ def _shrink(columns: Sequence[Column], widths: list[int], room: int) -> None:
 
 def _fitted(text: str, column: Column, width: int, shorten: bool) -> str:
     if shorten and column.flexible and _width(text) > width:
-        text = text[:width]
-        while _width(text) >= width:
-            text = text[:-1]
-        text += "…"
+        # Names that begin alike mostly differ at the end, so the middle goes.
+        keep = width - 1
+        while _width(short := f"{text[: keep // 2]}…{text[-((keep + 1) // 2) :]}") > width:
+            keep -= 1
+        text = short
     padding = " " * (width - _width(text))
     return padding + text if column.right else text + padding
 

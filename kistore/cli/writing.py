@@ -56,7 +56,9 @@ def digest_command(call: Invocation, files: tuple[str, ...]) -> int:
     else:
         for row in reported():
             if row.digest:
-                out(f"{row.digest}  {row.file}")
+                # People need to tell a file's manifests apart; scripts rely on the plain form.
+                what = f"  ({row.kind} {row.name})" if sys.stdout.isatty() else ""
+                out(f"{row.digest}  {row.file}{what}")
     return FAILED if failed else 0
 
 

@@ -155,8 +155,8 @@ class CatalogReader:
             pickle.dump(
                 (bytes(node) if type(node) is msgspec.Raw else node, line, path), self._waiting
             )
-        except OSError as error:
-            raise InputError(f"cannot be set aside in a temporary file: {error.strerror}") from None
+        except (OSError, TypeError, pickle.PicklingError) as error:
+            raise InputError(f"cannot be set aside in a temporary file: {error}") from None
         self._waiting_count += 1
 
     def _labelled(self, found: Labelled, columns: _Columns) -> Labelled:

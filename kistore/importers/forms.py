@@ -45,24 +45,39 @@ def read_text(text: Text) -> Iterator[Item]:
     if looks_like_page(text):
         yield from read_page(text)
     elif looks_like_json(text):
-        yield from read_documents(json_documents(text))
+        yield from read_documents(_noting_the_end(json_documents(text)))
     else:
         from .yaml_documents import yaml_documents
 
-        yield from read_documents(yaml_documents(text))
+        yield from read_documents(_noting_the_end(yaml_documents(text)))
 
 
-def read_value(value: Mapping[str, object]) -> Iterator[Item]:
-    """The same forms, given as dicts and lists."""
+def read_values(values: Iterable[Mapping[str, object]]) -> Iterator[Item]:
+    """The same forms, given as dicts and lists. Catalog rows among them count as one export."""
+    return read_documents(document for value in values for document in _split(value))
+
+
+def _split(value: Mapping[str, object]) -> Iterator[Document | InputError]:
     if next(iter(value), None) not in SECTIONS:
-        return read_documents([Document(value)])
-    check_keys(value, SECTIONS, ())
-    documents = []
+        yield Document(value)
+        return
     for section, items in value.items():
-        if not isinstance(items, list | tuple):
-            raise InputError("expected a list", path=(section,))
-        documents += [Document(item, None, (section, index)) for index, item in enumerate(items)]
-    return read_documents(documents)
+        try:
+            check_keys({section: items}, SECTIONS, ())
+            if not isinstance(items, list | tuple):
+                raise InputError("expected a list", path=(section,))
+        except InputError as error:
+            yield error
+        else:
+            yield from (Document(item, None, (section, n)) for n, item in enumerate(items))
+
+
+def _noting_the_end(documents: Iterator[Document | InputError]) -> Iterator[Document | InputError]:
+    try:
+        yield from documents
+    except InputError as error:
+        error.reason += "; nothing after this was read"
+        raise
 
 
 def read_documents(documents: Iterable[Document | InputError]) -> Iterator[Item]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 
 import msgspec
 
@@ -16,12 +17,13 @@ from .streams import Text
 
 _STRING = rb'"(?:[^"\\\n]++|\\.)*+"'
 _NEXT_BRACKET = re.compile(rb'(?:[^"\[\]{}]++|%b)*+(?:([\[{])|[\]}]\s*+(?=([\[{])?))' % _STRING)
+_NO_BRACKET = re.compile(rb'(?:[^"\[\]{}]++|%b)*+' % _STRING)
 _SCALAR = re.compile(_STRING + rb"|[^\s,\]}]++")
 _KEY = re.compile(rb"(%b)\s*+:" % _STRING)
 _SPACE = re.compile(rb"[ \t\r\n]*+")
 # Files joined with `cat` leave byte-order marks between documents, and JSON documents are also
 # YAML documents, with its separators and comments.
-_BETWEEN = re.compile(rb"(?:[ \t\r\n\x1a]++|\xef\xbb\xbf|(?:---|\.\.\.)(?=\s)|#[^\n]*+)*+")
+_BETWEEN = re.compile(rb"(?:[ \t\r\n\x1a]++|\xef\xbb\xbf|(?:---|\.\.\.)(?=\s)|#[^\r\n]*+)*+")
 _SUBMISSION = re.compile(rb'\{\s*+"(?:%b)"\s*+:' % "|".join(SECTIONS).encode())
 _PLAIN_OBJECT = re.compile(rb"(?!%b)\{" % _SUBMISSION.pattern)
 _OPENING = re.compile(rb'(?:\[\s*+)*+(?:\{\s*+(?:["}]|\Z)|\])|\[\s*+(?:null|[0-9"\[]|\Z)')
@@ -36,7 +38,9 @@ def looks_like_json(text: Text) -> bool:
     head = text.buffer[text.position : text.position + limits.MANIFEST_BYTES]
     if re.search(rb"(?m)^apiVersion:", head):
         return False
-    return bool(_OPENING.match(head, _end_of(_BETWEEN, head, 0)) or _LATER_OBJECT.search(head))
+    if _OPENING.match(head, _end_of(_BETWEEN, head, 0)):
+        return True
+    return b"\n---" not in head and _LATER_OBJECT.search(head) is not None
 
 
 def json_documents(text: Text) -> Iterator[Document | InputError]:
@@ -83,29 +87,47 @@ def _whole_lines(text: Text) -> list[Document]:
 
 
 def _top_level_object(text: Text) -> Document | InputError:
-    first_line = text.line
     if not text.buffer.startswith(b"{", text.position):
         error = _unexpected(text, "a JSON object")
-        _skip(text, re.compile(rb"[^\n]*+"))
+        _skip(text, re.compile(rb"[^\r\n]*+"))
         return error
     try:
         return next_value(text, ())
     except InputError as error:
-        resume = text.buffer.find(b"\n{", text.position)
-        if resume < 0 and not text.ended:
-            raise
-        if resume < 0:
-            text.check_complete()
-        text.advance(len(text.buffer) if resume < 0 else resume)
-        if (error.line or 0) > text.line:
-            return InputError("not valid JSON: the object is never closed", line=first_line)
-        return error
+        return _pass_bad_object(text, error)
+
+
+def _pass_bad_object(text: Text, error: InputError) -> InputError:
+    """Move on to the next document, and return the error with an account of what that skipped."""
+    buffer, start, first_line = text.buffer, text.position, text.line
+    with suppress(InputError):
+        end, closed = _value_end(text)
+        if closed:
+            text.advance(end)
+            return error
+    # The next document begins a line, and is indented no further than this one.
+    before = buffer[max(start - 80, 0) : start]
+    indent = len(before) - len(before.rstrip(b" \t"))
+    following = re.compile(rb"[\r\n](?=(?:\xef\xbb\xbf)?[ \t]{0,%d}[\[{])" % indent)
+    resume = following.search(buffer, start)
+    if resume is None:
+        if not text.ended:
+            raise error
+        text.check_complete()
+    end = resume.start() if resume else len(buffer)
+    last_line = first_line + buffer[start:end].rstrip().count(b"\n")
+    text.advance(end)
+    if (error.line or 0) > last_line:
+        error = InputError("not valid JSON: the object is never closed", line=first_line)
+    if last_line > first_line:
+        error.reason += f"; lines {first_line} to {last_line} were not read"
+    return error
 
 
 def next_value(text: Text, path: FieldPath) -> Document:
     line = text.line
     try:
-        end = _value_end(text)
+        end, _ = _value_end(text)
         data = text.buffer[text.position : end]
         try:
             _check_syntax(data)
@@ -129,28 +151,28 @@ def _raise_syntax_error(data: bytes) -> None:
             raise
 
 
-def _value_end(text: Text) -> int:
-    """Where the value ends. For a malformed one, a place past its first fault."""
+def _value_end(text: Text) -> tuple[int, bool]:
+    """Where the value ends, and whether it is closed. If not, a place past its first fault."""
     buffer, position, depth = text.buffer, text.position, 0
     limit = position + limits.DOCUMENT_BYTES
     if buffer[position : position + 1] not in (b"{", b"["):
-        return _end_of(_SCALAR, buffer, position)
+        return _end_of(_SCALAR, buffer, position), True
     while match := _NEXT_BRACKET.match(buffer, position, limit):
         position = match.end()
         depth += 1 if match[1] else -1
         if depth == 0:
-            return match.start() + len(match[0].rstrip())
+            return match.start() + len(match[0].rstrip()), True
         if match[2]:
             # Two values with no comma between them: a line was cut short before this one.
-            return position + 1
+            return position + 1, False
         if depth > limits.NESTING:
             raise too_deep()
     # A string that its line does not close, or text that ends or is too long.
-    stop = _end_of(re.compile(rb'(?:[^"]++|%b)*+' % _STRING), buffer[position:limit], 0)
-    line_end = buffer.find(b"\n", position + stop, limit)
+    stop = _NO_BRACKET.match(buffer, position, limit)
+    line_end = buffer.find(b"\n", stop.end() if stop else position, limit)
     if line_end < 0 and len(buffer) > limit:
         raise too_long()
-    return len(buffer) if line_end < 0 else line_end + 1
+    return (len(buffer) if line_end < 0 else line_end + 1), False
 
 
 def too_long() -> InputError:

@@ -21,7 +21,8 @@ from .places import line_of
 from .streams import Text
 
 _HEADLINE_HEADING = rb"(?mi)^[ \t]*Primary measurement[ \t]*$"
-_BUNDLE_START = re.compile(rb"(?mi)^[ \t]*Canonical manifest[ \t]*$[^{]{0,200}(?=\{)")
+_MANIFEST_HEADING = rb"(?mi)^[ \t]*Canonical manifest[ \t]*$"
+_BUNDLE_START = re.compile(_MANIFEST_HEADING + rb"[^{]{0,200}(?=\{)")
 _QUANTITY = re.compile(r"(-?[0-9][0-9,]*(?:\.([0-9]+))?)\s*(.*)")
 
 # In the page's order. A browser puts a tab, a line break or nothing between term and value.
@@ -39,10 +40,11 @@ _EDITED = "the page was changed after it was published; save it again"
 
 def looks_like_page(text: Text) -> bool:
     head = text.buffer[: limits.MANIFEST_BYTES]
-    if b"canonical manifest" not in head.lower():
+    if b"primary measurement" not in head.lower():
         return False
     head = _tidied(head)
-    return bool(re.search(_HEADLINE_HEADING, head) and _BUNDLE_START.search(head))
+    is_page = re.search(_HEADLINE_HEADING, head) and re.search(_MANIFEST_HEADING, head)
+    return bool(is_page) and not re.search(rb"(?m)^ ?(?:- )?apiVersion:", head)
 
 
 def _tidied(data: bytes) -> bytes:
@@ -57,7 +59,9 @@ def read_page(text: Text) -> list[Labelled]:
     text.check_complete()
     text.buffer = _tidied(text.buffer)
     start = _BUNDLE_START.search(text.buffer)
-    assert start is not None
+    if start is None:
+        hint = 'open "Show manifest" before saving it, or use its JSON link'
+        raise InputError("the page was saved without its manifest", hint=hint)
     summary = _decode(text.buffer[: start.start()])
     text.advance(start.end())
     document = next_value(text, ())
@@ -68,6 +72,8 @@ def read_page(text: Text) -> list[Labelled]:
     footer = text.buffer[text.position :]
     if _BUNDLE_START.search(footer):
         raise InputError("holds more than one page", hint="save each page to a file of its own")
+    if re.search(r'apiVersion"?\s*:', summary + _decode(footer)):
+        raise InputError("holds a page and other manifests", hint="give the page a file of its own")
 
     spec = run.manifest.spec
     assert isinstance(spec, BenchmarkRun)

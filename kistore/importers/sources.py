@@ -1,15 +1,17 @@
 """Read what a caller names: files, folders, open streams, text in memory and Python values."""
 
 import io
+import itertools
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Union
 
 from ..errors import InputError
-from .forms import FORMS, mentions_manifests, read_text, read_value
+from .forms import FORMS, mentions_manifests, read_text, read_values
 from .items import Item, Notice
-from .streams import NotTextError, Readable, Text, unreadable
+from .page import looks_like_page
+from .streams import ForeignError, Readable, Text, unreadable
 
 # A str is always a path, and bytes are always content.
 Source = Union[str, os.PathLike[str], bytes, Readable, Mapping[str, Any], Iterable["Source"]]  # noqa: UP007
@@ -56,19 +58,20 @@ class Reader:
         elif isinstance(source, bytes | bytearray):
             yield from self._read_stream(io.BytesIO(source))
         elif isinstance(source, Mapping):
-            try:
-                yield from read_value(source)
-            except InputError as error:
-                yield error
-        elif isinstance(source, io.TextIOBase):
-            yield InputError("the stream is in text mode", hint='open the file with mode "rb"')
+            yield from read_values([source])
         elif isinstance(source, Readable):
             name = getattr(source, "name", None)
             self.file = name if isinstance(name, str) else None
             yield from self._read_stream(source)
         elif isinstance(source, Iterable):
-            for each in source:
-                yield from self._read(each)
+            parts: Iterable[Any] = source
+            for are_values, stretch in itertools.groupby(parts, lambda x: isinstance(x, Mapping)):
+                self.file = None
+                if are_values:
+                    yield from read_values(stretch)
+                else:
+                    for each in stretch:
+                        yield from self._read(each)
         else:
             yield InputError(f"cannot read manifests from a {type(source).__name__} object")
 
@@ -97,17 +100,15 @@ class Reader:
                 yield from self._read_stream(stream, in_folder=in_folder)
 
     def _read_stream(self, stream: Readable, *, in_folder: bool = False) -> Iterator[Item]:
-        passed_over = Notice(f"{self.file}: passed over, since it holds no manifests")
         empty = True
         try:
             self._text = Text(stream)
             if in_folder and not mentions_manifests(self._text):
                 self._text.check_complete()
-                yield passed_over
-                return
+                raise ForeignError("it mentions no manifest")
             for item in read_text(self._text):
                 if isinstance(item, InputError):
-                    if empty and in_folder and self._may_quote():
+                    if empty and in_folder and self._only_quotes(item):
                         raise item
                     item.at(file=self.file)
                 elif isinstance(item, Notice) and self.file:
@@ -117,18 +118,20 @@ class Reader:
             if empty:
                 raise InputError("holds no manifests", hint=FORMS)
         except InputError as error:
-            foreign = isinstance(error, NotTextError) or self._may_quote()
-            if empty and in_folder and foreign:
-                yield passed_over
+            if empty and in_folder and isinstance(error, ForeignError):
+                yield Notice(f"{self.file}: passed over: {error}")
+            elif empty and in_folder and self._only_quotes(error):
+                yield Notice(f"{self.file}: passed over: it is code or prose, by its name and form")
             else:
-                if not empty:
-                    error.reason += "; nothing after this was read"
                 yield error.at(file=self.file)
         finally:
             self._bytes_finished = self.bytes_read
             self._text = None
 
-    def _may_quote(self) -> bool:
+    def _only_quotes(self, first_error: InputError) -> bool:
+        """A page, or a manifest with a bad field, is an error under any name."""
+        if first_error.path or (self._text and looks_like_page(self._text)):
+            return False
         return Path(self.file or "").suffix.lower() in _QUOTING_SUFFIXES
 
 

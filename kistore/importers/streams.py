@@ -3,7 +3,7 @@
 import codecs
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import BinaryIO, Protocol, cast, runtime_checkable
 
 from .. import limits
@@ -21,17 +21,20 @@ class CutShortError(InputError):
     """The stream ends early. Unlike after other damage, what came before it is good."""
 
 
-class NotTextError(InputError):
-    """The stream is of some other format altogether."""
+class ForeignError(InputError):
+    """The stream is of some other format, or about something else."""
 
 
 class _Peekable:
     """A stream whose first bytes are known, and which counts what has been read from it."""
 
-    def __init__(self, stream: Readable) -> None:
-        self._read = getattr(stream, "read1", stream.read)
+    def __init__(self, stream: Readable, most: Callable[[], int] | None = None) -> None:
+        """`most` says how many bytes a decompressed stream may have given by now."""
+        self._read, self._most = getattr(stream, "read1", stream.read), most
         self.head = b""
         while len(self.head) < 8 and (more := self._read(8 - len(self.head))):
+            if isinstance(more, str):
+                raise InputError("the stream is in text mode", hint='open the file with mode "rb"')
             self.head += more
         self._unread = self.head
         self.count = 0
@@ -41,7 +44,15 @@ class _Peekable:
         data: bytes = self._unread[:size] if self._unread else self._read(size)
         self._unread = self._unread[size:]
         self.count += len(data)
+        if self._most and self.count > self._most():
+            raise InputError(
+                f"expands past the limit: {limits.DECOMPRESSION_RATIO}-fold, in one layer only",
+                hint="if the file is what it seems, decompress it first",
+            )
         return data
+
+    def restrict(self, most: Callable[[], int]) -> None:
+        self._most = self._most and most
 
     def seek(self, _: int, /) -> int:
         raise OSError("the stream cannot seek")
@@ -93,6 +104,9 @@ class Text:
             self.ended, self._cut_short = True, error
         self.buffer, self.position = b"".join(parts), 0
 
+    def _most_text(self) -> int:
+        return max(self.bytes_read * limits.DECOMPRESSION_RATIO, limits.DECOMPRESSION_FREE_BYTES)
+
     def _read(self, stream: Readable) -> Iterator[bytes]:
         damage: tuple[type[Exception], ...] = ()
         try:
@@ -102,22 +116,19 @@ class Text:
                 if layers == limits.COMPRESSION_LAYERS:
                     raise InputError(f"compressed more than {layers} times, which is the limit")
                 damage += opened[1]
-                plain = _Peekable(opened[0])
+                # Compressed data does not shrink again, so only the last layer may expand.
+                plain.restrict(lambda: 2 * self.bytes_read + _CHUNK)
+                plain = _Peekable(opened[0], self._most_text)
                 layers += 1
-            for chunk in _as_utf8(plain):
-                allowed = self._source.count * limits.DECOMPRESSION_RATIO
-                if plain.count > max(allowed, limits.DECOMPRESSION_FREE_BYTES):
-                    raise InputError(
-                        f"expands more than {limits.DECOMPRESSION_RATIO}-fold, which is the limit",
-                        hint="if the file is what it seems, decompress it first",
-                    )
-                yield chunk
+            yield from _as_utf8(plain)
         except EOFError:
             raise CutShortError("the compressed data is cut short", hint="fetch it again") from None
         except damage as error:
             raise InputError(f"the compressed data is damaged: {error}") from None
         except OSError as error:
             raise unreadable(error) from None
+        except ValueError as error:
+            raise InputError(f"cannot be read: {error}") from None
 
 
 def unreadable(error: OSError) -> InputError:
@@ -144,7 +155,7 @@ def _decompress(stream: _Peekable) -> tuple[Readable, tuple[type[Exception], ...
         return zstd.ZstdFile(cast(BinaryIO, stream)), (zstd.ZstdError,)
     for magic, name in _UNSUPPORTED.items():
         if stream.head.startswith(magic):
-            raise NotTextError(f"this is a {name} file", hint="unpack it; gzip and zstd are read")
+            raise ForeignError(f"this is a {name} file", hint="unpack it; gzip and zstd are read")
     return None
 
 
@@ -172,4 +183,4 @@ def _as_utf8(stream: _Peekable) -> Iterator[bytes]:
         reason = f"begins like {error.encoding.upper()} text, but is not: {error.reason}"
         # Many binary formats begin with a zero byte, but none with a byte-order mark.
         marked = b"\xff\xfe" in stream.head[:4] or b"\xfe\xff" in stream.head[:4]
-        raise (InputError if marked else NotTextError)(reason) from None
+        raise (InputError if marked else ForeignError)(reason) from None

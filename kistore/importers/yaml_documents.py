@@ -5,6 +5,7 @@ digests. Only its parser is used, which does not recurse.
 """
 
 import codecs
+import math
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -14,6 +15,7 @@ import yaml
 from .. import limits
 from ..canonical import format_number, too_deep
 from ..errors import FieldPath, InputError, quoted
+from ..manifests.manifest import too_large
 from ..manifests.strict_json import not_utf8
 from ..manifests.validation import YamlNumber, check_keys
 from .items import SECTIONS, Document
@@ -35,6 +37,7 @@ _NUMBER = re.compile(
 )
 _TAG_TYPES = {"null": type(None), "bool": bool, "int": YamlNumber, "float": YamlNumber}
 _NODE_COST = 16
+_MANIFEST_KEYS = ("apiVersion", "kind", "metadata", "spec")
 
 
 def yaml_documents(text: Text) -> Iterator[Document | InputError]:
@@ -67,7 +70,8 @@ class _Feed:
     def __init__(self, text: Text) -> None:
         self._text = text
         self._decoder = codecs.getincrementaldecoder("utf-8")()
-        self.since_document = 0
+        self.total = self.since_document = 0
+        self._last = ""
 
     def read(self, size: int = 16384, /) -> bytes:
         text = self._text
@@ -89,8 +93,12 @@ class _Feed:
         self.since_document += len(chunk)
         if self.since_document > limits.DOCUMENT_BYTES:
             raise too_long().at(line=text.line)
+        self.total += len(chunk)
         text.advance(text.position + len(chunk))
-        return chunk
+        # Files joined with `cat` leave byte-order marks, which libyaml takes for text.
+        clean = re.sub("([\r\n])\ufeff", r"\1", self._last + decoded)[len(self._last) :]
+        self._last = decoded[-1:] or self._last
+        return clean.encode() if clean or not chunk else self.read(size)
 
 
 class _Composer:
@@ -99,7 +107,9 @@ class _Composer:
         self._parser: Any = _Parser(self._feed)
         # Each anchor's value, and what it would cost to walk it with every alias expanded.
         self._anchors: dict[str, tuple[Any, int]] = {}
-        self._cost = self._alias_cost = 0
+        self._cost = self._alias_cost = self._all_alias_cost = 0
+        # Where the text of a bare manifest would pass its limit.
+        self._last_index = math.inf
         self._fault: InputError | None = None
 
     def documents(self) -> Iterator[Document | InputError]:
@@ -108,7 +118,7 @@ class _Composer:
             self._anchors.clear()
             start = self._parser.get_event()
             if isinstance(start, yaml.SequenceStartEvent):
-                yield from self._items(())
+                yield from self._items(start, ())
             elif isinstance(start, yaml.MappingStartEvent) and self._next_text() in SECTIONS:
                 yield from self._submission()
             elif not (isinstance(start, yaml.ScalarEvent) and start.value == ""):
@@ -118,7 +128,9 @@ class _Composer:
     def _next_text(self) -> str | None:
         return getattr(self._parser.peek_event(), "value", None)
 
-    def _items(self, path: FieldPath) -> Iterator[Document | InputError]:
+    def _items(self, start: Any, path: FieldPath) -> Iterator[Document | InputError]:
+        if start.anchor and isinstance(self._parser.peek_event(), yaml.SequenceEndEvent):
+            self._anchors[start.anchor] = [], _NODE_COST
         for index, event in enumerate(self._until(yaml.SequenceEndEvent)):
             yield self._document(event, (*path, index))
 
@@ -134,15 +146,25 @@ class _Composer:
                 check_keys({section: None}, SECTIONS, ())
                 if section in seen:
                     raise InputError(f"duplicate key {quoted(section)}")
-                if not isinstance(self._parser.get_event(), yaml.SequenceStartEvent):
+                start = self._parser.get_event()
+                # A dumper that is given one empty list for two sections writes an alias.
+                is_empty = isinstance(start, yaml.AliasEvent) and self._alias(start) == []
+                if not (is_empty or isinstance(start, yaml.SequenceStartEvent)):
                     raise InputError("expected a list", hint="write [] for none", path=(section,))
             except InputError as error:
                 raise error.at(line=_line(key)) from None
             seen.add(section)
-            yield from self._items((section,))
+            if not is_empty:
+                yield from self._items(start, (section,))
 
     def _document(self, start: Any, path: FieldPath) -> Document | InputError:
         self._fault, self._alias_cost = None, 0
+        is_manifest = (
+            isinstance(start, yaml.MappingStartEvent) and self._next_text() in _MANIFEST_KEYS
+        )
+        self._last_index = (
+            start.start_mark.index + limits.MANIFEST_BYTES if is_manifest else math.inf
+        )
         value = self._node(start, 0)
         self._feed.since_document = 0
         return self._fault or Document(value, _line(start), path)
@@ -154,6 +176,8 @@ class _Composer:
     def _node(self, event: Any, depth: int) -> Any:
         if isinstance(event, yaml.AliasEvent):
             return self._alias(event)
+        if event.end_mark.index > self._last_index:
+            raise too_large().at(line=_line(event))
         cost_before = self._cost
         self._cost += _NODE_COST
         if isinstance(event, yaml.ScalarEvent):
@@ -177,9 +201,13 @@ class _Composer:
         value, cost = self._anchors[event.anchor]
         self._cost += cost
         self._alias_cost += cost
-        if self._alias_cost > limits.YAML_ALIAS_COST:
-            limit = limits.in_mib(limits.YAML_ALIAS_COST)
-            reason = f"aliases expand to more than {limit}, which is the limit"
+        self._all_alias_cost += cost
+        allowed = limits.YAML_ALIAS_COST + limits.YAML_ALIAS_RATIO * self._feed.total
+        if self._alias_cost > limits.YAML_ALIAS_COST or self._all_alias_cost > allowed:
+            reason = (
+                f"aliases expand past the limit: {limits.in_mib(limits.YAML_ALIAS_COST)} in one "
+                f"manifest or bundle, and {limits.YAML_ALIAS_RATIO}-fold in a whole file"
+            )
             raise InputError(reason, line=_line(event))
         return value
 
@@ -208,6 +236,11 @@ class _Composer:
             self._refuse(event, f"the tag {quoted(event.tag)} does not apply here")
 
     def _scalar(self, event: Any) -> Any:
+        # YAML 1.2 reads `&a:b c` as the anchor `a:b`; libyaml as `a`, followed by the text `:b c`.
+        if event.anchor and event.value and not event.style:
+            length = event.end_mark.index - event.start_mark.index
+            if length == 1 + len(event.anchor) + len(event.value):
+                self._refuse(event, "an anchor's name may have only letters, digits, - and _")
         if event.tag is None:
             return event.value if event.style else _resolve(event.value)
         tag = event.tag.removeprefix(_TAG_PREFIX)

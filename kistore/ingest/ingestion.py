@@ -1,28 +1,23 @@
-"""One call of `add`: gather manifests into batches, merge their labels, and commit each batch."""
+"""One call of `add`: gather manifests into batches, and commit each."""
 
-from collections.abc import Iterable
-from contextlib import closing
+import functools
+from contextlib import closing, suppress
 from typing import NamedTuple
 
-import msgspec
-
 from .. import limits
-from ..canonical import canonicalize
 from ..digests import as_problem
-from ..errors import InputError, KistoreError
+from ..errors import DamagedStoreError, InputError, KistoreError
 from ..importers.items import Notice
 from ..importers.sources import Reader, Source
-from ..manifests.labels import check_label_size, fill_in
 from ..progress import OnProgress, Progress
 from ..results import AddResult, Problem
 from ..storage.folder import Folder
-from ..storage.holdings import holdings_of
+from ..storage.holdings import find_spec
 from ..storage.indexer import Prepared
 from ..storage.keys import Keyring
-from ..storage.logs import own_log
-from ..storage.objects import read_object, repair_object
-from ..storage.tables import Tables
-from ..storage.writer import Appender, append
+from ..storage.writer import append
+from .advice import MOST_MANIFESTS, advice_on, some
+from .placement import combine_labels, place
 from .read_ahead import parcels_of
 from .tally import Outcome, Tally
 
@@ -47,7 +42,6 @@ class Ingestion:
         self._batch_bytes = 0
         self._problems: list[Problem] = []
         self._notices: list[str] = []
-        self._rivals: set[bytes] = set()
 
     def run(self, sources: tuple[Source, ...]) -> AddResult:
         try:
@@ -56,17 +50,12 @@ class Ingestion:
             error.add_note(self._what_was_kept())
             raise
         tally = self._tally
-        if tally.conflicts:
-            self._notices.append(
-                f"manifests held under a different label, which stays: {tally.conflicts:,} "
-                "(`add --relabel` replaces it)"
-            )
-        if self._rivals:
-            winner = "last" if self._options.relabel else "first"
-            self._notices.append(
-                f"manifests given twice with different labels, of which the {winner} counts: "
-                f"{len(self._rivals):,}"
-            )
+        for names, what in (
+            (tally.conflicts, "held under a different label, which stays without --relabel"),
+            (tally.rivals, "given twice with different labels, of which the first counts"),
+        ):
+            if names:
+                self._notices.append(f"manifests {what}: {some(names.values(), len(names))}")
         return AddResult(
             added=tally.added,
             known=tally.known,
@@ -108,6 +97,7 @@ class Ingestion:
                 elif parcel.remark:
                     raise parcel.remark
                 report()
+        self._advise()
         self._flush()
         report()
 
@@ -116,73 +106,34 @@ class Ingestion:
         if earlier is item:
             self._batch_bytes += len(item.data) + len(item.label)
         elif earlier.label != item.label:
-            label, disagree = self._combine(earlier.label, item.label)
+            label, disagree = combine_labels(earlier.label, item.label, replace=False)
             self._batch[item.digest] = earlier.relabelled(label)
             if disagree:
-                self._rivals.add(item.digest)
+                self._tally.take(Outcome(rivals=[earlier]))
 
-    def _combine(self, held: bytes, offered: bytes) -> tuple[bytes, bool]:
-        """The label that results, and whether the two disagreed."""
-        old, new = msgspec.json.decode(held), msgspec.json.decode(offered)
-        merged, disagree = fill_in(old, new)
-        if self._options.relabel:
-            merged = old | new
-        label = canonicalize(merged)
-        check_label_size(label)
-        return label, disagree
-
-    def _flush(self) -> None:
-        if not self._batch:
+    def _advise(self) -> None:
+        """Only where the whole input is small, and so is still in the batch."""
+        items = self._batch.values()
+        if self._tally.added or self._tally.known or len(items) > MOST_MANIFESTS:
             return
         if self._folder is None:
-            self._tally.take(Outcome(added=list(self._batch)))
-        elif self._options.dry_run:
-            with self._folder.read() as tables:
-                self._tally.take(self._place(self._folder, tables, None))
+            self._notices += advice_on(items, lambda _: None)
         else:
-            folder = self._folder
-            append(
-                folder,
-                self._keyring,
-                lambda to: self._place(folder, to.tables, to),
-                self._tally.take,
-            )
-        self._batch, self._batch_bytes = {}, 0
+            # Damage is for the commit to repair, or to report.
+            with suppress(DamagedStoreError), self._folder.read() as tables:
+                self._notices += advice_on(items, functools.partial(find_spec, tables))
 
-    def _place(self, folder: Folder, tables: Tables, appender: Appender | None) -> Outcome:
-        """Decide what the batch adds to our own log and, given an appender, add it."""
-        outcome = Outcome()
-        # The entry that each manifest needs, if it needs one.
-        entries = dict(self._batch)
-        own = (appender.log if appender else own_log(tables)).ident
-        held = tables.digests.get_all(self._batch)
-        order = [own, *folder.log_order(tables)] if held else []
-        vouched = set()
-        for digest, packed in held.items():
-            item, number = entries[digest], int.from_bytes(packed)
-            if appender:
-                outcome.repaired += repair_object(tables, digest, item.data)
-                outcome.repaired += repair_object(tables, item.label_digest, item.label)
-            if not (holdings := holdings_of(tables, number, order)):
-                continue
-            held_label = read_object(tables, holdings[0].label)[1]
-            if item.label != held_label:
-                label, disagree = self._combine(held_label, item.label)
-                item = entries[digest] = item.relabelled(label)
-                if disagree and not self._options.relabel:
-                    outcome.conflicts.append(number)
-            # A manifest that only a followed log holds is logged again: to add is to vouch.
-            if holdings[0].log == own:
-                vouched.add(digest)
-                outcome.known.append(number)
-                if item.label == held_label:
-                    del entries[digest]
-                else:
-                    outcome.relabelled.append(number)
-        handles: Iterable[int | bytes] = (
-            appender.append_manifests(list(entries.values())) if appender else entries
-        )
-        outcome.added = [
-            new for new, digest in zip(handles, entries, strict=True) if digest not in vouched
-        ]
-        return outcome
+    def _flush(self) -> None:
+        folder, tally = self._folder, self._tally
+        if folder is None:
+            tally.take(Outcome(added=list(self._batch)))
+        elif self._batch:
+            work = functools.partial(
+                place, self._batch, folder, tally=tally, relabel=self._options.relabel
+            )
+            if self._options.dry_run:
+                with folder.read() as tables:
+                    tally.take(work(tables))
+            else:
+                append(folder, self._keyring, work, tally.take)
+        self._batch, self._batch_bytes = {}, 0

@@ -4,6 +4,9 @@ from collections.abc import Iterable
 
 import msgspec
 
+from ..manifests.labels import parse_label
+from ..storage.indexer import Prepared
+
 
 class Outcome(msgspec.Struct):
     """What became of one batch. Manifests are listed by object number, or by digest if new."""
@@ -11,26 +14,34 @@ class Outcome(msgspec.Struct):
     added: list[int | bytes] = []
     known: list[int] = []
     relabelled: list[int] = []
-    conflicts: list[int] = []
+    conflicts: list[Prepared] = []
+    rivals: list[Prepared] = []
     repaired: int = 0
 
 
 class Tally:
     """Counts distinct manifests at one byte per object, however often the input repeats them."""
 
-    _COUNTED, _RELABELLED, _CONFLICT = 1, 2, 4
+    _COUNTED, _RELABELLED = 1, 2
 
     def __init__(self) -> None:
         self._marks = bytearray()
         self._unstored: set[bytes] = set()
-        self.added = self.known = self.relabelled = self.conflicts = self.repaired = 0
+        self.added = self.known = self.relabelled = self.repaired = 0
+        # The names of manifests whose label disagreed with the store's, or with an earlier mention.
+        self.conflicts: dict[bytes, str] = {}
+        self.rivals: dict[bytes, str] = {}
 
     def take(self, outcome: Outcome) -> None:
         self.added += self._count_new(outcome.added, self._COUNTED)
         self.known += self._count_new(outcome.known, self._COUNTED)
         self.relabelled += self._count_new(outcome.relabelled, self._RELABELLED)
-        self.conflicts += self._count_new(outcome.conflicts, self._CONFLICT)
         self.repaired += outcome.repaired
+        for names, items in ((self.conflicts, outcome.conflicts), (self.rivals, outcome.rivals)):
+            names.update((item.digest, parse_label(item.label).metadata.name) for item in items)
+
+    def has_counted(self, number: int) -> bool:
+        return number < len(self._marks) and bool(self._marks[number] & self._COUNTED)
 
     def _count_new(self, manifests: Iterable[int | bytes], mark: int) -> int:
         marks, count = self._marks, 0

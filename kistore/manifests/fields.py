@@ -89,7 +89,7 @@ SPACE = "\t\n\v\f\r \u00a0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000\ufef
 
 _HTTPS_URL = re.compile(
     rf"[{SPACE}]*[hH][tT][tT][pP][sS]://(?:[^/\\?#]*@)?"
-    rf"(?:\[[0-9a-fA-F:.]+\]|[^{SPACE}\x00-\x1f\x7f#/:<>?@\[\\\]^|]+)"
+    rf"(?:\[([0-9a-fA-F:.]+)\]|[^{SPACE}\x00-\x1f\x7f#/:<>?@\[\\\]^|]+)"
     rf"(?::0*([0-9]{{0,5}}))?(?:[/\\?#]|[{SPACE}]*\Z)"
 )
 
@@ -97,8 +97,17 @@ _HTTPS_URL = re.compile(
 def check_url(url: str | UnsetType, field: str) -> None:
     if url is not UNSET:
         match = _HTTPS_URL.match(url)
-        if match is None or int(match[1] or 0) > 65535:
+        if match is None or int(match[2] or 0) > 65535 or (match[1] and not _is_ipv6(match[1])):
             raise RuleError("expected an https:// URL with a host and a valid port", field)
+
+
+def _is_ipv6(host: str) -> bool:
+    import ipaddress
+
+    try:
+        return ipaddress.ip_address(host).version == 6
+    except ValueError:
+        return False
 
 
 def tidy_numbers(part: Strict, *attributes: str) -> None:

@@ -24,6 +24,7 @@ T = TypeVar("T")
 class YamlNumber(float):
     """A number with its spelling, in case the author meant text: `1.10` is not `1.1`."""
 
+    __slots__ = ("text",)
     text: str
 
 
@@ -65,7 +66,12 @@ def check_keys(value: Mapping[Any, Any], known: Iterable[str], required: Iterabl
             raise InputError("unknown field", hint=hint, path=(str(key),))
     for key in required:
         if key not in value:
-            raise InputError(f"the required field `{key}` is missing")
+            hint = (
+                "add `metadata: {name: ...}`; it is no part of the digest"
+                if key == "metadata"
+                else None
+            )
+            raise InputError(f"the required field `{key}` is missing", hint=hint)
 
 
 @functools.cache
@@ -81,11 +87,10 @@ def _build(value: object, info: types.Type) -> Any:
     match info:
         case types.Metadata(extra={"duration": True}) if isinstance(value, str):
             return parse_duration(value)
+        case types.Metadata(extra={"duration": True}) if isinstance(value, float) and value % 1 > 0:
+            raise _mismatch("whole nanoseconds", value, "for another unit, write it: 0.25 ms")
         case types.Metadata(extra={"form": form}, extra_json_schema={"description": expected}):
-            text = _text(value, cast(types.StrType, info.type), expected)
-            if not re.fullmatch(form, text):
-                raise _mismatch(expected, text, _respell(text, form))
-            return text
+            return _text_of_form(value, cast(types.StrType, info.type), form, expected)
         case types.Metadata():
             return _build(value, info.type)
         case types.StructType():
@@ -196,6 +201,13 @@ def _text(value: object, info: types.StrType, expected: str) -> str:
     return str.__str__(value)
 
 
+def _text_of_form(value: object, info: types.StrType, form: str, expected: str) -> str:
+    text = _text(value, info, expected)
+    if not re.fullmatch(form, text):
+        raise _mismatch(expected, text, _respell(text, form))
+    return text
+
+
 def _respell(text: str, pattern: str) -> str | None:
     if pattern == INSTANT_FORM:
         return respell_instant(text)
@@ -204,7 +216,7 @@ def _respell(text: str, pattern: str) -> str | None:
     for guess in (plain, f"sha256:{plain}", *joined):
         if re.fullmatch(pattern, guess):
             return f"write {guess}"
-    return None
+    return "`kistore digest FILE` prints digests" if pattern.startswith("sha256:") else None
 
 
 def _double(number: int | float) -> float:

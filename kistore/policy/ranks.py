@@ -79,7 +79,9 @@ def _pareto_tiers(rows: Iterable[Contender]) -> Iterator[Tier]:
     dominated = []
     # In this order, only an earlier row can dominate a later one.
     for costs, equal in itertools.groupby(sorted(rows, key=_costs), _costs):
-        if any(all(map(operator.le, better, costs)) for better in reversed(frontier)):
+        # With two objectives, the frontier's last point has its best second cost.
+        rivals = frontier[-1:] if len(costs) == 2 else reversed(frontier)
+        if any(all(map(operator.le, better, costs)) for better in rivals):
             dominated.append(Tier(None, False, list(equal)))
         else:
             frontier.append(costs)

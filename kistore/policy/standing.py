@@ -63,6 +63,21 @@ def serving_objectives(run: ServingRun) -> list[Measurement]:
     return [known[key] for key in sorted(known)]
 
 
+def doubts_about(run: Run) -> list[str]:
+    """Where a run contradicts itself, in ways that the rules settle without refusing it."""
+    if not isinstance(run, BenchmarkRun) or run.timing is UNSET:
+        return []
+    primary, doubts = primary_measurement(run), []
+    assert primary is not None
+    if primary.interval and not _credible_interval(primary):
+        doubts.append("its interval is ignored: it excludes the value, or reaches below half of it")
+    latency = run.timing.latency_ns
+    if {"mean": latency.mean, "median": latency.median}.get(primary.statistic, UNSET) is UNSET:
+        used = "mean" if latency.median is UNSET else "median"
+        doubts.append(f"it is ranked by its {used}, though it names {primary.statistic} as primary")
+    return doubts
+
+
 def _benchmark_standing(run: BenchmarkRun) -> Standing:
     primary = primary_measurement(run)
     group = benchmark_group(run, primary)

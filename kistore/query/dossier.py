@@ -6,17 +6,15 @@ import msgspec
 from msgspec import UNSET
 
 from ..canonical import format_digest
-from ..errors import DamagedStoreError
 from ..manifests import kinds
 from ..manifests.benchmarks import BenchmarkRun
 from ..manifests.labels import Page, Source, fill_in
 from ..manifests.serving import ServingStackRevision
 from ..manifests.software import ImplementationRevision
-from ..policy.standing import standing_of
+from ..policy.standing import doubts_about, standing_of
 from ..results import Logged, ManifestDossier, Reference, RunDossier
-from ..storage.logs import all_logs, read_entry
+from ..storage.holdings import Holding, entry_of
 from ..storage.objects import read_object
-from ..tlog.entry import parse_entry
 from .context import contestant, linked, spec_of, title_of
 from .ranking import Ranking
 from .snapshot import Held, Snapshot
@@ -25,11 +23,9 @@ from .snapshot import Held, Snapshot
 def dossier_of(view: Snapshot, held: Held) -> RunDossier | ManifestDossier:
     spec, metadata = held.manifest.spec, held.label.metadata
     labels = [_stored_label(view, holding.label) for holding in held.holdings]
-    logs = _logged(view, held)
+    logs = tuple(_logged(view, held, holding) for holding in held.holdings)
     references = tuple(_reference(view, held, link) for link in kinds.links(spec))
-    warnings = [
-        f"its {each.role} {each.digest} is not in the store" for each in references if not each.held
-    ]
+    warnings = [_why_missing(view, each) for each in references if not each.held]
     warnings += (
         f"{other.origin} labels it differently: see `kistore cat {other.label}`"
         for other, label in zip(logs[1:], labels[1:], strict=True)
@@ -78,21 +74,16 @@ def _stored_label(view: Snapshot, number: int) -> Any:
     return msgspec.json.decode(read_object(view.tables, number)[1])
 
 
-def _logged(view: Snapshot, held: Held) -> tuple[Logged, ...]:
-    logs = {log.ident: log for log in all_logs(view.tables)}
-    found = []
-    for holding in held.holdings:
-        log, label = logs.get(holding.log), read_object(view.tables, holding.label)[0]
-        entry = parse_entry(read_entry(view.tables, log, holding.entry)) if log else None
-        if not (log and entry and (entry.subject, entry.about) == (held.manifest.digest, label)):
-            digest = format_digest(held.manifest.digest)
-            raise DamagedStoreError(f"the index of holdings is wrong about {digest}")
-        found.append(
-            Logged(
-                origin=log.key.name, index=holding.entry, at=entry.at, label=format_digest(label)
-            )
-        )
-    return tuple(found)
+def _logged(view: Snapshot, held: Held, holding: Holding) -> Logged:
+    log, entry = entry_of(view.tables, holding, held.manifest.digest)
+    label = format_digest(entry.about or b"")
+    return Logged(origin=log.key.name, index=holding.entry, at=entry.at, label=label)
+
+
+def _why_missing(view: Snapshot, reference: Reference) -> str:
+    other = view.find(reference.digest)
+    problem = f"is of the wrong kind, {other.manifest.kind}" if other else "is not in the store"
+    return f"its {reference.role} {reference.digest} {problem}"
 
 
 def _reference(view: Snapshot, held: Held, link: kinds.Link) -> Reference:
@@ -121,7 +112,7 @@ def _project_and_revision(view: Snapshot, run: kinds.Run) -> tuple[str | None, s
 
 
 def _run_warnings(view: Snapshot, held: Held, run: kinds.Run) -> list[str]:
-    warnings = []
+    warnings = doubts_about(run)
     sides = (spec_of(linked(view, run, role)) for role in ("implementation", "workload"))
     operations = {link.digest for side in sides if side for link in kinds.links(side)}
     if len(operations) > 1:

@@ -5,6 +5,7 @@ never split between pages, and so is always consistent in itself.
 """
 
 import itertools
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
@@ -43,10 +44,12 @@ def list_groups(folder: Folder, query: str, limit: int | None) -> Iterator[Group
 def check_limit(limit: int | None) -> int | None:
     if limit is not None and limit < 0:
         raise InputError("the limit must not be negative")
-    return limit
+    return limit and min(limit, sys.maxsize)
 
 
-def _words(query: str) -> list[str]:
+def _words(query: object) -> list[str]:
+    if not isinstance(query, str):
+        raise InputError(f"a query must be a str, not {type(query).__name__}")
     for word in query.split():
         if ":" in word or "=" in word:
             raise InputError(

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
 from ..canonical import DIGEST_PREFIX, format_digest
-from ..errors import DamagedStoreError, RefError, quoted
+from ..errors import DamagedStoreError, InputError, RefError, quoted
 from ..manifests.kinds import RUN_KINDS
 from ..policy.standing import standing_of
-from ..storage.names import all_names, find_named, names_of, upstream_ids
+from ..storage.names import all_names, find_by_name, find_by_upstream_id, names_of, upstream_ids
 from ..storage.objects import read_object
 from ..storage.standings import any_run
 from ..storage.tables import NUMBER, Row, Table
@@ -40,12 +40,15 @@ def resolve_group(view: Snapshot, ref: str) -> bytes:
         return groups[0]
     if groups:
         raise _ambiguous(ref, [_describe_group(view, group) for group in groups])
+    search = "`kistore groups WORD` lists the groups of an operation"
     for number in _objects(view, ref):
         raise RefError(
             f"{quoted(ref)} is neither a run nor a group: {_describe_object(view, number)}",
-            hint="`kistore groups WORD` lists the groups of an operation",
+            hint=search,
         )
-    raise _unknown(view, ref)
+    error = _unknown(view, ref)
+    error.hint = f"{search}; or {error.hint}"
+    raise error
 
 
 def _only_object(view: Snapshot, ref: str, numbers: Iterable[int]) -> int:
@@ -72,17 +75,14 @@ def _first_distinct(items: Iterable[T]) -> list[T]:
 
 
 def _objects(view: Snapshot, ref: str) -> Iterator[int]:
-    ref = ref.strip()
+    ref = _text(ref).strip()
     # Whoever writes a label chooses its names, so no name may stand in for an explicit digest.
     if ref and len(_hex_prefix(ref) or "") < 64 and not ref.startswith(DIGEST_PREFIX):
-        for number in find_named(view.tables, ref, whole=True):
-            held = view.held(number)
-            if ref in names_of(held.manifest.spec, held.label):
+        yield from _named(view, ref)
+        whole = len(ref) < _SHORTEST_ID_PREFIX
+        for number in find_by_upstream_id(view.tables, ref, whole=whole):
+            if any(each.startswith(ref) for each in upstream_ids(view.held(number).label)):
                 yield number
-        if len(ref) >= _SHORTEST_ID_PREFIX:
-            for number in find_named(view.tables, ref, whole=False):
-                if any(each.startswith(ref) for each in upstream_ids(view.held(number).label)):
-                    yield number
     for digest, value in _by_prefix(view.tables.digests, ref):
         (number,) = NUMBER.unpack(value)
         if read_object(view.tables, number)[0] != digest:
@@ -90,6 +90,13 @@ def _objects(view: Snapshot, ref: str) -> Iterator[int]:
                 f"an index leads from {format_digest(digest)} to another object"
             )
         yield number
+
+
+def _named(view: Snapshot, name: str) -> Iterator[int]:
+    for number in find_by_name(view.tables, name):
+        held = view.held(number)
+        if name in names_of(held.manifest.spec, held.label):
+            yield number
 
 
 def _groups(view: Snapshot, ref: str) -> Iterator[bytes]:
@@ -103,9 +110,20 @@ def _groups_of_runs(view: Snapshot, ref: str) -> Iterator[bytes]:
             yield standing_of(spec).group
 
 
+def _text(ref: object) -> str:
+    if not isinstance(ref, str):
+        raise InputError(
+            f"a reference must be a str, not {type(ref).__name__}",
+            hint="pass a field such as `run.digest` or `group.group`",
+        )
+    return ref
+
+
 def _hex_prefix(ref: str) -> str | None:
     """Pages and tables end a shortened digest with an ellipsis, which may get copied along."""
-    match = re.fullmatch(rf"(?:sha256:)?([0-9a-f]{{{SHORTEST_PREFIX},64}})…?", ref.strip().lower())
+    match = re.fullmatch(
+        rf"(?:sha256:)?([0-9a-f]{{{SHORTEST_PREFIX},64}})…?", _text(ref).strip().lower()
+    )
     return match[1] if match else None
 
 
@@ -142,6 +160,9 @@ def _unknown(view: Snapshot, ref: str) -> RefError:
     hint = f"give a name, an upstream id, or at least {SHORTEST_PREFIX} hex digits of a digest"
     if len(word := ref.strip().lower()) >= SHORTEST_PREFIX:
         names = itertools.islice(all_names(view.tables), _NAMES_SEARCHED_FOR_HINTS)
-        if similar := _first_distinct(name for name in names if word in name.lower())[:3]:
+        alike = (name for name in names if word in name.lower())
+        if similar := _first_distinct(
+            name for name in alike if list(itertools.islice(_named(view, name), 1))
+        )[:3]:
             hint = f"did you mean {' or '.join(similar)}?"
     return RefError(f"nothing in the store matches {quoted(ref)}", hint=hint)

@@ -61,23 +61,25 @@ class Database:
         self._handles: dict[str, Any] = {}
         self._writable = False
         self._map_bytes = 0
-        _everyone.add(self)
 
     @classmethod
-    def shared(cls, folder: Path) -> "Database":
+    def shared(cls, folder: Path, last_used: "Database | None" = None) -> "Database":
         """The process's one Database for a folder. It closes when its last user lets go."""
         try:
-            status = (folder / DATA_FILE).stat()
+            status = os.stat(f"{folder}/{DATA_FILE}")
         except FileNotFoundError:
             raise DamagedStoreError(f"{folder / DATA_FILE} is missing", hint=RESTORE) from None
-        # The inode alone could be that of a deleted store whose Database was never opened.
         identity = (status.st_dev, status.st_ino)
-        with _registry_lock:
-            database = _registry.get(identity)
-            if database is None:
-                database = _registry[identity] = cls(folder)
-            database.folder = folder
-            return database
+        database = _registry.get(identity)
+        if database is None:
+            with _registry_lock:
+                database = _registry.setdefault(identity, cls(folder))
+        if last_used is not None and last_used is not database:
+            # It may share its lock file with the new data file, and LMDB opens that only once.
+            last_used.close()
+        # The store may have moved since the Database was made.
+        database.folder = folder
+        return database
 
     @contextmanager
     def read(self) -> Iterator[Tables]:
@@ -247,18 +249,17 @@ def scratch_database() -> Iterator[Database]:
 
 _registry: weakref.WeakValueDictionary[tuple[int, int], Database] = weakref.WeakValueDictionary()
 _registry_lock = threading.RLock()
-_everyone: weakref.WeakSet[Database] = weakref.WeakSet()
 
 
 def _before_fork() -> None:
     """A transaction of another thread could never be let go in the child, so wait for them."""
     _registry_lock.acquire()
-    for database in list(_everyone):
+    for database in list(_registry.values()):
         database._gate.close(_FORK_WAIT_SECONDS)
 
 
 def _after_fork_in_parent() -> None:
-    for database in list(_everyone):
+    for database in list(_registry.values()):
         database._gate.open()
     _registry_lock.release()
 
@@ -267,7 +268,7 @@ def _after_fork_in_child() -> None:
     """Drop inherited handles without closing them, which would free the parent's reader slots."""
     global _registry_lock
     _registry_lock = threading.RLock()
-    for database in list(_everyone):
+    for database in list(_registry.values()):
         database._env, database._handles, database._gate = None, {}, Gate()
 
 

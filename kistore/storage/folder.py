@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -11,6 +11,7 @@ from ..errors import DamagedStoreError, InputError, StoreError
 from ..policy.trust import TrustedKey, parse_policy
 from .database import DATA_FILE, LOCK_FILE, Database
 from .files import explained, locked
+from .keys import SUCCESSOR
 from .logs import all_logs
 from .tables import NUMBER, Tables
 
@@ -26,6 +27,10 @@ IGNORE_FILE = ".gitignore"
 FILES = (DATA_FILE, LOCK_FILE, FORMAT_FILE, TRUST_FILE, WRITE_LOCK_FILE, IGNORE_FILE)
 
 COMMITS = b"commits"
+AFTER_LOSS = (
+    f"restore the whole folder; or accept the loss: {SUCCESSOR}; "
+    f"or, if {DATA_FILE} is certainly the latest, delete {WRITE_LOCK_FILE}"
+)
 
 
 def find_store(start: Path) -> Path | None:
@@ -72,15 +77,13 @@ class Folder:
 
     @property
     def database(self) -> Database:
-        if self._database is None:
-            with explained("open the store"):
-                self._database = Database.shared(self.path)
+        """Looked up each time: the folder may have been replaced, as by restoring a backup."""
+        with explained("open the store"):
+            self._database = Database.shared(self.path, self._database)
         return self._database
 
-    @contextmanager
-    def read(self) -> Iterator[Tables]:
-        with self.database.read() as tables:
-            yield tables
+    def read(self) -> AbstractContextManager[Tables]:
+        return self.database.read()
 
     @contextmanager
     def writing(self) -> Iterator["WriteLock"]:
@@ -127,10 +130,15 @@ class WriteLock:
     def __init__(self, database: Database, descriptor: int) -> None:
         self.database, self._descriptor = database, descriptor
 
-    def commit(self, work: Callable[[Tables], T]) -> T:
+    def commit(self, work: Callable[[Tables], T], *, despite_loss: bool = False) -> T:
+        """Refuses to build on a data file that lost commits, which would hide the loss."""
+
         def counted(tables: Tables) -> tuple[T, int]:
             result = work(tables)
-            commits = commit_count(tables) + 1
+            loss = lost_commits(tables, _acknowledged_commits(self._descriptor))
+            if loss and not despite_loss:
+                raise DamagedStoreError(f"{DATA_FILE}: {loss}", hint=AFTER_LOSS)
+            commits = _commit_count(tables) + 1
             tables.meta.put(COMMITS, NUMBER.pack(commits))
             return result, commits
 
@@ -141,7 +149,15 @@ class WriteLock:
         return result
 
 
-def commit_count(tables: Tables) -> int:
+def lost_commits(tables: Tables, acknowledged: int) -> str | None:
+    if (held := _commit_count(tables)) >= acknowledged:
+        return None
+    return (
+        f"it holds {held:,} commits, but {WRITE_LOCK_FILE} says {acknowledged:,} were acknowledged"
+    )
+
+
+def _commit_count(tables: Tables) -> int:
     return int.from_bytes(tables.meta.get(COMMITS) or b"")
 
 

@@ -10,6 +10,8 @@ from ..errors import DamagedStoreError, InputError
 from ..manifests.fields import Strict
 from ..manifests.labels import Label, parse_label
 from ..manifests.manifest import Manifest, load_object
+from ..tlog.entry import Entry, parse_entry
+from .logs import Log, all_logs, read_entry
 from .objects import find_object, read_object
 from .tables import NUMBER, Tables
 
@@ -32,6 +34,21 @@ def holdings_of(tables: Tables, number: int, order: Sequence[int] = ()) -> list[
         _, log, entry = HOLDING_KEY.unpack(key)
         latest[log] = Holding(log, entry, NUMBER.unpack(label)[0])
     return [*(latest.pop(log) for log in order if log in latest), *latest.values()]
+
+
+def labels_of(tables: Tables, number: int) -> list[int]:
+    """The numbers of all labels that a manifest has had, log by log, oldest first."""
+    return [NUMBER.unpack(label)[0] for _, label in tables.holdings.scan(NUMBER.pack(number))]
+
+
+def entry_of(tables: Tables, holding: Holding, manifest: bytes) -> tuple[Log, Entry]:
+    """The log and entry behind a holding, which must say what the index says."""
+    log = next((log for log in all_logs(tables) if log.ident == holding.log), None)
+    entry = parse_entry(read_entry(tables, log, holding.entry)) if log else None
+    label = read_object(tables, holding.label)[0]
+    if not (log and entry and (entry.subject, entry.about) == (manifest, label)):
+        raise DamagedStoreError(f"the index of holdings is wrong about {format_digest(manifest)}")
+    return log, entry
 
 
 def read_manifest(tables: Tables, number: int) -> Manifest:

@@ -11,12 +11,14 @@ from .tables import NUMBER, Tables
 _KEY_BYTES = 96
 
 
+# Upstream ids are looked up by prefix, so they are kept apart, behind a byte that UTF-8 lacks.
+_ID_MARK = b"\xff"
+
+
 def names_of(spec: Strict, label: Label) -> list[str]:
-    names = [label.metadata.name, label.slug, label.id]
+    names = [label.metadata.name, label.slug, label.page.external_id if label.page else None]
     if label.aliases:
         names += label.aliases
-    if label.page:
-        names += (label.page.id, label.page.external_id)
     if isinstance(spec, RUN_KINDS) and spec.source_native:
         names.append(spec.source_native.external_id or None)
     return list(filter(None, names))
@@ -28,13 +30,26 @@ def upstream_ids(label: Label) -> list[str]:
 
 def name_keys(spec: Strict, label: Label) -> list[bytes]:
     """The keys of a manifest's rows, but for the object number at their end."""
-    return [name.encode()[:_KEY_BYTES] + b"\x00" for name in names_of(spec, label)]
+    keys = [name.encode()[:_KEY_BYTES] + b"\x00" for name in names_of(spec, label)]
+    if label.id or label.page:
+        keys += (_ID_MARK + each.encode()[:_KEY_BYTES] + b"\x00" for each in upstream_ids(label))
+    return keys
 
 
-def find_named(tables: Tables, name: str, *, whole: bool) -> Iterator[int]:
-    prefix = name.encode(errors="replace")[:_KEY_BYTES] + (b"\x00" if whole else b"")
+def find_by_name(tables: Tables, name: str) -> Iterator[int]:
+    return _numbers(tables, name.encode(errors="replace")[:_KEY_BYTES] + b"\x00")
+
+
+def find_by_upstream_id(tables: Tables, ident: str, *, whole: bool) -> Iterator[int]:
+    prefix = _ID_MARK + ident.encode(errors="replace")[:_KEY_BYTES]
+    return _numbers(tables, prefix + b"\x00" if whole else prefix)
+
+
+def _numbers(tables: Tables, prefix: bytes) -> Iterator[int]:
     return (NUMBER.unpack(key[-8:])[0] for key, _ in tables.names.scan(prefix))
 
 
 def all_names(tables: Tables) -> Iterator[str]:
-    return (key[:-9].decode(errors="replace") for key, _ in tables.names.scan())
+    """Former names too."""
+    keys = (key for key, _ in tables.names.scan() if not key.startswith(_ID_MARK))
+    return (key[:-9].decode(errors="replace") for key in keys)

@@ -81,4 +81,4 @@ def _start_log(path: Path, lock: WriteLock, keyring: Keyring, key: SigningKey, p
         save_log(tables, Log(ident, key.verifier, sign_checkpoint(Frontier().head(), key)))
         tables.meta.put(OWN_LOG, LOG_ID.pack(ident))
 
-    lock.commit(start)
+    lock.commit(start, despite_loss=True)

@@ -1,7 +1,10 @@
 """The one write path: a batch's objects, entries, hashes, indexes and checkpoint in one commit."""
 
 import itertools
-from collections.abc import Callable
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from typing import TypeVar
 
 from ..errors import StoreError
@@ -53,7 +56,7 @@ def append(
     `fill` may run more than once, and must have no effect outside the transaction. `on_durable`
     gets its result as soon as the commit is on disk.
     """
-    with folder.writing() as lock:
+    with ExitStack() as last_steps, folder.writing() as lock:
         with folder.read() as tables:
             log = own_log(tables)
         with keyring.signer(log.key) as signer:
@@ -66,6 +69,7 @@ def append(
                 head = appender.frontier.head()
                 if head != before:
                     save_log(tables, log._replace(checkpoint=sign_checkpoint(head, signer.key)))
+                last_steps.enter_context(_ctrl_c_deferred())
                 return result, head
 
             result, head = lock.commit(work)
@@ -77,3 +81,20 @@ def append(
                     f"cannot note the new checkpoint beside the key: {error.strerror}",
                     hint="the batch is stored; the next `add` will note it",
                 ) from None
+
+
+@contextmanager
+def _ctrl_c_deferred() -> Iterator[None]:
+    """Ctrl-C during a commit's sync would otherwise leave it unrecorded and uncounted."""
+    handler = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or not callable(handler):
+        yield
+        return
+    pending: list[int] = []
+    signal.signal(signal.SIGINT, lambda number, _: pending.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if pending:
+            handler(signal.SIGINT, None)

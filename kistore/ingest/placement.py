@@ -1,0 +1,103 @@
+"""Decide what a batch adds to the store's own log, given what the store holds."""
+
+from collections.abc import Iterable
+from hashlib import sha256
+
+import msgspec
+
+from ..canonical import canonicalize, format_digest
+from ..errors import DamagedStoreError
+from ..manifests.labels import check_label_size, fill_in
+from ..storage.folder import Folder
+from ..storage.holdings import entry_of, holdings_of, labels_of
+from ..storage.indexer import Prepared
+from ..storage.logs import own_log
+from ..storage.objects import read_object, repair_object
+from ..storage.tables import Tables
+from ..storage.writer import Appender
+from .tally import Outcome, Tally
+
+
+def combine_labels(held: bytes, offered: bytes, *, replace: bool) -> tuple[bytes, bool]:
+    """The label that results, and whether it leaves out something that `offered` says."""
+    old, new = msgspec.json.decode(held), msgspec.json.decode(offered)
+    merged, disagree = (old | new, False) if replace else fill_in(old, new)
+    label = canonicalize(merged)
+    check_label_size(label)
+    return label, disagree
+
+
+def place(
+    batch: dict[bytes, Prepared],
+    folder: Folder,
+    target: Appender | Tables,
+    tally: Tally,
+    *,
+    relabel: bool,
+) -> Outcome:
+    """Given an appender, add the batch. Given tables, only say what adding it would do."""
+    appender, tables = (target, target.tables) if isinstance(target, Appender) else (None, target)
+    outcome, entries, vouched = Outcome(), dict(batch), set()
+    held = tables.digests.get_all(batch)
+    order = [own_log(tables).ident, *folder.log_order(tables)] if held else []
+    for digest, packed in held.items():
+        item, number = entries[digest], int.from_bytes(packed)
+        if appender:
+            outcome.repaired += _repair(tables, item, number)
+        if not (holdings := holdings_of(tables, number, order)):
+            continue
+        held_label = _read_held_label(tables, holdings[0].label, digest)
+        if item.label != held_label:
+            # What gets signed must come from the log, not from an index that may be damaged.
+            entry_of(tables, holdings[0], digest)
+            # The first mention in one call counts, however the call is cut into batches.
+            repeated = tally.has_counted(number)
+            label, disagree = combine_labels(
+                held_label, item.label, replace=relabel and not repeated
+            )
+            item = entries[digest] = item.relabelled(label)
+            if disagree:
+                (outcome.rivals if repeated else outcome.conflicts).append(item)
+        # A manifest that only a followed log holds is logged again: to add is to vouch.
+        if holdings[0].log == order[0]:
+            vouched.add(digest)
+            outcome.known.append(number)
+            if item.label == held_label:
+                del entries[digest]
+            else:
+                outcome.relabelled.append(number)
+    handles: Iterable[int | bytes] = (
+        appender.append_manifests(list(entries.values())) if appender else entries
+    )
+    outcome.added = [
+        new for new, digest in zip(handles, entries, strict=True) if digest not in vouched
+    ]
+    return outcome
+
+
+def _read_held_label(tables: Tables, label_number: int, manifest: bytes) -> bytes:
+    try:
+        return read_object(tables, label_number)[1]
+    except DamagedStoreError:
+        raise DamagedStoreError(
+            f"the label of {format_digest(manifest)} is damaged; this input does not restore it",
+            hint="add the file that last changed that label; `kistore verify` lists all damage",
+        ) from None
+
+
+def _repair(tables: Tables, item: Prepared, number: int) -> int:
+    """Restore damaged objects that this input implies, and count them. Digests decide."""
+    repaired = repair_object(tables, item.digest, item.data) + repair_object(
+        tables, item.label_digest, item.label
+    )
+    earlier = None
+    labels = labels_of(tables, number)
+    for label_number in labels if len(labels) > 1 else ():
+        try:
+            earlier = read_object(tables, label_number)[1]
+        except DamagedStoreError:
+            # It was made from the label before it and some input, perhaps this one.
+            for replace in (False, True) if earlier else ():
+                guess, _ = combine_labels(earlier or b"", item.label, replace=replace)
+                repaired += repair_object(tables, sha256(guess).digest(), guess)
+    return repaired

@@ -66,12 +66,8 @@ def check_keys(value: Mapping[Any, Any], known: Iterable[str], required: Iterabl
             raise InputError("unknown field", hint=hint, path=(str(key),))
     for key in required:
         if key not in value:
-            hint = (
-                "add `metadata: {name: ...}`; it is no part of the digest"
-                if key == "metadata"
-                else None
-            )
-            raise InputError(f"the required field `{key}` is missing", hint=hint)
+            hint_for = {"metadata": "add `metadata: {name: ...}`; it is no part of the digest"}
+            raise InputError(f"the required field `{key}` is missing", hint=hint_for.get(key))
 
 
 @functools.cache

@@ -1,5 +1,6 @@
 """LMDB, made safe to share between threads, to fork and to grow. Nothing else imports it."""
 
+import errno
 import gc
 import os
 import resource
@@ -209,8 +210,11 @@ class Database:
             ) from None
         except lmdb.Error as error:
             # LMDB reports a full disk as an input/output error.
-            cause = "the disk is full" if self._disk_is_full() else str(error)
-            raise StoreError(f"cannot use the store in {self.folder}: {cause}") from None
+            cause = "the disk is full" if self._disk_is_full() else str(error).rpartition(": ")[2]
+            hint = None
+            if cause == os.strerror(errno.EACCES):
+                hint = f"even a reader writes to {LOCK_FILE}; without that right, use a copy"
+            raise StoreError(f"cannot use the store in {self.folder}: {cause}", hint=hint) from None
 
 
 def _first_map_bytes(file_bytes: int) -> int:

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Self
 from . import limits
 from .canonical import format_digest, parse_digest
 from .errors import StoreError
+from .late import IMPORTING
 from .manifests.manifest import parse_quickly
 from .progress import OnProgress, ignore_progress
 from .query import listings, refs
@@ -110,7 +111,8 @@ class Store:
         manifest or bundle as a dict, or an iterable of these. Each batch is one durable commit.
         If one fails, those before it stay, and a note on the error says how much that is.
         """
-        from .ingest.ingestion import Ingestion, Options
+        with IMPORTING:
+            from .ingest.ingestion import Ingestion, Options
 
         options = Options(skip_invalid, dry_run, relabel, batch_size, progress or ignore_progress)
         return Ingestion(self._folder, self._keyring, options).run(sources)
@@ -165,7 +167,8 @@ class Store:
 
         `quick` leaves out the indexes. Given verifier `keys`, every log must be signed by one.
         """
-        from .audit.verify import verify_store
+        with IMPORTING:
+            from .audit.verify import verify_store
 
         texts = [keys] if isinstance(keys, str | Key) else keys
         parsed = [VerifierKey.parse(str(key).strip()) for key in texts]
@@ -174,7 +177,8 @@ class Store:
 
     def reindex(self, *, progress: OnProgress | None = None) -> Reindexed:
         """Rebuild the stored hashes and every index from the logs and objects. Needs no key."""
-        from .audit.verify import reindex_store
+        with IMPORTING:
+            from .audit.verify import reindex_store
 
         return reindex_store(self._folder, progress or ignore_progress)
 
@@ -212,7 +216,8 @@ def digest(manifest: Mapping[str, Any] | str | bytes) -> str:
         manifest = manifest.encode(errors="surrogatepass")
     found = parse_quickly(manifest) if type(manifest) is bytes else None
     if found is None:
-        from .digests import read_one_manifest
+        with IMPORTING:
+            from .digests import read_one_manifest
 
         found = read_one_manifest(manifest)
     return format_digest(found.manifest.digest)
@@ -220,14 +225,16 @@ def digest(manifest: Mapping[str, Any] | str | bytes) -> str:
 
 def digest_files(*sources: "Source") -> Iterator[FileDigest]:
     """The digest of each manifest in the sources that `add` takes, or the problem with it."""
-    from .digests import digest_sources
+    with IMPORTING:
+        from .digests import digest_sources
 
     return digest_sources(sources)
 
 
 def rehearse(*sources: "Source", skip_invalid: bool, progress: OnProgress | None) -> AddResult:
     """What `add` would do to a store that does not exist yet."""
-    from .ingest.ingestion import Ingestion, Options
+    with IMPORTING:
+        from .ingest.ingestion import Ingestion, Options
 
     options = Options(
         skip_invalid, True, False, limits.BATCH_MANIFESTS, progress or ignore_progress

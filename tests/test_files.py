@@ -112,6 +112,7 @@ def test_a_folder_gives_its_manifests_and_says_what_it_passed_over(store):
         "a.json": lines([build.project()]),
         ".git/config": lines([build.project("hidden")]),
         "README.md": b"# Notes\n\nUse this: `apiVersion: kernelindex.dev/v1alpha1`: it works\n",
+        "notes.md": b"# Results\n\n- measured on Tuesday\n- format: see kernelindex.dev\n",
         "plot.png": b"\x89PNG\r\n\x1a\n\x00\x00",
         "package.json": b'{"name": "x"}',
     }
@@ -124,6 +125,7 @@ def test_a_folder_gives_its_manifests_and_says_what_it_passed_over(store):
     assert [entry.subject for entry in store.log()] == [digest(build.project()), digest(RUN)]
     assert [text.split(":")[0] for text in result.notices if "passed over" in text] == [
         "in/README.md",
+        "in/notes.md",
         "in/package.json",
         "in/plot.png",
     ]
@@ -144,6 +146,7 @@ HEAD = "apiVersion: kernelindex.dev/v1alpha1\nkind: SoftwareProject\nmetadata: {
         GOOD[20:-1],
         b"{",
         b"Running 3 kernels",
+        b"----------",
         b"42",
         b'{"a": NaN}',
         b'{"a": "\xff"}',
@@ -282,6 +285,11 @@ def test_what_follows_a_bad_line_is_read_however_lines_begin_and_end(bad, start,
 def test_a_bad_object_of_many_lines_says_how_many_it_cost():
     digests, (problem,) = read(pretty(build.project())[:-3].encode() + b"\n" + GOOD)
     assert (len(digests), problem.message[-26:]) == (1, "lines 1 to 9 were not read")
+
+
+def test_a_missing_opening_brace_is_one_problem():
+    digests, problems = read(pretty(RUN).replace('"metadata": {', '"metadata":').encode() + GOOD)
+    assert (len(digests), len(problems)) == (1, 1)
 
 
 def test_a_name_never_hides_a_broken_manifest_in_a_folder():

@@ -98,6 +98,27 @@ def test_forked_workers_use_the_store_that_busy_threads_have_open(store):
     assert_holds_exactly(store, [*range(1, 14), *added])
 
 
+FORK_DURING_THE_FIRST_ADD = """
+import os, signal, sys, threading, time, kistore
+store = kistore.open(".kistore")
+threading.Thread(target=store.add, args=("1.jsonl",)).start()
+time.sleep(float(sys.argv[1]))
+if os.fork() == 0:
+    signal.alarm(60)
+    store.add("2.jsonl")
+    os._exit(0)
+sys.exit(os.wait()[1] != 0)
+"""
+
+
+@pytest.mark.parametrize("delay", ["0", "0.01", "0.03", "0.06"])
+def test_a_fork_while_another_thread_still_imports(store, delay):
+    for value in (1, 2):
+        Path(f"{value}.jsonl").write_bytes(lines([run(value)]))
+    subprocess.run([sys.executable, "-c", FORK_DURING_THE_FIRST_ADD, delay], check=True)
+    assert_holds_exactly(store, (1, 2))
+
+
 ACKNOWLEDGING_WRITER = """
 import sys, kistore
 store = kistore.open(".kistore", create=True)

@@ -31,7 +31,7 @@ LAYERS = [
     ["policy"],
     ["manifests", "tlog"],
     ["canonical", "results", "progress"],
-    ["errors", "limits"],
+    ["errors", "limits", "late"],
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
 
@@ -61,6 +61,18 @@ def test_imports_point_down():
 def test_only_one_module_imports_lmdb_and_only_the_command_line_click():
     assert {who[1:] for who, what in imports() if what[0] == "lmdb"} == {("storage", "database")}
     assert {who[1] for who, what in imports() if what[0] == "click"} == {"cli"}
+
+
+def test_functions_import_only_under_the_lock_that_a_fork_waits_for():
+    for path in (ROOT / "kistore").rglob("*.py"):
+        functions = [
+            n for n in ast.walk(ast.parse(path.read_text())) if isinstance(n, ast.FunctionDef)
+        ]
+        for parent in (node for function in functions for node in ast.walk(function)):
+            if any(
+                isinstance(n, ast.Import | ast.ImportFrom) for n in ast.iter_child_nodes(parent)
+            ):
+                assert ast.unparse(parent).startswith("with IMPORTING:"), (path, parent.lineno)
 
 
 def test_a_question_loads_no_heavy_module():

@@ -267,3 +267,23 @@ def test_odd_arguments_are_errors_of_the_library(store):
     ):
         with pytest.raises(kistore.KistoreError):
             call()
+
+
+def test_a_new_handle_opens_a_replaced_data_file_beside_an_old_handle(store):
+    store.add(run(1))
+    shutil.copy(store.path / "data.mdb", "copy")
+    Path("copy").replace(store.path / "data.mdb")
+    assert kistore.open(store.path).add(run(2)).added == 1
+    assert len(store.rank("run-1")) == 2
+
+
+@pytest.mark.parametrize("batch_size", [1, 10])
+def test_a_later_mention_relabels_the_facts_that_the_first_did_not_give(store, batch_size):
+    def submission(slug):
+        return {"implementations": [{"projectSlug": slug, "manifest": build.IMPLEMENTATION}]}
+
+    store.add(submission("wrong"))
+    result = store.add(
+        build.IMPLEMENTATION, submission("right"), relabel=True, batch_size=batch_size
+    )
+    assert (store.show("fast-scale").label["project"], result.notices) == ({"slug": "right"}, ())

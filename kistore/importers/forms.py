@@ -7,6 +7,7 @@ import msgspec
 
 from .. import limits
 from ..errors import InputError
+from ..late import IMPORTING
 from ..manifests.kinds import KINDS
 from ..manifests.manifest import parse_quickly
 from ..manifests.validation import check_keys
@@ -47,7 +48,8 @@ def read_text(text: Text) -> Iterator[Item]:
     elif looks_like_json(text):
         yield from read_documents(_noting_the_end(json_documents(text)))
     else:
-        from .yaml_documents import yaml_documents
+        with IMPORTING:
+            from .yaml_documents import yaml_documents
 
         yield from read_documents(_noting_the_end(yaml_documents(text)))
 

@@ -36,11 +36,9 @@ _check_syntax = msgspec.json.Decoder(msgspec.Raw).decode
 def looks_like_json(text: Text) -> bool:
     """Also true of JSON that begins with something else, such as a harness's greeting."""
     head = text.buffer[text.position : text.position + limits.MANIFEST_BYTES]
-    if re.search(rb"(?m)^apiVersion:", head):
+    if re.search(rb"(?m)^[ -]*+apiVersion:", head):
         return False
-    if _OPENING.match(head, _end_of(_BETWEEN, head, 0)):
-        return True
-    return b"\n---" not in head and _LATER_OBJECT.search(head) is not None
+    return bool(_OPENING.match(head, _end_of(_BETWEEN, head, 0)) or _LATER_OBJECT.search(head))
 
 
 def json_documents(text: Text) -> Iterator[Document | InputError]:
@@ -102,7 +100,9 @@ def _pass_bad_object(text: Text, error: InputError) -> InputError:
     buffer, start, first_line = text.buffer, text.position, text.line
     with suppress(InputError):
         end, closed = _value_end(text)
-        if closed:
+        after = _end_of(_BETWEEN, buffer, end)
+        # With an opening brace missing, the object closes early, and no document follows.
+        if closed and buffer[after : after + 1] in (b"{", b"[", b""):
             text.advance(end)
             return error
     # The next document begins a line, and is indented no further than this one.

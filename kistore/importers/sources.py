@@ -130,7 +130,9 @@ class Reader:
 
     def _only_quotes(self, first_error: InputError) -> bool:
         """A page, or a manifest with a bad field, is an error under any name."""
-        if first_error.path or (self._text and looks_like_page(self._text)):
+        # Errors inside these fields come only after `apiVersion` and `kind` have passed.
+        in_a_manifest = {"spec", "metadata"}.intersection(first_error.path[:-1])
+        if in_a_manifest or (self._text and looks_like_page(self._text)):
             return False
         return Path(self.file or "").suffix.lower() in _QUOTING_SUFFIXES
 

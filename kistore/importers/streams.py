@@ -8,6 +8,7 @@ from typing import BinaryIO, Protocol, cast, runtime_checkable
 
 from .. import limits
 from ..errors import InputError
+from ..late import IMPORTING
 
 _CHUNK = 256 * 1024
 
@@ -143,15 +144,18 @@ _UNSUPPORTED = {b"PK\x03\x04": "zip", b"\xfd7zXZ\x00": "xz", b"BZh91AY&": "bzip2
 def _decompress(stream: _Peekable) -> tuple[Readable, tuple[type[Exception], ...]] | None:
     """The decompressed stream and the errors that mean damage, or None if it is not compressed."""
     if stream.head.startswith(b"\x1f\x8b"):
-        import gzip
-        import zlib
+        with IMPORTING:
+            import gzip
+            import zlib
 
         return gzip.GzipFile(fileobj=stream, mode="rb"), (gzip.BadGzipFile, zlib.error)
     if _ZSTD.match(stream.head):
         if sys.version_info >= (3, 14):
-            from compression import zstd
+            with IMPORTING:
+                from compression import zstd
         else:
-            from backports import zstd
+            with IMPORTING:
+                from backports import zstd
         return zstd.ZstdFile(cast(BinaryIO, stream)), (zstd.ZstdError,)
     for magic, name in _UNSUPPORTED.items():
         if stream.head.startswith(magic):

@@ -17,7 +17,7 @@ from ..storage.indexer import Prepared
 from ..storage.keys import Keyring
 from ..storage.writer import append
 from .advice import MOST_MANIFESTS, advice_on, some
-from .placement import combine_labels, place
+from .placement import combine_labels, facts_in, place
 from .read_ahead import parcels_of
 from .tally import Outcome, Tally
 
@@ -40,6 +40,7 @@ class Ingestion:
         self._tally = Tally()
         self._batch: dict[bytes, Prepared] = {}
         self._batch_bytes = 0
+        self._settled: dict[bytes, frozenset[str]] = {}
         self._problems: list[Problem] = []
         self._notices: list[str] = []
 
@@ -106,7 +107,7 @@ class Ingestion:
         if earlier is item:
             self._batch_bytes += len(item.data) + len(item.label)
         elif earlier.label != item.label:
-            label, disagree = combine_labels(earlier.label, item.label, replace=False)
+            label, disagree = combine_labels(earlier.label, item.label)
             self._batch[item.digest] = earlier.relabelled(label)
             if disagree:
                 self._tally.take(Outcome(rivals=[earlier]))
@@ -129,11 +130,22 @@ class Ingestion:
             tally.take(Outcome(added=list(self._batch)))
         elif self._batch:
             work = functools.partial(
-                place, self._batch, folder, tally=tally, relabel=self._options.relabel
+                place,
+                self._batch,
+                folder,
+                tally=tally,
+                relabel=self._options.relabel,
+                settled=self._settled,
             )
             if self._options.dry_run:
                 with folder.read() as tables:
                     tally.take(work(tables))
             else:
                 append(folder, self._keyring, work, tally.take)
+        if self._options.relabel:
+            # Few sets of facts occur, so each is kept once.
+            shared: dict[frozenset[str], frozenset[str]] = {}
+            for digest, item in self._batch.items():
+                facts = facts_in(item.label).union(self._settled.get(digest, ()))
+                self._settled[digest] = shared.setdefault(facts, facts)
         self._batch, self._batch_bytes = {}, 0

@@ -1,6 +1,6 @@
 """Decide what a batch adds to the store's own log, given what the store holds."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from hashlib import sha256
 
 import msgspec
@@ -18,10 +18,16 @@ from ..storage.writer import Appender
 from .tally import Outcome, Tally
 
 
-def combine_labels(held: bytes, offered: bytes, *, replace: bool) -> tuple[bytes, bool]:
+def facts_in(label: bytes) -> frozenset[str]:
+    return frozenset(msgspec.json.decode(label))
+
+
+def combine_labels(
+    held: bytes, offered: bytes, replacing: Iterable[str] = ()
+) -> tuple[bytes, bool]:
     """The label that results, and whether it leaves out something that `offered` says."""
     old, new = msgspec.json.decode(held), msgspec.json.decode(offered)
-    merged, disagree = (old | new, False) if replace else fill_in(old, new)
+    merged, disagree = fill_in(old | {fact: new[fact] for fact in replacing}, new)
     label = canonicalize(merged)
     check_label_size(label)
     return label, disagree
@@ -34,8 +40,12 @@ def place(
     tally: Tally,
     *,
     relabel: bool,
+    settled: Mapping[bytes, frozenset[str]],
 ) -> Outcome:
-    """Given an appender, add the batch. Given tables, only say what adding it would do."""
+    """Given an appender, add the batch. Given tables, only say what adding it would do.
+
+    `settled` has the label facts that earlier batches of this call gave each manifest.
+    """
     appender, tables = (target, target.tables) if isinstance(target, Appender) else (None, target)
     outcome, entries, vouched = Outcome(), dict(batch), set()
     held = tables.digests.get_all(batch)
@@ -50,14 +60,12 @@ def place(
         if item.label != held_label:
             # What gets signed must come from the log, not from an index that may be damaged.
             entry_of(tables, holdings[0], digest)
-            # The first mention in one call counts, however the call is cut into batches.
-            repeated = tally.has_counted(number)
-            label, disagree = combine_labels(
-                held_label, item.label, replace=relabel and not repeated
-            )
+            # A fact's first mention in one call counts, however the call is cut into batches.
+            replacing = facts_in(item.label).difference(settled.get(digest, ())) if relabel else ()
+            label, disagree = combine_labels(held_label, item.label, replacing)
             item = entries[digest] = item.relabelled(label)
             if disagree:
-                (outcome.rivals if repeated else outcome.conflicts).append(item)
+                (outcome.rivals if tally.has_counted(number) else outcome.conflicts).append(item)
         # A manifest that only a followed log holds is logged again: to add is to vouch.
         if holdings[0].log == order[0]:
             vouched.add(digest)
@@ -97,7 +105,7 @@ def _repair(tables: Tables, item: Prepared, number: int) -> int:
             earlier = read_object(tables, label_number)[1]
         except DamagedStoreError:
             # It was made from the label before it and some input, perhaps this one.
-            for replace in (False, True) if earlier else ():
-                guess, _ = combine_labels(earlier or b"", item.label, replace=replace)
+            for replacing in ((), facts_in(item.label)) if earlier else ():
+                guess, _ = combine_labels(earlier or b"", item.label, replacing)
                 repaired += repair_object(tables, sha256(guess).digest(), guess)
     return repaired

@@ -11,6 +11,7 @@ import msgspec
 from msgspec import UNSET, Meta, UnsetType
 
 from ..canonical import canonical_number
+from ..late import IMPORTING
 from ..limits import MAX_SAFE_INTEGER
 
 
@@ -102,7 +103,8 @@ def check_url(url: str | UnsetType, field: str) -> None:
 
 
 def _is_ipv6(host: str) -> bool:
-    import ipaddress
+    with IMPORTING:
+        import ipaddress
 
     try:
         return ipaddress.ip_address(host).version == 6

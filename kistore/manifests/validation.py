@@ -14,6 +14,7 @@ from msgspec import inspect as types
 
 from ..canonical import format_number
 from ..errors import InputError, quoted
+from ..late import IMPORTING
 from .durations import parse_duration
 from .fields import INSTANT_FORM, RuleError
 from .instants import respell_instant
@@ -35,7 +36,8 @@ def validate(value: object, kind: type[T]) -> T:
 
 def nearest(word: str, known: Iterable[str]) -> str:
     """A hint for a misspelt word: the one that was probably meant, or else all of them."""
-    import difflib
+    with IMPORTING:
+        import difflib
 
     choices = {_fold(choice): choice for choice in known}
     close = difflib.get_close_matches(_fold(word[:100]), choices, n=1, cutoff=0.7)

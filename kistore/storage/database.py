@@ -19,6 +19,7 @@ import msgspec
 
 from .. import limits
 from ..errors import DamagedStoreError, StoreError
+from ..late import IMPORTING
 from .gate import Gate
 from .tables import ALL_TABLES, Table, Tables
 
@@ -64,7 +65,7 @@ class Database:
         self._map_bytes = 0
 
     @classmethod
-    def shared(cls, folder: Path, last_used: "Database | None" = None) -> "Database":
+    def shared(cls, folder: Path) -> "Database":
         """The process's one Database for a folder. It closes when its last user lets go."""
         try:
             status = os.stat(f"{folder}/{DATA_FILE}")
@@ -75,9 +76,11 @@ class Database:
         if database is None:
             with _registry_lock:
                 database = _registry.setdefault(identity, cls(folder))
-        if last_used is not None and last_used is not database:
-            # It may share its lock file with the new data file, and LMDB opens that only once.
-            last_used.close()
+                replaced = [each for each in _registry.values() if each.folder == folder]
+            # A replaced data file may share its lock file with this one, and LMDB opens that once.
+            for each in replaced:
+                if each is not database:
+                    each.close()
         # The store may have moved since the Database was made.
         database.folder = folder
         return database
@@ -231,7 +234,8 @@ def _is_frozen(data_file: Path) -> bool:
 
 def check_structure(folder: Path) -> list[str]:
     """Faults in LMDB's pages, found without mapping the file. No write may be under way."""
-    from lmdb import verify
+    with IMPORTING:
+        from lmdb import verify
 
     try:
         return list(verify.verify(os.fspath(folder)))  # type: ignore[no-untyped-call]

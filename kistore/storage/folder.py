@@ -79,7 +79,7 @@ class Folder:
     def database(self) -> Database:
         """Looked up each time: the folder may have been replaced, as by restoring a backup."""
         with explained("open the store"):
-            self._database = Database.shared(self.path, self._database)
+            self._database = Database.shared(self.path)
         return self._database
 
     def read(self) -> AbstractContextManager[Tables]:

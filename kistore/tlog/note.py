@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from .. import limits
 from ..errors import InputError, VerificationError, quoted
+from ..late import IMPORTING
 
 _ED25519 = b"\x01"
 _PRIVATE_PREFIX = "PRIVATE+KEY+"
@@ -54,8 +55,9 @@ class VerifierKey(NamedTuple):
         return key
 
     def signed(self, message: bytes, signature: bytes) -> bool:
-        from cryptography.exceptions import InvalidSignature
-        from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+        with IMPORTING:
+            from cryptography.exceptions import InvalidSignature
+            from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
         try:
             Ed25519PublicKey.from_public_bytes(self.public).verify(signature, message)
@@ -66,7 +68,8 @@ class VerifierKey(NamedTuple):
 
 class SigningKey:
     def __init__(self, name: str, seed: bytes) -> None:
-        from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+        with IMPORTING:
+            from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
         self._private = Ed25519PrivateKey.from_private_bytes(seed)
         self.verifier = VerifierKey(name, self._private.public_key().public_bytes_raw())

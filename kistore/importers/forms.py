@@ -9,7 +9,7 @@ from .. import limits
 from ..errors import InputError
 from ..late import IMPORTING
 from ..manifests.kinds import KINDS
-from ..manifests.manifest import parse_quickly
+from ..manifests.manifest import MANIFEST_FIELDS, parse_quickly
 from ..manifests.validation import check_keys
 from .bundles import RUN_BUNDLE_FIELDS, read_run_bundle, read_submission_item
 from .catalog import CatalogReader
@@ -108,7 +108,7 @@ def _read(document: Document, catalog: CatalogReader) -> Iterable[Item]:
         if isinstance(node, msgspec.Raw) and (found := parse_quickly(bytes(node))):
             return (found,)
         fields = members(node, "a manifest or a bundle")
-        if fields.keys() & {"apiVersion", "kind", "metadata", "spec"}:
+        if fields.keys() & MANIFEST_FIELDS:
             return (read_manifest(node),)
         if fields.keys() & {"table", "row"}:
             return catalog.read(document, fields)

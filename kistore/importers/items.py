@@ -5,12 +5,12 @@ from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
-from ..errors import FieldPath, InputError
+from ..errors import FieldPath, InputError, quoted
 from ..manifests.fields import Strict
 from ..manifests.labels import Label, check_label_size, format_label
-from ..manifests.manifest import DECODE_ERRORS, Labelled, manifest_from_value, parse_manifest
-from ..manifests.strict_json import parse_json
-from ..manifests.validation import describe
+from ..manifests.manifest import Labelled, manifest_from_value, parse_manifest
+from ..manifests.strict_json import DECODE_ERRORS, parse_json
+from ..manifests.validation import check_keys, describe
 
 T = TypeVar("T")
 
@@ -39,6 +39,14 @@ class Notice(NamedTuple):
 Item = Labelled | InputError | Notice
 
 _decode_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+
+
+def enter_section(section: str, seen: set[str]) -> None:
+    """Check the next key of a submission bundle, and add it to those `seen`."""
+    check_keys({section: None}, SECTIONS, ())
+    if section in seen:
+        raise InputError(f"duplicate key {quoted(section)}")
+    seen.add(section)
 
 
 def members(node: Any, expected: str = "an object") -> Mapping[str, Any]:

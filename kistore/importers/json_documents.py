@@ -9,10 +9,8 @@ import msgspec
 from .. import limits
 from ..canonical import too_deep
 from ..errors import FieldPath, InputError, quoted
-from ..manifests.manifest import DECODE_ERRORS
-from ..manifests.strict_json import parse_json
-from ..manifests.validation import check_keys
-from .items import SECTIONS, Document
+from ..manifests.strict_json import DECODE_ERRORS, parse_json
+from .items import SECTIONS, Document, enter_section
 from .streams import Text
 
 _STRING = rb'"(?:[^"\\\n]++|\\.)*+"'
@@ -204,20 +202,17 @@ def _array(text: Text, path: FieldPath) -> Iterator[Document]:
 
 
 def _submission(text: Text) -> Iterator[Document]:
-    seen = set()
+    seen: set[str] = set()
     for _ in _each_item(text, b"}"):
         match = _KEY.match(text.buffer, text.position)
         if match is None:
             raise _unexpected(text, "a key in double quotes")
         try:
             section = parse_json(match[1])
-            check_keys({section: None}, SECTIONS, ())
-            if section in seen:
-                raise InputError(f"duplicate key {quoted(section)}")
+            enter_section(section, seen)
         except InputError as error:
             error.line = text.line
             raise
-        seen.add(section)
         text.advance(match.end())
         if _skip(text) != b"[":
             raise _unexpected(text, "a list").under(section)

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from ..errors import FieldPath
-from ..manifests.manifest import DECODE_ERRORS
+from ..manifests.strict_json import DECODE_ERRORS
 from .items import Document
 
 

@@ -15,10 +15,10 @@ import yaml
 from .. import limits
 from ..canonical import format_number, too_deep
 from ..errors import FieldPath, InputError, quoted
-from ..manifests.manifest import too_large
+from ..manifests.manifest import MANIFEST_FIELDS, too_large
 from ..manifests.strict_json import not_utf8
-from ..manifests.validation import YamlNumber, check_keys
-from .items import SECTIONS, Document
+from ..manifests.validation import YamlNumber
+from .items import SECTIONS, Document, enter_section
 from .json_documents import too_long
 from .places import LinedMapping
 from .streams import Text
@@ -37,7 +37,6 @@ _NUMBER = re.compile(
 )
 _TAG_TYPES = {"null": type(None), "bool": bool, "int": YamlNumber, "float": YamlNumber}
 _NODE_COST = 16
-_MANIFEST_KEYS = ("apiVersion", "kind", "metadata", "spec")
 
 
 def yaml_documents(text: Text) -> Iterator[Document | InputError]:
@@ -139,13 +138,11 @@ class _Composer:
             yield event
 
     def _submission(self) -> Iterator[Document | InputError]:
-        seen = set()
+        seen: set[str] = set()
         for key in self._until(yaml.MappingEndEvent):
             section = str(getattr(key, "value", ""))
             try:
-                check_keys({section: None}, SECTIONS, ())
-                if section in seen:
-                    raise InputError(f"duplicate key {quoted(section)}")
+                enter_section(section, seen)
                 start = self._parser.get_event()
                 # A dumper that is given one empty list for two sections writes an alias.
                 is_empty = isinstance(start, yaml.AliasEvent) and self._alias(start) == []
@@ -153,14 +150,13 @@ class _Composer:
                     raise InputError("expected a list", hint="write [] for none", path=(section,))
             except InputError as error:
                 raise error.at(line=_line(key)) from None
-            seen.add(section)
             if not is_empty:
                 yield from self._items(start, (section,))
 
     def _document(self, start: Any, path: FieldPath) -> Document | InputError:
         self._fault, self._alias_cost = None, 0
         is_manifest = (
-            isinstance(start, yaml.MappingStartEvent) and self._next_text() in _MANIFEST_KEYS
+            isinstance(start, yaml.MappingStartEvent) and self._next_text() in MANIFEST_FIELDS
         )
         self._last_index = (
             start.start_mark.index + limits.MANIFEST_BYTES if is_manifest else math.inf

@@ -10,7 +10,7 @@ from ..errors import InputError
 from .common import Metadata
 from .fields import Natural
 from .patterns import pattern_check
-from .strict_json import parse_json
+from .strict_json import DECODE_ERRORS, parse_json
 from .validation import validate
 
 
@@ -83,7 +83,7 @@ _decode_label = msgspec.json.Decoder(Label).decode
 def parse_label(data: bytes) -> Label:
     try:
         return _decode_label(data)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+    except DECODE_ERRORS as error:
         raise InputError(f"not a valid label: {error}") from None
 
 

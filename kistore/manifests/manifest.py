@@ -17,11 +17,10 @@ from .fields import Strict
 from .kinds import API_VERSION, KINDS
 from .labels import Label
 from .patterns import pattern_check
-from .strict_json import parse_json
+from .strict_json import DECODE_ERRORS, parse_json
 from .validation import check_keys, describe, nearest, validate
 
-# What msgspec raises on text that it cannot decode.
-DECODE_ERRORS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+MANIFEST_FIELDS = ("apiVersion", "kind", "metadata", "spec")
 
 
 class Manifest(msgspec.Struct, frozen=True, gc=False):
@@ -98,8 +97,7 @@ def manifest_from_value(value: object) -> Labelled:
     """The slow path: validate a manifest given as dicts and lists."""
     if not isinstance(value, Mapping):
         raise InputError(f"expected a manifest, found {describe(value)}")
-    fields = ("apiVersion", "kind", "metadata", "spec")
-    check_keys(value, fields, fields)
+    check_keys(value, MANIFEST_FIELDS, MANIFEST_FIELDS)
     manifest = _validate_object(value)
     try:
         metadata = validate(value["metadata"], Metadata)

@@ -3,9 +3,14 @@
 import json
 from typing import Any
 
+import msgspec
+
 from .. import limits
 from ..canonical import too_deep
 from ..errors import FieldPath, InputError, quoted
+
+# What msgspec raises on text that it cannot decode.
+DECODE_ERRORS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 
 def parse_json(text: bytes) -> Any:

@@ -40,8 +40,7 @@ class Ranking:
 
     def ranked(self) -> Iterator[Run]:
         for tier in self._tiers():
-            rows = [self._row(self._view.held(member.ident), tier) for member in tier.members]
-            yield from _in_display_order(rows)
+            yield from _in_display_order(self._rows(tier))
 
     def unranked(self) -> Iterator[Run]:
         numbers = standings.unranked(self._view.tables, self._group)
@@ -61,8 +60,9 @@ class Ranking:
         tier = next(self._tiers(), None)
         leader = best = None
         if tier and tier.rank:
-            leader = next(self.ranked())
-            best = self._row(self._view.held(tier.members[0].ident), tier).value
+            rows = self._rows(tier)
+            best = rows[0].value
+            leader = _in_display_order(rows)[0]
         primary = _headline(self._sample)
         return Group(
             group=format_digest(self._group),
@@ -82,6 +82,10 @@ class Ranking:
     def _tiers(self) -> Iterator[Tier]:
         tiers = benchmark_tiers if isinstance(self._sample, BenchmarkRun) else serving_tiers
         return tiers(standings.contenders(self._view.tables, self._group))
+
+    def _rows(self, tier: Tier) -> list[Run]:
+        """Best value first."""
+        return [self._row(self._view.held(member.ident), tier) for member in tier.members]
 
     def _row(self, held: Held, tier: Tier) -> Run:
         run, label, view = held.manifest.spec, held.label, self._view

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
 from ..canonical import DIGEST_PREFIX, format_digest
-from ..errors import DamagedStoreError, InputError, RefError, quoted
+from ..errors import InputError, RefError, quoted
 from ..manifests.kinds import RUN_KINDS
 from ..policy.standing import standing_of
 from ..storage.names import all_names, find_by_name, find_by_upstream_id, names_of, upstream_ids
-from ..storage.objects import read_object
+from ..storage.objects import read_indexed, read_object
 from ..storage.standings import any_run
 from ..storage.tables import NUMBER, Row, Table
 from .context import setting_of
@@ -85,10 +85,7 @@ def _objects(view: Snapshot, ref: str) -> Iterator[int]:
                 yield number
     for digest, value in _by_prefix(view.tables.digests, ref):
         (number,) = NUMBER.unpack(value)
-        if read_object(view.tables, number)[0] != digest:
-            raise DamagedStoreError(
-                f"an index leads from {format_digest(digest)} to another object"
-            )
+        read_indexed(view.tables, digest, number)
         yield number
 
 

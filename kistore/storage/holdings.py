@@ -12,7 +12,7 @@ from ..manifests.labels import Label, parse_label
 from ..manifests.manifest import Manifest, load_object
 from ..tlog.entry import Entry, parse_entry
 from .logs import Log, all_logs, read_entry
-from .objects import find_object, read_object
+from .objects import find_object, read_indexed, read_object
 from .tables import NUMBER, Tables
 
 # The manifest's object number, the log, and the entry's index. The value is the label's number.
@@ -68,10 +68,7 @@ def find_manifest(tables: Tables, digest: bytes) -> tuple[int, Manifest] | None:
     number = find_object(tables, digest)
     if number is None or not holdings_of(tables, number):
         return None
-    manifest = read_manifest(tables, number)
-    if manifest.digest != digest:
-        raise DamagedStoreError(f"an index leads from {format_digest(digest)} to another object")
-    return number, manifest
+    return number, load_object(digest, read_indexed(tables, digest, number))
 
 
 def find_spec(tables: Tables, digest: str) -> Strict | None:

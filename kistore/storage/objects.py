@@ -31,14 +31,20 @@ def read_object(tables: Tables, number: int) -> tuple[bytes, bytes]:
     return digest, data
 
 
+def read_indexed(tables: Tables, digest: bytes, number: int) -> bytes:
+    """The bytes of the object that the index gives for `digest`, which must be that object."""
+    found, data = read_object(tables, number)
+    if found != digest:
+        raise DamagedStoreError(f"an index leads from {format_digest(digest)} to another object")
+    return data
+
+
 def read_by_digest(tables: Tables, digest: bytes) -> tuple[int, bytes]:
     """The number and checked bytes of an object that must be held."""
     number = find_object(tables, digest)
-    if number is not None:
-        found, data = read_object(tables, number)
-        if found == digest:
-            return number, data
-    raise DamagedStoreError(f"object {format_digest(digest)} is missing")
+    if number is None:
+        raise DamagedStoreError(f"object {format_digest(digest)} is missing")
+    return number, read_indexed(tables, digest, number)
 
 
 def put_objects(tables: Tables, objects: dict[bytes, bytes]) -> dict[bytes, bytes]:

@@ -80,6 +80,11 @@ def canonical_number(value: float) -> float:
     return _Respelled(value)
 
 
+def plain_number(number: float) -> float:
+    """Without the subclass that steers canonical spelling."""
+    return number if type(number) is int else float(number)
+
+
 def _spell(value: float) -> msgspec.Raw:
     return msgspec.Raw(format_number(float(value)))
 

@@ -5,8 +5,11 @@ from typing import Any
 
 from .canonical import format_digest
 from .errors import InputError
+from .importers.items import Offer
 from .importers.sources import Reader, Source
 from .manifests.manifest import Labelled, manifest_from_value
+from .proofs.receipts import OpenedReceipt
+from .proofs.verdicts import contents_of
 from .results import FileDigest, Problem
 
 
@@ -21,6 +24,8 @@ def read_one_manifest(manifest: Mapping[str, Any] | bytes) -> Labelled:
             found.append(item)
         if len(found) > 1:
             raise InputError("the text holds several manifests", hint="use `digest_files`")
+    if not found:
+        raise InputError("the text holds no manifest", hint="use `digest_files`")
     return found[0]
 
 
@@ -38,3 +43,12 @@ def digest_sources(sources: tuple[Source, ...]) -> Iterator[FileDigest]:
         elif isinstance(item, Labelled):
             digest, name = format_digest(item.manifest.digest), item.label.metadata.name
             yield FileDigest(file=reader.file, digest=digest, kind=item.manifest.kind, name=name)
+        elif isinstance(item, Offer):
+            said = item.signed.statement
+            digest, name = format_digest(said.digest), f"by {said.author.name}"
+            yield FileDigest(file=reader.file, digest=digest, kind=said.type, name=name)
+        elif isinstance(item, OpenedReceipt):
+            for each in contents_of(item):
+                yield FileDigest(
+                    file=reader.file, digest=each.digest, kind=each.kind, name=each.name
+                )

@@ -88,6 +88,10 @@ class VerificationError(KistoreError):
     """Bytes do not match the digest, proof or signature that should cover them."""
 
 
+class TamperedError(InputError, VerificationError):
+    """An input does not match its own digest, proof or signature."""
+
+
 class DamagedStoreError(VerificationError):
     """Something in the store has changed since it was written."""
 

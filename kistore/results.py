@@ -21,19 +21,24 @@ class Problem(Result, frozen=True, kw_only=True):
 
     message: str
     hint: str | None
-    file: str | None
-    line: int | None
-    field: str | None
+    file: str | None = None
+    line: int | None = None
+    field: str | None = None
 
 
 class AddResult(Result, frozen=True, kw_only=True):
-    """`added` and `known` count distinct manifests; `relabelled` those that got a newer label."""
+    """`added` and `known` count distinct manifests; `relabelled` those that got a newer label.
+
+    `statements` and `artifacts` count new ones.
+    """
 
     added: int
     known: int
     skipped: int
     relabelled: int
     repaired: int
+    statements: int
+    artifacts: int
     dry_run: bool
     problems: tuple[Problem, ...]
     notices: tuple[str, ...]
@@ -162,9 +167,95 @@ class Logged(Result, frozen=True, kw_only=True):
     label: str
 
 
+class Statement(Result, frozen=True, kw_only=True):
+    """Something that `author` signed. `effect` says in words what came of it, and why.
+
+    `roles` are the author's in the trust policy. `run` is the rerun, or the run that supersedes.
+    """
+
+    digest: str
+    type: str
+    subject: str
+    author: str
+    author_name: str
+    roles: tuple[str, ...]
+    at: str
+    attestation: str | None
+    reason: str | None
+    note: str | None
+    link: str | None
+    value: float | None
+    unit: str | None
+    environment: str | None
+    run: str | None
+    upstream_at: str | None
+    cancelled_by: str | None
+    effective: bool
+    effect: str
+
+
+class Subject(Result, frozen=True, kw_only=True):
+    digest: str
+    name: str | None
+
+
+class Issued(Result, frozen=True, kw_only=True):
+    """What a signing call did. `subjects`, `statements` and `envelopes` run in step.
+
+    A dry run has subjects only. `unchanged` are the subjects of which the key has said this before.
+    """
+
+    subjects: tuple[Subject, ...]
+    statements: tuple[Statement, ...]
+    envelopes: tuple[dict[str, Any], ...]
+    unchanged: tuple[Subject, ...]
+    logged: bool
+    dry_run: bool
+    notices: tuple[str, ...]
+
+    def __bytes__(self) -> bytes:
+        """The content of a file for `add`: one envelope per line."""
+        return b"".join(to_json(envelope) + b"\n" for envelope in self.envelopes)
+
+
+class Artifact(Result, frozen=True, kw_only=True):
+    """`state` is held, absent or redacted. `role` and `name` are the manifest's words for it."""
+
+    digest: str
+    state: str
+    size: int | None
+    media_type: str | None
+    role: str | None = None
+    name: str | None = None
+    redaction: Statement | None = None
+
+
+class CheckedOut(Result, frozen=True, kw_only=True):
+    implementation: str
+    folder: str
+    files: tuple[Artifact, ...]
+    notices: tuple[str, ...]
+
+
+class TrustedKey(Result, frozen=True, kw_only=True):
+    key: str
+    name: str
+    roles: tuple[str, ...]
+    operator: str | None
+
+
+class Trust(Result, frozen=True, kw_only=True):
+    """The trust policy. `tolerance` is in percent."""
+
+    keys: tuple[TrustedKey, ...]
+    tolerance: float
+    notices: tuple[str, ...]
+
+
 class ManifestDossier(Details, frozen=True, kw_only=True):
     """All that is known of a manifest that is no run."""
 
+    artifacts: tuple[Artifact, ...]
     references: tuple[Reference, ...]
     logs: tuple[Logged, ...]
     warnings: tuple[str, ...]
@@ -186,6 +277,10 @@ class RunDossier(Run, frozen=True, kw_only=True):
     external_id: str | None
     upstream_id: str | None
     published_at: str | None
+    evidence_basis: str
+    evidence_next: str | None
+    statements: tuple[Statement, ...]
+    artifacts: tuple[Artifact, ...]
     references: tuple[Reference, ...]
     logs: tuple[Logged, ...]
     warnings: tuple[str, ...]
@@ -194,7 +289,7 @@ class RunDossier(Run, frozen=True, kw_only=True):
 
 
 class Finding(Result, frozen=True, kw_only=True):
-    """One piece of damage. `part` is file, checkpoint, entry, hash, object, index or key."""
+    """One piece of damage. `part` is file, checkpoint, entry, hash, object, chunk, index or key."""
 
     part: str
     where: str
@@ -210,6 +305,8 @@ class Verification(Result, frozen=True, kw_only=True):
     rules: str
     objects: int
     entries: int
+    artifacts: int
+    redacted: tuple[str, ...]
     checkpoints: tuple[Checkpoint, ...]
     trusted_keys: tuple[str, ...]
     findings: tuple[Finding, ...]
@@ -226,3 +323,74 @@ class Reindexed(Result, frozen=True, kw_only=True):
     runs: int
     groups: int
     warnings: tuple[str, ...]
+
+
+class Disclosed(Result, frozen=True, kw_only=True):
+    """One thing in a receipt. `kind` is a manifest's kind, a statement's type, or `artifact`."""
+
+    kind: str
+    digest: str
+    name: str | None
+    size: int
+
+
+class Receipt(Result, frozen=True, kw_only=True):
+    """A receipt, and all that it discloses. `keys` are those of the logs that it draws on."""
+
+    runs: tuple[str, ...]
+    keys: tuple[str, ...]
+    disclosed: tuple[Disclosed, ...]
+    notices: tuple[str, ...]
+    text: str
+
+    def __bytes__(self) -> bytes:
+        return self.text.encode()
+
+
+class Signer(Result, frozen=True, kw_only=True):
+    """A key whose signature in a file is valid. `size` is that of its log, if it signed one."""
+
+    key: str
+    trusted: bool
+    size: int | None
+
+
+class ProvedRun(Details, frozen=True, kw_only=True):
+    """A run in a receipt. `logged_by` and `reproduced_by` name trusted keys only."""
+
+    status: str
+    group: str
+    metric: str | None
+    statistic: str | None
+    value: float | None
+    unit: str | None
+    observed_at: str
+    implementation: str | None
+    workload: str | None
+    hardware: str | None
+    logged_by: tuple[str, ...]
+    reproduced_by: tuple[str, ...]
+    evidence: str
+    reasons: tuple[str, ...] | None
+
+
+class Verdict(Result, frozen=True, kw_only=True):
+    """What a file shows. `kind` is receipt, statements or manifests; None if that cannot be told.
+
+    `intact`: it agrees with itself. `trusted`: a key that the caller chose covers each claim in it.
+    """
+
+    ok: bool
+    kind: str | None
+    intact: bool
+    trusted: bool
+    signers: tuple[Signer, ...] = ()
+    runs: tuple[ProvedRun, ...] = ()
+    statements: tuple[Statement, ...] = ()
+    contents: tuple[Disclosed, ...] = ()
+    problems: tuple[Problem, ...] = ()
+    notices: tuple[str, ...] = ()
+    caveats: tuple[str, ...] = ()
+
+    def __bool__(self) -> bool:
+        return self.ok

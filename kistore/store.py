@@ -1,4 +1,4 @@
-"""`Store` and the functions that need no store: the library's front.
+"""`Store`, and the functions that open and create one: the library's front.
 
 Work is imported where it is used, so that a quick question never loads the importers.
 """
@@ -6,47 +6,61 @@ Work is imported where it is used, so that a quick question never loads the impo
 import itertools
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+import tempfile
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
+
+from msgspec.structs import replace
 
 from . import limits
-from .canonical import format_digest, parse_digest
+from .canonical import parse_digest
 from .errors import StoreError
+from .ingest import trusting
+from .ingest.erasure import erase_redacted
 from .late import IMPORTING
-from .manifests.manifest import parse_quickly
+from .offline import Keys, PathLike, parse_keys
+from .policy.accounts import Accountant
+from .policy.trust import trusted_key
 from .progress import OnProgress, ignore_progress
 from .query import listings, refs
+from .query.artifacts import artifacts_of, list_artifacts
 from .query.dossier import dossier_of
+from .query.extraction import Writable, check_artifact, check_out, get_artifact
 from .query.ranking import Ranking
-from .query.snapshot import snapshot
+from .query.selection import Request
+from .query.snapshot import Held, snapshot
 from .results import (
     AddResult,
+    Artifact,
+    CheckedOut,
     Checkpoint,
-    FileDigest,
     Group,
+    Issued,
     Key,
     LogEntry,
     ManifestDossier,
+    Receipt,
     Reindexed,
     Run,
     RunDossier,
+    Statement,
+    Trust,
     Verification,
 )
+from .signing import Signing
 from .storage import setup
 from .storage.folder import Folder, check_format
 from .storage.keys import Keyring
 from .storage.logs import own_log
 from .storage.objects import find_object, read_object
-from .tlog.note import VerifierKey
 
 if TYPE_CHECKING:
     from .importers.sources import Source
+    from .ingest.attachments import ArtifactSource
 
-PathLike = str | os.PathLike[str]
 
-
-class Store:
+class Store(Signing):
     """A store, as `kistore.open` and `kistore.init` return it.
 
     Threads may share one, and a forked child may go on using its parent's.
@@ -102,10 +116,11 @@ class Store:
         dry_run: bool = False,
         skip_invalid: bool = False,
         relabel: bool = False,
+        apply_corrections: bool = False,
         batch_size: int = limits.BATCH_MANIFESTS,
         progress: OnProgress | None = None,
     ) -> AddResult:
-        """Validate manifests, store them and log them.
+        """Check manifests, statements and receipts, store them and log them.
 
         A source is the path of a file or folder, a file's content as bytes, a binary stream, a
         manifest or bundle as a dict, or an iterable of these. Each batch is one durable commit.
@@ -114,7 +129,8 @@ class Store:
         with IMPORTING:
             from .ingest.ingestion import Ingestion, Options
 
-        options = Options(skip_invalid, dry_run, relabel, batch_size, progress or ignore_progress)
+        progress = progress or ignore_progress
+        options = Options(skip_invalid, dry_run, relabel, apply_corrections, batch_size, progress)
         return Ingestion(self._folder, self._keyring, options).run(sources)
 
     def cat(self, ref: str) -> bytes:
@@ -151,16 +167,85 @@ class Store:
             rows = itertools.chain(ranking.ranked(), ranking.unranked() if unranked else ())
             return list(itertools.islice(rows, listings.check_limit(limit)))
 
-    def show(self, ref: str) -> RunDossier | ManifestDossier:
-        """Everything that is known of a run, or of a manifest of another kind."""
+    def show(self, ref: str) -> RunDossier | ManifestDossier | Statement:
+        """Everything that is known of a run, a manifest of another kind, or a statement."""
         with snapshot(self._folder) as view:
-            return dossier_of(view, refs.resolve_manifest(view, ref))
+            found = refs.resolve_shown(view, ref)
+            if isinstance(found, Held):
+                return dossier_of(view, found)
+            return Accountant(view).account(found, target=view.statement(found.subject))
+
+    def prove(self, *refs: str, artifacts: bool = False) -> Receipt:
+        """A receipt for these runs; with `artifacts`, also for those of theirs that are held."""
+        with IMPORTING:
+            from .query.receipts import make_receipt
+
+        with snapshot(self._folder) as view:
+            return make_receipt(view, refs, self._folder.chunks if artifacts else None)
+
+    def artifact_add(
+        self,
+        *sources: "ArtifactSource",
+        media_type: str | None = None,
+        progress: OnProgress | None = None,
+    ) -> list[Artifact]:
+        """Store and log files, binary streams or bytes, in one commit and in constant memory."""
+        with IMPORTING:
+            from .ingest.attachments import add_artifacts
+
+        progress = progress or ignore_progress
+        return add_artifacts(self._folder, self._keyring, sources, media_type, progress)
+
+    def artifact_get(
+        self, ref: str, destination: PathLike | Writable, *, progress: OnProgress | None = None
+    ) -> Artifact:
+        """Write an artifact to a path or a binary stream. No unchecked byte is written."""
+        return get_artifact(self._folder, ref, destination, progress or ignore_progress)
+
+    def artifact_check(self, ref: str) -> Artifact:
+        """Rehash an artifact's chunks, in parallel. Damage is raised."""
+        return check_artifact(self._folder, ref)
+
+    def artifact_list(self, ref: str | None = None) -> Iterator[Artifact]:
+        """The artifacts that a manifest leads to, held or not; or all that were logged."""
+        if ref is None:
+            return list_artifacts(self._folder)
+        with snapshot(self._folder) as view:
+            return iter(artifacts_of(view, refs.resolve_manifest(view, ref)))
+
+    def checkout(self, ref: str, folder: PathLike) -> CheckedOut:
+        """Write the sources of an implementation, or of a run's, below `folder`."""
+        return check_out(self._folder, ref, folder)
+
+    def trust_list(self) -> Trust:
+        return trusting.list_trust(self._folder)
+
+    def trust_add(
+        self, key: str | Key, *roles: str, name: str | None = None, operator: str | None = None
+    ) -> Trust:
+        """Give a verifier key some of the roles log, runner and maintainer, beside those it has."""
+        (parsed,) = parse_keys(key)
+        return trusting.add_trust(self._folder, trusted_key(parsed, roles, name, operator))
+
+    def trust_remove(self, key: str | Key, *roles: str) -> Trust:
+        """Take roles from a key, which may be given by its name. By default, all of them."""
+        return trusting.remove_trust(self._folder, str(key).strip(), roles)
+
+    def trust_tolerance(self, percent: float) -> Trust:
+        """Set how much worse than the claim a rerun may be."""
+        return trusting.set_tolerance(self._folder, f"{percent:f}".rstrip("0").rstrip(".") + "%")
+
+    def _issue(self, request: Request) -> Issued:
+        with IMPORTING:
+            from .ingest.issuing import issue_and_log
+
+        return issue_and_log(self._folder, self._keyring, request)
 
     def verify(
         self,
         *,
         quick: bool = False,
-        keys: Iterable[str] = (),
+        keys: Keys = (),
         progress: OnProgress | None = None,
     ) -> Verification:
         """Check the whole store. Damage is returned, not raised: look at `ok`.
@@ -170,9 +255,7 @@ class Store:
         with IMPORTING:
             from .audit.verify import verify_store
 
-        texts = [keys] if isinstance(keys, str | Key) else keys
-        parsed = [VerifierKey.parse(str(key).strip()) for key in texts]
-        progress = progress or ignore_progress
+        parsed, progress = parse_keys(keys), progress or ignore_progress
         return verify_store(self._folder, self._keyring, parsed, quick=quick, progress=progress)
 
     def reindex(self, *, progress: OnProgress | None = None) -> Reindexed:
@@ -180,7 +263,8 @@ class Store:
         with IMPORTING:
             from .audit.verify import reindex_store
 
-        return reindex_store(self._folder, progress or ignore_progress)
+        result = reindex_store(self._folder, progress or ignore_progress)
+        return replace(result, warnings=(*result.warnings, *erase_redacted(self._folder)))
 
 
 def open(path: PathLike, create: bool = False, *, key_dir: PathLike | None = None) -> Store:
@@ -210,36 +294,11 @@ def init(
     return Store(path, key_dir=key_dir)
 
 
-def digest(manifest: Mapping[str, Any] | str | bytes) -> str:
-    """The digest of one manifest, given as a dict or as JSON or YAML text."""
-    if isinstance(manifest, str):
-        manifest = manifest.encode(errors="surrogatepass")
-    found = parse_quickly(manifest) if type(manifest) is bytes else None
-    if found is None:
-        with IMPORTING:
-            from .digests import read_one_manifest
-
-        found = read_one_manifest(manifest)
-    return format_digest(found.manifest.digest)
-
-
-def digest_files(*sources: "Source") -> Iterator[FileDigest]:
-    """The digest of each manifest in the sources that `add` takes, or the problem with it."""
-    with IMPORTING:
-        from .digests import digest_sources
-
-    return digest_sources(sources)
-
-
 def rehearse(*sources: "Source", skip_invalid: bool, progress: OnProgress | None) -> AddResult:
     """What `add` would do to a store that does not exist yet."""
-    with IMPORTING:
-        from .ingest.ingestion import Ingestion, Options
-
-    options = Options(
-        skip_invalid, True, False, limits.BATCH_MANIFESTS, progress or ignore_progress
-    )
-    return Ingestion(None, Keyring(), options).run(sources)
+    with tempfile.TemporaryDirectory(prefix="kistore-") as scratch:
+        empty = init(Path(scratch, "store"), key_dir=Path(scratch, "keys"))
+        return empty.add(*sources, dry_run=True, skip_invalid=skip_invalid, progress=progress)
 
 
 def _absolute(path: PathLike) -> Path:

@@ -35,8 +35,33 @@ def j(value):
     return "sha256:" + sha256(rfc8785.dumps(value)).hexdigest()
 
 
+def file_digest(data):
+    return "sha256:" + sha256(data).hexdigest()
+
+
 def lines(values):
     return "".join(json.dumps(value, ensure_ascii=False) + "\n" for value in values).encode()
+
+
+def with_one_value_changed(value):
+    """Copies of a JSON value, each with one number, or one line of one string, altered."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from (value | {key: changed} for changed in with_one_value_changed(item))
+    elif isinstance(value, list):
+        for at, item in enumerate(value):
+            for changed in with_one_value_changed(item):
+                yield [*value[:at], changed, *value[at + 1 :]]
+    elif isinstance(value, str):
+        parts = value.split("\n")
+        for at, line in enumerate(parts):
+            for spot in {len(line) // 2, max(len(line) - 1, 0)}:
+                other = line[:spot] + ("2" if line[spot : spot + 1] == "1" else "1")
+                yield "\n".join([*parts[:at], other + line[spot + 1 :], *parts[at + 1 :]])
+    elif isinstance(value, bool):
+        yield not value
+    else:
+        yield 1 if value is None else value + 1
 
 
 def read_lines(path):
@@ -82,6 +107,7 @@ def implementation(name="fast-scale", **fields):
 
 
 WORKLOAD = workload()
+SOURCE = b'"source"'
 IMPLEMENTATION = implementation(source={"contentDigest": j("source")})
 PROTOCOL = make(
     "BenchmarkProtocol",

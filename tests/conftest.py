@@ -21,6 +21,14 @@ settings.load_profile("seeded")
 DATA = os.environ.get("KISTORE_TEST_DATA") and Path(os.environ["KISTORE_TEST_DATA"]).absolute()
 
 
+def all_commands(group=main, prefix=""):
+    for name, command in group.commands.items():
+        if hasattr(command, "commands"):
+            yield from all_commands(command, f"{name} ")
+        else:
+            yield prefix + name, command
+
+
 @pytest.fixture(autouse=True)
 def _own_home(tmp_path, monkeypatch):
     """No test can reach the user's keys or stores."""

@@ -91,12 +91,37 @@ def test_unknown_tables_and_columns_are_ignored_aloud(store):
     assert "column 'benchmark_runs.mood', table 'votes'" in result.notices[0]
 
 
-def test_an_upstream_retraction_is_kept_and_shown(store):
-    result = store.add(
-        with_run_columns(retractedAt="2026-05-01T00:00:00Z", retractionReason="hack")
-    )
-    assert "not applied" in result.notices[0]
-    assert any("retracted" in each and "hack" in each for each in store.show(digest(RUN)).warnings)
+RETRACTING = {"retractedAt": "2026-05-01T00:00:00Z", "retractionReason": "hack"}
+
+
+def test_an_export_retracts_the_runs_that_it_introduces_once(store):
+    assert store.add(with_run_columns(**RETRACTING), dry_run=True).statements == 1
+    assert [store.add(with_run_columns(**RETRACTING)).statements for _ in range(2)] == [1, 0]
+    dossier = store.show(digest(RUN))
+    (said,) = dossier.statements
+    assert (dossier.reasons, said.reason, said.author) == (("RETRACTED",), "hack", store.key().key)
+    assert said.upstream_at == RETRACTING["retractedAt"]
+
+
+def test_an_export_needs_a_flag_to_retract_a_run_that_was_held(store, cli):
+    store.add(RUN)
+    assert "--apply-corrections" in store.add(with_run_columns(**RETRACTING)).notices[-1]
+    dossier = store.show(digest(RUN))
+    assert dossier.rank == 1
+    assert any("retracted" in each and "hack" in each for each in dossier.warnings)
+    cli("add", "-", "--apply-corrections", stdin=with_run_columns(**RETRACTING))
+    assert store.show(digest(RUN)).reasons == ("RETRACTED",)
+
+
+@pytest.mark.parametrize("batch_size", [1, 100])
+def test_an_export_supersedes_by_upstream_id(store, batch_size):
+    newer = build.run(950)
+    row = {"id": "newer", "manifest": build.bundle(newer), "supersedesId": ROWS[6]["row"]["id"]}
+    store.add(lines([{"table": "benchmark_runs", "row": row}, *ROWS]), batch_size=batch_size)
+    assert [(each.value, each.reasons) for each in store.runs()] == [
+        (950, None),
+        (900, ("SUPERSEDED",)),
+    ]
 
 
 def test_rows_without_their_source_are_added_and_counted(store):

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from kistore.cli import main
 from kistore.manifests.durations import format_value
 
 from . import build
 from .build import KISTORE, digest, lines, run
+from .conftest import all_commands
 
 RUNS = [run(1_040_000), run(36_949, (36_000, 37_500)), run(5, status="timeout")]
 
@@ -47,11 +47,30 @@ def test_the_flag_beats_the_variable_and_the_variable_the_nearest_store(cli, mon
 
 def test_every_command_prints_one_json_document(cli, filled):
     Path("input").write_bytes(lines(RUNS))
-    arguments = {"init": ["--successor"], "digest": ["input"], "add": ["input"]}
-    arguments |= {name: ["run-36949"] for name in ("cat", "rank", "show")}
-    listings = {"digest", "log", "runs", "groups", "rank"}
-    for name in main.commands:
-        document = cli("--json", name, *arguments.get(name, [])).json
+    (source,) = filled.artifact_add(build.SOURCE)
+    (log,) = filled.artifact_add(b"a log")
+    (said,) = filled.report("run-5", reason="other", note="odd").statements
+    arguments = {
+        "init": ["--successor"],
+        "keygen": ["ada"],
+        "attest": ["run-5", "--type", "reproduced", "--note", "yes"],
+        "report": ["run-5", "--reason", "other", "--note", "no"],
+        "retract": ["run-5", "--reason", "hack"],
+        "cancel": [said.digest],
+        "redact": [log.digest, "--reason", "secret"],
+        "trust add": [filled.key(), "--role", "runner"],
+        "trust remove": [filled.key(), "--role", "runner"],
+        "trust tolerance": ["3%"],
+        "artifact get": [source.digest, "-o", "source"],
+        "artifact check": [source.digest],
+        "checkout": ["run-5", "sources"],
+        **{name: ["input"] for name in ("digest", "add", "artifact add")},
+        **{name: ["run-36949"] for name in ("cat", "rank", "show", "prove")},
+        **{name: ["run-5", "run-36949"] for name in ("rerun", "supersede")},
+    }
+    listings = {"digest", "log", "runs", "groups", "rank", "artifact add", "artifact list"}
+    for name, _ in all_commands():
+        document = cli("--json", *name.split(), *arguments.get(name, [])).json
         assert isinstance(document, list if name in listings else dict)
     assert cli("show", "absent", "--json", code=1).json["error"]["type"] == "RefError"
 

@@ -14,20 +14,23 @@ from pathlib import Path
 import pytest
 
 import kistore
-from kistore.cli import main
 
 from .build import ROOT
+from .conftest import all_commands
 
 # A module may import from its own package, and from lower rows.
 LAYERS = [
     ["__main__"],
     ["cli"],
     ["__init__"],
+    ["author"],
     ["store"],
-    ["audit", "ingest"],
+    ["signing", "offline"],
+    ["audit", "ingest", "file_checks"],
     ["query", "digests"],
     ["storage"],
     ["importers"],
+    ["proofs"],
     ["policy"],
     ["manifests", "tlog"],
     ["canonical", "results", "progress"],
@@ -83,11 +86,11 @@ def test_a_question_loads_no_heavy_module():
 
 def test_every_command_flag_and_public_name_is_documented():
     commands = (ROOT / "docs/commands.md").read_text()
-    for name, command in main.commands.items():
+    for name, command in all_commands():
         flags = [flag for each in command.params for flag in each.opts if flag.startswith("--")]
         assert [word for word in (f"`{name}", *flags) if word not in commands] == []
     library = (ROOT / "docs/library.md").read_text()
-    methods = [name for name in vars(kistore.Store) if not name.startswith("_")]
+    methods = [name for name in dir(kistore.Store) if not name.startswith("_")]
     assert [
         name for name in kistore.__all__ + methods if not re.search(rf"[`.]{name}\b", library)
     ] == []

@@ -1,4 +1,4 @@
-"""The order of an audit: the file's pages, then logs, keys, objects, and last the indexes."""
+"""The order of an audit: the file's pages, then logs, keys, objects, indexes and artifacts."""
 
 import re
 from collections.abc import Sequence
@@ -6,6 +6,7 @@ from contextlib import ExitStack, suppress
 
 from ..errors import DamagedStoreError, InputError, StoreError
 from ..policy import RULES
+from ..policy.trust import LOG
 from ..progress import OnProgress, Progress
 from ..query.listings import checkpoint_of
 from ..results import Reindexed, Verification
@@ -16,6 +17,7 @@ from ..storage.logs import Log, node_reader, own_log
 from ..storage.replay import derive_hashes, derive_indexes
 from ..storage.tables import DERIVED, Tables
 from ..tlog.note import VerifierKey
+from .artifacts import check_artifacts, forget_false_marks
 from .indexes import check_indexes
 from .logs import LogAudit
 from .objects import check_objects
@@ -34,7 +36,8 @@ def verify_store(
     progress: OnProgress,
 ) -> Verification:
     report = Report()
-    objects = entries = 0
+    objects = entries = artifacts = 0
+    redacted: list[str] = []
     signed: list[Log] = []
     try:
         with ExitStack() as stack:
@@ -49,6 +52,7 @@ def verify_store(
             _check_keys(folder, signed, keys, report)
             if not quick:
                 check_indexes(tables, logs.origins, report, progress)
+            artifacts, redacted = check_artifacts(folder, tables, report, progress, quick=quick)
     except _UnreadableError:
         report.warn("nothing more was checked, because the file cannot be read safely")
     except DamagedStoreError as error:
@@ -59,6 +63,8 @@ def verify_store(
         rules=RULES,
         objects=objects,
         entries=entries,
+        artifacts=artifacts,
+        redacted=tuple(redacted),
         checkpoints=tuple(checkpoint_of(log) for log in signed),
         trusted_keys=tuple(str(log.key) for log in signed if log.key in keys),
         findings=tuple(report.findings),
@@ -78,7 +84,7 @@ def reindex_store(folder: Folder, progress: OnProgress) -> Reindexed:
             tables[name].clear()
         for log in logs.signed:
             derive_hashes(tables, log)
-        warnings = derive_indexes(tables, logs.origins, progress)
+        warnings = derive_indexes(tables, logs.origins, progress) + forget_false_marks(tables)
         return Reindexed(
             entries=len(tables.entries),
             runs=len(tables.standings),
@@ -150,9 +156,9 @@ def _check_keys(
         remedy = "check that this is the store, and those are the keys, that you meant"
     else:
         source = "is not listed as a log in the trust policy"
-        remedy = f"if you trust the key, add the line `KEY log NAME` to {folder.path / TRUST_FILE}"
+        remedy = f"mend {folder.path / TRUST_FILE}; `kistore trust add KEY --role log` lists a key"
         try:
-            trusted = [each.key for each in folder.trust_policy() if "log" in each.roles]
+            trusted = folder.trust_policy().having(LOG)
         except (InputError, StoreError) as error:
             report.damage("key", "trust policy", error.message, remedy)
             return

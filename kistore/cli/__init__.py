@@ -1,9 +1,9 @@
 """The command line: arguments, one library call, rendering and an exit code."""
 
-from . import checking, reading, writing
+from . import artifacts, checking, reading, statements, trust, writing
 from .app import main
 
-for _module in (writing, reading, checking):
+for _module in (writing, reading, statements, trust, artifacts, checking):
     for _command in _module.COMMANDS:
         main.add_command(_command)
 

@@ -68,7 +68,10 @@ def main(context: click.Context, named_store: str | None, json: bool) -> None:
 
 
 def command(function: Callable[..., int | None]) -> click.Command:
-    """Make a command of a function that takes an `Invocation` and may return an exit code."""
+    """Make a command of a function that takes an `Invocation` and may return an exit code.
+
+    The function's name ends in the command's, and then `_command`.
+    """
 
     @functools.wraps(function)
     def run(named_store: str | None, json: bool, **arguments: Any) -> NoReturn:
@@ -93,7 +96,15 @@ def command(function: Callable[..., int | None]) -> click.Command:
             _fail(call, error, error, code)
         sys.exit(code or 0)
 
-    return click.command(function.__name__.removesuffix("_command"))(_shared_options(run))
+    return click.command(function.__name__.split("_")[-2])(_shared_options(run))
+
+
+def command_group(name: str, summary: str, *commands: click.Command) -> click.Group:
+    def enter(named_store: str | None, json: bool) -> None:
+        call: Invocation = click.get_current_context().obj
+        call.named_store, call.json = named_store or call.named_store, json or call.json
+
+    return click.group(name, commands=commands, help=summary)(_shared_options(enter))
 
 
 def _abandon_stdout() -> None:

@@ -1,76 +1,83 @@
-"""The commands that check and rebuild: `verify` and `reindex`."""
+"""The commands that prove, check and rebuild: `prove`, `verify` and `reindex`."""
 
-import os
+import shlex
 
 import click
 
-from ..errors import InputError, quoted
-from ..results import Verification
-from ..tlog.note import VerifierKey
+from ..offline import verify
+from ..results import Receipt
 from .app import NOT_VERIFIED, Invocation, command
-from .terminal import counted, out, out_json, progress_bar, say
+from .arguments import check_output, read_key, sources_of, write_output
+from .terminal import counted, out, out_json, progress_bar, say, say_all
+from .verdicts import show_verdict, show_verification
+from .views import short, size_of
 
 
 @command
-@click.option("--quick", is_flag=True, help="Leave out the indexes.")
+@click.argument("refs", metavar="REF...", nargs=-1, required=True)
+@click.option("-o", "--output", metavar="FILE", help="Where to write it; - is stdout.")
+@click.option("--artifacts", is_flag=True, help="Include the runs' sources, logs and samples.")
+def prove_command(
+    call: Invocation, refs: tuple[str, ...], output: str | None, artifacts: bool
+) -> None:
+    """Write a receipt that shows offline that these runs were logged.
+
+    Without -o, only list what it would disclose.
+    """
+    check_output(call, output)
+    receipt = call.store().prove(*refs, artifacts=artifacts)
+    if output:
+        write_output(output, bytes(receipt))
+    say_all("note", receipt.notices)
+    if call.json:
+        out_json(receipt)
+    elif output == "-":
+        say_all("discloses", _disclosures(receipt))
+    else:
+        size = size_of(len(bytes(receipt)))
+        done = f"wrote {output} ({size}), which discloses" if output else "a receipt would disclose"
+        out(f"{done}:", bold=True)
+        for line in _disclosures(receipt):
+            out(f"  {line}")
+        keys = " ".join(f"--key {shlex.quote(key)}" for key in receipt.keys)
+        check = f"to check it: kistore verify {shlex.quote(output or '')} {keys}"
+        say("hint", check if output else "-o FILE writes it")
+
+
+def _disclosures(receipt: Receipt) -> list[str]:
+    rows = [f"{short(d.digest)}  {d.kind:<22}  {d.name or ''}" for d in receipt.disclosed]
+    return [*rows, "each manifest's label; each log's key and size; each entry's index and time"]
+
+
+@command
+@click.argument("file", required=False)
+@click.option("--quick", is_flag=True, help="Leave out the store's indexes.")
 @click.option(
     "--key",
     "keys",
     metavar="KEY",
     multiple=True,
-    help="Demand that every log is signed by one of these verifier keys, or files that hold one.",
+    help="The verifier key of a log that you trust, or a file that holds it. May repeat.",
 )
-def verify_command(call: Invocation, quick: bool, keys: tuple[str, ...]) -> int:
-    """Check every object, entry, signature and index. Exits 3 if anything has changed."""
-    demanded = [_read_key(key) for key in keys]
+@click.option("--trust", metavar="POLICY", help="For FILE: a trust policy, which can name runners.")
+def verify_command(
+    call: Invocation, file: str | None, quick: bool, keys: tuple[str, ...], trust: str | None
+) -> int:
+    """Check the store, or with no store a FILE: a receipt, statements, a bundle or a page.
+
+    Exits 3 if anything has changed, or is not signed by a key that you gave.
+    """
+    if quick if file is not None else trust:
+        raise click.UsageError("--quick is for a store, and --trust for a FILE")
+    demanded = [read_key(key) for key in keys]
+    if file is not None:
+        verdict = verify(sources_of([file])[0], keys=demanded, trust=trust)
+        (out_json if call.json else show_verdict)(verdict)
+        return 0 if verdict.ok else NOT_VERIFIED
     with progress_bar() as progress:
         result = call.store().verify(quick=quick, keys=demanded, progress=progress)
-    if call.json:
-        out_json(result)
-    else:
-        _show_verification(result)
+    (out_json if call.json else show_verification)(result)
     return 0 if result.ok else NOT_VERIFIED
-
-
-def _read_key(argument: str) -> str:
-    text, file = argument, None
-    if os.path.isfile(argument):
-        with open(file := argument, "rb") as stream:
-            data = stream.read(4096)
-        text = data.decode("utf-16" if b"\x00" in data else "utf-8-sig", "replace")
-    try:
-        return str(VerifierKey.parse(text.strip()))
-    except InputError as error:
-        if file is None and "+" not in argument:
-            error.reason = f"{quoted(argument)} is neither a file nor a verifier key"
-        error.hint = error.hint or "give what `kistore key` prints, or a file that holds it"
-        raise error.at(file=file or "--key") from None
-
-
-def _show_verification(result: Verification) -> None:
-    for remedy in dict.fromkeys(finding.remedy for finding in result.findings):
-        for finding in result.findings:
-            if finding.remedy == remedy:
-                verdict = "untrusted" if finding.part == "key" else "damaged"
-                out(f"{verdict}: {finding.where}: {finding.problem}")
-        out(f"remedy: {remedy}")
-    for warning in result.warnings:
-        say("warning", warning)
-    if not result.ok:
-        unlisted = f", {result.omitted:,} of them not listed" if result.omitted else ""
-        count = counted(len(result.findings) + result.omitted, "finding")
-        out(f"verification failed: {count}{unlisted}", bold=True)
-        return
-    indexes = "indexes not checked" if result.quick else "all indexes derived again"
-    entries = counted(result.entries, "entry", "entries")
-    out(f"intact: {counted(result.objects, 'object')}, {entries}, {indexes}", bold=True)
-    for each in result.checkpoints:
-        whose = (
-            "a key that you gave" if each.key in result.trusted_keys else "the store's own policy"
-        )
-        out(f"signed: {each.origin} at size {each.size:,}, root {each.root}")
-        out(f"    by: {each.key} (trusted through {whose})")
-    out("This shows that nothing has changed since it was logged, not that it was measured well.")
 
 
 @command
@@ -78,8 +85,7 @@ def reindex_command(call: Invocation) -> None:
     """Rebuild the stored hashes and every index from the logs and objects."""
     with progress_bar() as progress:
         result = call.store().reindex(progress=progress)
-    for warning in result.warnings:
-        say("warning", warning)
+    say_all("warning", result.warnings)
     if call.json:
         out_json(result)
     else:
@@ -88,4 +94,4 @@ def reindex_command(call: Invocation) -> None:
         out(f"reindexed {entries}: {counted(result.runs, 'run')} in {groups}")
 
 
-COMMANDS = (verify_command, reindex_command)
+COMMANDS = (prove_command, verify_command, reindex_command)

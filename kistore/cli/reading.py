@@ -7,8 +7,8 @@ from typing import TypeVar
 
 import click
 
-from ..results import Run, RunDossier
-from . import views
+from ..results import Run, RunDossier, Statement
+from . import dossiers, views
 from .app import Invocation, command
 from .terminal import out, out_bytes, out_json, out_json_array, say
 
@@ -137,14 +137,16 @@ def rank_command(call: Invocation, ref: str, unranked: bool, limit: int | None) 
 @command
 @click.argument("ref")
 def show_command(call: Invocation, ref: str) -> None:
-    """Show a run with its rank and origin, or a manifest of another kind."""
+    """Show a run with its rank, evidence and origin; another manifest; or a statement."""
     dossier = call.store().show(ref)
     if call.json:
         out_json(dossier)
     elif isinstance(dossier, RunDossier):
-        views.run_dossier(dossier)
+        dossiers.run_dossier(dossier)
+    elif isinstance(dossier, Statement):
+        dossiers.statement_dossier(dossier)
     else:
-        views.manifest_dossier(dossier)
+        dossiers.manifest_dossier(dossier)
 
 
 COMMANDS = (

@@ -14,7 +14,7 @@ from typing import NamedTuple, TextIO
 import click
 
 from ..progress import OnProgress, Progress
-from ..results import to_json
+from ..results import Problem, to_json
 
 # Controls, line separators, bidirectional overrides, and the bytes of undecodable file names.
 _UNSAFE = re.compile(
@@ -51,6 +51,17 @@ def say(prefix: str, message: str) -> None:
     colour = {"error": "red", "skipped": "yellow", "warning": "yellow"}.get(prefix, "cyan")
     sys.stdout.flush()
     sys.stderr.write(f"{styled(prefix + ':', sys.stderr, colour=colour)} {safe(message)}\n")
+
+
+def say_all(prefix: str, messages: Iterable[str]) -> None:
+    for message in messages:
+        say(prefix, message)
+
+
+def say_problem(prefix: str, problem: Problem) -> None:
+    say(prefix, problem.message)
+    if problem.hint:
+        say("hint", problem.hint)
 
 
 def _json(value: object) -> bytes:

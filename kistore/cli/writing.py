@@ -4,20 +4,18 @@ import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from .. import limits
 from .. import store as library
 from ..errors import InputError
-from ..results import AddResult, FileDigest, Problem
+from ..offline import digest_files
+from ..results import AddResult, FileDigest
 from ..storage.folder import DEFAULT_NAME, is_store
 from .app import FAILED, Invocation, command
-from .terminal import counted, out, out_json, out_json_array, progress_bar, say
-
-if TYPE_CHECKING:
-    from ..importers.sources import Source
+from .arguments import sources_of
+from .terminal import counted, out, out_json, out_json_array, progress_bar, say, say_problem
 
 
 @command
@@ -45,10 +43,10 @@ def digest_command(call: Invocation, files: tuple[str, ...]) -> int:
 
     def reported() -> Iterator[FileDigest]:
         nonlocal failed
-        for row in library.digest_files(*_sources(files)):
+        for row in digest_files(*sources_of(files)):
             if row.problem:
                 failed = True
-                _say_problem("error", row.problem)
+                say_problem("error", row.problem)
             yield row
 
     if call.json:
@@ -68,6 +66,11 @@ def digest_command(call: Invocation, files: tuple[str, ...]) -> int:
 @click.option("--skip-invalid", is_flag=True, help="Add what is valid, and list the rest.")
 @click.option("--relabel", is_flag=True, help="Replace the labels of manifests that are held.")
 @click.option(
+    "--apply-corrections",
+    is_flag=True,
+    help="Also sign an export's retractions of runs that were held before.",
+)
+@click.option(
     "--batch-size",
     type=click.IntRange(min=1),
     default=limits.BATCH_MANIFESTS,
@@ -80,9 +83,10 @@ def add_command(
     dry_run: bool,
     skip_invalid: bool,
     relabel: bool,
+    apply_corrections: bool,
     batch_size: int,
 ) -> None:
-    """Add manifests from files, folders or - (stdin).
+    """Add manifests, signed statements and receipts from files, folders or - (stdin).
 
     Reads JSON, JSON Lines and YAML, run and submission bundles, saved run pages and catalog
     exports, plain or compressed with gzip or zstd. Makes .kistore/ if there is no store.
@@ -97,19 +101,20 @@ def add_command(
     with progress_bar() as progress:
         if call.locate() is None:
             result = library.rehearse(
-                *_sources(paths), skip_invalid=skip_invalid, progress=progress
+                *sources_of(paths), skip_invalid=skip_invalid, progress=progress
             )
         else:
             result = call.store().add(
-                *_sources(paths),
+                *sources_of(paths),
                 dry_run=dry_run,
                 skip_invalid=skip_invalid,
                 relabel=relabel,
+                apply_corrections=apply_corrections,
                 batch_size=batch_size,
                 progress=progress,
             )
     for problem in result.problems:
-        _say_problem("skipped", problem)
+        say_problem("skipped", problem)
     for notice in result.notices:
         say("note", notice)
     if call.json:
@@ -118,26 +123,15 @@ def add_command(
         out(_summary(result))
 
 
-class _StandardInput:
-    name = "-"
-
-    def read(self, size: int, /) -> bytes:
-        return sys.stdin.buffer.read(size) if sys.stdin else b""
-
-
-def _sources(paths: tuple[str, ...]) -> list["Source"]:
-    return [_StandardInput() if path == "-" else path for path in paths]
-
-
-def _say_problem(prefix: str, problem: Problem) -> None:
-    say(prefix, problem.message)
-    if problem.hint:
-        say("hint", problem.hint)
-
-
 def _summary(result: AddResult) -> str:
     verb = "would add" if result.dry_run else "added"
-    parts = [f"{verb} {counted(result.added, 'manifest')}", f"{result.known:,} already known"]
+    others = ((result.statements, "statement"), (result.artifacts, "artifact"))
+    new = [counted(count, what) for count, what in others if count]
+    if result.added or result.known or not new:
+        new.insert(0, counted(result.added, "manifest"))
+    parts = [f"{verb} {' and '.join(new)}"]
+    if result.added or result.known or not (result.statements or result.artifacts):
+        parts.append(f"{result.known:,} already known")
     for count, what in (
         (result.relabelled, "with a newer label"),
         (result.repaired, "repaired"),

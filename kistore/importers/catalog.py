@@ -16,7 +16,7 @@ from ..canonical import format_digest
 from ..errors import InputError, quoted
 from ..manifests.benchmarks import BenchmarkRun
 from ..manifests.fields import Strict
-from ..manifests.kinds import WORKLOAD_KINDS
+from ..manifests.kinds import RUN_KINDS, WORKLOAD_KINDS
 from ..manifests.labels import Claims, Project, Source
 from ..manifests.manifest import Labelled
 from ..manifests.serving import ModelRevision, ServingRun, ServingWorkload
@@ -25,7 +25,17 @@ from ..manifests.validation import check_keys
 from ..policy import groups
 from .bundles import read_run_bundle
 from .catalog_tables import DERIVED_TABLES, TABLES
-from .items import Document, Item, Notice, members, plain, read_manifest, typed, with_facts
+from .items import (
+    Correction,
+    Document,
+    Item,
+    Notice,
+    members,
+    plain,
+    read_manifest,
+    typed,
+    with_facts,
+)
 
 
 class _Columns(Claims, frozen=True):
@@ -41,6 +51,13 @@ class _Columns(Claims, frozen=True):
     operation_id: str | None = None
     project_id: str | None = None
     source_id: str | None = None
+
+
+def _corrections(run: Labelled, columns: _Columns) -> Iterator[Correction]:
+    if columns.retracted_at:
+        yield Correction(run.manifest.digest, None, columns.retracted_at, columns.retraction_reason)
+    if columns.supersedes_id:
+        yield Correction(run.manifest.digest, columns.supersedes_id)
 
 
 class CatalogReader:
@@ -124,7 +141,13 @@ class CatalogReader:
         if not self._finishing and (name == "operations" or self._lacks(columns, spec)):
             self._wait(document)
             return []
-        return [self._labelled(found, columns), *companions, *self._check(document, row, spec)]
+        # Corrections go first, so that no commit can hold the run without them.
+        return [
+            *(_corrections(found, columns) if isinstance(spec, RUN_KINDS) else ()),
+            self._labelled(found, columns),
+            *companions,
+            *self._check(document, row, spec),
+        ]
 
     def _remember(self, columns: _Columns, digest: str, spec: Strict) -> None:
         if isinstance(spec, SoftwareProject) and columns.slug:
@@ -162,8 +185,6 @@ class CatalogReader:
     def _labelled(self, found: Labelled, columns: _Columns) -> Labelled:
         if self._lacks_credit(columns):
             self._remarks["rows whose source or project is not in the export"] += 1
-        if columns.retracted_at or columns.supersedes_id:
-            self._remarks["retractions and supersessions kept in labels, but not applied"] += 1
         claimed = {name: getattr(columns, name) or None for name in Claims.__struct_fields__}
         return with_facts(
             found,

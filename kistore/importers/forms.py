@@ -10,10 +10,14 @@ from ..errors import InputError
 from ..late import IMPORTING
 from ..manifests.kinds import KINDS
 from ..manifests.manifest import MANIFEST_FIELDS, parse_quickly
+from ..manifests.strict_json import parse_json
 from ..manifests.validation import check_keys
+from ..policy.statements import unwrap
+from ..proofs.receipts import RECEIPT_FIELDS, OpenedReceipt, open_receipt
+from ..tlog.dsse import ENVELOPE_FIELDS
 from .bundles import RUN_BUNDLE_FIELDS, read_run_bundle, read_submission_item
 from .catalog import CatalogReader
-from .items import SECTIONS, Document, Item, members, plain, read_manifest
+from .items import SECTIONS, Document, Item, Offer, members, plain, read_manifest
 from .json_documents import json_documents, looks_like_json
 from .page import looks_like_page, read_page
 from .places import line_of
@@ -21,13 +25,16 @@ from .streams import Text
 
 FORMS = (
     "kistore reads manifests in JSON or YAML, run bundles, submission bundles, "
-    "saved run pages and catalog exports"
+    "saved run pages, catalog exports, signed statements and receipts"
 )
 
 _MENTION = re.compile(
-    rb"""kernelindex\.dev|"table"\s*:\s*"\w+"\s*,\s*"row"|kind["']?\s*:\s*["']?(?:%b)\b"""
+    rb"""kernelindex\.dev|vnd\.in-toto|"""
+    rb"""\"table"\s*:\s*"\w+"\s*,\s*"row"|kind["']?\s*:\s*["']?(?:%b)\b"""
     % "|".join(KINDS).encode()
 )
+
+_RECEIPT = re.compile(rb'\s*\{\s*"(?:%b)"\s*:' % "|".join(RECEIPT_FIELDS).encode())
 
 
 def mentions_manifests(text: Text) -> bool:
@@ -45,6 +52,8 @@ def read_text(text: Text) -> Iterator[Item]:
         raise InputError("this is not a text file", hint=FORMS)
     if looks_like_page(text):
         yield from read_page(text)
+    elif len(text.buffer) > limits.DOCUMENT_BYTES and _RECEIPT.match(text.buffer):
+        yield _read_large_receipt(text)
     elif looks_like_json(text):
         yield from read_documents(_noting_the_end(json_documents(text)))
     else:
@@ -52,6 +61,18 @@ def read_text(text: Text) -> Iterator[Item]:
             from .yaml_documents import yaml_documents
 
         yield from read_documents(_noting_the_end(yaml_documents(text)))
+
+
+def _read_large_receipt(text: Text) -> OpenedReceipt:
+    """Only a receipt may be larger than a document, and only alone in its file."""
+    parts, size = [], 0
+    while text.position < len(text.buffer):
+        parts.append(text.buffer[text.position :])
+        if (size := size + len(parts[-1])) > limits.RECEIPT_BYTES:
+            raise InputError(f"a receipt may be at most {limits.in_mib(limits.RECEIPT_BYTES)}")
+        text.advance(len(text.buffer))
+    text.check_complete()
+    return open_receipt(parse_json(b"".join(parts)))
 
 
 def read_values(values: Iterable[Mapping[str, object]]) -> Iterator[Item]:
@@ -110,6 +131,10 @@ def _read(document: Document, catalog: CatalogReader) -> Iterable[Item]:
         fields = members(node, "a manifest or a bundle")
         if fields.keys() & MANIFEST_FIELDS:
             return (read_manifest(node),)
+        if len(fields.keys() & RECEIPT_FIELDS) > 2:
+            return (open_receipt(plain(node)),)
+        if len(fields.keys() & ENVELOPE_FIELDS) > 1:
+            return (Offer(unwrap(plain(node)), line=document.line),)
         if fields.keys() & {"table", "row"}:
             return catalog.read(document, fields)
         if fields.keys() & RUN_BUNDLE_FIELDS:

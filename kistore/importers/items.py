@@ -11,6 +11,8 @@ from ..manifests.labels import Label, check_label_size, format_label
 from ..manifests.manifest import Labelled, manifest_from_value, parse_manifest
 from ..manifests.strict_json import DECODE_ERRORS, parse_json
 from ..manifests.validation import check_keys, describe
+from ..policy.statements import Signed
+from ..proofs.receipts import OpenedReceipt
 
 T = TypeVar("T")
 
@@ -35,8 +37,25 @@ class Notice(NamedTuple):
     text: str
 
 
+class Offer(NamedTuple):
+    """A statement whose signature is good, and where it stood."""
+
+    signed: Signed
+    file: str | None = None
+    line: int | None = None
+
+
+class Correction(NamedTuple):
+    """An export's word that `run` supersedes the run of an upstream id, or else was retracted."""
+
+    run: bytes
+    supersedes_id: str | None = None
+    retracted_at: str | None = None
+    reason: str | None = None
+
+
 # Errors are yielded, not raised, so that the caller can choose to go on.
-Item = Labelled | InputError | Notice
+Item = Labelled | InputError | Notice | Offer | Correction | OpenedReceipt
 
 _decode_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 

@@ -9,7 +9,7 @@ from typing import Any, Union
 
 from ..errors import InputError
 from .forms import FORMS, mentions_manifests, read_text, read_values
-from .items import Item, Notice
+from .items import Item, Notice, Offer
 from .page import looks_like_page
 from .streams import ForeignError, Readable, Text, unreadable
 
@@ -111,6 +111,8 @@ class Reader:
                     if empty and in_folder and self._only_quotes(item):
                         raise item
                     item.at(file=self.file)
+                elif isinstance(item, Offer):
+                    item = item._replace(file=self.file)
                 elif isinstance(item, Notice) and self.file:
                     item = Notice(f"{self.file}: {item.text}")
                 empty = empty and isinstance(item, Notice)

@@ -1,1 +1,1 @@
-"""`add`: from sources to batches, and from batches to the log."""
+"""All that changes a store: adding, signing statements, erasing, and editing the policy."""

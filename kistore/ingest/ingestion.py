@@ -7,16 +7,23 @@ from typing import NamedTuple
 from .. import limits
 from ..digests import as_problem
 from ..errors import DamagedStoreError, InputError, KistoreError
-from ..importers.items import Notice
+from ..importers.items import Correction, Notice, Offer
 from ..importers.sources import Reader, Source
-from ..progress import OnProgress, Progress
+from ..policy.trust import LOG
+from ..progress import OnProgress, Progress, ignore_progress
+from ..query.snapshot import Snapshot
 from ..results import AddResult, Problem
 from ..storage.folder import Folder
 from ..storage.holdings import find_spec
 from ..storage.indexer import Prepared
 from ..storage.keys import Keyring
-from ..storage.writer import append
+from ..storage.tables import Tables
+from ..storage.writer import Appender, append
 from .advice import MOST_MANIFESTS, advice_on, some
+from .attachments import Attachments
+from .erasure import erase_redacted
+from .offers import Offers, Settlement
+from .parcels import Enclosed, Remark, SignedBy
 from .placement import combine_labels, facts_in, place
 from .read_ahead import parcels_of
 from .tally import Outcome, Tally
@@ -26,18 +33,23 @@ class Options(NamedTuple):
     skip_invalid: bool
     dry_run: bool
     relabel: bool
+    apply_corrections: bool
     batch_size: int
     progress: OnProgress
 
 
 class Ingestion:
-    """Without a folder, it rehearses against an empty store."""
-
-    def __init__(self, folder: Folder | None, keyring: Keyring, options: Options) -> None:
+    def __init__(self, folder: Folder, keyring: Keyring, options: Options) -> None:
         if options.batch_size < 1:
             raise InputError("the batch size must be at least 1")
         self._folder, self._keyring, self._options = folder, keyring, options
         self._tally = Tally()
+        self._offers = Offers(
+            dry_run=options.dry_run,
+            skip_invalid=options.skip_invalid,
+            apply_corrections=options.apply_corrections,
+        )
+        self._attachments = Attachments(folder, ignore_progress, dry_run=options.dry_run)
         self._batch: dict[bytes, Prepared] = {}
         self._batch_bytes = 0
         self._settled: dict[bytes, frozenset[str]] = {}
@@ -45,12 +57,17 @@ class Ingestion:
         self._notices: list[str] = []
 
     def run(self, sources: tuple[Source, ...]) -> AddResult:
+        tally, offers = self._tally, self._offers
         try:
-            self._read(sources)
+            with self._attachments:
+                self._read(sources)
+                artifacts, left_out = self._attachments.commit(self._keyring, skip_redacted=True)
         except (KistoreError, KeyboardInterrupt) as error:
             error.add_note(self._what_was_kept())
             raise
-        tally = self._tally
+        finally:
+            if offers.has_redactions and not self._options.dry_run:
+                self._notices += erase_redacted(self._folder)
         for names, what in (
             (tally.conflicts, "held under a different label, which stays without --relabel"),
             (tally.rivals, "given twice with different labels, of which the first counts"),
@@ -62,17 +79,23 @@ class Ingestion:
             known=tally.known,
             skipped=len(self._problems),
             relabelled=tally.relabelled,
-            repaired=tally.repaired,
+            repaired=tally.repaired + offers.repaired,
+            statements=offers.added,
+            artifacts=artifacts,
             dry_run=self._options.dry_run,
             problems=tuple(self._problems),
-            notices=tuple(self._notices),
+            notices=(*self._notices, *offers.notices(), *left_out),
         )
 
     def _what_was_kept(self) -> str:
-        kept = self._tally.added + self._tally.relabelled
+        counts = (
+            (self._tally.added + self._tally.relabelled, "manifests"),
+            (self._offers.added, "statements"),
+        )
+        kept = " and ".join(f"{count:,} {what}" for count, what in counts if count)
         if self._options.dry_run or not kept:
             return "nothing was added"
-        return f"{kept:,} manifests of earlier batches were kept; running again adds only the rest"
+        return f"{kept} of earlier batches were kept; running again adds only the rest"
 
     def _read(self, sources: tuple[Source, ...]) -> None:
         options, total, done = self._options, Reader(sources).total_bytes(), 0
@@ -91,16 +114,31 @@ class Ingestion:
                         or self._batch_bytes > limits.BATCH_BYTES
                     ):
                         self._flush()
-                if isinstance(parcel.remark, Notice):
-                    self._notices.append(parcel.remark.text)
-                elif parcel.remark and options.skip_invalid:
-                    self._problems.append(as_problem(parcel.remark))
-                elif parcel.remark:
-                    raise parcel.remark
+                if parcel.remark is not None:
+                    self._take(parcel.remark)
                 report()
         self._advise()
-        self._flush()
+        self._flush(last=True)
         report()
+
+    def _take(self, remark: Remark) -> None:
+        if isinstance(remark, Notice):
+            self._notices.append(remark.text)
+        elif isinstance(remark, Offer | Correction):
+            self._offers.offer(remark)
+            if self._offers.fresh >= max(self._options.batch_size, limits.BATCH_MANIFESTS):
+                self._flush()
+        elif isinstance(remark, Enclosed):
+            self._attachments.stage(remark.data)
+        elif isinstance(remark, SignedBy):
+            trusted = self._folder.trust_policy().gives(remark.key, LOG)
+            whose = "a log in" if trusted else "which is not a log in"
+            text = f"the receipt is intact, and signed by {remark.key}, {whose} the trust policy"
+            self._notices.append(f"{remark.file}: {text}" if remark.file else text)
+        elif self._options.skip_invalid:
+            self._problems.append(as_problem(remark))
+        else:
+            raise remark
 
     def _offer(self, item: Prepared) -> None:
         earlier = self._batch.setdefault(item.digest, item)
@@ -115,33 +153,19 @@ class Ingestion:
     def _advise(self) -> None:
         """Only where the whole input is small, and so is still in the batch."""
         items = self._batch.values()
-        if self._tally.added or self._tally.known or len(items) > MOST_MANIFESTS:
-            return
-        if self._folder is None:
-            self._notices += advice_on(items, lambda _: None)
-        else:
+        if not (self._tally.added or self._tally.known or len(items) > MOST_MANIFESTS):
             # Damage is for the commit to repair, or to report.
             with suppress(DamagedStoreError), self._folder.read() as tables:
                 self._notices += advice_on(items, functools.partial(find_spec, tables))
 
-    def _flush(self) -> None:
-        folder, tally = self._folder, self._tally
-        if folder is None:
-            tally.take(Outcome(added=list(self._batch)))
-        elif self._batch:
-            work = functools.partial(
-                place,
-                self._batch,
-                folder,
-                tally=tally,
-                relabel=self._options.relabel,
-                settled=self._settled,
-            )
+    def _flush(self, *, last: bool = False) -> None:
+        if self._batch or self._offers:
+            work = functools.partial(self._commit, last=last)
             if self._options.dry_run:
-                with folder.read() as tables:
-                    tally.take(work(tables))
+                with self._folder.read() as tables:
+                    self._count(work(tables))
             else:
-                append(folder, self._keyring, work, tally.take)
+                append(self._folder, self._keyring, work, self._count)
         if self._options.relabel:
             # Few sets of facts occur, so each is kept once.
             shared: dict[frozenset[str], frozenset[str]] = {}
@@ -149,3 +173,36 @@ class Ingestion:
                 facts = facts_in(item.label).union(self._settled.get(digest, ()))
                 self._settled[digest] = shared.setdefault(facts, facts)
         self._batch, self._batch_bytes = {}, 0
+
+    def _commit(self, target: Appender | Tables, *, last: bool) -> tuple[Outcome, Settlement]:
+        """Given tables, only say what an appender would be given."""
+        folder, tally = self._folder, self._tally
+        appender, tables = (
+            (target, target.tables) if isinstance(target, Appender) else (None, target)
+        )
+        outcome = place(
+            self._batch,
+            folder,
+            tables,
+            appender,
+            tally,
+            relabel=self._options.relabel,
+            settled=self._settled,
+        )
+        if appender is None:
+            self._offers.rehearse(self._batch[d] for d in outcome.added if isinstance(d, bytes))
+        if not self._offers:
+            return outcome, Settlement()
+        just_added = set(outcome.added)
+
+        def introduced(number: int) -> bool:
+            return number in just_added or tally.has_introduced(number)
+
+        return outcome, self._offers.settle(
+            Snapshot(folder, tables), appender, introduced, last=last
+        )
+
+    def _count(self, result: tuple[Outcome, Settlement]) -> None:
+        self._tally.take(result[0])
+        self._offers.take(result[1])
+        self._problems += map(as_problem, result[1].refused)

@@ -36,18 +36,18 @@ def combine_labels(
 def place(
     batch: dict[bytes, Prepared],
     folder: Folder,
-    target: Appender | Tables,
+    tables: Tables,
+    appender: Appender | None,
     tally: Tally,
     *,
     relabel: bool,
     settled: Mapping[bytes, frozenset[str]],
 ) -> Outcome:
-    """Given an appender, add the batch. Given tables, only say what adding it would do.
+    """Given an appender, add the batch. Without one, only say what adding it would do.
 
     `settled` has the label facts that earlier batches of this call gave each manifest.
     """
-    appender, tables = (target, target.tables) if isinstance(target, Appender) else (None, target)
-    outcome, entries, vouched = Outcome(), dict(batch), set()
+    outcome, entries, known = Outcome(), dict(batch), set()
     held = tables.digests.get_all(batch)
     order = [own_log(tables).ident, *folder.log_order(tables)] if held else []
     for digest, packed in held.items():
@@ -67,8 +67,10 @@ def place(
             if disagree:
                 (outcome.rivals if tally.has_counted(number) else outcome.conflicts).append(item)
         # A manifest that only a followed log holds is logged again: to add is to vouch.
-        if holdings[0].log == order[0]:
-            vouched.add(digest)
+        known.add(digest)
+        if holdings[0].log != order[0]:
+            outcome.adopted.append(number)
+        else:
             outcome.known.append(number)
             if item.label == held_label:
                 del entries[digest]
@@ -78,7 +80,7 @@ def place(
         appender.append_manifests(list(entries.values())) if appender else entries
     )
     outcome.added = [
-        new for new, digest in zip(handles, entries, strict=True) if digest not in vouched
+        new for new, digest in zip(handles, entries, strict=True) if digest not in known
     ]
     return outcome
 

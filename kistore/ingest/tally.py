@@ -9,9 +9,13 @@ from ..storage.indexer import Prepared
 
 
 class Outcome(msgspec.Struct):
-    """What became of one batch. Manifests are listed by object number, or by digest if new."""
+    """What became of one batch. Manifests are listed by object number, or by digest if new.
+
+    `adopted` are new to the store's own log, though a followed one had them.
+    """
 
     added: list[int | bytes] = []
+    adopted: list[int] = []
     known: list[int] = []
     relabelled: list[int] = []
     conflicts: list[Prepared] = []
@@ -22,7 +26,7 @@ class Outcome(msgspec.Struct):
 class Tally:
     """Counts distinct manifests at one byte per object, however often the input repeats them."""
 
-    _COUNTED, _RELABELLED = 1, 2
+    _COUNTED, _RELABELLED, _INTRODUCED = 1, 2, 4
 
     def __init__(self) -> None:
         self._marks = bytearray()
@@ -33,7 +37,8 @@ class Tally:
         self.rivals: dict[bytes, str] = {}
 
     def take(self, outcome: Outcome) -> None:
-        self.added += self._count_new(outcome.added, self._COUNTED)
+        self.added += self._count_new(outcome.adopted, self._COUNTED)
+        self.added += self._count_new(outcome.added, self._COUNTED | self._INTRODUCED)
         self.known += self._count_new(outcome.known, self._COUNTED)
         self.relabelled += self._count_new(outcome.relabelled, self._RELABELLED)
         self.repaired += outcome.repaired
@@ -42,6 +47,9 @@ class Tally:
 
     def has_counted(self, number: int) -> bool:
         return number < len(self._marks) and bool(self._marks[number] & self._COUNTED)
+
+    def has_introduced(self, number: int) -> bool:
+        return number < len(self._marks) and bool(self._marks[number] & self._INTRODUCED)
 
     def _count_new(self, manifests: Iterable[int | bytes], mark: int) -> int:
         marks, count = self._marks, 0

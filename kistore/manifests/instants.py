@@ -26,9 +26,9 @@ def instant_order(instant: str) -> tuple[str, str]:
     return (clock + ":00")[:19], fraction.rstrip("0")
 
 
-def now() -> str:
-    seconds, milliseconds = divmod(time.time_ns() // 1_000_000, 1000)
-    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds)) + f".{milliseconds:03d}Z"
+def now(digits: int = 3) -> str:
+    seconds, fraction = divmod(time.time_ns() // 10 ** (9 - digits), 10**digits)
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds)) + f".{fraction:0{digits}d}Z"
 
 
 def respell_instant(text: str) -> str | None:

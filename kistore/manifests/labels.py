@@ -36,7 +36,7 @@ class Source(_Facts, frozen=True):
 
 
 class Claims(_Facts, frozen=True):
-    """What an export says without a signature. Shown, but it changes no level and no rank."""
+    """What an export says without a signature. In a label, it changes no level and no rank."""
 
     reproduced_by_kernelindex: bool | None = None
     independent_replication_count: Natural | None = None

@@ -12,7 +12,7 @@ import msgspec
 from msgspec import UNSET
 
 from ..canonical import digest_of, digest_of_texts, format_digest
-from ..manifests.benchmarks import BenchmarkRun
+from ..manifests.benchmarks import BenchmarkRun, ExecutionEnvironment
 from ..manifests.fields import Strict
 from ..manifests.kinds import WORKLOAD_KINDS, Run
 from ..manifests.serving import ModelRevision, ServingRun, ServingWorkload
@@ -65,6 +65,14 @@ def serving_group(run: ServingRun) -> bytes:
     return digest_of_texts(
         {"kind": "ServingRun", "harnessKey": _harness_key(run), **_serving_parts(run)}
     )
+
+
+def hardware_of(run: Run, find: FindSpec) -> str | None:
+    if isinstance(run, ServingRun):
+        count = run.topology.accelerators_per_node * run.topology.node_count
+        return f"{count}× {run.topology.accelerator_model}"
+    environment = find(run.environment_digest)
+    return environment.hardware.product if isinstance(environment, ExecutionEnvironment) else None
 
 
 def key_inputs(run: Run) -> list[str]:

@@ -1,4 +1,4 @@
-"""The one eligibility rule: whether a run ranks, and by what numbers."""
+"""Whether a run ranks, and by what numbers, as far as the run alone decides it."""
 
 import msgspec
 from msgspec import UNSET
@@ -61,6 +61,16 @@ def serving_objectives(run: ServingRun) -> list[Measurement]:
         if each.metric in _SERVING_DIRECTIONS
     }
     return [known[key] for key in sorted(known)]
+
+
+def headline(run: Run) -> Primary | None:
+    """A serving run has a single value only if it has a single objective."""
+    if isinstance(run, BenchmarkRun):
+        return primary_measurement(run)
+    match serving_objectives(run):
+        case [only]:
+            return Primary(only.metric, only.statistic, only.unit, only.value)
+    return None
 
 
 def doubts_about(run: Run) -> list[str]:

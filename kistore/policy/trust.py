@@ -1,48 +1,137 @@
 """The trust policy: an ordered list of keys, each with roles and a name, as editable text."""
 
+import re
+from collections.abc import Iterable
+from decimal import Decimal
 from typing import NamedTuple
 
 from ..errors import InputError, quoted
 from ..tlog.note import VerifierKey
 
-ROLES = ("log", "maintainer")
+LOG, RUNNER, MAINTAINER = ROLES = ("log", "runner", "maintainer")
+DEFAULT_TOLERANCE = Decimal(5)
 
 HEADER = """\
-# Keys that this store trusts, one per line: VERIFIER-KEY ROLE[,ROLE] NAME
+# Keys that this store trusts, one per line: VERIFIER-KEY ROLE[,ROLE] [operator="WHO"] NAME
 # Where logs label one manifest differently, the first log listed here is shown.
 """
 
+_TOLERANCE = "tolerance"
+_OPERATOR = re.compile(r'operator=(?:"([^"]*)"|([^\s"]+))(?:\s+|\Z)')
+
 
 class TrustedKey(NamedTuple):
+    """`operator` is whoever runs a runner. Runners of one operator are not independent."""
+
     key: VerifierKey
     roles: tuple[str, ...]
     name: str
+    operator: str | None = None
 
     def __str__(self) -> str:
-        return f"{self.key} {','.join(self.roles)} {self.name}".rstrip()
+        operator = self.operator and f'operator="{self.operator}"'
+        return " ".join(filter(None, (str(self.key), ",".join(self.roles), operator, self.name)))
 
 
-def parse_policy(text: str) -> list[TrustedKey]:
-    policy = []
-    for number, line in enumerate(text.split("\n"), 1):
-        if line.strip() and not line.lstrip().startswith("#"):
-            try:
-                policy.append(_parse_line(line.strip()))
-            except InputError as error:
-                raise error.at(line=number) from None
-    return policy
+class Policy(NamedTuple):
+    """`keys` are in the file's order. `tolerance` is how much worse a rerun may be, in percent."""
+
+    keys: dict[VerifierKey, TrustedKey]
+    tolerance: Decimal = DEFAULT_TOLERANCE
+
+    def gives(self, key: VerifierKey, role: str) -> bool:
+        return key in self.keys and role in self.keys[key].roles
+
+    def having(self, role: str) -> list[VerifierKey]:
+        return [key for key, trusted in self.keys.items() if role in trusted.roles]
+
+
+def parse_policy(text: str) -> Policy:
+    keys: dict[VerifierKey, TrustedKey] = {}
+    tolerance = DEFAULT_TOLERANCE
+    for number, line in enumerate(_lines(text), 1):
+        try:
+            if _first_word(line) == _TOLERANCE:
+                tolerance = parse_tolerance(line.strip().removeprefix(_TOLERANCE))
+            elif _first_word(line):
+                trusted = _parse_line(line.strip())
+                keys[trusted.key] = merged(keys.get(trusted.key), trusted)
+        except InputError as error:
+            raise error.at(line=number) from None
+    return Policy(keys, tolerance)
+
+
+def parse_tolerance(text: str) -> Decimal:
+    match = re.fullmatch(r"\s*([0-9]{1,2}(?:\.[0-9]{1,6})?)\s*%\s*", text)
+    if match is None:
+        reason = f"expected a tolerance below 100%, found {quoted(text.strip())}"
+        raise InputError(reason, hint="write it with its sign, such as 5% or 0.5%")
+    return Decimal(match[1])
+
+
+def trusted_key(
+    key: VerifierKey, roles: Iterable[str], name: str | None, operator: str | None
+) -> TrustedKey:
+    """A line for the policy, checked so that it reads back as it is meant."""
+    wanted = list(roles)
+    for role in wanted or [""]:
+        if role not in ROLES:
+            raise InputError(f"unknown role {quoted(str(role))}", hint=f"use {', '.join(ROLES)}")
+    name, operator = " ".join((name or "").split()), " ".join((operator or "").split())
+    if not (name + operator).isprintable() or '"' in operator or name.startswith("operator="):
+        raise InputError('names must be printable; an operator is written operator="WHO", once')
+    return TrustedKey(key, tuple(each for each in ROLES if each in wanted), name, operator or None)
+
+
+def merged(held: TrustedKey | None, new: TrustedKey) -> TrustedKey:
+    """Roles add up. A later name or operator replaces an earlier one."""
+    if held is None:
+        return new
+    roles = tuple(role for role in ROLES if role in held.roles + new.roles)
+    return TrustedKey(new.key, roles, new.name or held.name, new.operator or held.operator)
 
 
 def with_key_first(text: str, trusted: TrustedKey) -> str:
-    """The policy's text with one more key above the others. Comments stay as they are."""
-    lines = text.splitlines()
+    """The policy's text with one more key above the others."""
+    lines = _lines(text)
     first = next((n for n, line in enumerate(lines) if not line.startswith("#")), len(lines))
-    return "\n".join([*lines[:first], str(trusted), *lines[first:]]) + "\n"
+    return _text([*lines[:first], str(trusted), *lines[first:]])
+
+
+def with_key(text: str, key: VerifierKey, trusted: TrustedKey | None) -> str:
+    """The policy's text with a key's line replaced, appended or, given None, removed."""
+    return _with_line(text, str(key), str(trusted) if trusted else None)
+
+
+def with_tolerance(text: str, tolerance: Decimal) -> str:
+    return _with_line(text, _TOLERANCE, f"{_TOLERANCE} {tolerance}%")
+
+
+def _with_line(text: str, first_word: str, new: str | None) -> str:
+    """Comments and the other lines stay as they are."""
+    lines = _lines(text)
+    place = next((n for n, line in enumerate(lines) if _first_word(line) == first_word), len(lines))
+    rest = [line for line in lines[place:] if _first_word(line) != first_word]
+    return _text([*lines[:place], *filter(None, [new]), *rest])
+
+
+def _lines(text: str) -> list[str]:
+    return re.split(r"\r\n?|\n", text.rstrip("\r\n")) if text else []
+
+
+def _text(lines: list[str]) -> str:
+    return "\n".join(lines) + "\n"
+
+
+def _first_word(line: str) -> str | None:
+    """None for a blank line or a comment."""
+    word = next(iter(line.split(maxsplit=1)), None)
+    return None if word is None or word.startswith("#") else word
 
 
 def _parse_line(line: str) -> TrustedKey:
-    key, roles, name = [*line.split(maxsplit=2), "", ""][:3]
-    for role in roles.split(","):
-        if role not in ROLES:
-            raise InputError(f"unknown role {quoted(role)}", hint=f"use {' or '.join(ROLES)}")
-    return TrustedKey(VerifierKey.parse(key), tuple(roles.split(",")), name)
+    key, roles, rest = [*line.split(maxsplit=2), "", ""][:3]
+    operator = None
+    if match := _OPERATOR.match(rest):
+        operator, rest = match[1] or match[2], rest[match.end() :]
+    return trusted_key(VerifierKey.parse(key), roles.split(","), rest, operator)

@@ -2,9 +2,10 @@
 
 from typing import NamedTuple
 
-from ..manifests.benchmarks import BenchmarkRun, ExecutionEnvironment
+from ..manifests.benchmarks import BenchmarkRun
 from ..manifests.fields import Strict
 from ..manifests.kinds import Run, links
+from ..policy.groups import hardware_of
 from .snapshot import Held, Snapshot
 
 
@@ -15,6 +16,17 @@ def linked(view: Snapshot, spec: Strict | None, role: str) -> Held | None:
             held = view.find(link.digest)
             return held if held and isinstance(held.manifest.spec, link.kinds) else None
     return None
+
+
+def with_references(view: Snapshot, held: Held) -> list[Held]:
+    """A manifest, and all that are held of those that it leads to."""
+    found, pending = {}, [held]
+    while pending:
+        each = pending.pop(0)
+        found[each.number] = each
+        spec = each.manifest.spec
+        pending += filter(None, (linked(view, spec, link.role) for link in links(spec)))
+    return list(found.values())
 
 
 def spec_of(held: Held | None) -> Strict | None:
@@ -48,15 +60,8 @@ class Setting(NamedTuple):
 
 def setting_of(view: Snapshot, run: Run) -> Setting:
     if isinstance(run, BenchmarkRun):
-        environment = spec_of(linked(view, run, "environment"))
-        hardware = (
-            environment.hardware.product if isinstance(environment, ExecutionEnvironment) else None
-        )
         protocol = title_of(linked(view, run, "protocol"))
     else:
-        topology = run.topology
-        count = topology.accelerators_per_node * topology.node_count
-        hardware = f"{count}× {topology.accelerator_model}"
         protocol = f"{run.harness.name} {run.harness.version}"
-    workload = title_of(linked(view, run, "workload"))
+    workload, hardware = title_of(linked(view, run, "workload")), hardware_of(run, view.find_spec)
     return Setting(title_of(subject(view, run)), workload, hardware, protocol)

@@ -11,10 +11,14 @@ from ..manifests.benchmarks import BenchmarkRun
 from ..manifests.labels import Page, Source, fill_in
 from ..manifests.serving import ServingStackRevision
 from ..manifests.software import ImplementationRevision
+from ..policy.accounts import Accountant
+from ..policy.corrections import corrections_of
+from ..policy.evidence import explain_level
 from ..policy.standing import doubts_about, standing_of
 from ..results import Logged, ManifestDossier, Reference, RunDossier
 from ..storage.holdings import Holding, entry_of
 from ..storage.objects import read_object
+from .artifacts import artifacts_of
 from .context import contestant, linked, spec_of, title_of
 from .ranking import Ranking
 from .snapshot import Held, Snapshot
@@ -32,6 +36,7 @@ def dossier_of(view: Snapshot, held: Held) -> RunDossier | ManifestDossier:
         if fill_in(labels[0], label)[1]
     )
     shared: dict[str, Any] = {
+        "artifacts": tuple(artifacts_of(view, held)),
         "references": references,
         "logs": logs,
         "label": labels[0],
@@ -51,6 +56,7 @@ def dossier_of(view: Snapshot, held: Held) -> RunDossier | ManifestDossier:
     label, native = held.label, spec.source_native
     page, source = label.page or Page(), label.source or Source()
     project, revision = _project_and_revision(view, spec)
+    basis, needs = explain_level(view, held.manifest.digest, spec)
     return RunDossier(
         **msgspec.structs.asdict(ranking.row_of(held)),
         ranked=ranking.counts.eligible,
@@ -64,6 +70,9 @@ def dossier_of(view: Snapshot, held: Held) -> RunDossier | ManifestDossier:
         external_id=page.external_id or (native and native.external_id) or None,
         upstream_id=label.id or page.id,
         published_at=label.published_at or page.published,
+        evidence_basis=basis,
+        evidence_next=needs,
+        statements=Accountant(view).history(held.manifest.digest),
         warnings=(*warnings, *_run_warnings(view, held, spec)),
         **shared,
     )
@@ -118,9 +127,11 @@ def _run_warnings(view: Snapshot, held: Held, run: kinds.Run) -> list[str]:
     if len(operations) > 1:
         warnings.append("its implementation and its workload are of different operations")
     if claims := held.label.claims:
-        if claims.retracted_at:
+        if claims.retracted_at and not corrections_of(view, held.manifest.digest):
             why = claims.retraction_reason or "no reason given"
-            warnings.append(f"its source retracted it on {claims.retracted_at} ({why})")
+            warnings.append(
+                f"its source retracted it on {claims.retracted_at} ({why}); not applied"
+            )
         if claims.supersedes_id:
             warnings.append(f"its source says that it supersedes {claims.supersedes_id}")
         if claims.reproduced_by_kernelindex or claims.independent_replication_count:

@@ -7,19 +7,22 @@ never split between pages, and so is always consistent in itself.
 import itertools
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from typing import TypeVar
 
 from ..canonical import format_digest
 from ..errors import InputError, RefError, quoted
+from ..manifests.artifacts import parse_descriptor
 from ..manifests.workloads import OperationSpec
 from ..results import Checkpoint, Group, LogEntry, Run
 from ..storage.folder import Folder
 from ..storage.holdings import HOLDING_KEY, read_label, read_manifest
 from ..storage.logs import Log, all_logs, own_log, read_entry
-from ..storage.objects import find_object
+from ..storage.objects import find_object, read_object
 from ..storage.standings import any_run
+from ..storage.statements import find_statement
 from ..storage.tables import NUMBER, Tables
-from ..tlog.entry import parse_entry
+from ..tlog.entry import ARTIFACT, STATEMENT, parse_entry
 from ..tlog.note import encode_base64
 from .context import subject
 from .ranking import Ranking
@@ -137,6 +140,12 @@ def _entry(tables: Tables, log: Log, index: int) -> LogEntry:
         if label_number is not None:
             kind = read_manifest(tables, number).kind
             name = read_label(tables, NUMBER.unpack(label_number)[0]).metadata.name
+        elif entry.type == STATEMENT and (statement := find_statement(tables, number)):
+            kind, name = statement.type, format_digest(statement.subject)
+        elif entry.type == ARTIFACT:
+            with suppress(InputError):
+                artifact = parse_descriptor(read_object(tables, number)[1]).artifact
+                kind, name = ARTIFACT, format_digest(artifact)
     return LogEntry(
         origin=log.key.name,
         index=index,

@@ -1,20 +1,24 @@
 """A group's runs, best first, read from the `standings` index."""
 
+import functools
 from collections.abc import Iterator
 
-from ..canonical import format_digest
+from ..canonical import format_digest, plain_number
 from ..errors import DamagedStoreError
 from ..manifests import kinds
 from ..manifests.benchmarks import BenchmarkRun
 from ..manifests.instants import instant_order
 from ..manifests.kinds import RUN_KINDS
 from ..manifests.labels import Page
+from ..policy.corrections import corrected_standing, corrections_of
 from ..policy.evidence import LEVELS, evidence_level
-from ..policy.groups import Primary, comparison_key, primary_measurement
+from ..policy.groups import comparison_key, primary_measurement
 from ..policy.ranks import Tier, benchmark_tiers, serving_tiers
-from ..policy.standing import serving_objectives, standing_of
+from ..policy.standing import headline, serving_objectives, standing_of
 from ..results import Group, Measurement, Run
 from ..storage import standings
+from ..storage.holdings import read_manifest
+from ..storage.statements import corrected_runs
 from ..storage.tables import NUMBER
 from .context import contestant, setting_of, title_of
 from .snapshot import Held, Snapshot
@@ -32,7 +36,24 @@ class Ranking:
         self._setting = setting_of(view, self._sample)
         key = comparison_key(self._sample, view.find_spec)
         self._key = format_digest(key) if key else None
-        self.counts = standings.group_counts(view.tables, group)
+        self._corrected = corrected_runs(view.tables, group)
+
+    @functools.cached_property
+    def counts(self) -> standings.GroupCounts:
+        stored = standings.group_counts(self._view.tables, self._group)
+        return stored._replace(eligible=stored.eligible - len(self._removed()))
+
+    def _removed(self) -> list[int]:
+        """The runs that would rank, but for a correction."""
+        return list(filter(self._is_removed, self._corrected))
+
+    def _is_removed(self, number: int) -> bool:
+        manifest = read_manifest(self._view.tables, number)
+        return (
+            isinstance(manifest.spec, RUN_KINDS)
+            and not standing_of(manifest.spec).reasons
+            and bool(corrections_of(self._view, manifest.digest))
+        )
 
     @property
     def protocol(self) -> str | None:
@@ -43,12 +64,12 @@ class Ranking:
             yield from _in_display_order(self._rows(tier))
 
     def unranked(self) -> Iterator[Run]:
-        numbers = standings.unranked(self._view.tables, self._group)
+        numbers = [*standings.unranked(self._view.tables, self._group), *self._removed()]
         yield from _in_display_order([self._row(self._view.held(n), _NO_PLACE) for n in numbers])
 
     def row_of(self, held: Held) -> Run:
         assert isinstance(held.manifest.spec, RUN_KINDS)
-        if standing_of(held.manifest.spec).reasons:
+        if corrected_standing(self._view, held.manifest.digest, held.manifest.spec).reasons:
             return self._row(held, _NO_PLACE)
         for tier in self._tiers():
             for member in tier.members:
@@ -63,7 +84,7 @@ class Ranking:
             rows = self._rows(tier)
             best = rows[0].value
             leader = _in_display_order(rows)[0]
-        primary = _headline(self._sample)
+        primary = headline(self._sample)
         return Group(
             group=format_digest(self._group),
             comparison_key=self._key,
@@ -81,7 +102,10 @@ class Ranking:
 
     def _tiers(self) -> Iterator[Tier]:
         tiers = benchmark_tiers if isinstance(self._sample, BenchmarkRun) else serving_tiers
-        return tiers(standings.contenders(self._view.tables, self._group))
+        rows, corrected = standings.contenders(self._view.tables, self._group), self._corrected
+        if corrected:
+            rows = (r for r in rows if r.ident not in corrected or not self._is_removed(r.ident))
+        return tiers(rows)
 
     def _rows(self, tier: Tier) -> list[Run]:
         """Best value first."""
@@ -92,17 +116,21 @@ class Ranking:
         if not isinstance(run, RUN_KINDS):
             raise _out_of_place(held)
         # The run's bytes have been checked against their digest, so they can vouch for the index.
-        standing = standing_of(run)
-        key, value = standings.standing_row(standing, NUMBER.pack(held.number))
-        if standing.group != self._group or view.tables.standings.get(key) != value:
+        standing = corrected_standing(view, held.manifest.digest, run)
+        key, value = standings.standing_row(standing_of(run), NUMBER.pack(held.number))
+        if (
+            standing.group != self._group
+            or view.tables.standings.get(key) != value
+            or bool(standing.reasons) != (tier is _NO_PLACE)
+        ):
             raise _out_of_place(held)
 
-        primary, page = _headline(run), label.page or _NO_PAGE
+        primary, page = headline(run), label.page or _NO_PAGE
         objectives = None
         if not isinstance(run, BenchmarkRun):
             objectives = tuple(
                 Measurement(
-                    metric=m.metric, statistic=m.statistic, unit=m.unit, value=_plain(m.value)
+                    metric=m.metric, statistic=m.statistic, unit=m.unit, value=plain_number(m.value)
                 )
                 for m in serving_objectives(run)
             )
@@ -116,13 +144,13 @@ class Ranking:
             comparison_key=self._key,
             metric=primary.metric if primary else None,
             statistic=primary.statistic if primary else None,
-            value=_plain(primary.value) if primary else None,
+            value=plain_number(primary.value) if primary else None,
             unit=primary.unit if primary else None,
             interval=primary.interval if primary else None,
             objectives=objectives,
             rank=tier.rank,
             frontier=tier.frontier,
-            evidence=evidence_level(run, view.find_spec),
+            evidence=evidence_level(view, held.manifest.digest, run),
             reasons=standing.reasons or None,
             observed_at=run.observed_at,
             implementation=title_of(contestant(view, run)) or page.implementation,
@@ -132,25 +160,10 @@ class Ranking:
         )
 
 
-def _headline(run: kinds.Run) -> Primary | None:
-    """A serving run has a single value only if it has a single objective."""
-    if isinstance(run, BenchmarkRun):
-        return primary_measurement(run)
-    match serving_objectives(run):
-        case [only]:
-            return Primary(only.metric, only.statistic, only.unit, only.value)
-    return None
-
-
 def _shared_unit(run: kinds.Run) -> str | None:
     """A benchmark group fixes the unit. A serving group does not."""
     primary = primary_measurement(run) if isinstance(run, BenchmarkRun) else None
     return primary.unit if primary else None
-
-
-def _plain(number: float) -> float:
-    """Without the subclass that steers canonical spelling."""
-    return number if type(number) is int else float(number)
 
 
 def _in_display_order(rows: list[Run]) -> list[Run]:

@@ -7,11 +7,14 @@ from typing import TypeVar
 
 from ..canonical import DIGEST_PREFIX, format_digest
 from ..errors import InputError, RefError, quoted
+from ..manifests.fields import Strict
 from ..manifests.kinds import RUN_KINDS
 from ..policy.standing import standing_of
+from ..policy.statements import Statement
 from ..storage.names import all_names, find_by_name, find_by_upstream_id, names_of, upstream_ids
 from ..storage.objects import read_indexed, read_object
 from ..storage.standings import any_run
+from ..storage.statements import find_statement
 from ..storage.tables import NUMBER, Row, Table
 from .context import setting_of
 from .snapshot import Held, Snapshot
@@ -25,12 +28,57 @@ _NAMES_SEARCHED_FOR_HINTS = 200_000
 
 
 def resolve_object(view: Snapshot, ref: str) -> int:
-    """Any object: a manifest, or by digest a label too."""
-    return _only_object(view, ref, _objects(view, ref))
+    """A manifest, or by digest any object."""
+    return _only_object(view, ref, _objects(view, ref), "an object")
 
 
 def resolve_manifest(view: Snapshot, ref: str) -> Held:
-    return view.held(_only_object(view, ref, filter(view.is_manifest, _objects(view, ref))))
+    found = filter(view.is_manifest, _objects(view, ref))
+    return view.held(_only_object(view, ref, found, "a manifest"))
+
+
+def resolve_kind(view: Snapshot, ref: str, kinds: tuple[type[Strict], ...], what: str) -> Held:
+    """Only these kinds compete, so a run and its implementation may share a name."""
+    manifests = filter(view.is_manifest, _objects(view, ref))
+    found = _first_distinct(n for n in manifests if isinstance(view.held(n).manifest.spec, kinds))
+    return view.held(_only_object(view, ref, found, what))
+
+
+def resolve_statement(view: Snapshot, ref: str) -> Statement:
+    found = (number for number in _objects(view, ref) if find_statement(view.tables, number))
+    statement = find_statement(view.tables, _only_object(view, ref, found, "a statement"))
+    assert statement is not None
+    return statement
+
+
+def resolve_shown(view: Snapshot, ref: str) -> Held | Statement:
+    found = (
+        n for n in _objects(view, ref) if view.is_manifest(n) or find_statement(view.tables, n)
+    )
+    number = _only_object(view, ref, found, "a manifest or a statement")
+    return find_statement(view.tables, number) or view.held(number)
+
+
+def resolve_artifact(view: Snapshot, ref: str) -> bytes:
+    """A logged artifact, by its sha256 or a prefix of that."""
+    found = _first_distinct(_artifacts(view, ref))
+    if len(found) > 1:
+        raise _ambiguous(ref, [f"{format_digest(each)}  artifact" for each in found])
+    if not found:
+        raise RefError(
+            f"no artifact in the store matches {quoted(ref)}",
+            hint="name one by its sha256; `kistore artifact list RUN` shows which are held",
+        )
+    return found[0]
+
+
+def whole_digest(ref: str) -> bytes | None:
+    digits = _hex_prefix(ref) or ""
+    return bytes.fromhex(digits) if len(digits) == 64 else None
+
+
+def _artifacts(view: Snapshot, ref: str) -> Iterator[bytes]:
+    return (key[:32] for key, _ in _by_prefix(view.tables.descriptors, ref))
 
 
 def resolve_group(view: Snapshot, ref: str) -> bytes:
@@ -51,7 +99,7 @@ def resolve_group(view: Snapshot, ref: str) -> bytes:
     raise error
 
 
-def _only_object(view: Snapshot, ref: str, numbers: Iterable[int]) -> int:
+def _only_object(view: Snapshot, ref: str, numbers: Iterable[int], what: str) -> int:
     found = _first_distinct(numbers)
     if len(found) == 1:
         return found[0]
@@ -59,8 +107,13 @@ def _only_object(view: Snapshot, ref: str, numbers: Iterable[int]) -> int:
         raise _ambiguous(ref, [_describe_object(view, number) for number in found])
     if any(_groups(view, ref)):
         raise RefError(f"{quoted(ref)} is a group", hint="`kistore rank` lists its runs")
-    if any(True for _ in _objects(view, ref)):
-        raise RefError(f"{quoted(ref)} is a label, not a manifest", hint="`kistore cat` prints it")
+    for number in _objects(view, ref):
+        raise RefError(
+            f"{quoted(ref)} is not {what}: {_describe_object(view, number)}",
+            hint=None if view.is_manifest(number) else "`kistore cat` prints it",
+        )
+    if any(_artifacts(view, ref)):
+        raise RefError(f"{quoted(ref)} is an artifact", hint="`kistore artifact get` prints it")
     raise _unknown(view, ref)
 
 
@@ -133,7 +186,9 @@ def _by_prefix(table: Table, ref: str) -> Iterator[Row]:
 
 def _describe_object(view: Snapshot, number: int) -> str:
     if not view.is_manifest(number):
-        return f"{format_digest(read_object(view.tables, number)[0])}  label"
+        statement = find_statement(view.tables, number)
+        what = statement.type if statement else "a label, signature or descriptor"
+        return f"{format_digest(read_object(view.tables, number)[0])}  {what}"
     held = view.held(number)
     return f"{format_digest(held.manifest.digest)}  {held.manifest.kind}  {held.label.title}"
 

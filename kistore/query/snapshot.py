@@ -1,6 +1,7 @@
 """One consistent view of a store, which remembers the manifests that many runs share."""
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
 import msgspec
@@ -10,9 +11,16 @@ from ..errors import DamagedStoreError
 from ..manifests.fields import Strict
 from ..manifests.labels import Label
 from ..manifests.manifest import Manifest
+from ..policy.statements import Predicate, Statement
+from ..policy.trust import Policy
+from ..storage.descriptors import descriptors_of
 from ..storage.folder import Folder
 from ..storage.holdings import Holding, find_manifest, holdings_of, read_label, read_manifest
+from ..storage.logs import Log, all_logs
+from ..storage.objects import find_object
+from ..storage.statements import find_statement, read_statements
 from ..storage.tables import Tables
+from ..tlog.note import VerifierKey
 
 _REMEMBERED = 4096
 
@@ -27,10 +35,40 @@ class Held(msgspec.Struct, frozen=True, gc=False):
 
 
 class Snapshot:
+    """It is also the `Record` that the rules of corrections and evidence ask."""
+
     def __init__(self, folder: Folder, tables: Tables) -> None:
-        self.tables = tables
-        self._log_order = folder.log_order(tables)
+        self.tables, self._folder = tables, folder
+        self.log_order = folder.log_order(tables)
         self._found: dict[str, Held | None] = {}
+        self._has_statements = len(tables.statements) > 0
+
+    @functools.cached_property
+    def policy(self) -> Policy:
+        return self._folder.trust_policy()
+
+    @functools.cached_property
+    def logs(self) -> dict[int, Log]:
+        return {log.ident: log for log in all_logs(self.tables)}
+
+    def keys_of(self, logs: Collection[int]) -> list[VerifierKey]:
+        return [self.logs[log].key for log in self.log_order if log in logs]
+
+    def statements(self, kind: type[Predicate], subject: bytes) -> list[Statement]:
+        return read_statements(self.tables, kind, subject) if self._has_statements else []
+
+    def statement(self, digest: bytes) -> Statement | None:
+        number = find_object(self.tables, digest)
+        return None if number is None else find_statement(self.tables, number)
+
+    def holders(self, manifest: bytes) -> list[VerifierKey]:
+        number = find_object(self.tables, manifest)
+        holdings = [] if number is None else holdings_of(self.tables, number)
+        return self.keys_of({each.log for each in holdings})
+
+    def loggers(self, artifact: bytes) -> list[VerifierKey]:
+        described = descriptors_of(self.tables, artifact)
+        return self.keys_of({log for each in described for log in each.logs})
 
     def held(self, number: int) -> Held:
         return self._labelled(number, read_manifest(self.tables, number))
@@ -51,7 +89,7 @@ class Snapshot:
         return held.manifest.spec if held else None
 
     def _labelled(self, number: int, manifest: Manifest) -> Held:
-        holdings = holdings_of(self.tables, number, self._log_order)
+        holdings = holdings_of(self.tables, number, self.log_order)
         if not holdings:
             raise DamagedStoreError(f"an index names object number {number}, which no log holds")
         return Held(number, manifest, read_label(self.tables, holdings[0].label), holdings)

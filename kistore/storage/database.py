@@ -1,6 +1,7 @@
 """LMDB, made safe to share between threads, to fork and to grow. Nothing else imports it."""
 
 import errno
+import functools
 import gc
 import os
 import resource
@@ -14,7 +15,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
-import lmdb
 import msgspec
 
 from .. import limits
@@ -33,19 +33,32 @@ RESERVED_MAP_BYTES = 32 << 30
 _MAX_READERS = 2048
 _FORK_WAIT_SECONDS = 60.0
 
-_DAMAGE = (
-    lmdb.CorruptedError,
-    lmdb.PageNotFoundError,
-    lmdb.InvalidError,
-    lmdb.VersionMismatchError,
-    lmdb.IncompatibleError,
-    lmdb.NotFoundError,
-    lmdb.CursorFullError,
-    lmdb.BadValsizeError,
-    struct.error,
-    msgspec.DecodeError,
-)
 RESTORE = "restore the store from a backup, or add the original files to a new one"
+
+
+@functools.cache
+def _lmdb() -> Any:
+    """Imported when a store is first touched: checking a receipt must not need it."""
+    with IMPORTING:
+        import lmdb
+
+    return lmdb
+
+
+def _damage() -> tuple[type[Exception], ...]:
+    lmdb = _lmdb()
+    return (
+        lmdb.CorruptedError,
+        lmdb.PageNotFoundError,
+        lmdb.InvalidError,
+        lmdb.VersionMismatchError,
+        lmdb.IncompatibleError,
+        lmdb.NotFoundError,
+        lmdb.CursorFullError,
+        lmdb.BadValsizeError,
+        struct.error,
+        msgspec.DecodeError,
+    )
 
 
 class Database:
@@ -101,7 +114,7 @@ class Database:
                 try:
                     with self._transaction(write=True) as tables:
                         return work(tables)
-                except lmdb.MapFullError:
+                except _lmdb().MapFullError:
                     pass
                 with self._gate.closed():
                     self._open(writable=True, map_bytes=self._map_bytes * 3 // 2)
@@ -142,7 +155,7 @@ class Database:
                 # A killed reader would otherwise keep every freed page from being reused.
                 self._env.reader_check()
             return self._env.begin(write=write)
-        except lmdb.MapResizedError:
+        except _lmdb().MapResizedError:
             return None
 
     def _open(self, *, writable: bool, create: bool = False, map_bytes: int = 0) -> None:
@@ -167,6 +180,7 @@ class Database:
             # An environment variable could otherwise choose a format that older builds refuse.
             options["lib_version"] = 0
         self._check_room_for_lock_file(options["lock"])
+        lmdb = _lmdb()
         # Finished transactions in uncollected cycles can keep an earlier environment open.
         try:
             env = lmdb.Environment(os.fspath(self.folder), **options)
@@ -204,14 +218,14 @@ class Database:
     def _explained(self) -> Iterator[None]:
         try:
             yield
-        except _DAMAGE as error:
+        except _damage() as error:
             raise DamagedStoreError(f"{self.folder / DATA_FILE} is damaged: {error}") from None
-        except lmdb.MemoryError:
+        except _lmdb().MemoryError:
             raise StoreError(
                 f"cannot map {self.folder / DATA_FILE} into memory",
                 hint="raise the limit on address space (ulimit -v)",
             ) from None
-        except lmdb.Error as error:
+        except _lmdb().Error as error:
             # LMDB reports a full disk as an input/output error.
             cause = "the disk is full" if self._disk_is_full() else str(error).rpartition(": ")[2]
             hint = None

@@ -4,8 +4,9 @@ import fcntl
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from .. import limits
 from ..errors import StoreError
@@ -23,8 +24,14 @@ def _close_inherited_locks() -> None:
 os.register_at_fork(after_in_child=_close_inherited_locks)
 
 
+class BusyError(StoreError):
+    """Someone else holds a lock."""
+
+
 @contextmanager
-def locked(path: Path, *, shared: bool = False, mode: int = 0o666) -> Iterator[int]:
+def locked(
+    path: Path, *, shared: bool = False, wait: bool = True, mode: int = 0o666
+) -> Iterator[int]:
     """Hold a file's lock against other processes and threads, and give its descriptor.
 
     LMDB has a write lock of its own, but waiting for it ignores Ctrl-C and never times out.
@@ -32,7 +39,7 @@ def locked(path: Path, *, shared: bool = False, mode: int = 0o666) -> Iterator[i
     descriptor = os.open(path, (os.O_RDONLY if shared else os.O_RDWR) | os.O_CREAT, mode)
     _lock_descriptors.add(descriptor)
     try:
-        _acquire(descriptor, fcntl.LOCK_SH if shared else fcntl.LOCK_EX, path)
+        _acquire(descriptor, fcntl.LOCK_SH if shared else fcntl.LOCK_EX, path, wait)
         yield descriptor
     finally:
         if descriptor in _lock_descriptors:
@@ -41,14 +48,14 @@ def locked(path: Path, *, shared: bool = False, mode: int = 0o666) -> Iterator[i
             os.close(descriptor)
 
 
-def _acquire(descriptor: int, kind: int, path: Path) -> None:
+def _acquire(descriptor: int, kind: int, path: Path, wait: bool) -> None:
     deadline, pause = time.monotonic() + limits.LOCK_SECONDS, 0.0005
     while True:
         try:
             return fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
         except BlockingIOError:
-            if time.monotonic() > deadline:
-                raise StoreError(
+            if not wait or time.monotonic() > deadline:
+                raise BusyError(
                     f"{path} has been locked for more than {limits.LOCK_SECONDS:g} seconds",
                     hint="another process is writing; try again when it has finished",
                 ) from None
@@ -66,6 +73,30 @@ def write_durably(path: Path, data: bytes, *, mode: int = 0o666) -> None:
         os.fsync(file.fileno())
     draft.replace(path)
     sync_folder(path.parent)
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """A user's output file, which appears whole or not at all. Pipes and devices are written to."""
+    if os.path.exists(path) and not os.path.isfile(path):
+        with open(path, "wb") as stream:
+            yield stream
+        return
+    target = Path(os.path.realpath(path))
+    draft = target.with_name(f".kistore-{os.urandom(8).hex()}")
+    try:
+        with open(draft, "xb") as stream:
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
+        with suppress(FileNotFoundError):
+            draft.chmod(target.stat().st_mode & 0o777)
+        draft.replace(target)
+    except BaseException as error:
+        draft.unlink(missing_ok=True)
+        if isinstance(error, OSError) and error.filename in (None, os.fspath(draft)):
+            error.filename = os.fspath(path)
+        raise
 
 
 def make_folder(path: Path, *, mode: int = 0o777) -> None:

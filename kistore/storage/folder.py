@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import TypeVar
 
 from ..errors import DamagedStoreError, InputError, StoreError
-from ..policy.trust import TrustedKey, parse_policy
+from ..policy.trust import Policy, parse_policy
+from ..tlog.note import decode_saved
+from .chunks import Chunks
 from .database import DATA_FILE, LOCK_FILE, Database
 from .files import explained, locked
 from .keys import SUCCESSOR
@@ -73,6 +75,7 @@ class Folder:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.chunks = Chunks(path)
         self._database: Database | None = None
 
     @property
@@ -103,9 +106,9 @@ class Folder:
 
     def trust_text(self) -> str:
         with explained("read the trust policy"):
-            return (self.path / TRUST_FILE).read_text("utf-8-sig", "replace")
+            return decode_saved((self.path / TRUST_FILE).read_bytes())
 
-    def trust_policy(self) -> list[TrustedKey]:
+    def trust_policy(self) -> Policy:
         try:
             return parse_policy(self.trust_text())
         except InputError as error:
@@ -115,7 +118,7 @@ class Folder:
         """Log numbers in the order in which their labels count: by the policy, then by origin."""
         logs = sorted(all_logs(tables), key=lambda log: log.key)
         if len(logs) > 1:
-            listed = [trusted.key for trusted in self.trust_policy()]
+            listed = list(self.trust_policy().keys)
             logs.sort(key=lambda log: listed.index(log.key) if log.key in listed else len(listed))
         return [log.ident for log in logs]
 

@@ -1,4 +1,4 @@
-"""The one indexing path. Adding, rebuilding and verifying all feed manifests through it."""
+"""The one indexing path. Adding, rebuilding and verifying all feed entries through it."""
 
 import functools
 from collections import Counter
@@ -8,16 +8,19 @@ from hashlib import sha256
 import msgspec
 
 from ..canonical import parse_digest
+from ..manifests.artifacts import Descriptor
 from ..manifests.kinds import RUN_KINDS, WORKLOAD_KINDS
 from ..manifests.labels import Label, parse_label
 from ..manifests.manifest import Manifest, load_object
 from ..manifests.serving import ModelRevision, ServingWorkload
 from ..policy.groups import comparison_key, key_inputs
 from ..policy.standing import Standing, standing_of
-from .holdings import find_spec, holdings_of
+from ..policy.statements import CORRECTIONS, Signed
+from .holdings import find_manifest, find_spec, holdings_of
 from .logs import ENTRY_KEY
 from .names import name_keys
 from .standings import GROUP_COUNTS, any_run, standing_row
+from .statements import statement_key, with_corrections
 from .tables import NUMBER, Tables
 
 _KEY_INPUT_KINDS = frozenset((*WORKLOAD_KINDS, ModelRevision, ServingWorkload))
@@ -54,8 +57,10 @@ def prepare(manifest: Manifest, label: Label, label_data: bytes) -> Prepared:
     )
 
 
-# An accepted entry: its manifest, the packed numbers of manifest and label, and its index.
-Logged = tuple[Prepared, bytes, bytes, int]
+Content = Prepared | Signed | Descriptor
+
+# An accepted entry: its content, the packed numbers of its subject and its `about`, and its index.
+Logged = tuple[Content, bytes, bytes, int]
 
 
 def index_entries(tables: Tables, log: int, entries: Iterable[Logged]) -> None:
@@ -65,7 +70,11 @@ def index_entries(tables: Tables, log: int, entries: Iterable[Logged]) -> None:
     newly_held: dict[bytes, Prepared] = {}
     # No manifest with a higher number can be held yet, which saves a lookup for new ones.
     last_held = tables.holdings.last_key()[: NUMBER.size]
+    others: list[Logged] = []
     for item, number, label_number, index in entries:
+        if not isinstance(item, Prepared):
+            others.append((item, number, label_number, index))
+            continue
         holdings[number + ENTRY_KEY.pack(log, index)] = label_number
         for name in item.names:
             names[name + number] = b""
@@ -82,6 +91,32 @@ def index_entries(tables: Tables, log: int, entries: Iterable[Logged]) -> None:
             groups.update(key[32:] for key, _ in tables.dependents.scan(item.digest))
     if groups:
         _name_groups(tables, groups)
+
+    # A run and a correction of it may come in either order, and the later one notes the pair.
+    if corrected := with_corrections(tables, (newly_held[number].digest for number in runs)):
+        for number, standing in runs.items():
+            if newly_held[number].digest in corrected:
+                tables.corrected.put(standing.group + number, b"")
+    if others:
+        _index_others(tables, log, others)
+
+
+def _index_others(tables: Tables, log: int, entries: list[Logged]) -> None:
+    statements, corrected, descriptors, chunks = (dict[bytes, bytes]() for _ in range(4))
+    for item, number, _, index in entries:
+        if isinstance(item, Descriptor):
+            descriptors[item.artifact + number + ENTRY_KEY.pack(log, index)] = b""
+            chunks.update((name + number, b"") for name in item.hashes)
+        elif isinstance(item, Signed):
+            said = item.statement
+            statements[statement_key(said, number, log, index)] = b""
+            held = isinstance(said.predicate, CORRECTIONS) and find_manifest(tables, said.subject)
+            if held and isinstance(held[1].spec, RUN_KINDS):
+                corrected[standing_of(held[1].spec).group + NUMBER.pack(held[0])] = b""
+    tables.statements.put_all(statements)
+    tables.corrected.put_all(corrected)
+    tables.descriptors.put_all(descriptors)
+    tables.chunks.put_all(chunks)
 
 
 def _count_runs(tables: Tables, runs: Collection[Standing]) -> set[bytes]:

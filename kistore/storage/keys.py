@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from hashlib import sha256
 from pathlib import Path
 
-from ..errors import InputError, SigningError
+from ..errors import InputError, SigningError, quoted
 from ..tlog.merkle import Frontier, ReadNode, TreeHead
-from ..tlog.note import SigningKey, VerifierKey
-from .files import locked, make_folder, sync_folder, write_durably
+from ..tlog.note import SigningKey, VerifierKey, decode_saved
+from .files import explained, locked, make_folder, sync_folder, write_durably
 
 SUCCESSOR = "`kistore init --successor` starts a new log in this store and keeps every run"
 
@@ -30,9 +30,32 @@ class Keyring:
         """Named by hashes, since an origin is the user's text."""
         return self.folder / f"{_origin_hash(key.name)}-{sha256(key.public).hexdigest()[:16]}.key"
 
+    def files_named(self, name: str) -> list[Path]:
+        return sorted(self.folder.glob(f"{_origin_hash(name)}-*.key"))
+
     def others_of_origin(self, key: VerifierKey) -> list[Path]:
-        found = self.folder.glob(f"{_origin_hash(key.name)}-*.key")
-        return sorted(path for path in found if path != self.key_file(key))
+        return [path for path in self.files_named(key.name) if path != self.key_file(key)]
+
+    def find(self, which: str) -> SigningKey:
+        """A key for signing statements: by its name, its verifier key, or the path of its file."""
+        if which.lstrip().startswith("PRIVATE+KEY+"):
+            raise SigningError("that is a private key itself", hint="put it into KISTORE_KEY")
+        name, supplied = which.partition("+")[0], self.supplied()
+        keys = [*map(_read_key, self.files_named(name)), *filter(None, [supplied])]
+        found = {k.verifier: k for k in keys if which in (k.verifier.name, str(k.verifier))}
+        if len(found) > 1:
+            raise SigningError(
+                f"there are several keys named {quoted(which)}: {', '.join(map(str, found))}",
+                hint="name one by its whole verifier key",
+            )
+        if found:
+            return next(iter(found.values()))
+        if os.path.isfile(which):
+            return _read_key(Path(which))
+        raise SigningError(
+            f"there is no private key {quoted(which)} in {self.folder}",
+            hint="`kistore keygen NAME` makes one",
+        )
 
     def save(self, key: SigningKey) -> None:
         make_folder(self.folder, mode=0o700)
@@ -43,7 +66,7 @@ class Keyring:
         """The key, locked for one check, commit and record."""
         path, supplied = self.key_file(verifier), self.supplied()
         if path.exists():
-            key = _parse_key(path.read_text("utf-8-sig", "replace").strip(), str(path))
+            key = _read_key(path)
             if key.verifier != verifier:
                 raise SigningError(f"{path} holds the key of another log")
             with locked(_record_file(path), mode=0o600) as record:
@@ -105,11 +128,16 @@ def divergence(last: TreeHead, head: TreeHead, read: ReadNode) -> str | None:
 
 
 def _origin_hash(origin: str) -> str:
-    return sha256(origin.encode()).hexdigest()[:16]
+    return sha256(origin.encode(errors="replace")).hexdigest()[:16]
 
 
 def _record_file(key_file: Path) -> Path:
     return key_file.with_suffix(".signed")
+
+
+def _read_key(path: Path) -> SigningKey:
+    with explained("read the key"), open(path, "rb") as file:
+        return _parse_key(decode_saved(file.read(4096)).strip(), str(path))
 
 
 def _parse_key(text: str, where: str) -> SigningKey:

@@ -6,12 +6,14 @@ from typing import TypeVar
 
 from .. import limits
 from ..errors import DamagedStoreError, InputError
+from ..manifests.artifacts import parse_descriptor
 from ..manifests.labels import accept_label
 from ..manifests.manifest import accept_object
+from ..policy.statements import accept_statement
 from ..progress import OnProgress, Progress
-from ..tlog.entry import MANIFEST, parse_entry
+from ..tlog.entry import ARTIFACT, MANIFEST, STATEMENT, parse_entry
 from ..tlog.merkle import Frontier
-from .indexer import Logged, index_entries, prepare
+from .indexer import Content, Logged, index_entries, prepare
 from .logs import ENTRY_KEY, LOG_ID, Log, append_hashes
 from .objects import read_by_digest, split_object
 from .tables import NUMBER, Tables
@@ -65,11 +67,24 @@ def _accept(tables: Tables, index: int, data: bytes) -> Logged:
     entry = parse_entry(data)
     if entry is None:
         raise InputError("it is malformed")
-    if entry.type != MANIFEST:
-        raise InputError(f"this version does not know the type `{entry.type}`")
-    if entry.about is None:
-        raise InputError("it names no label")
     number, subject = read_by_digest(tables, entry.subject)
-    label_number, about = read_by_digest(tables, entry.about)
-    item = prepare(accept_object(subject), accept_label(about), about)
-    return item, NUMBER.pack(number), NUMBER.pack(label_number), index
+    about_number, about = read_by_digest(tables, entry.about) if entry.about else (0, None)
+    return (
+        accept_entry(entry.type, subject, about),
+        NUMBER.pack(number),
+        NUMBER.pack(about_number),
+        index,
+    )
+
+
+def accept_entry(entry_type: str, subject: bytes, about: bytes | None) -> Content:
+    """Judge an entry by its objects, whose bytes have matched their digests."""
+    if entry_type == ARTIFACT:
+        return parse_descriptor(subject)
+    if entry_type not in (MANIFEST, STATEMENT):
+        raise InputError(f"this version does not know the type `{entry_type}`")
+    if about is None:
+        raise InputError(f"it names no {'label' if entry_type == MANIFEST else 'signature'}")
+    if entry_type == STATEMENT:
+        return accept_statement(subject, about)
+    return prepare(accept_object(subject), accept_label(about), about)

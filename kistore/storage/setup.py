@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from ..errors import InputError, StoreError
-from ..policy.trust import HEADER, TrustedKey, with_key_first
+from ..policy.trust import HEADER, LOG, MAINTAINER, TrustedKey, with_key_first
 from ..tlog.checkpoint import sign_checkpoint
 from ..tlog.merkle import Frontier
 from ..tlog.note import SigningKey
@@ -73,7 +73,7 @@ def _start_log(path: Path, lock: WriteLock, keyring: Keyring, key: SigningKey, p
     # The key and its line in the policy go first: a crash may leave them unused, but never absent.
     if keyring.supplied() is None:
         keyring.save(key)
-    own = TrustedKey(key.verifier, ("log", "maintainer"), key.verifier.name)
+    own = TrustedKey(key.verifier, (LOG, MAINTAINER), key.verifier.name)
     write_durably(path / layout.TRUST_FILE, with_key_first(policy, own).encode())
 
     def start(tables: Tables) -> None:

@@ -10,9 +10,14 @@ Row = tuple[bytes, bytes]
 
 # What cannot be rebuilt, and what can be rebuilt from it.
 TRUTH = ("meta", "logs", "entries", "objects")
-INDEXES = ("digests", "holdings", "names", "standings", "groups", "dependents", "comparisons")
+INDEXES = (
+    *("digests", "holdings", "names", "standings", "groups", "dependents", "comparisons"),
+    *("statements", "corrected", "descriptors", "chunks"),
+)
 DERIVED = ("hashes", *INDEXES)
-ALL_TABLES = (*TRUTH, *DERIVED)
+# What is so of this copy alone.
+LOCAL = ("checked",)
+ALL_TABLES = (*TRUTH, *DERIVED, *LOCAL)
 
 NUMBER = struct.Struct(">Q")
 
@@ -45,12 +50,19 @@ class Table:
                     return
                 yield row
 
+    def has_prefix(self, prefix: bytes) -> bool:
+        cursor = self._txn.cursor(self._db)
+        return bool(cursor.set_range(prefix) and cursor.key().startswith(prefix))
+
     def last_key(self) -> bytes:
         cursor = self._txn.cursor(self._db)
         return bytes(cursor.key()) if cursor.last() else b""
 
     def put(self, key: bytes, value: bytes) -> None:
         self._txn.put(key, value, db=self._db)
+
+    def delete(self, key: bytes) -> None:
+        self._txn.delete(key, db=self._db)
 
     def put_all(self, rows: dict[bytes, bytes]) -> None:
         """Insert or replace, in key order, so that each page is visited once."""
@@ -87,6 +99,11 @@ class Tables:
     groups: Table
     dependents: Table
     comparisons: Table
+    statements: Table
+    corrected: Table
+    descriptors: Table
+    chunks: Table
+    checked: Table
 
     def __init__(self, tables: dict[str, Table]) -> None:
         self.__dict__.update(tables)

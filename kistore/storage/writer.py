@@ -3,47 +3,82 @@
 import itertools
 import signal
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from hashlib import sha256
 from typing import TypeVar
 
 from ..errors import StoreError
+from ..manifests.artifacts import Descriptor, format_descriptor
 from ..manifests.instants import now
+from ..policy.statements import Signed
 from ..tlog.checkpoint import sign_checkpoint
-from ..tlog.entry import MANIFEST, Entry, format_entry
+from ..tlog.entry import ARTIFACT, MANIFEST, STATEMENT, Entry, format_entry
 from ..tlog.merkle import TreeHead
+from ..tlog.note import SigningKey
 from .folder import Folder
-from .indexer import Prepared, index_entries
+from .indexer import Content, Prepared, index_entries
 from .keys import Keyring
 from .logs import Log, append_entries, checked_frontier, node_reader, own_log, save_log
-from .objects import put_objects
+from .objects import put_objects, repair_object
 from .tables import Tables
 
 T = TypeVar("T")
 
 
 class Appender:
-    """Adds to the store's own log, inside one transaction."""
+    """Adds to the store's own log, inside one transaction. `key` is that log's."""
 
-    def __init__(self, tables: Tables, log: Log) -> None:
-        self.tables, self.log = tables, log
+    def __init__(self, tables: Tables, log: Log, key: SigningKey) -> None:
+        self.tables, self.log, self.key = tables, log, key
         self.frontier = checked_frontier(tables, log)
 
     def append_manifests(self, items: list[Prepared]) -> list[int]:
-        """Store, log and index manifests. Returns their object numbers."""
+        """Returns their object numbers."""
         objects = {}
         for item in items:
             objects[item.digest], objects[item.label_digest] = item.data, item.label
+        named = [(item.digest, item.label_digest) for item in items]
+        return self._append(MANIFEST, items, named, objects)
+
+    def append_statements(self, items: list[Signed]) -> None:
+        objects, named = {}, []
+        for item in items:
+            said, signature = item.statement, sha256(item.signature).digest()
+            objects[said.digest], objects[signature] = said.data, item.signature
+            named.append((said.digest, signature))
+        self._append(STATEMENT, items, named, objects)
+
+    def repair_statement(self, item: Signed) -> int:
+        """Restore its two objects if they are held but damaged, and count those that were."""
+        objects = (item.statement.data, item.signature)
+        return sum(repair_object(self.tables, sha256(data).digest(), data) for data in objects)
+
+    def append_descriptors(self, items: list[Descriptor]) -> None:
+        """Their chunks must be durable before the commit."""
+        texts = list(map(format_descriptor, items))
+        digests = [sha256(text).digest() for text in texts]
+        named = [(digest, None) for digest in digests]
+        self._append(ARTIFACT, items, named, dict(zip(digests, texts, strict=True)))
+
+    def _append(
+        self,
+        entry_type: str,
+        items: Sequence[Content],
+        named: Sequence[tuple[bytes, bytes | None]],
+        objects: dict[bytes, bytes],
+    ) -> list[int]:
+        """Store, log and index. `named` has each item's subject and `about`."""
+        if not items:
+            return []
         packed = put_objects(self.tables, objects)
-        numbers = [packed[item.digest] for item in items]
-        label_numbers = [packed[item.label_digest] for item in items]
+        numbers = [packed[subject] for subject, _ in named]
+        about_numbers = [packed[about] if about else b"" for _, about in named]
 
         first, at = self.frontier.size, now()
-        entries = [
-            format_entry(Entry(MANIFEST, item.digest, item.label_digest, at)) for item in items
-        ]
+        entries = [format_entry(Entry(entry_type, subject, about, at)) for subject, about in named]
         append_entries(self.tables, self.log.ident, self.frontier, entries)
-        logged = zip(items, numbers, label_numbers, itertools.count(first))
+        logged = zip(items, numbers, about_numbers, itertools.count(first))
         index_entries(self.tables, self.log.ident, logged)
         return list(map(int.from_bytes, numbers))
 
@@ -62,7 +97,7 @@ def append(
         with keyring.signer(log.key) as signer:
 
             def work(tables: Tables) -> tuple[T, TreeHead]:
-                appender = Appender(tables, log)
+                appender = Appender(tables, log, signer.key)
                 before = appender.frontier.head()
                 signer.check_extends(before, node_reader(tables, log.ident))
                 result = fill(appender)

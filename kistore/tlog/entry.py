@@ -5,7 +5,7 @@ from binascii import hexlify, unhexlify
 
 import msgspec
 
-MANIFEST = "manifest"
+MANIFEST, STATEMENT, ARTIFACT = "manifest", "statement", "artifact"
 
 # No field can hold a character that JSON escapes, so matching this proves the canonical form.
 _ENTRY = re.compile(
@@ -16,7 +16,7 @@ _ENTRY = re.compile(
 
 
 class Entry(msgspec.Struct, frozen=True, gc=False):
-    """For a manifest, `about` is its label. `at` is only the operator's word."""
+    """`about` is a manifest's label, or a statement's signature. `at` is the operator's word."""
 
     type: str
     subject: bytes

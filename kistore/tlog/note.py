@@ -76,13 +76,16 @@ class SigningKey:
 
     @classmethod
     def generate(cls, name: str) -> "SigningKey":
-        if not (_NAME.fullmatch(name) and name.isprintable()):
+        if not (_NAME.fullmatch(name) and name.isprintable()) or name.startswith("#"):
             raise InputError(
-                f"{quoted(name)} cannot name a log: it must be printable, with no space and no +",
+                f"{quoted(name)} cannot name a key or a log: it must be printable, with no space, "
+                "no + and no # in front",
                 hint="use a URL without its scheme, such as example.org/kernels",
             )
         if len(name.encode()) > limits.ORIGIN_BYTES:
-            raise InputError(f"a log's name may be at most {limits.ORIGIN_BYTES} bytes long")
+            raise InputError(
+                f"a key's or log's name may be at most {limits.ORIGIN_BYTES} bytes long"
+            )
         return cls(name, os.urandom(32))
 
     @classmethod
@@ -98,10 +101,20 @@ class SigningKey:
         seed = encode_base64(_ED25519 + self._private.private_bytes_raw())
         return f"{_PRIVATE_PREFIX}{self.verifier.name}+{self.verifier.key_id.hex()}+{seed}"
 
+    def sign(self, message: bytes) -> bytes:
+        return self._private.sign(message)
+
     def sign_note(self, text: str) -> bytes:
         """`text` must end in a newline."""
-        signature = encode_base64(self.verifier.key_id + self._private.sign(text.encode()))
-        return f"{text}\n{_SIGNATURE_PREFIX}{self.verifier.name} {signature}\n".encode()
+        return _format_note(
+            text, self.verifier.name, self.verifier.key_id + self.sign(text.encode())
+        )
+
+
+def decode_saved(file_content: bytes) -> str:
+    """A small file of keys, as editors and shells save it."""
+    encoding = "utf-16" if b"\x00" in file_content else "utf-8-sig"
+    return file_content.decode(encoding, "replace")
 
 
 def _split_key(text: str, what: str) -> tuple[str, bytes]:
@@ -128,6 +141,19 @@ def open_note(note: bytes, keys: Iterable[VerifierKey]) -> str:
     if not verified:
         raise VerificationError("the note carries no signature from the expected key")
     return text
+
+
+def without_other_signatures(note: bytes, key: VerifierKey) -> bytes:
+    """A note that `key` signed, with that one signature line."""
+    text, signatures = split_note(note)
+    signature = next(
+        each for name, each in signatures if (name, each[:4]) == (key.name, key.key_id)
+    )
+    return _format_note(text, key.name, signature)
+
+
+def _format_note(text: str, name: str, signature: bytes) -> bytes:
+    return f"{text}\n{_SIGNATURE_PREFIX}{name} {encode_base64(signature)}\n".encode()
 
 
 def split_note(note: bytes) -> tuple[str, list[tuple[str, bytes]]]:

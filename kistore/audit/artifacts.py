@@ -1,0 +1,84 @@
+"""Rehash the chunks of every artifact that is held, and account for those that were redacted."""
+
+import struct
+from collections.abc import Iterator
+
+from ..canonical import format_digest
+from ..errors import DamagedStoreError, InputError, StoreError
+from ..progress import OnProgress, Progress
+from ..query.artifacts import redacted_artifacts
+from ..query.snapshot import Snapshot
+from ..storage.chunks import RE_ADD, FalseDescriptorError, name_chunk
+from ..storage.descriptors import checked_descriptor, users_of
+from ..storage.folder import Folder
+from ..storage.tables import Tables
+from .report import REINDEX, Report
+
+
+def check_artifacts(
+    folder: Folder, tables: Tables, report: Report, progress: OnProgress, *, quick: bool
+) -> tuple[int, list[str]]:
+    """Returns how many are held, and the digests of those that were redacted."""
+    if not (len(tables.descriptors) or len(tables.checked)):
+        return 0, []
+    try:
+        redacted = list(_redacted(folder, tables, report))
+        gone, held, total = set(redacted), 0, len(tables.checked)
+        for artifact, _ in tables.checked.scan():
+            if artifact not in gone:
+                progress(Progress("rehashing artifacts", held := held + 1, total))
+                _check(folder, tables, artifact, report, quick=quick)
+    except (InputError, StoreError, DamagedStoreError, struct.error) as error:
+        if report.findings:
+            report.warn("the artifacts cannot be checked until the damage is repaired")
+        else:
+            remedy = "run `kistore verify` without --quick and --key, to find the cause"
+            report.damage("chunk", "artifacts", f"they cannot be checked: {error}", remedy)
+        return 0, []
+    return held, list(map(format_digest, redacted))
+
+
+def _redacted(folder: Folder, tables: Tables, report: Report) -> Iterator[bytes]:
+    for artifact, status in redacted_artifacts(Snapshot(folder, tables)):
+        yield artifact
+        left = (name for each in status.ended for name in each.hashes)
+        if any(
+            folder.chunks.path(name).exists()
+            and all(user.artifact == artifact for user in users_of(tables, name))
+            for name in left
+        ):
+            report.warn(
+                f"{format_digest(artifact)} is redacted, but its bytes are still on disk; "
+                "`kistore reindex` erases them"
+            )
+
+
+def _check(folder: Folder, tables: Tables, artifact: bytes, report: Report, *, quick: bool) -> None:
+    where, descriptor = f"artifact {format_digest(artifact)}", checked_descriptor(tables, artifact)
+    if descriptor is None:
+        report.damage("index", where, "it is marked as held, but has no such descriptor", REINDEX)
+        return
+    try:
+        if not quick:
+            for _ in folder.chunks.stream(descriptor):
+                pass
+            return
+    except FalseDescriptorError as error:
+        report.damage("chunk", where, error.reason, RE_ADD)
+        return
+    except DamagedStoreError:
+        pass
+    if faults := folder.chunks.faults(descriptor):
+        # Files are in no snapshot, so it may have been redacted since this audit began.
+        with folder.read() as latest:
+            faults = faults if latest.checked.get(artifact) else []
+    for number, fault in faults:
+        report.damage("chunk", name_chunk(descriptor, number), fault, RE_ADD)
+
+
+def forget_false_marks(tables: Tables) -> list[str]:
+    """Once the indexes are right, a mark that fits no descriptor is itself what was damaged."""
+    stray = [key for key, _ in tables.checked.scan() if checked_descriptor(tables, key) is None]
+    for key in stray:
+        tables.checked.delete(key)
+    return [f"{format_digest(key)} no longer counts as held; {RE_ADD}" for key in stray]

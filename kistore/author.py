@@ -1,0 +1,63 @@
+"""`Author`: someone who signs statements with a key of their own, for any store to log."""
+
+import os
+
+from .errors import SigningError
+from .late import IMPORTING
+from .offline import PathLike
+from .query.selection import Request
+from .results import Issued, Key
+from .signing import Signing
+from .storage.files import explained
+from .storage.keys import Keyring
+from .store import Store
+from .tlog.note import SigningKey
+
+
+class Author(Signing):
+    """`key` is a private key's name, its verifier key, or the path of its file.
+
+    Without a `store`, subjects must be whole digests. With one, they may be any REF, and `key`
+    defaults to the store's. The store is only read.
+    """
+
+    def __init__(
+        self,
+        key: PathLike | Key | None = None,
+        *,
+        store: Store | None = None,
+        key_dir: PathLike | None = None,
+    ) -> None:
+        keyring = store._keyring if store and key_dir is None else Keyring(key_dir)
+        named = store.key() if store and key is None else key
+        which = named.key if isinstance(named, Key) else named
+        found = keyring.supplied() if which is None else keyring.find(os.fspath(which))
+        if found is None:
+            raise SigningError(
+                "no key was named to sign with",
+                hint="`kistore keygen NAME` makes one, and --as NAME signs with it",
+            )
+        self._private, self._store = found, store
+        self.key = str(found.verifier)
+
+    def __repr__(self) -> str:
+        return f"<kistore.Author {self.key}>"
+
+    def _issue(self, request: Request) -> Issued:
+        with IMPORTING:
+            from .ingest.issuing import issue
+
+        return issue(self._store._folder if self._store else None, self._private, request)
+
+
+def keygen(name: str, *, key_dir: PathLike | None = None) -> Key:
+    """Make a key for signing statements. If there is one of that name, return that."""
+    keyring, key = Keyring(key_dir), SigningKey.generate(name)
+    warnings: tuple[str, ...] = ()
+    if keyring.files_named(name):
+        key, warnings = keyring.find(name), (f"a key named {name} exists already; this is it",)
+    else:
+        with explained("save the key"):
+            keyring.save(key)
+    file = str(keyring.key_file(key.verifier))
+    return Key(key=str(key.verifier), origin=name, key_file=file, warnings=warnings)

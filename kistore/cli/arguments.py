@@ -1,0 +1,52 @@
+"""Arguments that several commands take: keys, standard input, and output files."""
+
+import os
+import sys
+from collections.abc import Iterable
+
+import click
+
+from ..errors import InputError, quoted
+from ..storage.files import explained, replacing
+from ..tlog.note import VerifierKey, decode_saved
+from .app import Invocation
+from .terminal import out_bytes
+
+
+class StandardInput:
+    name = "-"
+
+    def read(self, size: int, /) -> bytes:
+        return sys.stdin.buffer.read(size) if sys.stdin else b""
+
+
+def sources_of(paths: Iterable[str]) -> list[str | StandardInput]:
+    return [StandardInput() if path == "-" else path for path in paths]
+
+
+def read_key(argument: str) -> str:
+    """A verifier key, given as itself or as a file that holds it."""
+    text, file = argument, None
+    if os.path.exists(argument) and not os.path.isdir(argument):
+        with open(file := argument, "rb") as stream:
+            text = decode_saved(stream.read(4096))
+    try:
+        return str(VerifierKey.parse(text.strip()))
+    except InputError as error:
+        if file is None and "+" not in argument:
+            error.reason = f"{quoted(argument)} is neither a file nor a verifier key"
+        error.hint = error.hint or "give what `kistore key` prints, or a file that holds it"
+        raise error.at(file=file) from None
+
+
+def check_output(call: Invocation, path: str | None) -> None:
+    if path == "-" and call.json:
+        raise click.UsageError("--json needs standard output, so -o must name a file")
+
+
+def write_output(path: str, data: bytes) -> None:
+    if path == "-":
+        out_bytes(data)
+    else:
+        with explained("write the file"), replacing(path) as file:
+            file.write(data)

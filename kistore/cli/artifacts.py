@@ -1,0 +1,101 @@
+"""The commands for artifacts: `artifact` and `checkout`."""
+
+import sys
+from collections.abc import Iterable
+
+import click
+
+from ..results import Artifact
+from .app import Invocation, command, command_group
+from .arguments import check_output, sources_of
+from .terminal import Column, out, out_json, out_json_array, out_table, progress_bar, say, say_all
+from .views import size_of
+
+
+def _table(rows: Iterable[Artifact]) -> int:
+    columns = (
+        Column("ARTIFACT"),
+        Column("STATE"),
+        Column("SIZE", right=True),
+        Column("ROLE"),
+        Column("NAME", flexible=True),
+    )
+    cells = ((a.digest, a.state, size_of(a.size), a.role, a.name or a.media_type) for a in rows)
+    return out_table(columns, cells)
+
+
+@command
+@click.argument("files", metavar="FILE...", nargs=-1, required=True)
+@click.option("--media-type", metavar="TYPE", help="Default: text/plain or binary, by content.")
+def artifact_add_command(call: Invocation, files: tuple[str, ...], media_type: str | None) -> None:
+    """Store and log files or - (stdin), of any size, and print their digests."""
+    with progress_bar() as progress:
+        sources = sources_of(files)
+        rows = call.store().artifact_add(*sources, media_type=media_type, progress=progress)
+    if call.json:
+        out_json_array(rows)
+    else:
+        for row, file in zip(rows, files, strict=True):
+            out(f"{row.digest}  {file}")
+
+
+@command
+@click.argument("ref", metavar="ARTIFACT")
+@click.option("-o", "--output", default="-", metavar="FILE", help="Default: stdout.")
+def artifact_get_command(call: Invocation, ref: str, output: str) -> None:
+    """Write an artifact's bytes, checked. ARTIFACT is its sha256, or the start of that."""
+    check_output(call, output)
+    if output == "-" and sys.stdout.isatty():
+        raise click.UsageError("an artifact is not written to a terminal: use -o FILE, or a pipe")
+    with progress_bar() as progress:
+        destination = sys.stdout.buffer if output == "-" else output
+        row = call.store().artifact_get(ref, destination, progress=progress)
+    if call.json:
+        out_json(row)
+
+
+@command
+@click.argument("ref", metavar="ARTIFACT")
+def artifact_check_command(call: Invocation, ref: str) -> None:
+    """Rehash an artifact's chunks. Exits 3 if one is damaged."""
+    row = call.store().artifact_check(ref)
+    if call.json:
+        out_json(row)
+    else:
+        out(f"intact: {row.digest}, {size_of(row.size)}")
+
+
+@command
+@click.argument("ref", required=False)
+def artifact_list_command(call: Invocation, ref: str | None) -> None:
+    """List the artifacts that the manifest REF leads to, held or not; or all that were added."""
+    rows = call.store().artifact_list(ref)
+    if not (out_json_array(rows) if call.json else _table(rows)):
+        say("note", "it names no artifact" if ref else "no artifact has been added")
+
+
+@command
+@click.argument("ref")
+@click.argument("folder", metavar="DIR")
+def checkout_command(call: Invocation, ref: str, folder: str) -> None:
+    """Write the sources of an implementation, or of a run's, into DIR. Nothing is run."""
+    result = call.store().checkout(ref, folder)
+    say_all("note", result.notices)
+    if call.json:
+        out_json(result)
+    else:
+        for file in result.files:
+            out(f"{result.folder}/{file.name}")
+
+
+COMMANDS = (
+    command_group(
+        "artifact",
+        "Add, get, list and check sources, logs and other files.",
+        artifact_add_command,
+        artifact_get_command,
+        artifact_list_command,
+        artifact_check_command,
+    ),
+    checkout_command,
+)

@@ -1,0 +1,170 @@
+"""The commands that sign statements, and `keygen`."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import click
+from msgspec.structs import replace
+
+from ..author import Author, keygen
+from ..policy.statements import ATTESTATION_TYPES, REPORT_REASONS
+from ..results import Issued
+from ..signing import Signing
+from ..store import Store
+from .app import Invocation, command
+from .arguments import check_output, write_output
+from .terminal import counted, out, out_json, say, say_all
+from .views import short
+
+_dry_run_option = click.option("--dry-run", is_flag=True, help="List the subjects; sign nothing.")
+
+
+def signing_command(function: Callable[..., Issued]) -> click.Command:
+    """Make a command of a function that takes whoever signs: the store, or an `Author`."""
+
+    @functools.wraps(function)
+    def run(call: Invocation, author: str | None, output: str | None, **arguments: Any) -> None:
+        check_output(call, output)
+        store = call.store() if output is None or call.locate() else None
+        if store and author is None and output is None:
+            issued = function(store, **arguments)
+        else:
+            issued = function(Author(author, store=store), **arguments)
+            if output and not issued.dry_run:
+                write_output(output, bytes(issued))
+            elif store and not issued.dry_run:
+                issued = _logged(store, issued)
+        say_all("note", issued.notices)
+        if call.json:
+            out_json(issued)
+        elif output != "-" or issued.dry_run:
+            _show(issued, function.__name__.removesuffix("_command"), output)
+
+    as_help = "Sign with this private key, named as in `keygen`. Default: the store's."
+    output_help = "Only write the signed statement to FILE, for someone to `add`. - is stdout."
+    options = (
+        click.option("--as", "author", metavar="NAME", help=as_help),
+        click.option("-o", "--output", metavar="FILE", help=output_help),
+    )
+    return command(options[0](options[1](run)))
+
+
+def _logged(store: Store, issued: Issued) -> Issued:
+    notices = store.add(issued.envelopes).notices
+    accounts = (store.show(each.digest) for each in issued.statements)
+    return replace(issued, statements=tuple(accounts), logged=True, notices=notices)
+
+
+def _show(issued: Issued, verb: str, output: str | None) -> None:
+    for subject in issued.unchanged:
+        say("note", f"nothing to do for {short(subject.digest)}: this key has said so before")
+    if issued.dry_run:
+        for subject in issued.subjects:
+            out(f"would {verb} {short(subject.digest)}  {subject.name or ''}".rstrip())
+        return
+    for subject, said in zip(issued.subjects, issued.statements, strict=True):
+        about = " ".join(filter(None, (short(subject.digest), subject.name)))
+        effect = f": {said.effect}" if issued.logged else ""
+        out(f"{said.type} {short(said.digest)} of {about}{effect}")
+    if output:
+        count = counted(len(issued.statements), "signed statement")
+        out(f"wrote {count} to {output}; it takes effect in a store that adds this file")
+
+
+@command
+@click.argument("name")
+def keygen_command(call: Invocation, name: str) -> None:
+    """Make a private key for signing statements, and print its verifier key. Needs no store."""
+    key = keygen(name)
+    say_all("note", key.warnings or [f"the private key is in {key.key_file}"])
+    if call.json:
+        out_json(key)
+    else:
+        out(key.key)
+
+
+@signing_command
+@click.argument("ref")
+@click.option("--type", required=True, type=click.Choice(ATTESTATION_TYPES), help="What you saw.")
+@click.option("--note", required=True, metavar="TEXT", help="At most 2,000 characters.")
+@click.option("--link", metavar="URL", help="An https link to more.")
+@click.option("--value", type=float, help="What you measured.")
+@click.option("--unit", metavar="UNIT", help="The unit of --value, such as us.")
+@click.option("--environment", metavar="TEXT", help="Where you measured it.")
+def attest_command(signer: Signing, ref: str, **fields: Any) -> Issued:
+    """Say what you saw of a run. This is shown with it, and changes no rank or level."""
+    return signer.attest(ref, **fields)
+
+
+@signing_command
+@click.argument("ref")
+@click.option("--reason", required=True, type=click.Choice(REPORT_REASONS), help="What is wrong.")
+@click.option("--note", required=True, metavar="TEXT", help="At most 2,000 characters.")
+def report_command(signer: Signing, ref: str, reason: str, note: str) -> Issued:
+    """Report an issue with a run. This is shown with it, and changes no rank or level."""
+    return signer.report(ref, reason=reason, note=note)
+
+
+@signing_command
+@click.argument("ref")
+@click.argument("rerun")
+@click.option("--note", metavar="TEXT", help="At most 2,000 characters.")
+def rerun_command(signer: Signing, ref: str, rerun: str, note: str | None) -> Issued:
+    """Say that the run RERUN is your own measurement of the run REF.
+
+    From a key with the role `runner`, this raises REF's evidence level.
+    """
+    return signer.rerun(ref, rerun, note=note)
+
+
+@signing_command
+@click.argument("refs", metavar="[REF]...", nargs=-1)
+@click.option("--reason", required=True, metavar="TEXT", help="Why; it stays with the run.")
+@click.option("--implementation", metavar="REF", help="Every run of this implementation.")
+@click.option("--workload", metavar="REF", help="Every run on this workload.")
+@click.option("--protocol", metavar="REF", help="Every run under this protocol.")
+@click.option("--environment", metavar="REF", help="Every run in this environment.")
+@click.option("--group", metavar="REF", help="Every run of this group.")
+@_dry_run_option
+def retract_command(signer: Signing, refs: tuple[str, ...], **options: Any) -> Issued:
+    """Take runs out of their rankings: those named, or all that match every filter."""
+    return signer.retract(*refs, **options)
+
+
+@signing_command
+@click.argument("old")
+@click.argument("new")
+@click.option("--reason", metavar="TEXT", help="Why; it stays with the run.")
+def supersede_command(signer: Signing, old: str, new: str, reason: str | None) -> Issued:
+    """Take the run OLD out of its ranking, in favour of NEW."""
+    return signer.supersede(old, new, reason=reason)
+
+
+@signing_command
+@click.argument("refs", metavar="STATEMENT...", nargs=-1, required=True)
+@click.option("--reason", metavar="TEXT", help="Why; it stays with the statement.")
+def cancel_command(signer: Signing, refs: tuple[str, ...], reason: str | None) -> Issued:
+    """Cancel statements, by the digests that `show RUN` lists. This is final."""
+    return signer.cancel(*refs, reason=reason)
+
+
+@signing_command
+@click.argument("refs", metavar="ARTIFACT...", nargs=-1, required=True)
+@click.option("--reason", required=True, metavar="TEXT", help="Why. It can never be erased.")
+@_dry_run_option
+def redact_command(signer: Signing, refs: tuple[str, ...], reason: str, dry_run: bool) -> Issued:
+    """Erase artifacts' bytes, and log that."""
+    return signer.redact(*refs, reason=reason, dry_run=dry_run)
+
+
+COMMANDS = (
+    keygen_command,
+    attest_command,
+    report_command,
+    rerun_command,
+    retract_command,
+    supersede_command,
+    cancel_command,
+    redact_command,
+)

@@ -1,0 +1,70 @@
+"""`trust`: the keys that a store believes, and in which roles."""
+
+import os
+
+import click
+
+from ..policy.trust import ROLES, parse_tolerance
+from ..results import Trust
+from .app import Invocation, command, command_group
+from .arguments import read_key
+from .terminal import Column, out, out_json, out_table, say_all
+
+
+def _show(call: Invocation, trust: Trust) -> None:
+    say_all("note", trust.notices)
+    if call.json:
+        return out_json(trust)
+    columns = (Column("NAME"), Column("ROLES"), Column("OPERATOR"), Column("KEY"))
+    out_table(columns, ((k.name, ",".join(k.roles), k.operator, k.key) for k in trust.keys))
+    return out(f"a rerun may be {trust.tolerance:g}% worse than the claim")
+
+
+@command
+def trust_list_command(call: Invocation) -> None:
+    """List the trusted keys, in the order in which their labels count."""
+    _show(call, call.store().trust_list())
+
+
+@command
+@click.argument("key")
+@click.option(
+    "--role", "roles", required=True, multiple=True, type=click.Choice(ROLES), help="May repeat."
+)
+@click.option("--name", metavar="TEXT", help="What to call the key. Default: its own name.")
+@click.option("--operator", metavar="WHO", help="Who runs this runner.")
+def trust_add_command(
+    call: Invocation, key: str, roles: tuple[str, ...], name: str | None, operator: str | None
+) -> None:
+    """Give roles to KEY: a verifier key, or a file that holds one."""
+    _show(call, call.store().trust_add(read_key(key), *roles, name=name, operator=operator))
+
+
+@command
+@click.argument("key")
+@click.option("--role", "roles", multiple=True, type=click.Choice(ROLES), help="Default: all.")
+def trust_remove_command(call: Invocation, key: str, roles: tuple[str, ...]) -> None:
+    """Take roles from KEY: a name in the policy, a verifier key, or a file that holds one."""
+    store = call.store()
+    if key not in (each.name for each in store.trust_list().keys) and os.path.isfile(key):
+        key = read_key(key)
+    _show(call, store.trust_remove(key, *roles))
+
+
+@command
+@click.argument("percent")
+def trust_tolerance_command(call: Invocation, percent: str) -> None:
+    """Set how much worse than the claim a rerun may be, such as 3%."""
+    _show(call, call.store().trust_tolerance(float(parse_tolerance(percent))))
+
+
+COMMANDS = (
+    command_group(
+        "trust",
+        "List and change the keys that this store trusts.",
+        trust_list_command,
+        trust_add_command,
+        trust_remove_command,
+        trust_tolerance_command,
+    ),
+)

@@ -1,0 +1,91 @@
+"""What `verify` found, as text: of a store, and of a file."""
+
+from ..manifests.durations import format_value
+from ..results import ProvedRun, Verdict, Verification
+from .dossiers import out_statements
+from .terminal import counted, out, out_fields, say_all, say_problem
+from .views import joined, short
+
+
+def show_verification(result: Verification) -> None:
+    for remedy in dict.fromkeys(finding.remedy for finding in result.findings):
+        for finding in result.findings:
+            if finding.remedy == remedy:
+                verdict = "untrusted" if finding.part == "key" else "damaged"
+                out(f"{verdict}: {finding.where}: {finding.problem}")
+        out(f"remedy: {remedy}")
+    say_all("warning", result.warnings)
+    if not result.ok:
+        unlisted = f", {result.omitted:,} of them not listed" if result.omitted else ""
+        count = counted(len(result.findings) + result.omitted, "finding")
+        out(f"verification failed: {count}{unlisted}", bold=True)
+        return
+    parts = (
+        counted(result.objects, "object"),
+        counted(result.entries, "entry", "entries"),
+        counted(result.artifacts, "artifact") if result.artifacts else None,
+        "indexes not checked" if result.quick else "all indexes derived again",
+    )
+    out(f"intact: {', '.join(filter(None, parts))}", bold=True)
+    for artifact in result.redacted:
+        out(f"redacted: {artifact}")
+    for each in result.checkpoints:
+        given = each.key in result.trusted_keys
+        whose = "a key that you gave" if given else "the store's own policy"
+        out(f"signed: {each.origin} at size {each.size:,}, root {each.root}")
+        out(f"    by: {each.key} (trusted through {whose})")
+    out("This shows that nothing has changed since it was logged, not that it was measured well.")
+
+
+def show_verdict(verdict: Verdict) -> None:
+    say_all("note", verdict.notices)
+    if verdict.intact:
+        _show_content(verdict)
+    for problem in verdict.problems:
+        say_problem("error", problem)
+    if not verdict.ok:
+        cause = "no trusted key covers it" if verdict.intact else "the file is not intact"
+        out(f"verification failed: {cause}", bold=True)
+    elif verdict.caveats:
+        out("This does not show:")
+        for caveat in verdict.caveats:
+            out(f"  - {caveat}")
+
+
+def _show_content(verdict: Verdict) -> None:
+    if verdict.kind == "manifests":
+        count = counted(len(verdict.contents), "manifest")
+        out(f"intact: the digests in the file agree with its {count}", bold=True)
+        for each in verdict.contents[:20]:
+            out(f"  {each.digest}  {each.kind}  {each.name}")
+        out("No signature was checked: the file has none.")
+        return
+    out("intact: every digest, proof and signature in the file holds", bold=True)
+    for signer in verdict.signers:
+        size = "" if signer.size is None else f" at size {signer.size:,}"
+        out(f"signed by: {signer.key}{size} ({'trusted' if signer.trusted else 'NOT trusted'})")
+    for run in verdict.runs:
+        _show_run(run)
+    out_statements(verdict.statements, with_subject=len(verdict.runs) != 1)
+    out()
+
+
+def _show_run(run: ProvedRun) -> None:
+    out()
+    out(run.title or run.name, bold=True)
+    value = None if run.value is None else format_value(run.value, run.unit or "")
+    out_fields(
+        [
+            ("NOT RANKED", ", ".join(run.reasons or ())),
+            ("result", joined(value, run.statistic, run.status)),
+            ("implementation", run.implementation),
+            ("workload", run.workload),
+            ("hardware", run.hardware),
+            ("observed", run.observed_at),
+            ("digest", run.digest),
+            ("group", short(run.group)),
+            ("logged by", ", ".join(run.logged_by) or "no key that you trust"),
+            ("reproduced by", ", ".join(run.reproduced_by) or "no runner that you trust"),
+            ("evidence", run.evidence),
+        ]
+    )

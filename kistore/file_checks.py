@@ -1,0 +1,119 @@
+"""`verify FILE`: a receipt, signed statements, or manifests that only have digests to check."""
+
+import os
+from collections.abc import Iterable, Sequence
+
+from .canonical import format_digest
+from .digests import as_problem
+from .errors import InputError
+from .importers.items import Notice, Offer
+from .importers.sources import Reader, Source
+from .importers.streams import unreadable
+from .manifests.manifest import Labelled
+from .policy.accounts import Accountant
+from .policy.corrections import NothingLogged
+from .policy.statements import Statement
+from .policy.trust import LOG, Policy, merged, parse_policy, trusted_key
+from .proofs.receipts import OpenedReceipt
+from .proofs.verdicts import judge_receipt
+from .results import Disclosed, Problem, Signer, Verdict
+from .tlog.note import VerifierKey, decode_saved
+
+_NO_SIGNATURE = "who made it, or that it was not changed together with its digests"
+
+
+def check_file(
+    source: Source, keys: Sequence[VerifierKey], trust: str | os.PathLike[str] | None
+) -> Verdict:
+    policy = _policy(keys, trust)
+    _check_readable(source)
+    receipts, statements, contents, problems, notices = [], [], {}, [], []
+    for item in Reader((source,)):
+        if isinstance(item, InputError):
+            problems.append(as_problem(item))
+        elif isinstance(item, OpenedReceipt):
+            receipts.append(item)
+        elif isinstance(item, Offer):
+            statements.append(item.signed.statement)
+        elif isinstance(item, Notice):
+            notices.append(item.text)
+        elif isinstance(item, Labelled):
+            manifest = item.manifest
+            contents[manifest.digest] = Disclosed(
+                kind=manifest.kind,
+                digest=format_digest(manifest.digest),
+                name=item.label.title,
+                size=len(manifest.data),
+            )
+    if not problems and len(receipts) + bool(statements) + bool(contents) != 1:
+        reason = "expected one receipt, or statements, or manifests, and not a mixture"
+        problems.append(Problem(message=reason, hint="verify each on its own"))
+    if problems:
+        return Verdict(ok=False, kind=None, intact=False, trusted=False, problems=tuple(problems))
+    if receipts:
+        receipts[0].policy = policy
+        return judge_receipt(receipts[0])
+    if statements:
+        return _judge_statements(statements, policy)
+    if keys or trust:
+        reason = "the file carries no signature, so no key can vouch for it"
+        problems.append(Problem(message=reason, hint="ask for a receipt, which `prove` makes"))
+    return Verdict(
+        ok=not problems,
+        kind="manifests",
+        intact=True,
+        trusted=False,
+        contents=tuple(contents.values()),
+        problems=tuple(problems),
+        notices=tuple(notices),
+        caveats=(_NO_SIGNATURE,),
+    )
+
+
+def _policy(keys: Iterable[VerifierKey], file: str | os.PathLike[str] | None) -> Policy:
+    policy = Policy({})
+    if file is not None:
+        try:
+            with open(file, "rb") as stream:
+                policy = parse_policy(decode_saved(stream.read()))
+        except OSError as error:
+            raise unreadable(error).at(file=os.fspath(file)) from None
+        except InputError as error:
+            raise error.at(file=os.fspath(file)) from None
+    for key in keys:
+        policy.keys[key] = merged(policy.keys.get(key), trusted_key(key, [LOG], None, None))
+    return policy
+
+
+def _check_readable(source: Source) -> None:
+    """A file that is not there has not failed verification."""
+    if isinstance(source, str | os.PathLike):
+        if os.path.isdir(source):
+            hint = "to check a store, name it with --store"
+            raise InputError("this is a folder", hint=hint).at(file=os.fspath(source))
+        if not os.access(source, os.R_OK):
+            reason = "it cannot be read" if os.path.exists(source) else "there is no such file"
+            raise InputError(reason).at(file=os.fspath(source)[:300])
+
+
+def _judge_statements(statements: list[Statement], policy: Policy) -> Verdict:
+    accountant = Accountant(NothingLogged(policy))
+    authors = dict.fromkeys(each.author for each in statements)
+    problems = tuple(
+        Problem(
+            message=f"signed by {key}, which is not a key that you gave",
+            hint="pass --key with the key that its owner gave you",
+        )
+        for key in authors
+        if key not in policy.keys
+    )
+    return Verdict(
+        ok=not problems,
+        kind="statements",
+        intact=True,
+        trusted=not problems,
+        signers=tuple(Signer(key=str(k), trusted=k in policy.keys, size=None) for k in authors),
+        statements=tuple(map(accountant.unlogged, statements)),
+        problems=problems,
+        caveats=("that any log holds these statements, or that they were not cancelled",),
+    )

@@ -1,0 +1,99 @@
+"""Reading and editing the trust policy. It is a local file: no change to it is logged."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from .. import results
+from ..errors import InputError, RefError, quoted
+from ..policy import trust
+from ..policy.trust import LOG, MAINTAINER, RUNNER, Policy, TrustedKey
+from ..storage.files import write_durably
+from ..storage.folder import TRUST_FILE, Folder
+from ..storage.logs import all_logs
+from ..tlog.note import VerifierKey
+from .erasure import erase_redacted
+
+
+def list_trust(folder: Folder, notices: Iterable[str] = ()) -> results.Trust:
+    policy = folder.trust_policy()
+    keys = (
+        results.TrustedKey(
+            key=str(each.key),
+            name=each.name or each.key.name,
+            roles=each.roles,
+            operator=each.operator,
+        )
+        for each in policy.keys.values()
+    )
+    return results.Trust(
+        keys=tuple(keys), tolerance=float(policy.tolerance), notices=tuple(notices)
+    )
+
+
+def add_trust(folder: Folder, new: TrustedKey) -> results.Trust:
+    notices = []
+
+    def change(text: str, policy: Policy) -> str:
+        for other in policy.keys:
+            if other.public == new.key.public and other != new.key:
+                raise InputError(f"the policy has this public key already, as {other}")
+        trusted = trust.merged(policy.keys.get(new.key), new)
+        if trusted.operator and RUNNER not in trusted.roles:
+            raise InputError("only a runner has an operator")
+        if RUNNER in trusted.roles and not trusted.operator:
+            notices.append("without --operator, its reruns never count towards `replicated`")
+        return trust.with_key(text, new.key, trusted)
+
+    _edit(folder, change)
+    return list_trust(folder, notices + (erase_redacted(folder) if MAINTAINER in new.roles else []))
+
+
+def remove_trust(folder: Folder, which: str, roles: Sequence[str]) -> results.Trust:
+    notices = []
+
+    def change(text: str, policy: Policy) -> str:
+        trusted = _find(policy, which)
+        name = trusted.name or trusted.key.name
+        going = set(trust.trusted_key(trusted.key, roles or trusted.roles, None, None).roles)
+        if absent := going.difference(trusted.roles):
+            raise InputError(f"{name} does not have the role {min(absent)}")
+        with folder.read() as tables:
+            is_held = trusted.key in {log.key for log in all_logs(tables)}
+        if is_held and LOG in going:
+            reason = f"{name} keeps the role `log`, since the store holds its log"
+            if roles or going == {LOG}:
+                raise InputError(reason)
+            going.remove(LOG)
+            notices.append(reason)
+        left = tuple(role for role in trusted.roles if role not in going)
+        rest = trusted._replace(roles=left, operator=trusted.operator if RUNNER in left else None)
+        return trust.with_key(text, trusted.key, rest if left else None)
+
+    _edit(folder, change)
+    return list_trust(folder, notices)
+
+
+def set_tolerance(folder: Folder, text: str) -> results.Trust:
+    tolerance = trust.parse_tolerance(text)
+    _edit(folder, lambda old, _: trust.with_tolerance(old, tolerance))
+    return list_trust(folder)
+
+
+def _edit(folder: Folder, change: Callable[[str, Policy], str]) -> None:
+    with folder.writing():
+        text = change(folder.trust_text(), folder.trust_policy())
+        write_durably(folder.path / TRUST_FILE, text.encode())
+
+
+def _find(policy: Policy, which: str) -> TrustedKey:
+    def names(key: VerifierKey) -> tuple[str, ...]:
+        return str(key), key.name, f"{key.name}+{key.key_id.hex()}", policy.keys[key].name
+
+    found = [trusted for key, trusted in policy.keys.items() if which and which in names(key)]
+    if len(found) == 1:
+        return found[0]
+    problem = "several keys" if found else "no key"
+    raise RefError(
+        f"{quoted(which)} matches {problem} in the trust policy",
+        hint="give the whole verifier key",
+        candidates=list(map(str, found or policy.keys.values())),
+    )

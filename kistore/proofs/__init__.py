@@ -1,0 +1,1 @@
+"""Files that are checked with a key alone: no store, no network, no LMDB."""

@@ -1,0 +1,101 @@
+"""Whether an artifact is held, absent or redacted, and which artifacts a manifest names."""
+
+import itertools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ..canonical import format_digest, parse_digest
+from ..errors import RefError
+from ..manifests.artifacts import Descriptor, Mention, mentions
+from ..policy.accounts import Accountant
+from ..policy.corrections import redactions_of
+from ..policy.statements import Redaction, Statement
+from ..results import Artifact
+from ..storage.descriptors import descriptors_of, is_checked, logged_artifacts
+from ..storage.folder import Folder
+from ..storage.statements import subjects_of
+from .context import with_references
+from .snapshot import Held, Snapshot, snapshot
+
+HELD, ABSENT, REDACTED = "held", "absent", "redacted"
+
+_PAGE = 1000
+
+
+class Status(NamedTuple):
+    """An artifact's descriptors: those that no redaction has ended, and the others.
+
+    `held` is the live one whose chunks are here. A descriptor alone is only a claim.
+    """
+
+    live: list[Descriptor]
+    ended: list[Descriptor]
+    held: Descriptor | None
+    redaction: Statement | None
+
+
+def status_of(view: Snapshot, artifact: bytes) -> Status:
+    live, ended, redaction = [], [], None
+    for descriptor, logs in descriptors_of(view.tables, artifact):
+        if said := redactions_of(view, artifact, view.keys_of(logs)):
+            ended.append(descriptor)
+            redaction = said[0]
+        else:
+            live.append(descriptor)
+    held = next((each for each in live if is_checked(view.tables, each)), None)
+    return Status(live, ended, held, None if held else redaction)
+
+
+def redacted_artifacts(view: Snapshot) -> Iterator[tuple[bytes, Status]]:
+    for artifact in subjects_of(view.tables, Redaction):
+        if (status := status_of(view, artifact)).redaction:
+            yield artifact, status
+
+
+def artifact_row(view: Snapshot, artifact: bytes, mention: Mention | None = None) -> Artifact:
+    status = status_of(view, artifact)
+    claimed = status.held or next(iter(status.live + status.ended), None)
+    return Artifact(
+        digest=format_digest(artifact),
+        state=HELD if status.held else REDACTED if status.redaction else ABSENT,
+        size=claimed.size if claimed else None,
+        media_type=claimed.media_type if claimed else None,
+        role=mention.role if mention else None,
+        name=mention.name if mention else None,
+        redaction=Accountant(view).account(status.redaction) if status.redaction else None,
+    )
+
+
+def artifacts_of(view: Snapshot, held: Held) -> list[Artifact]:
+    """Those that a manifest names, itself or through its references."""
+    named = (m for each in with_references(view, held) for m in mentions(each.manifest.spec))
+    return [artifact_row(view, parse_digest(each.digest), each) for each in dict.fromkeys(named)]
+
+
+def list_artifacts(folder: Folder) -> Iterator[Artifact]:
+    start = b""
+    while True:
+        with snapshot(folder) as view:
+            digests = list(itertools.islice(logged_artifacts(view.tables, start), _PAGE))
+            page = [artifact_row(view, each) for each in digests]
+        yield from page
+        if len(page) < _PAGE:
+            return
+        start = digests[-1] + b"\xff"
+
+
+def held_descriptor(view: Snapshot, artifact: bytes) -> Descriptor:
+    status, name = status_of(view, artifact), f"the artifact {format_digest(artifact)}"
+    if status.held:
+        return status.held
+    if status.redaction:
+        raise RefError(f"{name} was {describe_redaction(view, status.redaction)}")
+    raise RefError(
+        f"{name} is not held here", hint="`kistore artifact add FILE` adds it, if you have the file"
+    )
+
+
+def describe_redaction(view: Snapshot, redaction: Statement) -> str:
+    said = Accountant(view).account(redaction)
+    why = f" ({said.reason})" if said.reason else ""
+    return f"redacted by {said.author_name} on {said.at[:10]}{why}"

@@ -1,0 +1,114 @@
+"""`prove`: gather what belongs to some runs, with a proof for each entry."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from .. import limits
+from ..canonical import format_digest, parse_digest
+from ..errors import DamagedStoreError, InputError
+from ..manifests.artifacts import mentions
+from ..manifests.strict_json import parse_json
+from ..policy.statements import Statement
+from ..proofs.receipts import Proved, belongings, format_receipt, open_receipt
+from ..proofs.verdicts import contents_of
+from ..results import Receipt
+from ..storage.chunks import Chunks
+from ..storage.holdings import holdings_of
+from ..storage.logs import Log, node_reader, read_entry
+from ..storage.objects import read_by_digest
+from ..storage.statements import entries_of
+from ..tlog.entry import parse_entry
+from ..tlog.merkle import prove_inclusion
+from ..tlog.note import without_other_signatures
+from ..tlog.proof import Proof
+from .artifacts import status_of
+from .selection import resolve_run
+from .snapshot import Snapshot
+
+# A log's number, and an entry's index in it.
+Place = tuple[int, int]
+
+
+def make_receipt(view: Snapshot, refs: Sequence[str], chunks: Chunks | None) -> Receipt:
+    """Given `chunks`, it carries the artifacts that are held."""
+    if not refs:
+        raise InputError("a receipt needs at least one run")
+    claims = list(dict.fromkeys(resolve_run(view, ref).manifest.digest for ref in refs))
+    places: dict[Place, None] = {}
+    statements: dict[bytes, Statement] = {}
+    manifests: dict[bytes, None] = {}
+    for claim in claims:
+        belong = belongings(view, claim)
+        # Every log that holds a run is named, since only all of them together can retract it.
+        for run in (claim, *belong.reruns):
+            places |= dict.fromkeys(_places(view, run))
+        manifests |= dict.fromkeys(belong.manifests)
+        statements |= {each.digest: each for each in belong.statements}
+    logs = {log for log, _ in places}
+    for manifest in manifests:
+        found = _places(view, manifest)
+        places |= dict.fromkeys([each for each in found if each[0] in logs] or found[:1])
+    for digest, statement in statements.items():
+        found = entries_of(view.tables, statement, read_by_digest(view.tables, digest)[0])
+        places[min(found, key=lambda at: (at[0] not in logs, view.log_order.index(at[0])))] = None
+
+    notices: list[str] = []
+    files = _files(view, manifests, chunks, notices) if chunks else {}
+    keys = view.keys_of({log for log, _ in places})
+    text = format_receipt(claims, keys, _proved(view, places), files)
+    if len(text) > limits.RECEIPT_BYTES:
+        reason = f"a receipt may be at most {limits.in_mib(limits.RECEIPT_BYTES)}"
+        raise InputError(reason, hint="prove fewer runs at once")
+    # Reading it back means that damage here is never handed on, and that the list is complete.
+    try:
+        disclosed = contents_of(open_receipt(parse_json(text)))
+    except InputError as error:
+        raise DamagedStoreError(f"the receipt would not verify: {error.message}") from None
+    return Receipt(
+        runs=tuple(map(format_digest, claims)),
+        keys=tuple(map(str, keys)),
+        disclosed=disclosed,
+        notices=tuple(notices),
+        text=text.decode(),
+    )
+
+
+def _places(view: Snapshot, manifest: bytes) -> list[Place]:
+    number = read_by_digest(view.tables, manifest)[0]
+    return [(each.log, each.entry) for each in holdings_of(view.tables, number, view.log_order)]
+
+
+def _proved(view: Snapshot, places: Iterable[Place]) -> Iterator[Proved]:
+    tables, signed = view.tables, dict[Log, tuple[int, bytes]]()
+    for ident, index in places:
+        log = view.logs[ident]
+        if log not in signed:
+            signed[log] = log.head().size, without_other_signatures(log.checkpoint, log.key)
+        size, checkpoint = signed[log]
+        data = read_entry(tables, log, index)
+        entry = parse_entry(data)
+        if entry is None or entry.about is None or index >= size:
+            raise DamagedStoreError(f"an index is wrong about entry {index} of {log.key.name}")
+        subject, about = (read_by_digest(tables, each)[1] for each in (entry.subject, entry.about))
+        path = prove_inclusion(index=index, size=size, read=node_reader(tables, ident))
+        yield Proved(subject, about, data, Proof(index, path, checkpoint))
+
+
+def _files(
+    view: Snapshot, manifests: Iterable[bytes], chunks: Chunks, notices: list[str]
+) -> dict[bytes, bytes]:
+    specs = filter(None, (view.find_spec(format_digest(digest)) for digest in manifests))
+    held = []
+    for digest, mention in {m.digest: m for spec in specs for m in mentions(spec)}.items():
+        status = status_of(view, parse_digest(digest))
+        if status.held:
+            held.append(status.held)
+        else:
+            why = "it was redacted" if status.redaction else "it is not held"
+            notices.append(f"the {mention.role} {digest} is left out: {why}")
+    if (size := sum(each.size for each in held)) > limits.RECEIPT_ARTIFACT_BYTES:
+        raise InputError(
+            f"the artifacts have {size:,} bytes, but a receipt carries at most "
+            f"{limits.in_mib(limits.RECEIPT_ARTIFACT_BYTES)}",
+            hint="send them beside it: `kistore artifact get` writes them",
+        )
+    return {each.artifact: b"".join(chunks.stream(each)) for each in held}

@@ -1,0 +1,207 @@
+"""Artifacts' bytes: files beside the database, each named by its BLAKE3 hash."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+from .. import limits
+from ..canonical import format_digest
+from ..errors import DamagedStoreError, InputError
+from ..late import IMPORTING
+from ..manifests.artifacts import CHUNK_BYTES, Chunk, Descriptor
+from .files import BusyError, locked, make_folder, sync_folder
+
+CHUNKS_FOLDER, STAGING_FOLDER, STAGING_LOCK = "chunks", "staging", "staging.lock"
+RE_ADD = "add the artifact again with `kistore artifact add`"
+
+# Small enough to stay in a core's cache between the read and the hash.
+_PIECE_BYTES = 256 * 1024
+_MOST_THREADS = 8
+
+
+def _hasher(data: bytes = b"") -> Any:
+    with IMPORTING:
+        from blake3 import blake3
+
+    return blake3(data)
+
+
+def chunk_name(data: bytes) -> bytes:
+    name: bytes = _hasher(data).digest()
+    return name
+
+
+def chunk_path(name: bytes) -> str:
+    return f"{CHUNKS_FOLDER}/{name.hex()[:2]}/{name.hex()}"
+
+
+def name_chunk(descriptor: Descriptor, number: int) -> str:
+    artifact, path = format_digest(descriptor.artifact), chunk_path(descriptor.hashes[number])
+    return f"chunk {number + 1} of {len(descriptor.hashes)} of artifact {artifact} ({path})"
+
+
+class Chunks:
+    def __init__(self, store: Path) -> None:
+        self._store = store
+
+    def path(self, name: bytes) -> Path:
+        return self._store / chunk_path(name)
+
+    def read(self, chunk: Chunk) -> bytes | None:
+        """None unless the file is there and has the chunk's hash."""
+        try:
+            with open(self.path(chunk.name), "rb") as file:
+                data = file.read(chunk.size + 1)
+        except (FileNotFoundError, IsADirectoryError):
+            return None
+        return data if (len(data), chunk_name(data)) == (chunk.size, chunk.name) else None
+
+    def stream(self, descriptor: Descriptor) -> Iterator[bytes]:
+        """Checked chunks. The last is withheld unless the whole has the artifact's sha256."""
+        whole, chunks = sha256(), descriptor.chunks()
+        for number, chunk in enumerate(chunks):
+            if (data := self.read(chunk)) is None:
+                problem = self.fault(chunk) or "it changed while it was read"
+                raise DamagedStoreError(f"{name_chunk(descriptor, number)}: {problem}", hint=RE_ADD)
+            whole.update(data)
+            if number == len(chunks) - 1 and whole.digest() != descriptor.artifact:
+                break
+            yield data
+        if whole.digest() != descriptor.artifact:
+            raise FalseDescriptorError(
+                f"the descriptor of {format_digest(descriptor.artifact)} is false: "
+                f"its chunks give {format_digest(whole.digest())}",
+                hint=RE_ADD,
+            )
+
+    def fault(self, chunk: Chunk) -> str | None:
+        hasher, size = _hasher(), 0
+        piece = memoryview(bytearray(min(_PIECE_BYTES, chunk.size + 1)))
+        try:
+            with open(self.path(chunk.name), "rb", buffering=0) as file:
+                while size <= chunk.size and (count := file.readinto(piece)):
+                    hasher.update(piece[:count])
+                    size += count
+        except FileNotFoundError:
+            return "it is missing"
+        except OSError as error:
+            return f"it cannot be read: {error.strerror}"
+        matches = (size, hasher.digest()) == (chunk.size, chunk.name)
+        return None if matches else "its bytes do not match its hash"
+
+    def faults(self, descriptor: Descriptor) -> list[tuple[int, str]]:
+        """The number and fault of each bad chunk. Reading and hashing both let threads run."""
+        chunks = descriptor.chunks()
+        if len(chunks) < 2:
+            found = list(map(self.fault, chunks))
+        else:
+            with IMPORTING:
+                from concurrent.futures import ThreadPoolExecutor
+
+            with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
+                found = list(pool.map(self.fault, chunks))
+        return [(number, fault) for number, fault in enumerate(found) if fault]
+
+    def erase(self, names: Iterable[bytes]) -> int:
+        """Returns how many there were."""
+        erased = []
+        for path in map(self.path, names):
+            with suppress(FileNotFoundError):
+                path.unlink()
+                erased.append(path)
+        for folder in {path.parent for path in erased}:
+            sync_folder(folder)
+        return len(erased)
+
+    def sweep(self) -> None:
+        """Remove what killed processes left half added, unless some process is staging now."""
+        root = self._store / STAGING_FOLDER
+        if root.is_dir() and (left := os.listdir(root)):
+            with suppress(BusyError), locked(self._store / STAGING_LOCK, wait=False):
+                for name in left:
+                    shutil.rmtree(root / name, ignore_errors=True)
+
+    @contextmanager
+    def staging(self) -> Iterator["Staging"]:
+        self.sweep()
+        with ExitStack() as stack:
+            stack.enter_context(locked(self._store / STAGING_LOCK, shared=True))
+            (self._store / STAGING_FOLDER).mkdir(exist_ok=True)
+            folder = tempfile.TemporaryDirectory(dir=self._store / STAGING_FOLDER)
+            yield Staging(self, Path(stack.enter_context(folder)))
+
+
+class FalseDescriptorError(DamagedStoreError):
+    """Every chunk is as its descriptor says, but together they are not the artifact."""
+
+
+class Staging:
+    """New chunks wait here, so that no lock is held while a large artifact is read."""
+
+    def __init__(self, chunks: Chunks, folder: Path) -> None:
+        self._chunks, self._folder = chunks, folder
+
+    def put(self, name: bytes, data: bytes) -> None:
+        with suppress(FileExistsError), open(self._folder / name.hex(), "xb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+
+    def install(self, names: Iterable[bytes]) -> None:
+        """Move chunks into place, durably, over any damaged copy. Safe to repeat."""
+        folders = set()
+        for name in names:
+            staged, target = self._folder / name.hex(), self._chunks.path(name)
+            if staged.exists():
+                make_folder(target.parent)
+                staged.replace(target)
+                folders.add(target.parent)
+        for folder in folders:
+            sync_folder(folder)
+
+
+def describe(
+    read: Callable[[int], bytes], media_type: str | None, keep: Callable[[bytes, bytes], object]
+) -> Descriptor:
+    """Cut a stream into chunks, handing each to `keep` with its name."""
+    whole, size, hashes = sha256(), 0, []
+    while data := _read_chunk(read):
+        media_type = media_type or _guess_media_type(data)
+        whole.update(data)
+        if (size := size + len(data)) > limits.ARTIFACT_BYTES:
+            raise too_large()
+        hashes.append(chunk_name(data))
+        keep(hashes[-1], data)
+    return Descriptor(whole.digest(), size, media_type or "text/plain", tuple(hashes))
+
+
+def too_large() -> InputError:
+    return InputError(f"an artifact may be at most {limits.ARTIFACT_BYTES >> 40} TiB")
+
+
+def _read_chunk(read: Callable[[int], bytes]) -> bytes:
+    """Pipes give less than is asked for."""
+    data = read(CHUNK_BYTES)
+    if not isinstance(data, bytes):
+        raise InputError("the stream gives no bytes", hint='open the file with mode "rb"')
+    if not 0 < len(data) < CHUNK_BYTES:
+        return data
+    gathered = bytearray(data)
+    while len(gathered) < CHUNK_BYTES and (more := read(CHUNK_BYTES - len(gathered))):
+        gathered += more
+    return bytes(gathered)
+
+
+def _guess_media_type(start: bytes) -> str:
+    """By content alone, so that the same bytes get the same descriptor under any name."""
+    try:
+        start[:4096].decode()
+    except UnicodeDecodeError as error:
+        if error.start < 4096 - 3:
+            return "application/octet-stream"
+    return "application/octet-stream" if b"\x00" in start[:4096] else "text/plain"

@@ -1,0 +1,76 @@
+"""The `descriptors`, `chunks` and `checked` tables: what logs say of artifacts, and what is so."""
+
+import struct
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ..canonical import format_digest
+from ..errors import DamagedStoreError, InputError
+from ..manifests.artifacts import Descriptor, parse_descriptor
+from .objects import read_object
+from .tables import NUMBER, Tables
+
+# The artifact, the descriptor's number, the log, and the entry's index.
+DESCRIPTOR_KEY = struct.Struct(">32sQIQ")
+
+
+class Described(NamedTuple):
+    """A descriptor, and the numbers of the logs that hold it."""
+
+    descriptor: Descriptor
+    logs: set[int]
+
+
+def descriptors_of(tables: Tables, artifact: bytes) -> list[Described]:
+    """In order of their digests, so that the order of arrival plays no part."""
+    logs: dict[int, set[int]] = {}
+    for key, _ in tables.descriptors.scan(artifact):
+        _, number, log, _ = DESCRIPTOR_KEY.unpack(key)
+        logs.setdefault(number, set()).add(log)
+    found = {}
+    for number, holders in logs.items():
+        digest, descriptor = _read(tables, number)
+        if descriptor.artifact != artifact:
+            raise DamagedStoreError(f"the index is wrong about artifact {format_digest(artifact)}")
+        found[digest] = Described(descriptor, holders)
+    return [found[digest] for digest in sorted(found)]
+
+
+def logged_artifacts(tables: Tables, start: bytes = b"") -> Iterator[bytes]:
+    last = None
+    for key, _ in tables.descriptors.scan(start=start):
+        if key[:32] != last:
+            yield (last := key[:32])
+
+
+def is_checked(tables: Tables, descriptor: Descriptor) -> bool:
+    """Whether its chunks were stored here, and together had the sha256 that it claims."""
+    return tables.checked.get(descriptor.artifact) == descriptor.layout()
+
+
+def checked_descriptor(tables: Tables, artifact: bytes) -> Descriptor | None:
+    """One that is true of the chunks stored here, whether or not it was redacted."""
+    found = (each.descriptor for each in descriptors_of(tables, artifact))
+    return next((each for each in found if is_checked(tables, each)), None)
+
+
+def mark_checked(tables: Tables, descriptor: Descriptor) -> None:
+    tables.checked.put(descriptor.artifact, descriptor.layout())
+
+
+def users_of(tables: Tables, chunk: bytes) -> Iterator[Descriptor]:
+    """The checked descriptors that name a chunk."""
+    for key, _ in tables.chunks.scan(chunk):
+        descriptor = _read(tables, NUMBER.unpack(key[32:])[0])[1]
+        if is_checked(tables, descriptor):
+            yield descriptor
+
+
+def _read(tables: Tables, number: int) -> tuple[bytes, Descriptor]:
+    digest, data = read_object(tables, number)
+    try:
+        return digest, parse_descriptor(data)
+    except InputError:
+        raise DamagedStoreError(
+            f"an index takes {format_digest(digest)} for a descriptor"
+        ) from None

@@ -1,17 +1,14 @@
 """Time each job beside its peer, in turns, and print the ratio of the medians."""
 
 import argparse
-import gc
 import itertools
 import json
 import os
 import platform
 import shutil
-import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from hashlib import sha256
 from pathlib import Path
 
@@ -21,29 +18,11 @@ import rfc8785
 import kistore
 
 from . import generate
+from .artifacts import bench_artifact
 from .sqlite_peer import SqliteStore
+from .timing import race
 
 BATCH = 10_000
-
-
-def seconds(work):
-    gc.collect()
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
-
-
-def race(job, peer_name, ours, peer, *, rounds, per=1, unit="µs"):
-    """Alternating rounds expose both sides to the same drift of a shared machine."""
-    times = [(seconds(ours), seconds(peer)) for _ in range(rounds)]
-    mine, theirs = (statistics.median(side) / per for side in zip(*times, strict=True))
-    ratios = sorted(b / a for a, b in times)
-    scale = {"µs": 1e6, "ms": 1e3, "s": 1}[unit]
-    print(
-        f"| {job} | {mine * scale:,.1f} {unit} | {peer_name} | {theirs * scale:,.1f} {unit} "
-        f"| {theirs / mine:.2f}× ({ratios[0]:.2f} to {ratios[-1]:.2f}) |",
-        flush=True,
-    )
 
 
 def catalog_texts():
@@ -188,6 +167,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=100_000)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--artifact-mib", type=int, default=2048)
     parser.add_argument("--dir", default=".", help="work here: on a real disk, so that syncs count")
     options = parser.parse_args()
 
@@ -204,8 +184,10 @@ def main():
         if shutil.which("git"):
             bench_verify(folder, store, peer, options.rounds)
         bench_one_add(folder, store, options.rounds)
+        memory = bench_artifact(folder, options.artifact_mib, options.rounds)
     ours, theirs = (size / options.runs for size in sizes)
     print(f"\nBytes on disk per run: kistore {ours:,.0f}, SQLite {theirs:,.0f}.")
+    print(memory)
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ from hashlib import sha256
 from pathlib import Path
 
 import rfc8785
+from blake3 import blake3
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from pymerkle import InmemoryTree
 
@@ -206,10 +207,18 @@ def rank_vectors():
     ]
 
 
+KEY = Ed25519PrivateKey.from_private_bytes(SEED)
+PUBLIC = b"\x01" + KEY.public_key().public_bytes_raw()
+KEY_ID = sha256(ORIGIN.encode() + b"\n" + PUBLIC).digest()[:4]
+VERIFIER_KEY = f"{ORIGIN}+{KEY_ID.hex()}+{b64(PUBLIC)}"
+
+
+def checkpoint(size, root):
+    text = f"{ORIGIN}\n{size}\n{b64(root)}\n"
+    return f"{text}\n\u2014 {ORIGIN} {b64(KEY_ID + KEY.sign(text.encode()))}\n"
+
+
 def log_vector():
-    key = Ed25519PrivateKey.from_private_bytes(SEED)
-    public = b"\x01" + key.public_key().public_bytes_raw()
-    key_id = sha256(ORIGIN.encode() + b"\n" + public).digest()[:4]
     tree, steps = InmemoryTree(algorithm="sha256"), []
     for manifest in (WORKLOAD, run("a", 100), run("b", 90), MODEL, TRAFFIC, SERVING_RUN):
         label = {"metadata": manifest["metadata"]}
@@ -217,23 +226,109 @@ def log_vector():
             {"about": j(label), "at": AT, "subject": j(stored(manifest)), "type": "manifest"}
         )
         size = tree.append_entry(entry.encode())
-        text = f"{ORIGIN}\n{size}\n{b64(tree.get_root())}\n"
         steps.append(
             {
                 "manifest": manifest,
                 "object": canonical(stored(manifest)),
                 "label": canonical(label),
                 "entry": entry,
-                "checkpoint": f"{text}\n\u2014 {ORIGIN} {b64(key_id + key.sign(text.encode()))}\n",
+                "checkpoint": checkpoint(size, tree.get_root()),
             }
         )
     private = b64(b"\x01" + SEED)
     return {
-        "privateKey": f"PRIVATE+KEY+{ORIGIN}+{key_id.hex()}+{private}",
-        "verifierKey": f"{ORIGIN}+{key_id.hex()}+{b64(public)}",
+        "privateKey": f"PRIVATE+KEY+{ORIGIN}+{KEY_ID.hex()}+{private}",
+        "verifierKey": VERIFIER_KEY,
         "at": AT,
         "steps": steps,
     }
+
+
+def root_of(leaves):
+    tree = InmemoryTree(algorithm="sha256")
+    for leaf in leaves:
+        tree.append_entry(leaf)
+    return tree.get_root()
+
+
+def path_to(index, leaves):
+    if len(leaves) == 1:
+        return []
+    half = 1 << (len(leaves) - 1).bit_length() - 1
+    if index < half:
+        return [*path_to(index, leaves[:half]), root_of(leaves[half:])]
+    return [*path_to(index - half, leaves[half:]), root_of(leaves[:half])]
+
+
+def signed(kind, subject, **said):
+    """A statement, its signature object, and its envelope."""
+    statement = {
+        "_type": "https://in-toto.io/Statement/v1",
+        "subject": [{"digest": {"sha256": subject[7:]}}],
+        "predicateType": f"urn:kistore:{kind}:v1",
+        "predicate": {"author": VERIFIER_KEY, "at": AT, **said},
+    }
+    payload, payload_type = rfc8785.dumps(statement), "application/vnd.in-toto+json"
+    sig = b64(KEY.sign(b"DSSEv1 28 %b %d %b" % (payload_type.encode(), len(payload), payload)))
+    signatures = [{"keyid": VERIFIER_KEY, "sig": sig}]
+    envelope = {"payload": b64(payload), "payloadType": payload_type, "signatures": signatures}
+    return statement, {"sig": sig}, envelope
+
+
+def receipt_of(logged, claims, shown):
+    """`logged` has each entry's type, subject and about; `shown` the indexes to prove."""
+    entries = [
+        {"about": j(about), "at": AT, "subject": j(subject), "type": kind}
+        for kind, subject, about in logged
+    ]
+    leaves = list(map(rfc8785.dumps, entries))
+
+    def proof(index):
+        path = "".join(b64(node) + "\n" for node in path_to(index, leaves))
+        signed_head = checkpoint(len(leaves), root_of(leaves))
+        return f"c2sp.org/tlog-proof@v1\nindex {index}\n{path}\n{signed_head}"
+
+    return {
+        "format": "kistore receipt 1",
+        "claims": [j(stored(each)) for each in claims],
+        "logs": [VERIFIER_KEY],
+        "entries": [
+            {"subject": logged[n][1], "about": logged[n][2], "entry": entries[n], "proof": proof(n)}
+            for n in shown
+        ],
+        "files": {},
+    }
+
+
+def as_logged(manifest):
+    return "manifest", stored(manifest), {"metadata": manifest["metadata"]}
+
+
+def receipt_vector():
+    manifests = [WORKLOAD, run("a", 100), run("b", 90)]
+    statement, signature, envelope = signed("retraction", j(stored(manifests[1])), reason="a hack")
+    logged = [*map(as_logged, manifests), ("statement", statement, signature)]
+    return {
+        "manifests": manifests,
+        "statement": canonical(statement),
+        "envelope": envelope,
+        "receipt": receipt_of(logged, [manifests[1]], [1, 0, 3]),
+    }
+
+
+def artifact_vectors():
+    def case(text, times):
+        data, size = text.encode() * times, 8 << 20
+        descriptor = {
+            "chunkSize": size,
+            "chunks": [blake3(data[n : n + size]).hexdigest() for n in range(0, len(data), size)],
+            "digest": "sha256:" + sha256(data).hexdigest(),
+            "mediaType": "text/plain",
+            "size": len(data),
+        }
+        return {"text": text, "times": times, "descriptor": canonical(descriptor)}
+
+    return [case("", 0), case("a log\n", 1), case("abc", 3_000_000)]
 
 
 def all_vectors():
@@ -243,6 +338,8 @@ def all_vectors():
         "groups": group_vectors(),
         "ranks": rank_vectors(),
         "log": log_vector(),
+        "receipt": receipt_vector(),
+        "artifacts": artifact_vectors(),
     }
 
 

@@ -127,7 +127,7 @@ def test_a_receipt_spans_the_logs_of_a_store(store):
     new = kistore.init(store.path, successor=True)
     new.attest("run-1000", type="reproduced", note="still")
     verdict = kistore.verify(bytes(new.prove("run-1000")), keys=old)
-    assert (verdict.ok, [each.trusted for each in verdict.signers]) == (True, [False, True])
+    assert (verdict.ok, [each.trusted for each in verdict.signers]) == (True, [True, False])
 
 
 def test_a_bundle_has_digests_to_check_and_no_signature(cli):

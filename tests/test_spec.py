@@ -6,6 +6,7 @@ import jsonschema
 import pytest
 
 import kistore
+from kistore.ingest import issuing
 from kistore.storage import writer
 from spec.make_schemas import all_schemas
 from spec.make_vectors import all_vectors
@@ -62,11 +63,34 @@ def test_ranks(store, case):
     assert [store.show(build.digest(run)).rank for run in case["runs"]] == case["ranks"]
 
 
-def test_the_log_byte_for_byte(monkeypatch):
+@pytest.fixture
+def vector_store(monkeypatch):
+    """A store with the vectors' key and clock."""
     log = vectors("log")
     monkeypatch.setenv("KISTORE_KEY", log["privateKey"])
-    monkeypatch.setattr(writer, "now", lambda: log["at"])
-    store = kistore.init("store")
+    for module in (writer, issuing):
+        monkeypatch.setattr(module, "now", lambda *_: log["at"])
+    return kistore.init("store")
+
+
+def test_a_statement_and_a_receipt_value_for_value(vector_store):
+    case = vectors("receipt")
+    vector_store.add(case["manifests"])
+    issued = vector_store.retract("a", reason="a hack")
+    assert issued.envelopes == (case["envelope"],)
+    assert vector_store.cat(issued.statements[0].digest).decode() == case["statement"]
+    assert json.loads(vector_store.prove("a").text) == case["receipt"]
+
+
+def test_descriptors(store):
+    for case in vectors("artifacts"):
+        store.artifact_add(case["text"].encode() * case["times"])
+        (entry,) = store.log(start=-1)
+        assert store.cat(entry.subject).decode() == case["descriptor"]
+
+
+def test_the_log_byte_for_byte(vector_store):
+    log, store = vectors("log"), vector_store
     assert store.key().key == log["verifierKey"]
     for step in log["steps"]:
         store.add(step["manifest"])

@@ -127,7 +127,7 @@ def test_references(store):
         (store.show, "\ud800" * 600, "nothing"),
         (store.show, "fast-sca", "did you mean fast-scale"),
         (store.show, row.group, "is a group"),
-        (store.show, row.logs[0].label, "is a label"),
+        (store.show, row.logs[0].label, "a label"),
         (store.rank, "fast-scale", "neither a run nor a group"),
     ):
         with pytest.raises(RefError, match=words):

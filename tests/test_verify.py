@@ -100,6 +100,9 @@ def test_one_change_is_one_finding_that_says_where(cli, table, containing, part,
 
 @pytest.mark.parametrize("table", [name for name in ALL_TABLES if name != "meta"])
 def test_any_changed_missing_or_extra_row_is_found(table):
+    with kistore.open(STORE) as store:
+        store.artifact_add(build.SOURCE, b"a log")
+        store.retract("run-100", "run-101", reason="hack")
     rng, before = random.Random(table), answers()
     shutil.copytree(STORE, "clean")
     for trial in range(16):
@@ -117,7 +120,7 @@ def test_any_changed_missing_or_extra_row_is_found(table):
         with kistore.open(STORE) as store:
             result = store.verify()
             assert not result.ok
-            if table in DERIVED:
+            if table in (*DERIVED, "checked"):
                 assert {finding.remedy for finding in result.findings} == {"run `kistore reindex`"}
                 store.reindex()
                 assert store.verify().ok

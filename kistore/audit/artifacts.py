@@ -9,7 +9,15 @@ from ..progress import OnProgress, Progress
 from ..query.artifacts import redacted_artifacts
 from ..query.snapshot import Snapshot
 from ..storage.chunks import RE_ADD, FalseDescriptorError, name_chunk
-from ..storage.descriptors import checked_descriptor, users_of
+from ..storage.descriptors import (
+    checked_descriptor,
+    descriptors_of,
+    logged_artifacts,
+    mark_checked,
+    mark_count,
+    set_mark_count,
+    users_of,
+)
 from ..storage.folder import Folder
 from ..storage.tables import Tables
 from .report import REINDEX, Report
@@ -19,13 +27,15 @@ def check_artifacts(
     folder: Folder, tables: Tables, report: Report, progress: OnProgress, *, quick: bool
 ) -> tuple[int, list[str]]:
     """Returns how many are held, and the digests of those that were redacted."""
+    if mark_count(tables) != len(tables.checked):
+        report.damage("index", "table `checked`", "its rows differ from their count", REINDEX)
     if not (len(tables.descriptors) or len(tables.checked)):
         return 0, []
     try:
         redacted = list(_redacted(folder, tables, report))
         gone, held, total = set(redacted), 0, len(tables.checked)
         for artifact, _ in tables.checked.scan():
-            if artifact not in gone:
+            if artifact not in gone or not checked_descriptor(tables, artifact):
                 progress(Progress("rehashing artifacts", held := held + 1, total))
                 _check(folder, tables, artifact, report, quick=quick)
     except (InputError, StoreError, DamagedStoreError, struct.error) as error:
@@ -76,9 +86,16 @@ def _check(folder: Folder, tables: Tables, artifact: bytes, report: Report, *, q
         report.damage("chunk", name_chunk(descriptor, number), fault, RE_ADD)
 
 
-def forget_false_marks(tables: Tables) -> list[str]:
+def rebuild_marks(folder: Folder, tables: Tables) -> list[str]:
     """Once the indexes are right, a mark that fits no descriptor is itself what was damaged."""
-    stray = [key for key, _ in tables.checked.scan() if checked_descriptor(tables, key) is None]
-    for key in stray:
-        tables.checked.delete(key)
-    return [f"{format_digest(key)} no longer counts as held; {RE_ADD}" for key in stray]
+    for artifact in [key for key, _ in tables.checked.scan()]:
+        if checked_descriptor(tables, artifact) is None:
+            tables.checked.delete(artifact)
+    expected = mark_count(tables)
+    for artifact in logged_artifacts(tables):
+        for descriptor, _ in descriptors_of(tables, artifact):
+            if not tables.checked.get(artifact) and folder.chunks.bear_out(descriptor):
+                mark_checked(tables, descriptor)
+    set_mark_count(tables, len(tables.checked))
+    lost = expected - len(tables.checked)
+    return [f"artifacts that no longer count as held: {lost:,}; {RE_ADD}"] * (lost > 0)

@@ -17,7 +17,7 @@ from ..storage.logs import Log, node_reader, own_log
 from ..storage.replay import derive_hashes, derive_indexes
 from ..storage.tables import DERIVED, Tables
 from ..tlog.note import VerifierKey
-from .artifacts import check_artifacts, forget_false_marks
+from .artifacts import check_artifacts, rebuild_marks
 from .indexes import check_indexes
 from .logs import LogAudit
 from .objects import check_objects
@@ -84,7 +84,7 @@ def reindex_store(folder: Folder, progress: OnProgress) -> Reindexed:
             tables[name].clear()
         for log in logs.signed:
             derive_hashes(tables, log)
-        warnings = derive_indexes(tables, logs.origins, progress) + forget_false_marks(tables)
+        warnings = derive_indexes(tables, logs.origins, progress) + rebuild_marks(folder, tables)
         return Reindexed(
             entries=len(tables.entries),
             runs=len(tables.standings),

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ..canonical import format_digest
 from ..query.artifacts import redacted_artifacts
 from ..query.snapshot import Snapshot, snapshot
-from ..storage.descriptors import users_of
+from ..storage.descriptors import unmark, users_of
 from ..storage.folder import Folder
 from ..storage.tables import Tables
 from .advice import some
@@ -21,7 +21,7 @@ def erase_redacted(folder: Folder) -> list[str]:
         redacted = dict(redacted_artifacts(Snapshot(folder, tables)))
         given_up = {each for each in redacted if tables.checked.get(each)}
         for artifact in given_up:
-            tables.checked.delete(artifact)
+            unmark(tables, artifact)
         doomed, notices = set(), list[str]()
         for artifact, status in redacted.items():
             keepers: list[str] = []

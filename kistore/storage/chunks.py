@@ -79,6 +79,13 @@ class Chunks:
                 hint=RE_ADD,
             )
 
+    def bear_out(self, descriptor: Descriptor) -> bool:
+        """Whether its chunks are all here, and have the sha256 that it claims."""
+        try:
+            return sum(map(len, self.stream(descriptor))) == descriptor.size
+        except DamagedStoreError:
+            return False
+
     def fault(self, chunk: Chunk) -> str | None:
         hasher, size = _hasher(), 0
         piece = memoryview(bytearray(min(_PIECE_BYTES, chunk.size + 1)))

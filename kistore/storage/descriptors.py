@@ -13,6 +13,8 @@ from .tables import NUMBER, Tables
 # The artifact, the descriptor's number, the log, and the entry's index.
 DESCRIPTOR_KEY = struct.Struct(">32sQIQ")
 
+_MARKS = b"checked"
+
 
 class Described(NamedTuple):
     """A descriptor, and the numbers of the logs that hold it."""
@@ -55,7 +57,23 @@ def checked_descriptor(tables: Tables, artifact: bytes) -> Descriptor | None:
 
 
 def mark_checked(tables: Tables, descriptor: Descriptor) -> None:
+    if tables.checked.get(descriptor.artifact) is None:
+        set_mark_count(tables, mark_count(tables) + 1)
     tables.checked.put(descriptor.artifact, descriptor.layout())
+
+
+def unmark(tables: Tables, artifact: bytes) -> None:
+    tables.checked.delete(artifact)
+    set_mark_count(tables, max(mark_count(tables) - 1, 0))
+
+
+def mark_count(tables: Tables) -> int:
+    """Kept apart from the marks, or a lost one would pass for an artifact never fetched."""
+    return int.from_bytes(tables.meta.get(_MARKS) or b"")
+
+
+def set_mark_count(tables: Tables, count: int) -> None:
+    tables.meta.put(_MARKS, NUMBER.pack(count % 2**64))
 
 
 def users_of(tables: Tables, chunk: bytes) -> Iterator[Descriptor]:

@@ -2,7 +2,7 @@
 
 import os
 
-from .errors import SigningError
+from .errors import InputError, SigningError
 from .late import IMPORTING
 from .offline import PathLike
 from .query.selection import Request
@@ -18,7 +18,7 @@ class Author(Signing):
     """`key` is a private key's name, its verifier key, or the path of its file.
 
     Without a `store`, subjects must be whole digests. With one, they may be any REF, and `key`
-    defaults to the store's. The store is only read.
+    defaults to the store's. The store is only read, unless `log` has it log each statement.
     """
 
     def __init__(
@@ -26,8 +26,11 @@ class Author(Signing):
         key: PathLike | Key | None = None,
         *,
         store: Store | None = None,
+        log: bool = False,
         key_dir: PathLike | None = None,
     ) -> None:
+        if log and store is None:
+            raise InputError("only a store can log statements")
         keyring = store._keyring if store and key_dir is None else Keyring(key_dir)
         named = store.key() if store and key is None else key
         which = named.key if isinstance(named, Key) else named
@@ -37,7 +40,7 @@ class Author(Signing):
                 "no key was named to sign with",
                 hint="`kistore keygen NAME` makes one, and --as NAME signs with it",
             )
-        self._private, self._store = found, store
+        self._private, self._store, self._log = found, store, log
         self.key = str(found.verifier)
 
     def __repr__(self) -> str:
@@ -45,8 +48,10 @@ class Author(Signing):
 
     def _issue(self, request: Request) -> Issued:
         with IMPORTING:
-            from .ingest.issuing import issue
+            from .ingest.issuing import issue, issue_and_log
 
+        if self._store and self._log:
+            return issue_and_log(self._store._folder, self._store._keyring, request, self._private)
         return issue(self._store._folder if self._store else None, self._private, request)
 
 

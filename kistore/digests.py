@@ -10,7 +10,7 @@ from .importers.sources import Reader, Source
 from .manifests.manifest import Labelled, manifest_from_value
 from .proofs.receipts import OpenedReceipt
 from .proofs.verdicts import contents_of
-from .results import FileDigest, Problem
+from .results import FileDigest, as_problem
 
 
 def read_one_manifest(manifest: Mapping[str, Any] | bytes) -> Labelled:
@@ -27,12 +27,6 @@ def read_one_manifest(manifest: Mapping[str, Any] | bytes) -> Labelled:
     if not found:
         raise InputError("the text holds no manifest", hint="use `digest_files`")
     return found[0]
-
-
-def as_problem(error: InputError) -> Problem:
-    return Problem(
-        message=error.message, hint=error.hint, file=error.file, line=error.line, field=error.field
-    )
 
 
 def digest_sources(sources: tuple[Source, ...]) -> Iterator[FileDigest]:

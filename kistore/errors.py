@@ -1,13 +1,18 @@
 """The one family of errors that the library raises."""
 
 from collections.abc import Sequence
-from typing import Self
+from typing import Any, Self
 
 FieldPath = tuple[str | int, ...]
 
 
 class KistoreError(Exception):
-    """Base of every error: `message` names the cause and `hint`, if any, the remedy."""
+    """Base of every error: `message` names the cause and `hint`, if any, the remedy.
+
+    Where some logs of a pull or publish failed, `result` says what became of each.
+    """
+
+    result: Any = None
 
     def __init__(self, reason: str, *, hint: str | None = None) -> None:
         super().__init__(reason)
@@ -86,6 +91,16 @@ class SigningError(KistoreError):
 
 class VerificationError(KistoreError):
     """Bytes do not match the digest, proof or signature that should cover them."""
+
+
+class MirrorError(KistoreError):
+    """A mirror cannot be reached, read or written."""
+
+
+class ForkError(VerificationError):
+    """One key signed two histories. `evidence` is the path of a file that proves it."""
+
+    evidence: str | None = None
 
 
 class TamperedError(InputError, VerificationError):

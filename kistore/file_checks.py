@@ -1,25 +1,29 @@
-"""`verify FILE`: a receipt, signed statements, or manifests that only have digests to check."""
+"""`verify FILE`: a receipt, evidence, signed statements, or manifests with only digests."""
 
 import os
 from collections.abc import Iterable, Sequence
 
-from .canonical import format_digest
-from .digests import as_problem
+from .canonical import format_digest, parse_digest
 from .errors import InputError
 from .importers.items import Notice, Offer
 from .importers.sources import Reader, Source
 from .importers.streams import unreadable
+from .manifests.kinds import links
 from .manifests.manifest import Labelled
 from .policy.accounts import Accountant
 from .policy.corrections import NothingLogged
 from .policy.statements import Statement
 from .policy.trust import LOG, Policy, merged, parse_policy, trusted_key
+from .proofs.forks import Fork, judge_fork
 from .proofs.receipts import OpenedReceipt
 from .proofs.verdicts import judge_receipt
-from .results import Disclosed, Problem, Signer, Verdict
+from .results import Disclosed, Problem, Signer, Verdict, as_problem
 from .tlog.note import VerifierKey, decode_saved
 
-_NO_SIGNATURE = "who made it, or that it was not changed together with its digests"
+_UNSIGNED = (
+    "who made it",
+    "that a run's values are the published ones: compare its digest with one that you trust",
+)
 
 
 def check_file(
@@ -27,34 +31,45 @@ def check_file(
 ) -> Verdict:
     policy = _policy(keys, trust)
     _check_readable(source)
-    receipts, statements, contents, problems, notices = [], [], {}, [], []
+    receipts, forks, statements, contents, problems, notices = [], [], [], {}, [], []
+    named: dict[str, str] = {}
     for item in Reader((source,)):
         if isinstance(item, InputError):
             problems.append(as_problem(item))
         elif isinstance(item, OpenedReceipt):
             receipts.append(item)
+        elif isinstance(item, Fork):
+            forks.append(item)
         elif isinstance(item, Offer):
             statements.append(item.signed.statement)
         elif isinstance(item, Notice):
             notices.append(item.text)
         elif isinstance(item, Labelled):
             manifest = item.manifest
+            named.update((link.digest, link.role) for link in links(manifest.spec))
             contents[manifest.digest] = Disclosed(
                 kind=manifest.kind,
                 digest=format_digest(manifest.digest),
                 name=item.label.title,
                 size=len(manifest.data),
             )
-    if not problems and len(receipts) + bool(statements) + bool(contents) != 1:
+    if not problems and len(receipts) + len(forks) + bool(statements) + bool(contents) != 1:
         reason = "expected one receipt, or statements, or manifests, and not a mixture"
         problems.append(Problem(message=reason, hint="verify each on its own"))
     if problems:
         return Verdict(ok=False, kind=None, intact=False, trusted=False, problems=tuple(problems))
+    if forks:
+        return judge_fork(forks[0], policy)
     if receipts:
         receipts[0].policy = policy
         return judge_receipt(receipts[0])
     if statements:
         return _judge_statements(statements, policy)
+    if absent := [role for digest, role in named.items() if parse_digest(digest) not in contents]:
+        notices.append(
+            f"of {len(named):,} manifests that are named by digest, {len(absent):,} are not in the "
+            f"file, or have been changed: {', '.join(dict.fromkeys(absent))}"
+        )
     if keys or trust:
         reason = "the file carries no signature, so no key can vouch for it"
         problems.append(Problem(message=reason, hint="ask for a receipt, which `prove` makes"))
@@ -66,7 +81,7 @@ def check_file(
         contents=tuple(contents.values()),
         problems=tuple(problems),
         notices=tuple(notices),
-        caveats=(_NO_SIGNATURE,),
+        caveats=_UNSIGNED,
     )
 
 

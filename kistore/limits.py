@@ -31,6 +31,17 @@ NOTE_BYTES = MIB
 NOTE_SIGNATURES = 100
 ORIGIN_BYTES = 255
 
+# In a mirror. The largest valid object is a descriptor, and a pack may hold 256 manifests.
+OBJECT_BYTES = 16 * MIB
+PACK_BYTES = 1024 * MIB
+INDEX_BYTES = 4 * MIB
+# A fetch may take this long, and a second more for every so many bytes that have arrived.
+FETCH_SECONDS = 30.0
+FETCH_BYTES_PER_SECOND = 16 * 1024
+FETCH_ATTEMPTS = 5
+FETCH_BACKOFF_SECONDS = 0.25
+TRANSFERS_AT_ONCE = 8
+
 BATCH_MANIFESTS = 10_000
 BATCH_BYTES = 64 * MIB
 LOCK_SECONDS = 600.0

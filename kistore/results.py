@@ -4,6 +4,8 @@ from typing import Any
 
 import msgspec
 
+from .errors import InputError, KistoreError
+
 
 class Result(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     def to_dict(self) -> dict[str, Any]:
@@ -24,6 +26,14 @@ class Problem(Result, frozen=True, kw_only=True):
     file: str | None = None
     line: int | None = None
     field: str | None = None
+
+
+def as_problem(error: KistoreError) -> Problem:
+    if not isinstance(error, InputError):
+        return Problem(message=error.message, hint=error.hint)
+    return Problem(
+        message=error.message, hint=error.hint, file=error.file, line=error.line, field=error.field
+    )
 
 
 class AddResult(Result, frozen=True, kw_only=True):
@@ -109,7 +119,10 @@ class Details(Result, frozen=True, kw_only=True):
 
 
 class Run(Details, frozen=True, kw_only=True):
-    """A run and its place in its group. None stands for whatever it does not have."""
+    """A run and its place in its group. None stands for whatever it does not have.
+
+    It is `contested` if another log gives it a different name or credit than is shown.
+    """
 
     status: str
     group: str
@@ -129,6 +142,7 @@ class Run(Details, frozen=True, kw_only=True):
     workload: str | None
     operation: str | None
     hardware: str | None
+    contested: bool
 
 
 class Group(Result, frozen=True, kw_only=True):
@@ -356,7 +370,10 @@ class Signer(Result, frozen=True, kw_only=True):
 
 
 class ProvedRun(Details, frozen=True, kw_only=True):
-    """A run in a receipt. `logged_by` and `reproduced_by` name trusted keys only."""
+    """A run in a receipt. `logged_by` and `reproduced_by` name trusted keys only.
+
+    `unheeded` are the corrections and cancellations that the reader's policy gives no effect.
+    """
 
     status: str
     group: str
@@ -370,12 +387,13 @@ class ProvedRun(Details, frozen=True, kw_only=True):
     hardware: str | None
     logged_by: tuple[str, ...]
     reproduced_by: tuple[str, ...]
+    unheeded: tuple[str, ...]
     evidence: str
     reasons: tuple[str, ...] | None
 
 
 class Verdict(Result, frozen=True, kw_only=True):
-    """What a file shows. `kind` is receipt, statements or manifests; None if that cannot be told.
+    """What a file shows. `kind` is receipt, fork, statements, manifests or None.
 
     `intact`: it agrees with itself. `trusted`: a key that the caller chose covers each claim in it.
     """
@@ -394,3 +412,63 @@ class Verdict(Result, frozen=True, kw_only=True):
 
     def __bool__(self) -> bool:
         return self.ok
+
+
+class Log(Result, frozen=True, kw_only=True):
+    """A log that a store holds. `at` is its last entry's time.
+
+    During an unfinished pull, `size` entries are held of the `target` that were signed.
+    """
+
+    origin: str
+    key: str
+    own: bool
+    size: int
+    target: int | None
+    at: str | None
+    sources: tuple[str, ...]
+
+
+class SyncedLog(Result, frozen=True, kw_only=True):
+    """What a pull or publish did with one log.
+
+    `state` is updated, unchanged, behind (the sender has less), forked or failed. `before` and
+    `size` are the receiver's sizes.
+    """
+
+    origin: str
+    key: str
+    mirror: str
+    state: str
+    before: int
+    size: int
+    at: str | None = None
+    problem: Problem | None = None
+    evidence: str | None = None
+
+
+class Synced(Result, frozen=True, kw_only=True):
+    """`artifacts` counts those transferred. `offered` are the keys of logs not followed."""
+
+    ok: bool
+    logs: tuple[SyncedLog, ...]
+    artifacts: int
+    repaired: int
+    offered: tuple[str, ...]
+    problems: tuple[Problem, ...]
+    notices: tuple[str, ...]
+
+
+class Unfollowed(Result, frozen=True, kw_only=True):
+    """`runs` and `artifacts` count those that no other log holds, and which are gone."""
+
+    origin: str
+    entries: int
+    runs: int
+    artifacts: int
+
+
+class Backup(Result, frozen=True, kw_only=True):
+    path: str
+    entries: int
+    artifacts: int

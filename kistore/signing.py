@@ -26,6 +26,7 @@ class Signing(ABC):
 
         `type` is reproduced, could_not_reproduce, environment_note or regression_observed.
         """
+        unit = "us" if unit in ("µs", "μs") else unit
         fields = {"type": type, "note": note, "link": link, "value": value, "unit": unit}
         return self._issue(Request(types.Attestation, [ref], fields | {"environment": environment}))
 

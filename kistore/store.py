@@ -7,9 +7,9 @@ import itertools
 import os
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from msgspec.structs import replace
 
@@ -33,11 +33,13 @@ from .query.snapshot import Held, snapshot
 from .results import (
     AddResult,
     Artifact,
+    Backup,
     CheckedOut,
     Checkpoint,
     Group,
     Issued,
     Key,
+    Log,
     LogEntry,
     ManifestDossier,
     Receipt,
@@ -45,19 +47,23 @@ from .results import (
     Run,
     RunDossier,
     Statement,
+    Synced,
     Trust,
+    Unfollowed,
     Verification,
 )
 from .signing import Signing
 from .storage import setup
 from .storage.folder import Folder, check_format
 from .storage.keys import Keyring
-from .storage.logs import own_log
+from .storage.logs import NO_LOG, own_log
 from .storage.objects import find_object, read_object
 
 if TYPE_CHECKING:
     from .importers.sources import Source
     from .ingest.attachments import ArtifactSource
+    from .sync.following import AcceptKeys
+    from .web.server import Server
 
 
 class Store(Signing):
@@ -101,7 +107,10 @@ class Store(Signing):
     def key(self) -> Key:
         """The verifier key of the log that this store signs."""
         with self._folder.read() as tables:
-            key = own_log(tables).key
+            if (log := own_log(tables)) is NO_LOG:
+                hint = "`kistore logs` has the keys that it follows; its first write starts a log"
+                raise StoreError("the store signs no log of its own", hint=hint)
+        key = log.key
         file = self._keyring.key_file(key)
         warnings = tuple(
             f"{other} is the key of another log named {key.name}; give each log its own origin"
@@ -235,6 +244,88 @@ class Store(Signing):
         """Set how much worse than the claim a rerun may be."""
         return trusting.set_tolerance(self._folder, f"{percent:f}".rstrip("0").rstrip(".") + "%")
 
+    def publish(
+        self,
+        destination: PathLike,
+        *,
+        repair: bool = False,
+        timeout: float = limits.FETCH_SECONDS,
+        progress: OnProgress | None = None,
+    ) -> Synced:
+        """Write what is new of every log to a folder or an `s3://` URL.
+
+        `repair` compares every published file, and replaces those that are wrong.
+        """
+        with IMPORTING:
+            from .sync.addresses import open_destination
+            from .sync.publishing import Publication
+        target = open_destination(destination, timeout)
+        return Publication(self._folder, target, progress or ignore_progress, repair=repair).run()
+
+    def pull(
+        self,
+        source: PathLike | None = None,
+        *,
+        keys: Keys = (),
+        accept_keys: "AcceptKeys" = False,
+        artifacts: bool | None = None,
+        min_size: int | Mapping[str, int] = 0,
+        repair: bool = False,
+        rejoin: bool = False,
+        timeout: float = limits.FETCH_SECONDS,
+        progress: OnProgress | None = None,
+    ) -> Synced:
+        """Fetch what is new of the trusted logs at a mirror; by default at all that are remembered.
+
+        Every log is tried. Then the gravest failure is raised, with the whole `result` on it.
+        """
+        with IMPORTING:
+            from .sync.following import Options, Pull
+        progress, chosen = progress or ignore_progress, parse_keys(keys)
+        options = Options(
+            chosen, accept_keys, artifacts, min_size, timeout, progress, repair, rejoin
+        )
+        return Pull(self._folder, self._keyring, options).run(source)
+
+    def artifact_fetch(
+        self, ref: str, source: PathLike | None = None, *, progress: OnProgress | None = None
+    ) -> list[Artifact]:
+        """Fetch one artifact that a pull left out, or those that a manifest leads to."""
+        with IMPORTING:
+            from .sync.following import fetch_named
+        return fetch_named(self._folder, ref, source, progress or ignore_progress)
+
+    def logs(self) -> list[Log]:
+        """The logs that the store holds, with the mirrors that they came from."""
+        with IMPORTING:
+            from .sync.sources import list_logs
+        return list_logs(self._folder)
+
+    def unfollow(self, origin: str, *, progress: OnProgress | None = None) -> Unfollowed:
+        """Drop a followed log, and all that no other log holds."""
+        with IMPORTING:
+            from .sync.unfollowing import unfollow
+        return unfollow(self._folder, origin, progress or ignore_progress)
+
+    def forget(self, source: PathLike) -> None:
+        """Stop pulling from a mirror. What came from it stays."""
+        with IMPORTING:
+            from .sync.sources import forget_source
+        forget_source(self._folder, source)
+
+    def serve(self, *, host: str = "127.0.0.1", port: int = 0) -> "Server":
+        """Offer the store as a mirror, from background threads. Port 0 is any that is free."""
+        with IMPORTING:
+            from .web.app import Application
+            from .web.server import Server
+        return Server(Application(self._folder), host, port)
+
+    def backup(self, folder: PathLike, *, progress: OnProgress | None = None) -> Backup:
+        """Copy the store, as it is at one moment, into a new folder. The key is not copied."""
+        with IMPORTING:
+            from .sync.backup import back_up
+        return back_up(self._folder, _absolute(folder), progress or ignore_progress)
+
     def _issue(self, request: Request) -> Issued:
         with IMPORTING:
             from .ingest.issuing import issue_and_log
@@ -292,6 +383,34 @@ def init(
     if not setup.create_store(_absolute(path), Keyring(key_dir), origin):
         raise StoreError(f"there is a store at {_absolute(path)} already")
     return Store(path, key_dir=key_dir)
+
+
+def clone(
+    source: PathLike,
+    path: PathLike,
+    *,
+    keys: Keys = (),
+    accept_keys: "AcceptKeys" = False,
+    artifacts: bool = True,
+    min_size: int | Mapping[str, int] = 0,
+    timeout: float = limits.FETCH_SECONDS,
+    progress: OnProgress | None = None,
+    key_dir: PathLike | None = None,
+) -> Store:
+    """Make a store in the folder `path`, and pull from a mirror. It has no key until it writes."""
+    options = {"artifacts": artifacts, "min_size": min_size, "timeout": timeout}
+    pull_anew(source, path, progress, keys=keys, accept_keys=accept_keys, **options)
+    return Store(path, key_dir=key_dir)
+
+
+def pull_anew(
+    source: PathLike, path: PathLike, progress: OnProgress | None, *, keys: Keys, **options: Any
+) -> Synced:
+    """`clone`, for those who want to know what it did."""
+    with IMPORTING:
+        from .sync import following
+    chosen = following.Options(parse_keys(keys), progress=progress or ignore_progress, **options)
+    return following.clone(source, _absolute(path), chosen)
 
 
 def rehearse(*sources: "Source", skip_invalid: bool, progress: OnProgress | None) -> AddResult:

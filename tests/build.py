@@ -64,6 +64,15 @@ def with_one_value_changed(value):
         yield 1 if value is None else value + 1
 
 
+def log_folder(store):
+    return sha256(store.key().origin.encode()).hexdigest()
+
+
+def files_in(folder):
+    found = (path for path in Path(folder).rglob("*") if path.is_file())
+    return {str(p.relative_to(folder)): p.read_bytes() for p in found if ".drafts" not in p.parts}
+
+
 def read_lines(path):
     return [json.loads(line) for line in path.read_bytes().splitlines()]
 

@@ -7,7 +7,10 @@ from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 
 import kistore
+from kistore import limits
 from kistore.cli import main
+
+from . import servers
 
 settings.register_profile(
     "seeded",
@@ -34,6 +37,10 @@ def _own_home(tmp_path, monkeypatch):
     """No test can reach the user's keys or stores."""
     for name in ("KISTORE_STORE", "KISTORE_KEY", "XDG_DATA_HOME", "NO_COLOR"):
         monkeypatch.delenv(name, raising=False)
+    for name in list(os.environ):
+        if name.startswith("AWS_") or name.lower().endswith("_proxy"):
+            monkeypatch.delenv(name)
+    monkeypatch.setattr(limits, "FETCH_BACKOFF_SECONDS", 0.001)
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     monkeypatch.setenv("KISTORE_KEY_DIR", str(tmp_path / "keys"))
     monkeypatch.chdir(tmp_path)
@@ -45,6 +52,25 @@ def data():
     if not DATA:
         pytest.skip("KISTORE_TEST_DATA does not name the folder of reference data")
     return DATA
+
+
+@pytest.fixture(scope="session")
+def _minio(tmp_path_factory):
+    with servers.minio(tmp_path_factory.mktemp("minio")) as variables:
+        yield variables
+
+
+@pytest.fixture
+def bucket(_own_home, _minio, monkeypatch):
+    """The URL of an empty prefix in a real S3 server."""
+    for name, value in _minio.items():
+        monkeypatch.setenv(name, value)
+    return f"s3://mirror/{os.urandom(4).hex()}/results"
+
+
+@pytest.fixture(params=["folder", "bucket"])
+def destination(request):
+    return "mirror" if request.param == "folder" else request.getfixturevalue("bucket")
 
 
 @pytest.fixture

@@ -63,13 +63,21 @@ def test_every_command_prints_one_json_document(cli, filled):
         "trust tolerance": ["3%"],
         "artifact get": [source.digest, "-o", "source"],
         "artifact check": [source.digest],
+        "artifact fetch": [source.digest],
+        "publish": ["mirror"],
+        "clone": ["mirror", "clone", "--accept-keys"],
+        "pull": ["mirror"],
+        "unfollow": [filled.key().origin],
+        "forget": ["mirror"],
+        "backup": ["backup"],
         "checkout": ["run-5", "sources"],
         **{name: ["input"] for name in ("digest", "add", "artifact add")},
         **{name: ["run-36949"] for name in ("cat", "rank", "show", "prove")},
         **{name: ["run-5", "run-36949"] for name in ("rerun", "supersede")},
     }
     listings = {"digest", "log", "runs", "groups", "rank", "artifact add", "artifact list"}
-    for name, _ in all_commands():
+    listings |= {"logs", "artifact fetch"}
+    for name in (name for name, _ in all_commands() if name != "serve"):
         document = cli("--json", *name.split(), *arguments.get(name, [])).json
         assert isinstance(document, list if name in listings else dict)
     assert cli("show", "absent", "--json", code=1).json["error"]["type"] == "RefError"
@@ -157,10 +165,13 @@ def test_stored_text_cannot_drive_the_terminal(cli, store):
     assert "\x1b" not in cli("digest", "-", stdin=json.dumps(run(**{hostile: 1})), code=1).stderr
 
 
-def on_a_terminal(*arguments, **variables):
+def on_a_terminal(*arguments, typed="", **variables):
     ours, theirs = pty.openpty()
+    os.write(ours, typed.encode())
     environment = os.environ | {"COLUMNS": "100", "TERM": "xterm"} | variables
-    with subprocess.Popen([*KISTORE, *arguments], stdout=theirs, stderr=theirs, env=environment):
+    with subprocess.Popen(
+        [*KISTORE, *arguments], stdin=theirs, stdout=theirs, stderr=theirs, env=environment
+    ):
         os.close(theirs)
         output = b""
         with contextlib.suppress(OSError):

@@ -25,7 +25,8 @@ LAYERS = [
     ["__init__"],
     ["author"],
     ["store"],
-    ["signing", "offline"],
+    ["signing", "offline", "web"],
+    ["sync"],
     ["audit", "ingest", "file_checks"],
     ["query", "digests"],
     ["storage"],
@@ -33,7 +34,7 @@ LAYERS = [
     ["proofs"],
     ["policy"],
     ["manifests", "tlog"],
-    ["canonical", "results", "progress"],
+    ["canonical", "results", "progress", "read_ahead"],
     ["errors", "limits", "late"],
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}

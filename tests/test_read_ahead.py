@@ -9,7 +9,7 @@ import pytest
 
 import kistore
 from kistore import InputError, KistoreError
-from kistore.ingest import read_ahead
+from kistore.ingest import parcels
 
 from . import build
 from .build import lines, run
@@ -19,7 +19,7 @@ from .build import lines, run
 def helpers(monkeypatch):
     """Makes every input worth a helper, and lists those that are started."""
     started, real = [], subprocess.Popen
-    monkeypatch.setattr(read_ahead, "WORTHWHILE_BYTES", 1)
+    monkeypatch.setattr(parcels, "READ_AHEAD_BYTES", 1)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1}, raising=False)
     monkeypatch.setattr(
         subprocess, "Popen", lambda *a, **k: started.append(real(*a, **k)) or started[-1]

@@ -86,6 +86,20 @@ def test_a_receipt_shows_a_retraction(store):
     store.retract("run-1000", reason="hack")
     (proved,) = kistore.verify(bytes(store.prove("run-1000")), keys=store.key()).runs
     assert proved.reasons == ("RETRACTED",)
+    notices = kistore.init("public").add(bytes(store.prove("run-1000")), dry_run=True).notices
+    assert any("withdrawn" in each for each in notices)
+
+
+def test_a_correction_that_the_reader_does_not_heed_stands_out(store, cli):
+    policy, chief = (store.path / "trust").read_text(), kistore.keygen("chief")
+    Path("policy").write_text(policy)
+    store.trust_add(chief, "maintainer")
+    issued = kistore.Author(chief, store=store, log=True).retract("run-1010", reason="faked")
+    cli("prove", "run-1000", "-o", "receipt")
+    (proved,) = kistore.verify("receipt", trust="policy").runs
+    assert proved.unheeded == (issued.statements[0].digest,)
+    shown = cli("verify", "receipt", "--trust", "policy").stdout
+    assert ["DISPUTED" in shown, "faked" in shown] == [True, True]
 
 
 def test_it_discloses_what_it_lists_and_nothing_else(store, cli):

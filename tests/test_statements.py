@@ -150,7 +150,9 @@ def test_two_operators_must_name_two_runs(store):
 def test_which_reruns_count(store, mean, fields, effect):
     rerun_by(runner(store, "a", "A"), store, mean, **fields)
     assert level(store) == ("verified" if effect == "counts" else "reported")
-    assert effect in store.show("run-1000").statements[0].effect
+    dossier = store.show("run-1000")
+    assert effect in dossier.statements[0].effect
+    assert effect == "counts" or effect in dossier.evidence_basis
 
 
 def test_a_retracted_rerun_or_a_tighter_tolerance_gives_nothing(store, cli):
@@ -190,7 +192,9 @@ def test_a_strangers_word_is_shown_and_changes_nothing_until_trusted(store, cli)
     (ours,) = store.retract("run-2000", reason="hack").statements
     store.add(bytes(stranger.cancel(ours.digest)))
     assert ranks(store) == {1000: 1, 3000: 2}
-    store.trust_add(stranger.key, "maintainer")
+    assert "retractions" in store.trust_add(stranger.key, "maintainer").notices[0]
+    cli("retract", "run-1000", "--reason", "twice", "--as", "stranger")
+    assert len(store.show("run-1000").statements) == 1
     assert ranks(store) == {2000: 1, 3000: 2}
 
 
@@ -236,7 +240,9 @@ def test_retraction_by_filter(store, cli):
 
 def test_supersession_applies_whether_or_not_the_new_run_is_held(store):
     store.supersede("run-1000", "run-2000", reason="remeasured")
-    store.supersede("run-2000", build.j("elsewhere"))
+    with pytest.raises(RefError):
+        store.supersede("run-2000", build.j("elsewhere"))
+    store.add(bytes(Author(store=store).supersede("run-2000", build.j("elsewhere"))))
     assert ranks(store) == {3000: 1}
     assert store.show("run-1000").reasons == ("SUPERSEDED",)
 

@@ -14,8 +14,9 @@ from ..storage.descriptors import (
     descriptors_of,
     logged_artifacts,
     mark_checked,
-    mark_count,
-    set_mark_count,
+    marks_sum,
+    set_marks_sum,
+    sum_of,
     users_of,
 )
 from ..storage.folder import Folder
@@ -27,8 +28,8 @@ def check_artifacts(
     folder: Folder, tables: Tables, report: Report, progress: OnProgress, *, quick: bool
 ) -> tuple[int, list[str]]:
     """Returns how many are held, and the digests of those that were redacted."""
-    if mark_count(tables) != len(tables.checked):
-        report.damage("index", "table `checked`", "its rows differ from their count", REINDEX)
+    if marks_sum(tables) != sum_of(key for key, _ in tables.checked.scan()):
+        report.damage("index", "table `checked`", "its rows differ from their sum", REINDEX)
     if not (len(tables.descriptors) or len(tables.checked)):
         return 0, []
     try:
@@ -86,16 +87,14 @@ def _check(folder: Folder, tables: Tables, artifact: bytes, report: Report, *, q
         report.damage("chunk", name_chunk(descriptor, number), fault, RE_ADD)
 
 
-def rebuild_marks(folder: Folder, tables: Tables) -> list[str]:
+def rebuild_marks(folder: Folder, tables: Tables) -> None:
     """Once the indexes are right, a mark that fits no descriptor is itself what was damaged."""
     for artifact in [key for key, _ in tables.checked.scan()]:
         if checked_descriptor(tables, artifact) is None:
             tables.checked.delete(artifact)
-    expected = mark_count(tables)
     for artifact in logged_artifacts(tables):
-        for descriptor, _ in descriptors_of(tables, artifact):
-            if not tables.checked.get(artifact) and folder.chunks.bear_out(descriptor):
-                mark_checked(tables, descriptor)
-    set_mark_count(tables, len(tables.checked))
-    lost = expected - len(tables.checked)
-    return [f"artifacts that no longer count as held: {lost:,}; {RE_ADD}"] * (lost > 0)
+        if not tables.checked.get(artifact):
+            for descriptor, _ in descriptors_of(tables, artifact):
+                if folder.chunks.bear_out(descriptor):
+                    mark_checked(tables, descriptor)
+    set_marks_sum(tables, sum_of(key for key, _ in tables.checked.scan()))

@@ -5,12 +5,21 @@ from collections.abc import Iterator
 from ..errors import DamagedStoreError, VerificationError
 from ..progress import OnProgress, Progress
 from ..storage.database import RESTORE
-from ..storage.logs import ENTRY_KEY, HASH_KEY, LOG_ID, Log, hash_rows, own_log, parse_log
+from ..storage.keys import divergence
+from ..storage.logs import (
+    ENTRY_KEY,
+    HASH_KEY,
+    LOG_ID,
+    Log,
+    hash_rows,
+    node_reader,
+    own_log,
+    parse_log,
+)
 from ..storage.replay import batches
 from ..storage.tables import Tables
-from ..tlog.checkpoint import open_checkpoint
 from ..tlog.merkle import Frontier, TreeHead, leaf_hash
-from .report import REINDEX, Report
+from .report import REINDEX, REPAIR, Report
 
 
 class LogAudit:
@@ -22,6 +31,8 @@ class LogAudit:
         self.origins: dict[int, str] = {}
         # The keys of entries that cannot be believed, so that what they name is not blamed.
         self.damaged_entries: set[bytes] = set()
+        # Of logs whose pull is unfinished, the last checkpoint that was pulled whole.
+        self._earlier: dict[int, TreeHead] = {}
         self._entries_seen = self._hashes_seen = 0
 
     def run(self) -> None:
@@ -49,13 +60,17 @@ class LogAudit:
         try:
             log = parse_log(key, value)
             self.origins[ident] = log.key.name
-            head = open_checkpoint(log.checkpoint, log.key)
+            history, finished = log.history(), log.head()
         except VerificationError as error:
             where = f"checkpoint of {self.origins[ident]}"
-            self._report.damage("checkpoint", where, error.reason, RESTORE)
+            self._report.damage(
+                "checkpoint", where, error.reason.removeprefix(where + ": "), REPAIR
+            )
             return None
         self.signed.append(log)
-        return head
+        if log.unfinished and finished.size:
+            self._earlier[ident] = finished
+        return history.start
 
     def _check_tree(self, ident: int, head: TreeHead | None) -> None:
         tables, report, origin = self._tables, self._report, self.origins[ident]
@@ -75,16 +90,19 @@ class LogAudit:
                         wrong_hashes.append(HASH_KEY.unpack(key)[1:])
             self._progress(Progress("checking logs", self._entries_seen, len(tables.entries)))
 
-        if frontier.head() == head:
+        if head and frontier.head() == head:
             # The signature vouches for the entries, so any difference is the hashes' fault.
             for height, index in wrong_hashes:
                 where = f"stored hash {index} at height {height} of {origin}"
                 report.damage("hash", where, "it does not match the entries", REINDEX)
+            earlier = None if wrong_hashes else self._earlier.get(ident)
+            if earlier and (reason := divergence(earlier, head, node_reader(tables, ident))):
+                report.damage("checkpoint", f"checkpoint of {origin}", reason, REPAIR)
             return
         for index in (index for height, index in wrong_hashes if height == 0):
             key = ENTRY_KEY.pack(ident, index)
             self.damaged_entries.add(key)
-            report.damage("entry", self.name(key), "it does not match its stored hash", RESTORE)
+            report.damage("entry", self.name(key), "it does not match its stored hash", REPAIR)
         if head and len(report.findings) == findings_before:
             problem = "the entries do not give the root that the checkpoint signs"
             report.damage("entry", f"log {origin}", problem, RESTORE)
@@ -98,7 +116,7 @@ class LogAudit:
             end = head.size if head else len(self._tables.hashes)
             if len(key) != ENTRY_KEY.size or not expected <= index < end:
                 self.damaged_entries.add(key)
-                self._report.damage("entry", self.name(key), "no checkpoint covers it", RESTORE)
+                self._report.damage("entry", self.name(key), "no checkpoint covers it", REPAIR)
                 continue
             if index > expected:
                 yield from self._stand_ins(ident, range(expected, index))
@@ -110,5 +128,5 @@ class LogAudit:
     def _stand_ins(self, ident: int, missing: range) -> Iterator[bytes]:
         for index in missing:
             where = self.name(ENTRY_KEY.pack(ident, index))
-            self._report.damage("entry", where, "it is missing", RESTORE)
+            self._report.damage("entry", where, "it is missing", REPAIR)
             yield self._tables.hashes.get(HASH_KEY.pack(ident, 0, index)) or bytes(32)

@@ -13,7 +13,7 @@ from ..storage.objects import read_by_digest, split_object
 from ..storage.tables import NUMBER, Tables
 from ..tlog.entry import MANIFEST, Entry, parse_entry
 from .logs import LogAudit
-from .report import RE_ADD, REINDEX, Report
+from .report import RE_ADD, REINDEX, REPAIR, Report
 
 _ROWS_PER_PROGRESS = 10_000
 
@@ -92,4 +92,4 @@ def _explain_the_rest(
         elif entries_are_whole and not _is_spare_copy(tables, actual, confirmed):
             report.damage("object", where, "no entry names it", RESTORE)
     for where in wanted.values():
-        report.damage("object", where, "it is missing", RESTORE)
+        report.damage("object", where, "it is missing", REPAIR)

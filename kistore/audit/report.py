@@ -6,7 +6,8 @@ from .. import limits
 from ..results import Finding
 
 REINDEX = "run `kistore reindex`"
-RE_ADD = "add the files that it came from again, or restore the store from a backup"
+REPAIR = "run `kistore pull --repair MIRROR`, or restore a backup"
+RE_ADD = f"add the files that it came from again, or {REPAIR}"
 
 # The parts that `reindex` rebuilds.
 REBUILDABLE = ("hash", "index")

@@ -1,14 +1,14 @@
 """The order of an audit: the file's pages, then logs, keys, objects, indexes and artifacts."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 
 from ..errors import DamagedStoreError, InputError, StoreError
 from ..policy import RULES
 from ..policy.trust import LOG
 from ..progress import OnProgress, Progress
-from ..query.listings import checkpoint_of
+from ..query.listings import checkpoint_of, unfinished_pulls
 from ..results import Reindexed, Verification
 from ..storage.database import DATA_FILE, RESTORE, check_structure
 from ..storage.folder import AFTER_LOSS, TRUST_FILE, Folder, lost_commits
@@ -49,6 +49,8 @@ def verify_store(
             objects, entries = len(tables.objects), len(tables.entries)
             logs = _check_truth(tables, report, progress)
             signed = logs.signed
+            for warning in unfinished_pulls(signed):
+                report.warn(warning)
             _check_keys(folder, signed, keys, report)
             if not quick:
                 check_indexes(tables, logs.origins, report, progress)
@@ -65,7 +67,7 @@ def verify_store(
         entries=entries,
         artifacts=artifacts,
         redacted=tuple(redacted),
-        checkpoints=tuple(checkpoint_of(log) for log in signed),
+        checkpoints=tuple(checkpoint_of(log) for log in signed if log.checkpoint),
         trusted_keys=tuple(str(log.key) for log in signed if log.key in keys),
         findings=tuple(report.findings),
         omitted=report.omitted,
@@ -73,10 +75,17 @@ def verify_store(
     )
 
 
-def reindex_store(folder: Folder, progress: OnProgress) -> Reindexed:
-    """Rebuild hashes and indexes in one commit, after checking the logs and objects."""
+def reindex_store(
+    folder: Folder, progress: OnProgress, first: Callable[[Tables], object] | None = None
+) -> Reindexed:
+    """Rebuild hashes and indexes in one commit, after checking the logs and objects.
+
+    `first` may change those, in the same commit.
+    """
 
     def rebuild(tables: Tables) -> Reindexed:
+        if first:
+            first(tables)
         report = Report()
         logs = _check_truth(tables, report, progress)
         _refuse_beyond_reindex(report)
@@ -84,7 +93,8 @@ def reindex_store(folder: Folder, progress: OnProgress) -> Reindexed:
             tables[name].clear()
         for log in logs.signed:
             derive_hashes(tables, log)
-        warnings = derive_indexes(tables, logs.origins, progress) + rebuild_marks(folder, tables)
+        warnings = derive_indexes(tables, logs.origins, progress)
+        rebuild_marks(folder, tables)
         return Reindexed(
             entries=len(tables.entries),
             runs=len(tables.standings),
@@ -93,16 +103,21 @@ def reindex_store(folder: Folder, progress: OnProgress) -> Reindexed:
         )
 
     with folder.writing() as lock:
-        report = Report()
-        with suppress(_UnreadableError):
-            _check_file(folder, report, progress)
-        _refuse_beyond_reindex(report)
+        refuse_broken_file(folder, progress)
         return lock.commit(rebuild)
+
+
+def refuse_broken_file(folder: Folder, progress: OnProgress) -> None:
+    """Before writing to a store that may be damaged. No write may be under way."""
+    report = Report()
+    with suppress(_UnreadableError):
+        _check_file(folder, report, progress)
+    _refuse_beyond_reindex(report)
 
 
 def _refuse_beyond_reindex(report: Report) -> None:
     for finding in report.beyond_reindex():
-        raise DamagedStoreError(f"reindexing cannot repair {finding.where}: {finding.problem}")
+        raise DamagedStoreError(f"this cannot repair {finding.where}: {finding.problem}")
 
 
 class _UnreadableError(Exception):

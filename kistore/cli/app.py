@@ -13,12 +13,13 @@ from typing import Any, NoReturn
 import click
 
 from .. import __version__
-from ..errors import InputError, KistoreError, RefError, StoreError, VerificationError
+from ..errors import ForkError, InputError, KistoreError, RefError, StoreError, VerificationError
 from ..storage.folder import DEFAULT_NAME, find_store
 from ..store import Store
 from .terminal import out_json, say
 
-FAILED, USAGE, NOT_VERIFIED, INTERRUPTED, PIPE_CLOSED = 1, 2, 3, 130, 141
+FAILED, USAGE, NOT_VERIFIED, FORKED = 1, 2, 3, 4
+INTERRUPTED, PIPE_CLOSED = 130, 141
 
 
 @dataclass
@@ -93,7 +94,7 @@ def command(function: Callable[..., int | None]) -> click.Command:
             code = _fail(call, KistoreError("out of memory"), exhausted, FAILED)
         except KistoreError as error:
             code = NOT_VERIFIED if isinstance(error, VerificationError) else FAILED
-            _fail(call, error, error, code)
+            code = _fail(call, error, error, FORKED if isinstance(error, ForkError) else code)
         sys.exit(code or 0)
 
     return click.command(function.__name__.split("_")[-2])(_shared_options(run))
@@ -128,5 +129,5 @@ def _fail(call: Invocation, error: KistoreError, cause: BaseException, code: int
         details |= {"hint": error.hint, "notes": notes, "candidates": candidates}
         if isinstance(error, InputError):
             details |= {"file": error.file, "line": error.line, "field": error.field}
-        out_json({"error": details})
+        out_json({"error": details, **(error.result.to_dict() if error.result else {})})
     return code

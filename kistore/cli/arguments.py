@@ -35,11 +35,15 @@ def read_key(argument: str) -> str:
     except InputError as error:
         if file is None and "+" not in argument:
             error.reason = f"{quoted(argument)} is neither a file nor a verifier key"
-        error.hint = error.hint or "give what `kistore key` prints, or a file that holds it"
+        error.hint = (
+            error.hint or "give what `kistore key` or `kistore keygen NAME` prints, or a file of it"
+        )
         raise error.at(file=file) from None
 
 
 def check_output(call: Invocation, path: str | None) -> None:
+    if path == "":
+        raise click.UsageError("-o needs the name of a file")
     if path == "-" and call.json:
         raise click.UsageError("--json needs standard output, so -o must name a file")
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import click
 
 from ..results import Artifact
-from .app import Invocation, command, command_group
+from .app import FAILED, Invocation, command, command_group
 from .arguments import check_output, sources_of
 from .terminal import Column, out, out_json, out_json_array, out_table, progress_bar, say, say_all
 from .views import size_of
@@ -76,6 +76,19 @@ def artifact_list_command(call: Invocation, ref: str | None) -> None:
 
 @command
 @click.argument("ref")
+@click.argument("source", required=False)
+def artifact_fetch_command(call: Invocation, ref: str, source: str | None) -> int:
+    """Fetch from a mirror one artifact, or those that the manifest REF leads to."""
+    with progress_bar() as progress:
+        rows = call.store().artifact_fetch(ref, source, progress=progress)
+    (out_json_array if call.json else _table)(rows)
+    if absent := [row for row in rows if row.state == "absent" and row.size is not None]:
+        say("error", f"no mirror that was asked has {absent[0].digest}")
+    return FAILED if absent else 0
+
+
+@command
+@click.argument("ref")
 @click.argument("folder", metavar="DIR")
 def checkout_command(call: Invocation, ref: str, folder: str) -> None:
     """Write the sources of an implementation, or of a run's, into DIR. Nothing is run."""
@@ -94,6 +107,7 @@ COMMANDS = (
         "Add, get, list and check sources, logs and other files.",
         artifact_add_command,
         artifact_get_command,
+        artifact_fetch_command,
         artifact_list_command,
         artifact_check_command,
     ),

@@ -6,7 +6,7 @@ import click
 
 from ..offline import verify
 from ..results import Receipt
-from .app import NOT_VERIFIED, Invocation, command
+from .app import FORKED, NOT_VERIFIED, Invocation, command
 from .arguments import check_output, read_key, sources_of, write_output
 from .terminal import counted, out, out_json, progress_bar, say, say_all
 from .verdicts import show_verdict, show_verification
@@ -73,6 +73,8 @@ def verify_command(
     if file is not None:
         verdict = verify(sources_of([file])[0], keys=demanded, trust=trust)
         (out_json if call.json else show_verdict)(verdict)
+        if verdict.kind == "fork" and verdict.trusted:
+            return FORKED
         return 0 if verdict.ok else NOT_VERIFIED
     with progress_bar() as progress:
         result = call.store().verify(quick=quick, keys=demanded, progress=progress)

@@ -5,13 +5,12 @@ from collections.abc import Callable
 from typing import Any
 
 import click
-from msgspec.structs import replace
 
 from ..author import Author, keygen
+from ..errors import StoreError
 from ..policy.statements import ATTESTATION_TYPES, REPORT_REASONS
 from ..results import Issued
 from ..signing import Signing
-from ..store import Store
 from .app import Invocation, command
 from .arguments import check_output, write_output
 from .terminal import counted, out, out_json, say, say_all
@@ -26,15 +25,15 @@ def signing_command(function: Callable[..., Issued]) -> click.Command:
     @functools.wraps(function)
     def run(call: Invocation, author: str | None, output: str | None, **arguments: Any) -> None:
         check_output(call, output)
+        if author and output is None and not call.locate():
+            raise StoreError("there is no store to log it in", hint="-o FILE writes it to a file")
         store = call.store() if output is None or call.locate() else None
         if store and author is None and output is None:
             issued = function(store, **arguments)
         else:
-            issued = function(Author(author, store=store), **arguments)
-            if output and not issued.dry_run:
-                write_output(output, bytes(issued))
-            elif store and not issued.dry_run:
-                issued = _logged(store, issued)
+            issued = function(Author(author, store=store, log=output is None), **arguments)
+        if output and not issued.dry_run:
+            write_output(output, bytes(issued))
         say_all("note", issued.notices)
         if call.json:
             out_json(issued)
@@ -48,12 +47,6 @@ def signing_command(function: Callable[..., Issued]) -> click.Command:
         click.option("-o", "--output", metavar="FILE", help=output_help),
     )
     return command(options[0](options[1](run)))
-
-
-def _logged(store: Store, issued: Issued) -> Issued:
-    notices = store.add(issued.envelopes).notices
-    accounts = (store.show(each.digest) for each in issued.statements)
-    return replace(issued, statements=tuple(accounts), logged=True, notices=notices)
 
 
 def _show(issued: Issued, verb: str, output: str | None) -> None:

@@ -43,8 +43,14 @@ def show_verdict(verdict: Verdict) -> None:
         _show_content(verdict)
     for problem in verdict.problems:
         say_problem("error", problem)
-    if not verdict.ok:
-        cause = "no trusted key covers it" if verdict.intact else "the file is not intact"
+    if verdict.kind == "fork" and verdict.trusted:
+        out("fork confirmed: this key signed two histories", bold=True)
+    elif not verdict.ok:
+        cause = (
+            "no trusted key covers it"
+            if verdict.intact
+            else "the file is not intact, or not of a kind that `verify` reads"
+        )
         out(f"verification failed: {cause}", bold=True)
     elif verdict.caveats:
         out("This does not show:")
@@ -55,7 +61,7 @@ def show_verdict(verdict: Verdict) -> None:
 def _show_content(verdict: Verdict) -> None:
     if verdict.kind == "manifests":
         count = counted(len(verdict.contents), "manifest")
-        out(f"intact: the digests in the file agree with its {count}", bold=True)
+        out(f"well-formed: {count}, with these digests", bold=True)
         for each in verdict.contents[:20]:
             out(f"  {each.digest}  {each.kind}  {each.name}")
         out("No signature was checked: the file has none.")
@@ -66,7 +72,11 @@ def _show_content(verdict: Verdict) -> None:
         out(f"signed by: {signer.key}{size} ({'trusted' if signer.trusted else 'NOT trusted'})")
     for run in verdict.runs:
         _show_run(run)
-    out_statements(verdict.statements, with_subject=len(verdict.runs) != 1)
+    for each in verdict.contents:
+        if each.kind == "artifact":
+            out(f"  encloses {each.name}: {each.digest}")
+    subjects = {each.digest for each in verdict.runs} | {s.subject for s in verdict.statements}
+    out_statements(verdict.statements, with_subject=len(subjects) != 1)
     out()
 
 
@@ -77,6 +87,7 @@ def _show_run(run: ProvedRun) -> None:
     out_fields(
         [
             ("NOT RANKED", ", ".join(run.reasons or ())),
+            ("DISPUTED", _unheeded(run)),
             ("result", joined(value, run.statistic, run.status)),
             ("implementation", run.implementation),
             ("workload", run.workload),
@@ -89,3 +100,10 @@ def _show_run(run: ProvedRun) -> None:
             ("evidence", run.evidence),
         ]
     )
+
+
+def _unheeded(run: ProvedRun) -> str | None:
+    if not run.unheeded:
+        return None
+    count = counted(len(run.unheeded), "correction")
+    return f"{count} below without effect for you; --trust can name their authors as maintainers"

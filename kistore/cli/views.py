@@ -41,7 +41,7 @@ def _place(run: Run) -> str | None:
 
 
 def _who(run: Run) -> str:
-    return run.implementation or run.title or run.name
+    return (run.implementation or run.title or run.name) + " (credit contested)" * run.contested
 
 
 def joined(*parts: str | None) -> str:

@@ -13,6 +13,7 @@ from ..manifests.manifest import MANIFEST_FIELDS, parse_quickly
 from ..manifests.strict_json import parse_json
 from ..manifests.validation import check_keys
 from ..policy.statements import unwrap
+from ..proofs.forks import FORK_FIELDS, open_fork
 from ..proofs.receipts import RECEIPT_FIELDS, OpenedReceipt, open_receipt
 from ..tlog.dsse import ENVELOPE_FIELDS
 from .bundles import RUN_BUNDLE_FIELDS, read_run_bundle, read_submission_item
@@ -133,6 +134,8 @@ def _read(document: Document, catalog: CatalogReader) -> Iterable[Item]:
             return (read_manifest(node),)
         if len(fields.keys() & RECEIPT_FIELDS) > 2:
             return (open_receipt(plain(node)),)
+        if len(fields.keys() & FORK_FIELDS) > 1:
+            return (open_fork(plain(node)),)
         if len(fields.keys() & ENVELOPE_FIELDS) > 1:
             return (Offer(unwrap(plain(node)), line=document.line),)
         if fields.keys() & {"table", "row"}:

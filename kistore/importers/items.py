@@ -12,6 +12,7 @@ from ..manifests.manifest import Labelled, manifest_from_value, parse_manifest
 from ..manifests.strict_json import DECODE_ERRORS, parse_json
 from ..manifests.validation import check_keys, describe
 from ..policy.statements import Signed
+from ..proofs.forks import Fork
 from ..proofs.receipts import OpenedReceipt
 
 T = TypeVar("T")
@@ -55,7 +56,7 @@ class Correction(NamedTuple):
 
 
 # Errors are yielded, not raised, so that the caller can choose to go on.
-Item = Labelled | InputError | Notice | Offer | Correction | OpenedReceipt
+Item = Labelled | InputError | Notice | Offer | Correction | OpenedReceipt | Fork
 
 _decode_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 

@@ -1,6 +1,6 @@
 """Erase the chunks of redacted artifacts. It needs no key, and is safe to repeat."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from ..canonical import format_digest
 from ..query.artifacts import redacted_artifacts
@@ -46,3 +46,10 @@ def _account(artifact: str, keepers: list[str]) -> Iterator[str]:
         yield f"part of {artifact} stays on disk, since these have the same bytes: {some(keepers)}"
     else:
         yield f"erased the bytes of {artifact}"
+
+
+def erase_unused(folder: Folder, names: Iterable[bytes]) -> None:
+    """Those of the chunks that no held artifact has. The caller holds the write lock."""
+    with folder.read() as tables:
+        unused = [name for name in names if next(users_of(tables, name), None) is None]
+    folder.chunks.erase(unused)

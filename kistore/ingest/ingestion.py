@@ -5,14 +5,13 @@ from contextlib import closing, suppress
 from typing import NamedTuple
 
 from .. import limits
-from ..digests import as_problem
 from ..errors import DamagedStoreError, InputError, KistoreError
 from ..importers.items import Correction, Notice, Offer
 from ..importers.sources import Reader, Source
 from ..policy.trust import LOG
 from ..progress import OnProgress, Progress, ignore_progress
 from ..query.snapshot import Snapshot
-from ..results import AddResult, Problem
+from ..results import AddResult, Problem, as_problem
 from ..storage.folder import Folder
 from ..storage.holdings import find_spec
 from ..storage.indexer import Prepared
@@ -23,9 +22,8 @@ from .advice import MOST_MANIFESTS, advice_on, some
 from .attachments import Attachments
 from .erasure import erase_redacted
 from .offers import Offers, Settlement
-from .parcels import Enclosed, Remark, SignedBy
+from .parcels import Enclosed, Remark, SignedBy, parcels_of
 from .placement import combine_labels, facts_in, place
-from .read_ahead import parcels_of
 from .tally import Outcome, Tally
 
 
@@ -95,7 +93,10 @@ class Ingestion:
         kept = " and ".join(f"{count:,} {what}" for count, what in counts if count)
         if self._options.dry_run or not kept:
             return "nothing was added"
-        return f"{kept} of earlier batches were kept; running again adds only the rest"
+        return (
+            f"{kept} of earlier batches were kept; running again adds only the rest "
+            "(an export's corrections of those then need --apply-corrections)"
+        )
 
     def _read(self, sources: tuple[Source, ...]) -> None:
         options, total, done = self._options, Reader(sources).total_bytes(), 0

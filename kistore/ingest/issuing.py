@@ -31,15 +31,19 @@ from .admission import Draft, as_notices
 from .erasure import erase_redacted
 
 
-def issue_and_log(folder: Folder, keyring: Keyring, request: Request) -> Issued:
-    """With the store's key, in one commit."""
+def issue_and_log(
+    folder: Folder, keyring: Keyring, request: Request, author: SigningKey | None = None
+) -> Issued:
+    """In one commit. By default the store's key is the author."""
     if request.dry_run:
         with snapshot(folder) as view:
-            return _Plan(view, Draft(view).own.key, request, logged=True).result([])
+            key = author.verifier if author else Draft(view).own.key
+            return _Plan(view, key, request, logged=True).result([])
 
     def fill(appender: Appender) -> Issued:
-        plan = _Plan(Snapshot(folder, appender.tables), appender.key.verifier, request, logged=True)
-        signed = plan.sign(appender.key)
+        key = author or appender.key
+        plan = _Plan(Snapshot(folder, appender.tables), key.verifier, request, logged=True)
+        signed = plan.sign(key)
         appender.append_statements(signed)
         return plan.result(signed)
 
@@ -73,7 +77,7 @@ class _Plan:
             if isinstance(text := fields.get(name), str) and not text.strip():
                 raise InputError("it must not be empty", path=(name,))
         if request.other is not None:
-            fields["run"] = format_digest(self._resolve(request.other, "run", must_be_held=False))
+            fields["run"] = format_digest(self._resolve(request.other, "run", must_be_held=logged))
         for subject in self._subjects():
             said = draft_statement(author, request.kind, subject, at, fields)
             if self._draft and logged and _was_said(self._draft, said):

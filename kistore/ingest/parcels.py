@@ -1,22 +1,30 @@
 """All the work of `add` that needs no store: reading, validating and preparing manifests."""
 
+import functools
+import os
 from collections.abc import Generator, Iterator
 from typing import NamedTuple
 
-import msgspec
-
 from .. import limits
+from ..canonical import format_digest
 from ..errors import InputError
 from ..importers.items import Correction, Notice, Offer
-from ..importers.sources import Reader
+from ..importers.sources import Reader, Source
 from ..manifests.labels import format_label, parse_label
 from ..manifests.manifest import Labelled
+from ..policy.corrections import corrections_of
+from ..proofs.forks import Fork
 from ..proofs.receipts import OpenedReceipt
-from ..storage.indexer import Prepared, prepare
+from ..read_ahead import read_ahead
+from ..storage.indexer import PreparedList, prepare
 from ..tlog.note import VerifierKey
 
 _PARCEL_MANIFESTS = 1000
 _PARCEL_BYTES = 2 * limits.MIB
+# Starting a helper takes as long as reading a few MiB.
+READ_AHEAD_BYTES = 16 * limits.MIB
+# A little more than a batch, so that the helper keeps busy during a commit.
+_PARCELS_AHEAD = 16
 
 
 class Enclosed(NamedTuple):
@@ -35,19 +43,30 @@ class SignedBy(NamedTuple):
 Remark = InputError | Notice | Offer | Correction | Enclosed | SignedBy
 
 
-class Parcel(msgspec.Struct, frozen=True):
+class Parcel(NamedTuple):
     """Some manifests, then whatever else followed them, if anything."""
 
-    manifests: list[Prepared]
+    manifests: PreparedList
     remark: Remark | None
     bytes_read: int
 
 
-def read_parcels(reader: Reader, batch_size: int) -> Generator[Parcel, None, None]:
+def parcels_of(
+    sources: tuple[Source, ...], total_bytes: int | None, batch_size: int
+) -> Generator[Parcel, None, None]:
+    """The total is known only if every source is a path."""
+    paths = tuple(os.fspath(each) for each in sources if isinstance(each, str | os.PathLike))
+    # These name other files in another process.
+    personal = any(os.path.abspath(path).startswith(("/dev/", "/proc/")) for path in paths)
+    if (total_bytes or 0) < READ_AHEAD_BYTES or personal:
+        return _read_parcels(sources, batch_size)
+    return read_ahead(functools.partial(_read_parcels, paths, batch_size), _PARCELS_AHEAD)
+
+
+def _read_parcels(sources: tuple[Source, ...], batch_size: int) -> Generator[Parcel, None, None]:
     """No parcel is larger than a batch, so a slow source's batches are committed as they fill."""
-    most = min(batch_size, _PARCEL_MANIFESTS)
-    manifests: list[Prepared] = []
-    size = 0
+    reader, most = Reader(sources), min(batch_size, _PARCEL_MANIFESTS)
+    manifests, size = PreparedList(), 0
     for item in reader:
         if isinstance(item, Labelled):
             label = format_label(item.label)
@@ -59,9 +78,12 @@ def read_parcels(reader: Reader, batch_size: int) -> Generator[Parcel, None, Non
         elif isinstance(item, OpenedReceipt):
             yield Parcel(manifests, None, reader.bytes_read)
             yield from _unpack(item, reader)
+        elif isinstance(item, Fork):
+            refusal = InputError("this is evidence of a fork", hint="`kistore verify` checks it")
+            yield Parcel(manifests, refusal.at(file=reader.file), reader.bytes_read)
         else:
             yield Parcel(manifests, item, reader.bytes_read)
-        manifests, size = [], 0
+        manifests, size = PreparedList(), 0
     yield Parcel(manifests, None, reader.bytes_read)
 
 
@@ -69,10 +91,18 @@ def _unpack(receipt: OpenedReceipt, reader: Reader) -> Iterator[Parcel]:
     """Statements go first, so that no commit holds a run without them. Labels stay verbatim."""
     remarks: list[Remark] = [
         *(SignedBy(key, reader.file) for key in receipt.heads),
+        *(
+            Notice(
+                f"{format_digest(claim)} is withdrawn in the log that it came from; "
+                "here it ranks, unless you retract it or trust that log's key as a maintainer"
+            )
+            for claim in receipt.claims
+            if corrections_of(receipt, claim)
+        ),
         *(Offer(signed, reader.file) for signed in receipt.signed.values()),
         *map(Enclosed, receipt.files.values()),
     ]
-    yield from (Parcel([], remark, reader.bytes_read) for remark in remarks)
+    yield from (Parcel(PreparedList(), remark, reader.bytes_read) for remark in remarks)
     labels = ((digest, next(iter(each.values()))) for digest, each in receipt.labels.items())
-    manifests = [prepare(receipt.manifests[d], parse_label(label), label) for d, label in labels]
-    yield Parcel(manifests, None, reader.bytes_read)
+    manifests = (prepare(receipt.manifests[d], parse_label(label), label) for d, label in labels)
+    yield Parcel(PreparedList(manifests), None, reader.bytes_read)

@@ -1,16 +1,20 @@
 """Reading and editing the trust policy. It is a local file: no change to it is logged."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
 from .. import results
 from ..errors import InputError, RefError, quoted
 from ..policy import trust
+from ..policy.corrections import live
+from ..policy.statements import CORRECTIONS, Cancellation, Redaction
 from ..policy.trust import LOG, MAINTAINER, RUNNER, Policy, TrustedKey
+from ..query.snapshot import snapshot
 from ..storage.files import write_durably
 from ..storage.folder import TRUST_FILE, Folder
 from ..storage.logs import all_logs
+from ..storage.statements import subjects_of
 from ..tlog.note import VerifierKey
-from .erasure import erase_redacted
 
 
 def list_trust(folder: Folder, notices: Iterable[str] = ()) -> results.Trust:
@@ -44,7 +48,23 @@ def add_trust(folder: Folder, new: TrustedKey) -> results.Trust:
         return trust.with_key(text, new.key, trusted)
 
     _edit(folder, change)
-    return list_trust(folder, notices + (erase_redacted(folder) if MAINTAINER in new.roles else []))
+    return list_trust(folder, notices + _now_in_effect(folder, new))
+
+
+def _now_in_effect(folder: Folder, new: TrustedKey) -> list[str]:
+    """Nothing is erased here, so that a role given by mistake can be taken back."""
+    if MAINTAINER not in new.roles:
+        return []
+    with snapshot(folder) as view:
+        kinds = (*CORRECTIONS, Cancellation, Redaction)
+        said = (s for k in kinds for on in subjects_of(view.tables, k) for s in live(view, [k], on))
+        counts = Counter(each.type for each in said if each.author == new.key)
+    notices = [f"{kind}s by this key that are in effect: {n:,}" for kind, n in counts.items()]
+    if counts["redaction"]:
+        notices.append(
+            "`kistore reindex` erases what it redacted, as does the next pull or redaction"
+        )
+    return notices
 
 
 def remove_trust(folder: Folder, which: str, roles: Sequence[str]) -> results.Trust:

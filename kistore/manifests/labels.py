@@ -110,6 +110,16 @@ def check_label_size(data: bytes) -> None:
         raise InputError(f"a label may be at most {limits.in_mib(limits.LABEL_BYTES)}")
 
 
+def contests(other: Label, shown: Label) -> bool:
+    """Whether showing one label hides a name or credit that the other gives."""
+    credits = [
+        {"metadata": each.metadata, "project": each.project, "source": each.source}
+        for each in (shown, other)
+    ]
+    ours, theirs = (msgspec.to_builtins({k: v for k, v in c.items() if v}) for c in credits)
+    return fill_in(ours, theirs) != (ours, False)
+
+
 _MERGED_BY_KEY = {(), ("metadata",), ("metadata", "labels")}
 
 

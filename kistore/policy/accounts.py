@@ -31,6 +31,7 @@ class Accountant:
 
     def __init__(self, record: Record) -> None:
         self._record = record
+        self._flaws: dict[tuple[bytes, bytes | None], str | None] = {}
         self._corrections: dict[bytes, tuple[set[bytes], set[VerifierKey]]] = {}
 
     def history(self, run: bytes) -> tuple[results.Statement, ...]:
@@ -98,10 +99,7 @@ class Accountant:
             case Attestation() | Report():
                 return False, "shown, and changes no rank or level"
             case Rerun():
-                claim = record.find_spec(format_digest(statement.subject))
-                flaw = (
-                    rerun_flaw(record, statement, claim) if isinstance(claim, RUN_KINDS) else None
-                )
+                flaw = self._flaw_of(statement)
                 if flaw is None and not record.policy.gives(author, RUNNER):
                     flaw = "its author is not a trusted runner"
                 return (False, f"does not count: {flaw}") if flaw else (True, "counts as a rerun")
@@ -117,6 +115,14 @@ class Accountant:
                 return False, "changes nothing: its author is no maintainer, and did not log it"
         return self._effect_of_correction(statement)
 
+    def _flaw_of(self, rerun: Statement) -> str | None:
+        if (pair := (rerun.subject, rerun.other_run)) not in self._flaws:
+            claim = self._record.find_spec(format_digest(rerun.subject))
+            self._flaws[pair] = (
+                rerun_flaw(self._record, rerun, claim) if isinstance(claim, RUN_KINDS) else None
+            )
+        return self._flaws[pair]
+
     def _effect_of_correction(self, statement: Statement) -> tuple[bool, str]:
         record, run = self._record, statement.subject
         if run not in self._corrections:
@@ -130,4 +136,7 @@ class Accountant:
         if statement.author in (holders := record.holders(run)):
             others = ", ".join(self.name(key) for key in holders if key not in authors)
             return False, f"changes nothing: the run is upheld by {others}"
-        return False, "changes nothing: its author is no maintainer, and did not log the run"
+        return (
+            False,
+            "changes nothing: its author is no maintainer, nor a held log that has the run",
+        )

@@ -3,9 +3,10 @@
 Nothing here is stored, so a change of policy applies at once.
 """
 
+import functools
 import graphlib
 import itertools
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -128,8 +129,18 @@ def supersession_cycles(
     by_author: dict[VerifierKey, list[bytes]] = {}
     for each in new:
         by_author.setdefault(each.author, []).append(each.subject)
+
+    @functools.cache
+    def said_of(run: bytes) -> dict[VerifierKey | None, list[Statement]]:
+        """A run's supersessions by author, and under None those in effect."""
+        in_effect = {each.digest for each in corrections_of(record, run)}
+        found: dict[VerifierKey | None, list[Statement]] = {}
+        for each in live(record, [Supersession], run):
+            found.setdefault(None if each.digest in in_effect else each.author, []).append(each)
+        return found
+
     for author, runs in by_author.items():
-        edges = _supersessions_from(record, runs, author)
+        edges = _supersessions_from(said_of, runs, author)
         while cycle := _find_cycle(edges):
             said = [each for old, run in itertools.pairwise(cycle) for each in edges[old][run]]
             last = max(said, key=lambda each: order.get(each.digest, -1))
@@ -143,15 +154,19 @@ def supersession_cycles(
 _Edges = dict[bytes, dict[bytes, list[Statement]]]
 
 
-def _supersessions_from(record: Record, runs: list[bytes], author: VerifierKey) -> _Edges:
+def _supersessions_from(
+    said_of: Callable[[bytes], dict[VerifierKey | None, list[Statement]]],
+    runs: list[bytes],
+    author: VerifierKey,
+) -> _Edges:
     edges: _Edges = {}
     while runs:
         if (run := runs.pop()) not in edges:
-            edges[run], in_effect = {}, {each.digest for each in corrections_of(record, run)}
-            for each in live(record, [Supersession], run):
-                if each.other_run and (each.author == author or each.digest in in_effect):
-                    edges[run].setdefault(each.other_run, []).append(each)
-                    runs.append(each.other_run)
+            edges[run], said = {}, said_of(run)
+            for each in (*said.get(None, ()), *said.get(author, ())):
+                assert each.other_run is not None
+                edges[run].setdefault(each.other_run, []).append(each)
+                runs.append(each.other_run)
     return edges
 
 

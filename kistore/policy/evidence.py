@@ -46,14 +46,16 @@ def explain_level(record: Record, digest: bytes, run: Run) -> tuple[str, str | N
             f"{REPLICATED} needs {needs}",
         )
     rerun = f"{VERIFIED} needs a trusted runner's rerun that is at most {tolerance}% worse"
+    tried = [s for s in live(record, [Rerun], digest) if record.policy.gives(s.author, RUNNER)]
+    why = "no trusted runner has rerun it"
+    if tried:
+        why = f"a trusted runner's rerun does not count: {rerun_flaw(record, tried[-1], run)}"
     if not isinstance(run, BenchmarkRun):
-        return "no trusted runner has rerun it", rerun
+        return why, rerun
     if lacks := list(_lacks(run, record.find_spec)):
-        return (
-            "it lacks what others need to repeat it, and no trusted runner has rerun it",
-            f"{REPRODUCIBLE} needs {'; and '.join(lacks)}",
-        )
-    return "its source and raw evidence are named, but no trusted runner has rerun it", rerun
+        needs = f"{REPRODUCIBLE} needs {'; and '.join(lacks)}"
+        return f"it lacks what others need to repeat it, and {why}", needs
+    return f"its source and raw evidence are named, but {why}", rerun
 
 
 def counted_reruns(record: Record, digest: bytes, run: Run) -> list[Statement]:

@@ -10,8 +10,8 @@ from ..policy.evidence import counted_reruns, evidence_level
 from ..policy.groups import hardware_of
 from ..policy.standing import headline
 from ..policy.trust import LOG
-from ..results import Disclosed, Problem, ProvedRun, Signer, Verdict
-from .receipts import OpenedReceipt
+from ..results import Disclosed, Problem, ProvedRun, Signer, Statement, Verdict
+from .receipts import OpenedReceipt, belongings
 
 CAVEATS = (
     "that the measurement was made honestly",
@@ -43,11 +43,21 @@ def judge_receipt(receipt: OpenedReceipt) -> Verdict:
             for key, head in receipt.heads.items()
         ),
         runs=runs,
-        statements=tuple(each for claim in receipt.claims for each in accountant.history(claim)),
+        statements=tuple(
+            {
+                s.digest: s for claim in receipt.claims for s in _story(receipt, claim, accountant)
+            }.values()
+        ),
         contents=contents_of(receipt),
         problems=problems,
         caveats=CAVEATS,
     )
+
+
+def _story(receipt: OpenedReceipt, claim: bytes, accountant: Accountant) -> list[Statement]:
+    """All that the receipt says of a run and of its reruns."""
+    runs = (claim, *belongings(receipt, claim).reruns)
+    return [said for run in runs for said in accountant.history(run)]
 
 
 def contents_of(receipt: OpenedReceipt) -> tuple[Disclosed, ...]:
@@ -102,6 +112,12 @@ def _proved_run(receipt: OpenedReceipt, digest: bytes, accountant: Accountant) -
         hardware=hardware,
         logged_by=tuple(map(str, receipt.trusted_holders(digest))),
         reproduced_by=tuple(dict.fromkeys(runners)),
+        unheeded=tuple(
+            said.digest
+            for said in _story(receipt, digest, accountant)
+            if said.type in ("retraction", "supersession", "cancellation")
+            and not (said.effective or said.cancelled_by)
+        ),
         evidence=evidence_level(receipt, digest, run),
         reasons=standing.reasons or None,
     )

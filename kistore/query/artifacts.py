@@ -91,7 +91,7 @@ def held_descriptor(view: Snapshot, artifact: bytes) -> Descriptor:
     if status.redaction:
         raise RefError(f"{name} was {describe_redaction(view, status.redaction)}")
     raise RefError(
-        f"{name} is not held here", hint="`kistore artifact add FILE` adds it, if you have the file"
+        f"{name} is not held here", hint="`kistore artifact fetch` or `artifact add` brings it"
     )
 
 

@@ -6,6 +6,7 @@ import msgspec
 from msgspec import UNSET
 
 from ..canonical import format_digest
+from ..errors import quoted
 from ..manifests import kinds
 from ..manifests.benchmarks import BenchmarkRun
 from ..manifests.labels import Page, Source, fill_in
@@ -16,10 +17,11 @@ from ..policy.corrections import corrections_of
 from ..policy.evidence import explain_level
 from ..policy.standing import doubts_about, standing_of
 from ..results import Logged, ManifestDossier, Reference, RunDossier
-from ..storage.holdings import Holding, entry_of
+from ..storage.holdings import Holding, entry_of, read_label
 from ..storage.objects import read_object
 from .artifacts import artifacts_of
 from .context import contestant, linked, spec_of, title_of
+from .listings import unfinished_pulls
 from .ranking import Ranking
 from .snapshot import Held, Snapshot
 
@@ -30,11 +32,14 @@ def dossier_of(view: Snapshot, held: Held) -> RunDossier | ManifestDossier:
     logs = tuple(_logged(view, held, holding) for holding in held.holdings)
     references = tuple(_reference(view, held, link) for link in kinds.links(spec))
     warnings = [_why_missing(view, each) for each in references if not each.held]
+    contesting = view.contesting(held)
     warnings += (
-        f"{other.origin} labels it differently: see `kistore cat {other.label}`"
-        for other, label in zip(logs[1:], labels[1:], strict=True)
-        if fill_in(labels[0], label)[1]
+        f"{other.origin} labels it differently{_credit(view, holding)}: "
+        f"see `kistore cat {other.label}`"
+        for other, holding, label in zip(logs, held.holdings, labels, strict=True)
+        if holding in contesting or fill_in(labels[0], label)[1]
     )
+    warnings += unfinished_pulls(view.logs.values())
     shared: dict[str, Any] = {
         "artifacts": tuple(artifacts_of(view, held)),
         "references": references,
@@ -76,6 +81,13 @@ def dossier_of(view: Snapshot, held: Held) -> RunDossier | ManifestDossier:
         warnings=(*warnings, *_run_warnings(view, held, spec)),
         **shared,
     )
+
+
+def _credit(view: Snapshot, holding: Holding) -> str:
+    label = read_label(view.tables, holding.label)
+    authors = (each.name or each.github for each in label.metadata.authors or ())
+    names = [name for name in (*authors, label.source and label.source.name) if name]
+    return f", as {quoted(label.title)}" + (f" by {', '.join(names[:5])}" if names else "")
 
 
 def _stored_label(view: Snapshot, number: int) -> Any:

@@ -11,13 +11,13 @@ from contextlib import suppress
 from typing import TypeVar
 
 from ..canonical import format_digest
-from ..errors import InputError, RefError, quoted
+from ..errors import InputError, RefError, StoreError, quoted
 from ..manifests.artifacts import parse_descriptor
 from ..manifests.workloads import OperationSpec
 from ..results import Checkpoint, Group, LogEntry, Run
 from ..storage.folder import Folder
 from ..storage.holdings import HOLDING_KEY, read_label, read_manifest
-from ..storage.logs import Log, all_logs, own_log, read_entry
+from ..storage.logs import NO_LOG, Log, all_logs, own_log, read_entry
 from ..storage.objects import find_object, read_object
 from ..storage.standings import any_run
 from ..storage.statements import find_statement
@@ -97,15 +97,37 @@ def _by_group(
 
 
 def find_log(tables: Tables, origin: str | None) -> Log:
+    """By default the store's own, or else the only one."""
+    logs = all_logs(tables)
+    if origin is None and (own := own_log(tables)) is not NO_LOG:
+        return own
+    found = [log for log in logs if origin in (None, log.key.name, str(log.key))]
+    if len(found) == 1:
+        return found[0]
+    candidates = [log.key.name for log in logs]
     if origin is None:
-        return own_log(tables)
-    logs = {log.key.name: log for log in all_logs(tables)}
-    if origin not in logs:
-        raise RefError(f"the store has no log named {quoted(origin)}", candidates=list(logs))
-    return logs[origin]
+        hint = "name one that it follows with --origin"
+        raise RefError("the store signs no log of its own", hint=hint, candidates=candidates)
+    raise RefError(f"the store has no log named {quoted(origin)}", candidates=candidates)
+
+
+def unfinished_pulls(logs: Iterable[Log]) -> list[str]:
+    histories = ((log.key.name, log.history()) for log in logs if log.unfinished)
+    return [
+        f"the pull of {origin} is unfinished, at {history.start.size:,} of {history.head.size:,} "
+        "entries; `kistore pull` goes on with it"
+        for origin, history in histories
+    ]
+
+
+def last_at(tables: Tables, log: Log, size: int) -> str | None:
+    entry = parse_entry(read_entry(tables, log, size - 1)) if size else None
+    return entry.at if entry else None
 
 
 def checkpoint_of(log: Log) -> Checkpoint:
+    if log.unfinished and not log.checkpoint:
+        raise StoreError(unfinished_pulls([log])[0])
     size, root = log.head()
     note = log.checkpoint.decode()
     return Checkpoint(
@@ -118,7 +140,7 @@ def list_entries(
 ) -> Iterator[LogEntry]:
     with folder.read() as tables:
         log = find_log(tables, origin)
-    return _entries(folder, log, range(log.head().size)[start:][: check_limit(limit)])
+    return _entries(folder, log, range(log.history().start.size)[start:][: check_limit(limit)])
 
 
 def _entries(folder: Folder, log: Log, wanted: range) -> Iterator[LogEntry]:

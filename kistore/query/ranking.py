@@ -157,6 +157,7 @@ class Ranking:
             workload=self._setting.workload or page.workload,
             operation=self._setting.operation or page.operation,
             hardware=self._setting.hardware,
+            contested=bool(view.contesting(held)),
         )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from .. import limits
 from ..canonical import format_digest, parse_digest
-from ..errors import DamagedStoreError, InputError
+from ..errors import DamagedStoreError, InputError, StoreError
 from ..manifests.artifacts import mentions
 from ..manifests.strict_json import parse_json
 from ..policy.statements import Statement
@@ -13,7 +13,7 @@ from ..proofs.verdicts import contents_of
 from ..results import Receipt
 from ..storage.chunks import Chunks
 from ..storage.holdings import holdings_of
-from ..storage.logs import Log, node_reader, read_entry
+from ..storage.logs import node_reader, read_entry
 from ..storage.objects import read_by_digest
 from ..storage.statements import entries_of
 from ..tlog.entry import parse_entry
@@ -21,6 +21,7 @@ from ..tlog.merkle import prove_inclusion
 from ..tlog.note import without_other_signatures
 from ..tlog.proof import Proof
 from .artifacts import status_of
+from .listings import unfinished_pulls
 from .selection import resolve_run
 from .snapshot import Snapshot
 
@@ -78,12 +79,14 @@ def _places(view: Snapshot, manifest: bytes) -> list[Place]:
 
 
 def _proved(view: Snapshot, places: Iterable[Place]) -> Iterator[Proved]:
-    tables, signed = view.tables, dict[Log, tuple[int, bytes]]()
+    tables, signed = view.tables, dict[int, tuple[int, bytes]]()
     for ident, index in places:
         log = view.logs[ident]
-        if log not in signed:
-            signed[log] = log.head().size, without_other_signatures(log.checkpoint, log.key)
-        size, checkpoint = signed[log]
+        if log.unfinished and index >= log.head().size:
+            raise StoreError(unfinished_pulls([log])[0])
+        if ident not in signed:
+            signed[ident] = log.head().size, without_other_signatures(log.checkpoint, log.key)
+        size, checkpoint = signed[ident]
         data = read_entry(tables, log, index)
         entry = parse_entry(data)
         if entry is None or entry.about is None or index >= size:

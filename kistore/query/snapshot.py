@@ -9,7 +9,7 @@ import msgspec
 from ..canonical import parse_digest
 from ..errors import DamagedStoreError
 from ..manifests.fields import Strict
-from ..manifests.labels import Label
+from ..manifests.labels import Label, contests
 from ..manifests.manifest import Manifest
 from ..policy.statements import Predicate, Statement
 from ..policy.trust import Policy
@@ -72,6 +72,16 @@ class Snapshot:
 
     def held(self, number: int) -> Held:
         return self._labelled(number, read_manifest(self.tables, number))
+
+    def contesting(self, held: Held) -> list[Holding]:
+        """The holdings whose name or credit for a manifest is not the one shown."""
+        shown, *others = held.holdings
+        return [
+            each
+            for each in others
+            if each.label != shown.label
+            and contests(read_label(self.tables, each.label), held.label)
+        ]
 
     def is_manifest(self, number: int) -> bool:
         return bool(holdings_of(self.tables, number))

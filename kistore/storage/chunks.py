@@ -17,7 +17,7 @@ from ..manifests.artifacts import CHUNK_BYTES, Chunk, Descriptor
 from .files import BusyError, locked, make_folder, sync_folder
 
 CHUNKS_FOLDER, STAGING_FOLDER, STAGING_LOCK = "chunks", "staging", "staging.lock"
-RE_ADD = "add the artifact again with `kistore artifact add`"
+RE_ADD = "add the artifact again with `kistore artifact add`, or run `kistore pull --repair`"
 
 # Small enough to stay in a core's cache between the read and the hash.
 _PIECE_BYTES = 256 * 1024

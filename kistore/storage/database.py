@@ -33,7 +33,7 @@ RESERVED_MAP_BYTES = 32 << 30
 _MAX_READERS = 2048
 _FORK_WAIT_SECONDS = 60.0
 
-RESTORE = "restore the store from a backup, or add the original files to a new one"
+RESTORE = "restore a backup, clone a mirror, or add the original files to a new store"
 
 
 @functools.cache
@@ -122,6 +122,11 @@ class Database:
     def create(self) -> None:
         with self._explained(), self._gate.closed():
             self._open(writable=True, create=True)
+
+    def copy_to(self, folder: Path) -> None:
+        """One snapshot, without its free pages. Writers go on meanwhile."""
+        with self.read():
+            self._env.copy(os.fspath(folder), compact=True)
 
     def close(self) -> None:
         with self._gate.closed():

@@ -1,7 +1,7 @@
 """The `descriptors`, `chunks` and `checked` tables: what logs say of artifacts, and what is so."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from ..canonical import format_digest
@@ -14,6 +14,7 @@ from .tables import NUMBER, Tables
 DESCRIPTOR_KEY = struct.Struct(">32sQIQ")
 
 _MARKS = b"checked"
+SUM_MODULUS = 2**256
 
 
 class Described(NamedTuple):
@@ -58,30 +59,42 @@ def checked_descriptor(tables: Tables, artifact: bytes) -> Descriptor | None:
 
 def mark_checked(tables: Tables, descriptor: Descriptor) -> None:
     if tables.checked.get(descriptor.artifact) is None:
-        set_mark_count(tables, mark_count(tables) + 1)
+        set_marks_sum(tables, marks_sum(tables) + int.from_bytes(descriptor.artifact))
     tables.checked.put(descriptor.artifact, descriptor.layout())
 
 
 def unmark(tables: Tables, artifact: bytes) -> None:
     tables.checked.delete(artifact)
-    set_mark_count(tables, max(mark_count(tables) - 1, 0))
+    set_marks_sum(tables, marks_sum(tables) - int.from_bytes(artifact))
 
 
-def mark_count(tables: Tables) -> int:
+def sum_of(artifacts: Iterable[bytes]) -> int:
+    """A fingerprint of a set, which can follow its changes."""
+    return sum(map(int.from_bytes, artifacts)) % SUM_MODULUS
+
+
+def marks_sum(tables: Tables) -> int:
     """Kept apart from the marks, or a lost one would pass for an artifact never fetched."""
     return int.from_bytes(tables.meta.get(_MARKS) or b"")
 
 
-def set_mark_count(tables: Tables, count: int) -> None:
-    tables.meta.put(_MARKS, NUMBER.pack(count % 2**64))
+def set_marks_sum(tables: Tables, total: int) -> None:
+    tables.meta.put(_MARKS, (total % SUM_MODULUS).to_bytes(32))
+
+
+def places_of(tables: Tables, artifact: bytes) -> Iterator[tuple[int, int]]:
+    """The log and index of each entry that describes it."""
+    return (DESCRIPTOR_KEY.unpack(key)[2:] for key, _ in tables.descriptors.scan(artifact))
+
+
+def claimants_of(tables: Tables, chunk: bytes) -> Iterator[Descriptor]:
+    """The descriptors that name a chunk."""
+    return (_read(tables, NUMBER.unpack(key[32:])[0])[1] for key, _ in tables.chunks.scan(chunk))
 
 
 def users_of(tables: Tables, chunk: bytes) -> Iterator[Descriptor]:
-    """The checked descriptors that name a chunk."""
-    for key, _ in tables.chunks.scan(chunk):
-        descriptor = _read(tables, NUMBER.unpack(key[32:])[0])[1]
-        if is_checked(tables, descriptor):
-            yield descriptor
+    """Those of them that were checked."""
+    return (each for each in claimants_of(tables, chunk) if is_checked(tables, each))
 
 
 def _read(tables: Tables, number: int) -> tuple[bytes, Descriptor]:

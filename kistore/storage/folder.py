@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from hashlib import sha256
 from pathlib import Path
 from typing import TypeVar
 
@@ -12,7 +13,7 @@ from ..policy.trust import Policy, parse_policy
 from ..tlog.note import decode_saved
 from .chunks import Chunks
 from .database import DATA_FILE, LOCK_FILE, Database
-from .files import explained, locked
+from .files import explained, locked, make_folder, replacing
 from .keys import SUCCESSOR
 from .logs import all_logs
 from .tables import NUMBER, Tables
@@ -26,17 +27,21 @@ FORMAT_FILE = "format"
 TRUST_FILE = "trust"
 WRITE_LOCK_FILE = "write.lock"
 IGNORE_FILE = ".gitignore"
+SOURCES_FILE = "sources.json"
+EVIDENCE_FOLDER = "evidence"
 FILES = (DATA_FILE, LOCK_FILE, FORMAT_FILE, TRUST_FILE, WRITE_LOCK_FILE, IGNORE_FILE)
 
 COMMITS = b"commits"
 AFTER_LOSS = (
-    f"restore the whole folder; or accept the loss: {SUCCESSOR}; "
+    f"restore the whole folder, or run `kistore pull --repair`; or accept the loss: {SUCCESSOR}; "
     f"or, if {DATA_FILE} is certainly the latest, delete {WRITE_LOCK_FILE}"
 )
 
 
 def find_store(start: Path) -> Path | None:
-    """The nearest `.kistore` at or above `start`."""
+    """`start` itself if it is a store, as a clone is; or the nearest `.kistore` at or above it."""
+    if is_store(start) and os.path.exists(start / DATA_FILE):
+        return start
     candidates = (folder / DEFAULT_NAME for folder in (start, *start.parents))
     return next((path for path in candidates if os.path.isdir(path)), None)
 
@@ -103,6 +108,14 @@ class Folder:
                 descriptor = stack.enter_context(locked(self.path / WRITE_LOCK_FILE, shared=True))
                 acknowledged = _acknowledged_commits(descriptor)
             yield acknowledged
+
+    def keep_evidence(self, kind: str, data: bytes) -> Path:
+        path = self.path / EVIDENCE_FOLDER / f"{kind}-{sha256(data).hexdigest()[:16]}.json"
+        with explained("write the evidence"):
+            make_folder(path.parent)
+            with replacing(path) as file:
+                file.write(data)
+        return path
 
     def trust_text(self) -> str:
         with explained("read the trust policy"):

@@ -2,7 +2,7 @@
 
 import functools
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from hashlib import sha256
 
 import msgspec
@@ -42,6 +42,17 @@ class Prepared(msgspec.Struct, frozen=True, array_like=True, gc=False):
 
     def relabelled(self, label: bytes) -> "Prepared":
         return prepare(load_object(self.digest, self.data), parse_label(label), label)
+
+
+class PreparedList(list[Prepared]):
+    """Crosses to another process as MessagePack, which is much faster than pickling each item."""
+
+    def __reduce__(self) -> tuple[Callable[[bytes], "PreparedList"], tuple[bytes]]:
+        return _decode_prepared, (msgspec.msgpack.encode(list(self)),)
+
+
+def _decode_prepared(data: bytes) -> PreparedList:
+    return PreparedList(msgspec.msgpack.decode(data, type=list[Prepared]))
 
 
 def prepare(manifest: Manifest, label: Label, label_data: bytes) -> Prepared:

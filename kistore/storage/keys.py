@@ -102,7 +102,7 @@ class Signer:
             raise SigningError(
                 f"refusing to sign: {reason}. This store is a restored backup or a second copy, "
                 "and signing here would give the log two histories",
-                hint=f"use the store that has the latest entries; or, to go on here, {SUCCESSOR}",
+                hint=f"catch up with `kistore pull MIRROR`, or use the latest copy; or {SUCCESSOR}",
             )
 
     def record(self, head: TreeHead) -> None:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ..errors import DamagedStoreError, InputError, VerificationError
 from ..tlog.checkpoint import open_checkpoint
+from ..tlog.history import History, Prefix
 from ..tlog.merkle import Frontier, NodeRun, ReadNode, TreeHead, leaf_hash, node_hash
 from ..tlog.note import VerifierKey
 from .tables import Tables
@@ -19,46 +20,99 @@ HASH_KEY = struct.Struct(">IBQ")
 STORED_HEIGHT_STEP = 4
 
 OWN_LOG = b"own log"
+_NONE = b"none"
 
 
 class Log(NamedTuple):
-    """`ident` is a local number. The log's name everywhere else is its key's name, the origin."""
+    """`ident` is a local number. The log's name everywhere else is its key's name, the origin.
+
+    While a pull is `unfinished`, more entries are held than `checkpoint` covers: a prefix of what
+    a later checkpoint signs. During a first pull, `checkpoint` is empty.
+    """
 
     ident: int
     key: VerifierKey
     checkpoint: bytes
+    unfinished: tuple[bytes, Prefix] | None = None
 
     def head(self) -> TreeHead:
         """The size and root, once the checkpoint's signature has been checked."""
+        if self.unfinished and not self.checkpoint:
+            return Frontier().head()
+        return self._proved(self.checkpoint).head
+
+    def history(self) -> History:
+        """The latest checkpoint that is known. Its `start` is what is held."""
+        return self._proved(*self.unfinished) if self.unfinished else self._proved(self.checkpoint)
+
+    def _proved(self, checkpoint: bytes, *prefixes: Prefix) -> History:
         try:
-            return open_checkpoint(self.checkpoint, self.key)
+            history = History(checkpoint, open_checkpoint(checkpoint, self.key), prefixes)
+            history.check()
         except VerificationError as error:
             raise DamagedStoreError(f"checkpoint of {self.key.name}: {error.reason}") from None
+        return history
+
+
+# Stands in for the log of a store that has signed nothing yet. No held log has its number.
+NO_LOG = Log(0, VerifierKey("this-store", bytes(32)), b"")
 
 
 def parse_log(key: bytes, value: bytes) -> Log:
-    verifier, _, checkpoint = value.partition(b"\n")
+    verifier, _, rest = value.partition(b"\n")
+    checkpoint, *pull = rest.split(b"\x00", 2)
     try:
-        return Log(LOG_ID.unpack(key)[0], VerifierKey.parse(verifier.decode()), checkpoint)
-    except (InputError, UnicodeDecodeError, struct.error):
+        unfinished = None
+        if pull:
+            target, reached = pull
+            root, *proof = (reached[at : at + 32] for at in range(8, len(reached), 32))
+            unfinished = target, Prefix(TreeHead(int.from_bytes(reached[:8]), root), proof)
+        ident = LOG_ID.unpack(key)[0]
+        return Log(ident, VerifierKey.parse(verifier.decode()), checkpoint, unfinished)
+    except (InputError, ValueError, struct.error):
         raise DamagedStoreError(f"the key of log number {int.from_bytes(key)} is damaged") from None
+
+
+def save_log(tables: Tables, log: Log) -> None:
+    parts = [str(log.key).encode() + b"\n" + log.checkpoint]
+    if log.unfinished:
+        target, ((size, root), proof) = log.unfinished
+        parts += target, size.to_bytes(8) + root + b"".join(proof)
+    tables.logs.put(LOG_ID.pack(log.ident), b"\x00".join(parts))
 
 
 def all_logs(tables: Tables) -> list[Log]:
     return [parse_log(*row) for row in tables.logs.scan()]
 
 
+def log_named(tables: Tables, origin: str) -> Log | None:
+    prefix = origin.encode(errors="replace") + b"+"
+    return next((parse_log(*row) for row in tables.logs.scan() if row[1].startswith(prefix)), None)
+
+
+def unused_ident(tables: Tables) -> int:
+    return int.from_bytes(tables.logs.last_key()) + 1
+
+
 def own_log(tables: Tables) -> Log:
-    """The one log that this store signs."""
+    """The one log that this store signs, or `NO_LOG`."""
     key = tables.meta.get(OWN_LOG)
+    if key == _NONE:
+        return NO_LOG
     value = tables.logs.get(key) if key else None
     if key is None or value is None:
         raise DamagedStoreError("the record of which log this store signs is damaged")
     return parse_log(key, value)
 
 
-def save_log(tables: Tables, log: Log) -> None:
-    tables.logs.put(LOG_ID.pack(log.ident), str(log.key).encode() + b"\n" + log.checkpoint)
+def set_own_log(tables: Tables, log: Log) -> None:
+    tables.meta.put(OWN_LOG, LOG_ID.pack(log.ident) if log.ident else _NONE)
+    if log.ident:
+        tables.meta.put(b"signed " + log.key.public, b"")
+
+
+def was_own(tables: Tables, key: VerifierKey) -> bool:
+    return tables.meta.get(b"signed " + key.public) is not None
 
 
 def read_entry(tables: Tables, log: Log, index: int) -> bytes:
@@ -83,7 +137,7 @@ def node_reader(tables: Tables, log: int) -> ReadNode:
 
 def checked_frontier(tables: Tables, log: Log) -> Frontier:
     """The tree's edge, proved against the checkpoint, so that damage never gets signed."""
-    head = log.head()
+    head = log.history().start
     frontier = Frontier.at(head.size, node_reader(tables, log.ident))
     if frontier.head() != head:
         raise DamagedStoreError(f"the stored hashes of {log.key.name} do not match its checkpoint")

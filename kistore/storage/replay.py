@@ -33,16 +33,19 @@ def derive_hashes(tables: Tables, log: Log) -> None:
         append_hashes(tables, log.ident, frontier, batch)
 
 
+def derive_digests(tables: Tables) -> None:
+    digests = ((split_object(row)[0], key) for key, row in tables.objects.scan())
+    for rows in batches((row for row in digests if len(row[0]) == 32), 200_000):
+        tables.digests.put_all(dict(rows))
+
+
 def derive_indexes(tables: Tables, origins: dict[int, str], progress: OnProgress) -> list[str]:
     """Fill the index tables, which must be empty, and say which entries were left out.
 
     A signed entry that this version cannot accept stays in its log, unindexed: refusing the log
     for it would let one bad entry stop every mirror.
     """
-    digests = ((split_object(row)[0], key) for key, row in tables.objects.scan())
-    for rows in batches((row for row in digests if len(row[0]) == 32), 200_000):
-        tables.digests.put_all(dict(rows))
-
+    derive_digests(tables)
     left_out: list[str] = []
     done, total = 0, len(tables.entries)
     for log, origin in origins.items():
@@ -51,7 +54,7 @@ def derive_indexes(tables: Tables, origins: dict[int, str], progress: OnProgress
             for key, data in batch:
                 index = int.from_bytes(key[LOG_ID.size : ENTRY_KEY.size])
                 try:
-                    accepted.append(_accept(tables, index, data))
+                    accepted.append(accept_stored(tables, index, data))
                 except (InputError, DamagedStoreError) as error:
                     if len(left_out) < limits.FINDINGS_PER_PART:
                         left_out.append(
@@ -63,7 +66,7 @@ def derive_indexes(tables: Tables, origins: dict[int, str], progress: OnProgress
     return left_out
 
 
-def _accept(tables: Tables, index: int, data: bytes) -> Logged:
+def accept_stored(tables: Tables, index: int, data: bytes) -> Logged:
     entry = parse_entry(data)
     if entry is None:
         raise InputError("it is malformed")

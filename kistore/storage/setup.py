@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-from ..errors import InputError, StoreError
-from ..policy.trust import HEADER, LOG, MAINTAINER, TrustedKey, with_key_first
+from ..errors import InputError, SigningError, StoreError
+from ..policy.trust import HEADER, LOG, MAINTAINER, TrustedKey, with_key, with_key_first
 from ..tlog.checkpoint import sign_checkpoint
 from ..tlog.merkle import Frontier
 from ..tlog.note import SigningKey
@@ -13,15 +13,15 @@ from .database import DATA_FILE, Database
 from .files import explained, locked, make_folder, write_durably
 from .folder import Folder, WriteLock
 from .keys import Keyring
-from .logs import LOG_ID, OWN_LOG, Log, all_logs, save_log
+from .logs import NO_LOG, Log, all_logs, log_named, save_log, set_own_log, unused_ident
 from .tables import Tables
 
 
-def create_store(path: Path, keyring: Keyring, origin: str | None) -> bool:
+def create_store(path: Path, keyring: Keyring, origin: str | None, *, signs: bool = True) -> bool:
     """Returns False if there is a store already. Safe to race, and to run again after a crash."""
     if layout.is_store(path):
         return False
-    key = _new_key(keyring, origin)
+    key = _new_key(keyring, origin) if signs else None
     if keyring.folder.is_relative_to(path):
         raise StoreError(f"the key folder {keyring.folder} must not be inside the store")
     with explained(f"create a store at {path}"):
@@ -39,8 +39,12 @@ def create_store(path: Path, keyring: Keyring, origin: str | None) -> bool:
             database.create()
             with database.read() as tables:
                 started = len(tables.logs) > 0
-            if not started:
-                _start_log(path, WriteLock(database, descriptor), keyring, key, HEADER)
+            lock = WriteLock(database, descriptor)
+            if key and not started:
+                _start_log(path, lock, keyring, key, HEADER)
+            elif not started:
+                write_durably(path / layout.TRUST_FILE, HEADER.encode())
+                lock.commit(lambda tables: set_own_log(tables, NO_LOG))
             write_durably(path / layout.IGNORE_FILE, b"*\n")
             write_durably(path / layout.FORMAT_FILE, b"kistore store %d\n" % layout.FORMAT_VERSION)
     return True
@@ -60,6 +64,16 @@ def start_successor(folder: Folder, keyring: Keyring, origin: str | None) -> Non
         _start_log(folder.path, lock, keyring, key, folder.trust_text())
 
 
+def start_signing(folder: Folder, lock: WriteLock, keyring: Keyring) -> None:
+    """For a clone's first write. Only KISTORE_KEY makes it continue a log that it has pulled."""
+    key = _new_key(keyring, None)
+    with folder.read() as tables:
+        namesake = log_named(tables, key.verifier.name)
+    if namesake and namesake.key != key.verifier:
+        raise SigningError(f"KISTORE_KEY is not the key of the log {key.verifier.name} held here")
+    _start_log(folder.path, lock, keyring, key, with_key(folder.trust_text(), key.verifier, None))
+
+
 def _new_key(keyring: Keyring, origin: str | None) -> SigningKey:
     supplied = keyring.supplied()
     if supplied is None:
@@ -77,8 +91,10 @@ def _start_log(path: Path, lock: WriteLock, keyring: Keyring, key: SigningKey, p
     write_durably(path / layout.TRUST_FILE, with_key_first(policy, own).encode())
 
     def start(tables: Tables) -> None:
-        ident = int.from_bytes(tables.logs.last_key()) + 1
-        save_log(tables, Log(ident, key.verifier, sign_checkpoint(Frontier().head(), key)))
-        tables.meta.put(OWN_LOG, LOG_ID.pack(ident))
+        log = log_named(tables, key.verifier.name) or Log(
+            unused_ident(tables), key.verifier, sign_checkpoint(Frontier().head(), key)
+        )
+        save_log(tables, log)
+        set_own_log(tables, log)
 
     lock.commit(start, despite_loss=True)

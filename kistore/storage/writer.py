@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from hashlib import sha256
 from typing import TypeVar
 
-from ..errors import StoreError
+from ..errors import SigningError, StoreError
 from ..manifests.artifacts import Descriptor, format_descriptor
 from ..manifests.instants import now
 from ..policy.statements import Signed
@@ -19,8 +19,9 @@ from ..tlog.note import SigningKey
 from .folder import Folder
 from .indexer import Content, Prepared, index_entries
 from .keys import Keyring
-from .logs import Log, append_entries, checked_frontier, node_reader, own_log, save_log
+from .logs import NO_LOG, Log, append_entries, checked_frontier, node_reader, own_log, save_log
 from .objects import put_objects, repair_object
+from .setup import start_signing
 from .tables import Tables
 
 T = TypeVar("T")
@@ -94,6 +95,13 @@ def append(
     with ExitStack() as last_steps, folder.writing() as lock:
         with folder.read() as tables:
             log = own_log(tables)
+        if log is NO_LOG:
+            start_signing(folder, lock, keyring)
+            with folder.read() as tables:
+                log = own_log(tables)
+        if log.unfinished:
+            reason = f"the pull of this store's own log, {log.key.name}, is unfinished"
+            raise SigningError(reason, hint="finish it with `kistore pull`")
         with keyring.signer(log.key) as signer:
 
             def work(tables: Tables) -> tuple[T, TreeHead]:

@@ -77,6 +77,13 @@ class Frontier:
         return TreeHead(self.size, root or EMPTY_ROOT)
 
 
+def root_of(leaves: list[bytes]) -> bytes:
+    """Of leaf hashes, or of complete subtrees of one height."""
+    frontier = Frontier()
+    frontier.extend(leaves)
+    return frontier.head().root
+
+
 def prove_inclusion(*, index: int, size: int, read: ReadNode) -> list[bytes]:
     """The path from a leaf to the root, the leaf's sibling first."""
     if not 0 <= index < size:

@@ -1,0 +1,229 @@
+"""The commands for mirrors: `publish`, `clone`, `pull`, `serve`, and those around them."""
+
+import signal
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import click
+
+from .. import limits
+from .. import store as library
+from ..errors import KistoreError
+from ..progress import OnProgress
+from ..results import Synced
+from .app import Invocation, command
+from .arguments import read_key
+from .terminal import (
+    Column,
+    counted,
+    out,
+    out_json,
+    out_json_array,
+    out_table,
+    progress_bar,
+    say,
+    say_all,
+    say_problem,
+)
+
+_timeout_option = click.option(
+    "--timeout",
+    type=float,
+    default=limits.FETCH_SECONDS,
+    metavar="SECONDS",
+    help=f"How long a mirror may keep one request waiting. Default: {limits.FETCH_SECONDS:g}.",
+)
+
+
+def _pull_options(function: Callable[..., Any]) -> Callable[..., Any]:
+    key_help = "Follow this log: its verifier key, or a file that holds it. May repeat."
+    size_help = "Exit 3 unless each log, or the one named, has N entries. May repeat."
+    for option in (
+        _timeout_option,
+        click.option("--min-size", multiple=True, metavar="[ORIGIN=]N", help=size_help),
+        click.option(
+            "--artifacts/--no-artifacts",
+            default=None,
+            help="Fetch all that are missing; or none, now and later. Default: as last time.",
+        ),
+        click.option(
+            "--accept-keys", is_flag=True, help="Follow every log that the mirror offers."
+        ),
+        click.option("--key", "keys", metavar="KEY", multiple=True, help=key_help),
+    ):
+        function = option(function)
+    return function
+
+
+def _pull_arguments(options: dict[str, Any]) -> dict[str, Any]:
+    sizes = {}
+    for text in options["min_size"]:
+        origin, _, number = text.rpartition("=")
+        if not (number.isascii() and number.isdigit() and len(number) < 20):
+            raise click.UsageError("--min-size takes a number, or ORIGIN=NUMBER")
+        sizes[origin] = int(number)
+    if "" in sizes and len(sizes) > 1:
+        raise click.UsageError("give --min-size one number, or a number for each log")
+    has_terminal = sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()
+    return options | {
+        "keys": [read_key(key) for key in options["keys"]],
+        "accept_keys": options["accept_keys"] or (_ask if has_terminal else False),
+        "min_size": sizes.get("", sizes),
+    }
+
+
+def _ask(keys: list[str]) -> bool:
+    say_all("offered", keys)
+    say("note", "a mirror can offer any key; compare these with what the logs' owners gave you")
+    with suppress(click.Abort):
+        return click.confirm("Follow these logs?", err=True)
+    return False
+
+
+def _sync(call: Invocation, work: Callable[[OnProgress | None], Synced], verb: str) -> None:
+    try:
+        with progress_bar() as progress:
+            result = work(progress)
+    except KistoreError as error:
+        if isinstance(error.result, Synced):
+            _show(error.result, verb, call)
+            for problem in error.result.problems:
+                if problem.message != error.message:
+                    say_problem("error", problem)
+        raise
+    _show(result, verb, call)
+    for key in result.offered:
+        say("not followed", f"{key}; --key takes it")
+    if call.json:
+        out_json(result)
+
+
+def _show(result: Synced, verb: str, call: Invocation) -> None:
+    say_all("note", result.notices)
+    if call.json:
+        return
+    for log in result.logs:
+        moved = f"{verb} {log.size - log.before:,} new" if log.state == "updated" else log.state
+        if log.state == "behind" and verb == "published":
+            moved = "the mirror is ahead"
+        last = f", the last at {log.at}" if log.at else ""
+        out(f"{log.origin}: {moved}; {counted(log.size, 'entry', 'entries')}{last}")
+    if result.artifacts:
+        out(f"{verb} {counted(result.artifacts, 'artifact')}")
+    if result.repaired:
+        out(f"repaired {counted(result.repaired, 'part')}")
+
+
+@command
+@click.argument("destination", metavar="DEST")
+@click.option("--repair", is_flag=True, help="Compare every published file, and mend the wrong.")
+@_timeout_option
+def publish_command(call: Invocation, destination: str, **options: Any) -> None:
+    """Write what is new of every log to DEST: a folder, or s3://BUCKET/PREFIX."""
+    store = call.store()
+    _sync(call, lambda bar: store.publish(destination, progress=bar, **options), "published")
+
+
+@command
+@click.argument("source")
+@click.argument("folder", metavar="DIR")
+@_pull_options
+def clone_command(call: Invocation, source: str, folder: str, **options: Any) -> None:
+    """Make a store in DIR from a mirror: a folder, or an http://, https:// or s3:// URL."""
+    arguments = _pull_arguments(options)
+    _sync(call, lambda bar: library.pull_anew(source, folder, bar, **arguments), "pulled")
+
+
+@command
+@click.argument("source", required=False)
+@_pull_options
+@click.option("--repair", is_flag=True, help="Restore what `verify` finds damaged.")
+@click.option("--rejoin", is_flag=True, help="Move a diverged copy's entries to a successor log.")
+def pull_command(call: Invocation, source: str | None, **options: Any) -> None:
+    """Fetch what is new from SOURCE, or from every mirror pulled from before."""
+    store, arguments = call.store(), _pull_arguments(options)
+    _sync(call, lambda bar: store.pull(source, progress=bar, **arguments), "pulled")
+
+
+@command
+def logs_command(call: Invocation) -> None:
+    """List the logs that the store signs or follows, with their keys and mirrors."""
+    logs = call.store().logs()
+    if call.json:
+        out_json_array(logs)
+        return
+    columns = [Column("SIZE", right=True), *map(Column, ("LAST ENTRY", "FROM", "KEY"))]
+    rows = (
+        (
+            f"{log.size:,}" + (f" of {log.target:,} (unfinished)" if log.target else ""),
+            log.at,
+            " ".join(["(own)"] * log.own + list(log.sources)),
+            log.key,
+        )
+        for log in logs
+    )
+    out_table(columns, rows)
+
+
+@command
+@click.argument("origin")
+def unfollow_command(call: Invocation, origin: str) -> None:
+    """Drop a followed log, and all that no other log holds."""
+    with progress_bar() as progress:
+        result = call.store().unfollow(origin, progress=progress)
+    if call.json:
+        out_json(result)
+    else:
+        gone = f"{counted(result.runs, 'run')} and {counted(result.artifacts, 'artifact')}"
+        out(f"dropped {result.origin}, and with it {gone}")
+
+
+@command
+@click.argument("source")
+def forget_command(call: Invocation, source: str) -> None:
+    """Stop pulling from a mirror. What came from it stays."""
+    call.store().forget(source)
+    if call.json:
+        out_json({})
+
+
+@command
+@click.option("--host", default="127.0.0.1", help="Default: 127.0.0.1, for this machine only.")
+@click.option("--port", type=int, default=8330, help="Default: 8330. 0 is any that is free.")
+def serve_command(call: Invocation, host: str, port: int) -> None:
+    """Offer the store as a mirror, read-only, until interrupted."""
+    with call.store().serve(host=host, port=port) as server, suppress(KeyboardInterrupt):
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        if call.json:
+            out_json({"url": server.url})
+        else:
+            out(f"serving at {server.url}")
+        sys.stdout.flush()
+        server.wait()
+
+
+@command
+@click.argument("folder", metavar="DIR")
+def backup_command(call: Invocation, folder: str) -> None:
+    """Copy the store, while it is in use, into the new folder DIR. The key is not copied."""
+    with progress_bar() as progress:
+        result = call.store().backup(folder, progress=progress)
+    if call.json:
+        out_json(result)
+    else:
+        entries = counted(result.entries, "entry", "entries")
+        out(f"copied {entries} and {counted(result.artifacts, 'artifact')} to {result.path}")
+
+
+COMMANDS = (
+    publish_command,
+    clone_command,
+    pull_command,
+    logs_command,
+    unfollow_command,
+    forget_command,
+    serve_command,
+    backup_command,
+)

@@ -1,0 +1,71 @@
+"""A consistent copy of a store that is in use."""
+
+import functools
+import os
+import shutil
+from pathlib import Path
+
+from ..errors import InputError, StoreError
+from ..progress import OnProgress, Progress
+from ..results import Backup
+from ..storage import folder as layout
+from ..storage.database import DATA_FILE
+from ..storage.descriptors import checked_descriptor, unmark
+from ..storage.files import explained, make_folder, sync_folder, write_durably
+from ..storage.folder import Folder
+from ..storage.tables import Tables
+from .local import held_chunk
+
+_SMALL_FILES = (layout.TRUST_FILE, layout.SOURCES_FILE, layout.IGNORE_FILE)
+
+
+def back_up(folder: Folder, path: Path, progress: OnProgress) -> Backup:
+    """The format file comes last, so a backup that was cut short is never taken for a store."""
+    if path.resolve().is_relative_to(folder.path.resolve()):
+        raise InputError("a backup cannot lie inside the store")
+    with explained(f"back up to {path}"):
+        make_folder(path)
+        if os.listdir(path):
+            raise StoreError(f"{path} is not empty", hint="name a new folder for each backup")
+        try:
+            return _copy(folder, Folder(path), progress)
+        except BaseException:
+            for left in path.iterdir():
+                shutil.rmtree(left, ignore_errors=True) if left.is_dir() else left.unlink()
+            raise
+
+
+def _copy(folder: Folder, copy: Folder, progress: OnProgress) -> Backup:
+    progress(Progress("copying the database", 0, None))
+    folder.database.copy_to(copy.path)
+    sync_folder(copy.path / DATA_FILE)
+    with copy.read() as tables:
+        entries, held = len(tables.entries), [key for key, _ in tables.checked.scan()]
+    gone = []
+    with copy.chunks.staging() as staging:
+        for done, artifact in enumerate(held):
+            progress(Progress("copying artifacts", done, len(held)))
+            with copy.read() as tables:
+                descriptor = checked_descriptor(tables, artifact)
+            for name in descriptor.hashes if descriptor else ():
+                if (data := held_chunk(folder, name)) is None:
+                    gone.append(artifact)
+                    break
+                staging.put(name, data)
+                staging.install([name])
+    if gone:
+        with copy.writing() as lock:
+            lock.commit(functools.partial(_give_up, gone))
+    if (evidence := folder.path / layout.EVIDENCE_FOLDER).is_dir():
+        shutil.copytree(evidence, copy.path / layout.EVIDENCE_FOLDER)
+    for name_of_file in (*_SMALL_FILES, layout.FORMAT_FILE):
+        if (file := folder.path / name_of_file).exists():
+            mode = file.stat().st_mode & 0o666 | 0o600
+            write_durably(copy.path / name_of_file, file.read_bytes(), mode=mode)
+    return Backup(path=str(copy.path), entries=entries, artifacts=len(held) - len(gone))
+
+
+def _give_up(artifacts: list[bytes], tables: Tables) -> None:
+    """They were redacted after the database was copied."""
+    for artifact in artifacts:
+        unmark(tables, artifact)

@@ -1,0 +1,146 @@
+"""The files of a mirror: their paths and headers, the index, and packs."""
+
+import zlib
+from collections.abc import Callable, Iterable
+from hashlib import sha256
+
+import msgspec
+
+from .. import limits
+from ..canonical import format_digest
+from ..errors import InputError, MirrorError, VerificationError
+from ..manifests.strict_json import DECODE_ERRORS
+from ..tlog.entry import parse_entry
+from ..tlog.note import VerifierKey, decode_saved
+from ..tlog.tiles import Tile
+
+INDEX = "kistore.json"
+FORMAT = "kistore mirror 1"
+CHECKPOINT, BUNDLES, PACKS = "checkpoint", "tile/entries", "pack"
+
+# Gives the next piece of a file, of any length, and nothing at its end.
+Read = Callable[[], bytes]
+
+_GZIP = zlib.MAX_WBITS | 16
+
+
+def log_folder(origin: str) -> str:
+    return sha256(origin.encode()).hexdigest()
+
+
+def checkpoint_path(key: VerifierKey) -> str:
+    return f"{log_folder(key.name)}/{CHECKPOINT}"
+
+
+def tile_path(key: VerifierKey, tile: Tile, kind: str | None = None) -> str:
+    """Of the tile's hashes, unless `kind` is `BUNDLES` or `PACKS`."""
+    return f"{log_folder(key.name)}/{kind or f'tile/{tile.level}'}/{tile.name}"
+
+
+def headers_for(path: str) -> dict[str, str]:
+    if path == INDEX or path.endswith(CHECKPOINT):
+        kind = "application/json" if path == INDEX else "text/plain; charset=utf-8"
+        return {"Content-Type": kind, "Cache-Control": "no-cache"}
+    # A chunk never changes either, but may be redacted.
+    caching = "max-age=3600" if path.startswith("chunks/") else "max-age=31536000, immutable"
+    return {"Content-Type": "application/octet-stream", "Cache-Control": f"public, {caching}"}
+
+
+class _Index(msgspec.Struct):
+    format: str
+    logs: list[str] = []
+
+
+class NewerFormatError(MirrorError):
+    """The mirror's layout is one that this version does not know."""
+
+
+def format_index(keys: Iterable[VerifierKey]) -> bytes:
+    index = _Index(FORMAT, sorted(set(map(str, keys))))
+    return msgspec.json.format(msgspec.json.encode(index), indent=2) + b"\n"
+
+
+def parse_index(data: bytes) -> list[VerifierKey]:
+    """The keys that a mirror offers. They are a hint, and give no trust."""
+    try:
+        index = msgspec.json.decode(decode_saved(data), type=_Index)
+        if index.format != FORMAT and index.format.startswith("kistore mirror "):
+            reason = f"the mirror has the format {index.format[:30]!r}, and not {FORMAT!r}"
+            raise NewerFormatError(reason, hint="upgrade kistore")
+        return list(dict.fromkeys(map(VerifierKey.parse, index.logs)))
+    except (*DECODE_ERRORS, InputError) as error:
+        raise MirrorError(f"{INDEX} is not a mirror's index: {error}") from None
+
+
+def named_objects(entries: Iterable[bytes]) -> list[bytes]:
+    """The digests of a pack's objects, in order."""
+    parsed = filter(None, map(parse_entry, entries))
+    return [digest for entry in parsed for digest in (entry.subject, entry.about) if digest]
+
+
+def format_pack(objects: Iterable[bytes]) -> bytes:
+    packer = zlib.compressobj(wbits=_GZIP)
+    plain = b"".join([part for data in objects for part in (len(data).to_bytes(4), data)])
+    return packer.compress(plain) + packer.flush()
+
+
+def read_pack(read: Read, digests: list[bytes], *, whole: bool) -> list[bytes]:
+    """Stops at the first wrong object, so only what was signed can fill memory.
+
+    Unless `whole`, more objects may follow, and are left unread.
+    """
+    stream, objects = _Unpacker(read), []
+    for digest in digests:
+        size = int.from_bytes(stream.take(4))
+        if size > limits.OBJECT_BYTES:
+            limit = limits.in_mib(limits.OBJECT_BYTES)
+            raise VerificationError(f"object {format_digest(digest)} is larger than {limit}")
+        objects.append(stream.take(size))
+        if sha256(objects[-1]).digest() != digest:
+            raise VerificationError(f"object {format_digest(digest)} is altered or missing")
+    if whole and not stream.at_end():
+        raise VerificationError("it holds more than its entries name")
+    return objects
+
+
+class _Unpacker:
+    def __init__(self, read: Read) -> None:
+        self._read, self._inflater = read, zlib.decompressobj(_GZIP)
+        self._buffer, self._position = b"", 0
+        self._pending = b""
+        while len(self._pending) < 2 and (piece := read()):
+            self._pending += piece
+        # Some servers pass a gzip file off as their own encoding, which the client then undoes.
+        self._is_gzip = self._pending.startswith(b"\x1f\x8b")
+
+    def take(self, count: int) -> bytes:
+        if self._position + count > len(self._buffer):
+            gathered = bytearray(self._buffer[self._position :])
+            while len(gathered) < count:
+                if not (more := self._more()):
+                    raise VerificationError("it is cut short")
+                gathered += more
+            self._buffer, self._position = bytes(gathered), 0
+        self._position += count
+        return self._buffer[self._position - count : self._position]
+
+    def at_end(self) -> bool:
+        if self._position < len(self._buffer) or self._more():
+            return False
+        return not (self._inflater.unused_data or self._read())
+
+    def _more(self) -> bytes:
+        while not self._inflater.eof:
+            piece, self._pending = self._pending or self._read(), b""
+            if not self._is_gzip:
+                return piece
+            try:
+                plain = self._inflater.decompress(piece, limits.MIB)
+            except zlib.error as error:
+                raise VerificationError(f"its compression is damaged: {error}") from None
+            self._pending = self._inflater.unconsumed_tail
+            if plain:
+                return plain
+            if not piece:
+                raise VerificationError("it is cut short")
+        return b""

@@ -1,0 +1,198 @@
+"""One call of `publish`: for each log its chunks, then its tiles and packs, then its checkpoint.
+
+Files are only ever created, and the checkpoint is replaced only if it is still the one that was
+compared with ours. So of two racing histories one wins, whole. The loser leaves files that no
+checkpoint covers, at paths that the winner may need later. Before replacing such a file, a
+publisher adds a line to the checkpoint: that fence fails whoever may still be counting on it.
+"""
+
+import functools
+import os
+import zlib
+from contextlib import suppress
+from typing import NamedTuple
+
+from .. import limits
+from ..errors import MirrorError
+from ..progress import OnProgress, Progress
+from ..query.listings import last_at, unfinished_pulls
+from ..results import Synced
+from ..storage.folder import Folder
+from ..storage.logs import Log, all_logs
+from ..tlog.note import VerifierKey, encode_base64
+from ..tlog.tiles import WIDTH, Tile, format_bundle, levels, new_tiles
+from . import layout
+from .chunk_publishing import ChunkPublisher
+from .consistency import find_fork, fork_error
+from .layout import BUNDLES, INDEX, PACKS, checkpoint_path, tile_path
+from .ledger import Ledger, Transfer
+from .local import LocalLog, publishable_logs
+from .remote import FENCE, RemoteLog, without_fence
+from .transport import Destination, Version, concurrently
+
+_ATTEMPTS = 50
+
+
+class _Obstacle(NamedTuple):
+    """A file that is not what the log needs at its path."""
+
+    tile: Tile
+    path: str
+    found: Version
+
+
+class Publication:
+    def __init__(
+        self, folder: Folder, target: Destination, progress: OnProgress, *, repair: bool
+    ) -> None:
+        self._folder, self._target, self._progress, self._repair = folder, target, progress, repair
+        self._ledger = Ledger()
+        self._chunks = ChunkPublisher(folder, target, progress, repair=repair)
+
+    def run(self) -> Synced:
+        ledger, published = self._ledger, []
+        self._index()
+        for log in publishable_logs(self._folder):
+            with ledger.transfer(log.key, self._target.name) as transfer:
+                self._publish(LocalLog(self._folder, log), transfer)
+                published.append(log)
+        with ledger.step():
+            offered = self._announce([log.key for log in published])
+            with self._folder.read() as tables:
+                unfinished = unfinished_pulls(all_logs(tables))
+            ledger.notices += unfinished
+            settled = not (ledger.errors or unfinished)
+            ledger.notices += self._chunks.reconcile(published, offered, settled=settled)
+        ledger.artifacts = len(self._chunks.sent)
+        ledger.repaired += self._chunks.repaired
+        return ledger.finish()
+
+    def _publish(self, local: LocalLog, transfer: Transfer) -> None:
+        key, path, size = local.log.key, checkpoint_path(local.log.key), local.head.size
+        with self._folder.read() as tables:
+            transfer.at = last_at(tables, local.log, size)
+        for attempt in range(_ATTEMPTS):
+            seen = self._target.version(path, limits.NOTE_BYTES)
+            old = self._compare(local.log, seen)
+            transfer.size = old or 0
+            if not attempt:
+                transfer.before = transfer.size
+            if transfer.size > size:
+                transfer.behind, transfer.at = True, None
+                self._ledger.notices.append(
+                    f"{self._target.name} has more of {key.name} than this store, and keeps it; "
+                    "`kistore pull` catches up"
+                )
+                return
+            if old == size and not self._repair:
+                return
+            first = 0 if self._repair else transfer.size
+            self._chunks.send_for(local.log, range(first, size))
+            if obstacles := self._write_files(local, first):
+                fenced = without_fence(seen.data if seen else b"") + _fence()
+                if not self._target.put(path, fenced, replacing=seen):
+                    continue
+                seen = self._target.version(path, limits.NOTE_BYTES)
+                if not (seen and seen.data == fenced and self._replace(local, obstacles)):
+                    continue
+            if self._target.put(path, local.log.checkpoint, replacing=seen):
+                self._drop_partials(key, transfer.size, size)
+                transfer.size = size
+                return
+        raise MirrorError("other publishers keep changing it; try again")
+
+    def _compare(self, log: Log, seen: Version | None) -> int | None:
+        """The size that is published, if that history agrees with ours."""
+        if seen is None or (seen.data and not without_fence(seen.data)):
+            return None
+        remote = RemoteLog(self._target, log.key, seen.data)
+        if fork := find_fork(self._folder, log, remote):
+            raise fork_error(self._folder, fork)
+        return remote.head.size
+
+    def _write_files(self, local: LocalLog, old: int) -> list[_Obstacle]:
+        size, obstacles = local.head.size, []
+        tiles = (tile for level in levels(size) for tile in new_tiles(level, old, size))
+        write = functools.partial(self._write_tile, local)
+        for done, found in enumerate(concurrently(write, tiles, writes=True), 1):
+            obstacles += found
+            task = f"publishing {local.log.key.name}"
+            self._progress(Progress(task, min(done * WIDTH, size - old), size - old))
+        return obstacles
+
+    def _write_tile(self, local: LocalLog, tile: Tile) -> list[_Obstacle]:
+        obstacles = []
+        for path, data in _files(local, tile).items():
+            found = self._target.version(path, limits.PACK_BYTES) if self._repair else None
+            if found is None and self._target.put(path, data, replacing=None):
+                continue
+            found = found or self._target.version(path, limits.PACK_BYTES)
+            if found and not _is_same(path, found.data, data):
+                obstacles.append(_Obstacle(tile, path, found))
+        return obstacles
+
+    def _replace(self, local: LocalLog, obstacles: list[_Obstacle]) -> bool:
+        for tile, path, found in obstacles:
+            if not self._target.put(path, _files(local, tile)[path], replacing=found):
+                return False
+            self._ledger.repaired += self._repair
+        return True
+
+    def _drop_partials(self, key: VerifierKey, old: int, new: int) -> None:
+        """Those of tiles that are full now. Any that stay do no harm."""
+        for level in levels(old):
+            tile = next(new_tiles(level, old, new), None)
+            if tile and tile.width == WIDTH and (old >> 8 * level) % WIDTH:
+                kinds = (None,) if level else (None, BUNDLES, PACKS)
+                folders = (tile_path(key, tile, kind) + ".p" for kind in kinds)
+                with suppress(MirrorError):
+                    self._target.delete([p for f in folders for p in self._target.paths_below(f)])
+
+    def _index(self) -> tuple[Version | None, list[VerifierKey]]:
+        seen = self._target.version(INDEX, limits.INDEX_BYTES)
+        try:
+            return seen, layout.parse_index(seen.data) if seen else []
+        except layout.NewerFormatError:
+            raise
+        except MirrorError as error:
+            if self._repair:
+                return seen, []
+            hint = "--repair replaces it; other stores' logs are listed when they next publish"
+            raise MirrorError(f"{self._target.name}/{error.reason}", hint=hint) from None
+
+    def _announce(self, keys: list[VerifierKey]) -> list[VerifierKey]:
+        """List our logs beside those of other publishers. Returns them all."""
+        for _ in range(_ATTEMPTS):
+            seen, listed = self._index()
+            names = {key.name for key in keys}
+            wanted = [*keys, *(key for key in listed if key.name not in names)]
+            if (seen and set(wanted) == set(listed)) or self._target.put(
+                INDEX, layout.format_index(wanted), replacing=seen
+            ):
+                return wanted
+        raise MirrorError(f"other publishers keep changing {INDEX}; try again")
+
+
+def _files(local: LocalLog, tile: Tile) -> dict[str, bytes]:
+    key = local.log.key
+    files = {tile_path(key, tile): local.hashes(tile)}
+    if tile.level == 0:
+        entries = local.entries(tile)
+        files[tile_path(key, tile, BUNDLES)] = format_bundle(entries)
+        files[tile_path(key, tile, PACKS)] = local.pack(entries)
+    return files
+
+
+def _is_same(path: str, found: bytes, ours: bytes) -> bool:
+    """Another version of zlib may compress one pack differently."""
+    if found == ours or f"/{PACKS}/" not in path:
+        return found == ours
+    plain, inflater = zlib.decompress(ours, 31), zlib.decompressobj(31)
+    with suppress(zlib.error):
+        same = inflater.decompress(found, len(plain) + 1) == plain
+        return same and inflater.eof and not inflater.unused_data
+    return False
+
+
+def _fence() -> bytes:
+    return FENCE + encode_base64(os.urandom(18)).encode() + b"\n"

@@ -1,0 +1,113 @@
+"""A log as a mirror has it. Whatever this gives out has been proved against its checkpoint."""
+
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+from .. import limits
+from ..errors import VerificationError
+from ..storage.logs import Log
+from ..tlog.checkpoint import open_checkpoint
+from ..tlog.history import History
+from ..tlog.note import VerifierKey
+from ..tlog.tiles import (
+    BUNDLE_BYTES,
+    WIDTH,
+    Tile,
+    TileReader,
+    check_entries,
+    new_tiles,
+    parse_bundle,
+)
+from .layout import BUNDLES, PACKS, Read, checkpoint_path, named_objects, read_pack, tile_path
+from .transport import Mirror, MissingError, concurrently, read_all
+
+T = TypeVar("T")
+
+# Begins the line with which a publisher marks a checkpoint; see `publishing`.
+FENCE = "\u2014 kistore-fence ".encode()
+
+
+def without_fence(note: bytes) -> bytes:
+    before, fence, after = note.rpartition(FENCE)
+    return before if fence and after.count(b"\n") == 1 and before[-1:] in b"\n" else note
+
+
+class RemoteLog:
+    def __init__(self, mirror: Mirror, key: VerifierKey, note: bytes | None = None) -> None:
+        self.mirror, self.key = mirror, key
+        if note is None:
+            note = mirror.read(checkpoint_path(key), limits.NOTE_BYTES)
+        self.checkpoint = without_fence(note)
+        try:
+            self.head = open_checkpoint(self.checkpoint, key)
+        except VerificationError as error:
+            raise VerificationError(
+                f"{mirror.name}/{checkpoint_path(key)}: {error.reason}",
+                hint=f"it is damaged, or signed by another key of that name than {key}",
+            ) from None
+        self.tiles = TileReader(self.head, self._tile)
+
+    def history(self, size: int) -> History:
+        return History(self.checkpoint, self.head).back_to(size, self.tiles.read)
+
+    def as_pulled(self, ident: int, size: int) -> Log:
+        """The log of a store that has nothing but the first `size` entries of this one."""
+        if size == self.head.size:
+            return Log(ident, self.key, self.checkpoint)
+        return Log(ident, self.key, b"", (self.checkpoint, self.history(size).prefixes[0]))
+
+    def entries(self, bundle: Tile, root: bytes) -> list[bytes]:
+        """`root` comes from `tiles.root_of_bundle`."""
+
+        def parse(read: Read, found: Tile) -> list[bytes]:
+            entries = parse_bundle(read_all(read), found.width)[: bundle.width]
+            check_entries(entries, root)
+            return entries
+
+        return self._fetch(bundle, BUNDLES, BUNDLE_BYTES, parse)
+
+    def objects(self, bundle: Tile, entries: list[bytes]) -> dict[bytes, bytes]:
+        digests = named_objects(entries)
+
+        def parse(read: Read, found: Tile) -> list[bytes]:
+            return read_pack(read, digests, whole=found == bundle)
+
+        objects = self._fetch(bundle, PACKS, limits.PACK_BYTES, parse)
+        return dict(zip(digests, objects, strict=True))
+
+    def bundles(self, start: int) -> Iterator[tuple[Tile, list[bytes], dict[bytes, bytes]]]:
+        """Each bundle from the one with entry `start` on, with its entries and their objects."""
+
+        def fetch(job: tuple[Tile, bytes]) -> tuple[Tile, list[bytes], dict[bytes, bytes]]:
+            entries = self.entries(*job)
+            return job[0], entries, self.objects(job[0], entries)
+
+        wanted = new_tiles(0, start, self.head.size)
+        return concurrently(fetch, ((each, self.tiles.root_of_bundle(each)) for each in wanted))
+
+    def _tile(self, tile: Tile) -> bytes:
+        def parse(read: Read, found: Tile) -> bytes:
+            if len(data := read_all(read)) != 32 * found.width:
+                raise VerificationError("it has the wrong length")
+            return data[: 32 * tile.width]
+
+        return self._fetch(tile, None, 32 * WIDTH, parse)
+
+    def _fetch(
+        self, tile: Tile, kind: str | None, limit: int, parse: Callable[[Read, Tile], T]
+    ) -> T:
+        """A partial file may be deleted once the full one is there, which begins alike."""
+
+        def fetch(found: Tile) -> T:
+            path = tile_path(self.key, found, kind)
+            return self.mirror.fetch(path, limit, lambda read: parse(read, found))
+
+        try:
+            return fetch(tile)
+        except MissingError as missing:
+            if tile.width == WIDTH:
+                raise
+            try:
+                return fetch(tile.completed())
+            except MissingError:
+                raise missing from None

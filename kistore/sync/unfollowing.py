@@ -1,0 +1,46 @@
+"""Stop following a log, and drop all that only it brought."""
+
+from ..audit.verify import reindex_store
+from ..errors import InputError, RefError, quoted
+from ..ingest.erasure import erase_redacted, erase_unused
+from ..ingest.trusting import remove_trust
+from ..policy.trust import LOG
+from ..progress import OnProgress
+from ..results import Unfollowed
+from ..storage.folder import Folder
+from ..storage.logs import LOG_ID, all_logs, log_named, own_log
+from ..storage.removal import drop_entries, drop_unnamed_objects
+from ..storage.tables import Tables
+from .sources import forget_log
+
+
+def unfollow(folder: Folder, which: str, progress: OnProgress) -> Unfollowed:
+    with folder.read() as tables:
+        keys = [*(log.key for log in all_logs(tables)), *folder.trust_policy().having(LOG)]
+        before = len(tables.entries), len(tables.standings), len(tables.checked)
+    key = next((each for each in keys if which in (each.name, str(each))), None)
+    if key is None:
+        names = list(dict.fromkeys(each.name for each in keys))
+        raise RefError(f"the store follows no log named {quoted(which)}", candidates=names)
+    chunks: set[bytes] = set()
+
+    def drop(tables: Tables) -> None:
+        if log := log_named(tables, key.name):
+            if log.ident == own_log(tables).ident:
+                raise InputError(f"{key.name} is the log that this store signs")
+            chunks.update(row[:32] for row, _ in tables.chunks.scan())
+            drop_entries(tables, log.ident, 0)
+            tables.logs.delete(LOG_ID.pack(log.ident))
+            drop_unnamed_objects(tables)
+
+    reindex_store(folder, progress, drop)
+    forget_log(folder, key.name)
+    if folder.trust_policy().gives(key, LOG):
+        remove_trust(folder, str(key), [LOG])
+    with folder.writing():
+        erase_unused(folder, chunks)
+    erase_redacted(folder)
+    with folder.read() as tables:
+        after = len(tables.entries), len(tables.standings), len(tables.checked)
+    entries, runs, artifacts = (max(old - new, 0) for old, new in zip(before, after, strict=True))
+    return Unfollowed(origin=key.name, entries=entries, runs=runs, artifacts=artifacts)

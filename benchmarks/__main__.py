@@ -19,6 +19,7 @@ import kistore
 
 from . import generate
 from .artifacts import bench_artifact
+from .mirrors import bench_clone
 from .sqlite_peer import SqliteStore
 from .timing import race
 
@@ -125,11 +126,17 @@ def bench_process(store, group, rounds):
 
 def bench_verify(folder, store, peer, rounds):
     git = ["git", "-C", folder / "git"]
-    subprocess.run(["git", "init", "-q", "--bare", "--object-format=sha256", git[2]], check=True)
+    subprocess.run(
+        ["git", "init", "-q", "--bare", "--object-format=sha256", "-b", "master", git[2]],
+        check=True,
+    )
     with subprocess.Popen([*git, "fast-import", "--quiet"], stdin=subprocess.PIPE) as importer:
+        importer.stdin.write(b"commit refs/heads/master\ncommitter a <a@b> 0 +0000\ndata 0\n")
         for query in ("SELECT data FROM objects", "SELECT entry FROM leaf"):
             for (data,) in peer.connection.execute(query):
-                importer.stdin.write(b"blob\ndata %d\n%b\n" % (len(data), data))
+                name = sha256(data).hexdigest().encode()
+                path = b"M 644 inline %b/%b/%b\n" % (name[:2], name[2:3], name[3:])
+                importer.stdin.write(path + b"data %d\n%b\n" % (len(data), data))
     fsck = [*git, "fsck", "--full", "--no-dangling"]
 
     def ours():
@@ -183,11 +190,12 @@ def main():
         bench_process(store, group, options.rounds)
         if shutil.which("git"):
             bench_verify(folder, store, peer, options.rounds)
+        notes = bench_clone(folder, store, options.runs, options.rounds)
         bench_one_add(folder, store, options.rounds)
-        memory = bench_artifact(folder, options.artifact_mib, options.rounds)
+        notes.append(bench_artifact(folder, options.artifact_mib, options.rounds))
     ours, theirs = (size / options.runs for size in sizes)
     print(f"\nBytes on disk per run: kistore {ours:,.0f}, SQLite {theirs:,.0f}.")
-    print(memory)
+    print(*notes, sep="\n")
 
 
 if __name__ == "__main__":

@@ -70,7 +70,7 @@ def test_any_harmed_file_ends_in_the_right_result_or_a_clear_error(
 ):
     monkeypatch.setattr(limits, "BATCH_MANIFESTS", 200)
     monkeypatch.setattr(limits, "FETCH_ATTEMPTS", 2)
-    files, true_log, refused = files_in("mirror"), list(store.log()), 0
+    files, true_log, refused = files_in("mirror"), list(store.log()), {}
     names = sorted(files)
     for number, name in enumerate(names):
         neighbour = files[names[number - 1]]
@@ -79,8 +79,7 @@ def test_any_harmed_file_ends_in_the_right_result_or_a_clear_error(
         try:
             hub.pull(mirror.url, keys=store.key(), timeout=0.3)
         except KistoreError as error:
-            refused += 1
-            assert name in error.message or "partial tiles" in error.message, name
+            refused[name] = error.message
         else:
             assert list(hub.runs()) == list(store.runs())
         if len(hub.logs()) > 1:
@@ -90,7 +89,8 @@ def test_any_harmed_file_ends_in_the_right_result_or_a_clear_error(
         mirror.rules = {}
         hub.pull(mirror.url, keys=store.key(), artifacts=True)
         assert (list(hub.runs()), hub.verify().artifacts) == (list(store.runs()), 1)
-    assert refused >= 9
+    assert len(refused) >= 9
+    assert all(name in text or "partial tiles" in text for name, text in refused.items())
 
 
 def test_gzip_unasked_and_packs_passed_off_as_an_encoding(store, mirror):

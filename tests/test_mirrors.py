@@ -178,35 +178,29 @@ def test_of_racing_copies_one_wins_whole_and_goes_on(store, destination):
 
 
 @pytest.mark.parametrize("published_before", [False, True])
-def test_a_publisher_that_was_overwritten_cannot_finish(store, destination, published_before):
+def test_a_publisher_whose_files_were_replaced_writes_them_again(
+    store, destination, published_before, monkeypatch
+):
+    monkeypatch.setattr(limits, "FENCE_SECONDS", 0.3)
     if published_before:
         store.publish(destination)
-    slow, fast = store, forge.second_copy(store, "copy")
-    slow.add(run(1))
-    fast.add(run(2))
+    rival, kind = forge.second_copy(store, "copy"), type(open_destination(destination, 30))
+    store.add(run(1))
+    rival.add(run(2))
+    real_put, tasks, rivals_turn = kind.put, set(), [True]
 
-    class Dies(Exception):
-        pass
+    def put(self, path, data, *, replacing):
+        if data == rival.checkpoint().note.encode():
+            raise KeyboardInterrupt
+        if data == store.checkpoint().note.encode() and rivals_turn and rivals_turn.pop():
+            with pytest.raises(KeyboardInterrupt):
+                rival.publish(destination)
+        return real_put(self, path, data, replacing=replacing)
 
-    def overwrite_and_die(progress):
-        if progress.task.startswith("publishing kistore") and not died:
-            died.append(True)
-            target = open_destination(destination, 30)
-            put = type(target).put
-
-            def put_all_but_the_checkpoint(self, path, data, *, replacing):
-                if data == fast.checkpoint().note.encode():
-                    raise Dies
-                return put(self, path, data, replacing=replacing)
-
-            with pytest.MonkeyPatch.context() as patch, pytest.raises(Dies):
-                patch.setattr(type(target), "put", put_all_but_the_checkpoint)
-                fast.publish(destination)
-
-    died = []
-    slow.publish(destination, progress=overwrite_and_die)
-    assert died
-    assert kistore.clone(destination, "clone", keys=store.key()).checkpoint() == slow.checkpoint()
+    monkeypatch.setattr(kind, "put", put)
+    store.publish(destination, progress=lambda progress: tasks.add(progress.task))
+    assert "waiting for another publisher" in tasks
+    assert kistore.clone(destination, "clone", keys=store.key()).checkpoint() == store.checkpoint()
 
 
 def test_a_checkpoint_never_moves_back_and_a_stale_mirror_is_behind(store, cli):
@@ -336,7 +330,7 @@ def test_an_unfinished_pull_says_so_relays_nothing_new_and_resumes(store, monkey
     with pytest.raises(MirrorError, match="pack/003"):
         clone.pull()
     (log,) = clone.logs()
-    assert (log.size, log.target, clone.checkpoint()) == (512, 1308, first)
+    assert (log.size, log.target, clone.checkpoint()) == (768, 1308, first)
     result = clone.verify()
     assert (result.ok, "unfinished" in result.warnings[0]) == (True, True)
     assert clone.publish("relay").logs[0].size == first.size
@@ -344,7 +338,7 @@ def test_an_unfinished_pull_says_so_relays_nothing_new_and_resumes(store, monkey
         clone.prove("run-2000")
     Path("aside").rename(pack)
     Path("mirror", log_folder(store), "pack/000").unlink()
-    assert clone.pull().logs[0].before == 512
+    assert clone.pull().logs[0].before == 768
     assert (list(clone.runs()), clone.verify().warnings) == (list(store.runs()), ())
 
 

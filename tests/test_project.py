@@ -103,7 +103,9 @@ def test_links_between_pages_lead_somewhere():
             assert (page.parent / target).exists(), (page, target)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/library.md", "docs/evidence.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/library.md", "docs/evidence.md", "docs/mirrors.md"]
+)
 def test_examples_run_and_print_what_is_shown(page, cli):
     shutil.copytree(ROOT / "examples", "examples")
     blocks = re.findall(r"```(console|python)\n(.*?)```", (ROOT / page).read_text(), re.S)
@@ -144,7 +146,7 @@ def test_the_benchmarks_run(monkeypatch):
         "--dir",
         Path.cwd(),
     ]
-    assert subprocess.check_output(command, cwd=ROOT, text=True).count("×") == 8
+    assert subprocess.check_output(command, cwd=ROOT, text=True).count("×") == 10
 
 
 @pytest.mark.parametrize("way", ["wheel", "git"])

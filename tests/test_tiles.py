@@ -70,7 +70,7 @@ def test_tlog_scales_writes_the_same_proofs(store):
         (entry,) = json.loads(store.prove(f"run-{index + 1}").text)["entries"]
         command = [
             Path(sys.executable).parent / "tlog-tiles",
-            "prove",
+            "gen-proof",
             Path("mirror", log_folder(store)),
             str(index),
         ]

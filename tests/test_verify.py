@@ -1,5 +1,6 @@
 """Damage is made with LMDB directly or in the file's bytes, never through kistore."""
 
+import gc
 import json
 import random
 import shutil
@@ -42,11 +43,13 @@ def _filled(_own_home):
 
 
 def rows_of(table):
+    gc.collect()
     with lmdb.open(str(STORE), max_dbs=64) as env, env.begin(env.open_db(table.encode())) as txn:
         return list(txn.cursor())
 
 
 def replace_row(table, old_key, new_row):
+    gc.collect()
     with lmdb.open(str(STORE), max_dbs=64) as env:
         db = env.open_db(table.encode())
         with env.begin(db, write=True) as txn:

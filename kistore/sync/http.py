@@ -59,7 +59,7 @@ class HttpMirror(Mirror):
                 preload_content=False,
             )
             _check_status(response)
-            pieces = response.stream(PIECE_BYTES)
+            pieces = response.stream(PIECE_BYTES, decode_content=True)
             yield lambda: next(pieces, b"")
         except exceptions.SSLError as error:
             raise MirrorError(f"no secure connection: {error}") from None

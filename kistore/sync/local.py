@@ -12,6 +12,7 @@ from ..storage.descriptors import users_of
 from ..storage.folder import Folder
 from ..storage.logs import ENTRY_KEY, Log, all_logs, node_reader
 from ..storage.objects import read_by_digest
+from ..tlog.merkle import Frontier, TreeHead
 from ..tlog.tiles import (
     HEIGHT,
     Tile,
@@ -33,6 +34,13 @@ class LocalLog:
     def __init__(self, folder: Folder, log: Log) -> None:
         self._folder, self.log, self.head = folder, log, log.head()
         self._tiles = TileReader(self.head, self._stored_tile)
+
+    def extends(self, head: TreeHead) -> bool:
+        with self._blaming_the_store():
+            return (
+                head.size <= self.head.size
+                and Frontier.at(head.size, self._tiles.read).head() == head
+            )
 
     def hashes(self, tile: Tile) -> bytes:
         with self._blaming_the_store():

@@ -2,12 +2,11 @@
 
 Files are only ever created, and the checkpoint is replaced only if it is still the one that was
 compared with ours. So of two racing histories one wins, whole. The loser leaves files that no
-checkpoint covers, at paths that the winner may need later. Before replacing such a file, a
-publisher adds a line to the checkpoint: that fence fails whoever may still be counting on it.
+checkpoint covers, at paths that the winner may need later. Those are replaced behind a fence.
 """
 
 import functools
-import os
+import time
 import zlib
 from contextlib import suppress
 from typing import NamedTuple
@@ -19,15 +18,16 @@ from ..query.listings import last_at, unfinished_pulls
 from ..results import Synced
 from ..storage.folder import Folder
 from ..storage.logs import Log, all_logs
-from ..tlog.note import VerifierKey, encode_base64
+from ..tlog.note import VerifierKey
 from ..tlog.tiles import WIDTH, Tile, format_bundle, levels, new_tiles
 from . import layout
 from .chunk_publishing import ChunkPublisher
 from .consistency import find_fork, fork_error
+from .fences import split_fence, with_fence
 from .layout import BUNDLES, INDEX, PACKS, checkpoint_path, tile_path
 from .ledger import Ledger, Transfer
 from .local import LocalLog, publishable_logs
-from .remote import FENCE, RemoteLog, without_fence
+from .remote import RemoteLog
 from .transport import Destination, Version, concurrently
 
 _ATTEMPTS = 50
@@ -72,7 +72,7 @@ class Publication:
         with self._folder.read() as tables:
             transfer.at = last_at(tables, local.log, size)
         for attempt in range(_ATTEMPTS):
-            seen = self._target.version(path, limits.NOTE_BYTES)
+            seen = self._await_turn(local)
             old = self._compare(local.log, seen)
             transfer.size = old or 0
             if not attempt:
@@ -88,13 +88,9 @@ class Publication:
                 return
             first = 0 if self._repair else transfer.size
             self._chunks.send_for(local.log, range(first, size))
-            if obstacles := self._write_files(local, first):
-                fenced = without_fence(seen.data if seen else b"") + _fence()
-                if not self._target.put(path, fenced, replacing=seen):
-                    continue
-                seen = self._target.version(path, limits.NOTE_BYTES)
-                if not (seen and seen.data == fenced and self._replace(local, obstacles)):
-                    continue
+            obstacles = self._write_files(local, first)
+            if obstacles and not (seen := self._replace(local, obstacles, seen)):
+                continue
             if self._target.put(path, local.log.checkpoint, replacing=seen):
                 self._drop_partials(key, transfer.size, size)
                 transfer.size = size
@@ -103,7 +99,7 @@ class Publication:
 
     def _compare(self, log: Log, seen: Version | None) -> int | None:
         """The size that is published, if that history agrees with ours."""
-        if seen is None or (seen.data and not without_fence(seen.data)):
+        if seen is None or (seen.data and not split_fence(seen.data)[0]):
             return None
         remote = RemoteLog(self._target, log.key, seen.data)
         if fork := find_fork(self._folder, log, remote):
@@ -131,12 +127,37 @@ class Publication:
                 obstacles.append(_Obstacle(tile, path, found))
         return obstacles
 
-    def _replace(self, local: LocalLog, obstacles: list[_Obstacle]) -> bool:
+    def _await_turn(self, local: LocalLog) -> Version | None:
+        """The checkpoint, once no one is replacing files with those of another history."""
+        last, since = None, 0.0
+        while True:
+            seen = self._target.version(checkpoint_path(local.log.key), limits.NOTE_BYTES)
+            claim = split_fence(seen.data)[1] if seen else None
+            if claim is None or local.extends(claim):
+                return seen
+            if seen != last:
+                last, since = seen, time.monotonic()
+            elif time.monotonic() > since + limits.FENCE_SECONDS:
+                return seen
+            self._progress(Progress("waiting for another publisher", 0, None))
+            time.sleep(0.2)
+
+    def _replace(
+        self, local: LocalLog, obstacles: list[_Obstacle], seen: Version | None
+    ) -> Version | None:
+        """Renews the fence for each file. Returns the checkpoint then, or None if overtaken."""
+        target, checkpoint = self._target, checkpoint_path(local.log.key)
         for tile, path, found in obstacles:
-            if not self._target.put(path, _files(local, tile)[path], replacing=found):
-                return False
+            data, fenced = (
+                _files(local, tile)[path],
+                with_fence(seen.data if seen else b"", local.head),
+            )
+            target.put(checkpoint, fenced, replacing=seen)
+            seen = target.version(checkpoint, limits.NOTE_BYTES)
+            if not (seen and seen.data == fenced and target.put(path, data, replacing=found)):
+                return None
             self._ledger.repaired += self._repair
-        return True
+        return seen
 
     def _drop_partials(self, key: VerifierKey, old: int, new: int) -> None:
         """Those of tiles that are full now. Any that stay do no harm."""
@@ -192,7 +213,3 @@ def _is_same(path: str, found: bytes, ours: bytes) -> bool:
         same = inflater.decompress(found, len(plain) + 1) == plain
         return same and inflater.eof and not inflater.unused_data
     return False
-
-
-def _fence() -> bytes:
-    return FENCE + encode_base64(os.urandom(18)).encode() + b"\n"

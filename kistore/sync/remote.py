@@ -18,18 +18,11 @@ from ..tlog.tiles import (
     new_tiles,
     parse_bundle,
 )
+from .fences import split_fence
 from .layout import BUNDLES, PACKS, Read, checkpoint_path, named_objects, read_pack, tile_path
 from .transport import Mirror, MissingError, concurrently, read_all
 
 T = TypeVar("T")
-
-# Begins the line with which a publisher marks a checkpoint; see `publishing`.
-FENCE = "\u2014 kistore-fence ".encode()
-
-
-def without_fence(note: bytes) -> bytes:
-    before, fence, after = note.rpartition(FENCE)
-    return before if fence and after.count(b"\n") == 1 and before[-1:] in b"\n" else note
 
 
 class RemoteLog:
@@ -37,7 +30,7 @@ class RemoteLog:
         self.mirror, self.key = mirror, key
         if note is None:
             note = mirror.read(checkpoint_path(key), limits.NOTE_BYTES)
-        self.checkpoint = without_fence(note)
+        self.checkpoint = split_fence(note)[0]
         try:
             self.head = open_checkpoint(self.checkpoint, key)
         except VerificationError as error:

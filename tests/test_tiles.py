@@ -71,7 +71,7 @@ def test_tlog_scales_writes_the_same_proofs(store):
         command = [
             Path(sys.executable).parent / "tlog-tiles",
             "gen-proof",
-            Path("mirror", log_folder(store)),
+            Path("mirror", log_folder(store)).absolute(),
             str(index),
         ]
         assert subprocess.check_output(command).decode() == entry["proof"]

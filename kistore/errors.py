@@ -93,6 +93,10 @@ class VerificationError(KistoreError):
     """Bytes do not match the digest, proof or signature that should cover them."""
 
 
+class NotComparableError(KistoreError):
+    """A comparison has no baseline."""
+
+
 class MirrorError(KistoreError):
     """A mirror cannot be reached, read or written."""
 

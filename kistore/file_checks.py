@@ -46,7 +46,9 @@ def check_file(
             notices.append(item.text)
         elif isinstance(item, Labelled):
             manifest = item.manifest
-            named.update((link.digest, link.role) for link in links(manifest.spec))
+            named.update(
+                (link.digest, link.role) for link in links(manifest.spec) if not link.optional
+            )
             contents[manifest.digest] = Disclosed(
                 kind=manifest.kind,
                 digest=format_digest(manifest.digest),

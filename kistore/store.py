@@ -20,33 +20,27 @@ from .ingest import trusting
 from .ingest.erasure import erase_redacted
 from .late import IMPORTING
 from .offline import Keys, PathLike, parse_keys
-from .policy.accounts import Accountant
 from .policy.trust import trusted_key
 from .progress import OnProgress, ignore_progress
 from .query import listings, refs
 from .query.artifacts import artifacts_of, list_artifacts
-from .query.dossier import dossier_of
 from .query.extraction import Writable, check_artifact, check_out, get_artifact
-from .query.ranking import Ranking
+from .query.filters import FILTERS
 from .query.selection import Request
-from .query.snapshot import Held, snapshot
+from .query.snapshot import snapshot
+from .questions import Questions
 from .results import (
     AddResult,
     Artifact,
     Backup,
     CheckedOut,
     Checkpoint,
-    Group,
     Issued,
     Key,
     Log,
     LogEntry,
-    ManifestDossier,
     Receipt,
     Reindexed,
-    Run,
-    RunDossier,
-    Statement,
     Synced,
     Trust,
     Unfollowed,
@@ -57,6 +51,7 @@ from .storage import setup
 from .storage.folder import Folder, check_format
 from .storage.keys import Keyring
 from .storage.logs import NO_LOG, own_log
+from .storage.names import all_names
 from .storage.objects import find_object, read_object
 
 if TYPE_CHECKING:
@@ -66,7 +61,7 @@ if TYPE_CHECKING:
     from .web.server import Server
 
 
-class Store(Signing):
+class Store(Questions, Signing):
     """A store, as `kistore.open` and `kistore.init` return it.
 
     Threads may share one, and a forked child may go on using its parent's.
@@ -157,32 +152,6 @@ class Store(Signing):
         """A log's latest signed checkpoint; by default that of the store's own log."""
         with self._folder.read() as tables:
             return listings.checkpoint_of(listings.find_log(tables, origin))
-
-    def runs(self, query: str = "", *, limit: int | None = None) -> Iterator[Run]:
-        """All runs, group by group. Each word of `query` must match the operation or model."""
-        return listings.list_runs(self._folder, query, limit)
-
-    def groups(self, query: str = "", *, limit: int | None = None) -> Iterator[Group]:
-        """All comparison groups, in order of id. `query` is as for `runs`."""
-        return listings.list_groups(self._folder, query, limit)
-
-    def rank(self, ref: str, *, limit: int | None = None, unranked: bool = False) -> list[Run]:
-        """A group's eligible runs, best first; with `unranked`, then also those that cannot rank.
-
-        `ref` is the group's id, its comparison key, or any run in it.
-        """
-        with snapshot(self._folder) as view:
-            ranking = Ranking(view, refs.resolve_group(view, ref))
-            rows = itertools.chain(ranking.ranked(), ranking.unranked() if unranked else ())
-            return list(itertools.islice(rows, listings.check_limit(limit)))
-
-    def show(self, ref: str) -> RunDossier | ManifestDossier | Statement:
-        """Everything that is known of a run, a manifest of another kind, or a statement."""
-        with snapshot(self._folder) as view:
-            found = refs.resolve_shown(view, ref)
-            if isinstance(found, Held):
-                return dossier_of(view, found)
-            return Accountant(view).account(found, target=view.statement(found.subject))
 
     def prove(self, *refs: str, artifacts: bool = False) -> Receipt:
         """A receipt for these runs; with `artifacts`, also for those of theirs that are held."""
@@ -301,11 +270,13 @@ class Store(Signing):
             from .sync.sources import list_logs
         return list_logs(self._folder)
 
-    def unfollow(self, origin: str, *, progress: OnProgress | None = None) -> Unfollowed:
-        """Drop a followed log, and all that no other log holds."""
+    def unfollow(
+        self, origin: str, *, force: bool = False, progress: OnProgress | None = None
+    ) -> Unfollowed:
+        """Drop a followed log, and all that no other log holds. A former own one needs `force`."""
         with IMPORTING:
             from .sync.unfollowing import unfollow
-        return unfollow(self._folder, origin, progress or ignore_progress)
+        return unfollow(self._folder, origin, progress or ignore_progress, force=force)
 
     def forget(self, source: PathLike) -> None:
         """Stop pulling from a mirror. What came from it stays."""
@@ -411,6 +382,14 @@ def pull_anew(
         from .sync import following
     chosen = following.Options(parse_keys(keys), progress=progress or ignore_progress, **options)
     return following.clone(source, _absolute(path), chosen)
+
+
+def suggestions(store: Store, start: str, *, with_filters: bool) -> list[str]:
+    """Names that begin so, for a shell. None has a character that a shell would act on."""
+    with store._folder.read() as tables:
+        found = list(itertools.islice(all_names(tables, start), 200))
+    found += (f"{name}:" for name in FILTERS if with_filters and name.startswith(start))
+    return sorted({name for name in found if re.fullmatch(r"[\w./:+=@-]+", name, re.ASCII)})
 
 
 def rehearse(*sources: "Source", skip_invalid: bool, progress: OnProgress | None) -> AddResult:

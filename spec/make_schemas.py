@@ -8,7 +8,7 @@ import msgspec
 
 from kistore.manifests.common import Metadata
 from kistore.manifests.durations import DURATION_PATTERN
-from kistore.manifests.kinds import API_VERSION, KINDS
+from kistore.manifests.kinds import KINDS, api_version_of
 from kistore.manifests.labels import Label
 
 
@@ -17,7 +17,7 @@ def all_schemas() -> dict[str, Any]:
     roots: dict[str, type] = {"Label": Label}
     for kind, spec in KINDS.items():
         fields: list[Any] = [
-            ("apiVersion", Literal[API_VERSION]),
+            ("apiVersion", Literal[api_version_of(spec)]),
             ("kind", Literal[kind]),
             ("metadata", Metadata),
             ("spec", spec),

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -52,6 +53,22 @@ def data():
     if not DATA:
         pytest.skip("KISTORE_TEST_DATA does not name the folder of reference data")
     return DATA
+
+
+@pytest.fixture(scope="session")
+def _catalog(data, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("catalog")
+    with kistore.init(folder / "store", key_dir=folder / "keys") as loaded:
+        loaded.add(data / "kernelindex/catalog.jsonl.zst")
+    return folder
+
+
+@pytest.fixture
+def catalog(_own_home, _catalog, monkeypatch):
+    """A copy of a store with the real catalog, which commands find."""
+    shutil.copytree(_catalog / "keys", os.environ["KISTORE_KEY_DIR"], dirs_exist_ok=True)
+    kistore.open(_catalog / "store").backup(".kistore")
+    return kistore.open(".kistore")
 
 
 @pytest.fixture(scope="session")

@@ -67,16 +67,19 @@ def test_every_command_prints_one_json_document(cli, filled):
         "publish": ["mirror"],
         "clone": ["mirror", "clone", "--accept-keys"],
         "pull": ["mirror"],
-        "unfollow": [filled.key().origin],
+        "unfollow": [filled.key().origin, "--force"],
         "forget": ["mirror"],
         "backup": ["backup"],
+        "compare": ["run-36949"],
+        "export": ["-o", "export"],
+        "completion": ["zsh"],
         "checkout": ["run-5", "sources"],
         **{name: ["input"] for name in ("digest", "add", "artifact add")},
-        **{name: ["run-36949"] for name in ("cat", "rank", "show", "prove")},
+        **{name: ["run-36949"] for name in ("cat", "rank", "show", "prove", "cite")},
         **{name: ["run-5", "run-36949"] for name in ("rerun", "supersede")},
     }
     listings = {"digest", "log", "runs", "groups", "rank", "artifact add", "artifact list"}
-    listings |= {"logs", "artifact fetch"}
+    listings |= {"logs", "artifact fetch", "records", "serving"}
     for name in (name for name, _ in all_commands() if name != "serve"):
         document = cli("--json", *name.split(), *arguments.get(name, [])).json
         assert isinstance(document, list if name in listings else dict)
@@ -113,8 +116,8 @@ def test_tables_have_names_and_readable_values(cli, filled):
     assert "STATUS_TIMEOUT" in cli("rank", "run-5", "--unranked").stdout
     assert "--unranked" in cli("rank", "run-5").stderr
     assert "hardware.product" in cli("show", "box").stdout
-    assert "no operation or model" in cli("groups", "gemm").stderr
-    assert "unknown filter" in cli("runs", "gpu:G1", code=1).stderr
+    assert "no run matches `gemm`" in cli("groups", "gemm").stderr
+    assert "unknown filter" in cli("runs", "gup:G1", code=1).stderr
 
 
 @pytest.mark.parametrize(

@@ -196,8 +196,10 @@ def test_signed_nonsense_is_kept_relayed_and_stops_nothing(store):
 def test_unknown_signatures_on_a_checkpoint_are_relayed(store, mirror):
     file = Path("mirror", log_folder(store), "checkpoint")
     file.write_bytes(file.read_bytes() + "\u2014 witness AAAAAAAAAAAA\n".encode())
+    cosigned = file.read_bytes()
+    file.write_bytes(cosigned + f"\u2014 kistore-fence {'B' * 64}\n".encode() * 2)
     kistore.clone("mirror", "relay", keys=store.key()).publish("second")
-    assert Path("second", log_folder(store), "checkpoint").read_bytes() == file.read_bytes()
+    assert Path("second", log_folder(store), "checkpoint").read_bytes() == cosigned
 
 
 def test_a_newer_layout_is_refused(store, mirror):

@@ -33,7 +33,11 @@ def test_every_case_of_kernelindex(data):
 
 def test_examples_of_kernelindex(data):
     rows = list(kistore.digest_files(data / "kernelindex/examples"))
-    assert {row.kind for row in rows if row.digest} == set(KINDS)
+    assert {row.kind for row in rows if row.digest} == set(KINDS) - {
+        "Task",
+        "Candidate",
+        "SourceTree",
+    }
     assert ["/invalid/" in row.file for row in rows if row.problem] == [True] * 4
 
 
@@ -103,7 +107,7 @@ def test_both_paths_equal_rfc8785(kind):
             assert fast is None
             continue
         expected = build.canonical(normal_form(manifest))
-        assert slow.manifest.data == expected == accept_object(expected).data
+        assert slow.manifest.data == expected == accept_object(b"", expected).data
         if fast:
             quick += 1
             assert fast.manifest.data == expected

@@ -138,6 +138,8 @@ def test_wrong_addresses_get_advice(store, cli):
         (["clone", "empty", ".kistore"], "a store at"),
         (["publish", "http://127.0.0.1:1"], "can only be read"),
         (["publish", ".kistore"], "is a store"),
+        (["publish", "s3:/lab"], "mistyped"),
+        (["publish", "127.0.0.1:8330"], "mistyped"),
         (["pull"], "remembers no mirror"),
     ):
         assert words in cli(*arguments, code=1).stderr
@@ -147,6 +149,9 @@ def test_wrong_addresses_get_advice(store, cli):
 def test_a_bucket_that_refuses_says_why(store, bucket, monkeypatch):
     with pytest.raises(MirrorError, match="no such bucket"):
         store.publish("s3://absent/x")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "pasted\n")
+    with pytest.raises(InputError, match="white space"):
+        store.publish(bucket)
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
     with pytest.raises(MirrorError, match="access was refused"):
         store.publish(bucket)

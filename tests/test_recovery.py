@@ -71,6 +71,8 @@ def test_after_a_lost_key_a_successor_relays_the_old_log():
     old = kistore.open(".kistore").key()
     os.unlink(old.key_file)
     store = kistore.init(".kistore", successor=True)
+    with pytest.raises(kistore.InputError, match="once signed"):
+        store.unfollow(old.origin)
     store.add(run(1))
     store.publish("mirror")
     assert len(values(kistore.clone("mirror", "clone", keys=[old, store.key()]))) == 301
@@ -181,3 +183,27 @@ def test_a_kill_at_any_step_leaves_a_valid_mirror_and_store():
         clone.pull(mirror)
         assert (values(clone), clone.verify().artifacts) == (values(store), 3)
     assert 5 < step < 99
+
+
+def test_repair_never_trades_a_diverged_copys_runs_for_the_mirrors(cli):
+    with forge.second_copy(kistore.open(".kistore"), "copy") as copy:
+        copy.add(run(1))
+        copy.publish("mirror")
+    cli("add", "-", stdin=build.lines([run(2)]))
+    ((key, value),) = rows_of("logs")
+    replace_row("logs", key, (key, flipped(value, -5)))
+    assert "does not cover" in cli("pull", "mirror", "--repair", code=3).stderr
+    assert cli("runs", "--json").json[0]["value"] == 2
+
+
+def test_a_stale_copy_does_not_bring_redacted_bytes_back():
+    store = kistore.open(".kistore")
+    stale = kistore.clone("mirror", "stale", keys=store.key())
+    chunks = shutil.copytree("mirror/chunks", "saved")
+    store.redact(build.file_digest(build.SOURCE), reason="secret")
+    store.publish("mirror")
+    stale.publish("mirror")
+    assert files_in("mirror/chunks") == {}
+    shutil.copytree(chunks, "mirror/chunks", dirs_exist_ok=True)
+    store.publish("mirror")
+    assert files_in("mirror/chunks") == {}

@@ -67,7 +67,9 @@ def _differences(stored: Table, derived: Table) -> Iterator[tuple[bytes, str]]:
 
 def _row_name(tables: Tables, index: str, key: bytes) -> str:
     """The row, by the object or group that it is about where that can be told."""
-    number = {"holdings": key[:8], "names": key[-8:], "standings": key[-8:]}.get(index)
+    number = {"holdings": key[:8], "names": key[-8:], "terms": key[-8:], "standings": key[-8:]}.get(
+        index
+    )
     row = tables.objects.get(number) if number else None
     if row:
         return f"index `{index}`, row for {format_digest(split_object(row)[0])}"

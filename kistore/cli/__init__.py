@@ -1,10 +1,25 @@
 """The command line: arguments, one library call, rendering and an exit code."""
 
-from . import artifacts, checking, mirrors, reading, statements, trust, writing
+from . import (
+    artifacts,
+    checking,
+    comparing,
+    completion,
+    mirrors,
+    reading,
+    searching,
+    statements,
+    trust,
+    writing,
+)
 from .app import main
 
-for _module in (writing, reading, statements, trust, artifacts, checking, mirrors):
+for _module in (
+    *(writing, reading, searching, comparing, statements),
+    *(trust, artifacts, checking, mirrors, completion),
+):
     for _command in _module.COMMANDS:
         main.add_command(_command)
+completion.complete_names(main)
 
 __all__ = ["main"]

@@ -13,13 +13,26 @@ from typing import Any, NoReturn
 import click
 
 from .. import __version__
-from ..errors import ForkError, InputError, KistoreError, RefError, StoreError, VerificationError
+from ..errors import (
+    ForkError,
+    InputError,
+    KistoreError,
+    NotComparableError,
+    RefError,
+    StoreError,
+    VerificationError,
+)
 from ..storage.folder import DEFAULT_NAME, find_store
 from ..store import Store
 from .terminal import out_json, say
 
-FAILED, USAGE, NOT_VERIFIED, FORKED = 1, 2, 3, 4
+FAILED, USAGE, NOT_VERIFIED, FORKED, REGRESSED, NOT_COMPARABLE = 1, 2, 3, 4, 5, 6
 INTERRUPTED, PIPE_CLOSED = 130, 141
+_EXIT_CODES = {
+    ForkError: FORKED,
+    VerificationError: NOT_VERIFIED,
+    NotComparableError: NOT_COMPARABLE,
+}
 
 
 @dataclass
@@ -71,7 +84,7 @@ def main(context: click.Context, named_store: str | None, json: bool) -> None:
 def command(function: Callable[..., int | None]) -> click.Command:
     """Make a command of a function that takes an `Invocation` and may return an exit code.
 
-    The function's name ends in the command's, and then `_command`.
+    The function is named after the command, with its group's name first, and then `_command`.
     """
 
     @functools.wraps(function)
@@ -93,11 +106,12 @@ def command(function: Callable[..., int | None]) -> click.Command:
         except MemoryError as exhausted:
             code = _fail(call, KistoreError("out of memory"), exhausted, FAILED)
         except KistoreError as error:
-            code = NOT_VERIFIED if isinstance(error, VerificationError) else FAILED
-            code = _fail(call, error, error, FORKED if isinstance(error, ForkError) else code)
+            codes = (code for kind, code in _EXIT_CODES.items() if isinstance(error, kind))
+            code = _fail(call, error, error, next(codes, FAILED))
         sys.exit(code or 0)
 
-    return click.command(function.__name__.split("_")[-2])(_shared_options(run))
+    name = function.__name__.removesuffix("_command").replace("_", "-")
+    return click.command(name)(_shared_options(run))
 
 
 def command_group(name: str, summary: str, *commands: click.Command) -> click.Group:
@@ -105,6 +119,8 @@ def command_group(name: str, summary: str, *commands: click.Command) -> click.Gr
         call: Invocation = click.get_current_context().obj
         call.named_store, call.json = named_store or call.named_store, json or call.json
 
+    for each in commands:
+        each.name = (each.name or "").removeprefix(f"{name}-")
     return click.group(name, commands=commands, help=summary)(_shared_options(enter))
 
 

@@ -1,6 +1,7 @@
-"""Arguments that several commands take: keys, standard input, and output files."""
+"""Arguments that several commands take: keys, queries, limits, standard input, and output files."""
 
 import os
+import re
 import sys
 from collections.abc import Iterable
 
@@ -54,3 +55,23 @@ def write_output(path: str, data: bytes) -> None:
     else:
         with explained("write the file"), replacing(path) as file:
             file.write(data)
+
+
+ROWS_ON_A_TERMINAL = 50
+
+limit_option = click.option(
+    "--limit",
+    type=click.IntRange(min=0),
+    metavar="N",
+    help=f"At most N rows. Default: all, or {ROWS_ON_A_TERMINAL} as a table on a terminal.",
+)
+
+
+def default_limit(call: Invocation, limit: int | None) -> int | None:
+    return ROWS_ON_A_TERMINAL if limit is None and not call.json and sys.stdout.isatty() else None
+
+
+def query_of(words: Iterable[str]) -> str:
+    """The shell has removed the quotes of gpu:"RTX 4090", so they are put back."""
+    one_filter = re.compile(r'([a-z]+:(?:\w+=)?|\w+=)([^:="]* [^:="]*)')
+    return " ".join(f'{m[1]}"{m[2]}"' if (m := one_filter.fullmatch(w)) else w for w in words)

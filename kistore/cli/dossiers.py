@@ -1,12 +1,16 @@
 """`show` as text."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
 
 from ..manifests.durations import format_value
-from ..results import Artifact, ManifestDossier, RunDossier, Statement, to_json
-from .terminal import counted, out, out_fields
-from .views import interval_of, joined, short, size_of, value_of
+from ..query.facts import flattened
+from ..results import Artifact, ManifestDossier, RunDossier, Statement
+from . import views
+from .terminal import counted, out, out_fields, say
+from .views import day_of, interval_of, joined, short, size_of, value_of
+
+T = TypeVar("T")
 
 _STATEMENTS_SHOWN = 20
 
@@ -26,44 +30,86 @@ def run_dossier(run: RunDossier) -> None:
         place = f"{'on' if run.frontier else 'behind'} the frontier of {counted(run.ranked, 'run')}"
     measured = " ".join(filter(None, (value_of(run), run.statistic)))
     out(joined(measured, place, run.profile and run.profile.replace("_", "-") + " comparison"))
+    if run.source_metrics:
+        out(run.source_metrics)
     out()
+    observed = (
+        day_of(run.observed_at) and run.observed_at + " (stale: over 180 days ago)" * run.stale
+    )
+    unknown_key = "none while its workload is not held, or is a Task"
+    obstacles = f"no: {', '.join(run.deployment_obstacles)}" if run.deployment_obstacles else None
     out_fields(
         [
             ("status", run.status),
+            ("gap to #1", f"{run.gap:.1%} behind {short(run.leader)}" if run.gap else None),
+            ("95% interval", interval_of(run)),
             ("evidence", f"{run.evidence}: {run.evidence_basis}"),
             ("next level", run.evidence_next),
-            ("95% interval", interval_of(run)),
+            ("deployable", "yes" if run.deployable else obstacles),
+            ("observed", observed),
+            ("published", run.published_at),
+        ]
+    )
+    _out_section(
+        "identity",
+        [
             ("implementation", run.implementation),
             ("project", run.project),
             ("revision", run.revision),
             ("operation" if run.kind == "BenchmarkRun" else "model", run.operation),
-            ("workload", run.workload),
+            ("workload", run.workload_summary or run.workload),
             ("hardware", run.hardware),
             ("protocol", run.protocol),
-            ("observed", run.observed_at),
             ("source", run.source),
             ("attribution", run.attribution),
             ("license", run.license),
             ("external id", run.external_id),
             ("upstream id", run.upstream_id),
-            ("published", run.published_at),
             *_page_names(run),
+            *((f"label {k}", v) for k, v in run.label["metadata"].get("labels", {}).items()),
             ("group", run.group),
-            (
-                "comparison key",
-                run.comparison_key or "unknown until the missing manifests are added",
-            ),
+            ("comparison key", run.comparison_key or unknown_key),
             *_identity(run),
-        ]
+        ],
     )
+    values = [
+        (f"{m.metric} · {m.statistic}", format_value(m.value, m.unit)) for m in run.measurements
+    ]
+    _out_section(
+        "measurements", [*values, ("samples", f"{run.samples:,}" if run.samples else None)]
+    )
+    if run.correctness:
+        out()
+        out("correctness", bold=True)
+        out(f"  {run.correctness}")
+    for heading, facts in run.sections.items():
+        _out_section(heading, list(facts.items()))
     _out_artifacts(run.artifacts)
     out_statements(run.statements)
+    nothing = ["No artifacts are named."] * (not run.artifacts)
+    if nothing := nothing + ["No attestations yet."] * (not run.statements):
+        out()
+        out(" ".join(nothing))
+
+
+def _out_rows(heading: str, rows: Sequence[T], view: Callable[[Sequence[T]], object]) -> None:
+    if rows:
+        out()
+        out(heading, bold=True)
+        view(rows)
+
+
+def _out_section(heading: str, fields: Sequence[tuple[str, str | None]]) -> None:
+    if any(value for _, value in fields):
+        out()
+        out(heading, bold=True)
+        out_fields(fields)
 
 
 def _page_names(run: RunDossier) -> Iterator[tuple[str, str]]:
     """What a saved page called things, where their own manifests now call them otherwise."""
     page = run.label.get("page") or {}
-    for fact in ("implementation", "project", "revision", "operation", "workload", "source"):
+    for fact in ("implementation", "project", "revision", "operation", "source"):
         if page.get(fact) and page[fact] != getattr(run, fact):
             yield "on its page", f"{fact}: {page[fact]}"
 
@@ -78,10 +124,15 @@ def manifest_dossier(dossier: ManifestDossier) -> None:
     facts = {key: value for key, value in dossier.label.items() if key != "metadata"}
     metadata = {k: v for k, v in dossier.label["metadata"].items() if k not in ("name", "title")}
     for heading, tree in (("label", metadata | facts), ("spec", dossier.manifest["spec"])):
-        if tree:
-            out()
-            out(heading, bold=True)
-            out_fields(_flattened(tree, ""))
+        _out_section(heading, list(flattened(tree)))
+    _out_section(
+        "implementations", [(short(s.digest) or "", s.name) for s in dossier.implementations]
+    )
+    _out_rows("records", dossier.records, views.records)
+    _out_rows("groups", dossier.groups, views.groups)
+    _out_rows("results", dossier.runs, views.runs)
+    if dossier.truncated:
+        say("hint", "there are more; `kistore runs` and `kistore groups` list them all")
 
 
 def _identity(dossier: RunDossier | ManifestDossier) -> list[tuple[str, str]]:
@@ -91,17 +142,6 @@ def _identity(dossier: RunDossier | ManifestDossier) -> list[tuple[str, str]]:
         *(("logged", f"entry {log.index} of {log.origin}, {log.at}") for log in dossier.logs),
         *(("warning", warning) for warning in dossier.warnings),
     ]
-
-
-def _flattened(value: Any, path: str) -> Iterator[tuple[str, str]]:
-    if isinstance(value, dict):
-        for key, item in value.items():
-            yield from _flattened(item, f"{path}.{key}" if path else key)
-    elif isinstance(value, list) and any(isinstance(item, dict | list) for item in value):
-        for index, item in enumerate(value):
-            yield from _flattened(item, f"{path}[{index}]")
-    else:
-        yield path, value if isinstance(value, str) else to_json(value).decode()
 
 
 def statement_dossier(said: Statement) -> None:

@@ -110,6 +110,8 @@ def _show(result: Synced, verb: str, call: Invocation) -> None:
             moved = "the mirror is ahead"
         last = f", the last at {log.at}" if log.at else ""
         out(f"{log.origin}: {moved}; {counted(log.size, 'entry', 'entries')}{last}")
+    if result.logs and verb == "published":
+        out(f"mirror: {result.logs[0].mirror}")
     if result.artifacts:
         out(f"{verb} {counted(result.artifacts, 'artifact')}")
     if result.repaired:
@@ -169,10 +171,11 @@ def logs_command(call: Invocation) -> None:
 
 @command
 @click.argument("origin")
-def unfollow_command(call: Invocation, origin: str) -> None:
+@click.option("--force", is_flag=True, help="Even a log that this store once signed.")
+def unfollow_command(call: Invocation, origin: str, force: bool) -> None:
     """Drop a followed log, and all that no other log holds."""
     with progress_bar() as progress:
-        result = call.store().unfollow(origin, progress=progress)
+        result = call.store().unfollow(origin, force=force, progress=progress)
     if call.json:
         out_json(result)
     else:

@@ -1,48 +1,18 @@
 """The commands that ask a store something and change nothing."""
 
-import itertools
 import sys
-from collections.abc import Callable, Iterable
-from typing import TypeVar
 
 import click
+import msgspec
 
-from ..results import Run, RunDossier, Statement
+from ..canonical import canonicalize
+from ..results import RunDossier, Statement
 from . import dossiers, views
 from .app import Invocation, command
-from .terminal import out, out_bytes, out_json, out_json_array, say
-
-T = TypeVar("T")
-
-ROWS_ON_A_TERMINAL = 50
+from .arguments import check_output, default_limit, limit_option, query_of
+from .terminal import counted, out, out_bytes, out_json, out_json_array, say, say_all
 
 _origin_option = click.option("--origin", metavar="NAME", help="Another log than the store's own.")
-_limit_option = click.option(
-    "--limit",
-    type=click.IntRange(min=0),
-    metavar="N",
-    help=f"At most N rows. Default: all, or {ROWS_ON_A_TERMINAL} as a table on a terminal.",
-)
-
-
-def _default_limit(call: Invocation, limit: int | None) -> int | None:
-    return ROWS_ON_A_TERMINAL if limit is None and not call.json and sys.stdout.isatty() else None
-
-
-def _listing(
-    call: Invocation,
-    limit: int | None,
-    ask: Callable[[int | None], Iterable[T]],
-    view: Callable[[Iterable[T]], int],
-    if_empty: str,
-) -> None:
-    cap = _default_limit(call, limit)
-    rows = iter(ask(cap + 1 if cap else limit))
-    shown = itertools.islice(rows, cap)
-    if not (out_json_array(shown) if call.json else view(shown)) and limit != 0:
-        say("note", if_empty)
-    elif next(rows, None) is not None:
-        say("hint", f"these are the first {cap}; --limit N or a pipe gives more")
 
 
 @command
@@ -79,10 +49,10 @@ def cat_command(call: Invocation, ref: str) -> None:
 
 @command
 @_origin_option
-@_limit_option
+@limit_option
 def log_command(call: Invocation, origin: str | None, limit: int | None) -> None:
     """List the log's entries, oldest first; with --limit, the latest ones."""
-    cap = _default_limit(call, limit)
+    cap = default_limit(call, limit)
     limit = cap or limit
     entries = call.store().log(origin=origin, start=-(limit or 0), limit=limit)
     count = out_json_array(entries) if call.json else views.entries(entries)
@@ -92,61 +62,76 @@ def log_command(call: Invocation, origin: str | None, limit: int | None) -> None
         say("hint", f"these are the latest {cap}; --limit N or a pipe gives more")
 
 
-def _nothing(query: tuple[str, ...]) -> str:
-    return f"no operation or model with runs matches: {' '.join(query)}" if query else "no runs yet"
-
-
-@command
-@click.argument("query", nargs=-1)
-@_limit_option
-def runs_command(call: Invocation, query: tuple[str, ...], limit: int | None) -> None:
-    """List runs, group by group. QUERY's words match an operation's or a model's names."""
-    store, words = call.store(), " ".join(query)
-    _listing(call, limit, lambda n: store.runs(words, limit=n), views.runs, _nothing(query))
-
-
-@command
-@click.argument("query", nargs=-1)
-@_limit_option
-def groups_command(call: Invocation, query: tuple[str, ...], limit: int | None) -> None:
-    """List comparison groups. QUERY's words match an operation's or a model's names."""
-    store, words = call.store(), " ".join(query)
-    _listing(call, limit, lambda n: store.groups(words, limit=n), views.groups, _nothing(query))
-
-
 @command
 @click.argument("ref")
-@click.option("--unranked", is_flag=True, help="Also list the runs that cannot rank, and why.")
-@_limit_option
-def rank_command(call: Invocation, ref: str, unranked: bool, limit: int | None) -> None:
-    """Rank a group, best first. REF is its id, its comparison key, or any run in it."""
-    store, left_out = call.store(), 0
-
-    def ask(most: int | None) -> list[Run]:
-        nonlocal left_out
-        rows = store.rank(ref, limit=most, unranked=unranked or not call.json)
-        shown = [row for row in rows if unranked or not row.reasons]
-        left_out = len(rows) - len(shown)
-        return shown
-
-    _listing(call, limit, ask, views.ranking, "no run of this group can rank")
-    if left_out:
-        say("hint", "--unranked also lists the runs that cannot rank, with their reasons")
-
-
-@command
-@click.argument("ref")
-def show_command(call: Invocation, ref: str) -> None:
-    """Show a run with its rank, evidence and origin; another manifest; or a statement."""
+@click.option("--manifest", is_flag=True, help="Also print the canonical manifest.")
+def show_command(call: Invocation, ref: str, manifest: bool) -> None:
+    """Show all that is known of a run; or another manifest and its results; or a statement."""
     dossier = call.store().show(ref)
     if call.json:
-        out_json(dossier)
-    elif isinstance(dossier, RunDossier):
+        return out_json(dossier)
+    if isinstance(dossier, Statement):
+        return dossiers.statement_dossier(dossier)
+    if isinstance(dossier, RunDossier):
         dossiers.run_dossier(dossier)
-    elif isinstance(dossier, Statement):
-        dossiers.statement_dossier(dossier)
     else:
         dossiers.manifest_dossier(dossier)
+    if manifest:
+        out()
+        out("canonical manifest", bold=True)
+        for line in msgspec.json.format(canonicalize(dossier.manifest)).decode().split("\n"):
+            out(line)
+    return None
+
+
+@command
+@click.argument("ref")
+@click.option("--bibtex", is_flag=True, help="Print a BibTeX entry.")
+def cite_command(call: Invocation, ref: str, bibtex: bool) -> None:
+    """Print a citation of a run, with its permalink once `base-url` is set."""
+    citation = call.store().cite(ref)
+    if call.json:
+        out_json(citation)
+    else:
+        for line in citation.bibtex.split("\n") if bibtex else [citation.text]:
+            out(line)
+
+
+@command
+@click.argument("url", required=False)
+def base_url_command(call: Invocation, url: str | None) -> None:
+    """Print or set the address under which the store's pages are public. "" unsets it."""
+    found = call.store().base_url(url)
+    if call.json:
+        out_json({"baseUrl": found})
+    elif found:
+        out(found)
+
+
+@command
+@click.argument("query", nargs=-1)
+@click.option(
+    "--format",
+    "form",
+    metavar="FORMAT",
+    help="manifests, submission, csv or parquet. Default: by FILE's suffix, else manifests.",
+)
+@click.option("-o", "--output", default="-", metavar="FILE", help="Default: stdout.")
+@click.option("--project", metavar="SLUG", help="For a submission: where no project is known.")
+def export_command(
+    call: Invocation, query: tuple[str, ...], form: str | None, output: str, project: str | None
+) -> None:
+    """Write the runs that match QUERY, or everything, in a form that other tools read."""
+    check_output(call, output)
+    if form == "parquet" and output == "-" and sys.stdout.isatty():
+        raise click.UsageError("Parquet is not written to a terminal: use -o FILE")
+    destination = sys.stdout.buffer if output == "-" else output
+    result = call.store().export(destination, query_of(query), format=form, project=project)
+    say_all("note", result.notices)
+    if call.json:
+        out_json(result)
+    elif output != "-":
+        out(f"wrote {counted(result.runs, 'run')} to {output}")
 
 
 COMMANDS = (
@@ -154,8 +139,8 @@ COMMANDS = (
     checkpoint_command,
     cat_command,
     log_command,
-    runs_command,
-    groups_command,
-    rank_command,
     show_command,
+    cite_command,
+    base_url_command,
+    export_command,
 )

@@ -75,6 +75,9 @@ def _show_content(verdict: Verdict) -> None:
     for each in verdict.contents:
         if each.kind == "artifact":
             out(f"  encloses {each.name}: {each.digest}")
+        elif len(verdict.runs) < len(verdict.claims):
+            verb = "claims" if each.digest in verdict.claims else "encloses"
+            out(f"  {verb} the {each.kind} {each.name}: {each.digest}")
     subjects = {each.digest for each in verdict.runs} | {s.subject for s in verdict.statements}
     out_statements(verdict.statements, with_subject=len(subjects) != 1)
     out()

@@ -1,9 +1,10 @@
 """Listings as tables, and the words that all views share."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from ..manifests.durations import format_value
-from ..results import Group, LogEntry, Run
+from ..manifests.instants import UNKNOWN_TIME
+from ..results import Group, ImplementationRank, LogEntry, NearMatch, Overall, Record, Run
 from .terminal import Column, counted, out, out_table
 
 
@@ -29,8 +30,8 @@ def value_of(run: Run) -> str | None:
     )
 
 
-def interval_of(run: Run) -> str | None:
-    return run.interval and " to ".join(format_value(end, "ns") for end in run.interval)
+def interval_of(run: Run | ImplementationRank) -> str | None:
+    return run.interval and " to ".join(format_value(end, run.unit or "") for end in run.interval)
 
 
 def _place(run: Run) -> str | None:
@@ -48,7 +49,7 @@ def joined(*parts: str | None) -> str:
     return " · ".join(part for part in parts if part)
 
 
-def _task(operation: str | None, workload: str | None) -> str:
+def task_of(operation: str | None, workload: str | None) -> str:
     """Workloads are often titled after their operation, which then need not be said twice."""
     return workload if workload and (operation or "") in workload else joined(operation, workload)
 
@@ -89,7 +90,7 @@ def runs(rows: Iterable[Run]) -> int:
             _place(run),
             run.status if run.reasons and run.status not in ("passed", "valid") else value_of(run),
             _who(run),
-            _task(run.operation, run.workload),
+            task_of(run.operation, run.workload),
             run.hardware,
         )
         for run in rows
@@ -111,9 +112,10 @@ def groups(rows: Iterable[Group]) -> int:
             short(group.group),
             f"{group.runs:,}",
             None if group.best is None else format_value(group.best, group.unit or ""),
-            _task(group.operation, group.workload),
+            task_of(group.operation, group.workload),
             group.hardware,
-            group.leader_name,
+            group.leader_name
+            and group.leader_name + f" (one of {group.leaders})" * (group.leaders > 1),
         )
         for group in rows
     )
@@ -125,7 +127,7 @@ def ranking(rows: Iterable[Run]) -> int:
     if not shown:
         return 0
     first = shown[0]
-    out(joined(_task(first.operation, first.workload), first.hardware) or "(unnamed)", bold=True)
+    out(joined(task_of(first.operation, first.workload), first.hardware) or "(unnamed)", bold=True)
     metric = first.metric and f"{first.metric} ({first.statistic})"
     key = first.comparison_key and f"comparison key {short(first.comparison_key)}"
     out(joined(metric, f"group {short(first.group)}", key))
@@ -136,9 +138,128 @@ def ranking(rows: Iterable[Run]) -> int:
         (Column("95% INTERVAL"), [interval_of(run) for run in shown]),
         (Column("IMPLEMENTATION", flexible=True), [_who(run) for run in shown]),
         (Column("EVIDENCE"), [run.evidence for run in shown]),
-        (Column("OBSERVED"), [run.observed_at[:10] for run in shown]),
+        (Column("OBSERVED"), [day_of(run.observed_at) for run in shown]),
         (Column("RUN"), [short(run.digest) for run in shown]),
         (Column("REASONS"), [", ".join(run.reasons or ()) for run in shown]),
     ]
+    _out_columns(table)
+    return len(shown)
+
+
+def day_of(instant: str) -> str | None:
+    return None if instant == UNKNOWN_TIME else instant[:10]
+
+
+def percent(share: float | None) -> str | None:
+    return None if share is None else f"{share:.1%}"
+
+
+def _out_columns(table: list[tuple[Column, list[str | None]]]) -> None:
+    """Without those that are empty."""
     columns, cells = zip(*(column for column in table if any(column[1])), strict=True)
-    return out_table(columns, zip(*cells, strict=True))
+    out_table(columns, zip(*cells, strict=True))
+
+
+def near_matches(rows: Sequence[NearMatch]) -> None:
+    if rows:
+        out()
+        out("Near matches, which are not what you asked for:", bold=True)
+    for group, differences in ((each.group, each.differences) for each in rows):
+        what = joined(task_of(group.operation, group.workload), group.hardware)
+        out(f"  {short(group.group)}  {what}")
+        for each in differences:
+            out(f"{'':16}{each.field}: asked for {each.requested}, has {each.observed or 'none'}")
+
+
+def implementations(rows: list[ImplementationRank]) -> None:
+    first = rows[0]
+    out(joined(task_of(first.operation, first.workload), first.hardware) or "(unnamed)", bold=True)
+    out(f"median of each implementation's runs · group {short(first.group)}")
+    out()
+    values = [None if r.value is None else format_value(r.value, r.unit or "") for r in rows]
+    _out_columns(
+        [
+            (Column("RANK", right=True), [str(r.rank or "") for r in rows]),
+            (Column("MEDIAN", right=True), values),
+            (Column("95% INTERVAL"), [interval_of(r) for r in rows]),
+            (Column("RUNS", right=True), [str(r.runs) for r in rows]),
+            (
+                Column("SPREAD", right=True),
+                [percent(r.spread) if r.runs > 1 else None for r in rows],
+            ),
+            (Column("FAILED", right=True), [str(r.failed or "") for r in rows]),
+            (Column("IMPLEMENTATION", flexible=True), [r.implementation for r in rows]),
+            (Column("DIGEST"), [short(r.digest) for r in rows]),
+        ]
+    )
+
+
+def overall(tables: Sequence[Overall], limit: int | None) -> None:
+    for number, table in enumerate(tables):
+        if number:
+            out()
+        out(joined(table.operation, table.hardware, table.protocol), bold=True)
+        left_out = f"; {table.without_baseline} more lack the baseline" * bool(
+            table.without_baseline
+        )
+        out(f"geomean against {table.baseline} over {counted(table.shapes, 'shape')}{left_out}")
+        out()
+        rows = table.implementations[:limit]
+        reasons: list[str | None] = [
+            joined(
+                f"failed {counted(r.failed, 'shape')}" if r.failed else None,
+                f"has {r.shapes} of {table.shapes} shapes" if r.shapes < table.shapes else None,
+            )
+            for r in rows
+        ]
+        if rows:
+            _out_columns(
+                [
+                    (Column("RANK", right=True), [str(r.rank or "") for r in rows]),
+                    (
+                        Column("SPEEDUP", right=True),
+                        [f"{r.speedup:.3f}×" if r.speedup else None for r in rows],
+                    ),
+                    (Column("IMPLEMENTATION", flexible=True), [r.implementation for r in rows]),
+                    (Column("DIGEST"), [short(r.digest) for r in rows]),
+                    (Column("NOT RANKED"), reasons),
+                ]
+            )
+
+
+def records(rows: Iterable[Record]) -> int:
+    columns = (
+        Column("SET"),
+        *(Column(heading, right=True) for heading in ("VALUE", "MARGIN", "LEAD")),
+        *(Column(heading, flexible=True) for heading in ("IMPLEMENTATION", "WORKLOAD", "HARDWARE")),
+        *map(Column, ("RUN", "NOTE")),
+    )
+    cells = (
+        (
+            day_of(each.observed_at),
+            format_value(each.value, each.unit),
+            percent(each.margin),
+            percent(each.lead),
+            each.implementation,
+            task_of(each.operation, each.workload),
+            each.hardware,
+            short(each.digest),
+            _record_note(each),
+        )
+        for each in rows
+    )
+    return out_table(columns, cells)
+
+
+def _record_note(record: Record) -> str:
+    voided = (
+        f"{short(each.digest)} had {format_value(each.value, record.unit)} until its "
+        f"{each.correction.type} on {each.correction.at[:10]}"
+        for each in record.voided
+    )
+    return joined(
+        "margin within noise" * record.within_noise,
+        "rank 1 is shared" * record.shared,
+        "through a correction" * (record.cause == "correction"),
+        *voided,
+    )

@@ -162,7 +162,7 @@ class CatalogReader:
             return True
         if isinstance(spec, BenchmarkRun):
             return spec.workload_digest not in self._workloads
-        needed = groups.key_inputs(spec) if isinstance(spec, ServingRun) else []
+        needed = groups.shared_inputs(spec) if isinstance(spec, ServingRun) else []
         return any(digest not in self._serving_inputs for digest in needed)
 
     def _lacks_credit(self, columns: _Columns) -> bool:

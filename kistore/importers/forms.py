@@ -9,6 +9,7 @@ from .. import limits
 from ..errors import InputError
 from ..late import IMPORTING
 from ..manifests.kinds import KINDS
+from ..manifests.labels import EXTRA_FACTS
 from ..manifests.manifest import MANIFEST_FIELDS, parse_quickly
 from ..manifests.strict_json import parse_json
 from ..manifests.validation import check_keys
@@ -18,7 +19,7 @@ from ..proofs.receipts import RECEIPT_FIELDS, OpenedReceipt, open_receipt
 from ..tlog.dsse import ENVELOPE_FIELDS
 from .bundles import RUN_BUNDLE_FIELDS, read_run_bundle, read_submission_item
 from .catalog import CatalogReader
-from .items import SECTIONS, Document, Item, Offer, members, plain, read_manifest
+from .items import SECTIONS, Document, Item, Offer, members, plain, read_exported, read_manifest
 from .json_documents import json_documents, looks_like_json
 from .page import looks_like_page, read_page
 from .places import line_of
@@ -130,6 +131,8 @@ def _read(document: Document, catalog: CatalogReader) -> Iterable[Item]:
         if isinstance(node, msgspec.Raw) and (found := parse_quickly(bytes(node))):
             return (found,)
         fields = members(node, "a manifest or a bundle")
+        if EXTRA_FACTS in fields:
+            return (read_exported(fields),)
         if fields.keys() & MANIFEST_FIELDS:
             return (read_manifest(node),)
         if len(fields.keys() & RECEIPT_FIELDS) > 2:

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
+from ..canonical import canonicalize
 from ..errors import FieldPath, InputError, quoted
 from ..manifests.fields import Strict
-from ..manifests.labels import Label, check_label_size, format_label
+from ..manifests.labels import EXTRA_FACTS, Label, accept_label, check_label_size, format_label
 from ..manifests.manifest import Labelled, manifest_from_value, parse_manifest
 from ..manifests.strict_json import DECODE_ERRORS, parse_json
 from ..manifests.validation import check_keys, describe
@@ -120,4 +121,18 @@ def read_manifest(node: Any, *path: str, kinds: tuple[type[Strict], ...] = ()) -
 def with_facts(found: Labelled, **facts: Any) -> Labelled:
     label = Label(found.label.metadata, **facts)
     check_label_size(format_label(label))
+    return Labelled(found.manifest, label)
+
+
+def read_exported(fields: Mapping[str, Any]) -> Labelled:
+    """A manifest that carries the rest of its label."""
+    rest = {name: node for name, node in fields.items() if name != EXTRA_FACTS}
+    is_text = isinstance(fields[EXTRA_FACTS], msgspec.Raw)
+    found = read_manifest(msgspec.Raw(msgspec.json.encode(rest)) if is_text else rest)
+    try:
+        facts = {name: plain(node) for name, node in members(fields[EXTRA_FACTS]).items()}
+        check_keys(facts, Label.__struct_encode_fields__[1:], ())
+        label = accept_label(canonicalize(facts | {"metadata": plain(fields["metadata"])}))
+    except InputError as error:
+        raise error.under(EXTRA_FACTS) from None
     return Labelled(found.manifest, label)

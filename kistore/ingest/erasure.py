@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from ..canonical import format_digest
-from ..query.artifacts import redacted_artifacts
+from ..query.artifacts import Status, redacted_artifacts
 from ..query.snapshot import Snapshot, snapshot
 from ..storage.descriptors import unmark, users_of
 from ..storage.folder import Folder
@@ -14,7 +14,7 @@ from .advice import some
 def erase_redacted(folder: Folder) -> list[str]:
     """Returns notices. Artifacts are given up first, so a crash leaves spare files, not damage."""
     with snapshot(folder) as view:
-        if next(redacted_artifacts(view), None) is None:
+        if not any(has_traces(folder, view.tables, *each) for each in redacted_artifacts(view)):
             return []
 
     def give_up(tables: Tables) -> tuple[set[bytes], list[str]]:
@@ -39,6 +39,13 @@ def erase_redacted(folder: Folder) -> list[str]:
         folder.chunks.erase(doomed)
         folder.chunks.sweep()
     return notices
+
+
+def has_traces(folder: Folder, tables: Tables, artifact: bytes, status: Status) -> bool:
+    """Whether a redacted artifact has yet to be erased."""
+    names = (name for each in status.ended for name in each.hashes)
+    left = (name for name in names if folder.chunks.path(name).exists())
+    return bool(tables.checked.get(artifact)) or any(not any(users_of(tables, n)) for n in left)
 
 
 def _account(artifact: str, keepers: list[str]) -> Iterator[str]:

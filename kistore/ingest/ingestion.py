@@ -16,6 +16,7 @@ from ..storage.folder import Folder
 from ..storage.holdings import find_spec
 from ..storage.indexer import Prepared
 from ..storage.keys import Keyring
+from ..storage.logs import NO_LOG, own_log
 from ..storage.tables import Tables
 from ..storage.writer import Appender, append
 from .advice import MOST_MANIFESTS, advice_on, some
@@ -56,6 +57,8 @@ class Ingestion:
 
     def run(self, sources: tuple[Source, ...]) -> AddResult:
         tally, offers = self._tally, self._offers
+        with self._folder.read() as tables:
+            had_log = own_log(tables) is not NO_LOG
         try:
             with self._attachments:
                 self._read(sources)
@@ -66,6 +69,8 @@ class Ingestion:
         finally:
             if offers.has_redactions and not self._options.dry_run:
                 self._notices += erase_redacted(self._folder)
+        if not (had_log or self._options.dry_run):
+            self._notices += _about_new_log(self._folder, self._keyring)
         for names, what in (
             (tally.conflicts, "held under a different label, which stays without --relabel"),
             (tally.rivals, "given twice with different labels, of which the first counts"),
@@ -207,3 +212,11 @@ class Ingestion:
         self._tally.take(result[0])
         self._offers.take(result[1])
         self._problems += map(as_problem, result[1].refused)
+
+
+def _about_new_log(folder: Folder, keyring: Keyring) -> list[str]:
+    with folder.read() as tables:
+        log = own_log(tables)
+    if log is NO_LOG or keyring.supplied():
+        return []
+    return [f"started a log of its own, with the new key {log.key}; KISTORE_KEY continues one"]

@@ -12,10 +12,12 @@ from ..canonical import encode_struct, format_digest, parse_digest
 from ..errors import InputError, quoted
 from .benchmarks import BenchmarkRun
 from .common import ArtifactRef
+from .custom import Custom
 from .fields import Strict
 from .serving import ServingWorkload
 from .software import ImplementationRevision
 from .strict_json import DECODE_ERRORS
+from .tasks import Candidate, SourceTree
 from .workloads import OperationSpec, WorkloadCase
 
 CHUNK_BYTES = 8 * limits.MIB
@@ -115,6 +117,10 @@ def mentions(spec: Strict) -> Iterator[Mention]:
                 yield Mention(SOURCE, source.content_digest, name)
             if (terms := licensing.evidence) and terms.digest:
                 yield Mention(LICENSE, terms.digest, terms.path or None)
+        case Candidate(sources=sources) | SourceTree(sources=sources):
+            yield from (Mention(SOURCE, digest, path) for path, digest in (sources or {}).items())
+        case Custom():
+            yield from (Mention(path, digest, None) for path, digest in spec.digests())
         case OperationSpec(reference=reference):
             yield from _of("reference", reference and reference.artifact)
         case WorkloadCase(tensors=tensors):

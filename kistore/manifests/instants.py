@@ -6,6 +6,9 @@ from datetime import UTC, datetime
 
 from .fields import RuleError
 
+# A run needs a time. Where its file has none, this says so, and keeps its digest the same.
+UNKNOWN_TIME = "1970-01-01T00:00:00Z"
+
 _DAYS_THAT_NEVER_COME = frozenset(("02-30", "02-31", "04-31", "06-31", "09-31", "11-31"))
 
 

@@ -3,6 +3,7 @@
 import msgspec
 
 from .benchmarks import BenchmarkProtocol, BenchmarkRun, ExecutionEnvironment
+from .custom import Custom
 from .fields import Strict
 from .serving import (
     ModelRevision,
@@ -12,9 +13,12 @@ from .serving import (
     ServingWorkload,
 )
 from .software import ImplementationRevision, SoftwareProject
+from .tasks import Candidate, SourceTree, Task
 from .workloads import OperationSpec, WorkloadCase, WorkloadSuite
 
 API_VERSION = "kernelindex.dev/v1alpha1"
+OWN_API_VERSION = "kistore/v1"
+OWN_KINDS = (Candidate, SourceTree, Task)
 
 # Each class is the `spec` of the kind that it is named after.
 KINDS: dict[str, type[Strict]] = {
@@ -33,28 +37,39 @@ KINDS: dict[str, type[Strict]] = {
         SoftwareProject,
         WorkloadCase,
         WorkloadSuite,
+        *OWN_KINDS,
     )
 }
 
 Run = BenchmarkRun | ServingRun
 RUN_KINDS = (BenchmarkRun, ServingRun)
 WORKLOAD_KINDS = (WorkloadCase, WorkloadSuite)
+TASK_KINDS = (*WORKLOAD_KINDS, Task)
+IMPLEMENTATION_KINDS = (ImplementationRevision, Candidate)
+
+
+def api_version_of(kind: type[Strict]) -> str:
+    return OWN_API_VERSION if kind in OWN_KINDS else API_VERSION
 
 
 class Link(msgspec.Struct, frozen=True, gc=False):
-    """A reference by digest. Only a manifest of one of `kinds` satisfies it."""
+    """A reference by digest. Only a manifest of one of `kinds` satisfies it.
+
+    An `optional` one may as well name something that is no manifest.
+    """
 
     role: str
     digest: str
     kinds: tuple[type[Strict], ...]
+    optional: bool = False
 
 
 def links(spec: Strict) -> list[Link]:
     match spec:
         case BenchmarkRun():
             return [
-                Link("implementation", spec.implementation_digest, (ImplementationRevision,)),
-                Link("workload", spec.workload_digest, WORKLOAD_KINDS),
+                Link("implementation", spec.implementation_digest, IMPLEMENTATION_KINDS),
+                Link("workload", spec.workload_digest, TASK_KINDS),
                 Link("protocol", spec.protocol_digest, (BenchmarkProtocol,)),
                 Link("environment", spec.environment_digest, (ExecutionEnvironment,)),
             ]
@@ -67,7 +82,11 @@ def links(spec: Strict) -> list[Link]:
         case WorkloadCase() | WorkloadSuite():
             return [Link("operation", spec.operation_spec_digest, (OperationSpec,))]
         case ImplementationRevision():
-            return [Link("operation", spec.operation.spec_digest, (OperationSpec,))]
+            tree = spec.project_revision.tree_digest
+            sources = [Link("sources", tree, (SourceTree,), optional=True)] if tree else []
+            return [Link("operation", spec.operation.spec_digest, (OperationSpec,)), *sources]
+        case Custom():
+            return [Link(path, digest, (Strict,), optional=True) for path, digest in spec.digests()]
         case ServingConfiguration():
             return [Link("stack", spec.stack_digest, (ServingStackRevision,))]
     return []

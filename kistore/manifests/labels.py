@@ -70,12 +70,17 @@ class Label(_Facts, frozen=True):
     aliases: list[str] | None = None
     claims: Claims | None = None
     page: Page | None = None
+    supplied: list[str] | None = None
+    notes: list[str] | None = None
 
     @property
     def title(self) -> str:
         """The name to show to people."""
         return self.metadata.title or self.metadata.name
 
+
+# In an export, the member of a manifest that carries its label's facts beyond `metadata`.
+EXTRA_FACTS = "kistoreLabel"
 
 _decode_label = msgspec.json.Decoder(Label).decode
 
@@ -96,8 +101,9 @@ def accept_label(data: bytes) -> Label:
     """Check that a logged object is a valid label, and in its one canonical form."""
     check_label_size(data)
     label = parse_label(data)
-    plain = not has_astral(data) and format_label(label) == data
-    if not (plain and pattern_check(Metadata)(encode_struct(label.metadata))):
+    metadata = encode_struct(label.metadata)
+    plain = data == b'{"metadata":%b}' % metadata or data == format_label(label)
+    if has_astral(data) or not (plain and pattern_check(Metadata)(metadata)):
         value = parse_json(data)
         validate(value["metadata"], Metadata)
         if canonicalize(value) != data:

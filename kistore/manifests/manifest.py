@@ -13,8 +13,9 @@ from .. import limits
 from ..canonical import canonicalize, encode_struct, has_astral
 from ..errors import InputError
 from .common import Metadata
+from .custom import REGISTERED, Custom, check_registered, custom_object, is_custom
 from .fields import Strict
-from .kinds import API_VERSION, KINDS
+from .kinds import KINDS, api_version_of
 from .labels import Label
 from .patterns import pattern_check
 from .strict_json import DECODE_ERRORS, parse_json
@@ -32,7 +33,7 @@ class Manifest(msgspec.Struct, frozen=True, gc=False):
 
     @property
     def kind(self) -> str:
-        return type(self.spec).__name__
+        return self.spec.kind if isinstance(self.spec, Custom) else type(self.spec).__name__
 
 
 class Labelled(msgspec.Struct, frozen=True, gc=False):
@@ -53,7 +54,7 @@ _RISKY_ESCAPE = re.compile(rb"\\u(?:[dD]|003)")
 _BACKSLASH = ord("\\")
 
 _OBJECT_PREFIXES = {
-    spec: b'{"apiVersion":"%b","kind":"%b","spec":' % (API_VERSION.encode(), kind.encode())
+    spec: b'{"apiVersion":"%b","kind":"%b","spec":' % (api_version_of(spec).encode(), kind.encode())
     for kind, spec in KINDS.items()
 }
 
@@ -108,12 +109,25 @@ def manifest_from_value(value: object) -> Labelled:
     return Labelled(manifest, Label(metadata))
 
 
-def _validate_object(value: Mapping[str, Any]) -> Manifest:
-    for field, known in (("apiVersion", [API_VERSION]), ("kind", list(KINDS))):
+def _validate_object(value: Mapping[str, Any], *, logged: bool = False) -> Manifest:
+    api_version, kind = value["apiVersion"], value["kind"]
+    is_users = is_custom(api_version, kind) and kind not in KINDS
+    if is_users and (logged or (api_version, kind) in REGISTERED):
+        data, custom = custom_object(api_version, kind, value["spec"])
+        if not logged:
+            check_registered(api_version, kind, custom.value)
+        return Manifest(sha256(data).digest(), data, custom)
+    pairs = [*((api_version_of(spec), name) for name, spec in KINDS.items()), *REGISTERED]
+    for field, known in (
+        ("apiVersion", [version for version, _ in pairs]),
+        ("kind", [name for version, name in pairs if version == api_version]),
+    ):
         if value[field] not in known:
             reason = f"{describe(value[field])} is not a known {field}"
-            word = value[field] if isinstance(value[field], str) else ""
-            raise InputError(reason, hint=nearest(word, known), path=(field,))
+            hint = nearest(value[field] if isinstance(value[field], str) else "", known)
+            for version, name in pairs:
+                hint = f"{name} has the apiVersion {version}" if name == value[field] else hint
+            raise InputError(reason, hint=hint, path=(field,))
     try:
         spec = validate(value["spec"], KINDS[value["kind"]])
     except InputError as error:
@@ -126,24 +140,40 @@ def _assemble(spec: Strict, canonical_spec: bytes) -> Manifest:
     return Manifest(sha256(data).digest(), data, spec)
 
 
+_BUILT_IN = (b'{"apiVersion":"kernelindex.dev/', b'{"apiVersion":"kistore/')
+
+
+class _StoredCustom(Strict):
+    api_version: str
+    kind: str
+    spec: Any
+
+    def parsed(self) -> Custom:
+        return Custom(self.api_version, self.kind, self.spec)
+
+
 def load_object(digest: bytes, data: bytes) -> Manifest:
     """Decode a stored manifest that `accept_object` or validation has passed before."""
-    return Manifest(digest, data, _decoder(False)(data).spec)
+    if data.startswith(_BUILT_IN):
+        return Manifest(digest, data, _decoder(False)(data).spec)
+    return Manifest(digest, data, msgspec.json.decode(data, type=_StoredCustom).parsed())
 
 
-def accept_object(data: bytes) -> Manifest:
+def accept_object(digest: bytes, data: bytes) -> Manifest:
     """Check that a logged object is a valid manifest, and in its one canonical form."""
     if len(data) > limits.MANIFEST_BYTES:
         raise too_large()
     document = _decode_quickly(data, with_metadata=False)
-    if document and (manifest := _assemble_quickly(document)) and manifest.data == data:
-        return manifest
+    if document:
+        kind, spec = document.spec.__class__, encode_struct(document.spec)
+        if data == _OBJECT_PREFIXES[kind] + spec + b"}" and pattern_check(kind)(spec):
+            return Manifest(digest, data, document.spec)
     value = parse_json(data)
     if not isinstance(value, dict):
         raise InputError(f"expected a manifest, found {describe(value)}")
     fields = ("apiVersion", "kind", "spec")
     check_keys(value, fields, fields)
-    if (manifest := _validate_object(value)).data != data:
+    if (manifest := _validate_object(value, logged=True)).data != data:
         raise InputError("the manifest is not in canonical form")
     return manifest
 
@@ -154,13 +184,11 @@ def too_large() -> InputError:
 
 @functools.cache
 def _decoder(with_metadata: bool) -> Callable[[bytes], Any]:
-    shared: list[Any] = [("apiVersion", Literal[API_VERSION])]
-    if with_metadata:
-        shared.append(("metadata", Metadata))
+    metadata: list[Any] = [("metadata", Metadata)] if with_metadata else []
     documents = (
         msgspec.defstruct(
             kind,
-            [*shared, ("spec", spec)],
+            [("apiVersion", Literal[api_version_of(spec)]), *metadata, ("spec", spec)],
             tag_field="kind",
             tag=kind,
             forbid_unknown_fields=True,

@@ -112,8 +112,11 @@ def _build(value: object, info: types.Type) -> Any:
             items = _items(value, len(info.item_types), len(info.item_types))
             return tuple(map(_child, items, info.item_types, range(len(items))))
         case types.UnionType():
-            # Every union is of one kind of number and one kind of text.
-            number, string = sorted(info.types, key=_is_text)
+            # Every union is of one kind of number, one kind of text, and perhaps booleans.
+            others = [each for each in info.types if not isinstance(each, types.BoolType)]
+            if isinstance(value, bool) and len(others) < len(info.types):
+                return value
+            number, string = sorted(others, key=_is_text)
             return _build(value, string if isinstance(value, str) else number)
     raise TypeError(f"no rule for {info}")
 

@@ -9,8 +9,9 @@ from ..canonical import format_digest
 from ..manifests.benchmarks import BenchmarkRun
 from ..manifests.kinds import RUN_KINDS, Run, links
 from ..manifests.software import ImplementationRevision
+from ..manifests.tasks import Candidate
 from .corrections import Record, corrected_standing, live
-from .groups import FindSpec
+from .groups import FindSpec, contestant_digest
 from .standing import standing_of
 from .statements import Rerun, Statement
 from .trust import RUNNER
@@ -89,7 +90,7 @@ def rerun_flaw(record: Record, statement: Statement, claim: Run) -> str | None:
 def repeats(rerun: Run, claim: Run) -> bool:
     """Whether two runs are of one implementation in one group."""
     same_group = standing_of(rerun).group == standing_of(claim).group
-    return same_group and _contestant(rerun) == _contestant(claim)
+    return same_group and contestant_digest(rerun) == contestant_digest(claim)
 
 
 def _exceeds(cost: float, claimed: float, percent: Decimal) -> bool:
@@ -97,10 +98,6 @@ def _exceeds(cost: float, claimed: float, percent: Decimal) -> bool:
     ours, theirs = Decimal(repr(float(claimed))), Decimal(repr(float(cost)))
     worse = _EXACT.multiply(_EXACT.subtract(theirs, ours), 100)
     return worse > _EXACT.multiply(ours.copy_abs(), percent)
-
-
-def _contestant(run: Run) -> str:
-    return run.implementation_digest if isinstance(run, BenchmarkRun) else run.configuration_digest
 
 
 def _are_independent(record: Record, reruns: list[Statement]) -> bool:
@@ -134,6 +131,8 @@ def _lacks(run: Run, find: FindSpec) -> Iterator[str]:
         if not isinstance(find(link.digest), link.kinds):
             yield f"its {link.role} to be held"
     implementation = find(run.implementation_digest)
+    if isinstance(implementation, Candidate) and not implementation.sources:
+        yield "a candidate that names its sources"
     if (
         isinstance(implementation, ImplementationRevision)
         and implementation.source is UNSET

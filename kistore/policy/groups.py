@@ -1,7 +1,7 @@
 """Which runs may be compared.
 
 A group's id depends on the run alone, so a run ranks at once. KernelIndex's comparison key names
-the same group, but needs the manifests that `key_inputs` lists.
+the same group, but needs its workload, and for serving its model.
 """
 
 import functools
@@ -21,6 +21,8 @@ from ..manifests.workloads import Workload
 # A manifest's spec by digest, or None where it is not held.
 FindSpec = Callable[[str], Strict | None]
 
+INTERVAL_LOW, INTERVAL_HIGH = "ci95_low", "ci95_high"
+
 
 class Primary(msgspec.Struct, frozen=True, gc=False):
     """The one measurement that a benchmark run is ranked by."""
@@ -29,7 +31,7 @@ class Primary(msgspec.Struct, frozen=True, gc=False):
     statistic: str
     unit: str
     value: float
-    interval: tuple[int, int] | None = None
+    interval: tuple[float, float] | None = None
 
 
 def primary_measurement(run: BenchmarkRun) -> Primary | None:
@@ -41,7 +43,14 @@ def primary_measurement(run: BenchmarkRun) -> Primary | None:
         return Primary("latency", statistic, "ns", value, latency.confidence95 or None)
     if run.measurements:
         first = run.measurements[0]
-        return Primary(first.metric, first.statistic, first.unit, first.value)
+        ends = {
+            each.statistic: each.value
+            for each in reversed(run.measurements)
+            if (each.metric, each.unit) == (first.metric, first.unit)
+        }
+        has_interval = INTERVAL_LOW in ends and INTERVAL_HIGH in ends
+        interval = (ends[INTERVAL_LOW], ends[INTERVAL_HIGH]) if has_interval else None
+        return Primary(first.metric, first.statistic, first.unit, first.value, interval)
     return None
 
 
@@ -62,9 +71,11 @@ def _benchmark_group(workload: str, protocol: str, environment: str, metric: str
 
 
 def serving_group(run: ServingRun) -> bytes:
-    return digest_of_texts(
-        {"kind": "ServingRun", "harnessKey": _harness_key(run), **_serving_parts(run)}
-    )
+    return digest_of_texts({"kind": "ServingRun", **serving_conditions(run)})
+
+
+def serving_conditions(run: ServingRun) -> dict[str, str]:
+    return {"harnessKey": _harness_key(run), **_serving_parts(run)}
 
 
 def hardware_of(run: Run, find: FindSpec) -> str | None:
@@ -75,10 +86,15 @@ def hardware_of(run: Run, find: FindSpec) -> str | None:
     return environment.hardware.product if isinstance(environment, ExecutionEnvironment) else None
 
 
-def key_inputs(run: Run) -> list[str]:
-    """The digests of the manifests without which the comparison key is unknown."""
+def contestant_digest(run: Run) -> str:
+    """What a run measures: an implementation, or for serving a configuration."""
+    return run.implementation_digest if isinstance(run, BenchmarkRun) else run.configuration_digest
+
+
+def shared_inputs(run: Run) -> list[str]:
+    """The digests of the manifests that all runs of a group name."""
     if isinstance(run, BenchmarkRun):
-        return [run.workload_digest]
+        return [run.workload_digest, run.protocol_digest, run.environment_digest]
     return [run.workload_digest, run.model_digest]
 
 

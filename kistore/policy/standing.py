@@ -19,7 +19,7 @@ _UNIT_DIRECTIONS = {
     **dict.fromkeys(("flops", "gflops", "tflops", "pflops", "tops", "gbps", "rps", "tps"), HIGHER),
 }
 _SERVING_TIMES = ("ttft_ms", "tpot_ms", "itl_ms", "e2e_latency_ms")
-_SERVING_DIRECTIONS = {
+SERVING_DIRECTIONS = {
     **dict.fromkeys(_SERVING_TIMES, LOWER),
     "error_rate": LOWER,
     "request_throughput_rps": HIGHER,
@@ -35,7 +35,7 @@ class Standing(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """A run's place in its group, as far as the run alone decides it.
 
     An eligible run has `costs` and no `reasons`. A benchmark run has one cost, and an `interval`
-    if it may tie by overlap. A serving run has one cost per objective.
+    of costs if it may tie by overlap. A serving run has one cost per objective.
     """
 
     group: bytes
@@ -52,13 +52,17 @@ def unit_direction(unit: str) -> int | None:
     return HIGHER if unit.endswith("_s") else _UNIT_DIRECTIONS.get(unit)
 
 
+def serving_direction(metric: str) -> int | None:
+    return SERVING_DIRECTIONS.get(metric)
+
+
 def serving_objectives(run: ServingRun) -> list[Measurement]:
     """The measurements of known direction, in an order that all runs of a group share."""
     # Reversed, so that the first of a repeated measurement wins.
     known = {
         (each.metric, each.statistic): each
         for each in reversed(run.measurements)
-        if each.metric in _SERVING_DIRECTIONS
+        if each.metric in SERVING_DIRECTIONS
     }
     return [known[key] for key in sorted(known)]
 
@@ -102,15 +106,18 @@ def _benchmark_standing(run: BenchmarkRun) -> Standing:
     if reasons:
         return Standing(group, reasons)
     interval = _credible_interval(primary) if run.source_native is UNSET else None
+    if interval and direction == HIGHER:
+        interval = -interval[1], -interval[0]
     return Standing(group, (), (direction * primary.value,), interval)
 
 
 def _credible_interval(primary: Primary) -> Interval | None:
     """Without this test, a slow run could claim a huge interval and share first place."""
-    interval = primary.interval
-    if interval and primary.value / 2 <= interval[0] <= primary.value <= interval[1]:
-        return interval
-    return None
+    if primary.interval is None:
+        return None
+    (low, high), value = primary.interval, primary.value
+    modest = high <= 2 * value if unit_direction(primary.unit) == HIGHER else value / 2 <= low
+    return primary.interval if modest and low <= value <= high else None
 
 
 def _serving_standing(run: ServingRun) -> Standing:
@@ -122,5 +129,5 @@ def _serving_standing(run: ServingRun) -> Standing:
         reasons.append("NON_POSITIVE_VALUE")
     if reasons:
         return Standing(serving_group(run), tuple(reasons))
-    costs = tuple(_SERVING_DIRECTIONS[each.metric] * each.value for each in objectives)
+    costs = tuple(SERVING_DIRECTIONS[each.metric] * each.value for each in objectives)
     return Standing(serving_group(run), (), costs)

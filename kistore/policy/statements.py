@@ -3,7 +3,6 @@
 A statement is its canonical payload. An envelope carries a signature, and anyone can rewrap it.
 """
 
-import functools
 from collections.abc import Mapping
 from hashlib import sha256
 from typing import Any, ClassVar, Literal, get_args
@@ -132,7 +131,6 @@ def _urn(kind: type[Predicate]) -> str:
 
 
 _BY_URN = {_urn(kind): kind for kind in TYPES}
-_author = functools.lru_cache(maxsize=4096)(VerifierKey.parse)
 
 
 class Statement(msgspec.Struct, frozen=True, gc=False):
@@ -239,7 +237,7 @@ def parse_statement(payload: bytes) -> Statement:
         said = {name: said[name] for name in kind.__struct_encode_fields__ if name in said}
     try:
         predicate = validate(said, kind)
-        author = _author(predicate.author)
+        author = VerifierKey.parse(predicate.author)
     except InputError as error:
         raise error.under("predicate") from None
     statement = Statement(sha256(data).digest(), data, subject, author, predicate)
@@ -255,7 +253,7 @@ def load_statement(digest: bytes, data: bytes) -> Statement:
     value = msgspec.json.decode(data)
     predicate = msgspec.convert(value["predicate"], _BY_URN[value["predicateType"]])
     subject = bytes.fromhex(value["subject"][0]["digest"]["sha256"])
-    return Statement(digest, data, subject, _author(predicate.author), predicate)
+    return Statement(digest, data, subject, VerifierKey.parse(predicate.author), predicate)
 
 
 def _check_size(payload: bytes) -> None:

@@ -1,5 +1,6 @@
 """The trust policy: an ordered list of keys, each with roles and a name, as editable text."""
 
+import functools
 import re
 from collections.abc import Iterable
 from decimal import Decimal
@@ -129,6 +130,7 @@ def _first_word(line: str) -> str | None:
     return None if word is None or word.startswith("#") else word
 
 
+@functools.lru_cache(maxsize=16384)
 def _parse_line(line: str) -> TrustedKey:
     key, roles, rest = [*line.split(maxsplit=2), "", ""][:3]
     operator = None

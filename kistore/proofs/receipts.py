@@ -15,6 +15,7 @@ import msgspec
 from ..canonical import canonicalize, format_digest, parse_digest
 from ..errors import InputError, TamperedError, VerificationError, quoted
 from ..manifests.artifacts import mentions
+from ..manifests.custom import Custom
 from ..manifests.fields import Digest, Strict
 from ..manifests.kinds import RUN_KINDS, links
 from ..manifests.labels import accept_label
@@ -41,6 +42,7 @@ from ..tlog.proof import Proof, format_proof, parse_proof
 
 FORMAT = "kistore receipt 1"
 RECEIPT_FIELDS = ("format", "claims", "logs", "entries", "files")
+CLAIM_KINDS = (*RUN_KINDS, Custom)
 _ENTRY_FIELDS = ("subject", "about", "entry", "proof")
 
 
@@ -87,14 +89,16 @@ class Belongings(NamedTuple):
 
 def belongings(record: Record, run: bytes) -> Belongings:
     """All that a receipt may disclose for one run, as far as it is held."""
-    manifests, claim = [run], record.find_spec(format_digest(run))
-    assert isinstance(claim, RUN_KINDS)
+    manifests, seen, claim = [run], {run}, record.find_spec(format_digest(run))
     for digest in manifests:
         spec = record.find_spec(format_digest(digest))
         for link in links(spec) if spec else ():
-            held = isinstance(record.find_spec(link.digest), link.kinds)
-            if held and parse_digest(link.digest) not in manifests:
-                manifests.append(parse_digest(link.digest))
+            target = parse_digest(link.digest)
+            if target not in seen and isinstance(record.find_spec(link.digest), link.kinds):
+                seen.add(target)
+                manifests.append(target)
+    if not isinstance(claim, RUN_KINDS):
+        return Belongings(manifests, [], [])
     statements, reruns = statements_about(record, run), dict[bytes, None]()
     for each in statements:
         if isinstance(each.predicate, Rerun):
@@ -230,7 +234,7 @@ def _take_entry(
     if entry.type == STATEMENT:
         return receipt.take(accept_statement(subject, about))
     accept_label(about)
-    receipt.manifests[entry.subject] = accept_object(subject)
+    receipt.manifests[entry.subject] = accept_object(entry.subject, subject)
     if receipt.labels.setdefault(entry.subject, {}).setdefault(key, about) is not about:
         raise InputError("the receipt has two entries of this manifest from one log")
     return None
@@ -241,8 +245,11 @@ def _check_all_belongs(receipt: OpenedReceipt) -> None:
         raise InputError("expected at least one run, and each only once", path=("claims",))
     belong: set[bytes] = set()
     for number, claim in enumerate(receipt.claims):
-        if not isinstance(receipt.find_spec(format_digest(claim)), RUN_KINDS):
-            raise InputError("the receipt has no such run", path=("claims", number))
+        if not isinstance(receipt.find_spec(format_digest(claim)), CLAIM_KINDS):
+            raise InputError(
+                "the receipt has no such run, nor manifest of a user's kind",
+                path=("claims", number),
+            )
         manifests, reruns, statements = belongings(receipt, claim)
         belong.update(manifests, reruns, (each.digest for each in statements))
         named = (m for digest in manifests for m in mentions(receipt.manifests[digest].spec))

@@ -23,15 +23,19 @@ CAVEATS = (
 def judge_receipt(receipt: OpenedReceipt) -> Verdict:
     """Under the receipt's `policy`."""
     accountant = Accountant(receipt)
-    runs = tuple(_proved_run(receipt, claim, accountant) for claim in receipt.claims)
+    runs = tuple(
+        _proved_run(receipt, claim, accountant)
+        for claim in receipt.claims
+        if isinstance(receipt.manifests[claim].spec, RUN_KINDS)
+    )
     problems = tuple(
         Problem(
-            message=f"{run.digest} is not logged by a key that you gave, but by "
+            message=f"{format_digest(claim)} is not logged by a key that you gave, but by "
             + ", ".join(map(str, receipt.holders(claim))),
             hint="pass --key with the key that its owner gave you, not one from the receipt",
         )
-        for claim, run in zip(receipt.claims, runs, strict=True)
-        if not run.logged_by
+        for claim in receipt.claims
+        if not receipt.trusted_holders(claim)
     )
     return Verdict(
         ok=not problems,
@@ -42,6 +46,7 @@ def judge_receipt(receipt: OpenedReceipt) -> Verdict:
             Signer(key=str(key), trusted=receipt.policy.gives(key, LOG), size=head.size)
             for key, head in receipt.heads.items()
         ),
+        claims=tuple(map(format_digest, receipt.claims)),
         runs=runs,
         statements=tuple(
             {

@@ -69,7 +69,11 @@ def artifact_row(view: Snapshot, artifact: bytes, mention: Mention | None = None
 def artifacts_of(view: Snapshot, held: Held) -> list[Artifact]:
     """Those that a manifest names, itself or through its references."""
     named = (m for each in with_references(view, held) for m in mentions(each.manifest.spec))
-    return [artifact_row(view, parse_digest(each.digest), each) for each in dict.fromkeys(named)]
+    # An implementation's entry file is in its source tree too, and a user's link may be a manifest.
+    distinct = {(each.digest, each.name or each.role): each for each in named}.values()
+    return [
+        artifact_row(view, parse_digest(m.digest), m) for m in distinct if not view.find(m.digest)
+    ]
 
 
 def list_artifacts(folder: Folder) -> Iterator[Artifact]:

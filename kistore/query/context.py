@@ -5,6 +5,7 @@ from typing import NamedTuple
 from ..manifests.benchmarks import BenchmarkRun
 from ..manifests.fields import Strict
 from ..manifests.kinds import Run, links
+from ..manifests.tasks import Task
 from ..policy.groups import hardware_of
 from .snapshot import Held, Snapshot
 
@@ -20,13 +21,18 @@ def linked(view: Snapshot, spec: Strict | None, role: str) -> Held | None:
 
 def with_references(view: Snapshot, held: Held) -> list[Held]:
     """A manifest, and all that are held of those that it leads to."""
-    found, pending = {}, [held]
-    while pending:
-        each = pending.pop(0)
-        found[each.number] = each
-        spec = each.manifest.spec
-        pending += filter(None, (linked(view, spec, link.role) for link in links(spec)))
-    return list(found.values())
+    found, seen = [held], {held.number}
+    for each in found:
+        for link in links(each.manifest.spec):
+            target = view.find(link.digest)
+            if (
+                target
+                and target.number not in seen
+                and isinstance(target.manifest.spec, link.kinds)
+            ):
+                seen.add(target.number)
+                found.append(target)
+    return found
 
 
 def spec_of(held: Held | None) -> Strict | None:
@@ -64,4 +70,6 @@ def setting_of(view: Snapshot, run: Run) -> Setting:
     else:
         protocol = f"{run.harness.name} {run.harness.version}"
     workload, hardware = title_of(linked(view, run, "workload")), hardware_of(run, view.find_spec)
-    return Setting(title_of(subject(view, run)), workload, hardware, protocol)
+    task = spec_of(linked(view, run, "workload"))
+    operation = task.name if isinstance(task, Task) else title_of(subject(view, run))
+    return Setting(operation, workload, hardware, protocol)

@@ -1,5 +1,6 @@
 """`show`: everything that the store knows about one manifest."""
 
+import time
 from typing import Any
 
 import msgspec
@@ -9,28 +10,43 @@ from ..canonical import format_digest
 from ..errors import quoted
 from ..manifests import kinds
 from ..manifests.benchmarks import BenchmarkRun
+from ..manifests.instants import UNKNOWN_TIME
 from ..manifests.labels import Page, Source, fill_in
 from ..manifests.serving import ServingStackRevision
 from ..manifests.software import ImplementationRevision
+from ..manifests.tasks import Candidate
 from ..policy.accounts import Accountant
 from ..policy.corrections import corrections_of
 from ..policy.evidence import explain_level
+from ..policy.licenses import deployment_obstacles
 from ..policy.standing import doubts_about, standing_of
-from ..results import Logged, ManifestDossier, Reference, RunDossier
+from ..policy.statistics import ratio
+from ..results import Logged, ManifestDossier, Reference, Run, RunDossier
 from ..storage.holdings import Holding, entry_of, read_label
 from ..storage.objects import read_object
 from .artifacts import artifacts_of
 from .context import contestant, linked, spec_of, title_of
+from .facts import (
+    correctness_summary,
+    measurements_of,
+    sections_of,
+    source_metrics,
+    workload_summary,
+)
 from .listings import unfinished_pulls
 from .ranking import Ranking
 from .snapshot import Held, Snapshot
+from .usage import results_of
+
+_STALE_DAYS = 180
 
 
 def dossier_of(view: Snapshot, held: Held) -> RunDossier | ManifestDossier:
     spec, metadata = held.manifest.spec, held.label.metadata
     labels = [_stored_label(view, holding.label) for holding in held.holdings]
     logs = tuple(_logged(view, held, holding) for holding in held.holdings)
-    references = tuple(_reference(view, held, link) for link in kinds.links(spec))
+    found = ((link, _reference(view, link)) for link in kinds.links(spec))
+    references = tuple(each for link, each in found if each.held or not link.optional)
     warnings = [_why_missing(view, each) for each in references if not each.held]
     contesting = view.contesting(held)
     warnings += (
@@ -54,21 +70,38 @@ def dossier_of(view: Snapshot, held: Held) -> RunDossier | ManifestDossier:
             name=metadata.name,
             title=metadata.title or None,
             warnings=tuple(warnings),
+            **results_of(view, held),
             **shared,
         )
 
     ranking = Ranking(view, standing_of(spec).group)
     label, native = held.label, spec.source_native
     page, source = label.page or Page(), label.source or Source()
-    project, revision = _project_and_revision(view, spec)
+    project, revision = project_and_revision(view, spec)
     basis, needs = explain_level(view, held.manifest.digest, spec)
+    row, best = ranking.row_of(held), ranking.summary()
+    obstacles = deployment_obstacles(spec_of(contestant(view, spec)))
+    workload = spec_of(linked(view, spec, "workload"))
     return RunDossier(
-        **msgspec.structs.asdict(ranking.row_of(held)),
+        **msgspec.structs.asdict(row),
         ranked=ranking.counts.eligible,
         profile=_profile(spec),
         project=project or page.project,
         revision=revision or page.revision,
-        protocol=ranking.protocol,
+        leader=best.leader,
+        gap=_gap(row, best.best),
+        stale=UNKNOWN_TIME != spec.observed_at < _stale_before(),
+        source_metrics=source_metrics(spec),
+        workload_summary=workload_summary(workload) or page.workload,
+        correctness=correctness_summary(spec),
+        measurements=measurements_of(spec),
+        samples=(spec.timing and spec.timing.samples) or None
+        if isinstance(spec, BenchmarkRun)
+        else None,
+        sections=sections_of(view, spec),
+        deployable=None if obstacles is None else not obstacles,
+        deployment_obstacles=obstacles or None,
+        protocol=ranking.setting.protocol,
         source=source.name or page.source or (native.source if native else None),
         attribution=source.attribution,
         license=source.license,
@@ -81,6 +114,17 @@ def dossier_of(view: Snapshot, held: Held) -> RunDossier | ManifestDossier:
         warnings=(*warnings, *_run_warnings(view, held, spec)),
         **shared,
     )
+
+
+def _gap(row: Run, best: float | None) -> float | None:
+    """How much worse than the best value, as a share of that."""
+    if row.rank is None or row.value is None or best is None:
+        return None
+    return 0 if row.value == best else ratio(abs(row.value - best), abs(best))
+
+
+def _stale_before() -> str:
+    return time.strftime("%Y-%m-%dT%H:%M", time.gmtime(time.time() - _STALE_DAYS * 86400))
 
 
 def _credit(view: Snapshot, holding: Holding) -> str:
@@ -107,8 +151,9 @@ def _why_missing(view: Snapshot, reference: Reference) -> str:
     return f"its {reference.role} {reference.digest} {problem}"
 
 
-def _reference(view: Snapshot, held: Held, link: kinds.Link) -> Reference:
-    target = linked(view, held.manifest.spec, link.role)
+def _reference(view: Snapshot, link: kinds.Link) -> Reference:
+    found = view.find(link.digest)
+    target = found if found and isinstance(found.manifest.spec, link.kinds) else None
     return Reference(role=link.role, digest=link.digest, held=bool(target), name=title_of(target))
 
 
@@ -118,7 +163,7 @@ def _profile(run: kinds.Run) -> str | None:
     return "strict_exact" if run.source_native is UNSET else "source_native"
 
 
-def _project_and_revision(view: Snapshot, run: kinds.Run) -> tuple[str | None, str | None]:
+def project_and_revision(view: Snapshot, run: kinds.Run) -> tuple[str | None, str | None]:
     software = contestant(view, run)
     if not isinstance(run, BenchmarkRun):
         software = linked(view, spec_of(software), "stack")
@@ -128,6 +173,9 @@ def _project_and_revision(view: Snapshot, run: kinds.Run) -> tuple[str | None, s
     name = (project.name or project.slug) if project else None
     if isinstance(spec, ServingStackRevision):
         return name or spec.project.name, spec.revision.version or spec.revision.commit or None
+    if isinstance(spec, Candidate):
+        commit = spec.commit and spec.commit + " with uncommitted changes" * bool(spec.dirty)
+        return name, ", ".join(each for each in (spec.revision, commit) if each) or None
     assert isinstance(spec, ImplementationRevision)
     return name, spec.project_revision.version or spec.project_revision.commit or None
 
@@ -135,9 +183,14 @@ def _project_and_revision(view: Snapshot, run: kinds.Run) -> tuple[str | None, s
 def _run_warnings(view: Snapshot, held: Held, run: kinds.Run) -> list[str]:
     warnings = doubts_about(run)
     sides = (spec_of(linked(view, run, role)) for role in ("implementation", "workload"))
-    operations = {link.digest for side in sides if side for link in kinds.links(side)}
+    operations = {link.digest for side in sides if side for link in kinds.links(side)[:1]}
     if len(operations) > 1:
         warnings.append("its implementation and its workload are of different operations")
+    if run.observed_at == UNKNOWN_TIME:
+        warnings.append("when it was observed is unknown")
+    warnings += held.label.notes or ()
+    if held.label.supplied:
+        warnings.append(f"given on import, and not by its file: {', '.join(held.label.supplied)}")
     if claims := held.label.claims:
         if claims.retracted_at and not corrections_of(view, held.manifest.digest):
             why = claims.retraction_reason or "no reason given"

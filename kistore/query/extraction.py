@@ -12,7 +12,8 @@ from ..canonical import format_digest, parse_digest
 from ..errors import DamagedStoreError, InputError, RefError, quoted
 from ..manifests.artifacts import SOURCE, Descriptor, Mention, mentions
 from ..manifests.benchmarks import BenchmarkRun
-from ..manifests.software import ImplementationRevision
+from ..manifests.kinds import IMPLEMENTATION_KINDS
+from ..manifests.software import ImplementationRevision, ProjectRevision
 from ..progress import OnProgress, Progress
 from ..results import Artifact, CheckedOut
 from ..storage.chunks import RE_ADD, Chunks, name_chunk
@@ -38,7 +39,7 @@ def get_artifact(
             destination = stack.enter_context(replacing(destination))
         done = 0
         for data in folder.chunks.stream(descriptor):
-            _write_all(destination, data)
+            write_all(destination, data)
             progress(Progress("writing", done := done + len(data), descriptor.size))
     return row
 
@@ -58,7 +59,7 @@ def _find(folder: Folder, ref: str) -> tuple[Descriptor, Artifact]:
         return held_descriptor(view, artifact), artifact_row(view, artifact)
 
 
-def _write_all(stream: Writable, data: bytes) -> None:
+def write_all(stream: Writable, data: bytes) -> None:
     """An unbuffered stream may take only part."""
     while type(count := stream.write(data)) is int and 0 < count < len(data):
         data = data[count:]
@@ -70,7 +71,10 @@ def check_out(folder: Folder, ref: str, target: str | os.PathLike[str]) -> Check
     notices = []
     with snapshot(folder) as view:
         implementation = _implementation(view, ref)
+        tree = linked(view, implementation.manifest.spec, "sources")
         named = list(mentions(implementation.manifest.spec))
+        if tree:
+            named = [*mentions(tree.manifest.spec), *(m for m in named if m.role != SOURCE)]
         if SOURCE not in (each.role for each in named):
             raise _no_source(implementation)
         for mention in named:
@@ -97,8 +101,8 @@ def check_out(folder: Folder, ref: str, target: str | os.PathLike[str]) -> Check
 def _implementation(view: Snapshot, ref: str) -> Held:
     """A run stands for its implementation, even where the two share a name."""
     with suppress(RefError):
-        return refs.resolve_kind(view, ref, (ImplementationRevision,), "an implementation")
-    kinds = (ImplementationRevision, BenchmarkRun)
+        return refs.resolve_kind(view, ref, IMPLEMENTATION_KINDS, "an implementation")
+    kinds = (*IMPLEMENTATION_KINDS, BenchmarkRun)
     run = refs.resolve_kind(view, ref, kinds, "an implementation or a benchmark run")
     if implementation := linked(view, run.manifest.spec, "implementation"):
         return implementation
@@ -107,8 +111,9 @@ def _implementation(view: Snapshot, ref: str) -> Held:
 
 def _no_source(implementation: Held) -> RefError:
     spec = implementation.manifest.spec
-    assert isinstance(spec, ImplementationRevision)
-    revision = spec.project_revision
+    revision = (
+        spec.project_revision if isinstance(spec, ImplementationRevision) else ProjectRevision()
+    )
     parts = (revision.repository, revision.commit or revision.version)
     place = " at ".join(part for part in parts if part)
     return RefError(

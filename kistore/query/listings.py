@@ -1,99 +1,72 @@
-"""Listings of runs, groups and log entries.
+"""Listings of runs, groups and log entries. They stream, and hold no transaction open."""
 
-They stream, a page per snapshot, so a slow consumer never holds a transaction open. A group is
-never split between pages, and so is always consistent in itself.
-"""
-
-import itertools
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from typing import TypeVar
 
-from ..canonical import format_digest
+from ..canonical import DIGEST_PREFIX, format_digest
 from ..errors import InputError, RefError, StoreError, quoted
 from ..manifests.artifacts import parse_descriptor
-from ..manifests.workloads import OperationSpec
 from ..results import Checkpoint, Group, LogEntry, Run
 from ..storage.folder import Folder
 from ..storage.holdings import HOLDING_KEY, read_label, read_manifest
 from ..storage.logs import NO_LOG, Log, all_logs, own_log, read_entry
 from ..storage.objects import find_object, read_object
-from ..storage.standings import any_run
 from ..storage.statements import find_statement
 from ..storage.tables import NUMBER, Tables
 from ..tlog.entry import ARTIFACT, STATEMENT, parse_entry
 from ..tlog.note import encode_base64
-from .context import subject
+from . import refs
+from .filters import parse_query
+from .near import emptied_by, explain
 from .ranking import Ranking
-from .snapshot import Snapshot, snapshot
-
-T = TypeVar("T")
+from .search import Match, matches_in, matching
+from .snapshot import Snapshot
 
 _PAGE = 1000
 
 
 def list_runs(folder: Folder, query: str, limit: int | None) -> Iterator[Run]:
-    def rows(ranking: Ranking) -> Iterable[Run]:
-        return itertools.chain(ranking.ranked(), ranking.unranked())
+    return matching(folder, parse_query(query), lambda _, match: rows_of(match), check_limit(limit))
 
-    return _by_group(folder, _words(query), check_limit(limit), rows)
+
+def rows_of(match: Match, *, unranked: bool = True) -> Iterator[Run]:
+    yield from match.ranking.ranked(match.keep, len(match.numbers) if match.numbers else None)
+    if unranked:
+        yield from match.ranking.unranked(match.keep)
 
 
 def list_groups(folder: Folder, query: str, limit: int | None) -> Iterator[Group]:
-    return _by_group(folder, _words(query), check_limit(limit), lambda each: [each.summary()])
+    filters = parse_query(query)
+    return matching(folder, filters, lambda _, match: [match.ranking.summary()], check_limit(limit))
+
+
+def selected(view: Snapshot, ref: str) -> Iterator[Match]:
+    """The group that a REF names; or else the groups that it selects as a query, if any."""
+    try:
+        yield Match(Ranking(view, refs.resolve_group(view, ref)), None, None)
+        return
+    except RefError as error:
+        is_ref = ref.startswith(DIGEST_PREFIX) or refs.whole_digest(ref) or not ref.strip()
+        if is_ref:
+            raise
+        failure = error
+    filters, found = parse_query(ref), False
+    for match in matches_in(view, filters):
+        found = True
+        yield match
+    if found:
+        return
+    if len(filters) == 1 and filters[0].facet == "word":
+        raise failure
+    hint = f"`kistore search {ref}` lists near matches"
+    raise RefError(explain(view, filters, emptied_by(view, filters)), hint=hint)
 
 
 def check_limit(limit: int | None) -> int | None:
     if limit is not None and limit < 0:
         raise InputError("the limit must not be negative")
     return limit and min(limit, sys.maxsize)
-
-
-def _words(query: object) -> list[str]:
-    if not isinstance(query, str):
-        raise InputError(f"a query must be a str, not {type(query).__name__}")
-    for word in query.split():
-        if ":" in word or "=" in word:
-            raise InputError(
-                f"unknown filter {quoted(word)}",
-                hint="give plain words, which match an operation's name, alias, family or tag",
-            )
-    return query.lower().split()
-
-
-def _matches(view: Snapshot, group: bytes, words: list[str]) -> bool:
-    held = subject(view, any_run(view.tables, group))
-    if held is None:
-        return False
-    label, spec = held.label, held.manifest.spec
-    terms = [label.metadata.name, label.title, *(label.aliases or ()), *(label.tags or ())]
-    if isinstance(spec, OperationSpec):
-        terms.append(spec.family)
-    text = "\n".join(terms).lower()
-    return all(word in text for word in words)
-
-
-def _by_group(
-    folder: Folder, words: list[str], limit: int | None, rows: Callable[[Ranking], Iterable[T]]
-) -> Iterator[T]:
-    start: bytes | None = b""
-    while start is not None and limit != 0:
-        page: list[T] = []
-        with snapshot(folder) as view:
-            groups = [
-                key for key, _ in itertools.islice(view.tables.groups.scan(start=start), _PAGE)
-            ]
-            start = None
-            for group in groups:
-                if not words or _matches(view, group, words):
-                    wanted = None if limit is None else limit - len(page)
-                    page += itertools.islice(rows(Ranking(view, group)), wanted)
-                start = group + b"\x00"
-                if len(page) >= min(_PAGE, limit or _PAGE):
-                    break
-        limit = None if limit is None else limit - len(page)
-        yield from page
 
 
 def find_log(tables: Tables, origin: str | None) -> Log:

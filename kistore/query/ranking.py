@@ -1,7 +1,7 @@
 """A group's runs, best first, read from the `standings` index."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from ..canonical import format_digest, plain_number
 from ..errors import DamagedStoreError
@@ -23,6 +23,8 @@ from ..storage.tables import NUMBER
 from .context import contestant, setting_of, title_of
 from .snapshot import Held, Snapshot
 
+Keep = Callable[[int], bool]
+
 _NO_PAGE = Page()
 _NO_PLACE = Tier(None, None, [])
 
@@ -31,19 +33,20 @@ class Ranking:
     """One group. A question's cost grows with the rows above its answer, not with the store."""
 
     def __init__(self, view: Snapshot, group: bytes) -> None:
-        self._view, self._group = view, group
-        self._sample = standings.any_run(view.tables, group)
-        self._setting = setting_of(view, self._sample)
-        key = comparison_key(self._sample, view.find_spec)
+        self._view, self.group = view, group
+        self.sample = standings.any_run(view.tables, group)
+        self.setting = setting_of(view, self.sample)
+        key = comparison_key(self.sample, view.find_spec)
         self._key = format_digest(key) if key else None
         self._corrected = corrected_runs(view.tables, group)
 
     @functools.cached_property
     def counts(self) -> standings.GroupCounts:
-        stored = standings.group_counts(self._view.tables, self._group)
-        return stored._replace(eligible=stored.eligible - len(self._removed()))
+        stored = standings.group_counts(self._view.tables, self.group)
+        return stored._replace(eligible=stored.eligible - len(self.removed))
 
-    def _removed(self) -> list[int]:
+    @functools.cached_property
+    def removed(self) -> list[int]:
         """The runs that would rank, but for a correction."""
         return list(filter(self._is_removed, self._corrected))
 
@@ -55,54 +58,56 @@ class Ranking:
             and bool(corrections_of(self._view, manifest.digest))
         )
 
-    @property
-    def protocol(self) -> str | None:
-        return self._setting.protocol
+    def ranked(self, keep: Keep | None = None, most: int | None = None) -> Iterator[Run]:
+        """`keep` chooses runs by number, and no more than `most` are looked for."""
+        for tier in self.tiers():
+            numbers = [each.ident for each in tier.members if keep is None or keep(each.ident)]
+            yield from _in_display_order([self._row(self._view.held(n), tier) for n in numbers])
+            if most is not None and (most := most - len(numbers)) <= 0:
+                return
 
-    def ranked(self) -> Iterator[Run]:
-        for tier in self._tiers():
-            yield from _in_display_order(self._rows(tier))
-
-    def unranked(self) -> Iterator[Run]:
-        numbers = [*standings.unranked(self._view.tables, self._group), *self._removed()]
-        yield from _in_display_order([self._row(self._view.held(n), _NO_PLACE) for n in numbers])
+    def unranked(self, keep: Keep | None = None) -> Iterator[Run]:
+        numbers = [*standings.unranked(self._view.tables, self.group), *self.removed]
+        kept = filter(keep, numbers) if keep else numbers
+        yield from _in_display_order([self._row(self._view.held(n), _NO_PLACE) for n in kept])
 
     def row_of(self, held: Held) -> Run:
         assert isinstance(held.manifest.spec, RUN_KINDS)
         if corrected_standing(self._view, held.manifest.digest, held.manifest.spec).reasons:
             return self._row(held, _NO_PLACE)
-        for tier in self._tiers():
+        for tier in self.tiers():
             for member in tier.members:
                 if member.ident == held.number:
                     return self._row(held, tier)
         raise _out_of_place(held)
 
     def summary(self) -> Group:
-        tier = next(self._tiers(), None)
+        tier = next(self.tiers(), None)
         leader = best = None
         if tier and tier.rank:
             rows = self._rows(tier)
             best = rows[0].value
             leader = _in_display_order(rows)[0]
-        primary = headline(self._sample)
+        primary = headline(self.sample)
         return Group(
-            group=format_digest(self._group),
+            group=format_digest(self.group),
             comparison_key=self._key,
-            kind=type(self._sample).__name__,
-            **self._setting._asdict(),
+            kind=type(self.sample).__name__,
+            **self.setting._asdict(),
             metric=primary.metric if primary else None,
             statistic=primary.statistic if primary else None,
-            unit=(leader.unit if leader else _shared_unit(self._sample)),
+            unit=(leader.unit if leader else _shared_unit(self.sample)),
             runs=self.counts.runs,
             ranked=self.counts.eligible,
             best=best,
+            leaders=len(tier.members) if tier and tier.rank else 0,
             leader=leader.digest if leader else None,
             leader_name=(leader.implementation or leader.title or leader.name) if leader else None,
         )
 
-    def _tiers(self) -> Iterator[Tier]:
-        tiers = benchmark_tiers if isinstance(self._sample, BenchmarkRun) else serving_tiers
-        rows, corrected = standings.contenders(self._view.tables, self._group), self._corrected
+    def tiers(self) -> Iterator[Tier]:
+        tiers = benchmark_tiers if isinstance(self.sample, BenchmarkRun) else serving_tiers
+        rows, corrected = standings.contenders(self._view.tables, self.group), self._corrected
         if corrected:
             rows = (r for r in rows if r.ident not in corrected or not self._is_removed(r.ident))
         return tiers(rows)
@@ -119,7 +124,7 @@ class Ranking:
         standing = corrected_standing(view, held.manifest.digest, run)
         key, value = standings.standing_row(standing_of(run), NUMBER.pack(held.number))
         if (
-            standing.group != self._group
+            standing.group != self.group
             or view.tables.standings.get(key) != value
             or bool(standing.reasons) != (tier is _NO_PLACE)
         ):
@@ -140,13 +145,13 @@ class Ranking:
             name=label.metadata.name,
             title=label.metadata.title or None,
             status=run.status,
-            group=format_digest(self._group),
+            group=format_digest(self.group),
             comparison_key=self._key,
             metric=primary.metric if primary else None,
             statistic=primary.statistic if primary else None,
             value=plain_number(primary.value) if primary else None,
             unit=primary.unit if primary else None,
-            interval=primary.interval if primary else None,
+            interval=plain_interval(primary.interval) if primary else None,
             objectives=objectives,
             rank=tier.rank,
             frontier=tier.frontier,
@@ -154,9 +159,9 @@ class Ranking:
             reasons=standing.reasons or None,
             observed_at=run.observed_at,
             implementation=title_of(contestant(view, run)) or page.implementation,
-            workload=self._setting.workload or page.workload,
-            operation=self._setting.operation or page.operation,
-            hardware=self._setting.hardware,
+            workload=self.setting.workload or page.workload,
+            operation=self.setting.operation or page.operation,
+            hardware=self.setting.hardware,
             contested=bool(view.contesting(held)),
         )
 
@@ -181,3 +186,7 @@ def _in_display_order(rows: list[Run]) -> list[Run]:
 def _out_of_place(held: Held) -> DamagedStoreError:
     digest = format_digest(held.manifest.digest)
     return DamagedStoreError(f"the index of standings is wrong about {digest}")
+
+
+def plain_interval(ends: tuple[float, float] | None) -> tuple[float, float] | None:
+    return ends and (plain_number(ends[0]), plain_number(ends[1]))

@@ -8,7 +8,7 @@ from ..errors import DamagedStoreError, InputError, StoreError
 from ..manifests.artifacts import mentions
 from ..manifests.strict_json import parse_json
 from ..policy.statements import Statement
-from ..proofs.receipts import Proved, belongings, format_receipt, open_receipt
+from ..proofs.receipts import CLAIM_KINDS, Proved, belongings, format_receipt, open_receipt
 from ..proofs.verdicts import contents_of
 from ..results import Receipt
 from ..storage.chunks import Chunks
@@ -22,7 +22,7 @@ from ..tlog.note import without_other_signatures
 from ..tlog.proof import Proof
 from .artifacts import status_of
 from .listings import unfinished_pulls
-from .selection import resolve_run
+from .refs import resolve_kind
 from .snapshot import Snapshot
 
 # A log's number, and an entry's index in it.
@@ -33,7 +33,8 @@ def make_receipt(view: Snapshot, refs: Sequence[str], chunks: Chunks | None) -> 
     """Given `chunks`, it carries the artifacts that are held."""
     if not refs:
         raise InputError("a receipt needs at least one run")
-    claims = list(dict.fromkeys(resolve_run(view, ref).manifest.digest for ref in refs))
+    named = (resolve_kind(view, ref, CLAIM_KINDS, "a run, or of a user's kind") for ref in refs)
+    claims = list(dict.fromkeys(each.manifest.digest for each in named))
     places: dict[Place, None] = {}
     statements: dict[bytes, Statement] = {}
     manifests: dict[bytes, None] = {}
@@ -65,7 +66,7 @@ def make_receipt(view: Snapshot, refs: Sequence[str], chunks: Chunks | None) -> 
     except InputError as error:
         raise DamagedStoreError(f"the receipt would not verify: {error.message}") from None
     return Receipt(
-        runs=tuple(map(format_digest, claims)),
+        claims=tuple(map(format_digest, claims)),
         keys=tuple(map(str, keys)),
         disclosed=disclosed,
         notices=tuple(notices),
@@ -102,6 +103,8 @@ def _files(
     specs = filter(None, (view.find_spec(format_digest(digest)) for digest in manifests))
     held = []
     for digest, mention in {m.digest: m for spec in specs for m in mentions(spec)}.items():
+        if view.find(digest):
+            continue
         status = status_of(view, parse_digest(digest))
         if status.held:
             held.append(status.held)

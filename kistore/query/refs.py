@@ -16,13 +16,14 @@ from ..storage.objects import read_indexed, read_object
 from ..storage.standings import any_run
 from ..storage.statements import find_statement
 from ..storage.tables import NUMBER, Row, Table
-from .context import setting_of
+from .context import contestant, setting_of
 from .snapshot import Held, Snapshot
 
 T = TypeVar("T")
 
 SHORTEST_PREFIX = 4
 _SHORTEST_ID_PREFIX = 8
+_SUBMISSION = ("submission-", "submission/")
 _LISTED = 10
 _NAMES_SEARCHED_FOR_HINTS = 200_000
 
@@ -55,7 +56,14 @@ def resolve_shown(view: Snapshot, ref: str) -> Held | Statement:
     found = (
         n for n in _objects(view, ref) if view.is_manifest(n) or find_statement(view.tables, n)
     )
-    number = _only_object(view, ref, found, "a manifest or a statement")
+    numbers = _first_distinct(found)
+    # A run and the implementation that it measured often share a name, and the run shows both.
+    if len(numbers) == 2 and not _hex_prefix(ref) and all(map(view.is_manifest, numbers)):
+        for run, other in itertools.permutations(map(view.held, numbers)):
+            spec = run.manifest.spec
+            if isinstance(spec, RUN_KINDS) and contestant(view, spec) == other:
+                return run
+    number = _only_object(view, ref, numbers, "a manifest or a statement")
     return find_statement(view.tables, number) or view.held(number)
 
 
@@ -132,6 +140,9 @@ def _objects(view: Snapshot, ref: str) -> Iterator[int]:
     # Whoever writes a label chooses its names, so no name may stand in for an explicit digest.
     if ref and len(_hex_prefix(ref) or "") < 64 and not ref.startswith(DIGEST_PREFIX):
         yield from _named(view, ref)
+        # KernelIndex's pages put this word before an external id.
+        if ref.startswith(_SUBMISSION) and not any(True for _ in _named(view, ref)):
+            yield from _named(view, ref[len(_SUBMISSION[0]) :])
         whole = len(ref) < _SHORTEST_ID_PREFIX
         for number in find_by_upstream_id(view.tables, ref, whole=whole):
             if any(each.startswith(ref) for each in upstream_ids(view.held(number).label)):

@@ -3,22 +3,21 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from ..canonical import format_digest
+from ..canonical import format_digest, parse_digest
 from ..errors import RefError
 from ..manifests.benchmarks import BenchmarkProtocol, ExecutionEnvironment
 from ..manifests.fields import Strict
-from ..manifests.kinds import RUN_KINDS, WORKLOAD_KINDS, links
+from ..manifests.kinds import IMPLEMENTATION_KINDS, RUN_KINDS, TASK_KINDS, links
 from ..manifests.serving import ServingConfiguration, ServingWorkload
-from ..manifests.software import ImplementationRevision
 from ..policy.statements import Predicate
-from ..storage.objects import read_object
-from ..storage.tables import NUMBER
+from ..storage.standings import groups_naming, members
+from ..storage.terms import referrers
 from . import refs
 from .snapshot import Held, Snapshot
 
 _KINDS: dict[str, tuple[type[Strict], ...]] = {
-    "implementation": (ImplementationRevision, ServingConfiguration),
-    "workload": (*WORKLOAD_KINDS, ServingWorkload),
+    "implementation": (*IMPLEMENTATION_KINDS, ServingConfiguration),
+    "workload": (*TASK_KINDS, ServingWorkload),
     "protocol": (BenchmarkProtocol,),
     "environment": (ExecutionEnvironment,),
 }
@@ -49,22 +48,25 @@ class Request(NamedTuple):
 
 
 def select_runs(view: Snapshot, selection: Selection) -> Iterator[Held]:
-    """Reads every run, or every run of the group: no index leads from a reference to its runs."""
     wanted = {
-        role: format_digest(_digest(view, ref, role))
+        role: _digest(view, ref, role)
         for role in _KINDS
         if (ref := getattr(selection, role)) is not None
     }
-    group = b"" if selection.group is None else refs.resolve_group(view, selection.group)
-    needles = [digest.encode() for digest in wanted.values()]
-    for key, _ in view.tables.standings.scan(group):
-        (number,) = NUMBER.unpack(key[-8:])
-        if all(map(read_object(view.tables, number)[1].__contains__, needles)):
-            held = view.held(number)
-            named = {link.role: link.digest for link in links(held.manifest.spec)}
-            named["implementation"] = named.get("implementation") or named["configuration"]
-            if wanted.items() <= named.items():
-                yield held
+    groups = [
+        set(groups_naming(view.tables, d)) for r, d in wanted.items() if r != "implementation"
+    ]
+    if selection.group is not None:
+        groups.append({refs.resolve_group(view, selection.group)})
+    if groups:
+        numbers = (n for group in set.intersection(*groups) for n in members(view.tables, group))
+    else:
+        numbers = (n for n in referrers(view.tables, format_digest(wanted["implementation"])))
+    for held in map(view.held, numbers):
+        named = {link.role: parse_digest(link.digest) for link in links(held.manifest.spec)}
+        named.setdefault("implementation", named.get("configuration", b""))
+        if isinstance(held.manifest.spec, RUN_KINDS) and wanted.items() <= named.items():
+            yield held
 
 
 def _digest(view: Snapshot, ref: str, role: str) -> bytes:

@@ -1,5 +1,6 @@
 """A store's folder: its files, its format version, and its write lock."""
 
+import functools
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -28,6 +29,7 @@ TRUST_FILE = "trust"
 WRITE_LOCK_FILE = "write.lock"
 IGNORE_FILE = ".gitignore"
 SOURCES_FILE = "sources.json"
+BASE_URL_FILE = "base-url"
 EVIDENCE_FOLDER = "evidence"
 FILES = (DATA_FILE, LOCK_FILE, FORMAT_FILE, TRUST_FILE, WRITE_LOCK_FILE, IGNORE_FILE)
 
@@ -36,6 +38,9 @@ AFTER_LOSS = (
     f"restore the whole folder, or run `kistore pull --repair`; or accept the loss: {SUCCESSOR}; "
     f"or, if {DATA_FILE} is certainly the latest, delete {WRITE_LOCK_FILE}"
 )
+
+
+_parsed_policy = functools.lru_cache(maxsize=4)(parse_policy)
 
 
 def find_store(start: Path) -> Path | None:
@@ -123,7 +128,7 @@ class Folder:
 
     def trust_policy(self) -> Policy:
         try:
-            return parse_policy(self.trust_text())
+            return _parsed_policy(self.trust_text())
         except InputError as error:
             raise error.at(file=str(self.path / TRUST_FILE)) from None
 
@@ -131,8 +136,8 @@ class Folder:
         """Log numbers in the order in which their labels count: by the policy, then by origin."""
         logs = sorted(all_logs(tables), key=lambda log: log.key)
         if len(logs) > 1:
-            listed = list(self.trust_policy().keys)
-            logs.sort(key=lambda log: listed.index(log.key) if log.key in listed else len(listed))
+            listed = {key: place for place, key in enumerate(self.trust_policy().keys)}
+            logs.sort(key=lambda log: listed.get(log.key, len(listed)))
         return [log.ident for log in logs]
 
 

@@ -13,7 +13,7 @@ from ..manifests.kinds import RUN_KINDS, WORKLOAD_KINDS
 from ..manifests.labels import Label, parse_label
 from ..manifests.manifest import Manifest, load_object
 from ..manifests.serving import ModelRevision, ServingWorkload
-from ..policy.groups import comparison_key, key_inputs
+from ..policy.groups import comparison_key, shared_inputs
 from ..policy.standing import Standing, standing_of
 from ..policy.statements import CORRECTIONS, Signed
 from .holdings import find_manifest, find_spec, holdings_of
@@ -22,6 +22,7 @@ from .names import name_keys
 from .standings import GROUP_COUNTS, any_run, standing_row
 from .statements import statement_key, with_corrections
 from .tables import NUMBER, Tables
+from .terms import term_keys
 
 _KEY_INPUT_KINDS = frozenset((*WORKLOAD_KINDS, ModelRevision, ServingWorkload))
 
@@ -37,6 +38,7 @@ class Prepared(msgspec.Struct, frozen=True, array_like=True, gc=False):
     label_digest: bytes
     label: bytes
     names: list[bytes]
+    terms: list[bytes]
     standing: Standing | None
     is_key_input: bool
 
@@ -55,14 +57,17 @@ def _decode_prepared(data: bytes) -> PreparedList:
     return PreparedList(msgspec.msgpack.decode(data, type=list[Prepared]))
 
 
-def prepare(manifest: Manifest, label: Label, label_data: bytes) -> Prepared:
+def prepare(
+    manifest: Manifest, label: Label, label_data: bytes, label_digest: bytes | None = None
+) -> Prepared:
     spec = manifest.spec
     return Prepared(
         manifest.digest,
         manifest.data,
-        sha256(label_data).digest(),
+        label_digest or sha256(label_data).digest(),
         label_data,
         name_keys(spec, label),
+        term_keys(spec, label),
         standing_of(spec) if isinstance(spec, RUN_KINDS) else None,
         type(spec) in _KEY_INPUT_KINDS,
     )
@@ -78,6 +83,7 @@ def index_entries(tables: Tables, log: int, entries: Iterable[Logged]) -> None:
     """Index a batch whose objects are stored. The result never depends on order or batching."""
     holdings: dict[bytes, bytes] = {}
     names: dict[bytes, bytes] = {}
+    terms: dict[bytes, bytes] = {}
     newly_held: dict[bytes, Prepared] = {}
     # No manifest with a higher number can be held yet, which saves a lookup for new ones.
     last_held = tables.holdings.last_key()[: NUMBER.size]
@@ -89,10 +95,13 @@ def index_entries(tables: Tables, log: int, entries: Iterable[Logged]) -> None:
         holdings[number + ENTRY_KEY.pack(log, index)] = label_number
         for name in item.names:
             names[name + number] = b""
+        for term in item.terms:
+            terms[term + number] = b""
         if number > last_held or not holdings_of(tables, int.from_bytes(number)):
             newly_held[number] = item
     tables.holdings.put_all(holdings)
     tables.names.put_all(names)
+    tables.terms.put_all(terms)
 
     runs = {number: item.standing for number, item in newly_held.items() if item.standing}
     tables.standings.put_all(dict(map(standing_row, runs.values(), runs)))
@@ -148,7 +157,7 @@ def _name_groups(tables: Tables, groups: set[bytes]) -> None:
     dependents, comparisons = {}, {}
     for group in groups:
         run = any_run(tables, group)
-        for digest in key_inputs(run):
+        for digest in shared_inputs(run):
             dependents[parse_digest(digest) + group] = b""
         if key := comparison_key(run, find):
             comparisons[key] = group

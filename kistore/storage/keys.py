@@ -26,6 +26,11 @@ class Keyring:
     def supplied(self) -> SigningKey | None:
         return _parse_key(self._supplied_text, "KISTORE_KEY") if self._supplied_text else None
 
+    def without_supplied(self) -> "Keyring":
+        other = Keyring(self.folder)
+        other._supplied_text = ""
+        return other
+
     def key_file(self, key: VerifierKey) -> Path:
         """Named by hashes, since an origin is the user's text."""
         return self.folder / f"{_origin_hash(key.name)}-{sha256(key.public).hexdigest()[:16]}.key"

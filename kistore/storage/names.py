@@ -49,7 +49,8 @@ def _numbers(tables: Tables, prefix: bytes) -> Iterator[int]:
     return (NUMBER.unpack(key[-8:])[0] for key, _ in tables.names.scan(prefix))
 
 
-def all_names(tables: Tables) -> Iterator[str]:
+def all_names(tables: Tables, start: str = "") -> Iterator[str]:
     """Former names too."""
-    keys = (key for key, _ in tables.names.scan() if not key.startswith(_ID_MARK))
+    rows = tables.names.scan(start.encode(errors="replace")[:_KEY_BYTES])
+    keys = (key for key, _ in rows if not key.startswith(_ID_MARK))
     return (key[:-9].decode(errors="replace") for key in keys)

@@ -11,7 +11,7 @@ from ..manifests.labels import accept_label
 from ..manifests.manifest import accept_object
 from ..policy.statements import accept_statement
 from ..progress import OnProgress, Progress
-from ..tlog.entry import ARTIFACT, MANIFEST, STATEMENT, parse_entry
+from ..tlog.entry import ARTIFACT, MANIFEST, STATEMENT, Entry, parse_entry
 from ..tlog.merkle import Frontier
 from .indexer import Content, Logged, index_entries, prepare
 from .logs import ENTRY_KEY, LOG_ID, Log, append_hashes
@@ -73,21 +73,22 @@ def accept_stored(tables: Tables, index: int, data: bytes) -> Logged:
     number, subject = read_by_digest(tables, entry.subject)
     about_number, about = read_by_digest(tables, entry.about) if entry.about else (0, None)
     return (
-        accept_entry(entry.type, subject, about),
+        accept_entry(entry, subject, about),
         NUMBER.pack(number),
         NUMBER.pack(about_number),
         index,
     )
 
 
-def accept_entry(entry_type: str, subject: bytes, about: bytes | None) -> Content:
+def accept_entry(entry: Entry, subject: bytes, about: bytes | None) -> Content:
     """Judge an entry by its objects, whose bytes have matched their digests."""
-    if entry_type == ARTIFACT:
-        return parse_descriptor(subject)
-    if entry_type not in (MANIFEST, STATEMENT):
-        raise InputError(f"this version does not know the type `{entry_type}`")
-    if about is None:
-        raise InputError(f"it names no {'label' if entry_type == MANIFEST else 'signature'}")
-    if entry_type == STATEMENT:
+    if entry.type == MANIFEST and about is not None:
+        manifest = accept_object(entry.subject, subject)
+        return prepare(manifest, accept_label(about), about, entry.about)
+    if entry.type == STATEMENT and about is not None:
         return accept_statement(subject, about)
-    return prepare(accept_object(subject), accept_label(about), about)
+    if entry.type == ARTIFACT:
+        return parse_descriptor(subject)
+    if entry.type in (MANIFEST, STATEMENT):
+        raise InputError(f"it names no {'label' if entry.type == MANIFEST else 'signature'}")
+    raise InputError(f"this version does not know the type `{entry.type}`")

@@ -67,3 +67,12 @@ def any_run(tables: Tables, group: bytes) -> Run:
         if isinstance(spec, RUN_KINDS):
             return spec
     raise DamagedStoreError(f"the index has no runs for group {group.hex()}")
+
+
+def groups_naming(tables: Tables, digest: bytes) -> Iterator[bytes]:
+    """The groups whose workload, protocol, environment or model this is."""
+    return (key[32:] for key, _ in tables.dependents.scan(digest))
+
+
+def members(tables: Tables, group: bytes) -> Iterator[int]:
+    return (int.from_bytes(key[-8:]) for key, _ in tables.standings.scan(group))

@@ -12,7 +12,7 @@ Row = tuple[bytes, bytes]
 TRUTH = ("meta", "logs", "entries", "objects")
 INDEXES = (
     *("digests", "holdings", "names", "standings", "groups", "dependents", "comparisons"),
-    *("statements", "corrected", "descriptors", "chunks"),
+    *("terms", "statements", "corrected", "descriptors", "chunks"),
 )
 DERIVED = ("hashes", *INDEXES)
 # What is so of this copy alone.
@@ -99,6 +99,7 @@ class Tables:
     groups: Table
     dependents: Table
     comparisons: Table
+    terms: Table
     statements: Table
     corrected: Table
     descriptors: Table

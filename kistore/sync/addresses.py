@@ -21,6 +21,11 @@ def normal_address(given: Address) -> str:
         raise InputError(f"{quoted(address)} is not a folder or a URL")
     address = address.removesuffix(f"/{INDEX}")
     match = re.match(r"\s*([A-Za-z][A-Za-z0-9+.-]+)://(.*?)\s*\Z", address, re.S)
+    if re.search("[\ud800-\udfff]", address):
+        raise InputError("a mirror's address must be valid UTF-8")
+    if match is None and re.match(r"(?i)(?:s3|https?):|[\w.-]+:[0-9]+(?:/|\Z)", address):
+        hint = "a URL begins with http://, https:// or s3://; for a folder, put ./ in front"
+        raise InputError(f"{quoted(address)} looks like a mistyped URL", hint=hint)
     if match is None:
         return os.path.abspath(os.path.expanduser(address))
     if (scheme := match[1].lower()) == "file":

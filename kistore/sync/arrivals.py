@@ -8,7 +8,6 @@ from ..errors import InputError
 from ..read_ahead import read_ahead
 from ..storage.indexer import Content, Prepared, PreparedList
 from ..storage.replay import accept_entry
-from ..tlog.entry import parse_entry
 from ..tlog.note import VerifierKey
 from .addresses import open_mirror
 from .remote import RemoteLog
@@ -50,18 +49,18 @@ def _reopened(
 
 
 def _judged(remote: RemoteLog, start: int) -> Generator[Arrival, None, None]:
-    for bundle, entries, objects in remote.bundles(start):
+    for bundle, entries, parsed, objects in remote.bundles(start):
         first = max(start, bundle.indexes.start)
         new = entries[first - bundle.indexes.start :]
         arrival = Arrival(new, PreparedList(), [], [], sum(map(len, objects.values())))
-        for index, data in enumerate(new, first):
-            if (entry := parse_entry(data)) is None:
+        for index, entry in enumerate(parsed[-len(new) :], first):
+            if entry is None:
                 arrival.others.append(Other(index, [], "it is malformed"))
                 continue
             about = objects[entry.about] if entry.about else None
             content: Content | str
             try:
-                content = accept_entry(entry.type, objects[entry.subject], about)
+                content = accept_entry(entry, objects[entry.subject], about)
             except InputError as error:
                 content = error.message
             if isinstance(content, Prepared):

@@ -16,7 +16,7 @@ from ..storage.folder import Folder
 from ..storage.tables import Tables
 from .local import held_chunk
 
-_SMALL_FILES = (layout.TRUST_FILE, layout.SOURCES_FILE, layout.IGNORE_FILE)
+_SMALL_FILES = (layout.TRUST_FILE, layout.SOURCES_FILE, layout.BASE_URL_FILE, layout.IGNORE_FILE)
 
 
 def back_up(folder: Folder, path: Path, progress: OnProgress) -> Backup:

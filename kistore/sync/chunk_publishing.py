@@ -1,5 +1,6 @@
 """Bring a mirror's chunks in line with the store: send those held, and erase those redacted."""
 
+import itertools
 from collections.abc import Iterable
 from contextlib import suppress
 from hashlib import sha256
@@ -15,7 +16,7 @@ from ..storage.descriptors import SUM_MODULUS, claimants_of, marks_sum, places_o
 from ..storage.folder import Folder
 from ..storage.logs import Log
 from ..storage.replay import accept_entry, batches
-from ..tlog.entry import MANIFEST, parse_entry
+from ..tlog.entry import MANIFEST
 from ..tlog.note import VerifierKey
 from .fetching import artifacts_in
 from .local import held_chunk
@@ -27,7 +28,7 @@ _LARGE_BYTES = 1 << 20
 
 
 class ChunkPublisher:
-    """New entries say which chunks are new. But an artifact may also be fetched or redacted long
+    """New entries say which chunks are new. But an artifact may also be fetched long
     after its entry, so the store notes per mirror a sum of what it held; if that sum does not
     follow from the new entries, the mirror's chunks are listed and compared.
     """
@@ -55,7 +56,7 @@ class ChunkPublisher:
         """`logs` were published. Returns notices."""
         if not self._has_any:
             return []
-        notices, expected = [], self._note((self._held - sum_of(self._covered)) % SUM_MODULUS)
+        expected = self._note((self._held - sum_of(self._covered)) % SUM_MODULUS)
         if self._repair or self._noted() != expected:
             present = set(self._target.paths_below("chunks"))
             sizes = {log.ident: log.head().size for log in logs}
@@ -67,11 +68,11 @@ class ChunkPublisher:
                     if any(index < sizes.get(log, 0) for log, index in places_of(tables, artifact))
                 ]
             self._send(rest, set() if self._repair else present)
-            known = {log.key for log in logs}
-            notices = self._erase(present, [key for key in offered if key not in known])
+        known = {log.key for log in logs}
+        notices = self._erase([key for key in offered if key not in known])
         # Only a shortcut, so a store that cannot be written to does without.
         with suppress(OSError):
-            if settled and not notices:
+            if settled:
                 self._record.parent.mkdir(exist_ok=True)
                 self._record.write_text(self._note(self._held))
             else:
@@ -79,7 +80,7 @@ class ChunkPublisher:
         return notices
 
     def _note(self, held: int) -> str:
-        return f"{held:064x} {sum_of(self._redacted):064x}\n"
+        return f"{held:064x}\n"
 
     def _noted(self) -> str | None:
         with suppress(OSError, ValueError):
@@ -115,9 +116,13 @@ class ChunkPublisher:
             return 0
         return len(data) if target.put(path, data, replacing=found) else 0
 
-    def _erase(self, present: set[str], strangers: list[VerifierKey]) -> list[str]:
+    def _erase(self, strangers: list[VerifierKey]) -> list[str]:
+        """Looks each time, since a stale copy may have sent them again."""
         ended = (each for status in self._redacted.values() for each in status.ended)
-        names = {name for each in ended for name in each.hashes if chunk_path(name) in present}
+        names = list({name for each in ended for name in each.hashes})
+        names = list(
+            itertools.compress(names, concurrently(self._target.has, map(chunk_path, names)))
+        )
         with snapshot(self._folder) as view:
             doomed = {
                 name
@@ -144,12 +149,12 @@ class ChunkPublisher:
 def _chunks_needed(remote: RemoteLog) -> set[bytes]:
     """Of a log that shares the mirror, but is not followed: so only its own word counts."""
     descriptors, redactions, cancelled = [], {}, set()
-    for _, entries, objects in remote.bundles(0):
-        for entry in filter(None, map(parse_entry, entries)):
+    for _, _, entries, objects in remote.bundles(0):
+        for entry in filter(None, entries):
             with suppress(InputError):
                 about = objects[entry.about] if entry.about else None
                 is_other = entry.type != MANIFEST
-                match is_other and accept_entry(entry.type, objects[entry.subject], about):
+                match is_other and accept_entry(entry, objects[entry.subject], about):
                     case Descriptor() as descriptor:
                         descriptors.append(descriptor)
                     case Signed(statement=said) if said.author == remote.key:

@@ -6,11 +6,13 @@ owner is writing, so that later publishers know whether to wait for it.
 """
 
 import os
+import re
 
 from ..tlog.merkle import TreeHead
 from ..tlog.note import decode_base64, encode_base64
 
 _MARK = "\u2014 kistore-fence ".encode()
+_FENCE = re.compile(rb"(?m)^%b([A-Za-z0-9+/]{64})\n" % _MARK)
 
 
 def with_fence(note: bytes, head: TreeHead) -> bytes:
@@ -20,9 +22,10 @@ def with_fence(note: bytes, head: TreeHead) -> bytes:
 
 
 def split_fence(note: bytes) -> tuple[bytes, TreeHead | None]:
-    """The checkpoint, which is empty before the first is published, and the fence's claim."""
-    before, mark, after = note.rpartition(_MARK)
-    claim = decode_base64(after.removesuffix(b"\n").decode(errors="replace")) if mark else None
-    if claim is None or len(claim) != 48 or before[-1:] not in b"\n":
-        return note, None
-    return before, TreeHead(int.from_bytes(claim[8:16]), claim[16:])
+    """The checkpoint, which is empty before the first is published, and the last fence's claim.
+
+    Every such line goes, or a mirror could have a relay publish one.
+    """
+    claims = (decode_base64(text.decode()) or b"" for text in _FENCE.findall(note))
+    heads = [TreeHead(int.from_bytes(claim[8:16]), claim[16:]) for claim in claims]
+    return _FENCE.sub(b"", note), heads[-1] if heads else None

@@ -15,7 +15,7 @@ from ..ingest.trusting import add_trust
 from ..policy.trust import LOG, TrustedKey
 from ..progress import OnProgress
 from ..query import refs
-from ..query.artifacts import artifact_row, artifacts_of
+from ..query.artifacts import ABSENT, artifact_row, artifacts_of
 from ..query.snapshot import snapshot
 from ..results import Artifact, Synced
 from ..storage import setup
@@ -72,8 +72,7 @@ class Pull:
             with ledger.step():
                 repairing.finish_repair(self._folder, options.progress)
         with ledger.step():
-            if options.repair or any(each.size != each.before for each in ledger.logs):
-                ledger.notices += erase_redacted(self._folder)
+            ledger.notices += erase_redacted(self._folder)
             self._check_sizes()
         return ledger.finish()
 
@@ -83,13 +82,15 @@ class Pull:
         pulled = []
         for key in self._choose_keys(mirror, source):
             with ledger.transfer(key, mirror.name) as transfer:
-                self._pull_log(mirror, key, transfer, artifacts)
+                is_known = key.name in source.logs and source.artifacts == artifacts
+                self._pull_log(mirror, key, transfer, artifacts, is_known=is_known)
                 pulled.append(key)
         # After all logs, so that nothing is fetched which one of them redacts.
         fetcher = Fetcher(self._folder, mirror, options.progress)
         for key in pulled if artifacts and not options.repair else ():
             with ledger.step():
-                fetcher.fetch_for_log(key, everything=bool(options.artifacts))
+                everything = bool(options.artifacts) or key.name not in source.logs
+                fetcher.fetch_for_log(key, everything=everything)
         if options.repair:
             with ledger.step():
                 repairing.repair_chunks(self._folder, fetcher)
@@ -103,12 +104,20 @@ class Pull:
             )
 
     def _pull_log(
-        self, mirror: Mirror, key: VerifierKey, transfer: Transfer, artifacts: bool
+        self,
+        mirror: Mirror,
+        key: VerifierKey,
+        transfer: Transfer,
+        artifacts: bool,
+        *,
+        is_known: bool,
     ) -> None:
         folder, options, ledger = self._folder, self._options, self._ledger
         if not options.repair:
             transfer.before = transfer.size = self._held_size(key.name)
         remote = RemoteLog(mirror, key)
+        if not is_known:
+            remember(folder, mirror.address, key.name, artifacts)
         if options.repair:
             ledger.repaired += repairing.repair_log(folder, remote, transfer, options.progress)
             return
@@ -117,7 +126,6 @@ class Pull:
             transfer.before = self._held_size(key.name)
         if not folder.trust_policy().gives(key, LOG):
             add_trust(folder, TrustedKey(key, (LOG,), key.name))
-        remember(folder, mirror.address, key.name, artifacts)
         pull = LogPull(folder, remote, transfer, options.progress, artifacts=artifacts)
         try:
             pull.run()
@@ -150,9 +158,13 @@ class Pull:
                 strangers.append(key)
             elif known[key.name] == key:
                 names.append(key.name)
+            elif known[key.name] in offered:
+                self._ledger.notices.append(f"{mirror.name} also offers {key}, which is ignored")
             else:
                 self._ledger.errors.append(_changed_key(key, known[key.name], mirror.name))
         chosen = [known[name] for name in dict.fromkeys(names) if name in known]
+        if not (chosen or offered):
+            raise MirrorError(f"{mirror.name} has no log yet")
         accept = options.accept_keys
         if strangers and callable(accept):
             accept = not chosen and accept(list(map(str, strangers)))
@@ -194,7 +206,7 @@ class Pull:
             if least and (size := self._held_size(origin)) < least:
                 raise VerificationError(
                     f"{origin} has {size:,} entries, but at least {least:,} were demanded",
-                    hint="the mirror is stale; try another",
+                    hint="the mirror is stale; try another" if size else "is that the log's name?",
                 )
 
 
@@ -240,6 +252,10 @@ def fetch_named(
             return artifacts_of(view, refs.resolve_manifest(view, ref))
 
     wanted = [parse_digest(each.digest) for each in rows()]
+    ledger = Ledger()
     for address in read_sources(folder) if given is None else [given]:
-        Fetcher(folder, open_source(address, limits.FETCH_SECONDS), progress).fetch(wanted)
+        with ledger.step():
+            Fetcher(folder, open_source(address, limits.FETCH_SECONDS), progress).fetch(wanted)
+    if ledger.errors and any(each.state == ABSENT and each.size is not None for each in rows()):
+        raise ledger.errors[0]
     return rows()

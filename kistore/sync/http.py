@@ -38,10 +38,14 @@ class HttpMirror(Mirror):
         proxy = urllib.request.getproxies().get(url.scheme or "")
         self._pools: urllib3.PoolManager
         if proxy and not urllib.request.proxy_bypass(url.host):
-            login = _login(urllib3.util.parse_url(proxy))
-            headers = urllib3.make_headers(proxy_basic_auth=login)
             proxy = proxy if "://" in proxy else f"http://{proxy}"
-            self._pools = urllib3.ProxyManager(proxy, proxy_headers=headers, **options)
+            try:
+                headers = urllib3.make_headers(
+                    proxy_basic_auth=_login(urllib3.util.parse_url(proxy))
+                )
+                self._pools = urllib3.ProxyManager(proxy, proxy_headers=headers, **options)
+            except exceptions.HTTPError:
+                raise InputError(f"{url.scheme}_proxy must be an http:// or https:// URL") from None
         else:
             self._pools = urllib3.PoolManager(**options)
         self._pools.pool_classes_by_scheme = {"http": _Pool, "https": _SecurePool}

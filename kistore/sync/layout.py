@@ -10,7 +10,7 @@ from .. import limits
 from ..canonical import format_digest
 from ..errors import InputError, MirrorError, VerificationError
 from ..manifests.strict_json import DECODE_ERRORS
-from ..tlog.entry import parse_entry
+from ..tlog.entry import Entry
 from ..tlog.note import VerifierKey, decode_saved
 from ..tlog.tiles import Tile
 
@@ -56,7 +56,7 @@ class NewerFormatError(MirrorError):
 
 
 def format_index(keys: Iterable[VerifierKey]) -> bytes:
-    index = _Index(FORMAT, sorted(set(map(str, keys))))
+    index = _Index(FORMAT, list(map(str, keys)))
     return msgspec.json.format(msgspec.json.encode(index), indent=2) + b"\n"
 
 
@@ -72,10 +72,9 @@ def parse_index(data: bytes) -> list[VerifierKey]:
         raise MirrorError(f"{INDEX} is not a mirror's index: {error}") from None
 
 
-def named_objects(entries: Iterable[bytes]) -> list[bytes]:
+def named_objects(entries: Iterable[Entry | None]) -> list[bytes]:
     """The digests of a pack's objects, in order."""
-    parsed = filter(None, map(parse_entry, entries))
-    return [digest for entry in parsed for digest in (entry.subject, entry.about) if digest]
+    return [each for entry in entries if entry for each in (entry.subject, entry.about) if each]
 
 
 def format_pack(objects: Iterable[bytes]) -> bytes:
@@ -90,15 +89,21 @@ def read_pack(read: Read, digests: list[bytes], *, whole: bool) -> list[bytes]:
     Unless `whole`, more objects may follow, and are left unread.
     """
     stream, objects = _Unpacker(read), []
+    plain, end = b"", 0
     for digest in digests:
-        size = int.from_bytes(stream.take(4))
-        if size > limits.OBJECT_BYTES:
-            limit = limits.in_mib(limits.OBJECT_BYTES)
-            raise VerificationError(f"object {format_digest(digest)} is larger than {limit}")
-        objects.append(stream.take(size))
-        if sha256(objects[-1]).digest() != digest:
+        if end + 4 > len(plain):
+            plain, end = stream.refill(plain[end:], 4), 0
+        start = end + 4
+        end = start + int.from_bytes(plain[end:start])
+        if end > len(plain):
+            if end - start > limits.OBJECT_BYTES:
+                limit = limits.in_mib(limits.OBJECT_BYTES)
+                raise VerificationError(f"object {format_digest(digest)} is larger than {limit}")
+            plain, start, end = stream.refill(plain[start:], end - start), 0, end - start
+        objects.append(data := plain[start:end])
+        if sha256(data).digest() != digest:
             raise VerificationError(f"object {format_digest(digest)} is altered or missing")
-    if whole and not stream.at_end():
+    if whole and not (end == len(plain) and stream.at_end()):
         raise VerificationError("it holds more than its entries name")
     return objects
 
@@ -106,28 +111,23 @@ def read_pack(read: Read, digests: list[bytes], *, whole: bool) -> list[bytes]:
 class _Unpacker:
     def __init__(self, read: Read) -> None:
         self._read, self._inflater = read, zlib.decompressobj(_GZIP)
-        self._buffer, self._position = b"", 0
         self._pending = b""
         while len(self._pending) < 2 and (piece := read()):
             self._pending += piece
         # Some servers pass a gzip file off as their own encoding, which the client then undoes.
         self._is_gzip = self._pending.startswith(b"\x1f\x8b")
 
-    def take(self, count: int) -> bytes:
-        if self._position + count > len(self._buffer):
-            gathered = bytearray(self._buffer[self._position :])
-            while len(gathered) < count:
-                if not (more := self._more()):
-                    raise VerificationError("it is cut short")
-                gathered += more
-            self._buffer, self._position = bytes(gathered), 0
-        self._position += count
-        return self._buffer[self._position - count : self._position]
+    def refill(self, rest: bytes, count: int) -> bytes:
+        """`rest` and what follows it, to at least `count` bytes."""
+        gathered = bytearray(rest)
+        while len(gathered) < count:
+            if not (more := self._more()):
+                raise VerificationError("it is cut short")
+            gathered += more
+        return bytes(gathered)
 
     def at_end(self) -> bool:
-        if self._position < len(self._buffer) or self._more():
-            return False
-        return not (self._inflater.unused_data or self._read())
+        return not (self._more() or self._inflater.unused_data or self._read())
 
     def _more(self) -> bytes:
         while not self._inflater.eof:

@@ -12,6 +12,7 @@ from ..storage.descriptors import users_of
 from ..storage.folder import Folder
 from ..storage.logs import ENTRY_KEY, Log, all_logs, node_reader
 from ..storage.objects import read_by_digest
+from ..tlog.entry import parse_entry
 from ..tlog.merkle import Frontier, TreeHead
 from ..tlog.tiles import (
     HEIGHT,
@@ -55,8 +56,9 @@ class LocalLog:
         return entries
 
     def pack(self, entries: list[bytes]) -> bytes:
+        digests = layout.named_objects(map(parse_entry, entries))
         with self._folder.read() as tables:
-            objects = [read_by_digest(tables, each)[1] for each in layout.named_objects(entries)]
+            objects = [read_by_digest(tables, each)[1] for each in digests]
         return layout.format_pack(objects)
 
     def _stored_tile(self, tile: Tile) -> bytes:
@@ -74,7 +76,8 @@ class LocalLog:
 
 def publishable_logs(folder: Folder) -> list[Log]:
     with folder.read() as tables:
-        return [log for log in all_logs(tables) if log.checkpoint or not log.unfinished]
+        logs = {log.ident: log for log in all_logs(tables) if log.checkpoint or not log.unfinished}
+        return [logs[ident] for ident in folder.log_order(tables) if ident in logs]
 
 
 def held_chunk(folder: Folder, name: bytes) -> bytes | None:

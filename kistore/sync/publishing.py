@@ -12,7 +12,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from .. import limits
-from ..errors import MirrorError
+from ..errors import MirrorError, VerificationError
 from ..progress import OnProgress, Progress
 from ..query.listings import last_at, unfinished_pulls
 from ..results import Synced
@@ -25,7 +25,7 @@ from .chunk_publishing import ChunkPublisher
 from .consistency import find_fork, fork_error
 from .fences import split_fence, with_fence
 from .layout import BUNDLES, INDEX, PACKS, checkpoint_path, tile_path
-from .ledger import Ledger, Transfer
+from .ledger import BEHIND, Ledger, Transfer
 from .local import LocalLog, publishable_logs
 from .remote import RemoteLog
 from .transport import Destination, Version, concurrently
@@ -47,6 +47,7 @@ class Publication:
     ) -> None:
         self._folder, self._target, self._progress, self._repair = folder, target, progress, repair
         self._ledger = Ledger()
+        self._created: list[str] = []
         self._chunks = ChunkPublisher(folder, target, progress, repair=repair)
 
     def run(self) -> Synced:
@@ -62,29 +63,33 @@ class Publication:
                 unfinished = unfinished_pulls(all_logs(tables))
             ledger.notices += unfinished
             settled = not (ledger.errors or unfinished)
-            ledger.notices += self._chunks.reconcile(published, offered, settled=settled)
+            # A mirror that is ahead may have erased what this store still holds.
+            behind = {each.origin for each in ledger.logs if each.state == BEHIND}
+            current = [log for log in published if log.key.name not in behind]
+            settled = settled and not behind
+            ledger.notices += self._chunks.reconcile(current, offered, settled=settled)
         ledger.artifacts = len(self._chunks.sent)
-        ledger.repaired += self._chunks.repaired
+        ledger.repaired += self._chunks.repaired + len(self._created) * self._repair
         return ledger.finish()
 
     def _publish(self, local: LocalLog, transfer: Transfer) -> None:
         key, path, size = local.log.key, checkpoint_path(local.log.key), local.head.size
         with self._folder.read() as tables:
-            transfer.at = last_at(tables, local.log, size)
+            at = last_at(tables, local.log, size)
         for attempt in range(_ATTEMPTS):
             seen = self._await_turn(local)
-            old = self._compare(local.log, seen)
-            transfer.size = old or 0
+            old = self._compare(local.log, seen, transfer)
             if not attempt:
                 transfer.before = transfer.size
             if transfer.size > size:
-                transfer.behind, transfer.at = True, None
+                transfer.behind = True
                 self._ledger.notices.append(
                     f"{self._target.name} has more of {key.name} than this store, and keeps it; "
                     "`kistore pull` catches up"
                 )
                 return
             if old == size and not self._repair:
+                transfer.at = at
                 return
             first = 0 if self._repair else transfer.size
             self._chunks.send_for(local.log, range(first, size))
@@ -93,15 +98,20 @@ class Publication:
                 continue
             if self._target.put(path, local.log.checkpoint, replacing=seen):
                 self._drop_partials(key, transfer.size, size)
-                transfer.size = size
+                transfer.size, transfer.at = size, at
                 return
         raise MirrorError("other publishers keep changing it; try again")
 
-    def _compare(self, log: Log, seen: Version | None) -> int | None:
+    def _compare(self, log: Log, seen: Version | None, transfer: Transfer) -> int | None:
         """The size that is published, if that history agrees with ours."""
         if seen is None or (seen.data and not split_fence(seen.data)[0]):
             return None
-        remote = RemoteLog(self._target, log.key, seen.data)
+        try:
+            remote = RemoteLog(self._target, log.key, seen.data)
+        except VerificationError as error:
+            error.hint = f"{error.hint}; if it is damaged, delete it and publish with --repair"
+            raise
+        transfer.size = remote.head.size
         if fork := find_fork(self._folder, log, remote):
             raise fork_error(self._folder, fork)
         return remote.head.size
@@ -121,6 +131,7 @@ class Publication:
         for path, data in _files(local, tile).items():
             found = self._target.version(path, limits.PACK_BYTES) if self._repair else None
             if found is None and self._target.put(path, data, replacing=None):
+                self._created.append(path)
                 continue
             found = found or self._target.version(path, limits.PACK_BYTES)
             if found and not _is_same(path, found.data, data):
@@ -170,7 +181,9 @@ class Publication:
                     self._target.delete([p for f in folders for p in self._target.paths_below(f)])
 
     def _index(self) -> tuple[Version | None, list[VerifierKey]]:
-        seen = self._target.version(INDEX, limits.INDEX_BYTES)
+        seen = self._target.version(
+            INDEX, limits.PACK_BYTES if self._repair else limits.INDEX_BYTES
+        )
         try:
             return seen, layout.parse_index(seen.data) if seen else []
         except layout.NewerFormatError:
@@ -186,7 +199,8 @@ class Publication:
         for _ in range(_ATTEMPTS):
             seen, listed = self._index()
             names = {key.name for key in keys}
-            wanted = [*keys, *(key for key in listed if key.name not in names)]
+            kept = (key for key in listed if key in keys or key.name not in names)
+            wanted = list(dict.fromkeys([*kept, *keys]))
             if (seen and set(wanted) == set(listed)) or self._target.put(
                 INDEX, layout.format_index(wanted), replacing=seen
             ):

@@ -48,6 +48,7 @@ def rejoin(folder: Folder, keyring: Keyring, remote: RemoteLog, progress: OnProg
     if find_fork(folder, log, remote) is None:
         return []
     if is_own:
+        keyring = keyring.without_supplied()
         setup.start_successor(folder, keyring, None)
     size, shared = log.history().start.size, _shared_size(folder, log, remote)
     successors: list[str] = []

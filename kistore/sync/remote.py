@@ -1,12 +1,13 @@
 """A log as a mirror has it. Whatever this gives out has been proved against its checkpoint."""
 
 from collections.abc import Callable, Iterator
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from .. import limits
 from ..errors import VerificationError
 from ..storage.logs import Log
 from ..tlog.checkpoint import open_checkpoint
+from ..tlog.entry import Entry, parse_entry
 from ..tlog.history import History
 from ..tlog.note import VerifierKey
 from ..tlog.tiles import (
@@ -25,12 +26,23 @@ from .transport import Mirror, MissingError, concurrently, read_all
 T = TypeVar("T")
 
 
+class Bundle(NamedTuple):
+    """Entries as they are and as they parse, and the objects that they name."""
+
+    tile: Tile
+    entries: list[bytes]
+    parsed: list[Entry | None]
+    objects: dict[bytes, bytes]
+
+
 class RemoteLog:
     def __init__(self, mirror: Mirror, key: VerifierKey, note: bytes | None = None) -> None:
         self.mirror, self.key = mirror, key
         if note is None:
             note = mirror.read(checkpoint_path(key), limits.NOTE_BYTES)
         self.checkpoint = split_fence(note)[0]
+        if note and not self.checkpoint:
+            raise MissingError(f"{mirror.name} has no checkpoint of {key.name} yet")
         try:
             self.head = open_checkpoint(self.checkpoint, key)
         except VerificationError as error:
@@ -49,34 +61,27 @@ class RemoteLog:
             return Log(ident, self.key, self.checkpoint)
         return Log(ident, self.key, b"", (self.checkpoint, self.history(size).prefixes[0]))
 
-    def entries(self, bundle: Tile, root: bytes) -> list[bytes]:
+    def bundle(self, tile: Tile, root: bytes) -> Bundle:
         """`root` comes from `tiles.root_of_bundle`."""
 
-        def parse(read: Read, found: Tile) -> list[bytes]:
-            entries = parse_bundle(read_all(read), found.width)[: bundle.width]
+        def read_entries(read: Read, found: Tile) -> list[bytes]:
+            entries = parse_bundle(read_all(read), found.width)[: tile.width]
             check_entries(entries, root)
             return entries
 
-        return self._fetch(bundle, BUNDLES, BUNDLE_BYTES, parse)
+        def read_objects(read: Read, found: Tile) -> list[bytes]:
+            return read_pack(read, digests, whole=found == tile)
 
-    def objects(self, bundle: Tile, entries: list[bytes]) -> dict[bytes, bytes]:
-        digests = named_objects(entries)
+        entries = self._fetch(tile, BUNDLES, BUNDLE_BYTES, read_entries)
+        digests = named_objects(parsed := list(map(parse_entry, entries)))
+        objects = self._fetch(tile, PACKS, limits.PACK_BYTES, read_objects)
+        return Bundle(tile, entries, parsed, dict(zip(digests, objects, strict=True)))
 
-        def parse(read: Read, found: Tile) -> list[bytes]:
-            return read_pack(read, digests, whole=found == bundle)
-
-        objects = self._fetch(bundle, PACKS, limits.PACK_BYTES, parse)
-        return dict(zip(digests, objects, strict=True))
-
-    def bundles(self, start: int) -> Iterator[tuple[Tile, list[bytes], dict[bytes, bytes]]]:
-        """Each bundle from the one with entry `start` on, with its entries and their objects."""
-
-        def fetch(job: tuple[Tile, bytes]) -> tuple[Tile, list[bytes], dict[bytes, bytes]]:
-            entries = self.entries(*job)
-            return job[0], entries, self.objects(job[0], entries)
-
+    def bundles(self, start: int) -> Iterator[Bundle]:
+        """From the one with entry `start` on."""
         wanted = new_tiles(0, start, self.head.size)
-        return concurrently(fetch, ((each, self.tiles.root_of_bundle(each)) for each in wanted))
+        jobs = ((each, self.tiles.root_of_bundle(each)) for each in wanted)
+        return concurrently(lambda job: self.bundle(*job), jobs)
 
     def _tile(self, tile: Tile) -> bytes:
         def parse(read: Read, found: Tile) -> bytes:

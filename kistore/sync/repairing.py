@@ -17,7 +17,8 @@ from ..storage.logs import (
 from ..storage.objects import read_by_digest
 from ..storage.removal import drop_entries, drop_unnamed_objects
 from ..storage.tables import NUMBER, Tables
-from ..tlog.merkle import leaf_hash, root_of
+from ..tlog.entry import parse_entry
+from ..tlog.merkle import Frontier, leaf_hash, root_of
 from ..tlog.tiles import Tile, new_tiles
 from .consistency import find_fork, fork_error
 from .fetching import Fetcher
@@ -75,11 +76,19 @@ def repair_log(folder: Folder, remote: RemoteLog, transfer: Transfer, progress: 
 
 
 def _with_checkpoint_of(remote: RemoteLog, folder: Folder, log: Log) -> Log:
-    """Only a mirror that has every held entry can stand in for a damaged checkpoint."""
+    """Only a mirror that has every held entry, unchanged, can stand in for a damaged checkpoint."""
     with folder.read() as tables:
         size = sum(1 for _ in tables.entries.scan(LOG_ID.pack(log.ident)))
-    if size > remote.head.size or (remote.head.size and not size):
-        raise DamagedStoreError("its checkpoint is damaged, and the mirror's cannot replace it")
+        entries = (entry for _, entry in tables.entries.scan(LOG_ID.pack(log.ident)))
+        roots = [root_of(list(map(leaf_hash, entries)))]
+        with suppress(DamagedStoreError):
+            roots.append(Frontier.at(size, node_reader(tables, log.ident)).head().root)
+    fits = 0 < size <= remote.head.size or size == remote.head.size
+    if not (fits and remote.history(size).start.root in roots):
+        raise DamagedStoreError(
+            "its checkpoint is damaged, and the mirror's does not cover the entries held",
+            hint="try another mirror, or restore a backup; `kistore export` still reads the runs",
+        )
     mended = remote.as_pulled(log.ident, size)
     with folder.writing() as lock:
         lock.commit(lambda tables: save_log(tables, mended))
@@ -91,19 +100,18 @@ def _repair_bundle(folder: Folder, log: Log, remote: RemoteLog, bundle: Tile, co
     keys = [ENTRY_KEY.pack(log.ident, index) for index in bundle.indexes[:count]]
     with folder.read() as tables:
         ours = [tables.entries.get(key) or b"" for key in keys]
-        intact = all(_is_intact(tables, digest) for digest in named_objects(ours))
+        intact = all(_is_intact(tables, digest) for digest in named_objects(map(parse_entry, ours)))
     expected = remote.tiles.root_of_bundle(bundle._replace(width=len(keys)))
     if intact and root_of(list(map(leaf_hash, ours))) == expected:
         return 0
-    entries = remote.entries(bundle, remote.tiles.root_of_bundle(bundle))
-    objects = remote.objects(bundle, entries)
+    _, entries, parsed, objects = remote.bundle(bundle, remote.tiles.root_of_bundle(bundle))
 
     def restore(tables: Tables) -> int:
         wrong = {
             k: entry for k, old, entry in zip(keys, ours, entries, strict=False) if old != entry
         }
         tables.entries.put_all(wrong)
-        named = named_objects(entries[:count])
+        named = named_objects(parsed[:count])
         return len(wrong) + sum(_restore(tables, digest, objects[digest]) for digest in named)
 
     with folder.writing() as lock:

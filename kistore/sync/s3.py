@@ -46,8 +46,7 @@ class S3Mirror(Destination):
             raise InputError("expected s3://BUCKET or s3://BUCKET/PREFIX", hint=_CHECK)
         config: Any = {} if any(map(os.environ.get, _CREDENTIALS)) else {"skip_signature": True}
         endpoint = os.environ.get("AWS_ENDPOINT_URL") or os.environ.get("AWS_ENDPOINT") or ""
-        if endpoint and not re.match(r"https?://[^\s/]+\S*\Z", endpoint):
-            raise InputError("AWS_ENDPOINT_URL must be an http:// or https:// URL")
+        _check_settings(endpoint)
         longest = timeout + limits.OBJECT_BYTES / limits.FETCH_BYTES_PER_SECOND
         try:
             self._bucket = S3Store(
@@ -129,6 +128,19 @@ class S3Mirror(Destination):
         except MirrorError as error:
             error.reason = f"{self.name}/{path}: {error.reason}"
             raise
+
+
+def _check_settings(endpoint: str) -> None:
+    """The client would panic on these, and not raise."""
+    for name in ("ACCESS_KEY_ID", "SECRET_ACCESS_KEY", "SESSION_TOKEN", "REGION", "DEFAULT_REGION"):
+        form = r"[\w-]*" if name.endswith("REGION") else r"[!-~]*"
+        if not re.fullmatch(form, os.environ.get(f"AWS_{name}", ""), re.ASCII):
+            raise InputError(f"AWS_{name} has white space or another stray character in it")
+    match = re.fullmatch(
+        r"https?://(?:[\w.-]+|\[[0-9a-f:]+\])(?::([0-9]{1,5}))?(?:/[\w./-]*)?", endpoint, re.ASCII
+    )
+    if endpoint and (match is None or int(match[1] or 0) > 65535):
+        raise InputError("AWS_ENDPOINT_URL must be an http:// or https:// URL")
 
 
 @contextmanager

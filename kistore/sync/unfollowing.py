@@ -8,13 +8,13 @@ from ..policy.trust import LOG
 from ..progress import OnProgress
 from ..results import Unfollowed
 from ..storage.folder import Folder
-from ..storage.logs import LOG_ID, all_logs, log_named, own_log
+from ..storage.logs import LOG_ID, all_logs, log_named, own_log, was_own
 from ..storage.removal import drop_entries, drop_unnamed_objects
 from ..storage.tables import Tables
 from .sources import forget_log
 
 
-def unfollow(folder: Folder, which: str, progress: OnProgress) -> Unfollowed:
+def unfollow(folder: Folder, which: str, progress: OnProgress, *, force: bool) -> Unfollowed:
     with folder.read() as tables:
         keys = [*(log.key for log in all_logs(tables)), *folder.trust_policy().having(LOG)]
         before = len(tables.entries), len(tables.standings), len(tables.checked)
@@ -28,6 +28,9 @@ def unfollow(folder: Folder, which: str, progress: OnProgress) -> Unfollowed:
         if log := log_named(tables, key.name):
             if log.ident == own_log(tables).ident:
                 raise InputError(f"{key.name} is the log that this store signs")
+            if was_own(tables, key) and not force:
+                hint = "its runs may be nowhere else; publish or back it up, and then use --force"
+                raise InputError(f"{key.name} is a log that this store once signed", hint=hint)
             chunks.update(row[:32] for row, _ in tables.chunks.scan())
             drop_entries(tables, log.ident, 0)
             tables.logs.delete(LOG_ID.pack(log.ident))

@@ -8,10 +8,11 @@ import msgspec
 MANIFEST, STATEMENT, ARTIFACT = "manifest", "statement", "artifact"
 
 # No field can hold a character that JSON escapes, so matching this proves the canonical form.
+# With a third range, `re` uses a bitmap and not two branches; the NUL is refused apart.
 _ENTRY = re.compile(
-    rb'\{"about":(?:null|"sha256:([0-9a-f]{64})"),'
+    rb'\{"about":(?:null|"sha256:([0-9a-f\0]{64})"),'
     rb'"at":"([0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]{1,9})?)?Z)",'
-    rb'"subject":"sha256:([0-9a-f]{64})","type":"([a-z][a-z0-9_./-]{0,63})"\}'
+    rb'"subject":"sha256:([0-9a-f\0]{64})","type":"([a-z][a-z0-9_./-]{0,63})"\}'
 )
 
 
@@ -33,7 +34,7 @@ def format_entry(entry: Entry) -> bytes:
 def parse_entry(data: bytes) -> Entry | None:
     """None for a malformed entry, which keeps its place in the log but names no objects."""
     match = _ENTRY.fullmatch(data)
-    if match is None:
+    if match is None or 0 in data:
         return None
     about, at, subject, entry_type = match.groups()
     return Entry(entry_type.decode(), unhexlify(subject), about and unhexlify(about), at.decode())

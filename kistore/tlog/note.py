@@ -4,6 +4,7 @@
 """
 
 import base64
+import functools
 import os
 import re
 from collections.abc import Iterable
@@ -46,6 +47,7 @@ class VerifierKey(NamedTuple):
         return f"{self.name}+{self.key_id.hex()}+{encode_base64(_ED25519 + self.public)}"
 
     @classmethod
+    @functools.lru_cache(maxsize=16384)
     def parse(cls, text: str) -> "VerifierKey":
         if text.startswith(_PRIVATE_PREFIX):
             raise InputError("that is a private key", hint="`kistore key` prints the verifier key")

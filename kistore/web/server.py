@@ -19,6 +19,8 @@ class Server:
     def __init__(self, application: WSGIApplication, host: str, port: int) -> None:
         with IMPORTING:
             from waitress.server import create_server
+        if not (host.isascii() and host.isprintable()):
+            raise InputError("a host is an IP address, or a name in ASCII")
         if not 0 <= port <= 65535:
             raise InputError("a port is a number from 0 to 65535")
         with explained(f"listen on {host}, port {port}"):

@@ -1,0 +1,45 @@
+"""Shell completion, of commands, options, names and filters."""
+
+from contextlib import suppress
+
+import click
+from click.shell_completion import get_completion_class
+
+from ..errors import KistoreError
+from ..store import suggestions
+from .app import Invocation, command, main
+from .terminal import out_bytes, out_json
+
+_TAKE_NAMES = ("ref", "refs", "query", "old", "new", "rerun")
+
+
+@command
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+def completion_command(call: Invocation, shell: str) -> None:
+    """Print the script for a shell's completion: eval "$(kistore completion bash)"."""
+    completion = get_completion_class(shell)
+    assert completion is not None
+    script = completion(main, {}, "kistore", "_KISTORE_COMPLETE").source()
+    if call.json:
+        out_json({"script": script})
+    else:
+        out_bytes(script.encode())
+
+
+def complete_names(group: click.Group) -> None:
+    for each in group.commands.values():
+        if isinstance(each, click.Group):
+            complete_names(each)
+        for parameter in each.params:
+            if isinstance(parameter, click.Argument) and parameter.name in _TAKE_NAMES:
+                parameter._custom_shell_complete = _suggest
+
+
+def _suggest(context: click.Context, parameter: click.Parameter, start: str) -> list[str]:
+    named = context.params.get("named_store") or context.find_root().params.get("named_store")
+    with suppress(KistoreError, OSError):
+        return suggestions(Invocation(named).store(), start, with_filters=parameter.name == "query")
+    return []
+
+
+COMMANDS = (completion_command,)

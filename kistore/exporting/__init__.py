@@ -1,0 +1,1 @@
+"""`export`: runs as manifests, a submission bundle, or a table."""

@@ -1,0 +1,131 @@
+"""Runs as one flat table, in CSV or Parquet."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from ..errors import InputError
+from ..late import IMPORTING
+from ..manifests.kinds import RUN_KINDS
+from ..policy.groups import contestant_digest
+from ..query.context import linked, spec_of
+from ..query.dossier import project_and_revision
+from ..query.listings import rows_of
+from ..query.search import Match
+from ..query.snapshot import Snapshot
+from ..results import to_json
+from ..storage.replay import batches
+
+_TEXTS = (
+    *("digest", "kind", "name", "title", "status", "group", "comparisonKey", "operation"),
+    *("workload", "hardware", "implementation", "metric", "statistic", "unit", "evidence"),
+    "observedAt",
+)
+COLUMNS: dict[str, type] = {
+    **dict.fromkeys(_TEXTS, str),
+    **dict.fromkeys(("value", "intervalLow", "intervalHigh"), float),
+    "rank": int,
+    "frontier": bool,
+    "contested": bool,
+    **dict.fromkeys(("reasons", "implementationDigest", "project", "revision", "protocol"), str),
+    **dict.fromkeys(("source", "attribution", "license", "axes", "labels", "objectives"), str),
+}
+Row = dict[str, Any]
+
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+
+
+def table_rows(view: Snapshot, match: Match) -> Iterator[Row]:
+    task = spec_of(linked(view, match.ranking.sample, "workload"))
+    axes = _as_json(getattr(task, "axes", None) or getattr(task, "parameters", None))
+    for row in rows_of(match):
+        held = view.find(row.digest)
+        assert held is not None
+        run = held.manifest.spec
+        assert isinstance(run, RUN_KINDS)
+        source, (low, high) = held.label.source, row.interval or (None, None)
+        project, revision = project_and_revision(view, run)
+        yield row.to_dict() | {
+            "intervalLow": low,
+            "intervalHigh": high,
+            "reasons": " ".join(row.reasons or ()) or None,
+            "implementationDigest": contestant_digest(run),
+            "project": project,
+            "revision": revision,
+            "protocol": match.ranking.setting.protocol,
+            "source": source and source.name,
+            "attribution": source and source.attribution,
+            "license": source and source.license,
+            "axes": axes,
+            "labels": _as_json(held.label.metadata.labels),
+            "objectives": _as_json(row.objectives),
+        }
+
+
+def _as_json(value: object) -> str | None:
+    return to_json(value).decode() if value else None
+
+
+def write_csv(rows: Iterable[Row], write: Callable[[bytes], object]) -> int:
+    count, text = 0, io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(COLUMNS)
+    for batch in batches(rows, 1000):
+        writer.writerows([_cell(row[name]) for name in COLUMNS] for row in batch)
+        write(text.getvalue().encode())
+        text.seek(0)
+        text.truncate()
+        count += len(batch)
+    write(text.getvalue().encode())
+    return count
+
+
+def _cell(value: object) -> object:
+    """A spreadsheet would run text that begins like a formula."""
+    if not isinstance(value, str):
+        return str(value).lower() if isinstance(value, bool) else value
+    text = _CONTROL.sub(lambda match: ascii(match[0])[1:-1], value)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def parquet_writer() -> Callable[[Iterable[Row], Callable[[bytes], object]], int]:
+    try:
+        with IMPORTING:
+            import pyarrow
+            import pyarrow.parquet
+    except ImportError:
+        hint = "in a clone of its repository, run: pip install '.[parquet]'"
+        raise InputError("Parquet needs kistore's extra `parquet`", hint=hint) from None
+    types = {
+        str: pyarrow.string(),
+        float: pyarrow.float64(),
+        int: pyarrow.int64(),
+        bool: pyarrow.bool_(),
+    }
+    schema = pyarrow.schema([(name, types[kind]) for name, kind in COLUMNS.items()])
+
+    def write_parquet(rows: Iterable[Row], write: Callable[[bytes], object]) -> int:
+        count = 0
+        with pyarrow.parquet.ParquetWriter(_Sink(write), schema, compression="zstd") as writer:
+            for batch in batches(rows, 10_000):
+                writer.write_table(pyarrow.Table.from_pylist(batch, schema))
+                count += len(batch)
+        return count
+
+    return write_parquet
+
+
+class _Sink(io.RawIOBase):
+    """Parquet is written front to back, so a pipe will do."""
+
+    def __init__(self, write: Callable[[bytes], object]) -> None:
+        self._write = write
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        self._write(bytes(data))
+        return len(data)

@@ -1,0 +1,161 @@
+"""What a search can ask of a manifest: pairs of a facet and a value, in lowercase."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from msgspec import UNSET
+
+from ..canonical import digest_of, format_number
+from ..manifests.benchmarks import BenchmarkRun, ExecutionEnvironment
+from ..manifests.fields import Strict
+from ..manifests.labels import Label
+from ..manifests.serving import (
+    ModelRevision,
+    ServingConfiguration,
+    ServingRun,
+    ServingStackRevision,
+)
+from ..manifests.software import ImplementationRevision
+from ..manifests.tasks import Candidate, Task
+from ..manifests.workloads import OperationSpec, WorkloadCase
+
+# Their order is part of the store's format.
+GROUP_FACETS = (
+    *("word", "op", "family", "model", "gpu", "arch"),
+    *("dtype", "shape", "layout", "framework", "cuda", "axis"),
+)
+RUN_FACETS = (
+    *("impl", "revision", "project", "language", "license", "source", "installable", "sources"),
+    *("status", "day", "label"),
+)
+FACETS = (*GROUP_FACETS, *RUN_FACETS)
+
+DTYPE_ALIASES = {
+    "bfloat16": "bf16",
+    "float16": "fp16",
+    "half": "fp16",
+    "f16": "fp16",
+    "float32": "fp32",
+    "float": "fp32",
+    "f32": "fp32",
+    "float64": "fp64",
+    "double": "fp64",
+    "f64": "fp64",
+    "float8_e4m3fn": "fp8_e4m3",
+    "float8_e4m3": "fp8_e4m3",
+    "float8_e5m2": "fp8_e5m2",
+    "float4_e2m1": "fp4_e2m1",
+}
+
+Facet = tuple[str, str]
+
+
+def dtype_name(text: str) -> str:
+    plain = text.lower().removeprefix("torch.")
+    return DTYPE_ALIASES.get(plain, plain)
+
+
+def value_text(value: object) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return format_number(float(value)) if isinstance(value, int | float) else str(value)
+
+
+def sources_key(sources: Mapping[str, str]) -> str:
+    return digest_of(sources).hex()
+
+
+def facets_of(spec: Strict, label: Label) -> list[Facet]:
+    found = (
+        _of_run(spec, label) if isinstance(spec, BenchmarkRun | ServingRun) else _of(spec, label)
+    )
+    return [(facet, value.lower()) for facet, value in found]
+
+
+def _of_run(run: BenchmarkRun | ServingRun, label: Label) -> list[Facet]:
+    facets = [("day", run.observed_at[:10])]
+    if run.status != "passed" and run.status != "valid":
+        facets.append(("status", run.status))
+    if labels := label.metadata.labels:
+        facets += [("label", f"{key}={value}") for key, value in labels.items()]
+    if page := label.page:
+        facets += [*_all("project", [page.project]), *_all("impl", [page.implementation])]
+    if isinstance(run, ServingRun):
+        facets.append(("gpu", run.topology.accelerator_model))
+    return facets
+
+
+def _of(spec: Strict, label: Label) -> Iterator[Facet]:
+    names = [label.metadata.name, label.metadata.title, label.slug, *(label.aliases or ())]
+    match spec:
+        case OperationSpec():
+            yield from _of_operation(spec, names, label.tags or [])
+        case ModelRevision():
+            yield from _all("word", [*names, spec.model])
+            yield from _all("model", [*names, spec.model])
+        case WorkloadCase():
+            yield from _axes(spec.axes)
+            for tensor in spec.tensors.values():
+                yield "dtype", dtype_name(tensor.dtype)
+                yield "shape", ",".join(map(str, tensor.shape))
+                yield "layout", "strided" if tensor.strides else "contiguous"
+        case Task():
+            yield from (("word", spec.name), ("op", spec.name))
+            yield from _axes(parameters := spec.parameters or {})
+            if isinstance(dtype := parameters.get("dtype"), str):
+                yield "dtype", dtype_name(dtype)
+        case ExecutionEnvironment(hardware=hardware, software=software):
+            yield from (("gpu", hardware.product), ("arch", hardware.architecture))
+            yield from _all("cuda", [software.cuda_toolkit])
+            framework = software.framework and software.framework.name
+            yield from _all("framework", [framework, *(software.libraries or ())])
+        case ImplementationRevision():
+            yield from _of_implementation(spec)
+        case Candidate():
+            yield "impl", spec.name
+            yield from _all("revision", [spec.revision, spec.commit])
+            yield from _all("language", [spec.language])
+            if spec.sources:
+                yield from (("source", "true"), ("sources", sources_key(spec.sources)))
+        case ServingStackRevision(revision=revision):
+            yield "project", spec.project.name
+            yield from _all("revision", [revision.version, revision.commit])
+            yield from _all("license", [spec.license])
+    if isinstance(spec, ImplementationRevision | Candidate | ServingConfiguration):
+        yield from _all("impl", names)
+    if project := label.project:
+        yield from _all("project", [project.slug, project.name])
+
+
+def _of_operation(spec: OperationSpec, names: Iterable[object], tags: list[str]) -> Iterator[Facet]:
+    yield from _all("word", [*names, spec.family, *tags])
+    yield from _all("op", names)
+    yield "family", spec.family
+    yield from (("model", tag[6:]) for tag in tags if tag.startswith("model:"))
+    yield from _axes({k: axis.value for k, axis in spec.axes.items() if axis.role == "constant"})
+    for argument in (*spec.inputs, *spec.outputs):
+        if argument.tensor:
+            yield "dtype", dtype_name(argument.tensor.dtype)
+            yield from _all("layout", [argument.tensor.layout])
+
+
+def _of_implementation(spec: ImplementationRevision) -> Iterator[Facet]:
+    revision = spec.project_revision
+    yield "language", spec.callable.language
+    yield from _all("revision", [revision.version, revision.commit])
+    yield from _all("license", [spec.licensing.concluded or spec.licensing.declared])
+    if has_source(spec):
+        yield "source", "true"
+    if spec.build_variants:
+        yield "installable", "true"
+
+
+def has_source(spec: ImplementationRevision) -> bool:
+    return spec.source is not UNSET or spec.project_revision.repository is not UNSET
+
+
+def _axes(axes: Mapping[str, object]) -> Iterator[Facet]:
+    return (("axis", f"{name}={value_text(value)}") for name, value in axes.items())
+
+
+def _all(facet: str, values: Iterable[object]) -> Iterator[Facet]:
+    return ((facet, value) for value in values if value and isinstance(value, str))

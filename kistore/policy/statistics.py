@@ -1,0 +1,62 @@
+"""Summaries of samples and of repeated runs that assume no distribution."""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from .standing import Interval
+
+
+def quantile(ordered: Sequence[float], share: float) -> float:
+    """Of sorted values, between the two nearest."""
+    index, weight = divmod((len(ordered) - 1) * share, 1)
+    below = ordered[int(index)]
+    return below * (1 - weight) + ordered[int(index) + 1] * weight if weight else below
+
+
+def median(values: Sequence[float]) -> float:
+    return quantile(sorted(values), 0.5)
+
+
+def median_interval(ordered: Sequence[float]) -> Interval | None:
+    """Two of the sorted values that hold the median with at least 95%. It takes six values."""
+    outside = _outside_count(len(ordered))
+    return (ordered[outside - 1], ordered[-outside]) if outside else None
+
+
+@functools.lru_cache(maxsize=256)
+def _outside_count(count: int) -> int:
+    """The largest k such that `count` fair coins show under k heads at most 2.5% of the time."""
+    # Terms further than ten standard deviations out add nothing to a double.
+    heads, total = max(0, int(count / 2 - 5 * math.sqrt(count))), 0.0
+    whole = math.lgamma(count + 1) - count * math.log(2)
+    while True:
+        total += math.exp(whole - math.lgamma(heads + 1) - math.lgamma(count - heads + 1))
+        if total > 0.025:
+            return heads
+        heads += 1
+
+
+class Estimate(NamedTuple):
+    value: float
+    interval: Interval | None
+
+
+def of_repeats(repeats: Sequence[Estimate]) -> Estimate:
+    """Medians throughout, so that no lucky run moves the value or widens the interval."""
+    values = sorted(each.value for each in repeats)
+    intervals = [each.interval for each in repeats if each.interval]
+    if len(intervals) < len(repeats):
+        return Estimate(quantile(values, 0.5), median_interval(values))
+    lows, highs = zip(*intervals, strict=True)
+    return Estimate(quantile(values, 0.5), (median(lows), median(highs)))
+
+
+def geometric_mean(ratios: Sequence[float]) -> float:
+    return math.exp(math.fsum(map(math.log, ratios)) / len(ratios))
+
+
+def ratio(one: float, other: float) -> float | None:
+    """None unless both are above zero, and it is a double that is."""
+    return one / other if one > 0 and other > 0 and 0 < one / other < math.inf else None

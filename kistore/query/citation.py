@@ -1,0 +1,63 @@
+"""`cite`: a run as a sentence, and as BibTeX."""
+
+import re
+
+from ..manifests.durations import format_value
+from ..manifests.instants import UNKNOWN_TIME, now
+from ..results import Citation, RunDossier
+from ..storage.settings import run_path
+from .dossier import dossier_of
+from .selection import resolve_run
+from .snapshot import Snapshot
+
+_TEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+_TEX |= {"{": r"\textbraceleft{}", "}": r"\textbraceright{}", "µ": r"\textmu{}", "×": r"$\times$"}
+_TEX |= {"·": r"\textperiodcentered{}", "<": r"\textless{}", ">": r"\textgreater{}"}
+_TEX |= {special: "\\" + special for special in "&%$#_"}
+
+
+def cite(view: Snapshot, ref: str, base_url: str | None) -> Citation:
+    dossier = dossier_of(view, resolve_run(view, ref))
+    assert isinstance(dossier, RunDossier)
+    return citation_of(dossier, base_url and f"{base_url}/{run_path(dossier.digest)}")
+
+
+def citation_of(run: RunDossier, permalink: str | None) -> Citation:
+    accessed, who = now()[:10], run.implementation or run.title or run.name
+    if run.value is not None:
+        result = f"{format_value(run.value, run.unit or '')} ({run.statistic} {run.metric})"
+    else:
+        values = (
+            f"{m.metric} {m.statistic} {format_value(m.value, m.unit)}"
+            for m in run.objectives or ()
+        )
+        result = ", ".join(values) or "no measurement"
+    if run.reasons:
+        result += f", not ranked: {', '.join(run.reasons)}"
+    where = (run.operation, run.workload_summary or run.workload, run.hardware)
+    place = ", ".join(dict.fromkeys(filter(None, where))) or "an unknown workload"
+    title = f"{who} on {place}: {result}"
+    source = run.attribution or run.source or run.logs[0].origin
+    notes = [f"Observed {run.observed_at[:10]}"] * (run.observed_at != UNKNOWN_TIME)
+    notes += [run.digest, f"Accessed {accessed}"]
+    fields = {
+        "title": f"{{{_tex(title)}}}",
+        "author": f"{{{_tex(run.project or source)}}}",
+        "year": None if run.observed_at == UNKNOWN_TIME else run.observed_at[:4],
+        "howpublished": _tex(source),
+        "note": _tex(". ".join(notes)),
+        "url": permalink,
+        "urldate": permalink and accessed,
+    }
+    body = ",\n".join(f"  {name} = {{{value}}}" for name, value in fields.items() if value)
+    return Citation(
+        digest=run.digest,
+        permalink=permalink,
+        accessed=accessed,
+        text=". ".join(filter(None, (title, source, *notes[:-1], permalink, notes[-1]))) + ".",
+        bibtex=f"@misc{{kistore-{run.digest[7:19]},\n{body}\n}}",
+    )
+
+
+def _tex(text: str) -> str:
+    return "".join(_TEX.get(char, char) for char in re.sub(r"[\x00-\x20\x7f]+", " ", text))

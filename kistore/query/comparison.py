@@ -1,0 +1,312 @@
+"""`compare`: runs against a baseline, or two implementations shape by shape."""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from ..canonical import format_digest, plain_number
+from ..errors import InputError, NotComparableError, RefError, quoted
+from ..manifests.benchmarks import BenchmarkRun
+from ..manifests.kinds import IMPLEMENTATION_KINDS, RUN_KINDS, Run
+from ..manifests.serving import ServingConfiguration
+from ..manifests.tasks import Candidate
+from ..manifests.validation import nearest
+from ..policy.corrections import corrected_standing
+from ..policy.groups import contestant_digest, metric_key, shared_inputs
+from ..policy.standing import (
+    HIGHER,
+    headline,
+    serving_direction,
+    serving_objectives,
+    standing_of,
+    unit_direction,
+)
+from ..policy.statistics import Estimate, geometric_mean, of_repeats, ratio
+from ..results import Comparison, Difference, Pair, Side
+from ..storage.terms import referrers
+from . import refs
+from .contenders import contestant_name
+from .context import setting_of
+from .facts import conditions_of
+from .filters import parse_query
+from .near import emptied_by, explain
+from .ranking import Ranking, plain_interval
+from .search import matches_in
+from .snapshot import Held, Snapshot
+
+FASTER, SLOWER, WITHIN_NOISE, TOO_FEW = (
+    "faster",
+    "slower",
+    "within noise",
+    "too few samples to tell",
+)
+FAILED, NO_BASELINE, NOT_RUN, NOT_COMPARABLE = "failed", "no baseline", "not run", "not comparable"
+
+LOOSENINGS = {
+    "software": ("environment.software.", "environment.imageDigest", "protocol.harness.version"),
+    "settings": ("environment.settings.",),
+    "hardware": ("environment.hardware.",),
+    "protocol": ("protocol.",),
+}
+_MOST_RUNS = 8
+
+
+class _Entrant(NamedTuple):
+    """The runs on one side of a pair, which are all of one implementation."""
+
+    runs: list[Held]
+
+    @property
+    def spec(self) -> Run:
+        spec = self.runs[0].manifest.spec
+        assert isinstance(spec, RUN_KINDS)
+        return spec
+
+
+class Comparer:
+    def __init__(self, view: Snapshot, allowed: Collection[str], threshold: float | None) -> None:
+        for name in allowed:
+            if name not in LOOSENINGS:
+                raise InputError(f"{quoted(name)} cannot differ", hint=nearest(name, LOOSENINGS))
+        if threshold is not None and not 0 <= threshold < 1e6:
+            raise InputError("the threshold must be a percentage of at least 0")
+        self._view, self._threshold = view, threshold
+        self._allowed = tuple(start for name in allowed for start in LOOSENINGS[name])
+
+    def compare(self, named: Sequence[str]) -> Comparison:
+        if not 1 <= len(named) <= _MOST_RUNS:
+            raise InputError(f"name one to {_MOST_RUNS} runs, or two implementations")
+        sides = [
+            self._resolve(ref, is_baseline=not n and len(named) > 1) for n, ref in enumerate(named)
+        ]
+        runs = [_Entrant([each]) for each in sides if isinstance(each, Held)]
+        if len(runs) == len(sides):
+            baseline, *others = runs if len(runs) > 1 else (self._leader(runs[0]), runs[0])
+            pairs = [self._pair(baseline, each) for each in others]
+        elif len(sides) == 2:
+            pairs = list(self._by_shape(*([s] if isinstance(s, Held) else s for s in sides)))
+        else:
+            raise InputError("implementations are compared two at a time: BASELINE CANDIDATE")
+        unpaired = sum(each.verdict in (NO_BASELINE, NOT_RUN, NOT_COMPARABLE) for each in pairs)
+        by_shape, speedups = len(runs) < len(sides), [each.speedup or 0 for each in pairs]
+        lenient = by_shape and self._threshold is None
+        return Comparison(
+            pairs=tuple(pairs),
+            comparable=unpaired < len(pairs) if lenient else not unpaired,
+            looser=any(each.differences and each.verdict != NOT_COMPARABLE for each in pairs),
+            threshold=self._threshold,
+            regressions=sum(each.regression for each in pairs),
+            speedup=geometric_mean(speedups) if by_shape and pairs and all(speedups) else None,
+        )
+
+    def _resolve(self, ref: str, *, is_baseline: bool) -> Held | list[Held]:
+        try:
+            return self._find(ref)
+        except RefError as error:
+            if is_baseline and not error.candidates:
+                raise NotComparableError(f"no baseline: {error.reason}", hint=error.hint) from None
+            raise
+
+    def _find(self, ref: str) -> Held | list[Held]:
+        """A run; or the runs of an implementation, or those that a query selects."""
+        view, kinds = self._view, (*IMPLEMENTATION_KINDS, ServingConfiguration)
+        with suppress(RefError):
+            return refs.resolve_kind(view, ref, RUN_KINDS, "a run")
+        try:
+            found = refs.resolve_kind(view, ref, kinds, "an implementation")
+        except RefError as error:
+            if error.candidates:
+                raise
+            if ref.startswith("sha256:") or not {":", "="}.intersection(ref):
+                return refs.resolve_kind(view, ref, (*kinds, *RUN_KINDS), "a run or implementation")
+            filters = parse_query(ref)
+            if runs := [run for match in matches_in(view, filters) for run in match.held(view)]:
+                return runs
+            raise RefError(explain(view, filters, emptied_by(view, filters))) from None
+        digest = format_digest(found.manifest.digest)
+        held = (each for each in map(view.held, referrers(view.tables, digest)))
+        runs = [
+            h
+            for h in held
+            if isinstance(s := h.manifest.spec, RUN_KINDS) and contestant_digest(s) == digest
+        ]
+        if not runs:
+            raise RefError(f"{quoted(ref)} has no runs")
+        return runs
+
+    def _leader(self, entrant: _Entrant) -> _Entrant:
+        """The first run of its group, or the next if it is that itself."""
+        ranking = Ranking(self._view, standing_of(entrant.spec).group)
+        for row in ranking.ranked(lambda number: number != entrant.runs[0].number):
+            if leader := self._view.find(row.digest):
+                return _Entrant([leader])
+        raise NotComparableError("no baseline: no other run of its group ranks")
+
+    def _by_shape(self, baseline: list[Held], candidate: list[Held]) -> Iterator[Pair]:
+        ours, theirs = self._shapes(baseline), self._shapes(candidate)
+        alone: tuple[list[_Entrant], list[_Entrant]] = [], []
+        pairs: list[Pair] = []
+        for key in ours.keys() | theirs.keys():
+            left, right = ours.get(key, {}), theirs.get(key, {})
+            if len(left) == len(right) == 1:
+                pairs += self._by_metric(*left.values(), *right.values())
+                continue
+            # Each side has several implementations here, so like is held against like.
+            for name in left.keys() | right.keys():
+                if name in left and name in right:
+                    pairs += self._by_metric(left[name], right[name])
+                else:
+                    alone[name in right].append(left.get(name) or right[name])
+        strangers = {each.spec.workload_digest: each for each in alone[0]}
+        for each in alone[1]:
+            other = strangers.get(each.spec.workload_digest)
+            if other and self._conditions(other.spec) != self._conditions(each.spec):
+                pairs.append(self._pair(other, each))
+            else:
+                pairs.append(self._pair(None, each))
+        shown = {each.baseline.runs for each in pairs if each.baseline}
+        pairs += (
+            p
+            for each in alone[0]
+            if (p := self._pair(each, None)).baseline and p.baseline.runs not in shown
+        )
+        return iter(sorted(pairs, key=_natural_order))
+
+    def _shapes(self, runs: list[Held]) -> dict[object, dict[str, _Entrant]]:
+        found: dict[object, dict[str, _Entrant]] = {}
+        for held in runs:
+            run = _Entrant([held]).spec
+            reasons = corrected_standing(self._view, held.manifest.digest, run).reasons
+            if not {"RETRACTED", "SUPERSEDED"}.intersection(reasons):
+                software = self._view.find_spec(contestant_digest(run))
+                name = (
+                    software.name
+                    if isinstance(software, Candidate)
+                    else contestant_name(self._view, held)
+                )
+                shape = found.setdefault(self._conditions(run), {})
+                shape.setdefault(name, _Entrant([])).runs.append(held)
+        return found
+
+    def _conditions(self, run: Run) -> object:
+        """All that must agree, but for the metric: a run that failed may have none."""
+        if not (self._allowed and isinstance(run, BenchmarkRun)):
+            return (
+                tuple(shared_inputs(run))
+                if isinstance(run, BenchmarkRun)
+                else standing_of(run).group
+            )
+        facts = conditions_of(self._view, run).items()
+        return frozenset(
+            f for f in facts if f[0] != "metric" and not f[0].startswith(self._allowed)
+        )
+
+    def _by_metric(self, baseline: _Entrant, candidate: _Entrant) -> Iterator[Pair]:
+        def metric(held: Held) -> str:
+            return metric_key(headline(_Entrant([held]).spec))
+
+        metrics = sorted(set(map(metric, baseline.runs + candidate.runs)) - {"none"}) or ["none"]
+        for wanted in metrics:
+            sides = (
+                [h for h in e.runs if metric(h) in (wanted, "none")] for e in (baseline, candidate)
+            )
+            ordered = (sorted(runs, key=lambda held: metric(held) == "none") for runs in sides)
+            yield self._pair(*(_Entrant(runs) if runs else None for runs in ordered))
+
+    def _pair(self, baseline: _Entrant | None, candidate: _Entrant | None) -> Pair:
+        old, new = (self._side(each) if each else None for each in (baseline, candidate))
+        differences = self._differences(baseline, candidate) if baseline and candidate else ()
+        change = speedup = None
+        if new is None or old is None:
+            verdict = NO_BASELINE if new else NOT_RUN
+        elif any(not each.field.startswith(self._allowed) for each in differences):
+            verdict = NOT_COMPARABLE
+        elif new.reasons or old.value is None:
+            verdict = FAILED if new.reasons and old.value is not None else NO_BASELINE
+        else:
+            assert candidate is not None
+            verdict, speedup = _verdict(old, new, higher=_higher_is_better(candidate.spec))
+            change = 1 / speedup - 1 if speedup else None
+        regression = self._threshold is not None and (
+            verdict == FAILED
+            or (verdict == SLOWER and change is None)
+            or (verdict in (SLOWER, TOO_FEW) and round((change or 0) * 100, 9) > self._threshold)
+        )
+        entrant = candidate or baseline
+        assert entrant is not None
+        setting = setting_of(self._view, entrant.spec)
+        return Pair(
+            operation=setting.operation,
+            workload=setting.workload,
+            hardware=setting.hardware,
+            baseline=old,
+            candidate=new,
+            verdict=verdict,
+            speedup=speedup,
+            change=change,
+            regression=regression,
+            differences=differences,
+        )
+
+    def _side(self, entrant: _Entrant) -> Side:
+        estimates, reasons, unit = [], list[str](), None
+        for held in entrant.runs:
+            run = _Entrant([held]).spec
+            standing, primary = (
+                corrected_standing(self._view, held.manifest.digest, run),
+                headline(run),
+            )
+            reasons += standing.reasons
+            if primary and not standing.reasons:
+                estimates.append(
+                    Estimate(plain_number(primary.value), plain_interval(primary.interval))
+                )
+                unit = primary.unit
+            elif not standing.reasons:
+                raise InputError("these runs have several objectives", hint="use `kistore serving`")
+        value, interval = of_repeats(estimates) if estimates else (None, None)
+        return Side(
+            name=contestant_name(self._view, entrant.runs[0]),
+            runs=tuple(sorted(format_digest(each.manifest.digest) for each in entrant.runs)),
+            value=value,
+            unit=unit,
+            interval=interval,
+            reasons=tuple(dict.fromkeys(reasons)) or None,
+        )
+
+    def _differences(self, baseline: _Entrant, candidate: _Entrant) -> tuple[Difference, ...]:
+        old, new = (conditions_of(self._view, each.spec) for each in (baseline, candidate))
+        if "none" in (old["metric"], new["metric"]):
+            old["metric"] = new["metric"]
+        return tuple(
+            Difference(field=name, baseline=old.get(name), candidate=new.get(name))
+            for name in old | new
+            if old.get(name) != new.get(name)
+        )
+
+
+def _higher_is_better(run: Run) -> bool:
+    if isinstance(run, BenchmarkRun):
+        primary = headline(run)
+        return bool(primary and unit_direction(primary.unit) == HIGHER)
+    return serving_direction(serving_objectives(run)[0].metric) == HIGHER
+
+
+def _verdict(old: Side, new: Side, *, higher: bool) -> tuple[str, float | None]:
+    assert old.value is not None
+    assert new.value is not None
+    speedup = ratio(new.value, old.value) if higher else ratio(old.value, new.value)
+    if not (old.interval and new.interval):
+        return TOO_FEW, speedup
+    # An interval that excludes its own value is stretched to it, so that it cannot decide alone.
+    ours, theirs = (*old.interval, old.value), (*new.interval, new.value)
+    if min(ours) <= max(theirs) and min(theirs) <= max(ours):
+        return WITHIN_NOISE, speedup
+    return FASTER if (new.value > old.value) == higher else SLOWER, speedup
+
+
+def _natural_order(pair: Pair) -> tuple[object, ...]:
+    side = pair.candidate or pair.baseline
+    name = f"{pair.operation} {pair.workload} {pair.hardware} {side and side.name}"
+    return re.sub("[0-9]+", lambda digits: digits[0].zfill(20), name), side and side.runs

@@ -1,0 +1,141 @@
+"""Manifests as names and values that people can read and compare."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import msgspec
+
+from ..canonical import format_number, plain_number
+from ..manifests.benchmarks import BenchmarkRun
+from ..manifests.durations import format_value
+from ..manifests.fields import Strict
+from ..manifests.kinds import Run
+from ..manifests.workloads import WorkloadCase, WorkloadSuite
+from ..policy.facets import value_text
+from ..policy.groups import metric_key, primary_measurement, serving_conditions
+from ..results import Measurement, to_json
+from .context import linked, spec_of
+from .snapshot import Snapshot
+
+Facts = dict[str, str]
+
+
+def flattened(value: Any, path: str = "") -> Iterator[tuple[str, str]]:
+    if isinstance(value, Strict):
+        value = msgspec.json.decode(to_json(value))
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from flattened(item, f"{path}.{key}" if path else key)
+    elif isinstance(value, list) and any(isinstance(item, dict | list) for item in value):
+        for index, item in enumerate(value):
+            yield from flattened(item, f"{path}[{index}]")
+    else:
+        yield path, to_json(value).decode() if isinstance(value, list | None) else value_text(value)
+
+
+def conditions_of(view: Snapshot, run: Run) -> Facts:
+    """Equal exactly for runs of one group. A manifest that is not held stands as its digest."""
+    if not isinstance(run, BenchmarkRun):
+        return {"metric": "serving", **serving_conditions(run)}
+    facts = {"metric": metric_key(primary_measurement(run)), "workload": run.workload_digest}
+    for role, digest in (
+        ("protocol", run.protocol_digest),
+        ("environment", run.environment_digest),
+    ):
+        spec = spec_of(linked(view, run, role))
+        facts |= dict(flattened(spec, role)) if spec else {role: digest}
+    return facts
+
+
+def sections_of(view: Snapshot, run: Run) -> dict[str, Facts]:
+    """How a run was measured, under headings."""
+    if not isinstance(run, BenchmarkRun):
+        roles = ("model", "configuration", "workload")
+        parts: dict[str, Any] = {role: spec_of(linked(view, run, role)) for role in roles}
+        parts["stack"] = spec_of(linked(view, parts["configuration"], "stack"))
+        parts |= {"topology": run.topology, "harness": run.harness, "caveats": run.caveats}
+        return {name: _without_digests(part, name) for name, part in parts.items() if part}
+    workload = spec_of(linked(view, run, "workload"))
+    sections = {
+        "correctness": dict(flattened(run.correctness)) if run.correctness else {},
+        "workload": _workload_facts(workload) if workload else {},
+    }
+    for role in ("protocol", "environment"):
+        spec = spec_of(linked(view, run, role))
+        sections[role] = {_short(k): v for k, v in flattened(spec)} if spec else {}
+    return {name: facts for name, facts in sections.items() if facts}
+
+
+def _short(path: str) -> str:
+    """Where the heading says the rest."""
+    head, _, rest = path.partition(".")
+    return rest if head in ("measurement", "software") else path
+
+
+def _without_digests(part: object, name: str) -> Facts:
+    found = flattened(part) if isinstance(part, Strict) else flattened(part, name)
+    return {key: value for key, value in found if not key.endswith("Digest") or "." in key}
+
+
+def _workload_facts(spec: Strict) -> Facts:
+    if isinstance(spec, WorkloadSuite):
+        return dict(flattened(spec.correctness))
+    if not isinstance(spec, WorkloadCase):
+        return {key.removeprefix("parameters."): value for key, value in flattened(spec)}
+    facts = {name: str(value) for name, value in spec.axes.items()}
+    facts |= {f"tensor {k}": f"{t.dtype} {t.shape}" for k, t in spec.tensors.items()}
+    facts |= {
+        f"scalar {k}": f"{s.dtype} {value_text(s.value)}" for k, s in (spec.scalars or {}).items()
+    }
+    return facts | dict(flattened(spec.correctness))
+
+
+def workload_summary(spec: Strict | None) -> str | None:
+    if isinstance(spec, WorkloadSuite):
+        how = f"{spec.aggregation.statistic} {spec.aggregation.metric}"
+        return f"suite of {len(spec.cases)} case{'s' * (len(spec.cases) > 1)} · {how}"
+    axes: Mapping[str, object] = (
+        getattr(spec, "axes", None) or getattr(spec, "parameters", None) or {}
+    )
+    return ", ".join(f"{name}={value_text(value)}" for name, value in axes.items()) or None
+
+
+def correctness_summary(run: Run) -> str | None:
+    if not isinstance(run, BenchmarkRun) or run.correctness or run.status != "passed":
+        return None
+    if run.source_native:
+        return "Marked passed by the source; the correctness policy was not published."
+    return "Marked passed by its author; no check of the output is recorded."
+
+
+def measurements_of(run: Run) -> tuple[Measurement, ...]:
+    rows: list[tuple[str, str, str, float]] = []
+    if isinstance(run, BenchmarkRun) and run.timing:
+        latency = msgspec.structs.asdict(run.timing.latency_ns)
+        rows += [("latency", name, "ns", ns) for name, ns in latency.items() if isinstance(ns, int)]
+    rows += [(m.metric, m.statistic, m.unit, plain_number(m.value)) for m in run.measurements or ()]
+    return tuple(Measurement(metric=m, statistic=s, unit=u, value=v) for m, s, u, v in rows)
+
+
+def source_metrics(run: Run) -> str | None:
+    """As KernelIndex words those that it knows."""
+    metrics = dict((run.source_native and run.source_native.metrics) or {})
+    numbers = {name: float(v) for name, v in metrics.items() if not isinstance(v, str)}
+    parts = []
+
+    def take(*names: str) -> list[float]:
+        if not all(name in numbers for name in names):
+            return []
+        for name in names:
+            del metrics[name]
+        return [numbers[name] for name in names]
+
+    parts += [f"SOL {score:.4f}" for score in take("sol_score")]
+    parts += [f"{each:.2f}× reference" for each in take("avg_speedup") or take("speedup_factor")]
+    if cases := take("fast_1_count", "fast_1_total"):
+        parts.append(f"{'/'.join(map(format_number, cases))} cases faster")
+    if isinstance(run, BenchmarkRun) and run.timing:
+        take("latency_ms")
+    parts += [f"reference {format_value(each, 'ms')}" for each in take("reference_latency_ms")]
+    parts += [f"{name} {value_text(value)}" for name, value in metrics.items()]
+    return " · ".join(parts) or None

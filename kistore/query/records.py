@@ -1,0 +1,133 @@
+"""A group's history: each run that beat all before it, and what corrections changed in that."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from ..canonical import format_digest, plain_number
+from ..errors import RefError
+from ..manifests.benchmarks import BenchmarkRun
+from ..manifests.instants import instant_order
+from ..policy.accounts import Accountant
+from ..policy.corrections import corrections_of
+from ..policy.groups import primary_measurement
+from ..policy.standing import standing_of
+from ..policy.statistics import ratio
+from ..results import Record, VoidedRecord
+from ..storage.folder import Folder
+from ..storage.holdings import read_manifest
+from ..storage.standings import contenders
+from . import refs
+from .contenders import contestant_name
+from .filters import parse_query
+from .listings import selected
+from .ranking import Ranking
+from .search import Match, matching
+from .snapshot import Snapshot, snapshot
+
+
+class _Attempt(NamedTuple):
+    """They sort by time; at equal instants the better value first, then the lower digest."""
+
+    when: tuple[str, str]
+    cost: float
+    digest: bytes
+    number: int
+    run: BenchmarkRun
+
+    @property
+    def value(self) -> float:
+        primary = primary_measurement(self.run)
+        assert primary is not None
+        return plain_number(primary.value)
+
+
+def list_records(folder: Folder, ref: str, history: bool | None) -> Iterator[Record]:
+    with snapshot(folder) as view, suppress(RefError):
+        records = history_of(view, Ranking(view, refs.resolve_group(view, ref)))
+        return iter(records[-1:] if history is False else records)
+    if ref:
+        with snapshot(folder) as view:
+            next(selected(view, ref))
+
+    def rows(view: Snapshot, match: Match) -> Iterator[Record]:
+        for record in history_of(view, match.ranking)[0 if history else -1 :]:
+            held = view.find(record.digest)
+            if held and (match.keep is None or match.keep(held.number)):
+                yield record
+
+    return matching(folder, parse_query(ref), rows)
+
+
+def history_of(view: Snapshot, ranking: Ranking) -> list[Record]:
+    """Oldest first. It reads every eligible run of the group."""
+    if not isinstance(ranking.sample, BenchmarkRun):
+        return []
+    removed, attempts = set(ranking.removed), sorted(_attempts(view, ranking))
+    holders: list[tuple[_Attempt, bool]] = []
+    voided: dict[int, list[_Attempt]] = {}
+    best_of_all = None
+    for each in attempts:
+        would_lead = best_of_all is None or each.cost < best_of_all
+        best_of_all = each.cost if would_lead else best_of_all
+        if each.number in removed:
+            if would_lead:
+                voided.setdefault(max(len(holders) - 1, 0), []).append(each)
+        elif not holders or each.cost < holders[-1][0].cost:
+            holders.append((each, would_lead))
+    costs = sorted(each.cost for each in attempts if each.number not in removed)
+    summary, records = ranking.summary(), list[Record]()
+    for place, (each, on_its_own) in enumerate(holders):
+        previous, current = holders[place - 1][0] if place else None, place == len(holders) - 1
+        records.append(
+            Record(
+                group=summary.group,
+                comparison_key=summary.comparison_key,
+                operation=summary.operation,
+                workload=summary.workload,
+                hardware=summary.hardware,
+                digest=format_digest(each.digest),
+                implementation=contestant_name(view, view.held(each.number)),
+                value=each.value,
+                unit=summary.unit or "",
+                observed_at=each.run.observed_at,
+                current=current,
+                previous=format_digest(previous.digest) if previous else None,
+                margin=_gain(each.cost, previous.cost) if previous else None,
+                within_noise=bool(previous and _overlap(each.run, previous.run)),
+                lead=_gain(*costs[:2]) if current and len(costs) > 1 else None,
+                shared=current and len(next(ranking.tiers()).members) > 1,
+                cause="new_run" if on_its_own else "correction",
+                voided=tuple(_voided(view, attempt) for attempt in voided.get(place, ())),
+            )
+        )
+    return records
+
+
+def _attempts(view: Snapshot, ranking: Ranking) -> Iterator[_Attempt]:
+    for row in contenders(view.tables, ranking.group):
+        manifest = read_manifest(view.tables, row.ident)
+        if isinstance(run := manifest.spec, BenchmarkRun) and (costs := standing_of(run).costs):
+            yield _Attempt(
+                instant_order(run.observed_at), costs[0], manifest.digest, row.ident, run
+            )
+
+
+def _gain(better: float, worse: float) -> float | None:
+    """As a share of the worse."""
+    return 0 if better == worse else ratio(worse - better, abs(worse))
+
+
+def _overlap(one: BenchmarkRun, other: BenchmarkRun) -> bool:
+    ours, theirs = standing_of(one).interval, standing_of(other).interval
+    return bool(ours and theirs and ours[0] <= theirs[1] and theirs[0] <= ours[1])
+
+
+def _voided(view: Snapshot, attempt: _Attempt) -> VoidedRecord:
+    return VoidedRecord(
+        digest=format_digest(attempt.digest),
+        implementation=contestant_name(view, view.held(attempt.number)),
+        value=attempt.value,
+        observed_at=attempt.run.observed_at,
+        correction=Accountant(view).account(corrections_of(view, attempt.digest)[0]),
+    )

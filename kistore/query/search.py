@@ -1,0 +1,227 @@
+"""Which groups and runs a query selects. Indexes propose, and the manifests decide."""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
+
+from ..canonical import format_digest
+from ..manifests.kinds import IMPLEMENTATION_KINDS, RUN_KINDS, Run
+from ..manifests.serving import ServingConfiguration
+from ..policy.corrections import corrected_standing
+from ..policy.evidence import REPLICATED, VERIFIED, evidence_level
+from ..policy.facets import facets_of
+from ..policy.standing import standing_of
+from ..policy.statements import Rerun
+from ..storage import terms
+from ..storage.folder import Folder
+from ..storage.holdings import read_manifest
+from ..storage.logs import LOG_ID
+from ..storage.objects import find_object
+from ..storage.standings import groups_naming, members
+from ..storage.statements import subjects_of
+from ..tlog.entry import parse_entry
+from .context import contestant, linked, spec_of, subject
+from .filters import Filter
+from .ranking import Ranking
+from .snapshot import Held, Snapshot, snapshot
+
+T = TypeVar("T")
+
+# A group's id, a run's number, or None for a step that found neither.
+Proposal = bytes | int | None
+
+# Beyond this a query is not selective, and reading all groups in order at least streams.
+_MOST_STEPS = 100_000
+_PAGE = 1000
+
+
+class Match(NamedTuple):
+    """A group that matches. `keep` says which of its runs do, by number; None is all."""
+
+    ranking: Ranking
+    keep: Callable[[int], bool] | None
+    numbers: set[int] | None
+
+    def held(self, view: Snapshot) -> Iterator[Held]:
+        numbers = self.numbers or members(view.tables, self.ranking.group)
+        return map(view.held, filter(self.keep, numbers) if self.keep else numbers)
+
+
+class Judge:
+    def __init__(self, view: Snapshot) -> None:
+        self._view = view
+        self._facets = functools.lru_cache(maxsize=4096)(self._read_facets)
+
+    def holds(self, wanted: Filter, run: Held) -> bool:
+        return any(map(wanted.matches, self.values(wanted, run))) != wanted.negated
+
+    def values(self, wanted: Filter, held: Held) -> Iterable[str]:
+        view, run, digest = self._view, held.manifest.spec, held.manifest.digest
+        assert isinstance(run, RUN_KINDS)
+        match wanted.facet:
+            case "day":
+                return [run.observed_at]
+            case "trust":
+                return [evidence_level(view, digest, run)]
+            case "correction":
+                return map(str.lower, corrected_standing(view, digest, run).reasons)
+            case "log":
+                return (key.name.lower() for key in view.holders(digest))
+        own = (value for facet, value in facets_of(run, held.label) if facet == wanted.facet)
+        around = filter(None, self._around(run, of_group=wanted.is_about_groups))
+        return itertools.chain(own, *(self._facets(e.number).get(wanted.facet, ()) for e in around))
+
+    def _around(self, run: Run, *, of_group: bool) -> Iterable[Held | None]:
+        view = self._view
+        if of_group:
+            return (
+                linked(view, run, "workload"),
+                linked(view, run, "environment"),
+                subject(view, run),
+            )
+        return (software := contestant(view, run)), linked(view, spec_of(software), "stack")
+
+    def _read_facets(self, number: int) -> dict[str, list[str]]:
+        held, found = self._view.held(number), dict[str, list[str]]()
+        for facet, value in facets_of(held.manifest.spec, held.label):
+            found.setdefault(facet, []).append(value)
+        return found
+
+
+def matching(
+    folder: Folder,
+    filters: Sequence[Filter],
+    rows: Callable[[Snapshot, Match], Iterable[T]],
+    limit: int | None = None,
+) -> Iterator[T]:
+    """The rows of each group that matches, in order of id.
+
+    They stream, a page per snapshot, so a slow consumer never holds a transaction open. A group is
+    never split between pages, and so is always consistent in itself.
+    """
+    start: bytes | None = b""
+    proposed: dict[bytes, set[int] | None] | None = None
+    remaining: Iterator[bytes] = iter(())
+    while start is not None and limit != 0:
+        page: list[T] = []
+        with snapshot(folder) as view:
+            if not start and (proposed := _propose(view, filters)) is not None:
+                remaining = iter(sorted(proposed))
+            groups = remaining
+            if proposed is None:
+                groups = (key for key, _ in view.tables.groups.scan(start=start))
+            start, judge = None, Judge(view)
+            for group in itertools.islice(groups, _PAGE):
+                start = group + b"\x00"
+                if match := _match(
+                    view, judge, filters, group, proposed[group] if proposed else None
+                ):
+                    wanted = None if limit is None else limit - len(page)
+                    page += itertools.islice(rows(view, match), wanted)
+                if len(page) >= min(_PAGE, limit or _PAGE):
+                    break
+            del groups
+        limit = None if limit is None else limit - len(page)
+        yield from page
+
+
+def matches_in(view: Snapshot, filters: Sequence[Filter]) -> Iterator[Match]:
+    """The same groups, inside one snapshot."""
+    proposed, judge = _propose(view, filters), Judge(view)
+    groups = (key for key, _ in view.tables.groups.scan()) if proposed is None else sorted(proposed)
+    found = (_match(view, judge, filters, g, proposed[g] if proposed else None) for g in groups)
+    return filter(None, found)
+
+
+def _match(
+    view: Snapshot, judge: Judge, filters: Sequence[Filter], group: bytes, numbers: set[int] | None
+) -> Match | None:
+    if (first := next(members(view.tables, group), None)) is None:
+        return None
+    sample = view.held(first) if filters else None
+    if sample and not all(judge.holds(each, sample) for each in filters if each.is_about_groups):
+        return None
+    if not (about_runs := [each for each in filters if not each.is_about_groups]):
+        return Match(Ranking(view, group), None, None)
+
+    @functools.cache
+    def keep(number: int) -> bool:
+        if numbers is not None and number not in numbers:
+            return False
+        held = view.held(number)
+        return all(judge.holds(each, held) for each in about_runs)
+
+    if not any(map(keep, numbers or members(view.tables, group))):
+        return None
+    return Match(Ranking(view, group), keep, numbers and set(filter(keep, numbers)))
+
+
+def _propose(view: Snapshot, filters: Sequence[Filter]) -> dict[bytes, set[int] | None] | None:
+    """Groups that may match, each with the runs that may, unless all do. None is every group.
+
+    The filters' indexes are read in turns, and the first to end wins. So the cost follows the most
+    selective filter, and needs no statistics.
+    """
+    racers = [(found, set[Proposal]()) for each in filters if (found := _proposals(view, each))]
+    for _ in range(_MOST_STEPS if racers else 0):
+        for proposals, seen in racers:
+            try:
+                seen.add(next(proposals))
+            except StopIteration:
+                return _by_group(view, seen)
+    return None
+
+
+def _by_group(view: Snapshot, proposals: set[Proposal]) -> dict[bytes, set[int] | None]:
+    runs: dict[bytes, set[int]] = {}
+    for each in proposals:
+        if isinstance(each, int) and view.is_manifest(each):
+            spec = read_manifest(view.tables, each).spec
+            if isinstance(spec, RUN_KINDS):
+                runs.setdefault(standing_of(spec).group, set()).add(each)
+    return {**runs, **{each: None for each in proposals if isinstance(each, bytes)}}
+
+
+def _proposals(view: Snapshot, wanted: Filter) -> Iterator[Proposal] | None:
+    """None where no index helps: for what most runs have, or lack."""
+    tables = view.tables
+    if wanted.negated:
+        return None
+    match wanted.facet:
+        case "correction":
+            return (int.from_bytes(key[32:]) for key, _ in tables.corrected.scan())
+        case "trust" if wanted.wanted in (VERIFIED, REPLICATED):
+            return (find_object(tables, run) for run in subjects_of(tables, Rerun))
+        case "trust":
+            return None
+        case "log":
+            logs = [n for n, log in view.logs.items() if wanted.matches(log.key.name.lower())]
+            entries = (parse_entry(e) for n in logs for _, e in tables.entries.scan(LOG_ID.pack(n)))
+            return (find_object(tables, entry.subject) if entry else None for entry in entries)
+    found = terms.with_values(tables, wanted.facet, wanted.matches, wanted.prefix)
+    if wanted.facet in ("day", "status", "label"):
+        return found
+    return (each for number in found for each in users_of(view, number))
+
+
+def users_of(view: Snapshot, number: int | None) -> Iterator[Proposal]:
+    """The groups and runs that lead to a manifest."""
+    yield None
+    if number is None:
+        return
+    manifest = read_manifest(view.tables, number)
+    if isinstance(manifest.spec, RUN_KINDS):
+        yield number
+        return
+    yield from groups_naming(view.tables, manifest.digest)
+    referrers = terms.referrers(view.tables, format_digest(manifest.digest))
+    if isinstance(manifest.spec, (*IMPLEMENTATION_KINDS, ServingConfiguration)):
+        yield from referrers
+        return
+    for referrer in referrers:
+        # A run's operation is its workload's, whatever its implementation says.
+        is_implementation = isinstance(
+            read_manifest(view.tables, referrer).spec, IMPLEMENTATION_KINDS
+        )
+        yield from users_of(view, None if is_implementation else referrer)

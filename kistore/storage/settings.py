@@ -1,0 +1,38 @@
+"""A store's local settings: for now, the address under which its pages are public."""
+
+import re
+
+from ..errors import InputError, quoted
+from ..tlog.note import decode_saved
+from .files import explained, write_durably
+from .folder import BASE_URL_FILE, Folder
+
+_URL = re.compile(r"https?://[A-Za-z0-9.\[\]:-]+(?:/[A-Za-z0-9._~%/+=,-]*)?")
+
+
+def base_url(folder: Folder) -> str | None:
+    path = folder.path / BASE_URL_FILE
+    with explained("read the base URL"):
+        text = decode_saved(path.read_bytes()).strip() if path.exists() else ""
+    try:
+        return _checked(text)
+    except InputError as error:
+        raise error.at(file=str(path)) from None
+
+
+def set_base_url(folder: Folder, url: str) -> None:
+    line = f"{_checked(url.strip()) or ''}\n"
+    with folder.writing():
+        write_durably(folder.path / BASE_URL_FILE, line.encode())
+
+
+def run_path(digest: str) -> str:
+    """Of a run's page, below the base URL."""
+    return f"run/{digest.removeprefix('sha256:')}/"
+
+
+def _checked(url: str) -> str | None:
+    if url and not _URL.fullmatch(url):
+        hint = "write one such as https://example.org/results, with no query"
+        raise InputError(f"{quoted(url)} is not a base URL", hint=hint)
+    return url.rstrip("/") or None

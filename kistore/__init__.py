@@ -1,57 +1,68 @@
 """Checkable benchmark results: canonical manifests, a signed log, and rankings derived from it.
 
-The public API is what `__all__` names. Every submodule is internal.
+The public API is what `__all__` names. Every submodule is internal, and is imported on first use:
+a harness pays nothing for kistore until it records something.
 """
 
-from .author import Author, keygen
-from .canonical import canonicalize
-from .errors import (
-    DamagedStoreError,
-    ForkError,
-    InputError,
-    KistoreError,
-    MirrorError,
-    NotComparableError,
-    RefError,
-    SigningError,
-    StoreError,
-    TamperedError,
-    VerificationError,
-)
-from .offline import digest, digest_files, verify
-from .progress import Progress
-from .results import (
-    AddResult,
-    Artifact,
-    Backup,
-    CheckedOut,
-    Checkpoint,
-    Citation,
-    Comparison,
-    Exported,
-    FileDigest,
-    Group,
-    ImplementationRank,
-    Issued,
-    Key,
-    Log,
-    LogEntry,
-    ManifestDossier,
-    Overall,
-    Receipt,
-    Record,
-    Reindexed,
-    Run,
-    RunDossier,
-    Search,
-    Statement,
-    Synced,
-    Trust,
-    Unfollowed,
-    Verdict,
-    Verification,
-)
-from .store import Store, clone, init, open
+import importlib
+from typing import TYPE_CHECKING
+
+from .late import IMPORTING
+
+if TYPE_CHECKING:
+    from .author import Author, keygen
+    from .canonical import canonicalize
+    from .environment import capture_environment
+    from .errors import (
+        DamagedStoreError,
+        ForkError,
+        InputError,
+        KistoreError,
+        MirrorError,
+        NotComparableError,
+        RefError,
+        SigningError,
+        StoreError,
+        TamperedError,
+        VerificationError,
+    )
+    from .kinds import register
+    from .offline import digest, digest_files, verify
+    from .progress import Progress
+    from .recording import Batch
+    from .results import (
+        AddResult,
+        Artifact,
+        Backup,
+        CheckedOut,
+        Checkpoint,
+        Citation,
+        Comparison,
+        Exported,
+        FileDigest,
+        Group,
+        ImplementationRank,
+        Issued,
+        Key,
+        Log,
+        LogEntry,
+        ManifestDossier,
+        Overall,
+        Receipt,
+        Record,
+        Recorded,
+        Reindexed,
+        Run,
+        RunDossier,
+        Search,
+        Statement,
+        Synced,
+        Trust,
+        Unfollowed,
+        Verdict,
+        Verification,
+    )
+    from .store import Store, clone, init, open
 
 __version__ = "0.1.0"
 
@@ -60,6 +71,7 @@ __all__ = [
     "Artifact",
     "Author",
     "Backup",
+    "Batch",
     "CheckedOut",
     "Checkpoint",
     "Citation",
@@ -83,6 +95,7 @@ __all__ = [
     "Progress",
     "Receipt",
     "Record",
+    "Recorded",
     "RefError",
     "Reindexed",
     "Run",
@@ -100,11 +113,32 @@ __all__ = [
     "Verification",
     "VerificationError",
     "canonicalize",
+    "capture_environment",
     "clone",
     "digest",
     "digest_files",
     "init",
     "keygen",
     "open",
+    "register",
     "verify",
 ]
+
+# Lightest first, since the search imports each in turn.
+_HOMES = (
+    *("errors", "canonical", "progress", "results", "kinds", "offline"),
+    *("environment", "store", "recording", "author"),
+)
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        for home in _HOMES if name in __all__ else ():
+            with IMPORTING:
+                found = vars(importlib.import_module(f".{home}", __name__))
+            if name in found:
+                return globals().setdefault(name, found[name])
+        raise AttributeError(f"module 'kistore' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

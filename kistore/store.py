@@ -3,13 +3,14 @@
 Work is imported where it is used, so that a quick question never loads the importers.
 """
 
+import functools
 import itertools
 import os
 import re
 import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from msgspec.structs import replace
 
@@ -29,6 +30,7 @@ from .query.filters import FILTERS
 from .query.selection import Request
 from .query.snapshot import snapshot
 from .questions import Questions
+from .recording import Recording
 from .results import (
     AddResult,
     Artifact,
@@ -56,12 +58,13 @@ from .storage.objects import find_object, read_object
 
 if TYPE_CHECKING:
     from .importers.sources import Source
+    from .importers.tools.given import Given
     from .ingest.attachments import ArtifactSource
     from .sync.following import AcceptKeys
     from .web.server import Server
 
 
-class Store(Questions, Signing):
+class Store(Questions, Recording, Signing):
     """A store, as `kistore.open` and `kistore.init` return it.
 
     Threads may share one, and a forked child may go on using its parent's.
@@ -75,6 +78,10 @@ class Store(Questions, Signing):
 
     def __repr__(self) -> str:
         return f"<kistore.Store {str(self.path)!r}>"
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """A worker that is spawned opens the store anew."""
+        return functools.partial(Store, key_dir=self._keyring.folder), (self.path,)
 
     def __enter__(self) -> Self:
         return self
@@ -123,18 +130,22 @@ class Store(Questions, Signing):
         apply_corrections: bool = False,
         batch_size: int = limits.BATCH_MANIFESTS,
         progress: OnProgress | None = None,
+        **given: "Unpack[Given]",
     ) -> AddResult:
-        """Check manifests, statements and receipts, store them and log them.
+        """Check manifests, tools' results, statements and receipts, store them and log them.
 
         A source is the path of a file or folder, a file's content as bytes, a binary stream, a
         manifest or bundle as a dict, or an iterable of these. Each batch is one durable commit.
         If one fails, those before it stay, and a note on the error says how much that is.
+        `given` is what tools' files leave unsaid, such as `hardware` or `unit`.
         """
         with IMPORTING:
             from .ingest.ingestion import Ingestion, Options
 
         progress = progress or ignore_progress
-        options = Options(skip_invalid, dry_run, relabel, apply_corrections, batch_size, progress)
+        options = Options(
+            skip_invalid, dry_run, relabel, apply_corrections, batch_size, progress, given
+        )
         return Ingestion(self._folder, self._keyring, options).run(sources)
 
     def cat(self, ref: str) -> bytes:
@@ -392,11 +403,11 @@ def suggestions(store: Store, start: str, *, with_filters: bool) -> list[str]:
     return sorted({name for name in found if re.fullmatch(r"[\w./:+=@-]+", name, re.ASCII)})
 
 
-def rehearse(*sources: "Source", skip_invalid: bool, progress: OnProgress | None) -> AddResult:
+def rehearse(*sources: "Source", **options: Any) -> AddResult:
     """What `add` would do to a store that does not exist yet."""
     with tempfile.TemporaryDirectory(prefix="kistore-") as scratch:
         empty = init(Path(scratch, "store"), key_dir=Path(scratch, "keys"))
-        return empty.add(*sources, dry_run=True, skip_invalid=skip_invalid, progress=progress)
+        return empty.add(*sources, **options)
 
 
 def _absolute(path: PathLike) -> Path:

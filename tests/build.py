@@ -15,11 +15,15 @@ else:
 __all__ = ["zstd"]
 
 ROOT = Path(__file__).parent.parent
+OWN_KINDS = ("Task", "Candidate", "SourceTree")
 KISTORE = [sys.executable, "-m", "kistore"]
 
 
 def make(kind, name, spec, **metadata):
-    header = {"apiVersion": "kernelindex.dev/v1alpha1", "kind": kind}
+    header = {
+        "apiVersion": "kistore/v1" if kind in OWN_KINDS else "kernelindex.dev/v1alpha1",
+        "kind": kind,
+    }
     return {**header, "metadata": {"name": name, **metadata}, "spec": spec}
 
 

@@ -10,6 +10,7 @@ from hypothesis import HealthCheck, settings
 import kistore
 from kistore import limits
 from kistore.cli import main
+from kistore.manifests.custom import REGISTERED
 
 from . import servers
 
@@ -45,6 +46,7 @@ def _own_home(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     monkeypatch.setenv("KISTORE_KEY_DIR", str(tmp_path / "keys"))
     monkeypatch.chdir(tmp_path)
+    REGISTERED.clear()
     assert not any((parent / ".kistore").exists() for parent in tmp_path.parents)
 
 

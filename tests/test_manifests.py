@@ -139,7 +139,7 @@ def test_the_fast_path_accepts_nothing_that_the_slow_one_refuses(kind):
         assert digest_or_none(json.dumps(manifest, ensure_ascii=False)) == digest_or_none(manifest)
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind not in build.OWN_KINDS])
 def test_whatever_is_accepted_fits_the_schema_of_kernelindex_and_ours(kind, data):
     name = re.sub("(?<=.)([A-Z])", r"-\1", kind).lower()
     paths = (

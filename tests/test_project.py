@@ -25,14 +25,14 @@ LAYERS = [
     ["__init__"],
     ["author"],
     ["store"],
-    ["signing", "questions"],
-    ["offline", "web"],
+    ["signing", "questions", "recording"],
+    ["offline", "web", "kinds"],
     ["sync"],
     ["audit", "ingest", "exporting", "file_checks"],
     ["query", "digests"],
     ["storage"],
     ["importers"],
-    ["proofs"],
+    ["proofs", "environment"],
     ["policy"],
     ["manifests", "tlog"],
     ["canonical", "results", "progress", "read_ahead"],
@@ -105,7 +105,15 @@ def test_links_between_pages_lead_somewhere():
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/library.md", "docs/evidence.md", "docs/mirrors.md"]
+    "page",
+    [
+        "README.md",
+        "docs/library.md",
+        "docs/evidence.md",
+        "docs/mirrors.md",
+        "docs/queries.md",
+        "docs/recording.md",
+    ],
 )
 def test_examples_run_and_print_what_is_shown(page, cli):
     shutil.copytree(ROOT / "examples", "examples")
@@ -113,7 +121,7 @@ def test_examples_run_and_print_what_is_shown(page, cli):
     assert blocks
     for language, code in blocks:
         if language == "python":
-            exec(code, {})
+            exec(code, {"__name__": __name__})
             continue
         for step in code.split("$ kistore ")[1:]:
             command, _, shown = step.partition("\n")

@@ -29,6 +29,7 @@ def world(rng):
         family, dtype = name.split("-")[-1], rng.choice(["bf16", "fp16", "fp8_e4m3"])
         argument = [{"name": "x", "tensor": {"shape": ["n"], "dtype": dtype}}]
         spec = build.OPERATION["spec"] | {"family": family, "inputs": argument, "outputs": argument}
+        spec["semantics"] = spec["semantics"] | {"expression": name}
         model = rng.choice(["llama-3", "qwen-2"])
         operation = make("OperationSpec", name, spec)
         manifests.append(operation | {"kistoreLabel": {"tags": [f"model:{model}"]}})
@@ -139,7 +140,7 @@ def test_every_filter_and_mixture_equals_a_plain_scan(seed, steps, monkeypatch):
 def test_bad_filters_are_corrected_and_empty_results_explained(store, cli):
     store.add(build.CONTEXT, run())
     for word, advice in (
-        ("gup:B200", "did you mean gpu:"),
+        ("dtpye:bf16", "did you mean dtype:"),
         ("status:pased", "did you mean passed"),
         ("since:yesterday", "since:7d"),
         ("shape:big", "shape:"),

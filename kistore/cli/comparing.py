@@ -112,3 +112,6 @@ def _as_markdown(result: Comparison) -> None:
 def _literal(text: str) -> str:
     """In a code span nothing is markup, a link or a mention. Only these two could end it."""
     return f"`{safe(text).replace('`', chr(0x2CB)).replace('|', chr(0xA6))}`" if text else ""
+
+
+COMMANDS = (compare_command,)

@@ -2,8 +2,9 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -16,6 +17,8 @@ from ..storage.folder import DEFAULT_NAME, is_store
 from .app import FAILED, Invocation, command
 from .arguments import sources_of
 from .terminal import counted, out, out_json, out_json_array, progress_bar, say, say_problem
+
+_FORMATS = "flashinfer, sol, nvbench, gbench, pytest-benchmark, hyperfine, kernelbench, liger, csv"
 
 
 @command
@@ -60,6 +63,30 @@ def digest_command(call: Invocation, files: tuple[str, ...]) -> int:
     return FAILED if failed else 0
 
 
+def _result_options(function: Callable[..., None]) -> Callable[..., None]:
+    for flag, metavar, text in reversed(
+        (
+            ("format", "NAME", f"Read it as: {_FORMATS}."),
+            ("task", "NAME", "What was computed."),
+            ("candidate", "NAME", "What was measured, where the file has only one."),
+            ("revision", "TEXT", "Its version or branch, for `compare revision:A revision:B`."),
+            ("hardware", "NAME", "Where it ran, if the file does not say."),
+            ("observed-at", "TIME", "When it ran, if the file does not say."),
+            ("tz", "ZONE", "The zone of times that have none. Default: UTC."),
+            ("definitions", "DIR", "Where else to look for a trace's definitions and solutions."),
+            ("unit", "UNIT", "Of a table's values, such as ms or GB/s."),
+            ("axes", "A,B", "A table's columns that say what was computed."),
+            ("columns", "A,B", "A table's columns of values. Default: the rest."),
+            ("name-column", "NAME", "A table's column that names each row's candidate."),
+        )
+    ):
+        function = click.option(f"--{flag}", metavar=metavar, help=text)(function)
+    label_help = "A label for each run of a result file. May repeat."
+    return click.option("--label", "labels", multiple=True, metavar="KEY=VALUE", help=label_help)(
+        function
+    )
+
+
 @command
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True)
 @click.option("--dry-run", is_flag=True, help="Check and count, but change nothing.")
@@ -77,20 +104,19 @@ def digest_command(call: Invocation, files: tuple[str, ...]) -> int:
     metavar="N",
     help=f"Manifests per commit. Default: {limits.BATCH_MANIFESTS:,}.",
 )
-def add_command(
-    call: Invocation,
-    paths: tuple[str, ...],
-    dry_run: bool,
-    skip_invalid: bool,
-    relabel: bool,
-    apply_corrections: bool,
-    batch_size: int,
-) -> None:
-    """Add manifests, signed statements and receipts from files, folders or - (stdin).
+@_result_options
+def add_command(call: Invocation, paths: tuple[str, ...], **options: Any) -> None:
+    """Add manifests, tools' results, signed statements and receipts: files, folders or -.
 
-    Reads JSON, JSON Lines and YAML, run and submission bundles, saved run pages and catalog
-    exports, plain or compressed with gzip or zstd. Makes .kistore/ if there is no store.
+    Each is recognised by its content, plain or compressed with gzip or zstd. Makes .kistore/ if
+    there is no store. The options from --label on say what a tool's result file does not.
     """
+    dry_run, skip_invalid = options["dry_run"], options["skip_invalid"]
+    pairs = [text.partition("=") for text in options["labels"]]
+    if not all(equals for _, equals, _ in pairs):
+        raise click.UsageError("--label takes KEY=VALUE")
+    options["labels"] = {key: value for key, _, value in pairs}
+    options = {name: value for name, value in options.items() if value not in (None, {})}
     for path in paths:
         if path != "-" and not os.path.lexists(path) and not skip_invalid:
             raise InputError("there is no such file or folder").at(file=path)
@@ -99,20 +125,8 @@ def add_command(
     if not (call.named() or dry_run or is_store(nearest)):
         say("note", f"created a store in {library.open(nearest, create=True).path}")
     with progress_bar() as progress:
-        if call.locate() is None:
-            result = library.rehearse(
-                *sources_of(paths), skip_invalid=skip_invalid, progress=progress
-            )
-        else:
-            result = call.store().add(
-                *sources_of(paths),
-                dry_run=dry_run,
-                skip_invalid=skip_invalid,
-                relabel=relabel,
-                apply_corrections=apply_corrections,
-                batch_size=batch_size,
-                progress=progress,
-            )
+        add = call.store().add if call.locate() else library.rehearse
+        result = add(*sources_of(paths), progress=progress, **options)
     for problem in result.problems:
         say_problem("skipped", problem)
     for notice in result.notices:

@@ -8,14 +8,15 @@ import msgspec
 from .. import limits
 from ..errors import InputError
 from ..late import IMPORTING
-from ..manifests.kinds import KINDS
+from ..manifests.custom import REGISTERED
+from ..manifests.kinds import KINDS, OWN_KINDS
 from ..manifests.labels import EXTRA_FACTS
 from ..manifests.manifest import MANIFEST_FIELDS, parse_quickly
 from ..manifests.strict_json import parse_json
 from ..manifests.validation import check_keys
 from ..policy.statements import unwrap
 from ..proofs.forks import FORK_FIELDS, open_fork
-from ..proofs.receipts import RECEIPT_FIELDS, OpenedReceipt, open_receipt
+from ..proofs.receipts import RECEIPT_FIELDS, open_receipt
 from ..tlog.dsse import ENVELOPE_FIELDS
 from .bundles import RUN_BUNDLE_FIELDS, read_run_bundle, read_submission_item
 from .catalog import CatalogReader
@@ -24,24 +25,44 @@ from .json_documents import json_documents, looks_like_json
 from .page import looks_like_page, read_page
 from .places import line_of
 from .streams import Text
+from .tools.given import Given
 
 FORMS = (
     "kistore reads manifests in JSON or YAML, run bundles, submission bundles, "
-    "saved run pages, catalog exports, signed statements and receipts"
+    "saved run pages, catalog exports, signed statements and receipts; and the results of "
+    "SOL-ExecBench, FlashInfer-Bench, NVBench, Google Benchmark, pytest-benchmark, hyperfine, "
+    "KernelBench and Liger, and CSV tables"
 )
 
 _MENTION = re.compile(
-    rb"""kernelindex\.dev|vnd\.in-toto|"""
+    rb"""kernelindex\.dev|kistore/v1|vnd\.in-toto|"""
     rb"""\"table"\s*:\s*"\w+"\s*,\s*"row"|kind["']?\s*:\s*["']?(?:%b)\b"""
-    % "|".join(KINDS).encode()
+    % "|".join(name for name, kind in KINDS.items() if kind not in OWN_KINDS).encode()
 )
 
+_OWN = re.compile(rb"""(?<!\\)"(?:apiVersion|payloadType|row)"\s*:|(?m:^[ -]*apiVersion:)""")
 _RECEIPT = re.compile(rb'\s*\{\s*"(?:%b)"\s*:' % "|".join(RECEIPT_FIELDS).encode())
 
 
 def mentions_manifests(text: Text) -> bool:
     """False for files that are plainly about something else, as opposed to broken."""
-    return _MENTION.search(text.buffer, 0, limits.MANIFEST_BYTES) is not None
+    head = text.buffer[: limits.MANIFEST_BYTES]
+    return bool(_MENTION.search(head)) or any(each.encode() in head for each, _ in REGISTERED)
+
+
+def holds_results(text: Text, given: Given, *, in_folder: bool) -> bool:
+    """Whether it is for the importers of tools' files, which are loaded only then."""
+    if name := given.get("format"):
+        return name != "manifests" and (not in_folder or _looks_so(text, given, in_folder))
+    return not _OWN.search(text.buffer, 0, limits.MANIFEST_BYTES) and _looks_so(
+        text, given, in_folder
+    )
+
+
+def _looks_so(text: Text, given: Given, in_folder: bool) -> bool:
+    with IMPORTING:
+        from .tools.formats import looks_like_results
+    return looks_like_results(text, given, in_folder=in_folder)
 
 
 def read_text(text: Text) -> Iterator[Item]:
@@ -55,7 +76,8 @@ def read_text(text: Text) -> Iterator[Item]:
     if looks_like_page(text):
         yield from read_page(text)
     elif len(text.buffer) > limits.DOCUMENT_BYTES and _RECEIPT.match(text.buffer):
-        yield _read_large_receipt(text)
+        # Only a receipt may be larger than a document, and only alone in its file.
+        yield open_receipt(parse_json(text.rest(limits.RECEIPT_BYTES, "a receipt")))
     elif looks_like_json(text):
         yield from read_documents(_noting_the_end(json_documents(text)))
     else:
@@ -63,18 +85,6 @@ def read_text(text: Text) -> Iterator[Item]:
             from .yaml_documents import yaml_documents
 
         yield from read_documents(_noting_the_end(yaml_documents(text)))
-
-
-def _read_large_receipt(text: Text) -> OpenedReceipt:
-    """Only a receipt may be larger than a document, and only alone in its file."""
-    parts, size = [], 0
-    while text.position < len(text.buffer):
-        parts.append(text.buffer[text.position :])
-        if (size := size + len(parts[-1])) > limits.RECEIPT_BYTES:
-            raise InputError(f"a receipt may be at most {limits.in_mib(limits.RECEIPT_BYTES)}")
-        text.advance(len(text.buffer))
-    text.check_complete()
-    return open_receipt(parse_json(b"".join(parts)))
 
 
 def read_values(values: Iterable[Mapping[str, object]]) -> Iterator[Item]:

@@ -56,8 +56,14 @@ class Correction(NamedTuple):
     reason: str | None = None
 
 
+class Enclosed(NamedTuple):
+    """An artifact that came with its manifests."""
+
+    data: bytes
+
+
 # Errors are yielded, not raised, so that the caller can choose to go on.
-Item = Labelled | InputError | Notice | Offer | Correction | OpenedReceipt | Fork
+Item = Labelled | InputError | Notice | Offer | Correction | OpenedReceipt | Fork | Enclosed
 
 _decode_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 

@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import Any, Union
 
 from ..errors import InputError
-from .forms import FORMS, mentions_manifests, read_text, read_values
+from ..late import IMPORTING
+from .forms import FORMS, holds_results, mentions_manifests, read_text, read_values
 from .items import Item, Notice, Offer
 from .page import looks_like_page
 from .streams import ForeignError, Readable, Text, unreadable
+from .tools.given import Given
 
 # A str is always a path, and bytes are always content.
 Source = Union[str, os.PathLike[str], bytes, Readable, Mapping[str, Any], Iterable["Source"]]  # noqa: UP007
@@ -25,8 +27,8 @@ _QUOTING_SUFFIXES = frozenset(
 class Reader:
     """Iterates over the items of all sources, knowing its file and how far it has got."""
 
-    def __init__(self, sources: tuple[Source, ...]) -> None:
-        self._sources = sources
+    def __init__(self, sources: tuple[Source, ...], given: Given | None = None) -> None:
+        self._sources, self._given = sources, given or {}
         self._text: Text | None = None
         self._bytes_finished = 0
         self.file: str | None = None
@@ -103,10 +105,7 @@ class Reader:
         empty = True
         try:
             self._text = Text(stream)
-            if in_folder and not mentions_manifests(self._text):
-                self._text.check_complete()
-                raise ForeignError("it mentions no manifest")
-            for item in read_text(self._text):
+            for item in self._read_text(self._text, in_folder=in_folder):
                 if isinstance(item, InputError):
                     if empty and in_folder and self._only_quotes(item):
                         raise item
@@ -129,6 +128,16 @@ class Reader:
         finally:
             self._bytes_finished = self.bytes_read
             self._text = None
+
+    def _read_text(self, text: Text, *, in_folder: bool) -> Iterator[Item]:
+        if holds_results(text, self._given, in_folder=in_folder):
+            with IMPORTING:
+                from .tools.formats import read_results
+            return read_results(text, self.file, self._given)
+        if in_folder and not mentions_manifests(text):
+            text.check_complete()
+            raise ForeignError("it mentions no manifest")
+        return read_text(text)
 
     def _only_quotes(self, first_error: InputError) -> bool:
         """A page, or a manifest with a bad field, is an error under any name."""

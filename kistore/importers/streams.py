@@ -87,6 +87,17 @@ class Text:
         if not self.ended and len(self.buffer) - position <= limits.DOCUMENT_BYTES:
             self._refill()
 
+    def rest(self, limit: int, what: str) -> bytes:
+        """For the few forms that are read whole."""
+        parts, size = [], 0
+        while self.position < len(self.buffer):
+            parts.append(self.buffer[self.position :])
+            if (size := size + len(parts[-1])) > limit:
+                raise InputError(f"{what} may be at most {limits.in_mib(limit)}")
+            self.advance(len(self.buffer))
+        self.check_complete()
+        return b"".join(parts)
+
     def check_complete(self) -> None:
         """Call on reaching the end of the text."""
         if self._cut_short:

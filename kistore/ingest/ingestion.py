@@ -6,10 +6,12 @@ from typing import NamedTuple
 
 from .. import limits
 from ..errors import DamagedStoreError, InputError, KistoreError
-from ..importers.items import Correction, Notice, Offer
+from ..importers.items import Correction, Enclosed, Notice, Offer
 from ..importers.sources import Reader, Source
+from ..importers.tools.given import Given
+from ..late import IMPORTING
 from ..policy.trust import LOG
-from ..progress import OnProgress, Progress, ignore_progress
+from ..progress import OnProgress, Progress
 from ..query.snapshot import Snapshot
 from ..results import AddResult, Problem, as_problem
 from ..storage.folder import Folder
@@ -20,10 +22,10 @@ from ..storage.logs import NO_LOG, own_log
 from ..storage.tables import Tables
 from ..storage.writer import Appender, append
 from .advice import MOST_MANIFESTS, advice_on, some
-from .attachments import Attachments
+from .attachments import Attached, Attachments
 from .erasure import erase_redacted
 from .offers import Offers, Settlement
-from .parcels import Enclosed, Remark, SignedBy, parcels_of
+from .parcels import Remark, SignedBy, parcels_of
 from .placement import combine_labels, facts_in, place
 from .tally import Outcome, Tally
 
@@ -35,12 +37,17 @@ class Options(NamedTuple):
     apply_corrections: bool
     batch_size: int
     progress: OnProgress
+    given: Given
 
 
 class Ingestion:
     def __init__(self, folder: Folder, keyring: Keyring, options: Options) -> None:
         if options.batch_size < 1:
             raise InputError("the batch size must be at least 1")
+        if options.given:
+            with IMPORTING:
+                from ..importers.tools.formats import check_given
+            check_given(options.given)
         self._folder, self._keyring, self._options = folder, keyring, options
         self._tally = Tally()
         self._offers = Offers(
@@ -48,7 +55,7 @@ class Ingestion:
             skip_invalid=options.skip_invalid,
             apply_corrections=options.apply_corrections,
         )
-        self._attachments = Attachments(folder, ignore_progress, dry_run=options.dry_run)
+        self._attachments = Attachments(folder, skip_redacted=True)
         self._batch: dict[bytes, Prepared] = {}
         self._batch_bytes = 0
         self._settled: dict[bytes, frozenset[str]] = {}
@@ -60,9 +67,7 @@ class Ingestion:
         with self._folder.read() as tables:
             had_log = own_log(tables) is not NO_LOG
         try:
-            with self._attachments:
-                self._read(sources)
-                artifacts, left_out = self._attachments.commit(self._keyring, skip_redacted=True)
+            self._read(sources)
         except (KistoreError, KeyboardInterrupt) as error:
             error.add_note(self._what_was_kept())
             raise
@@ -84,10 +89,10 @@ class Ingestion:
             relabelled=tally.relabelled,
             repaired=tally.repaired + offers.repaired,
             statements=offers.added,
-            artifacts=artifacts,
+            artifacts=self._attachments.added,
             dry_run=self._options.dry_run,
             problems=tuple(self._problems),
-            notices=(*self._notices, *offers.notices(), *left_out),
+            notices=(*self._notices, *offers.notices(), *self._attachments.notices),
         )
 
     def _what_was_kept(self) -> str:
@@ -110,7 +115,7 @@ class Ingestion:
             stored = 0 if options.dry_run else self._tally.added
             options.progress(Progress("adding", done, total, stored))
 
-        with closing(parcels_of(sources, total, options.batch_size)) as parcels:
+        with closing(parcels_of(sources, options.given, total, options.batch_size)) as parcels:
             for parcel in parcels:
                 done = parcel.bytes_read
                 for item in parcel.manifests:
@@ -135,7 +140,9 @@ class Ingestion:
             if self._offers.fresh >= max(self._options.batch_size, limits.BATCH_MANIFESTS):
                 self._flush()
         elif isinstance(remark, Enclosed):
-            self._attachments.stage(remark.data)
+            self._attachments.enclose(remark.data)
+            if self._attachments.enclosed_bytes > limits.BATCH_BYTES:
+                self._flush()
         elif isinstance(remark, SignedBy):
             trusted = self._folder.trust_policy().gives(remark.key, LOG)
             whose = "a log in" if trusted else "which is not a log in"
@@ -165,7 +172,7 @@ class Ingestion:
                 self._notices += advice_on(items, functools.partial(find_spec, tables))
 
     def _flush(self, *, last: bool = False) -> None:
-        if self._batch or self._offers:
+        if self._batch or self._offers or self._attachments:
             work = functools.partial(self._commit, last=last)
             if self._options.dry_run:
                 with self._folder.read() as tables:
@@ -180,7 +187,9 @@ class Ingestion:
                 self._settled[digest] = shared.setdefault(facts, facts)
         self._batch, self._batch_bytes = {}, 0
 
-    def _commit(self, target: Appender | Tables, *, last: bool) -> tuple[Outcome, Settlement]:
+    def _commit(
+        self, target: Appender | Tables, *, last: bool
+    ) -> tuple[Outcome, Settlement, Attached]:
         """Given tables, only say what an appender would be given."""
         folder, tally = self._folder, self._tally
         appender, tables = (
@@ -197,20 +206,21 @@ class Ingestion:
         )
         if appender is None:
             self._offers.rehearse(self._batch[d] for d in outcome.added if isinstance(d, bytes))
+        attached = self._attachments.attach(tables, appender)
         if not self._offers:
-            return outcome, Settlement()
+            return outcome, Settlement(), attached
         just_added = set(outcome.added)
 
         def introduced(number: int) -> bool:
             return number in just_added or tally.has_introduced(number)
 
-        return outcome, self._offers.settle(
-            Snapshot(folder, tables), appender, introduced, last=last
-        )
+        view = Snapshot(folder, tables)
+        return outcome, self._offers.settle(view, appender, introduced, last=last), attached
 
-    def _count(self, result: tuple[Outcome, Settlement]) -> None:
+    def _count(self, result: tuple[Outcome, Settlement, Attached]) -> None:
         self._tally.take(result[0])
         self._offers.take(result[1])
+        self._attachments.take(result[2])
         self._problems += map(as_problem, result[1].refused)
 
 

@@ -8,8 +8,10 @@ from typing import NamedTuple
 from .. import limits
 from ..canonical import format_digest
 from ..errors import InputError
-from ..importers.items import Correction, Notice, Offer
+from ..importers.items import Correction, Enclosed, Notice, Offer
 from ..importers.sources import Reader, Source
+from ..importers.tools.given import Given
+from ..manifests.custom import REGISTERED
 from ..manifests.labels import format_label, parse_label
 from ..manifests.manifest import Labelled
 from ..policy.corrections import corrections_of
@@ -25,12 +27,6 @@ _PARCEL_BYTES = 2 * limits.MIB
 READ_AHEAD_BYTES = 16 * limits.MIB
 # A little more than a batch, so that the helper keeps busy during a commit.
 _PARCELS_AHEAD = 16
-
-
-class Enclosed(NamedTuple):
-    """An artifact that came inside a receipt."""
-
-    data: bytes
 
 
 class SignedBy(NamedTuple):
@@ -52,20 +48,22 @@ class Parcel(NamedTuple):
 
 
 def parcels_of(
-    sources: tuple[Source, ...], total_bytes: int | None, batch_size: int
+    sources: tuple[Source, ...], given: Given, total_bytes: int | None, batch_size: int
 ) -> Generator[Parcel, None, None]:
-    """The total is known only if every source is a path."""
+    """The total is known only if every source is a path. A helper would not know users' kinds."""
     paths = tuple(os.fspath(each) for each in sources if isinstance(each, str | os.PathLike))
     # These name other files in another process.
     personal = any(os.path.abspath(path).startswith(("/dev/", "/proc/")) for path in paths)
-    if (total_bytes or 0) < READ_AHEAD_BYTES or personal:
-        return _read_parcels(sources, batch_size)
-    return read_ahead(functools.partial(_read_parcels, paths, batch_size), _PARCELS_AHEAD)
+    if (total_bytes or 0) < READ_AHEAD_BYTES or personal or REGISTERED:
+        return _read_parcels(sources, given, batch_size)
+    return read_ahead(functools.partial(_read_parcels, paths, given, batch_size), _PARCELS_AHEAD)
 
 
-def _read_parcels(sources: tuple[Source, ...], batch_size: int) -> Generator[Parcel, None, None]:
+def _read_parcels(
+    sources: tuple[Source, ...], given: Given, batch_size: int
+) -> Generator[Parcel, None, None]:
     """No parcel is larger than a batch, so a slow source's batches are committed as they fill."""
-    reader, most = Reader(sources), min(batch_size, _PARCEL_MANIFESTS)
+    reader, most = Reader(sources, given), min(batch_size, _PARCEL_MANIFESTS)
     manifests, size = PreparedList(), 0
     for item in reader:
         if isinstance(item, Labelled):

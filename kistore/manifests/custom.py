@@ -60,6 +60,6 @@ def custom_object(api_version: str, kind: str, spec: object) -> tuple[bytes, Cus
 def check_registered(api_version: str, kind: str, spec: object) -> None:
     """The object stays as it was given, so that no change to the type changes a digest."""
     try:
-        msgspec.convert(spec, REGISTERED[api_version, kind])
+        msgspec.convert(spec, REGISTERED[api_version, kind], str_keys=True)
     except msgspec.ValidationError as error:
         raise InputError(str(error), path=("spec",)) from None

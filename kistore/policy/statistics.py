@@ -1,4 +1,4 @@
-"""Summaries of samples and of repeated runs that assume no distribution."""
+"""Summaries of samples and of repeated runs."""
 
 import functools
 import math
@@ -36,6 +36,17 @@ def _outside_count(count: int) -> int:
         if total > 0.025:
             return heads
         heads += 1
+
+
+def mean_interval(mean: float, deviation: float, count: int) -> Interval | None:
+    """Student's 95% interval, for tools that report a mean. Like the other, it takes six values."""
+    if count < 6:
+        return None
+    # The Cornish-Fisher expansion, which is within 0.1% from five degrees of freedom on.
+    z, free = 1.959964, count - 1
+    t = z + (z**3 + z) / (4 * free) + (5 * z**5 + 16 * z**3 + 3 * z) / (96 * free**2)
+    t += (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / (384 * free**3) + 1.6 / free**4
+    return mean - t * deviation / math.sqrt(count), mean + t * deviation / math.sqrt(count)
 
 
 class Estimate(NamedTuple):

@@ -130,6 +130,10 @@ def source_metrics(run: Run) -> str | None:
             del metrics[name]
         return [numbers[name] for name in names]
 
+    # A harness that did not time the reference writes zeros.
+    if numbers.get("reference_latency_ms") == 0 == numbers.get("speedup_factor"):
+        take("reference_latency_ms", "speedup_factor")
+        numbers = {name: value for name, value in numbers.items() if name in metrics}
     parts += [f"SOL {score:.4f}" for score in take("sol_score")]
     parts += [f"{each:.2f}× reference" for each in take("avg_speedup") or take("speedup_factor")]
     if cases := take("fast_1_count", "fast_1_total"):

@@ -73,7 +73,9 @@ def _parse(text: str) -> Filter:
     if match[2] == ":" and name not in FILTERS:
         name = _SYNONYMS.get(name, name)
     if match[2] == ":" and name not in FILTERS:
-        hint = nearest(name, [f"{each}:" for each in FILTERS]) + "; or quote a word with a colon"
+        hint = (
+            nearest(f"{name}:", [f"{each}:" for each in FILTERS]) + " (quote a word with a colon)"
+        )
         raise InputError(f"unknown filter {quoted(text)}", hint=hint)
     if not (name and value) or (match[2] == "=" and (name[-1] in "<>!" or value[0] == "=")):
         hint = "write NAME:VALUE or AXIS=VALUE, without spaces; axes match only exactly"

@@ -71,14 +71,20 @@ class Ranking:
         kept = filter(keep, numbers) if keep else numbers
         yield from _in_display_order([self._row(self._view.held(n), _NO_PLACE) for n in kept])
 
+    def rows_of(self, numbers: set[int]) -> Iterator[Run]:
+        """Of these runs of the group. It reads no further than the worst of them."""
+        eligible = set()
+        for held in map(self._view.held, numbers):
+            assert isinstance(held.manifest.spec, RUN_KINDS)
+            if corrected_standing(self._view, held.manifest.digest, held.manifest.spec).reasons:
+                yield self._row(held, _NO_PLACE)
+            else:
+                eligible.add(held.number)
+        yield from self.ranked(eligible.__contains__, len(eligible)) if eligible else ()
+
     def row_of(self, held: Held) -> Run:
-        assert isinstance(held.manifest.spec, RUN_KINDS)
-        if corrected_standing(self._view, held.manifest.digest, held.manifest.spec).reasons:
-            return self._row(held, _NO_PLACE)
-        for tier in self.tiers():
-            for member in tier.members:
-                if member.ident == held.number:
-                    return self._row(held, tier)
+        for row in self.rows_of({held.number}):
+            return row
         raise _out_of_place(held)
 
     def summary(self) -> Group:

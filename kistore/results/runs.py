@@ -47,6 +47,13 @@ class Run(Details, frozen=True, kw_only=True):
     contested: bool
 
 
+class Recorded(Run, frozen=True, kw_only=True):
+    """A run that was just recorded. It was `tried_before` if `tried` had found another."""
+
+    implementation_digest: str
+    tried_before: bool
+
+
 class Group(Result, frozen=True, kw_only=True):
     """Runs that may be compared. `best` is the best value.
 

@@ -14,7 +14,7 @@ from ..canonical import format_digest
 from ..errors import DamagedStoreError, InputError
 from ..late import IMPORTING
 from ..manifests.artifacts import CHUNK_BYTES, Chunk, Descriptor
-from .files import BusyError, locked, make_folder, sync_folder
+from .files import BusyError, locked, make_folder, sync_path
 
 CHUNKS_FOLDER, STAGING_FOLDER, STAGING_LOCK = "chunks", "staging", "staging.lock"
 RE_ADD = "add the artifact again with `kistore artifact add`, or run `kistore pull --repair`"
@@ -114,6 +114,20 @@ class Chunks:
                 found = list(pool.map(self.fault, chunks))
         return [(number, fault) for number, fault in enumerate(found) if fault]
 
+    def write(self, chunks: dict[bytes, bytes]) -> None:
+        """Durably, for the holder of the write lock. All are written before any is synced, so
+        that one journal commit covers them. Until they are marked, a torn one harms nothing.
+        """
+        paths = {self.path(name): data for name, data in chunks.items()}
+        for path, data in paths.items():
+            make_folder(path.parent)
+            # Without truncating first: an intact copy may be part of another artifact.
+            with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o666), "wb") as file:
+                file.write(data)
+                file.truncate()
+        for path in (*paths, *{path.parent for path in paths}):
+            sync_path(path)
+
     def erase(self, names: Iterable[bytes]) -> int:
         """Returns how many there were."""
         erased = []
@@ -122,7 +136,7 @@ class Chunks:
                 path.unlink()
                 erased.append(path)
         for folder in {path.parent for path in erased}:
-            sync_folder(folder)
+            sync_path(folder)
         return len(erased)
 
     def sweep(self) -> None:
@@ -169,7 +183,7 @@ class Staging:
                 staged.replace(target)
                 folders.add(target.parent)
         for folder in folders:
-            sync_folder(folder)
+            sync_path(folder)
 
 
 def describe(

@@ -56,6 +56,8 @@ def _damage() -> tuple[type[Exception], ...]:
         lmdb.NotFoundError,
         lmdb.CursorFullError,
         lmdb.BadValsizeError,
+        lmdb.BadDbiError,
+        lmdb.BadTxnError,
         struct.error,
         msgspec.DecodeError,
     )

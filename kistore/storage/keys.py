@@ -9,7 +9,7 @@ from pathlib import Path
 from ..errors import InputError, SigningError, quoted
 from ..tlog.merkle import Frontier, ReadNode, TreeHead
 from ..tlog.note import SigningKey, VerifierKey, decode_saved
-from .files import explained, locked, make_folder, sync_folder, write_durably
+from .files import explained, locked, make_folder, sync_path, write_durably
 
 SUCCESSOR = "`kistore init --successor` starts a new log in this store and keeps every run"
 
@@ -116,7 +116,7 @@ class Signer:
             os.pwrite(self._record, b"%020d %b\n" % (head.size, head.root.hex().encode()), 0)
             _sync_data(self._record)
             if self._last is None:
-                sync_folder(self._path.parent)
+                sync_path(self._path.parent)
             self._last = head
 
 

@@ -11,7 +11,7 @@ from ..results import Backup
 from ..storage import folder as layout
 from ..storage.database import DATA_FILE
 from ..storage.descriptors import checked_descriptor, unmark
-from ..storage.files import explained, make_folder, sync_folder, write_durably
+from ..storage.files import explained, make_folder, sync_path, write_durably
 from ..storage.folder import Folder
 from ..storage.tables import Tables
 from .local import held_chunk
@@ -38,7 +38,7 @@ def back_up(folder: Folder, path: Path, progress: OnProgress) -> Backup:
 def _copy(folder: Folder, copy: Folder, progress: OnProgress) -> Backup:
     progress(Progress("copying the database", 0, None))
     folder.database.copy_to(copy.path)
-    sync_folder(copy.path / DATA_FILE)
+    sync_path(copy.path / DATA_FILE)
     with copy.read() as tables:
         entries, held = len(tables.entries), [key for key, _ in tables.checked.scan()]
     gone = []

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ..errors import MirrorError
-from ..storage.files import locked, make_folder, sync_folder
+from ..storage.files import locked, make_folder, sync_path
 from .layout import Read
 from .transport import PIECE_BYTES, Destination, MissingError, Version
 
@@ -60,7 +60,7 @@ class FolderMirror(Destination):
                 if (Version(target.read_bytes()) if target.exists() else None) != replacing:
                     return False
                 draft.replace(target)
-            sync_folder(target.parent)
+            sync_path(target.parent)
         return True
 
     def paths_below(self, folder: str) -> Iterator[str]:
@@ -73,7 +73,7 @@ class FolderMirror(Destination):
                 (self._root / path).unlink(missing_ok=True)
             for parent in {(self._root / path).parent for path in paths}:
                 with suppress(OSError):
-                    sync_folder(parent)
+                    sync_path(parent)
                     if parent.suffix == ".p":
                         parent.rmdir()
 

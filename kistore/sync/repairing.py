@@ -12,6 +12,7 @@ from ..storage.logs import (
     LOG_ID,
     Log,
     log_named,
+    node_reader,
     save_log,
 )
 from ..storage.objects import read_by_digest

@@ -1,0 +1,1 @@
+"""The files that benchmark tools write: one module for each, behind the table in `formats`."""

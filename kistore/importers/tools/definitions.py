@@ -1,0 +1,188 @@
+"""The definitions and workloads of traces, mapped as KernelIndex maps them.
+
+Any departure changes a digest, and takes a run out of its published group.
+"""
+
+import ast
+import math
+import operator
+from collections.abc import Callable, Mapping
+from hashlib import sha256
+from typing import Any
+
+import msgspec
+
+from ...errors import InputError, quoted
+from ...manifests.drafts import checked, clipped, manifest, present, slug, token
+from ...manifests.manifest import Labelled
+from ..trials import called, digest_of, with_label
+
+COMPARATOR = "sol_execbench_eval"
+
+_DTYPES = {
+    "bfloat16": "bf16",
+    "float16": "fp16",
+    "half": "fp16",
+    "float32": "fp32",
+    "float": "fp32",
+}
+_DTYPES |= {"float64": "fp64", "double": "fp64", "float8_e4m3fn": "fp8_e4m3"}
+_DTYPES |= {"float8_e4m3": "fp8_e4m3", "float8_e5m2": "fp8_e5m2", "float4_e2m1": "fp4_e2m1"}
+_NO_FAMILY = ("L1", "L2", "Quant", "FlashInfer-Bench")
+_OPERATORS: dict[type, Callable[[int, int], int]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: lambda dividend, divisor: int(math.fmod(dividend, divisor)),
+}
+
+
+class Axis(msgspec.Struct):
+    type: str
+    value: int | None = None
+    expression: str | None = None
+
+
+class Argument(msgspec.Struct):
+    dtype: str
+    shape: list[int | str] | None = None
+
+    @property
+    def plain_dtype(self) -> str:
+        return _DTYPES.get(self.dtype.lower()) or token(self.dtype)
+
+    @property
+    def dimensions(self) -> list[int | str]:
+        texts = (str(each).lower() for each in self.shape or ())
+        return [
+            int(each) if each.isascii() and each.isdigit() and len(each) < 20 else each
+            for each in texts
+        ]
+
+
+class Definition(msgspec.Struct):
+    name: str
+    axes: dict[str, Axis]
+    inputs: dict[str, Argument]
+    outputs: dict[str, Argument]
+    op_type: str | None = None
+    tags: list[str] | None = None
+    description: str | None = None
+    reference: str | None = None
+
+
+class Input(msgspec.Struct):
+    type: str
+    value: Any = None
+    path: str | None = None
+    tensor_key: str | None = None
+
+
+class Tolerance(msgspec.Struct):
+    max_atol: float | None = None
+    max_rtol: float | None = None
+
+
+class Workload(msgspec.Struct):
+    axes: dict[str, int]
+    inputs: dict[str, Input] = {}
+    tolerance: Tolerance | None = None
+
+
+def operation_of(definition: Definition) -> Labelled:
+    tags = definition.tags or []
+    families = (tag for tag in tags if tag not in _NO_FAMILY and not tag.startswith("model:"))
+    spec = {
+        "family": slug(definition.op_type or next(families, "uncategorized")),
+        "axes": {name.lower(): _axis(axis) for name, axis in definition.axes.items()},
+        "inputs": [_argument(*each) for each in definition.inputs.items()],
+        "outputs": [_argument(*each) for each in definition.outputs.items()],
+        "semantics": {"mutation": "none", "determinism": "unspecified"},
+        **present(reference=definition.reference and {"language": "python"}),
+    }
+    description = clipped(definition.description or "", 2000)
+    found = checked(manifest("OperationSpec", definition.name, spec, description=description))
+    return with_label(called(found, definition.name), tags=tags)
+
+
+def _axis(axis: Axis) -> dict[str, Any]:
+    if axis.type == "const":
+        return {"type": "integer", "role": "constant", "value": axis.value}
+    if axis.type == "expr":
+        return {"type": "integer", "role": "derived", "expression": (axis.expression or "").lower()}
+    if axis.type != "var":
+        raise InputError(f"unknown type of axis {quoted(axis.type)}", hint="use const, var or expr")
+    return {"type": "integer", "role": "variable"}
+
+
+def _argument(name: str, argument: Argument) -> dict[str, Any]:
+    if not argument.shape:
+        return {"name": token(name), "scalar": {"dtype": argument.plain_dtype}}
+    return {
+        "name": token(name),
+        "tensor": {"shape": argument.dimensions, "dtype": argument.plain_dtype},
+    }
+
+
+def workload_of(definition: Definition, operation: Labelled, workload: Workload) -> Labelled:
+    own = {name.lower(): value for name, value in workload.axes.items()}
+    axes = definition.axes.items()
+    bound = own | {k.lower(): a.value for k, a in axes if a.type == "const" and a.value is not None}
+    for name, axis in axes:
+        if axis.type == "expr" and name.lower() not in bound:
+            bound[name.lower()] = _evaluate((axis.expression or "").lower(), bound)
+    scalars, tensors = {}, dict[str, Any]()
+    for name, argument in definition.inputs.items():
+        given = workload.inputs.get(name)
+        if given and given.type == "scalar" and type(given.value) in (int, float):
+            scalars[token(name)] = {"dtype": argument.plain_dtype, "value": given.value}
+        elif argument.shape:
+            shape = [d if isinstance(d, int) else _evaluate(d, bound) for d in argument.dimensions]
+            tensors[token(name)] = present(
+                shape=shape, dtype=argument.plain_dtype, data=given and _data(given)
+            )
+    tolerance = workload.tolerance or Tolerance()
+    errors = present(maxAbsoluteError=tolerance.max_atol, maxRelativeError=tolerance.max_rtol)
+    spec = {
+        "operationSpecDigest": digest_of(operation),
+        "axes": own,
+        "tensors": tensors,
+        "correctness": {"comparator": COMPARATOR, **errors},
+        **present(scalars=scalars),
+    }
+    title = f"{definition.name} · {', '.join(f'{k}={v}' for k, v in own.items())}"
+    files = clipped(" ".join(each.path for each in workload.inputs.values() if each.path), 2000)
+    return checked(manifest("WorkloadCase", title, spec, description=files))
+
+
+def _data(given: Input) -> dict[str, Any]:
+    if given.type != "safetensors":
+        return {"generator": "random"}
+    # The file is seldom at hand, so its content has no digest. A number made from its name is what
+    # keeps workloads with different inputs apart.
+    name = f"{(given.path or '').removeprefix('./')}\n{given.tensor_key}".encode(errors="replace")
+    return {
+        "generator": "safetensors",
+        "parameters": {"file_id": int.from_bytes(sha256(name).digest()[:6])},
+    }
+
+
+def _evaluate(expression: str, bound: Mapping[str, int]) -> int:
+    def value(node: ast.expr) -> int:
+        match node:
+            case ast.Constant(value=int(number)):
+                return number
+            case ast.Name(id=name) if name in bound:
+                return bound[name]
+            case ast.BinOp(left=left, op=sign, right=right) if type(sign) in _OPERATORS:
+                return _OPERATORS[type(sign)](value(left), value(right))
+        raise ValueError
+
+    if expression in bound:
+        return bound[expression]
+    try:
+        return value(ast.parse(expression[:200].strip(), mode="eval").body)
+    except (ValueError, SyntaxError, ArithmeticError, RecursionError):
+        hint = f"the axes with a value are {', '.join(bound)}"
+        raise InputError(f"cannot work out the axis {quoted(expression)}", hint=hint) from None

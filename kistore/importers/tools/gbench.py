@@ -1,0 +1,98 @@
+"""Google Benchmark's JSON. A benchmark's repetitions are the samples of one run."""
+
+import re
+from collections.abc import Iterator
+from pathlib import PurePath
+from typing import Any
+
+import msgspec
+
+from ...errors import InputError
+from ...manifests.drafts import present
+from ...policy.statistics import mean_interval
+from ..items import Item
+from ..measured import Measured, from_samples
+from ..trials import protocol_manifest
+from ..units import parse_unit
+from .report import Report, Trial, parse, scalar
+
+_AGGREGATE = re.compile(r"(.*)_(mean|median|stddev|cv|BigO|RMS)", re.S)
+_SETTING = re.compile(
+    r"(?:repeats|iterations|min_time|min_warmup_time):.*|(?:manual|real|process)_time"
+)
+
+
+class _Context(msgspec.Struct):
+    date: str | None = None
+    executable: str = "benchmark"
+    num_cpus: int | None = None
+    cpu_scaling_enabled: bool = False
+    library_version: str | None = None
+    library_build_type: str | None = None
+
+
+class _Row(msgspec.Struct):
+    name: str
+    run_name: str | None = None
+    run_type: str | None = None
+    aggregate_name: str | None = None
+    repetitions: int | None = None
+    real_time: float | None = None
+    time_unit: str = "ns"
+    error_occurred: bool = False
+    error_message: str | None = None
+    skipped: bool = False
+
+
+def recognises(value: dict[str, Any]) -> bool:
+    return "context" in value and "benchmarks" in value
+
+
+def read(report: Report, value: dict[str, Any]) -> Iterator[Item]:
+    context = parse(value.get("context", {}), _Context)
+    rows = parse(value.get("benchmarks"), list[_Row])
+    benchmarks: dict[str, list[_Row]] = {}
+    for row in rows:
+        # Files from before `run_type` mark an aggregate only by the end of its name.
+        if row.run_type is None and (match := _AGGREGATE.fullmatch(row.name)):
+            row.run_name, row.aggregate_name = match[1], match[2]
+        if row.aggregate_name not in ("BigO", "RMS"):
+            benchmarks.setdefault(row.run_name or row.name, []).append(row)
+    places = ((each, each[0]) for each in benchmarks.items())
+    return report.trials(places, lambda each: _trial(report, context, *each))
+
+
+def _trial(report: Report, context: _Context, name: str, rows: list[_Row]) -> Trial | None:
+    if all(row.skipped for row in rows):
+        report.remark("benchmarks that were skipped, and are left out")
+        return None
+    family, *steps = name.split("/")
+    arguments = [step.rpartition(":") for step in steps if not _SETTING.fullmatch(step)]
+    timer = "manual" if "manual_time" in steps else "wall_clock"
+    trial = Trial(
+        task=" ".join(filter(None, (report.given.get("task"), family))),
+        candidate=report.given.get("candidate") or PurePath(context.executable).name or "benchmark",
+        protocol=protocol_manifest("Google Benchmark", context.library_version, timer, "mean"),
+        parameters={key or f"arg{n}": scalar(text) for n, (key, _, text) in enumerate(arguments)},
+        hardware=present(count=context.num_cpus),
+        observed=context.date,
+        notes=["CPU frequency scaling was on"] * context.cpu_scaling_enabled
+        + ["the benchmark library was a debug build"] * (context.library_build_type == "debug"),
+    )
+    if failed := [row for row in rows if row.error_occurred]:
+        trial.status, trial.log = "runtime_error", failed[0].error_message
+        return trial
+    unit = parse_unit(rows[0].time_unit)
+    if samples := [row.real_time for row in rows if not (row.aggregate_name or row.skipped)]:
+        trial.measured = from_samples(samples, unit, "mean")
+        return trial
+    reported = {row.aggregate_name: row.real_time for row in rows if row.real_time is not None}
+    values: dict[str, float] = {
+        name: reported[name] for name in ("mean", "median") if name in reported
+    }
+    if "mean" not in values:
+        raise InputError("it has neither repetitions nor a mean")
+    count, deviation = rows[0].repetitions, reported.get("stddev")
+    interval = mean_interval(values["mean"], deviation, count) if count and deviation else None
+    trial.measured = Measured(unit, "mean", values, count or None, interval)
+    return trial

@@ -1,0 +1,228 @@
+"""From the arguments of `record` to manifests and artifacts. It needs no store."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Any, NamedTuple, TypedDict
+
+from .. import limits
+from ..canonical import format_digest
+from ..environment import capture_environment, git_state
+from ..errors import InputError, quoted
+from ..importers.measured import Measured, from_samples, reference_to
+from ..importers.streams import unreadable
+from ..importers.trials import (
+    candidate_manifest,
+    protocol_manifest,
+    run_manifest,
+    task_manifest,
+)
+from ..importers.units import as_instant, finite, parse_time, parse_unit
+from ..manifests.benchmarks import BenchmarkProtocol, ExecutionEnvironment
+from ..manifests.drafts import checked
+from ..manifests.fields import Strict
+from ..manifests.instants import now
+from ..manifests.kinds import IMPLEMENTATION_KINDS, TASK_KINDS
+from ..manifests.manifest import Labelled
+from ..manifests.validation import check_keys
+from ..query.refs import whole_digest
+
+PathLike = str | os.PathLike[str]
+# A name, a whole digest, a manifest, or manifests of which one has the kind that is wanted.
+Subject = str | Mapping[str, Any] | Sequence[Mapping[str, Any]]
+
+
+class Setting(TypedDict, total=False):
+    """What is measured, how and where: all that makes two runs repeats of each other."""
+
+    parameters: Mapping[str, str | float | bool] | None
+    sources: str | bytes | Mapping[str, str | bytes] | None
+    files: PathLike | Iterable[PathLike] | None
+    revision: str | None
+    language: str | None
+    git: bool | PathLike | None
+    protocol: Subject | None
+    environment: Subject | None
+    statistic: str | None
+
+
+class Fields(Setting, total=False):
+    samples: Iterable[float] | None
+    value: float | None
+    unit: str | None
+    metric: str | None
+    status: str
+    labels: Mapping[str, str] | None
+    log: str | bytes | os.PathLike[str] | None
+    observed_at: str | datetime | None
+
+
+class Draft(NamedTuple):
+    """`references` are by role, and `manifests` all that are at hand. A run is the last of them."""
+
+    references: dict[str, Labelled | str]
+    manifests: list[Labelled]
+    files: list[bytes]
+
+
+def draft_setting(task: Subject, candidate: Subject, given: Setting) -> Draft:
+    draft = Draft({}, [], [])
+    parameters = {key: _plain(value) for key, value in (given.get("parameters") or {}).items()}
+    sources = _sources(given)
+    draft.files.extend(sources.values())
+    if _is_name(task):
+        draft.references["workload"] = task_manifest(str(task), parameters)
+    elif parameters:
+        raise InputError("parameters go with a task's name, and not with a manifest")
+    if _is_name(candidate):
+        digests = {path: reference_to(data)["digest"] for path, data in sources.items()}
+        draft.references["implementation"] = candidate_manifest(
+            str(candidate),
+            revision=given.get("revision"),
+            language=given.get("language"),
+            sources=digests,
+            **_git_state(given),
+        )
+    protocol = given.get("protocol") or "kistore.record"
+    if _is_name(protocol):
+        statistic = given.get("statistic") or "median"
+        draft.references["protocol"] = protocol_manifest(str(protocol), None, "caller", statistic)
+    draft.manifests.extend(each for each in draft.references.values() if isinstance(each, Labelled))
+    for role, subject, kinds in (
+        ("workload", task, TASK_KINDS),
+        ("implementation", candidate, IMPLEMENTATION_KINDS),
+        ("protocol", protocol, (BenchmarkProtocol,)),
+        ("environment", given.get("environment") or capture_environment(), (ExecutionEnvironment,)),
+    ):
+        if role not in draft.references:
+            draft.references[role] = _given(subject, kinds, draft.manifests)
+    return draft
+
+
+def draft_run(task: Subject, candidate: Subject, given: Fields) -> Draft:
+    check_keys(given, Fields.__annotations__, ())
+    status, measured, log = given.get("status", "passed"), _measured(given), given.get("log")
+    if measured is None and status == "passed":
+        raise InputError("a run that passed needs samples or a value", hint="or give its status")
+    draft = draft_setting(task, candidate, given)
+    run = run_manifest(
+        draft.references,
+        draft.files,
+        status=status,
+        observed_at=_instant(given.get("observed_at")),
+        measured=measured,
+        log=_read(log) if isinstance(log, os.PathLike) else _content(log or b""),
+        labels={
+            key: value if isinstance(value, str) else str(value)
+            for key, value in (given.get("labels") or {}).items()
+        },
+    )
+    draft.manifests.append(run)
+    return draft
+
+
+def _is_name(subject: object) -> bool:
+    if isinstance(subject, str) and not subject.strip():
+        raise InputError("a name must not be empty")
+    return isinstance(subject, str) and not subject.startswith("sha256:")
+
+
+def _given(
+    subject: Subject, kinds: tuple[type[Strict], ...], manifests: list[Labelled]
+) -> Labelled | str:
+    wanted = " or ".join(kind.__name__ for kind in kinds)
+    if isinstance(subject, str) and (digest := whole_digest(subject)):
+        return format_digest(digest)
+    values = [subject] if isinstance(subject, Mapping) else subject
+    if isinstance(values, list | tuple) and all(isinstance(each, Mapping) for each in values):
+        manifests += (found := list(map(checked, values)))
+        if len(fitting := [each for each in found if isinstance(each.manifest.spec, kinds)]) == 1:
+            return fitting[0]
+    raise InputError(
+        f"expected one {wanted}, as a manifest or a whole digest, in {quoted(str(subject))}"
+    )
+
+
+def _measured(given: Fields) -> Measured | None:
+    samples, value, unit = given.get("samples"), given.get("value"), given.get("unit")
+    if samples is None and value is None:
+        return None
+    if unit is None or (samples is not None and value is not None):
+        raise InputError("give either samples or a value, and a unit", hint='such as unit="ms"')
+    if (statistic := given.get("statistic") or "median") not in ("median", "mean"):
+        raise InputError(f"the statistic must be median or mean, and is {quoted(str(statistic))}")
+    if samples is None:
+        measured = Measured(parse_unit(unit), statistic, {statistic: finite(value, "the value")})
+    elif isinstance(samples, Iterable) and not isinstance(samples, str | bytes | Mapping):
+        measured = from_samples(samples, parse_unit(unit), statistic)
+    else:
+        raise InputError("samples must be a list of numbers", hint="pass one number as `value`")
+    return measured._replace(metric=given.get("metric"))
+
+
+def _instant(given: str | datetime | None) -> str:
+    if given is None:
+        return now(6)
+    moment = parse_time(given) if isinstance(given, str) else given
+    if not isinstance(moment, datetime) or moment.tzinfo is None:
+        raise InputError("observed_at must be a date and time with a zone")
+    return as_instant(moment)
+
+
+def _plain(value: Any) -> Any:
+    """Shapes and dtypes become text, and NumPy's scalars Python's."""
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(str(_plain(each)) for each in value)}]"
+    if type(value).__name__.lower().endswith("dtype"):
+        return str(value)
+    value = value.item() if getattr(value, "ndim", None) == 0 else value
+    return str(value) if type(value) is int and abs(value) >= 2**53 else value
+
+
+def _sources(given: Setting) -> dict[str, bytes]:
+    """Files are named from the folder that they share, so that no path of this machine is kept."""
+    texts = given.get("sources") or {}
+    texts = texts if isinstance(texts, Mapping) else {"source": texts}
+    sources = {path: _content(text) for path, text in texts.items()}
+    if paths := _paths(given):
+        top = os.path.commonpath([path.parent for path in paths])
+        for path in paths:
+            if sources.setdefault(name := os.path.relpath(path, top), data := _read(path)) != data:
+                raise InputError(f"two different sources are named {quoted(name)}")
+    return sources
+
+
+def _paths(given: Setting) -> list[Path]:
+    files = given.get("files") or ()
+    given["files"] = paths = [
+        Path(os.path.abspath(each))
+        for each in ([files] if isinstance(files, str | os.PathLike) else files)
+    ]
+    return paths
+
+
+def _git_state(given: Setting) -> dict[str, Any]:
+    """By default only for `files`: text that a program made is in no commit."""
+    git, paths = given.get("git"), _paths(given)
+    if git is None or git is True:
+        return git_state(paths[0].parent if paths else ".") if git or paths else {}
+    return {} if git is False else git_state(git)
+
+
+def _content(text: object) -> bytes:
+    if not isinstance(text, str | bytes):
+        raise InputError(f"a source or log must be text or bytes, and not {type(text).__name__}")
+    return text if isinstance(text, bytes) else text.encode(errors="backslashreplace")
+
+
+def _read(path: PathLike) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            data = file.read(min(os.fstat(file.fileno()).st_size, limits.BATCH_BYTES) + 1)
+    except OSError as error:
+        raise unreadable(error).at(file=os.fspath(path)) from None
+    if len(data) > limits.BATCH_BYTES:
+        reason = f"a source or log may be at most {limits.in_mib(limits.BATCH_BYTES)} here"
+        raise InputError(reason, hint="`artifact_add` takes any size").at(file=os.fspath(path))
+    return data

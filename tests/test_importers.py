@@ -1,0 +1,257 @@
+"""Result files of our own making: each format, and the ways in which files go wrong."""
+
+import json
+import math
+from pathlib import Path
+
+import pytest
+
+from kistore import InputError
+
+from .build import lines
+
+DEFINITION = {
+    "name": "scale",
+    "axes": {"N": {"type": "var"}, "H": {"type": "expr", "expression": "(N + 1) // 2"}},
+    "inputs": {
+        "x": {"shape": ["N", "H"], "dtype": "half"},
+        "2s": {"shape": None, "dtype": "float"},
+    },
+    "outputs": {"y": {"shape": ["N"], "dtype": "half"}},
+}
+SOLUTION = {
+    "name": "mine",
+    "definition": "scale",
+    "spec": {"language": "cuda_cpp", "entry_point": "k.cu::run"},
+    "sources": [{"path": "k.cu"}, {"path": "inc/k.h", "content": "header"}],
+}
+
+
+def trace(ms=0.1045605, **evaluation):
+    workload = {"axes": {"N": 5}, "inputs": {"2s": {"type": "scalar", "value": 0.5}}}
+    found = {
+        "status": "PASSED",
+        "environment": {"hardware": "H100"},
+        "performance": {"latency_ms": ms},
+    }
+    found |= {"timestamp": "2026-07-01T12:00:00.9999", "correctness": {"max_absolute_error": "NaN"}}
+    return {
+        "definition": "scale",
+        "solution": "mine",
+        "workload": workload,
+        "evaluation": found | evaluation,
+    }
+
+
+@pytest.fixture
+def dataset():
+    for path, value in (
+        ("set/definitions/a/scale.json", DEFINITION),
+        ("set/solutions/a/b/mine.json", SOLUTION),
+        ("set/solutions/a/other.json", SOLUTION | {"definition": "other", "sources": []}),
+        ("set/traces/a/scale.jsonl", trace()),
+    ):
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        Path(path).write_text(json.dumps(value))
+    Path("set/solutions/a/b/k.cu").write_text("kernel")
+    return Path("set/traces/a/scale.jsonl")
+
+
+def test_a_trace_finds_its_definition_and_solution_above_it(store, dataset):
+    assert "read as UTC" in store.add(dataset).notices[-1]
+    (row,) = store.runs("shape:[5,3] arch:sm_90 language:cuda fp16")
+    assert (row.value, row.statistic, row.observed_at) == (
+        104_561,
+        "mean",
+        "2026-07-01T12:00:00.999Z",
+    )
+    assert store.show(row.digest).sections["workload"]["scalar x_2s"] == "fp32 0.5"
+    store.checkout("mine", "out")
+    assert [Path("out", name).read_text() for name in ("k.cu", "inc/k.h")] == ["kernel", "header"]
+    store.add(dataset.read_bytes(), definitions="set", tz="Europe/Paris", format="sol")
+    assert [(r.statistic, r.observed_at[11:13]) for r in store.runs("until:2026-07-01T11:00Z")] == [
+        ("median", "10")
+    ]
+
+
+def test_bad_traces(store, dataset):
+    with pytest.raises(InputError, match="definition 'scale' was not found"):
+        store.add(dataset.read_bytes())
+    bad = [trace(math.nan), trace(status="FINE"), trace(timestamp="noon")]
+    dataset.write_bytes(lines([trace(1), *bad]) + b'{"definition": "sc\n' + lines([trace(2)]))
+    with pytest.raises(InputError, match=r"scale.jsonl:2: latency_ms must be a finite number"):
+        store.add(dataset)
+    assert store.checkpoint().size == 0
+    result = store.add(dataset, skip_invalid=True)
+    assert ([each.line for each in result.problems], len(list(store.runs()))) == ([2, 3, 4, 5], 2)
+    Path("secret").write_text("x")
+    escaping = SOLUTION | {"sources": [{"path": "../../../../secret"}]}
+    Path("set/solutions/a/b/mine.json").write_text(json.dumps(escaping))
+    with pytest.raises(InputError, match="nor a file beside it"):
+        store.add(dataset)
+
+
+def gbench_row(name, time, **more):
+    return {"name": name, "real_time": time, "time_unit": "us", **more}
+
+
+def summary(tag, value):
+    return {"tag": tag, "data": [{"name": "value", "value": value}]}
+
+
+FILES = {
+    "gbench": (
+        {
+            "context": {},
+            "benchmarks": [
+                *(gbench_row("copy/size:8", time, bytes=math.nan) for time in (1, 3)),
+                gbench_row("copy/size:8_stddev", 0.1),
+                gbench_row("copy/size:9", 0, error_occurred=True),
+                gbench_row("copy/size:10_mean", 7),
+            ],
+        },
+        {("copy · size=8", 2000), ("copy · size=9", None), ("copy · size=10", 7000)},
+    ),
+    "nvbench": (
+        {
+            "devices": [{"id": 0, "name": "X", "sm_version": 900}],
+            "benchmarks": [
+                {
+                    "name": "scan",
+                    "states": [
+                        {
+                            "device": 0,
+                            "summaries": [
+                                summary("nv/cold/walltime", "9"),
+                                summary("nv/cold/time/gpu/mean", "1e-06"),
+                            ],
+                        },
+                        {"device": 0, "is_skipped": True, "skip_reason": "no"},
+                        {"device": 0, "is_skipped": True, "skip_reason": "Unexpected error: x"},
+                    ],
+                }
+            ],
+        },
+        {("scan", 1000), ("scan", None)},
+    ),
+    "pytest-benchmark": (
+        {
+            "benchmarks": [
+                {
+                    "fullname": "t.py::a[x]",
+                    "stats": {"median": 1, "mean": 2, "min": 1, "max": 4, "rounds": 3},
+                }
+            ],
+            "machine_info": {},
+        },
+        {("t.py::a · [id]=x", 10**9)},
+    ),
+    "hyperfine": (
+        {
+            "results": [
+                {"command": "a 1", "median": 1, "mean": 1, "times": [1], "parameters": {"n": "1"}},
+                {"command": "b", "median": 0, "mean": 0, "exit_codes": [None]},
+            ]
+        },
+        {("a {n} vs b · n=1", 10**9), ("a {n} vs b", None)},
+    ),
+    "kernelbench": (
+        {
+            "1": [{"compiled": True, "correctness": True, "runtime": 2.5}],
+            "2": {"compiled": False, "correctness": False, "runtime": -1},
+            "level2": {"3_Conv.py": {"mean": 4}},
+        },
+        {
+            ("kernelbench · problem=1", 2_500_000),
+            ("kernelbench · problem=2", None),
+            ("level2 · problem=3", 4_000_000),
+        },
+    ),
+    "liger": (
+        "kernel_name,kernel_provider,metric_unit,x_name,x_value,y_value_50\r\n"
+        "rope,liger,ms,T,8,0.5\r\nrope,liger,MB,T,8,64\r\nrope,torch,ms,T,9,nan\r\n",
+        {("rope · T=8", 500_000), ("rope · T=8", 64), ("rope · T=9", None)},
+    ),
+    "csv": ("N,a (ms),b (GB/s)\n256.000000,1.5,\n", {("results · N=256", 1_500_000)}),
+}
+
+
+@pytest.mark.parametrize("name", FILES)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_each_format_is_recognised_by_its_content(store, cli, name, encoding):
+    content, expected = FILES[name]
+    Path("results.txt").write_text(
+        content if isinstance(content, str) else json.dumps(content, indent=0), encoding
+    )
+    assert "unknown" in cli("add", "results.txt").stderr
+    assert {(row.workload, row.value) for row in store.runs()} == expected
+    assert cli("add", "results.txt", "--format", name, "--json").json["added"] == 0
+    assert all(row.rank for row in store.runs() if row.value)
+
+
+def test_what_the_user_supplies_is_used_and_marked(store, cli):
+    Path("out.json").write_text(json.dumps(FILES["hyperfine"][0]))
+    cli(
+        "add",
+        "out.json",
+        "--hardware",
+        "EPYC",
+        "--observed-at",
+        "2026-01-02T03:04+01:00",
+        "--task",
+        "grep",
+        "--label",
+        "ci=yes",
+    )
+    (row,) = store.runs("op:grep gpu:epyc label:ci=yes status:passed")
+    assert row.observed_at == "2026-01-02T02:04:00.000Z"
+    assert "task, hardware, observed at" in store.show(row.digest).warnings[-1]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "M,N,torch,triton\n2,4,1.5,2.5\n",
+        "sep=;\nMy results;;;\nM;N;torch;triton;\n;;;\n2;4;1,5;2,5;\n",
+        "\ufeff# a comment\r\nM\tN\ttorch\ttriton\r\n2.0\t4\t1.5\t25e-1",
+        ',M,N,torch,triton\n0, 2, 4, "1.5", 2.5\n',
+    ],
+)
+def test_a_table_as_people_save_it(store, cli, text):
+    Path("gemm.csv").write_text(text)
+    assert "--axes" in cli("add", "gemm.csv", code=1).stderr
+    assert "--unit" in cli("add", "gemm.csv", "--axes", "M,N", code=1).stderr
+    cli("add", "gemm.csv", "--axes", "M,N", "--unit", "TFLOPS")
+    assert [(row.implementation, row.value) for row in store.rank("gemm m=2 n=4")] == [
+        ("triton", 2.5),
+        ("torch", 1.5),
+    ]
+
+
+def test_a_long_table(store):
+    text = b"kernel,n,time,note\na,1,2,x\nb,1,1,y\n"
+    store.add(text, name_column="kernel", axes=["n"], columns=["time"], unit="us", task="scan")
+    assert [(row.implementation, row.value) for row in store.rank("scan")] == [
+        ("b", 1000),
+        ("a", 2000),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "words"),
+    [
+        (b"n,t\n1,2\n2,inf\n", {"unit": "ms"}, "line 3: t: expected a number, found 'inf'"),
+        (b'n,t\n1,"1,234"\n', {"unit": "ms"}, "ambiguous"),
+        (b"n,t\n1,2\n", {"unit": "furlongs"}, "unknown unit 'furlongs'.*GB/s"),
+        (b"n,t (ms)\n1,2\n", {"unit": "s"}, "another unit"),
+        (b"n,t\n1,2\n", {"unit": "s", "axes": ["m"]}, "no column 'm'"),
+        (b'{"results": [1]}', {}, "no result file that is known.*hyperfine"),
+        (b'{"hello": 1}', {}, "hyperfine"),
+        (b'{"context": {}, "benchmarks": [{"name": "a", "real_time": NaN}]}', {}, "finite"),
+        (b"{}", {"format": "hyperfin"}, "did you mean hyperfine"),
+    ],
+)
+def test_bad_input_is_named_and_changes_nothing(store, content, options, words):
+    with pytest.raises(InputError, match=words):
+        store.add(content, **options)
+    assert store.checkpoint().size == 0

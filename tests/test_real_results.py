@@ -135,7 +135,8 @@ def with_hyperfine(seconds):
 
 
 def with_pytest(seconds):
-    test = f"import time\ndef test_it(benchmark): benchmark.pedantic(time.sleep, [{seconds}], rounds=12)"
+    test = f"import time\ndef test_it(benchmark):\n benchmark.pedantic(time.sleep, [{seconds}], "
+    test += "rounds=12)"
     Path("test_job.py").write_text(test)
     command = [sys.executable, "-B", "-m", "pytest", "test_job.py", "--benchmark-json", "out.json"]
     environment = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST_")}

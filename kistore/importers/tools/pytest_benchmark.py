@@ -46,7 +46,7 @@ class _Stats(msgspec.Struct):
     min: float
     max: float
     rounds: int
-    data: list[float] | None = None
+    data: list[float | str] | None = None
 
 
 class _Row(msgspec.Struct):
@@ -88,6 +88,11 @@ def _trial(report: Report, file: _File, row: _Row) -> Trial:
         "minimum": stats.min,
         "maximum": stats.max,
     }
+    measured = Measured("s", "median", values, stats.rounds)
+    if stats.data and len(stats.data) == stats.rounds:
+        measured = from_samples(stats.data, "s")
+    elif stats.data:
+        report.remark("benchmarks whose samples are incomplete, and are left out")
     return Trial(
         task=" ".join(filter(None, (report.given.get("task"), name))),
         candidate=report.given.get("candidate") or commit.project or "project",
@@ -99,9 +104,7 @@ def _trial(report: Report, file: _File, row: _Row) -> Trial:
             architecture=machine.machine and token(machine.machine),
         ),
         software=present(operatingSystem=machine.system, libraries=present(python=python)),
-        measured=from_samples(stats.data, "s")
-        if stats.data
-        else Measured("s", "median", values, stats.rounds),
+        measured=measured,
         observed=file.datetime,
         notes=["its tree had uncommitted changes, so its commit does not identify the code"]
         * commit.dirty,

@@ -17,6 +17,7 @@ from msgspec.structs import replace
 from . import limits
 from .canonical import parse_digest
 from .errors import StoreError
+from .hosting import Hosting
 from .ingest import trusting
 from .ingest.erasure import erase_redacted
 from .late import IMPORTING
@@ -61,10 +62,9 @@ if TYPE_CHECKING:
     from .importers.tools.given import Given
     from .ingest.attachments import ArtifactSource
     from .sync.following import AcceptKeys
-    from .web.server import Server
 
 
-class Store(Questions, Recording, Signing):
+class Store(Questions, Hosting, Recording, Signing):
     """A store, as `kistore.open` and `kistore.init` return it.
 
     Threads may share one, and a forked child may go on using its parent's.
@@ -294,13 +294,6 @@ class Store(Questions, Recording, Signing):
         with IMPORTING:
             from .sync.sources import forget_source
         forget_source(self._folder, source)
-
-    def serve(self, *, host: str = "127.0.0.1", port: int = 0) -> "Server":
-        """Offer the store as a mirror, from background threads. Port 0 is any that is free."""
-        with IMPORTING:
-            from .web.app import Application
-            from .web.server import Server
-        return Server(Application(self._folder), host, port)
 
     def backup(self, folder: PathLike, *, progress: OnProgress | None = None) -> Backup:
         """Copy the store, as it is at one moment, into a new folder. The key is not copied."""

@@ -255,3 +255,15 @@ def test_bad_input_is_named_and_changes_nothing(store, content, options, words):
     with pytest.raises(InputError, match=words):
         store.add(content, **options)
     assert store.checkpoint().size == 0
+
+
+@pytest.mark.parametrize(
+    "cell", ["1.536,00", "1,536.0", "1 536", "1\u00a0536,0", "1'536", "\uff11536", "1536,0"]
+)
+def test_grouped_digits_give_the_same_run(store, cell):
+    given = {"unit": "ms", "hardware": "B200", "observed_at": "2026-01-01T00:00:00Z"}
+    for written in ("1536", cell):
+        Path("table.csv").write_text(f"n;torch\n{written};1.536\n")
+        store.add("table.csv", **given)
+    assert [row.value for row in store.runs("n=1536")] == [1_536_000]
+    assert len(list(store.runs())) == 1

@@ -25,7 +25,7 @@ LAYERS = [
     ["__init__"],
     ["author"],
     ["store"],
-    ["signing", "questions", "recording"],
+    ["signing", "questions", "recording", "hosting"],
     ["offline", "web", "kinds"],
     ["sync"],
     ["audit", "ingest", "exporting", "file_checks"],

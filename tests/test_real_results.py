@@ -66,9 +66,9 @@ def test_the_whole_folder(store, data, cli):
     assert len(list(store.groups("dsa_sparse"))) == 23
     assert values("op:simple gpu:GV100") == [1_003_472]
     assert store.show(store.rank("op:simple gpu:GV100")[0].digest).samples == 499
-    speed = "op:cross_entropy operation_mode=forward V=4096"
-    assert values(f"{speed} A100") == [532_416, 875_136]
-    assert values(f"{speed} B200") == [922_624, 961_536, 1_350_656]
+    speed = "op:cross_entropy operation_mode=forward"
+    assert values(f"{speed} V=4096 A100") == [532_416, 875_136]
+    assert values(f"{speed} BT=4096 B200") == [922_624, 961_536, 1_350_656]
     assert values("kernelbench problem=1 gpu:4090") == [4_670_000, 22_100_000]
     best = max(store.runs("cs336"), key=lambda row: row.value)
     assert (best.implementation, best.value, best.rank, best.unit) == (

@@ -6,6 +6,7 @@ from . import (
     comparing,
     completion,
     mirrors,
+    pages,
     reading,
     searching,
     statements,
@@ -16,7 +17,7 @@ from .app import main
 
 for _module in (
     *(writing, reading, searching, comparing, statements),
-    *(trust, artifacts, checking, mirrors, completion),
+    *(trust, artifacts, checking, mirrors, pages, completion),
 ):
     for _command in _module.COMMANDS:
         main.add_command(_command)

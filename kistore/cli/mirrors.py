@@ -1,6 +1,5 @@
-"""The commands for mirrors: `publish`, `clone`, `pull`, `serve`, and those around them."""
+"""The commands for mirrors: `publish`, `clone`, `pull`, and those around them."""
 
-import signal
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -193,21 +192,6 @@ def forget_command(call: Invocation, source: str) -> None:
 
 
 @command
-@click.option("--host", default="127.0.0.1", help="Default: 127.0.0.1, for this machine only.")
-@click.option("--port", type=int, default=8330, help="Default: 8330. 0 is any that is free.")
-def serve_command(call: Invocation, host: str, port: int) -> None:
-    """Offer the store as a mirror, read-only, until interrupted."""
-    with call.store().serve(host=host, port=port) as server, suppress(KeyboardInterrupt):
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
-        if call.json:
-            out_json({"url": server.url})
-        else:
-            out(f"serving at {server.url}")
-        sys.stdout.flush()
-        server.wait()
-
-
-@command
 @click.argument("folder", metavar="DIR")
 def backup_command(call: Invocation, folder: str) -> None:
     """Copy the store, while it is in use, into the new folder DIR. The key is not copied."""
@@ -227,6 +211,5 @@ COMMANDS = (
     logs_command,
     unfollow_command,
     forget_command,
-    serve_command,
     backup_command,
 )

@@ -151,7 +151,7 @@ def workload_of(definition: Definition, operation: Labelled, workload: Workload)
         "correctness": {"comparator": COMPARATOR, **errors},
         **present(scalars=scalars),
     }
-    title = f"{definition.name} · {', '.join(f'{k}={v}' for k, v in own.items())}"
+    title = f"{definition.name} · {', '.join(f'{k}={v}' for k, v in sorted(own.items()))}"
     files = clipped(" ".join(each.path for each in workload.inputs.values() if each.path), 2000)
     return checked(manifest("WorkloadCase", title, spec, description=files))
 

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import re
+import unicodedata
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,6 +12,10 @@ from ...errors import InputError, quoted
 
 _START = re.compile(r"[\s\ufeff\x1a]*")
 _NEXT_OBJECT = re.compile(r"[\r\n]\ufeff?(?=\{)")
+_GROUPED = re.compile(
+    r"[-+]?[1-9][0-9]{0,2}(?P<mark>[,. '\u2019])[0-9]{3}(?:(?P=mark)[0-9]{3})*"
+    r"(?:(?!(?P=mark))[.,][0-9]+)?"
+)
 
 
 def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -92,13 +97,17 @@ def _regularity(lines: list[str], delimiter: str) -> tuple[int, int]:
 
 def number_in(cell: str) -> float | None:
     """None for text that is no number. A comma is a decimal mark, unless it could be a group's."""
-    if re.fullmatch(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}", cell):
+    plain = unicodedata.normalize("NFKC", cell).replace("\u2212", "-")
+    if plain != cell and any(unicodedata.category(each) == "No" for each in cell):
+        return None  # 2² is not 22
+    if re.fullmatch(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}", plain):
         raise InputError(
             f"{quoted(cell)} is ambiguous", hint="write it with a decimal point, or none"
         )
-    if re.fullmatch(r"[-+]?[0-9]{1,3}(?:,[0-9]{3})+(?:\.[0-9]+)?", cell) and cell[0] != "0":
-        cell = cell.replace(",", "")
-    plain = cell.replace(",", ".").replace("\u2212", "-")
+    # One point and no comma is a decimal point.
+    if (grouped := _GROUPED.fullmatch(plain)) and not re.fullmatch(r"[-+0-9]+\.[0-9]+", plain):
+        plain = plain.replace(grouped["mark"], "")
+    plain = plain.replace(",", ".")
     is_number = re.fullmatch(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?", plain)
     return float(plain) if is_number else None
 

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from .environment import capture_environment
     from .errors import (
         DamagedStoreError,
+        FalseSealError,
         ForkError,
         InputError,
         KistoreError,
@@ -54,6 +55,8 @@ if TYPE_CHECKING:
         Reindexed,
         Run,
         RunDossier,
+        Seal,
+        Sealed,
         Search,
         Statement,
         Synced,
@@ -78,6 +81,7 @@ __all__ = [
     "Comparison",
     "DamagedStoreError",
     "Exported",
+    "FalseSealError",
     "FileDigest",
     "ForkError",
     "Group",
@@ -100,6 +104,8 @@ __all__ = [
     "Reindexed",
     "Run",
     "RunDossier",
+    "Seal",
+    "Sealed",
     "Search",
     "SigningError",
     "Statement",

@@ -107,6 +107,12 @@ class ForkError(VerificationError):
     evidence: str | None = None
 
 
+class FalseSealError(VerificationError):
+    """A log sealed standings that do not follow from its inputs. `evidence` is a file's path."""
+
+    evidence: str | None = None
+
+
 class TamperedError(InputError, VerificationError):
     """An input does not match its own digest, proof or signature."""
 

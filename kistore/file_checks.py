@@ -2,21 +2,28 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
 
 from .canonical import format_digest, parse_digest
 from .errors import InputError
-from .importers.items import Notice, Offer
+from .importers.items import Evidence, Notice, Offer
 from .importers.sources import Reader, Source
 from .importers.streams import unreadable
+from .late import IMPORTING
 from .manifests.kinds import links
 from .manifests.manifest import Labelled
+from .policy import RULES
 from .policy.accounts import Accountant
 from .policy.corrections import NothingLogged
+from .policy.seals import FALSE, NOT_AUDITED, misplacement
 from .policy.statements import Statement
 from .policy.trust import LOG, Policy, merged, parse_policy, trusted_key
 from .proofs.forks import Fork, judge_fork
 from .proofs.receipts import OpenedReceipt
-from .proofs.verdicts import judge_receipt
+from .proofs.seals import Accusation, judge_accusation
+from .proofs.verdicts import Demands, judge_receipt
 from .results import Disclosed, Problem, Signer, Verdict, as_problem
 from .tlog.note import VerifierKey, decode_saved
 
@@ -27,19 +34,34 @@ _UNSIGNED = (
 
 
 def check_file(
-    source: Source, keys: Sequence[VerifierKey], trust: str | os.PathLike[str] | None
+    source: Source,
+    keys: Sequence[VerifierKey],
+    trust: str | os.PathLike[str] | None,
+    demands: Demands,
+    store: Path | None,
 ) -> Verdict:
-    policy = _policy(keys, trust)
+    verdict = _check(source, _policy(keys, trust), demands, store, wants_key=bool(keys or trust))
+    if demands != Demands() and verdict.ok and not verdict.claims:
+        problem = Problem(
+            message="a size or an audit was demanded, but this is no proof", hint=None
+        )
+        return replace(verdict, ok=False, problems=(problem,))
+    return verdict
+
+
+def _check(
+    source: Source, policy: Policy, demands: Demands, store: Path | None, *, wants_key: bool
+) -> Verdict:
     _check_readable(source)
-    receipts, forks, statements, contents, problems, notices = [], [], [], {}, [], []
+    receipts, evidence, statements, contents, problems, notices = [], [], [], {}, [], []
     named: dict[str, str] = {}
     for item in Reader((source,)):
         if isinstance(item, InputError):
             problems.append(as_problem(item))
         elif isinstance(item, OpenedReceipt):
             receipts.append(item)
-        elif isinstance(item, Fork):
-            forks.append(item)
+        elif isinstance(item, Evidence):
+            evidence.append(item)
         elif isinstance(item, Offer):
             statements.append(item.signed.statement)
         elif isinstance(item, Notice):
@@ -55,16 +77,16 @@ def check_file(
                 name=item.label.title,
                 size=len(manifest.data),
             )
-    if not problems and len(receipts) + len(forks) + bool(statements) + bool(contents) != 1:
+    if not problems and len(receipts) + len(evidence) + bool(statements) + bool(contents) != 1:
         reason = "expected one receipt, or statements, or manifests, and not a mixture"
         problems.append(Problem(message=reason, hint="verify each on its own"))
     if problems:
         return Verdict(ok=False, kind=None, intact=False, trusted=False, problems=tuple(problems))
-    if forks:
-        return judge_fork(forks[0], policy)
+    for each in evidence:
+        return judge_fork(each, policy) if isinstance(each, Fork) else _confirm(each, policy, store)
     if receipts:
         receipts[0].policy = policy
-        return judge_receipt(receipts[0])
+        return judge_receipt(receipts[0], demands)
     if statements:
         return _judge_statements(statements, policy)
     if absent := [role for digest, role in named.items() if parse_digest(digest) not in contents]:
@@ -72,7 +94,7 @@ def check_file(
             f"of {len(named):,} manifests that are named by digest, {len(absent):,} are not in the "
             f"file, or have been changed: {', '.join(dict.fromkeys(absent))}"
         )
-    if keys or trust:
+    if wants_key:
         reason = "the file carries no signature, so no key can vouch for it"
         problems.append(Problem(message=reason, hint="ask for a receipt, which `prove` makes"))
     return Verdict(
@@ -85,6 +107,19 @@ def check_file(
         notices=tuple(notices),
         caveats=_UNSIGNED,
     )
+
+
+def _confirm(accusation: Accusation, policy: Policy, store: Path | None) -> Verdict:
+    """Only this kind of file needs a store, and so only here is one opened."""
+    accused = accusation.accused
+    if accused.seal.rules == RULES and (reason := misplacement(accused)):
+        return judge_accusation(accusation, policy, FALSE, reason)
+    if store is None:
+        return judge_accusation(accusation, policy, NOT_AUDITED, "there is no store here")
+    with IMPORTING:
+        from .sealing.rounds import judge_in
+    found = judge_in(store, accused)
+    return judge_accusation(accusation, policy, found.state, found.reason)
 
 
 def _policy(keys: Iterable[VerifierKey], file: str | os.PathLike[str] | None) -> Policy:

@@ -21,6 +21,8 @@ DECOMPRESSION_FREE_BYTES = 32 * MIB
 COMPRESSION_LAYERS = 2
 
 STATEMENT_BYTES = 64 * 1024
+# Room for about 10,000 logs.
+SEAL_BYTES = 4 * MIB
 # At this size a descriptor has 9 MB.
 ARTIFACT_BYTES = 1 << 40
 # A receipt is read whole, and carries its artifacts in base64.

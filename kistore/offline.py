@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from .canonical import format_digest
@@ -43,13 +44,25 @@ def digest_files(*sources: "Source") -> Iterator[FileDigest]:
     return digest_sources(sources)
 
 
-def verify(source: "Source", *, keys: Keys = (), trust: PathLike | None = None) -> Verdict:
-    """Check a receipt, signed statements, a run bundle or a saved page. Look at `ok`.
+def verify(
+    source: "Source",
+    *,
+    keys: Keys = (),
+    trust: PathLike | None = None,
+    min_size: int | Mapping[str, int] = 0,
+    audited_by: Keys = (),
+    store: PathLike | None = None,
+) -> Verdict:
+    """Check a receipt, a rank proof, evidence, statements, a run bundle or a page. Look at `ok`.
 
     `keys` are the verifier keys of the logs that you trust. `trust` is a policy file, which can
-    also name runners and maintainers.
+    also name runners and maintainers. `store` is the folder of one that can confirm evidence
+    of a false seal; no other file needs it.
     """
     with IMPORTING:
         from .file_checks import check_file
+        from .proofs.verdicts import Demands
 
-    return check_file(source, parse_keys(keys), trust)
+    demands = Demands(min_size or 0, tuple(parse_keys(audited_by)))
+    folder = None if store is None else Path(store).expanduser().absolute()
+    return check_file(source, parse_keys(keys), trust, demands, folder)

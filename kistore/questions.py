@@ -23,6 +23,7 @@ from .results import (
     Record,
     Run,
     RunDossier,
+    Seal,
     Search,
     Statement,
 )
@@ -51,14 +52,20 @@ class Questions(ABC):
         with snapshot(self._folder) as view:
             return search(view, parse_query(query), listings.check_limit(limit))
 
-    def rank(self, ref: str, *, limit: int | None = None, unranked: bool = False) -> list[Run]:
+    def rank(
+        self, ref: str, *, limit: int | None = None, unranked: bool = False, seal: str | None = None
+    ) -> list[Run]:
         """A group's eligible runs, best first; with `unranked`, then also those that cannot rank.
 
         `ref` is the group's id, its comparison key, any run in it, or a query. If several groups
-        match, they follow each other, and `limit` is for each.
+        match, they follow each other, and `limit` is for each. `seal` asks for the ranks as of one.
         """
         limit = listings.check_limit(limit)
         with snapshot(self._folder) as view:
+            if seal is not None:
+                with IMPORTING:
+                    from .query.seals import as_of
+                view = as_of(view, seal)
             groups = (listings.rows_of(m, unranked=unranked) for m in listings.selected(view, ref))
             return [row for rows in groups for row in itertools.islice(rows, limit)]
 
@@ -124,6 +131,13 @@ class Questions(ABC):
             from .query.serving import list_serving
         with snapshot(self._folder) as view:
             return list_serving(view, ref, objective, [where] if isinstance(where, str) else where)
+
+    def seals(self) -> list[Seal]:
+        """The seals of every log, the store's own log first, and in each log oldest first."""
+        with IMPORTING:
+            from .query.seals import all_seals, seal_row
+        with snapshot(self._folder) as view:
+            return [seal_row(view, each) for each in all_seals(view)]
 
     def cite(self, ref: str) -> Citation:
         with IMPORTING:

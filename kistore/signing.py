@@ -69,3 +69,7 @@ class Signing(ABC):
     def redact(self, *refs: str, reason: str, dry_run: bool = False) -> Issued:
         """Erase artifacts' bytes, and log that. Their digests and descriptors stay."""
         return self._issue(Request(types.Redaction, refs, {"reason": reason}, dry_run=dry_run))
+
+    def audit(self, *seals: str) -> Issued:
+        """Recompute seals, by default the latest of each other log, and sign that they are true."""
+        return self._issue(Request(types.Audit, seals, {}))

@@ -44,6 +44,7 @@ from .results import (
     LogEntry,
     Receipt,
     Reindexed,
+    Sealed,
     Synced,
     Trust,
     Unfollowed,
@@ -164,13 +165,36 @@ class Store(Questions, Hosting, Recording, Signing):
         with self._folder.read() as tables:
             return listings.checkpoint_of(listings.find_log(tables, origin))
 
-    def prove(self, *refs: str, artifacts: bool = False) -> Receipt:
-        """A receipt for these runs; with `artifacts`, also for those of theirs that are held."""
+    def prove(
+        self,
+        *refs: str,
+        artifacts: bool = False,
+        rank: bool = False,
+        seal: str | None = None,
+        progress: OnProgress | None = None,
+    ) -> Receipt:
+        """A receipt for these runs; with `artifacts`, also for those of theirs that are held.
+
+        With `rank` it proves their ranks too, and seals if needed. `seal` names one to use.
+        """
         with IMPORTING:
             from .query.receipts import make_receipt
+            from .sealing.proving import prove_ranks
 
+        if rank or seal is not None:
+            folder, progress = self._folder, progress or ignore_progress
+            return prove_ranks(
+                folder, self._keyring, refs, progress, which=seal, artifacts=artifacts
+            )
         with snapshot(self._folder) as view:
             return make_receipt(view, refs, self._folder.chunks if artifacts else None)
+
+    def seal(self, *, force: bool = False, progress: OnProgress | None = None) -> Sealed:
+        """Commit to the standings of all groups. Unless forced, only if they have changed."""
+        with IMPORTING:
+            from .sealing.making import seal
+
+        return seal(self._folder, self._keyring, progress or ignore_progress, force=force)
 
     def artifact_add(
         self,
@@ -228,19 +252,22 @@ class Store(Questions, Hosting, Recording, Signing):
         self,
         destination: PathLike,
         *,
+        seal: bool = False,
         repair: bool = False,
         timeout: float = limits.FETCH_SECONDS,
         progress: OnProgress | None = None,
     ) -> Synced:
         """Write what is new of every log to a folder or an `s3://` URL.
 
-        `repair` compares every published file, and replaces those that are wrong.
+        `seal` seals first. `repair` compares every published file, and mends the wrong ones.
         """
         with IMPORTING:
             from .sync.addresses import open_destination
             from .sync.publishing import Publication
         target = open_destination(destination, timeout)
-        return Publication(self._folder, target, progress or ignore_progress, repair=repair).run()
+        sealed = self.seal(progress=progress) if seal else None
+        result = Publication(self._folder, target, progress or ignore_progress, repair=repair).run()
+        return replace(result, seals=(sealed.seal,)) if sealed and sealed.appended else result
 
     def pull(
         self,

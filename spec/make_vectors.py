@@ -275,12 +275,16 @@ def signed(kind, subject, **said):
     return statement, {"sig": sig}, envelope
 
 
-def receipt_of(logged, claims, shown):
-    """`logged` has each entry's type, subject and about; `shown` the indexes to prove."""
-    entries = [
-        {"about": j(about), "at": AT, "subject": j(subject), "type": kind}
+def entries_of(logged):
+    return [
+        {"about": about and j(about), "at": AT, "subject": j(subject), "type": kind}
         for kind, subject, about in logged
     ]
+
+
+def receipt_of(logged, claims, shown):
+    """`logged` has each entry's type, subject and about; `shown` the indexes to prove."""
+    entries = entries_of(logged)
     leaves = list(map(rfc8785.dumps, entries))
 
     def proof(index):
@@ -316,6 +320,64 @@ def receipt_vector():
     }
 
 
+def seal_vector():
+    runs = [run("a", 100), run("b", 90), run("c", 100), run("d", 80)]
+    alone = run("e", 70)
+    alone["spec"] = alone["spec"] | {"protocolDigest": j("another protocol")}
+    manifests = [WORKLOAD, *runs, alone]
+    statement, signature, _ = signed("retraction", j(stored(runs[3])), reason="a hack")
+    logged = [*map(as_logged, manifests), ("statement", statement, signature)]
+
+    def rows(*ranked):
+        found = sorted((rank, value, j(stored(each))) for rank, value, each in ranked)
+        return [{"digest": digest, "rank": rank, "value": value} for rank, value, digest in found]
+
+    def place(leaves, index):
+        path = path_to(index, list(map(rfc8785.dumps, leaves)))
+        return leaves[index] | {"index": index, "path": list(map(b64, path))}
+
+    def root(leaves):
+        return root_of(list(map(rfc8785.dumps, leaves)))
+
+    def group_of(manifest):
+        parts = {
+            key: manifest["spec"][f"{key}Digest"] for key in ("workload", "protocol", "environment")
+        }
+        return j({"kind": "BenchmarkRun", "metric": "latency:median:ns", **parts})
+
+    group = group_of(runs[0])
+    groups = {
+        group: rows((1, 90, runs[1]), (2, 100, runs[0]), (2, 100, runs[2])),
+        group_of(alone): rows((1, 70, alone)),
+    }
+    top = [
+        {"group": name, "removed": int(name == group), "root": b64(root(each)), "runs": len(each)}
+        for name, each in sorted(groups.items())
+    ]
+    before = checkpoint(len(logged), root(entries_of(logged)))
+    seal = {
+        "groups": len(top),
+        "logs": [{"checkpoint": before, "key": VERIFIER_KEY}],
+        "maintainers": [VERIFIER_KEY],
+        "root": b64(root(top)),
+        "rules": "kistore-rules/1",
+    }
+    own = [row["digest"] for row in groups[group]].index(j(stored(runs[0])))
+    paths = {
+        "group": place(top, sorted(groups).index(group)),
+        "run": place(groups[group], own),
+        "leader": place(groups[group], 0),
+    }
+    proof = receipt_of([*logged, ("seal", seal, None)], [runs[0]], [1, len(logged), 0])
+    return {
+        "manifests": manifests,
+        "statement": canonical(statement),
+        "leaves": {**groups, "top": top},
+        "seal": canonical(seal),
+        "proof": proof | {"format": "kistore rank proof 1", "ranks": [paths]},
+    }
+
+
 def artifact_vectors():
     def case(text, times):
         data, size = text.encode() * times, 8 << 20
@@ -339,6 +401,7 @@ def all_vectors():
         "ranks": rank_vectors(),
         "log": log_vector(),
         "receipt": receipt_vector(),
+        "seal": seal_vector(),
         "artifacts": artifact_vectors(),
     }
 

@@ -70,6 +70,7 @@ def test_every_command_prints_one_json_document(cli, filled):
         "unfollow": [filled.key().origin, "--force"],
         "forget": ["mirror"],
         "backup": ["backup"],
+        "audit": ["latest"],
         "compare": ["run-36949"],
         "export": ["-o", "export"],
         "completion": ["zsh"],
@@ -79,7 +80,7 @@ def test_every_command_prints_one_json_document(cli, filled):
         **{name: ["run-5", "run-36949"] for name in ("rerun", "supersede")},
     }
     listings = {"digest", "log", "runs", "groups", "rank", "artifact add", "artifact list"}
-    listings |= {"logs", "artifact fetch", "records", "serving"}
+    listings |= {"logs", "artifact fetch", "records", "serving", "seals"}
     for name in (name for name, _ in all_commands() if name != "serve"):
         document = cli("--json", *name.split(), *arguments.get(name, [])).json
         assert isinstance(document, list if name in listings else dict)

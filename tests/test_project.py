@@ -27,8 +27,9 @@ LAYERS = [
     ["store"],
     ["signing", "questions", "recording", "hosting"],
     ["offline", "web", "kinds"],
-    ["sync"],
-    ["audit", "ingest", "exporting", "file_checks"],
+    ["sync", "file_checks"],
+    ["audit", "ingest", "exporting"],
+    ["sealing"],
     ["query", "digests"],
     ["storage"],
     ["importers"],
@@ -113,6 +114,7 @@ def test_links_between_pages_lead_somewhere():
         "docs/mirrors.md",
         "docs/queries.md",
         "docs/recording.md",
+        "docs/seals.md",
     ],
 )
 def test_examples_run_and_print_what_is_shown(page, cli):

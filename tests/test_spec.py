@@ -82,6 +82,14 @@ def test_a_statement_and_a_receipt_value_for_value(vector_store):
     assert json.loads(vector_store.prove("a").text) == case["receipt"]
 
 
+def test_a_seal_and_a_rank_proof_value_for_value(vector_store):
+    case = vectors("seal")
+    vector_store.add(case["manifests"])
+    vector_store.retract("d", reason="a hack")
+    assert vector_store.cat(vector_store.seal().seal.digest).decode() == case["seal"]
+    assert json.loads(vector_store.prove("a", rank=True).text) == case["proof"]
+
+
 def test_descriptors(store):
     for case in vectors("artifacts"):
         store.artifact_add(case["text"].encode() * case["times"])

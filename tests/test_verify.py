@@ -106,9 +106,12 @@ def test_any_changed_missing_or_extra_row_is_found(table):
     with kistore.open(STORE) as store:
         store.artifact_add(build.SOURCE, b"a log")
         store.retract("run-100", "run-101", reason="hack")
+        store.seal()
+        store.seal(force=True)
     rng, before = random.Random(table), answers()
     shutil.copytree(STORE, "clean")
-    for trial in range(16):
+    # Without its row in `audits`, a seal is one that the next pull audits.
+    for trial in range(table == "audits", 16):
         key, value = rng.choice(rows_of(table))
         mask = 1 << rng.randrange(8)
         other_key = flipped(key, rng.randrange(len(key)), mask)
@@ -123,7 +126,7 @@ def test_any_changed_missing_or_extra_row_is_found(table):
         with kistore.open(STORE) as store:
             result = store.verify()
             assert not result.ok
-            if table in (*DERIVED, "checked"):
+            if table in (*DERIVED, "checked", "audits"):
                 assert {finding.remedy for finding in result.findings} == {"run `kistore reindex`"}
                 store.reindex()
                 assert store.verify().ok

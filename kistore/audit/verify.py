@@ -9,7 +9,9 @@ from ..policy import RULES
 from ..policy.trust import LOG
 from ..progress import OnProgress, Progress
 from ..query.listings import checkpoint_of, unfinished_pulls
+from ..query.snapshot import Snapshot
 from ..results import Reindexed, Verification
+from ..sealing.rounds import audit_again
 from ..storage.database import DATA_FILE, RESTORE, check_structure
 from ..storage.folder import AFTER_LOSS, TRUST_FILE, Folder, lost_commits
 from ..storage.keys import Keyring, divergence
@@ -22,6 +24,7 @@ from .indexes import check_indexes
 from .logs import LogAudit
 from .objects import check_objects
 from .report import REINDEX, Report
+from .seals import check_seals
 
 # The one structural fault past which LMDB still reads safely.
 _DISORDER = re.compile(r"(?:.*?'(\w+)'|(\w+)).* keys out of order")
@@ -36,7 +39,7 @@ def verify_store(
     progress: OnProgress,
 ) -> Verification:
     report = Report()
-    objects = entries = artifacts = 0
+    objects = entries = artifacts = good_seals = 0
     redacted: list[str] = []
     signed: list[Log] = []
     try:
@@ -54,6 +57,11 @@ def verify_store(
             _check_keys(folder, signed, keys, report)
             if not quick:
                 check_indexes(tables, logs.origins, report, progress)
+            # A damaged store could blame an honest signer.
+            if not report.findings:
+                good_seals = check_seals(Snapshot(folder, tables), report, progress, quick=quick)
+            elif len(tables.seals):
+                report.warn("the seals are not audited until these findings are mended")
             artifacts, redacted = check_artifacts(folder, tables, report, progress, quick=quick)
     except _UnreadableError:
         report.warn("nothing more was checked, because the file cannot be read safely")
@@ -69,6 +77,7 @@ def verify_store(
         redacted=tuple(redacted),
         checkpoints=tuple(checkpoint_of(log) for log in signed if log.checkpoint),
         trusted_keys=tuple(str(log.key) for log in signed if log.key in keys),
+        good_seals=good_seals,
         findings=tuple(report.findings),
         omitted=report.omitted,
         warnings=tuple(report.warnings),
@@ -95,6 +104,7 @@ def reindex_store(
             derive_hashes(tables, log)
         warnings = derive_indexes(tables, logs.origins, progress)
         rebuild_marks(folder, tables)
+        audit_again(folder, tables, progress)
         return Reindexed(
             entries=len(tables.entries),
             runs=len(tables.standings),

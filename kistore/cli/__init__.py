@@ -8,6 +8,7 @@ from . import (
     mirrors,
     pages,
     reading,
+    seals,
     searching,
     statements,
     trust,
@@ -17,7 +18,7 @@ from .app import main
 
 for _module in (
     *(writing, reading, searching, comparing, statements),
-    *(trust, artifacts, checking, mirrors, pages, completion),
+    *(trust, artifacts, checking, seals, mirrors, pages, completion),
 ):
     for _command in _module.COMMANDS:
         main.add_command(_command)

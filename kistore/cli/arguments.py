@@ -42,6 +42,18 @@ def read_key(argument: str) -> str:
         raise error.at(file=file) from None
 
 
+def sizes_of(arguments: Iterable[str]) -> int | dict[str, int]:
+    sizes = {}
+    for text in arguments:
+        origin, _, number = text.rpartition("=")
+        if not (number.isascii() and number.isdigit() and len(number) < 20):
+            raise click.UsageError("--min-size takes a number, or ORIGIN=NUMBER")
+        sizes[origin] = int(number)
+    if "" in sizes and len(sizes) > 1:
+        raise click.UsageError("give --min-size one number, or a number for each log")
+    return sizes.get("", sizes)
+
+
 def check_output(call: Invocation, path: str | None) -> None:
     if path == "":
         raise click.UsageError("-o needs the name of a file")

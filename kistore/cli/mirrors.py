@@ -13,7 +13,7 @@ from ..errors import KistoreError
 from ..progress import OnProgress
 from ..results import Synced
 from .app import Invocation, command
-from .arguments import read_key
+from .arguments import read_key, sizes_of
 from .terminal import (
     Column,
     counted,
@@ -57,19 +57,11 @@ def _pull_options(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _pull_arguments(options: dict[str, Any]) -> dict[str, Any]:
-    sizes = {}
-    for text in options["min_size"]:
-        origin, _, number = text.rpartition("=")
-        if not (number.isascii() and number.isdigit() and len(number) < 20):
-            raise click.UsageError("--min-size takes a number, or ORIGIN=NUMBER")
-        sizes[origin] = int(number)
-    if "" in sizes and len(sizes) > 1:
-        raise click.UsageError("give --min-size one number, or a number for each log")
     has_terminal = sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()
     return options | {
         "keys": [read_key(key) for key in options["keys"]],
         "accept_keys": options["accept_keys"] or (_ask if has_terminal else False),
-        "min_size": sizes.get("", sizes),
+        "min_size": sizes_of(options["min_size"]),
     }
 
 
@@ -111,6 +103,8 @@ def _show(result: Synced, verb: str, call: Invocation) -> None:
         out(f"{log.origin}: {moved}; {counted(log.size, 'entry', 'entries')}{last}")
     if result.logs and verb == "published":
         out(f"mirror: {result.logs[0].mirror}")
+    if good := sum(each.state == "good" for each in result.seals):
+        out(f"{'made' if verb == 'published' else 'audited'} {counted(good, 'good seal')}")
     if result.artifacts:
         out(f"{verb} {counted(result.artifacts, 'artifact')}")
     if result.repaired:
@@ -119,6 +113,7 @@ def _show(result: Synced, verb: str, call: Invocation) -> None:
 
 @command
 @click.argument("destination", metavar="DEST")
+@click.option("--seal", is_flag=True, help="Seal first, if any standing has changed.")
 @click.option("--repair", is_flag=True, help="Compare every published file, and mend the wrong.")
 @_timeout_option
 def publish_command(call: Invocation, destination: str, **options: Any) -> None:
@@ -166,6 +161,10 @@ def logs_command(call: Invocation) -> None:
         for log in logs
     )
     out_table(columns, rows)
+    for log in logs:
+        if log.false_seals:
+            count = counted(log.false_seals, "false seal")
+            say("warning", f"{log.origin} has signed {count}; `kistore seals` has the evidence")
 
 
 @command

@@ -116,6 +116,7 @@ def _apart(call: Invocation, rows: list[T], view: Callable[[list[T]], object], c
 )
 @click.option("--all-shapes", is_flag=True, help="Geometric mean over an operation's workloads.")
 @click.option("--baseline", metavar="NAME", help="The implementation that --all-shapes divides by.")
+@click.option("--seal", metavar="SEAL", help="As of a seal: its digest, its log, or `latest`.")
 @limit_option
 def rank_command(
     call: Invocation,
@@ -124,6 +125,7 @@ def rank_command(
     by: str,
     all_shapes: bool,
     baseline: str | None,
+    seal: str | None,
     limit: int | None,
 ) -> None:
     """Rank a group, best first: by its id, its comparison key, any run in it, or a QUERY.
@@ -134,6 +136,8 @@ def rank_command(
         raise click.UsageError(
             "--all-shapes and --baseline go together" if query else "name a group"
         )
+    if seal is not None and (all_shapes or by != "run"):
+        raise click.UsageError("a seal ranks runs, so --seal excludes --by and --all-shapes")
     store, text, cap = call.store(), query_of(query), default_limit(call, limit)
     if baseline is not None:
         tables = store.rank_all_shapes(text, baseline=baseline)
@@ -141,7 +145,7 @@ def rank_command(
     if by == "implementation":
         found = store.rank_implementations(text, limit=cap or limit)
         return _apart(call, found, views.implementations, bool(cap))
-    rows = store.rank(text, limit=cap or limit, unranked=unranked or not call.json)
+    rows = store.rank(text, limit=cap or limit, unranked=unranked or not call.json, seal=seal)
     shown = [row for row in rows if unranked or not row.reasons]
     _apart(call, shown, views.ranking, bool(cap))
     if not shown and limit != 0:

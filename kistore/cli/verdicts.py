@@ -1,17 +1,21 @@
 """What `verify` found, as text: of a store, and of a file."""
 
 from ..manifests.durations import format_value
-from ..results import ProvedRun, Verdict, Verification
+from ..results import ProvedRank, ProvedRun, Verdict, Verification
 from .dossiers import out_statements
+from .seals import leader_in_words, rank_in_words, show_seal
 from .terminal import counted, out, out_fields, say_all, say_problem
 from .views import joined, short
+
+_WHO_ELSE = ("no key that you trust", "a log that the seal covers")
+_FAULTS_OF_SIGNERS = {"key": "untrusted", "seal": "false seal", "fork": "forked"}
 
 
 def show_verification(result: Verification) -> None:
     for remedy in dict.fromkeys(finding.remedy for finding in result.findings):
         for finding in result.findings:
             if finding.remedy == remedy:
-                verdict = "untrusted" if finding.part == "key" else "damaged"
+                verdict = _FAULTS_OF_SIGNERS.get(finding.part, "damaged")
                 out(f"{verdict}: {finding.where}: {finding.problem}")
         out(f"remedy: {remedy}")
     say_all("warning", result.warnings)
@@ -24,6 +28,7 @@ def show_verification(result: Verification) -> None:
         counted(result.objects, "object"),
         counted(result.entries, "entry", "entries"),
         counted(result.artifacts, "artifact") if result.artifacts else None,
+        counted(result.good_seals, "good seal") if result.good_seals else None,
         "indexes not checked" if result.quick else "all indexes derived again",
     )
     out(f"intact: {', '.join(filter(None, parts))}", bold=True)
@@ -45,12 +50,13 @@ def show_verdict(verdict: Verdict) -> None:
         say_problem("error", problem)
     if verdict.kind == "fork" and verdict.trusted:
         out("fork confirmed: this key signed two histories", bold=True)
+    elif verdict.kind == "false seal" and verdict.trusted and verdict.seal:
+        outcome = "confirmed" if verdict.seal.state == "false" else "NOT confirmed"
+        out(f"false seal {outcome}", bold=True)
     elif not verdict.ok:
-        cause = (
-            "no trusted key covers it"
-            if verdict.intact
-            else "the file is not intact, or not of a kind that `verify` reads"
-        )
+        cause = "it falls short of a demand" if verdict.trusted else "no trusted key covers it"
+        if not verdict.intact:
+            cause = "the file is not intact, or not of a kind that `verify` reads"
         out(f"verification failed: {cause}", bold=True)
     elif verdict.caveats:
         out("This does not show:")
@@ -70,8 +76,12 @@ def _show_content(verdict: Verdict) -> None:
     for signer in verdict.signers:
         size = "" if signer.size is None else f" at size {signer.size:,}"
         out(f"signed by: {signer.key}{size} ({'trusted' if signer.trusted else 'NOT trusted'})")
+    ranks = {each.digest: each for each in verdict.ranks}
     for run in verdict.runs:
-        _show_run(run)
+        _show_run(run, ranks.get(run.digest))
+    if verdict.seal:
+        out()
+        show_seal(verdict.seal)
     for each in verdict.contents:
         if each.kind == "artifact":
             out(f"  encloses {each.name}: {each.digest}")
@@ -83,7 +93,7 @@ def _show_content(verdict: Verdict) -> None:
     out()
 
 
-def _show_run(run: ProvedRun) -> None:
+def _show_run(run: ProvedRun, rank: ProvedRank | None) -> None:
     out()
     out(run.title or run.name, bold=True)
     value = None if run.value is None else format_value(run.value, run.unit or "")
@@ -91,6 +101,8 @@ def _show_run(run: ProvedRun) -> None:
         [
             ("NOT RANKED", ", ".join(run.reasons or ())),
             ("DISPUTED", _unheeded(run)),
+            ("sealed at", rank_in_words(rank) if rank else None),
+            ("leader", leader_in_words(rank) if rank else None),
             ("result", joined(value, run.statistic, run.status)),
             ("implementation", run.implementation),
             ("workload", run.workload),
@@ -98,7 +110,7 @@ def _show_run(run: ProvedRun) -> None:
             ("observed", run.observed_at),
             ("digest", run.digest),
             ("group", short(run.group)),
-            ("logged by", ", ".join(run.logged_by) or "no key that you trust"),
+            ("logged by", ", ".join(run.logged_by) or _WHO_ELSE[rank is not None]),
             ("reproduced by", ", ".join(run.reproduced_by) or "no runner that you trust"),
             ("evidence", run.evidence),
         ]

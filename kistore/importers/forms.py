@@ -16,7 +16,8 @@ from ..manifests.strict_json import parse_json
 from ..manifests.validation import check_keys
 from ..policy.statements import unwrap
 from ..proofs.forks import FORK_FIELDS, open_fork
-from ..proofs.receipts import RECEIPT_FIELDS, open_receipt
+from ..proofs.receipts import RANK_FIELDS, RECEIPT_FIELDS, open_receipt
+from ..proofs.seals import ACCUSATION_FIELDS, open_accusation
 from ..tlog.dsse import ENVELOPE_FIELDS
 from .bundles import RUN_BUNDLE_FIELDS, read_run_bundle, read_submission_item
 from .catalog import CatalogReader
@@ -40,8 +41,10 @@ _MENTION = re.compile(
     % "|".join(name for name, kind in KINDS.items() if kind not in OWN_KINDS).encode()
 )
 
-_OWN = re.compile(rb"""(?<!\\)"(?:apiVersion|payloadType|row)"\s*:|(?m:^[ -]*apiVersion:)""")
-_RECEIPT = re.compile(rb'\s*\{\s*"(?:%b)"\s*:' % "|".join(RECEIPT_FIELDS).encode())
+_OWN = re.compile(
+    rb"""(?<!\\)"(?:apiVersion|payloadType|row|accused)"\s*:|(?m:^[ -]*apiVersion:)"""
+)
+_RECEIPT = re.compile(rb'\s*\{\s*"(?:%b)"\s*:' % "|".join(RANK_FIELDS).encode())
 
 
 def mentions_manifests(text: Text) -> bool:
@@ -147,6 +150,8 @@ def _read(document: Document, catalog: CatalogReader) -> Iterable[Item]:
             return (read_manifest(node),)
         if len(fields.keys() & RECEIPT_FIELDS) > 2:
             return (open_receipt(plain(node)),)
+        if len(fields.keys() & ACCUSATION_FIELDS) > 1:
+            return (open_accusation(plain(node)),)
         if len(fields.keys() & FORK_FIELDS) > 1:
             return (open_fork(plain(node)),)
         if len(fields.keys() & ENVELOPE_FIELDS) > 1:

@@ -15,6 +15,7 @@ from ..manifests.validation import check_keys, describe
 from ..policy.statements import Signed
 from ..proofs.forks import Fork
 from ..proofs.receipts import OpenedReceipt
+from ..proofs.seals import Accusation
 
 T = TypeVar("T")
 
@@ -63,7 +64,8 @@ class Enclosed(NamedTuple):
 
 
 # Errors are yielded, not raised, so that the caller can choose to go on.
-Item = Labelled | InputError | Notice | Offer | Correction | OpenedReceipt | Fork | Enclosed
+Evidence = Fork | Accusation
+Item = Labelled | InputError | Notice | Offer | Correction | OpenedReceipt | Evidence | Enclosed
 
 _decode_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 

@@ -21,10 +21,12 @@ from ..policy.trust import Policy
 from ..query.snapshot import Snapshot
 from ..storage.logs import own_log
 from ..storage.objects import find_object
+from ..storage.seals import places_of
 from ..storage.statements import entries_of
 from ..tlog.note import VerifierKey
 
 _HOW_TO_MEND = {
+    "seal": "pull the log that has the seal first",
     "run": "add the run first, or in the same call",
     "statement": "add the statement that it cancels first, or in the same call",
     "artifact": "only an artifact that was added can be redacted",
@@ -85,6 +87,9 @@ class Draft:
                 return self.has_run(statement.subject)
             case "statement":
                 return self.statement(statement.subject) is not None
+            case "seal":
+                number = find_object(self.view.tables, statement.subject)
+                return number is not None and bool(places_of(self.view.tables, number))
         return bool(self.loggers(statement.subject))
 
     def put(self, statement: Statement) -> None:

@@ -23,6 +23,7 @@ from ..query import refs
 from ..query.selection import Request, resolve_run, select_runs
 from ..query.snapshot import Snapshot, snapshot
 from ..results import Issued, Subject
+from ..sealing.rounds import vouchable
 from ..storage.folder import Folder
 from ..storage.keys import Keyring
 from ..storage.writer import Appender, append
@@ -78,7 +79,7 @@ class _Plan:
                 raise InputError("it must not be empty", path=(name,))
         if request.other is not None:
             fields["run"] = format_digest(self._resolve(request.other, "run", must_be_held=logged))
-        for subject in self._subjects():
+        for subject in self._subjects(author):
             said = draft_statement(author, request.kind, subject, at, fields)
             if self._draft and logged and _was_said(self._draft, said):
                 self._unchanged.append(subject)
@@ -117,8 +118,12 @@ class _Plan:
         held = self._view.find(format_digest(digest)) if self._view else None
         return Subject(digest=format_digest(digest), name=held.label.title if held else None)
 
-    def _subjects(self) -> list[bytes]:
+    def _subjects(self, author: VerifierKey) -> list[bytes]:
         request, about = self._request, self._request.kind.ABOUT
+        if about == "seal":
+            if self._view is None:
+                raise InputError("an audit needs a store that holds the seal's logs")
+            return vouchable(self._view, request.refs, author)
         if request.selection.is_empty():
             if not request.refs:
                 raise InputError(f"no {about} was named")

@@ -8,15 +8,14 @@ from typing import NamedTuple
 from .. import limits
 from ..canonical import format_digest
 from ..errors import InputError
-from ..importers.items import Correction, Enclosed, Notice, Offer
+from ..importers.items import Correction, Enclosed, Evidence, Notice, Offer
 from ..importers.sources import Reader, Source
 from ..importers.tools.given import Given
 from ..manifests.custom import REGISTERED
 from ..manifests.labels import format_label, parse_label
 from ..manifests.manifest import Labelled
 from ..policy.corrections import corrections_of
-from ..proofs.forks import Fork
-from ..proofs.receipts import OpenedReceipt
+from ..proofs.receipts import OpenedReceipt, audits_of
 from ..read_ahead import read_ahead
 from ..storage.indexer import PreparedList, prepare
 from ..tlog.note import VerifierKey
@@ -76,8 +75,10 @@ def _read_parcels(
         elif isinstance(item, OpenedReceipt):
             yield Parcel(manifests, None, reader.bytes_read)
             yield from _unpack(item, reader)
-        elif isinstance(item, Fork):
-            refusal = InputError("this is evidence of a fork", hint="`kistore verify` checks it")
+        elif isinstance(item, Evidence):
+            refusal = InputError(
+                "this is evidence against a signer", hint="`kistore verify` checks it"
+            )
             yield Parcel(manifests, refusal.at(file=reader.file), reader.bytes_read)
         else:
             yield Parcel(manifests, item, reader.bytes_read)
@@ -87,6 +88,8 @@ def _read_parcels(
 
 def _unpack(receipt: OpenedReceipt, reader: Reader) -> Iterator[Parcel]:
     """Statements go first, so that no commit holds a run without them. Labels stay verbatim."""
+    # A seal stays behind in its log, and so does what was said of it.
+    audits = {s.digest for s in audits_of(receipt, receipt.sealed.seal)} if receipt.sealed else ()
     remarks: list[Remark] = [
         *(SignedBy(key, reader.file) for key in receipt.heads),
         *(
@@ -97,7 +100,11 @@ def _unpack(receipt: OpenedReceipt, reader: Reader) -> Iterator[Parcel]:
             for claim in receipt.claims
             if corrections_of(receipt, claim)
         ),
-        *(Offer(signed, reader.file) for signed in receipt.signed.values()),
+        *(
+            Offer(signed, reader.file)
+            for digest, signed in receipt.signed.items()
+            if digest not in audits
+        ),
         *map(Enclosed, receipt.files.values()),
     ]
     yield from (Parcel(PreparedList(), remark, reader.bytes_read) for remark in remarks)

@@ -12,6 +12,7 @@ from .statements import (
     ABOUT_RUNS,
     CORRECTIONS,
     Attestation,
+    Audit,
     Cancellation,
     Redaction,
     Report,
@@ -98,6 +99,8 @@ class Accountant:
         match statement.predicate:
             case Attestation() | Report():
                 return False, "shown, and changes no rank or level"
+            case Audit():
+                return True, "vouches for the seal, to those who trust its author"
             case Rerun():
                 flaw = self._flaw_of(statement)
                 if flaw is None and not record.policy.gives(author, RUNNER):

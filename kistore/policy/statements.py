@@ -108,6 +108,12 @@ class Redaction(Withdrawal, kw_only=True):
     ABOUT = "artifact"
 
 
+class Audit(Predicate, kw_only=True):
+    """Its author recomputed the seal from the logs, and found it true."""
+
+    ABOUT = "seal"
+
+
 # The order is part of the store's format.
 TYPES: tuple[type[Predicate], ...] = (
     Attestation,
@@ -117,6 +123,7 @@ TYPES: tuple[type[Predicate], ...] = (
     Supersession,
     Cancellation,
     Redaction,
+    Audit,
 )
 ABOUT_RUNS = tuple(kind for kind in TYPES if kind.ABOUT == "run")
 CORRECTIONS = (Retraction, Supersession)

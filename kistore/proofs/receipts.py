@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from ..canonical import canonicalize, format_digest, parse_digest
-from ..errors import InputError, TamperedError, VerificationError, quoted
+from ..canonical import format_digest, parse_digest
+from ..errors import InputError, TamperedError, quoted
 from ..manifests.artifacts import mentions
 from ..manifests.custom import Custom
 from ..manifests.fields import Digest, Strict
@@ -21,11 +21,14 @@ from ..manifests.kinds import RUN_KINDS, links
 from ..manifests.labels import accept_label
 from ..manifests.manifest import Manifest, accept_object
 from ..manifests.validation import check_keys, describe, validate
+from ..policy import RULES
 from ..policy.accounts import statements_about
 from ..policy.corrections import Record
 from ..policy.evidence import repeats
+from ..policy.seals import LoggedSeal, Seal, accept_seal, misplacement
 from ..policy.statements import (
     CORRECTIONS,
+    Audit,
     Cancellation,
     Predicate,
     Rerun,
@@ -34,25 +37,17 @@ from ..policy.statements import (
     accept_statement,
 )
 from ..policy.trust import LOG, Policy
-from ..tlog.checkpoint import open_checkpoint
-from ..tlog.entry import MANIFEST, STATEMENT, parse_entry
+from ..results import ProvedRank, to_json
+from ..tlog.entry import MANIFEST, SEAL, STATEMENT
 from ..tlog.merkle import TreeHead
 from ..tlog.note import VerifierKey, decode_base64, encode_base64
-from ..tlog.proof import Proof, format_proof, parse_proof
+from .entries import EntryOpener, OpenedEntry, Proved
+from .ranks import RankPaths, open_rank
 
-FORMAT = "kistore receipt 1"
+FORMAT, RANK_FORMAT = "kistore receipt 1", "kistore rank proof 1"
 RECEIPT_FIELDS = ("format", "claims", "logs", "entries", "files")
+RANK_FIELDS = (*RECEIPT_FIELDS, "ranks")
 CLAIM_KINDS = (*RUN_KINDS, Custom)
-_ENTRY_FIELDS = ("subject", "about", "entry", "proof")
-
-
-class Proved(NamedTuple):
-    """An entry, the two objects that it names, and its proof."""
-
-    subject: bytes
-    about: bytes
-    entry: bytes
-    proof: Proof
 
 
 def format_receipt(
@@ -60,23 +55,17 @@ def format_receipt(
     logs: Iterable[VerifierKey],
     entries: Iterable[Proved],
     files: Mapping[bytes, bytes],
+    ranks: list[RankPaths] | None,
 ) -> bytes:
     receipt = {
-        "format": FORMAT,
+        "format": RANK_FORMAT if ranks else FORMAT,
         "claims": list(map(format_digest, claims)),
         "logs": list(map(str, logs)),
-        "entries": [
-            {
-                "subject": msgspec.Raw(each.subject),
-                "about": msgspec.Raw(each.about),
-                "entry": msgspec.Raw(each.entry),
-                "proof": format_proof(each.proof),
-            }
-            for each in entries
-        ],
+        **({"ranks": ranks} if ranks else {}),
+        "entries": [each.as_json() for each in entries],
         "files": {format_digest(digest): encode_base64(data) for digest, data in files.items()},
     }
-    return msgspec.json.format(msgspec.json.encode(receipt), indent=2) + b"\n"
+    return msgspec.json.format(to_json(receipt), indent=2) + b"\n"
 
 
 class Belongings(NamedTuple):
@@ -112,6 +101,12 @@ def belongings(record: Record, run: bytes) -> Belongings:
     return Belongings(manifests, list(reruns), statements + cancellations)
 
 
+def audits_of(record: Record, seal: Seal) -> list[Statement]:
+    """All that a rank proof may disclose about its seal."""
+    audits = record.statements(Audit, seal.digest)
+    return [*audits, *(s for each in audits for s in record.statements(Cancellation, each.digest))]
+
+
 @dataclass
 class OpenedReceipt:
     """The content of a receipt that agrees with itself. Whose keys signed it is another matter.
@@ -125,6 +120,8 @@ class OpenedReceipt:
     labels: dict[bytes, dict[VerifierKey, bytes]] = field(default_factory=dict)
     signed: dict[bytes, Signed] = field(default_factory=dict)
     files: dict[bytes, bytes] = field(default_factory=dict)
+    sealed: LoggedSeal | None = None
+    ranks: list[ProvedRank] = field(default_factory=list)
     policy: Policy = field(default_factory=lambda: Policy({}))
     _said: defaultdict[bytes, list[Statement]] = field(default_factory=lambda: defaultdict(list))
 
@@ -139,7 +136,12 @@ class OpenedReceipt:
 
     def holders(self, manifest: bytes) -> list[VerifierKey]:
         """Trusted logs only, if any: anyone could add a log that upholds a retracted run."""
-        return self.trusted_holders(manifest) or list(self.labels.get(manifest, ()))
+        vouched = self.trusted_holders(manifest) or self.sealed_holders(manifest)
+        return vouched or list(self.labels.get(manifest, ()))
+
+    def sealed_holders(self, manifest: bytes) -> list[VerifierKey]:
+        covered = self.sealed.seal.basis.logs if self.sealed else ()
+        return [key for key in covered if key in self.labels.get(manifest, ())]
 
     def trusted_holders(self, manifest: bytes) -> list[VerifierKey]:
         return [key for key in self.policy.having(LOG) if key in self.labels.get(manifest, ())]
@@ -162,25 +164,27 @@ def open_receipt(value: Mapping[str, Any]) -> OpenedReceipt:
 
 
 def _open(value: Mapping[str, Any]) -> OpenedReceipt:
-    if value.get("format") != FORMAT:
+    is_rank_proof = value.get("format") == RANK_FORMAT
+    if value.get("format") != FORMAT and not is_rank_proof:
         raise InputError(
-            f"expected {FORMAT!r}, found {describe(value.get('format'))}",
+            f"expected {FORMAT!r} or {RANK_FORMAT!r}, found {describe(value.get('format'))}",
             hint="if a newer kistore wrote this receipt, upgrade",
             path=("format",),
         )
-    check_keys(value, RECEIPT_FIELDS, RECEIPT_FIELDS)
+    fields = RANK_FIELDS if is_rank_proof else RECEIPT_FIELDS
+    check_keys(value, fields, fields)
     listed = validate({name: value[name] for name in ("claims", "logs", "files")}, _Lists)
     try:
-        keys = {key.name: key for key in map(VerifierKey.parse, listed.logs)}
+        opener = EntryOpener(map(VerifierKey.parse, listed.logs))
     except InputError as error:
         raise error.under("logs") from None
-    receipt = OpenedReceipt(list(map(parse_digest, listed.claims)))
+    receipt = OpenedReceipt(list(map(parse_digest, listed.claims)), opener.heads)
     if not isinstance(value["entries"], list):
         raise InputError("expected a list", path=("entries",))
-    checkpoints: dict[VerifierKey, bytes] = {}
+    types = (MANIFEST, STATEMENT, SEAL) if is_rank_proof else (MANIFEST, STATEMENT)
     for number, item in enumerate(value["entries"]):
         try:
-            _take_entry(receipt, keys, checkpoints, item)
+            _take_entry(receipt, opener.open(item, types))
         except InputError as error:
             raise error.under("entries", number) from None
     if len(receipt.heads) != len(listed.logs):
@@ -191,7 +195,13 @@ def _open(value: Mapping[str, Any]) -> OpenedReceipt:
             raise InputError("the file does not match its digest", path=("files", digest))
         receipt.files[parse_digest(digest)] = data
     _check_all_belongs(receipt)
+    if is_rank_proof:
+        _take_ranks(receipt, value["ranks"])
     return receipt
+
+
+class _Ranks(Strict):
+    ranks: list[RankPaths]
 
 
 class _Lists(Strict):
@@ -200,50 +210,45 @@ class _Lists(Strict):
     files: dict[Digest, str]
 
 
-def _take_entry(
-    receipt: OpenedReceipt,
-    keys: Mapping[str, VerifierKey],
-    checkpoints: dict[VerifierKey, bytes],
-    item: object,
-) -> None:
-    if not isinstance(item, Mapping):
-        raise InputError(f"expected an object, found {describe(item)}")
-    check_keys(item, _ENTRY_FIELDS, _ENTRY_FIELDS)
-    subject, about, data = (canonicalize(item[name]) for name in _ENTRY_FIELDS[:3])
-    entry = parse_entry(data)
-    if entry is None or entry.type not in (MANIFEST, STATEMENT):
-        raise InputError("expected the entry of a manifest or of a statement", path=("entry",))
-    for name, content, digest in (
-        ("subject", subject, entry.subject),
-        ("about", about, entry.about),
-    ):
-        if sha256(content).digest() != digest:
-            raise InputError("it does not have the digest that its entry names", path=(name,))
-    try:
-        proof = parse_proof(validate(item["proof"], str))
-        origin = proof.checkpoint.partition(b"\n")[0].decode(errors="replace")
-        if (key := keys.get(origin)) is None:
-            raise VerificationError(f"the receipt lists no key for the log {quoted(origin)}")
-        if key not in checkpoints:
-            receipt.heads[key] = open_checkpoint(proof.checkpoint, key)
-        if checkpoints.setdefault(key, proof.checkpoint) != proof.checkpoint:
-            raise VerificationError("its checkpoint is not that of the log's other entries")
-        proof.check(data, receipt.heads[key])
-    except (InputError, VerificationError) as error:
-        raise InputError(error.reason, path=("proof",)) from None
-    if entry.type == STATEMENT:
-        return receipt.take(accept_statement(subject, about))
-    accept_label(about)
-    receipt.manifests[entry.subject] = accept_object(entry.subject, subject)
-    if receipt.labels.setdefault(entry.subject, {}).setdefault(key, about) is not about:
-        raise InputError("the receipt has two entries of this manifest from one log")
-    return None
+def _take_entry(receipt: OpenedReceipt, opened: OpenedEntry) -> None:
+    key, position, entry, subject, about = opened
+    if entry.type == SEAL:
+        if receipt.sealed:
+            raise InputError("a rank proof has one seal")
+        receipt.sealed = LoggedSeal(key, position, entry.at, accept_seal(subject))
+    elif entry.type == STATEMENT:
+        receipt.take(accept_statement(subject, about))
+    else:
+        accept_label(about)
+        receipt.manifests[entry.subject] = accept_object(entry.subject, subject)
+        if receipt.labels.setdefault(entry.subject, {}).setdefault(key, about) is not about:
+            raise InputError("the receipt has two entries of this manifest from one log")
+
+
+def _take_ranks(receipt: OpenedReceipt, written: object) -> None:
+    if (sealed := receipt.sealed) is None:
+        raise InputError("the rank proof has no seal", path=("entries",))
+    if sealed.seal.rules != RULES:
+        raise InputError(f"this version does not know the rules {quoted(sealed.seal.rules)}")
+    if reason := misplacement(sealed):
+        raise InputError(f"the seal is false: {reason}")
+    ranks = validate({"ranks": written}, _Ranks).ranks
+    if len(ranks) != len(receipt.claims):
+        raise InputError("expected one for each claim", path=("ranks",))
+    for number, (claim, paths) in enumerate(zip(receipt.claims, ranks, strict=True)):
+        if not receipt.sealed_holders(claim):
+            raise InputError("no log of the seal holds this run", path=("claims", number))
+        try:
+            receipt.ranks.append(open_rank(paths, receipt.manifests[claim], sealed.seal))
+        except InputError as error:
+            raise error.under("ranks", number) from None
 
 
 def _check_all_belongs(receipt: OpenedReceipt) -> None:
     if not receipt.claims or len(set(receipt.claims)) != len(receipt.claims):
         raise InputError("expected at least one run, and each only once", path=("claims",))
-    belong: set[bytes] = set()
+    audits = audits_of(receipt, receipt.sealed.seal) if receipt.sealed else ()
+    belong = {each.digest for each in audits}
     for number, claim in enumerate(receipt.claims):
         if not isinstance(receipt.find_spec(format_digest(claim)), CLAIM_KINDS):
             raise InputError(

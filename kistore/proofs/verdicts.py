@@ -1,5 +1,8 @@
 """Say exactly what an opened receipt shows to someone with a given trust policy."""
 
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
 from ..canonical import format_digest, parse_digest, plain_number
 from ..manifests.artifacts import mentions
 from ..manifests.kinds import RUN_KINDS, links
@@ -8,10 +11,13 @@ from ..policy.accounts import Accountant
 from ..policy.corrections import corrected_standing
 from ..policy.evidence import counted_reruns, evidence_level
 from ..policy.groups import hardware_of
+from ..policy.seals import NOT_AUDITED
 from ..policy.standing import headline
 from ..policy.trust import LOG
-from ..results import Disclosed, Problem, ProvedRun, Signer, Statement, Verdict
+from ..results import Disclosed, Problem, ProvedRun, Seal, Signer, Statement, Verdict
+from ..tlog.note import VerifierKey
 from .receipts import OpenedReceipt, belongings
+from .seals import auditors_of, describe_seal
 
 CAVEATS = (
     "that the measurement was made honestly",
@@ -20,7 +26,21 @@ CAVEATS = (
 )
 
 
-def judge_receipt(receipt: OpenedReceipt) -> Verdict:
+RANK_CAVEATS = (
+    "that any measurement was made honestly",
+    "anything about entries after these sizes, or about other logs",
+    "that the seal is true: that rests on its signer, and on the auditors whom you trust",
+)
+
+
+class Demands(NamedTuple):
+    """A bare `min_size` is for the log of a seal, or without one for every trusted log."""
+
+    min_size: int | Mapping[str, int] = 0
+    audited_by: Sequence[VerifierKey] = ()
+
+
+def judge_receipt(receipt: OpenedReceipt, demands: Demands) -> Verdict:
     """Under the receipt's `policy`."""
     accountant = Accountant(receipt)
     runs = tuple(
@@ -28,26 +48,27 @@ def judge_receipt(receipt: OpenedReceipt) -> Verdict:
         for claim in receipt.claims
         if isinstance(receipt.manifests[claim].spec, RUN_KINDS)
     )
-    problems = tuple(
+    untrusted = tuple(
         Problem(
-            message=f"{format_digest(claim)} is not logged by a key that you gave, but by "
-            + ", ".join(map(str, receipt.holders(claim))),
+            message=message,
             hint="pass --key with the key that its owner gave you, not one from the receipt",
         )
-        for claim in receipt.claims
-        if not receipt.trusted_holders(claim)
+        for message in _untrusted(receipt)
     )
+    problems = (*untrusted, *_unmet(receipt, demands))
     return Verdict(
         ok=not problems,
-        kind="receipt",
+        kind="rank proof" if receipt.sealed else "receipt",
         intact=True,
-        trusted=not problems,
+        trusted=not untrusted,
         signers=tuple(
             Signer(key=str(key), trusted=receipt.policy.gives(key, LOG), size=head.size)
             for key, head in receipt.heads.items()
         ),
         claims=tuple(map(format_digest, receipt.claims)),
         runs=runs,
+        seal=seal_of(receipt),
+        ranks=tuple(receipt.ranks),
         statements=tuple(
             {
                 s.digest: s for claim in receipt.claims for s in _story(receipt, claim, accountant)
@@ -55,8 +76,44 @@ def judge_receipt(receipt: OpenedReceipt) -> Verdict:
         ),
         contents=contents_of(receipt),
         problems=problems,
-        caveats=CAVEATS,
+        caveats=RANK_CAVEATS if receipt.sealed else CAVEATS,
     )
+
+
+def seal_of(receipt: OpenedReceipt) -> Seal | None:
+    reason = "a proof is checked without the logs"
+    return receipt.sealed and describe_seal(receipt, receipt.sealed, NOT_AUDITED, reason)
+
+
+def _untrusted(receipt: OpenedReceipt) -> Iterator[str]:
+    """Whoever seals vouches for the logs in the seal, so their keys need not be given too."""
+    if receipt.sealed:
+        if not receipt.policy.gives(receipt.sealed.key, LOG):
+            yield f"the seal is not logged by a key that you gave, but by {receipt.sealed.key}"
+        return
+    for claim in receipt.claims:
+        if not receipt.trusted_holders(claim):
+            holders = ", ".join(map(str, receipt.holders(claim)))
+            yield f"{format_digest(claim)} is not logged by a key that you gave, but by {holders}"
+
+
+def _unmet(receipt: OpenedReceipt, demands: Demands) -> Iterator[Problem]:
+    sealed, wanted = receipt.sealed, demands.min_size
+    trusted = {key: head for key, head in receipt.heads.items() if receipt.policy.gives(key, LOG)}
+    sizes = {
+        key.name: head.size for key, head in (sealed.seal.basis.logs if sealed else trusted).items()
+    }
+    if isinstance(wanted, int):
+        wanted = dict.fromkeys([sealed.key.name] if sealed else sizes, wanted)
+    for origin, least in wanted.items():
+        if (size := sizes.get(origin, 0)) < least:
+            reason = f"it covers {size:,} entries of {origin}, but at least {least:,} were demanded"
+            yield Problem(message=reason, hint="ask for a newer one; `seal --force` seals anew")
+    auditors = auditors_of(receipt, sealed.seal) if sealed else []
+    for key in demands.audited_by:
+        if key not in auditors:
+            hint = "its owner signs one with `kistore audit`; `prove --rank` then includes it"
+            yield Problem(message=f"the file has no audit of a seal by {key}", hint=hint)
 
 
 def _story(receipt: OpenedReceipt, claim: bytes, accountant: Accountant) -> list[Statement]:
@@ -73,6 +130,8 @@ def contents_of(receipt: OpenedReceipt) -> tuple[Disclosed, ...]:
     for digest, signed in receipt.signed.items():
         said = signed.statement
         rows.append((said.type, digest, f"by {said.author.name}", said.data))
+    if sealed := receipt.sealed:
+        rows.append(("seal", sealed.seal.digest, f"by {sealed.key.name}", sealed.seal.data))
     named = {m.digest: m for each in receipt.manifests.values() for m in mentions(each.spec)}
     for digest, data in receipt.files.items():
         mention = named[format_digest(digest)]
@@ -85,8 +144,8 @@ def contents_of(receipt: OpenedReceipt) -> tuple[Disclosed, ...]:
 
 def _label(receipt: OpenedReceipt, manifest: bytes) -> Label | None:
     """No digest covers a name. So where the runs are trusted, only a trusted log may give one."""
-    logs = receipt.trusted_holders(manifest)
-    if not logs and not any(map(receipt.trusted_holders, receipt.claims)):
+    logs = receipt.trusted_holders(manifest) or receipt.sealed_holders(manifest)
+    if not logs and not receipt.sealed and not any(map(receipt.trusted_holders, receipt.claims)):
         logs = receipt.holders(manifest)
     return parse_label(receipt.labels[manifest][logs[0]]) if logs else None
 

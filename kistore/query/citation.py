@@ -2,11 +2,14 @@
 
 import re
 
+from ..canonical import format_digest
 from ..manifests.durations import format_value
 from ..manifests.instants import UNKNOWN_TIME, now
+from ..policy.seals import LoggedSeal
 from ..results import Citation, RunDossier
 from ..storage.settings import run_path
 from .dossier import dossier_of
+from .seals import sealed_rank
 from .selection import resolve_run
 from .snapshot import Snapshot
 
@@ -17,12 +20,16 @@ _TEX |= {special: "\\" + special for special in "&%$#_"}
 
 
 def cite(view: Snapshot, ref: str, base_url: str | None) -> Citation:
-    dossier = dossier_of(view, resolve_run(view, ref))
+    held = resolve_run(view, ref)
+    dossier = dossier_of(view, held)
     assert isinstance(dossier, RunDossier)
-    return citation_of(dossier, base_url and f"{base_url}/{run_path(dossier.digest)}")
+    permalink = base_url and f"{base_url}/{run_path(dossier.digest)}"
+    return citation_of(dossier, permalink, sealed_rank(view, held))
 
 
-def citation_of(run: RunDossier, permalink: str | None) -> Citation:
+def citation_of(
+    run: RunDossier, permalink: str | None, sealed: tuple[LoggedSeal, int] | None
+) -> Citation:
     accessed, who = now()[:10], run.implementation or run.title or run.name
     if run.value is not None:
         result = f"{format_value(run.value, run.unit or '')} ({run.statistic} {run.metric})"
@@ -39,6 +46,9 @@ def citation_of(run: RunDossier, permalink: str | None) -> Citation:
     title = f"{who} on {place}: {result}"
     source = run.attribution or run.source or run.logs[0].origin
     notes = [f"Observed {run.observed_at[:10]}"] * (run.observed_at != UNKNOWN_TIME)
+    seal = format_digest(sealed[0].seal.digest) if sealed else None
+    if sealed:
+        notes.append(f"Rank {sealed[1]:,} in seal {seal} of {sealed[0].key.name}")
     notes += [run.digest, f"Accessed {accessed}"]
     fields = {
         "title": f"{{{_tex(title)}}}",
@@ -53,6 +63,8 @@ def citation_of(run: RunDossier, permalink: str | None) -> Citation:
     return Citation(
         digest=run.digest,
         permalink=permalink,
+        seal=seal,
+        rank=sealed[1] if sealed else None,
         accessed=accessed,
         text=". ".join(filter(None, (title, source, *notes[:-1], permalink, notes[-1]))) + ".",
         bibtex=f"@misc{{kistore-{run.digest[7:19]},\n{body}\n}}",

@@ -10,11 +10,11 @@ from ..manifests.artifacts import parse_descriptor
 from ..results import Checkpoint, Group, LogEntry, Run
 from ..storage.folder import Folder
 from ..storage.holdings import HOLDING_KEY, read_label, read_manifest
-from ..storage.logs import NO_LOG, Log, all_logs, own_log, read_entry
+from ..storage.logs import ENTRY_KEY, NO_LOG, Log, all_logs, own_log, read_entry
 from ..storage.objects import find_object, read_object
 from ..storage.statements import find_statement
 from ..storage.tables import NUMBER, Tables
-from ..tlog.entry import ARTIFACT, STATEMENT, parse_entry
+from ..tlog.entry import ARTIFACT, SEAL, STATEMENT, parse_entry
 from ..tlog.note import encode_base64
 from . import refs
 from .filters import parse_query
@@ -137,6 +137,8 @@ def _entry(tables: Tables, log: Log, index: int) -> LogEntry:
             name = read_label(tables, NUMBER.unpack(label_number)[0]).metadata.name
         elif entry.type == STATEMENT and (statement := find_statement(tables, number)):
             kind, name = statement.type, format_digest(statement.subject)
+        elif tables.seals.get(ENTRY_KEY.pack(log.ident, index)):
+            kind = SEAL
         elif entry.type == ARTIFACT:
             with suppress(InputError):
                 artifact = parse_descriptor(read_object(tables, number)[1]).artifact

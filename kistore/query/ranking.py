@@ -1,6 +1,5 @@
 """A group's runs, best first, read from the `standings` index."""
 
-import functools
 from collections.abc import Callable, Iterator
 
 from ..canonical import format_digest, plain_number
@@ -10,17 +9,16 @@ from ..manifests.benchmarks import BenchmarkRun
 from ..manifests.instants import instant_order
 from ..manifests.kinds import RUN_KINDS
 from ..manifests.labels import Page
-from ..policy.corrections import corrected_standing, corrections_of
+from ..policy.corrections import corrected_standing
 from ..policy.evidence import LEVELS, evidence_level
 from ..policy.groups import comparison_key, primary_measurement
 from ..policy.ranks import Tier, benchmark_tiers, serving_tiers
 from ..policy.standing import headline, serving_objectives, standing_of
 from ..results import Group, Measurement, Run
 from ..storage import standings
-from ..storage.holdings import read_manifest
-from ..storage.statements import corrected_runs
 from ..storage.tables import NUMBER
 from .context import contestant, setting_of, title_of
+from .roster import Roster
 from .snapshot import Held, Snapshot
 
 Keep = Callable[[int], bool]
@@ -29,34 +27,15 @@ _NO_PAGE = Page()
 _NO_PLACE = Tier(None, None, [])
 
 
-class Ranking:
+class Ranking(Roster):
     """One group. A question's cost grows with the rows above its answer, not with the store."""
 
     def __init__(self, view: Snapshot, group: bytes) -> None:
-        self._view, self.group = view, group
+        super().__init__(view, group)
         self.sample = standings.any_run(view.tables, group)
         self.setting = setting_of(view, self.sample)
         key = comparison_key(self.sample, view.find_spec)
         self._key = format_digest(key) if key else None
-        self._corrected = corrected_runs(view.tables, group)
-
-    @functools.cached_property
-    def counts(self) -> standings.GroupCounts:
-        stored = standings.group_counts(self._view.tables, self.group)
-        return stored._replace(eligible=stored.eligible - len(self.removed))
-
-    @functools.cached_property
-    def removed(self) -> list[int]:
-        """The runs that would rank, but for a correction."""
-        return list(filter(self._is_removed, self._corrected))
-
-    def _is_removed(self, number: int) -> bool:
-        manifest = read_manifest(self._view.tables, number)
-        return (
-            isinstance(manifest.spec, RUN_KINDS)
-            and not standing_of(manifest.spec).reasons
-            and bool(corrections_of(self._view, manifest.digest))
-        )
 
     def ranked(self, keep: Keep | None = None, most: int | None = None) -> Iterator[Run]:
         """`keep` chooses runs by number, and no more than `most` are looked for."""
@@ -67,8 +46,7 @@ class Ranking:
                 return
 
     def unranked(self, keep: Keep | None = None) -> Iterator[Run]:
-        numbers = [*standings.unranked(self._view.tables, self.group), *self.removed]
-        kept = filter(keep, numbers) if keep else numbers
+        kept = filter(keep, self.others()) if keep else self.others()
         yield from _in_display_order([self._row(self._view.held(n), _NO_PLACE) for n in kept])
 
     def rows_of(self, numbers: set[int]) -> Iterator[Run]:
@@ -113,10 +91,7 @@ class Ranking:
 
     def tiers(self) -> Iterator[Tier]:
         tiers = benchmark_tiers if isinstance(self.sample, BenchmarkRun) else serving_tiers
-        rows, corrected = standings.contenders(self._view.tables, self.group), self._corrected
-        if corrected:
-            rows = (r for r in rows if r.ident not in corrected or not self._is_removed(r.ident))
-        return tiers(rows)
+        return tiers(self.contenders())
 
     def _rows(self, tier: Tier) -> list[Run]:
         """Best value first."""

@@ -1,14 +1,18 @@
 """`prove`: gather what belongs to some runs, with a proof for each entry."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from .. import limits
 from ..canonical import format_digest, parse_digest
 from ..errors import DamagedStoreError, InputError, StoreError
 from ..manifests.artifacts import mentions
 from ..manifests.strict_json import parse_json
+from ..policy.seals import LoggedSeal
 from ..policy.statements import Statement
-from ..proofs.receipts import CLAIM_KINDS, Proved, belongings, format_receipt, open_receipt
+from ..proofs.entries import NO_ABOUT, Proved
+from ..proofs.ranks import RankPaths
+from ..proofs.receipts import CLAIM_KINDS, audits_of, belongings, format_receipt, open_receipt
 from ..proofs.verdicts import contents_of
 from ..results import Receipt
 from ..storage.chunks import Chunks
@@ -23,13 +27,23 @@ from ..tlog.proof import Proof
 from .artifacts import status_of
 from .listings import unfinished_pulls
 from .refs import resolve_kind
+from .seals import seal_row
 from .snapshot import Snapshot
 
 # A log's number, and an entry's index in it.
 Place = tuple[int, int]
 
 
-def make_receipt(view: Snapshot, refs: Sequence[str], chunks: Chunks | None) -> Receipt:
+class SealedPart(NamedTuple):
+    """What makes a receipt a rank proof: a seal, and paths into it for each run."""
+
+    logged: LoggedSeal
+    ranks: list[RankPaths]
+
+
+def make_receipt(
+    view: Snapshot, refs: Sequence[str], chunks: Chunks | None, sealed: SealedPart | None = None
+) -> Receipt:
     """Given `chunks`, it carries the artifacts that are held."""
     if not refs:
         raise InputError("a receipt needs at least one run")
@@ -45,6 +59,9 @@ def make_receipt(view: Snapshot, refs: Sequence[str], chunks: Chunks | None) -> 
             places |= dict.fromkeys(_places(view, run))
         manifests |= dict.fromkeys(belong.manifests)
         statements |= {each.digest: each for each in belong.statements}
+    if sealed:
+        places[place_of_seal(view, sealed.logged)] = None
+        statements |= {each.digest: each for each in audits_of(view, sealed.logged.seal)}
     logs = {log for log, _ in places}
     for manifest in manifests:
         found = _places(view, manifest)
@@ -56,22 +73,28 @@ def make_receipt(view: Snapshot, refs: Sequence[str], chunks: Chunks | None) -> 
     notices: list[str] = []
     files = _files(view, manifests, chunks, notices) if chunks else {}
     keys = view.keys_of({log for log, _ in places})
-    text = format_receipt(claims, keys, _proved(view, places), files)
+    text = format_receipt(claims, keys, prove_entries(view, places), files, sealed and sealed.ranks)
     if len(text) > limits.RECEIPT_BYTES:
         reason = f"a receipt may be at most {limits.in_mib(limits.RECEIPT_BYTES)}"
         raise InputError(reason, hint="prove fewer runs at once")
     # Reading it back means that damage here is never handed on, and that the list is complete.
     try:
-        disclosed = contents_of(open_receipt(parse_json(text)))
+        opened = open_receipt(parse_json(text))
     except InputError as error:
         raise DamagedStoreError(f"the receipt would not verify: {error.message}") from None
     return Receipt(
         claims=tuple(map(format_digest, claims)),
         keys=tuple(map(str, keys)),
-        disclosed=disclosed,
+        disclosed=contents_of(opened),
         notices=tuple(notices),
+        seal=sealed and seal_row(view, sealed.logged),
+        ranks=tuple(opened.ranks),
         text=text.decode(),
     )
+
+
+def place_of_seal(view: Snapshot, logged: LoggedSeal) -> Place:
+    return view.log_of[logged.key].ident, logged.position
 
 
 def _places(view: Snapshot, manifest: bytes) -> list[Place]:
@@ -79,7 +102,7 @@ def _places(view: Snapshot, manifest: bytes) -> list[Place]:
     return [(each.log, each.entry) for each in holdings_of(view.tables, number, view.log_order)]
 
 
-def _proved(view: Snapshot, places: Iterable[Place]) -> Iterator[Proved]:
+def prove_entries(view: Snapshot, places: Iterable[Place]) -> Iterator[Proved]:
     tables, signed = view.tables, dict[int, tuple[int, bytes]]()
     for ident, index in places:
         log = view.logs[ident]
@@ -90,9 +113,10 @@ def _proved(view: Snapshot, places: Iterable[Place]) -> Iterator[Proved]:
         size, checkpoint = signed[ident]
         data = read_entry(tables, log, index)
         entry = parse_entry(data)
-        if entry is None or entry.about is None or index >= size:
+        if entry is None or index >= size:
             raise DamagedStoreError(f"an index is wrong about entry {index} of {log.key.name}")
-        subject, about = (read_by_digest(tables, each)[1] for each in (entry.subject, entry.about))
+        subject = read_by_digest(tables, entry.subject)[1]
+        about = read_by_digest(tables, entry.about)[1] if entry.about else NO_ABOUT
         path = prove_inclusion(index=index, size=size, read=node_reader(tables, ident))
         yield Proved(subject, about, data, Proof(index, path, checkpoint))
 

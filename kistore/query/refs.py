@@ -13,6 +13,7 @@ from ..policy.standing import standing_of
 from ..policy.statements import Statement
 from ..storage.names import all_names, find_by_name, find_by_upstream_id, names_of, upstream_ids
 from ..storage.objects import read_indexed, read_object
+from ..storage.seals import places_of
 from ..storage.standings import any_run
 from ..storage.statements import find_statement
 from ..storage.tables import NUMBER, Row, Table
@@ -50,6 +51,11 @@ def resolve_statement(view: Snapshot, ref: str) -> Statement:
     statement = find_statement(view.tables, _only_object(view, ref, found, "a statement"))
     assert statement is not None
     return statement
+
+
+def resolve_seal_object(view: Snapshot, ref: str) -> int:
+    found = (number for number in _objects(view, ref) if places_of(view.tables, number))
+    return _only_object(view, ref, found, "a seal")
 
 
 def resolve_shown(view: Snapshot, ref: str) -> Held | Statement:
@@ -199,6 +205,7 @@ def _describe_object(view: Snapshot, number: int) -> str:
     if not view.is_manifest(number):
         statement = find_statement(view.tables, number)
         what = statement.type if statement else "a label, signature or descriptor"
+        what = "a seal, as `kistore seals` lists" if places_of(view.tables, number) else what
         return f"{format_digest(read_object(view.tables, number)[0])}  {what}"
     held = view.held(number)
     return f"{format_digest(held.manifest.digest)}  {held.manifest.kind}  {held.label.title}"

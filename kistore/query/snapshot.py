@@ -1,7 +1,7 @@
 """One consistent view of a store, which remembers the manifests that many runs share."""
 
 import functools
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 
 import msgspec
@@ -37,19 +37,31 @@ class Held(msgspec.Struct, frozen=True, gc=False):
 class Snapshot:
     """It is also the `Record` that the rules of corrections and evidence ask."""
 
+    # Which manifests count, by number, if not all that are held.
+    covers: Callable[[int], bool] | None = None
+
     def __init__(self, folder: Folder, tables: Tables) -> None:
-        self.tables, self._folder = tables, folder
+        self.tables, self.folder = tables, folder
         self.log_order = folder.log_order(tables)
         self._found: dict[str, Held | None] = {}
         self._has_statements = len(tables.statements) > 0
 
     @functools.cached_property
     def policy(self) -> Policy:
-        return self._folder.trust_policy()
+        return self.folder.trust_policy()
 
     @functools.cached_property
     def logs(self) -> dict[int, Log]:
         return {log.ident: log for log in all_logs(self.tables)}
+
+    @functools.cached_property
+    def log_of(self) -> dict[VerifierKey, Log]:
+        return {log.key: log for log in self.logs.values()}
+
+    @functools.cached_property
+    def sizes(self) -> dict[VerifierKey, int]:
+        """How many entries of each log are held."""
+        return {log.key: log.history().start.size for log in self.logs.values()}
 
     def keys_of(self, logs: Collection[int]) -> list[VerifierKey]:
         return [self.logs[log].key for log in self.log_order if log in logs]

@@ -23,6 +23,7 @@ from .runs import (
     Search,
     VoidedRecord,
 )
+from .seals import ProvedRank, Seal, Sealed, SealedLog
 from .statements import Artifact, CheckedOut, Issued, Statement, Trust, TrustedKey
 from .stores import (
     AddResult,
@@ -77,6 +78,7 @@ __all__ = [
     "OverallRank",
     "Pair",
     "Problem",
+    "ProvedRank",
     "ProvedRun",
     "Receipt",
     "Record",
@@ -86,6 +88,9 @@ __all__ = [
     "Result",
     "Run",
     "RunDossier",
+    "Seal",
+    "Sealed",
+    "SealedLog",
     "Search",
     "Side",
     "Signer",

@@ -91,6 +91,8 @@ class RunDossier(Run, frozen=True, kw_only=True):
 class Citation(Result, frozen=True, kw_only=True):
     digest: str
     permalink: str | None
+    seal: str | None
+    rank: int | None
     accessed: str
     text: str
     bibtex: str

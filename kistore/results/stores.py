@@ -1,6 +1,7 @@
 """What goes in and out of a store, and its logs."""
 
 from .base import Problem, Result
+from .seals import Seal
 
 
 class AddResult(Result, frozen=True, kw_only=True):
@@ -89,6 +90,7 @@ class Log(Result, frozen=True, kw_only=True):
     target: int | None
     at: str | None
     sources: tuple[str, ...]
+    false_seals: int
 
 
 class SyncedLog(Result, frozen=True, kw_only=True):
@@ -110,13 +112,17 @@ class SyncedLog(Result, frozen=True, kw_only=True):
 
 
 class Synced(Result, frozen=True, kw_only=True):
-    """`artifacts` counts those transferred. `offered` are the keys of logs not followed."""
+    """`artifacts` counts those transferred. `offered` are the keys of logs not followed.
+
+    `seals` are those that a pull audited, or that a publish made.
+    """
 
     ok: bool
     logs: tuple[SyncedLog, ...]
     artifacts: int
     repaired: int
     offered: tuple[str, ...]
+    seals: tuple[Seal, ...]
     problems: tuple[Problem, ...]
     notices: tuple[str, ...]
 

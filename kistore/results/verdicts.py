@@ -4,6 +4,7 @@ from .base import Problem, Result
 from .runs import (
     Details,
 )
+from .seals import ProvedRank, Seal
 from .statements import Statement
 from .stores import (
     Checkpoint,
@@ -11,7 +12,10 @@ from .stores import (
 
 
 class Finding(Result, frozen=True, kw_only=True):
-    """One piece of damage. `part` is file, checkpoint, entry, hash, object, chunk, index or key."""
+    """One piece of damage. `part` is file, checkpoint, entry, hash, object, chunk or index.
+
+    Or a fault of a signer: then `part` is key, seal or fork.
+    """
 
     part: str
     where: str
@@ -31,6 +35,7 @@ class Verification(Result, frozen=True, kw_only=True):
     redacted: tuple[str, ...]
     checkpoints: tuple[Checkpoint, ...]
     trusted_keys: tuple[str, ...]
+    good_seals: int
     findings: tuple[Finding, ...]
     omitted: int
     warnings: tuple[str, ...]
@@ -57,12 +62,17 @@ class Disclosed(Result, frozen=True, kw_only=True):
 
 
 class Receipt(Result, frozen=True, kw_only=True):
-    """A receipt, and all that it discloses. `keys` are those of the logs that it draws on."""
+    """A receipt, and all that it discloses. `keys` are those of the logs that it draws on.
+
+    A rank proof also has a `seal`, and `ranks`.
+    """
 
     claims: tuple[str, ...]
     keys: tuple[str, ...]
     disclosed: tuple[Disclosed, ...]
     notices: tuple[str, ...]
+    seal: Seal | None
+    ranks: tuple[ProvedRank, ...]
     text: str
 
     def __bytes__(self) -> bytes:
@@ -101,7 +111,7 @@ class ProvedRun(Details, frozen=True, kw_only=True):
 
 
 class Verdict(Result, frozen=True, kw_only=True):
-    """What a file shows. `kind` is receipt, fork, statements, manifests or None.
+    """Of a file. `kind` is receipt, rank proof, fork, false seal, statements or manifests.
 
     `intact`: it agrees with itself. `trusted`: a key that the caller chose covers each claim in it.
     """
@@ -113,6 +123,8 @@ class Verdict(Result, frozen=True, kw_only=True):
     signers: tuple[Signer, ...] = ()
     claims: tuple[str, ...] = ()
     runs: tuple[ProvedRun, ...] = ()
+    seal: Seal | None = None
+    ranks: tuple[ProvedRank, ...] = ()
     statements: tuple[Statement, ...] = ()
     contents: tuple[Disclosed, ...] = ()
     problems: tuple[Problem, ...] = ()

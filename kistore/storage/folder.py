@@ -31,6 +31,7 @@ IGNORE_FILE = ".gitignore"
 SOURCES_FILE = "sources.json"
 BASE_URL_FILE = "base-url"
 EVIDENCE_FOLDER = "evidence"
+BOARDS_FOLDER = "boards"
 FILES = (DATA_FILE, LOCK_FILE, FORMAT_FILE, TRUST_FILE, WRITE_LOCK_FILE, IGNORE_FILE)
 
 COMMITS = b"commits"

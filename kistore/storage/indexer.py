@@ -14,6 +14,7 @@ from ..manifests.labels import Label, parse_label
 from ..manifests.manifest import Manifest, load_object
 from ..manifests.serving import ModelRevision, ServingWorkload
 from ..policy.groups import comparison_key, shared_inputs
+from ..policy.seals import Seal
 from ..policy.standing import Standing, standing_of
 from ..policy.statements import CORRECTIONS, Signed
 from .holdings import find_manifest, find_spec, holdings_of
@@ -73,7 +74,7 @@ def prepare(
     )
 
 
-Content = Prepared | Signed | Descriptor
+Content = Prepared | Signed | Descriptor | Seal
 
 # An accepted entry: its content, the packed numbers of its subject and its `about`, and its index.
 Logged = tuple[Content, bytes, bytes, int]
@@ -127,6 +128,8 @@ def _index_others(tables: Tables, log: int, entries: list[Logged]) -> None:
         if isinstance(item, Descriptor):
             descriptors[item.artifact + number + ENTRY_KEY.pack(log, index)] = b""
             chunks.update((name + number, b"") for name in item.hashes)
+        elif isinstance(item, Seal):
+            tables.seals.put(ENTRY_KEY.pack(log, index), number)
         elif isinstance(item, Signed):
             said = item.statement
             statements[statement_key(said, number, log, index)] = b""

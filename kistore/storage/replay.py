@@ -9,9 +9,10 @@ from ..errors import DamagedStoreError, InputError
 from ..manifests.artifacts import parse_descriptor
 from ..manifests.labels import accept_label
 from ..manifests.manifest import accept_object
+from ..policy.seals import accept_seal
 from ..policy.statements import accept_statement
 from ..progress import OnProgress, Progress
-from ..tlog.entry import ARTIFACT, MANIFEST, STATEMENT, Entry, parse_entry
+from ..tlog.entry import ARTIFACT, MANIFEST, SEAL, STATEMENT, Entry, parse_entry
 from ..tlog.merkle import Frontier
 from .indexer import Content, Logged, index_entries, prepare
 from .logs import ENTRY_KEY, LOG_ID, Log, append_hashes
@@ -89,6 +90,10 @@ def accept_entry(entry: Entry, subject: bytes, about: bytes | None) -> Content:
         return accept_statement(subject, about)
     if entry.type == ARTIFACT:
         return parse_descriptor(subject)
+    if entry.type == SEAL:
+        if about is not None:
+            raise InputError("a seal's entry must have no `about`")
+        return accept_seal(subject)
     if entry.type in (MANIFEST, STATEMENT):
         raise InputError(f"it names no {'label' if entry.type == MANIFEST else 'signature'}")
     raise InputError(f"this version does not know the type `{entry.type}`")

@@ -51,6 +51,14 @@ def contenders(tables: Tables, group: bytes) -> Iterator[Contender]:
             yield Contender(struct.unpack(f">x{len(value) // 8}d", value), None, number)
 
 
+def cost_of(contender: Contender) -> float:
+    """The single cost that `contenders` gave a stand-in for."""
+    ordered = int(contender.costs[0])
+    bits = ordered ^ (_SIGN if ordered & _SIGN else _ALL_BITS)
+    cost: float = _DOUBLE.unpack(NUMBER.pack(bits))[0]
+    return cost
+
+
 def unranked(tables: Tables, group: bytes) -> Iterator[int]:
     return (NUMBER.unpack(key[-8:])[0] for key, _ in tables.standings.scan(group + _UNRANKED))
 

@@ -12,11 +12,11 @@ Row = tuple[bytes, bytes]
 TRUTH = ("meta", "logs", "entries", "objects")
 INDEXES = (
     *("digests", "holdings", "names", "standings", "groups", "dependents", "comparisons"),
-    *("terms", "statements", "corrected", "descriptors", "chunks"),
+    *("terms", "statements", "corrected", "descriptors", "chunks", "seals"),
 )
 DERIVED = ("hashes", *INDEXES)
 # What is so of this copy alone.
-LOCAL = ("checked",)
+LOCAL = ("checked", "audits")
 ALL_TABLES = (*TRUTH, *DERIVED, *LOCAL)
 
 NUMBER = struct.Struct(">Q")
@@ -46,6 +46,15 @@ class Table:
         cursor = self._txn.cursor(self._db)
         if cursor.set_range(max(prefix, start)):
             for row in cursor:
+                if not row[0].startswith(prefix):
+                    return
+                yield row
+
+    def scan_back(self, prefix: bytes, *, before: bytes) -> Iterator[Row]:
+        """Last first, the rows whose keys begin with `prefix` and are lower than `before`."""
+        cursor = self._txn.cursor(self._db)
+        if cursor.prev() if cursor.set_range(before) else cursor.last():
+            for row in cursor.iterprev():
                 if not row[0].startswith(prefix):
                     return
                 yield row
@@ -104,7 +113,9 @@ class Tables:
     corrected: Table
     descriptors: Table
     chunks: Table
+    seals: Table
     checked: Table
+    audits: Table
 
     def __init__(self, tables: dict[str, Table]) -> None:
         self.__dict__.update(tables)

@@ -11,9 +11,10 @@ from typing import TypeVar
 from ..errors import SigningError, StoreError
 from ..manifests.artifacts import Descriptor, format_descriptor
 from ..manifests.instants import now
+from ..policy.seals import Seal
 from ..policy.statements import Signed
 from ..tlog.checkpoint import sign_checkpoint
-from ..tlog.entry import ARTIFACT, MANIFEST, STATEMENT, Entry, format_entry
+from ..tlog.entry import ARTIFACT, MANIFEST, SEAL, STATEMENT, Entry, format_entry
 from ..tlog.merkle import TreeHead
 from ..tlog.note import SigningKey
 from .folder import Folder
@@ -61,6 +62,9 @@ class Appender:
         digests = [sha256(text).digest() for text in texts]
         named = [(digest, None) for digest in digests]
         self._append(ARTIFACT, items, named, dict(zip(digests, texts, strict=True)))
+
+    def append_seal(self, seal: Seal) -> None:
+        self._append(SEAL, [seal], [(seal.digest, None)], {seal.digest: seal.data})
 
     def _append(
         self,

@@ -18,6 +18,7 @@ from ..query import refs
 from ..query.artifacts import ABSENT, artifact_row, artifacts_of
 from ..query.snapshot import snapshot
 from ..results import Artifact, Synced
+from ..sealing.rounds import audit_new_seals
 from ..storage import setup
 from ..storage.folder import Folder, check_format, is_store
 from ..storage.keys import Keyring
@@ -74,6 +75,11 @@ class Pull:
         with ledger.step():
             ledger.notices += erase_redacted(self._folder)
             self._check_sizes()
+        with ledger.step():
+            # After all mirrors, since a seal may cover logs from any of them.
+            ledger.seals, errors, notices = audit_new_seals(self._folder, options.progress)
+            ledger.errors += errors
+            ledger.notices += notices
         return ledger.finish()
 
     def _pull_from(self, mirror: Mirror, source: Source) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ..errors import ForkError, KistoreError, VerificationError
-from ..results import Synced, SyncedLog, as_problem
+from ..results import Seal, Synced, SyncedLog, as_problem
 from ..tlog.note import VerifierKey
 
 UPDATED, UNCHANGED, BEHIND, FORKED, FAILED = "updated", "unchanged", "behind", "forked", "failed"
@@ -24,6 +24,7 @@ class Ledger:
         self.logs: list[SyncedLog] = []
         self.notices: list[str] = []
         self.offered: list[str] = []
+        self.seals: list[Seal] = []
         self.errors: list[KistoreError] = []
         self.artifacts = self.repaired = 0
 
@@ -69,6 +70,7 @@ class Ledger:
             artifacts=self.artifacts,
             repaired=self.repaired,
             offered=tuple(dict.fromkeys(self.offered)),
+            seals=tuple(self.seals),
             problems=tuple(map(as_problem, self.errors)),
             notices=tuple(self.notices),
         )

@@ -8,9 +8,11 @@ from .. import results
 from ..errors import InputError, RefError, quoted
 from ..manifests.strict_json import DECODE_ERRORS
 from ..query.listings import last_at
+from ..query.seals import count_false
+from ..query.snapshot import snapshot
 from ..storage.files import explained, write_durably
 from ..storage.folder import SOURCES_FILE, Folder
-from ..storage.logs import all_logs, own_log
+from ..storage.logs import own_log
 from ..tlog.note import decode_saved
 from .addresses import Address, normal_address, without_password
 
@@ -78,9 +80,9 @@ def forget_source(folder: Folder, given: Address) -> None:
 def list_logs(folder: Folder) -> list[results.Log]:
     """In the order in which their labels count."""
     sources, rows = read_sources(folder), []
-    with folder.read() as tables:
-        logs, own = {log.ident: log for log in all_logs(tables)}, own_log(tables)
-        for log in (logs[ident] for ident in folder.log_order(tables)):
+    with snapshot(folder) as view:
+        tables, own = view.tables, own_log(view.tables)
+        for log in (view.logs[ident] for ident in view.log_order):
             history, origin = log.history(), log.key.name
             mirrors = (address for address, source in sources.items() if origin in source.logs)
             rows.append(
@@ -92,6 +94,7 @@ def list_logs(folder: Folder) -> list[results.Log]:
                     target=history.head.size if log.unfinished else None,
                     at=last_at(tables, log, history.start.size),
                     sources=tuple(map(without_password, mirrors)),
+                    false_seals=count_false(view, log),
                 )
             )
     return rows

@@ -5,7 +5,7 @@ from binascii import hexlify, unhexlify
 
 import msgspec
 
-MANIFEST, STATEMENT, ARTIFACT = "manifest", "statement", "artifact"
+MANIFEST, STATEMENT, ARTIFACT, SEAL = "manifest", "statement", "artifact", "seal"
 
 # No field can hold a character that JSON escapes, so matching this proves the canonical form.
 # With a third range, `re` uses a bitmap and not two branches; the NUL is refused apart.

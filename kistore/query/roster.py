@@ -1,0 +1,56 @@
+"""Which runs of a group count: the `standings` index, less what corrections remove."""
+
+import functools
+from collections.abc import Iterator
+
+from ..manifests.kinds import RUN_KINDS
+from ..policy.corrections import corrections_of
+from ..policy.ranks import Contender
+from ..policy.standing import standing_of
+from ..storage import standings
+from ..storage.holdings import read_manifest
+from ..storage.statements import corrected_runs
+from .snapshot import Snapshot
+
+
+class Roster:
+    def __init__(self, view: Snapshot, group: bytes) -> None:
+        self._view, self.group = view, group
+        self._corrected = corrected_runs(view.tables, group)
+        if view.covers:
+            self._corrected = set(filter(view.covers, self._corrected))
+
+    def contenders(self) -> Iterator[Contender]:
+        """The eligible runs, best first."""
+        rows = standings.contenders(self._view.tables, self.group)
+        if covers := self._view.covers:
+            rows = (row for row in rows if covers(row.ident))
+        if corrected := self._corrected:
+            rows = (r for r in rows if r.ident not in corrected or not self._is_removed(r.ident))
+        return rows
+
+    def others(self) -> list[int]:
+        unranked = standings.unranked(self._view.tables, self.group)
+        covers = self._view.covers
+        return [*(filter(covers, unranked) if covers else unranked), *self.removed]
+
+    @functools.cached_property
+    def counts(self) -> standings.GroupCounts:
+        if self._view.covers:
+            eligible = sum(1 for _ in self.contenders())
+            return standings.GroupCounts(eligible + len(self.others()), eligible)
+        stored = standings.group_counts(self._view.tables, self.group)
+        return stored._replace(eligible=stored.eligible - len(self.removed))
+
+    @functools.cached_property
+    def removed(self) -> list[int]:
+        """The runs that would rank, but for a correction."""
+        return list(filter(self._is_removed, self._corrected))
+
+    def _is_removed(self, number: int) -> bool:
+        manifest = read_manifest(self._view.tables, number)
+        return (
+            isinstance(manifest.spec, RUN_KINDS)
+            and not standing_of(manifest.spec).reasons
+            and bool(corrections_of(self._view, manifest.digest))
+        )

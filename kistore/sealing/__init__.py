@@ -1,0 +1,1 @@
+"""Making seals, auditing them, and proving ranks from them."""

@@ -1,0 +1,107 @@
+"""`prove --rank`: a receipt, with the paths from its runs to the root of a seal."""
+
+from collections.abc import Sequence
+
+from ..canonical import format_digest
+from ..errors import DamagedStoreError, InputError, StoreError
+from ..manifests.benchmarks import BenchmarkRun
+from ..policy.corrections import corrected_standing
+from ..policy.seals import LoggedSeal
+from ..policy.standing import standing_of
+from ..progress import OnProgress, ignore_progress
+from ..proofs.ranks import RankPaths, group_path, run_path
+from ..query.past import Past
+from ..query.receipts import SealedPart, make_receipt
+from ..query.seals import judgement_of, name_of, require_good, resolve_seal, usable_seals
+from ..query.selection import resolve_run
+from ..query.snapshot import Held, Snapshot, snapshot
+from ..results import Receipt
+from ..storage.folder import Folder
+from ..storage.keys import Keyring
+from ..storage.logs import NO_LOG, own_log
+from .board import Board
+from .groups import SealedGroup, seal_group
+from .making import present, seal
+
+
+class Prover:
+    """Proves ranks in one seal. Runs of one group are cheap one after the other."""
+
+    def __init__(
+        self, view: Snapshot, logged: LoggedSeal, progress: OnProgress = ignore_progress
+    ) -> None:
+        require_good(view, logged, judgement_of(view, logged))
+        self._view, self.logged = view, logged
+        self._past = Past(view, logged.seal.basis)
+        self._board = Board.load(view, logged.key)
+        self._board.move_to(view, self._past, progress)
+        if self._board.tree.head() != logged.seal.head:
+            raise DamagedStoreError(f"the indexes no longer give the root of {name_of(logged)}")
+        self._last: tuple[bytes, SealedGroup | None, dict[bytes, int]] = b"", None, {}
+
+    def receipt(self, runs: Sequence[Held], *, artifacts: bool = False) -> Receipt:
+        distinct = {held.manifest.digest: held for held in runs}
+        sealed = SealedPart(self.logged, list(map(self._paths, distinct.values())))
+        chunks = self._view.folder.chunks if artifacts else None
+        return make_receipt(self._view, list(map(format_digest, distinct)), chunks, sealed)
+
+    def _paths(self, held: Held) -> RankPaths:
+        digest, when = held.manifest.digest, f" in {name_of(self.logged)}"
+        group = standing_of(_ranked_run(self._past, held, when)).group
+        if self._last[0] != group:
+            found = seal_group(self._past, group)
+            places = {row[0]: place for place, row in enumerate(found.rows)} if found else {}
+            self._last = group, found, places
+        _, sealed, places = self._last
+        if sealed is None or digest not in places:
+            hint = "it came later, or with a pull that is unfinished"
+            raise StoreError(f"{held.label.title} is not{when}", hint=hint)
+        place, tree = self._board.place_of(group)[0], self._board.tree
+        return RankPaths(
+            group=group_path(group, sealed.tree.head(), sealed.removed, place, tree),
+            run=run_path(*sealed.rows[places[digest]], places[digest], sealed.tree),
+            leader=run_path(*sealed.rows[0], 0, sealed.tree),
+        )
+
+
+def prove_ranks(
+    folder: Folder,
+    keyring: Keyring,
+    refs: Sequence[str],
+    progress: OnProgress,
+    *,
+    which: str | None,
+    artifacts: bool,
+) -> Receipt:
+    """In the seal named, or else in one that has today's standings, which is made if need be."""
+    if not refs:
+        raise InputError("a rank proof needs at least one run")
+    with snapshot(folder) as view:
+        runs = [resolve_run(view, ref) for ref in refs]
+        if which is None:
+            for held in runs:
+                _ranked_run(view, held, "")
+            which = _followed_seal(view, progress)
+    which = which or seal(folder, keyring, progress, force=False).seal.digest
+    with snapshot(folder) as view:
+        runs = [resolve_run(view, format_digest(held.manifest.digest)) for held in runs]
+        return Prover(view, resolve_seal(view, which), progress).receipt(runs, artifacts=artifacts)
+
+
+def _followed_seal(view: Snapshot, progress: OnProgress) -> str | None:
+    """A mirror proves from the seals that it follows, so that its proofs need no further key."""
+    for logged in usable_seals(view) if own_log(view.tables) is NO_LOG else ():
+        board = Board.load(view, logged.key)
+        board.move_to(view, present(view, None), progress)
+        if board.tree.head() == logged.seal.head:
+            return format_digest(logged.seal.digest)
+    return None
+
+
+def _ranked_run(view: Snapshot, held: Held, when: str) -> BenchmarkRun:
+    run, hint = held.manifest.spec, "without --rank, a receipt still shows that it was logged"
+    if not isinstance(run, BenchmarkRun):
+        raise InputError(f"{held.label.title} is a serving run, and no seal has those", hint=hint)
+    if reasons := corrected_standing(view, held.manifest.digest, run).reasons:
+        raise InputError(f"{held.label.title} is not ranked{when}: {', '.join(reasons)}", hint=hint)
+    return run

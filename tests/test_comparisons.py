@@ -149,6 +149,85 @@ def test_a_gate_for_ci(store, cli):
     cli("compare", "main", "same", "--fail-if-slower", "0.03", code=2)
 
 
+def timed(store, name, value, **fields):
+    samples = [value * (1 + step / 1000) for step in range(6)]
+    return store.record("job", name, **{"samples": samples, "unit": "us"} | fields)
+
+
+def test_a_gate_takes_the_latest_revision_and_no_run_for_both_sides(store, cli):
+    timed(store, "k", 100, revision="main")
+    for source, value in enumerate((100, 100, 200)):
+        timed(store, "k", value, revision="pr", sources=f"version {source}")
+    for candidate in ("revision:pr", "impl:k"):
+        shown = cli("compare", "revision:main", candidate, "--fail-if-slower", "3%", code=5).stdout
+        assert ("+100.0%" in shown, "2 runs of earlier revisions" in shown) == (True, True)
+    cli("compare", "revision:main", "revision:main", "--fail-if-slower", "3%", code=6)
+
+
+def test_no_median_spans_groups(store):
+    newer = build.ENVIRONMENT | {"spec": build.ENVIRONMENT["spec"] | {"software": {"driver": "5"}}}
+    store.add(newer, tight("a", 100), tight("a", 200, environmentDigest=digest(newer)))
+    store.add(tight("b", 140))
+    result = store.compare("a", "b", allow_different="software", fail_if_slower=3)
+    assert (result.regressions, result.looser, result.pairs[0].baseline.value) == (1, False, 100)
+
+
+def test_nothing_slips_through_a_gate(store, cli):
+    def gate(*refs, code=5):
+        return cli("compare", *refs, "--fail-if-slower", "3%", code=code).stdout
+
+    store.add(tight("a", 100), by("wide", 495, (99, 520)), by("broken", None, status="timeout"))
+    assert "too few samples" in gate("a", "wide")
+    assert "failed: REGRESSION" in gate("broken-64-none")
+    for name, value in (("full", 100), ("most", 97.05), ("none", 0)):
+        store.record("copy", name, value=value, unit="GB/s")
+    assert ("-100.0%" in gate("full", "none"), "-3.0%" in gate("full", "most", code=0)) == (
+        True,
+        True,
+    )
+    store.retract("a-64-100", "wide-64-495", reason="hack")
+    gate("a", "wide", code=6)
+
+
+def test_repeats_that_disagree_decide_nothing(store):
+    repeats = {"steady": [100], "noisy": [60, 98, 150], "twice": [85, 105], "lucky": [85, 110, 111]}
+    for name, values in repeats.items():
+        for value in values:
+            timed(store, name, value)
+    verdicts = [
+        store.compare("impl:steady", f"impl:{n}").pairs[0].verdict for n in ("noisy", "twice")
+    ]
+    assert verdicts == ["within noise"] * 2
+    ranks = {row.implementation: row.rank for row in store.rank_implementations("job")}
+    assert ranks == {"twice": 1, "noisy": 1, "steady": 1, "lucky": 2}
+
+
+def test_times_and_sizes_have_no_common_mean(store):
+    for name, time, size in (("old", 1, 4), ("new", 2, 1)):
+        store.record("job", name, value=time, unit="ms")
+        store.record("job", name, value=size, unit="MB")
+    result = store.compare("impl:old", "impl:new")
+    assert (len(result.pairs), result.metric, result.speedup) == (2, "latency", 0.5)
+
+
+def test_a_filter_hides_rows_and_changes_no_rank(store):
+    store.add(by("base", 100, n=n) for n in (8, 16))
+    store.add(by("fails", 1, n=8), by("fails", 1, n=16), by("skips", 1, n=8))
+    store.add(by("fails", None, n=8, status="incorrect_numerical"))
+    for query, expected in (("status:passed", [1, None, None]), ("impl:skips", [None])):
+        (table,) = store.rank_all_shapes(f"scale {query}", baseline="base")
+        assert [row.rank for row in table.implementations] == expected
+    assert [row.rank for row in store.rank_implementations("n=16 impl:base")] == [2]
+
+
+def test_a_serving_time_in_another_unit_cannot_win(store):
+    slow = serving_run("slow", ttft_ms=2)
+    slow["spec"]["measurements"][0]["unit"] = "s"
+    store.add(slow, serving_run("fast", ttft_ms=400))
+    rows = store.serving(objective="ttft_ms")
+    assert [(row.rank, row.reasons) for row in rows] == [(1, None), (None, ("UNIT_MISMATCH",))]
+
+
 def test_stored_text_stays_text_in_markdown(store, cli):
     kernel, shape, one = tight("a", 100)
     kernel["metadata"]["title"] = "`|<img src=x> [x](y) @all\n# big"

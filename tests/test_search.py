@@ -187,3 +187,16 @@ def test_bash_completes_commands_names_and_filters(store, cli):
         script += f"COMP_CWORD={len(typed.split())} {program}"
         found = subprocess.check_output(["bash", "-c", script], text=True)
         assert found.replace("plain,", "").split() == expected.split()
+
+
+def test_mistakes_are_named_and_replace_no_export(store, cli):
+    for dtype in ("nvfp4", "float4_e2m1fn_x2", "fp8"):
+        store.record("gemm", "k", parameters={"batch_size": 1, "dtype": dtype}, value=1, unit="ms")
+    assert len(list(store.runs("fp4"))) == 2
+    assert "did you mean batch_size" in cli("runs", "bach_size=1").stderr
+    assert "did you mean gpu:b200" in cli("runs", "gpu=B200").stderr
+    assert store.export("runs.csv").runs == 3
+    cli("export", "gemn", "-o", "runs.csv", code=1)
+    with open("runs.csv") as file:
+        assert len(file.readlines()) == 4
+    assert "no format ends in .xlsx" in cli("export", "-o", "runs.xlsx", code=1).stderr

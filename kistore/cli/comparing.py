@@ -33,7 +33,7 @@ def compare_command(
     """Compare up to eight runs with the first; one run with #1; or two implementations.
 
     Implementations are compared shape by shape, and each may be a query such as revision:main.
-    Exits 6 if they cannot be compared, or the baseline is missing.
+    Exits 6 if nothing can be compared, and under --fail-if-slower if any shape cannot.
     """
     threshold = None
     if fail_if_slower is not None:
@@ -49,15 +49,26 @@ def _cells(pair: Pair) -> list[str]:
     def side(one: Side | None) -> tuple[str, str]:
         if one is None or one.value is None:
             return one.name if one else "", ", ".join(one.reasons or ()) if one else ""
-        repeats = f" (median of {len(one.runs)})" * (len(one.runs) > 1)
+        failed = len(one.runs) - one.measured
+        notes = [f"median of {one.measured}"] * (one.measured > 1) + [f"{failed} failed"] * (
+            failed > 0
+        )
+        repeats = f" ({', '.join(notes)})" if notes else ""
         return one.name, format_value(one.value, one.unit or "") + repeats
 
     change = ""
-    if pair.speedup and pair.change is not None:
-        change = f"{pair.change:+.1%} ({pair.speedup:.2f}× speed)"
+    if pair.change is not None and pair.baseline and pair.candidate:
+        rose = (pair.candidate.value or 0) >= (pair.baseline.value or 0)
+        change = f"{abs(pair.change) if rose else -abs(pair.change):+.1%}"
+        change += f" ({_times(pair.speedup, pair.metric)})" if pair.speedup else ""
     verdict = pair.verdict + ": REGRESSION" * pair.regression
-    where = joined(task_of(pair.operation, pair.workload), pair.hardware)
+    metric = None if pair.metric == "latency" else pair.metric
+    where = joined(task_of(pair.operation, pair.workload), pair.hardware, metric)
     return [where, *side(pair.baseline), *side(pair.candidate), change, verdict]
+
+
+def _times(speedup: float, metric: str | None) -> str:
+    return f"{speedup:.2f}× {'speed' if metric in ('latency', 'throughput') else 'as good'}"
 
 
 def _differences(result: Comparison) -> list[str]:
@@ -70,10 +81,12 @@ def _remarks(result: Comparison) -> list[str]:
     remarks = []
     if result.looser:
         remarks.append("LOOSER COMPARISON: these runs were measured under different conditions.")
-    if result.speedup and len(result.pairs) > 1:
-        remarks.append(
-            f"Geometric mean over {len(result.pairs)} shapes: {result.speedup:.2f}× speed."
-        )
+    if result.speedup and (shapes := sum(p.metric == result.metric for p in result.pairs)) > 1:
+        mean = _times(result.speedup, result.metric)
+        remarks.append(f"Geometric mean of {result.metric} over {shapes} shapes: {mean}.")
+    sides = (side for pair in result.pairs for side in (pair.baseline, pair.candidate) if side)
+    if earlier := sum(side.earlier for side in sides):
+        remarks.append(f"Left out: {counted(earlier, 'run')} of earlier revisions.")
     if any(pair.verdict.startswith("too few") for pair in result.pairs):
         remarks.append("A verdict needs an interval on both sides: six samples, or six repeats.")
     if not result.comparable:

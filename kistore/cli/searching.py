@@ -181,6 +181,12 @@ def serving_command(
     _apart(call, rows, views.ranking, bool(default_limit(call, None)))
     if not rows:
         say("note", "no serving run matches")
+    elif where and all("METRIC_NOT_REPORTED" in (row.reasons or ()) for row in rows):
+        named = {f"{m.metric}.{m.statistic}" for row in rows for m in row.objectives or ()}
+        say(
+            "hint",
+            f"a constraint means p99 unless it says otherwise; there is {', '.join(sorted(named))}",
+        )
 
 
 COMMANDS = (

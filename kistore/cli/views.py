@@ -202,7 +202,8 @@ def overall(tables: Sequence[Overall], limit: int | None) -> None:
         left_out = f"; {table.without_baseline} more lack the baseline" * bool(
             table.without_baseline
         )
-        out(f"geomean against {table.baseline} over {counted(table.shapes, 'shape')}{left_out}")
+        over = f"{counted(table.shapes, 'shape')}{left_out}"
+        out(f"geomean of {table.metric.partition(':')[0]} against {table.baseline} over {over}")
         out()
         rows = table.implementations[:limit]
         reasons: list[str | None] = [

@@ -5,7 +5,7 @@ import os
 from contextlib import ExitStack
 from pathlib import Path
 
-from ..errors import InputError, quoted
+from ..errors import InputError, RefError, quoted
 from ..manifests.validation import nearest
 from ..query.extraction import Writable, write_all
 from ..query.filters import parse_query
@@ -19,6 +19,7 @@ from .manifests import ManifestExport
 from .tables import parquet_writer, table_rows, write_csv
 
 FORMATS = ("manifests", "submission", "csv", "parquet")
+_LINES = ("", "json", "jsonl", "ndjson", "txt")
 _SYNONYMS = {"jsonl": "manifests", "bundle": "submission"}
 
 
@@ -35,10 +36,13 @@ def export(
             if isinstance(destination, str | os.PathLike)
             else ""
         )
+        if suffix not in (*FORMATS, *_LINES):
+            raise InputError(f"no format ends in .{suffix}", hint=f"name one: {', '.join(FORMATS)}")
         form = suffix if suffix in FORMATS else "manifests"
     if (form := _SYNONYMS.get(form, form)) not in FORMATS:
         raise InputError(f"unknown format {quoted(form)}", hint=nearest(form, FORMATS))
     filters, write_table = parse_query(query), parquet_writer() if form == "parquet" else write_csv
+    would_replace = isinstance(destination, str | os.PathLike) and os.path.isfile(destination)
     with ExitStack() as stack:
         if isinstance(destination, str | os.PathLike):
             stack.enter_context(explained("write the export"))
@@ -50,8 +54,10 @@ def export(
             job.as_submission(project)
         else:
             job.runs = write_table(matching(folder, filters, table_rows), write)
-    notices = [f"{text}: {count:,}" for text, count in job.remarks.items() if count]
-    if not (job.runs or job.manifests or notices):
-        with snapshot(folder) as view:
-            notices.append(explain(view, filters, emptied_by(view, filters)))
+        notices = [f"{text}: {count:,}" for text, count in job.remarks.items() if count]
+        if not (job.runs or job.manifests or notices):
+            with snapshot(folder) as view:
+                notices.append(explain(view, filters, emptied_by(view, filters)))
+            if would_replace:
+                raise RefError(notices[0], hint="the file that is there was left as it is")
     return Exported(format=form, runs=job.runs, manifests=job.manifests, notices=tuple(notices))

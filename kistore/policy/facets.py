@@ -1,5 +1,6 @@
 """What a search can ask of a manifest: pairs of a facet and a value, in lowercase."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec import UNSET
@@ -51,7 +52,7 @@ Facet = tuple[str, str]
 
 def dtype_name(text: str) -> str:
     plain = text.lower().removeprefix("torch.")
-    return DTYPE_ALIASES.get(plain, plain)
+    return DTYPE_ALIASES.get(plain) or re.sub("^float([468])_", r"fp\1_", plain)
 
 
 def value_text(value: object) -> str:

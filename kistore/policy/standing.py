@@ -83,7 +83,7 @@ def doubts_about(run: Run) -> list[str]:
         return []
     primary, doubts = primary_measurement(run), []
     assert primary is not None
-    if primary.interval and not _credible_interval(primary):
+    if primary.interval and not credible_interval(primary):
         doubts.append("its interval is ignored: it excludes the value, or reaches below half of it")
     latency = run.timing.latency_ns
     if {"mean": latency.mean, "median": latency.median}.get(primary.statistic, UNSET) is UNSET:
@@ -105,13 +105,13 @@ def _benchmark_standing(run: BenchmarkRun) -> Standing:
         return Standing(group, (*reasons, "NON_POSITIVE_VALUE"))
     if reasons:
         return Standing(group, reasons)
-    interval = _credible_interval(primary) if run.source_native is UNSET else None
+    interval = credible_interval(primary) if run.source_native is UNSET else None
     if interval and direction == HIGHER:
         interval = -interval[1], -interval[0]
     return Standing(group, (), (direction * primary.value,), interval)
 
 
-def _credible_interval(primary: Primary) -> Interval | None:
+def credible_interval(primary: Primary) -> Interval | None:
     """Without this test, a slow run could claim a huge interval and share first place."""
     if primary.interval is None:
         return None

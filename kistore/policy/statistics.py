@@ -55,13 +55,29 @@ class Estimate(NamedTuple):
 
 
 def of_repeats(repeats: Sequence[Estimate]) -> Estimate:
-    """Medians throughout, so that no lucky run moves the value or widens the interval."""
+    """The median. Its interval covers the noise within the runs, and that between them."""
     values = sorted(each.value for each in repeats)
+    between, within = median_interval(values), _typical_interval(repeats)
+    if within is None:
+        return Estimate(quantile(values, 0.5), between)
+    # Too few values for an interval of their median leave no less doubt than their range.
+    low, high = between or (values[0], values[-1])
+    return Estimate(quantile(values, 0.5), (min(low, within[0]), max(high, within[1])))
+
+
+def without_luck(costs: Sequence[Estimate]) -> Estimate:
+    """`of_repeats` for a ranking, where one lucky run must not stretch an interval into a tie."""
+    (value, interval), within = of_repeats(costs), _typical_interval(costs)
+    values = sorted(each.value for each in costs)
+    if interval and within and not median_interval(values):
+        interval = min(values[(len(values) - 1) // 2], within[0]), interval[1]
+    return Estimate(value, interval)
+
+
+def _typical_interval(repeats: Sequence[Estimate]) -> Interval | None:
     intervals = [each.interval for each in repeats if each.interval]
-    if len(intervals) < len(repeats):
-        return Estimate(quantile(values, 0.5), median_interval(values))
-    lows, highs = zip(*intervals, strict=True)
-    return Estimate(quantile(values, 0.5), (median(lows), median(highs)))
+    lows, highs = [low for low, _ in intervals], [high for _, high in intervals]
+    return (median(lows), median(highs)) if intervals else None
 
 
 def geometric_mean(ratios: Sequence[float]) -> float:

@@ -1,13 +1,15 @@
 """`compare`: runs against a baseline, or two implementations shape by shape."""
 
+import math
 import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from ..canonical import format_digest, plain_number
+from ..canonical import format_digest, parse_digest, plain_number
 from ..errors import InputError, NotComparableError, RefError, quoted
 from ..manifests.benchmarks import BenchmarkRun
+from ..manifests.instants import instant_order
 from ..manifests.kinds import IMPLEMENTATION_KINDS, RUN_KINDS, Run
 from ..manifests.serving import ServingConfiguration
 from ..manifests.tasks import Candidate
@@ -16,6 +18,7 @@ from ..policy.corrections import corrected_standing
 from ..policy.groups import contestant_digest, metric_key, shared_inputs
 from ..policy.standing import (
     HIGHER,
+    credible_interval,
     headline,
     serving_direction,
     serving_objectives,
@@ -24,6 +27,7 @@ from ..policy.standing import (
 )
 from ..policy.statistics import Estimate, geometric_mean, of_repeats, ratio
 from ..results import Comparison, Difference, Pair, Side
+from ..storage.standings import groups_naming
 from ..storage.terms import referrers
 from . import refs
 from .contenders import contestant_name
@@ -53,9 +57,10 @@ _MOST_RUNS = 8
 
 
 class _Entrant(NamedTuple):
-    """The runs on one side of a pair, which are all of one implementation."""
+    """The runs on one side of a pair, and how many of earlier revisions were left out."""
 
     runs: list[Held]
+    earlier: int = 0
 
     @property
     def spec(self) -> Run:
@@ -89,14 +94,20 @@ class Comparer:
         else:
             raise InputError("implementations are compared two at a time: BASELINE CANDIDATE")
         unpaired = sum(each.verdict in (NO_BASELINE, NOT_RUN, NOT_COMPARABLE) for each in pairs)
-        by_shape, speedups = len(runs) < len(sides), [each.speedup or 0 for each in pairs]
+        by_shape, metrics = len(runs) < len(sides), {each.metric for each in pairs} - {None}
+        # Ratios of times and of sizes have no common mean.
+        metric = min(
+            filter(None, metrics), key=lambda name: (name != "latency", name), default=None
+        )
+        speedups = [each.speedup or 0 for each in pairs if each.metric in (metric, None)]
         lenient = by_shape and self._threshold is None
         return Comparison(
             pairs=tuple(pairs),
-            comparable=unpaired < len(pairs) if lenient else not unpaired,
+            comparable=unpaired < len(pairs) if lenient else bool(pairs) and not unpaired,
             looser=any(each.differences and each.verdict != NOT_COMPARABLE for each in pairs),
             threshold=self._threshold,
             regressions=sum(each.regression for each in pairs),
+            metric=metric,
             speedup=geometric_mean(speedups) if by_shape and pairs and all(speedups) else None,
         )
 
@@ -137,27 +148,32 @@ class Comparer:
 
     def _leader(self, entrant: _Entrant) -> _Entrant:
         """The first run of its group, or the next if it is that itself."""
-        ranking = Ranking(self._view, standing_of(entrant.spec).group)
-        for row in ranking.ranked(lambda number: number != entrant.runs[0].number):
-            if leader := self._view.find(row.digest):
-                return _Entrant([leader])
+        view, run, groups = self._view, entrant.spec, {standing_of(entrant.spec).group}
+        if isinstance(run, BenchmarkRun) and headline(run) is None:
+            # A run that failed has no metric, and so is in another group than its rivals.
+            shared = (set(groups_naming(view.tables, parse_digest(d))) for d in shared_inputs(run))
+            groups = set.intersection(*shared)
+        for group in sorted(groups):
+            for row in Ranking(view, group).ranked(lambda n: n != entrant.runs[0].number):
+                if leader := view.find(row.digest):
+                    return _Entrant([leader])
         raise NotComparableError("no baseline: no other run of its group ranks")
 
     def _by_shape(self, baseline: list[Held], candidate: list[Held]) -> Iterator[Pair]:
-        ours, theirs = self._shapes(baseline), self._shapes(candidate)
+        ours, theirs = map(self._shapes, _apart(baseline, candidate))
         alone: tuple[list[_Entrant], list[_Entrant]] = [], []
         pairs: list[Pair] = []
         for key in ours.keys() | theirs.keys():
             left, right = ours.get(key, {}), theirs.get(key, {})
             if len(left) == len(right) == 1:
-                pairs += self._by_metric(*left.values(), *right.values())
+                pairs += self._by_setting(*left.values(), *right.values())
                 continue
             # Each side has several implementations here, so like is held against like.
             for name in left.keys() | right.keys():
                 if name in left and name in right:
-                    pairs += self._by_metric(left[name], right[name])
+                    pairs += self._by_setting(left[name], right[name])
                 else:
-                    alone[name in right].append(left.get(name) or right[name])
+                    alone[name in right].extend(_settings(left.get(name) or right[name]).values())
         strangers = {each.spec.workload_digest: each for each in alone[0]}
         for each in alone[1]:
             other = strangers.get(each.spec.workload_digest)
@@ -192,15 +208,18 @@ class Comparer:
     def _conditions(self, run: Run) -> object:
         """All that must agree, but for the metric: a run that failed may have none."""
         if not (self._allowed and isinstance(run, BenchmarkRun)):
-            return (
-                tuple(shared_inputs(run))
-                if isinstance(run, BenchmarkRun)
-                else standing_of(run).group
-            )
+            return _exact_conditions(run)
         facts = conditions_of(self._view, run).items()
         return frozenset(
             f for f in facts if f[0] != "metric" and not f[0].startswith(self._allowed)
         )
+
+    def _by_setting(self, baseline: _Entrant, candidate: _Entrant) -> Iterator[Pair]:
+        """No median spans groups. A looser pair is made only where there is no exact one."""
+        olds = _settings(baseline)
+        for setting, new in _settings(candidate).items():
+            old = olds.get(setting) or max(olds.values(), key=lambda each: _latest(each.runs))
+            yield from self._by_metric(old, new)
 
     def _by_metric(self, baseline: _Entrant, candidate: _Entrant) -> Iterator[Pair]:
         def metric(held: Held) -> str:
@@ -212,12 +231,13 @@ class Comparer:
                 [h for h in e.runs if metric(h) in (wanted, "none")] for e in (baseline, candidate)
             )
             ordered = (sorted(runs, key=lambda held: metric(held) == "none") for runs in sides)
-            yield self._pair(*(_Entrant(runs) if runs else None for runs in ordered))
+            entrants = zip(ordered, (baseline, candidate), strict=True)
+            yield self._pair(*(e._replace(runs=runs) if runs else None for runs, e in entrants))
 
     def _pair(self, baseline: _Entrant | None, candidate: _Entrant | None) -> Pair:
         old, new = (self._side(each) if each else None for each in (baseline, candidate))
         differences = self._differences(baseline, candidate) if baseline and candidate else ()
-        change = speedup = None
+        change, speedup, is_worse = None, None, False
         if new is None or old is None:
             verdict = NO_BASELINE if new else NOT_RUN
         elif any(not each.field.startswith(self._allowed) for each in differences):
@@ -226,20 +246,29 @@ class Comparer:
             verdict = FAILED if new.reasons and old.value is not None else NO_BASELINE
         else:
             assert candidate is not None
-            verdict, speedup = _verdict(old, new, higher=_higher_is_better(candidate.spec))
-            change = 1 / speedup - 1 if speedup else None
+            assert new.value is not None
+            higher = _higher_is_better(candidate.spec)
+            verdict, speedup = _verdict(old, new, higher=higher)
+            loss = old.value - new.value if higher else new.value - old.value
+            share, is_worse = ratio(abs(loss), abs(old.value)), loss > 0
+            change = math.copysign(share, loss) if share else None if loss else 0.0
         regression = self._threshold is not None and (
             verdict == FAILED
-            or (verdict == SLOWER and change is None)
-            or (verdict in (SLOWER, TOO_FEW) and round((change or 0) * 100, 9) > self._threshold)
+            or (
+                verdict in (SLOWER, TOO_FEW)
+                and is_worse
+                and (change is None or round(change * 100, 9) > self._threshold)
+            )
         )
         entrant = candidate or baseline
         assert entrant is not None
         setting = setting_of(self._view, entrant.spec)
+        primaries = (headline(each.spec) for each in (candidate, baseline) if each)
         return Pair(
             operation=setting.operation,
             workload=setting.workload,
             hardware=setting.hardware,
+            metric=next((each.metric for each in primaries if each), None),
             baseline=old,
             candidate=new,
             verdict=verdict,
@@ -259,9 +288,8 @@ class Comparer:
             )
             reasons += standing.reasons
             if primary and not standing.reasons:
-                estimates.append(
-                    Estimate(plain_number(primary.value), plain_interval(primary.interval))
-                )
+                interval = plain_interval(credible_interval(primary))
+                estimates.append(Estimate(plain_number(primary.value), interval))
                 unit = primary.unit
             elif not standing.reasons:
                 raise InputError("these runs have several objectives", hint="use `kistore serving`")
@@ -269,6 +297,8 @@ class Comparer:
         return Side(
             name=contestant_name(self._view, entrant.runs[0]),
             runs=tuple(sorted(format_digest(each.manifest.digest) for each in entrant.runs)),
+            measured=len(estimates),
+            earlier=entrant.earlier,
             value=value,
             unit=unit,
             interval=interval,
@@ -286,6 +316,41 @@ class Comparer:
         )
 
 
+def _apart(baseline: list[Held], candidate: list[Held]) -> tuple[list[Held], list[Held]]:
+    """A run that both sides select stays with the narrower one."""
+    narrow, wide = sorted((baseline, candidate), key=len)
+    taken = {held.number for held in narrow}
+    if not (rest := [held for held in wide if held.number not in taken]):
+        raise NotComparableError("no baseline: both sides name the same runs")
+    return (narrow, rest) if narrow is baseline else (rest, narrow)
+
+
+def _settings(entrant: _Entrant) -> dict[object, _Entrant]:
+    """By exact conditions. Other code is no repeat, so only the latest revision in each counts."""
+    found: dict[object, dict[str, list[Held]]] = {}
+    for held in entrant.runs:
+        run = _Entrant([held]).spec
+        revisions = found.setdefault(_exact_conditions(run), {})
+        revisions.setdefault(contestant_digest(run), []).append(held)
+    latest = {key: max(revisions.values(), key=_latest) for key, revisions in found.items()}
+    return {
+        key: _Entrant(runs, sum(map(len, found[key].values())) - len(runs))
+        for key, runs in latest.items()
+    }
+
+
+def _exact_conditions(run: Run) -> object:
+    return tuple(shared_inputs(run)) if isinstance(run, BenchmarkRun) else standing_of(run).group
+
+
+def _latest(runs: list[Held]) -> tuple[object, ...]:
+    """Where files give no time, the place in the log decides."""
+    return max(
+        (instant_order(_Entrant([h]).spec.observed_at), h.holdings[0].entry, h.manifest.digest)
+        for h in runs
+    )
+
+
 def _higher_is_better(run: Run) -> bool:
     if isinstance(run, BenchmarkRun):
         primary = headline(run)
@@ -299,9 +364,7 @@ def _verdict(old: Side, new: Side, *, higher: bool) -> tuple[str, float | None]:
     speedup = ratio(new.value, old.value) if higher else ratio(old.value, new.value)
     if not (old.interval and new.interval):
         return TOO_FEW, speedup
-    # An interval that excludes its own value is stretched to it, so that it cannot decide alone.
-    ours, theirs = (*old.interval, old.value), (*new.interval, new.value)
-    if min(ours) <= max(theirs) and min(theirs) <= max(ours):
+    if old.interval[0] <= new.interval[1] and new.interval[0] <= old.interval[1]:
         return WITHIN_NOISE, speedup
     return FASTER if (new.value > old.value) == higher else SLOWER, speedup
 

@@ -1,5 +1,7 @@
 """Rankings of implementations: by the median of their repeats, and over all shapes."""
 
+import functools
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -13,14 +15,15 @@ from ..policy.facets import facets_of
 from ..policy.groups import contestant_digest, metric_key
 from ..policy.ranks import Contender, benchmark_tiers
 from ..policy.standing import HIGHER, headline
-from ..policy.statistics import Estimate, geometric_mean, of_repeats, ratio
+from ..policy.statistics import Estimate, geometric_mean, ratio, without_luck
 from ..results import ImplementationRank, Overall, OverallRank
 from ..storage.standings import groups_naming
 from . import refs
 from .context import linked, spec_of
+from .filters import parse_query
 from .listings import selected
 from .ranking import Ranking
-from .search import Match
+from .search import Match, matches_in
 from .snapshot import Held, Snapshot
 
 
@@ -33,6 +36,12 @@ class Repeats:
     failed: int = 0
     # A cost times this is a value.
     sign: int = 1
+    # Whether the query selects any of the runs. A filter hides rows, and changes no rank.
+    is_shown: bool = False
+
+    @functools.cached_property
+    def estimate(self) -> Estimate:
+        return without_luck(self.eligible)
 
 
 def contestant_name(view: Snapshot, held: Held) -> str:
@@ -44,13 +53,14 @@ def contestant_name(view: Snapshot, held: Held) -> str:
 
 def _repeats(view: Snapshot, match: Match) -> dict[str, Repeats]:
     found: dict[str, Repeats] = {}
-    for held in match.held(view):
+    for held in Match(match.ranking, None, None).held(view):
         run = held.manifest.spec
         assert isinstance(run, RUN_KINDS)
         standing, primary = corrected_standing(view, held.manifest.digest, run), headline(run)
         if {"RETRACTED", "SUPERSEDED"}.intersection(standing.reasons):
             continue
         mine = found.setdefault(contestant_digest(run), Repeats(contestant_name(view, held)))
+        mine.is_shown = mine.is_shown or match.keep is None or match.keep(held.number)
         if standing.reasons:
             mine.failed += 1
         elif primary is None:
@@ -71,9 +81,9 @@ def _ranks(estimates: dict[str, Estimate]) -> dict[str, int]:
 
 def rank_implementations(view: Snapshot, match: Match) -> Iterator[ImplementationRank]:
     repeats, setting = _repeats(view, match), match.ranking.setting
-    estimates = {key: of_repeats(each.eligible) for key, each in repeats.items() if each.eligible}
+    estimates = {key: each.estimate for key, each in repeats.items() if each.eligible}
     ranks, primary = _ranks(estimates), headline(match.ranking.sample)
-    for key in (*ranks, *sorted(repeats.keys() - ranks)):
+    for key in (k for k in (*ranks, *sorted(repeats.keys() - ranks)) if repeats[k].is_shown):
         mine, estimate = repeats[key], estimates.get(key)
         values = sorted(plain_number(mine.sign * each.value) for each in mine.eligible)
         ends = sorted(mine.sign * end for end in estimate.interval or ()) if estimate else []
@@ -101,7 +111,7 @@ def all_shapes_of(view: Snapshot, query: str) -> Iterator[Match]:
     try:
         run = Ranking(view, refs.resolve_group(view, query)).sample
     except RefError:
-        return selected(view, query)
+        return _shapes_of_query(view, query)
     operation = _operation(view, run)
     if not (operation and isinstance(run, BenchmarkRun)):
         raise RefError("only a benchmark run whose workload is held has other shapes")
@@ -109,6 +119,21 @@ def all_shapes_of(view: Snapshot, query: str) -> Iterator[Match]:
     groups = set.intersection(*(set(groups_naming(view.tables, each)) for each in shared))
     rankings = (Ranking(view, group) for group in sorted(groups))
     return (Match(r, None, None) for r in rankings if _operation(view, r.sample) == operation)
+
+
+def _shapes_of_query(view: Snapshot, query: str) -> Iterator[Match]:
+    """Only filters on groups choose the shapes, or one on runs could hide a failure or a gap."""
+    shown = {match.ranking.group: match for match in selected(view, query)}
+    tables = {_table_of(view, match.ranking.sample) for match in shown.values()}
+    for match in matches_in(view, [each for each in parse_query(query) if each.is_about_groups]):
+        if _table_of(view, match.ranking.sample) in tables:
+            yield shown.get(match.ranking.group) or Match(match.ranking, lambda _: False, None)
+
+
+def _table_of(view: Snapshot, run: Run) -> tuple[str, str, str] | None:
+    if isinstance(run, BenchmarkRun) and (operation := _operation(view, run)):
+        return operation, run.protocol_digest, run.environment_digest
+    return None
 
 
 def _operation(view: Snapshot, run: Run) -> str | None:
@@ -122,15 +147,12 @@ def rank_overall(view: Snapshot, matches: Iterable[Match], baseline: str) -> lis
     """One table per operation, protocol, environment and metric in which the baseline ranks."""
     tables: dict[tuple[str, ...], list[Match]] = {}
     for match in matches:
-        run = match.ranking.sample
-        if isinstance(run, BenchmarkRun) and (operation := _operation(view, run)):
-            tables.setdefault((operation, run.protocol_digest, run.environment_digest), []).append(
-                match
-            )
+        if key := _table_of(view, match.ranking.sample):
+            tables.setdefault(key, []).append(match)
     found, names = [], set[str]()
     for groups in tables.values():
         shapes = [(match, _repeats(view, match)) for match in groups]
-        names.update(each.name for _, repeats in shapes for each in repeats.values())
+        names.update(e.name for _, repeats in shapes for e in repeats.values() if e.eligible)
         for metric in dict.fromkeys(map(_metric, groups)):
             if metric != "none" and (table := _overall(view, shapes, metric, baseline)):
                 found.append(table)
@@ -157,10 +179,12 @@ def _overall(
     shapes = [r for _, r in measured if baseline in r and r[baseline].eligible] if baseline else []
     if not (baseline and shapes):
         return None
-    speedups = {
-        key: list(filter(None, (_speedup(r, baseline, key) for r in shapes))) for key in names
-    }
-    failed = {key: sum(key in r and r[key].failed > 0 for r in related) for key in names}
+    speedups: dict[str, list[Estimate]] = {key: [] for key in names}
+    for shape in shapes:
+        for key, each in shape.items():
+            speedups[key] += filter(None, [_speedup(shape[baseline], each)])
+    failed = Counter(key for repeats in related for key, each in repeats.items() if each.failed)
+    shown = {key for repeats in related for key, each in repeats.items() if each.is_shown}
     overall = {key: _combined(each) for key, each in speedups.items() if each}
     complete = (k for k in overall if len(speedups[k]) == len(shapes) and not failed[k])
     ranks = _ranks({key: _as_cost(overall[key]) for key in complete})
@@ -185,6 +209,7 @@ def _overall(
                 failed=failed[key],
             )
             for key in (*ranks, *rest)
+            if key in shown
         ),
     )
 
@@ -207,13 +232,13 @@ def _find_baseline(view: Snapshot, names: dict[str, str], wanted: str) -> str | 
     return found[0] if found else None
 
 
-def _speedup(shape: dict[str, Repeats], baseline: str, key: str) -> Estimate | None:
-    if key not in shape or not shape[key].eligible:
+def _speedup(baseline: Repeats, repeats: Repeats) -> Estimate | None:
+    if not repeats.eligible:
         return None
-    base, ours = of_repeats(shape[baseline].eligible).value, of_repeats(shape[key].eligible)
+    base, ours = baseline.estimate.value, repeats.estimate
 
     def against_base(cost: float) -> float | None:
-        return ratio(-cost, -base) if shape[key].sign == HIGHER else ratio(base, cost)
+        return ratio(-cost, -base) if repeats.sign == HIGHER else ratio(base, cost)
 
     value, ends = (
         against_base(ours.value),

@@ -17,8 +17,8 @@ from ..policy.licenses import is_permissive, license_ids
 
 _LONGEST_QUERY, _MOST_FILTERS = 4096, 64
 _WORD = re.compile(r'(?:"[^"]*"|\[[^\]]*\]|\S)+')
-_GPU = re.compile(r"g?b[123]00|g?h[128]00|h20|a[18]00|a10g?|l40s?|v100|t4|mi[0-9]{3}[xa]?")
-_DTYPE = re.compile(r"(?:bf|fp|tf|u?int)(?:4|8|16|32|64)(?:_e[0-9]m[0-9])?")
+_GPU = re.compile(r"g?b[123]00|g?h[128]00|h20|a[18]00|a10g?|l4|l40s?|v100|t4|mi[0-9]{3}[xa]?")
+_DTYPE = re.compile(r"(?:bf|fp|nvfp|mxfp|tf|u?int)(?:4|8|16|32|64)(?:_e[0-9]m[0-9])?")
 CORRECTED = ("retracted", "superseded")
 _STATUSES = (*get_args(Status), "valid", "invalid", "failed", *CORRECTED)
 
@@ -117,7 +117,8 @@ def _arch(text: str, name: str) -> Filter:
 
 def _dtype(text: str, name: str) -> Filter:
     wanted = dtype_name(name)
-    return Filter(text, "dtype", wanted, lambda v: wanted in (v, v.partition("_")[0]), wanted)
+    forms = {wanted, f"nv{wanted}", f"mx{wanted}"}
+    return Filter(text, "dtype", wanted, lambda v: v == wanted or v.partition("_")[0] in forms)
 
 
 def _shape(text: str, shape: str) -> Filter:

@@ -9,7 +9,7 @@ from ..policy.facets import FACETS
 from ..results import Mismatch, NearMatch, Search
 from ..storage.standings import members
 from ..storage.terms import values_of
-from .filters import Filter
+from .filters import FILTERS, Filter
 from .search import Judge, matches_in
 from .snapshot import Held, Snapshot
 
@@ -45,6 +45,8 @@ def explain(view: Snapshot, filters: Sequence[Filter], culprit: Filter | None) -
     text = f"no run matches `{culprit.text}`"
     if before:
         text = f"`{culprit.text}` leaves none of the runs of `{' '.join(f.text for f in before)}`"
+    if culprit.facet == "axis" and (advice := _mistyped_axis(view, culprit)):
+        return f"{text}; {advice}"
     if known := _known_values(view, before, culprit):
         few = len(known) <= 12
         advice = nearest(culprit.wanted, known)
@@ -55,6 +57,16 @@ def explain(view: Snapshot, filters: Sequence[Filter], culprit: Filter | None) -
                 f"{text}; there is {culprit.field}: {', '.join(known[:12])}{'' if few else ', …'}"
             )
     return text
+
+
+def _mistyped_axis(view: Snapshot, culprit: Filter) -> str | None:
+    values = itertools.islice(values_of(view.tables, "axis"), 10 * _VALUES_CONSIDERED)
+    if culprit.field in (names := {value.partition("=")[0] for value in values}):
+        return None
+    if culprit.field in FILTERS:
+        return f"did you mean {culprit.field}:{culprit.wanted}?"
+    advice = nearest(culprit.field, sorted(names))
+    return advice if advice.startswith("did you mean") else None
 
 
 def _known_values(view: Snapshot, before: Sequence[Filter], culprit: Filter) -> list[str]:

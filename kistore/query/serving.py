@@ -13,14 +13,14 @@ from ..manifests.common import Measurement
 from ..manifests.serving import ServingRun, ServingWorkload
 from ..manifests.validation import nearest
 from ..policy.ranks import Contender, serving_tiers
-from ..policy.standing import SERVING_DIRECTIONS, standing_of
+from ..policy.standing import SERVING_DIRECTIONS, serving_objectives, standing_of
 from ..results import Run
 from .context import linked, spec_of
 from .listings import rows_of, selected
 from .search import Match, matches_in
 from .snapshot import Snapshot
 
-NOT_REPORTED, NOT_MET = "METRIC_NOT_REPORTED", "CONSTRAINT_NOT_MET"
+NOT_REPORTED, NOT_MET, WRONG_UNIT = "METRIC_NOT_REPORTED", "CONSTRAINT_NOT_MET", "UNIT_MISMATCH"
 
 _METRIC = r"([a-z][a-z0-9_]*)(?:[.:]([a-z][a-z0-9_]*))?"
 _OPERATORS = {"<=": operator.le, "<": operator.lt, ">=": operator.ge, ">": operator.gt}
@@ -78,6 +78,8 @@ def _rows(
         run = view.find_spec(row.digest)
         assert isinstance(run, ServingRun)
         reasons = [*(row.reasons or ()), *(_unmet(view, run, each) for each in constraints)]
+        if any(_in_another_unit(each.metric, each.unit) for each in serving_objectives(run)):
+            reasons.append(WRONG_UNIT)
         if objective and (chosen := _chosen(run, objective)):
             value, how = plain_number(chosen.value), chosen.statistic
             row = replace(row, metric=chosen.metric, statistic=how, value=value, unit=chosen.unit)
@@ -96,6 +98,11 @@ def _rows(
     for n, (rank, _) in ranks.items():
         yield replace(feasible[n][0], rank=rank, frontier=places[n][1])
     yield from left_out
+
+
+def _in_another_unit(metric: str, unit: object) -> bool:
+    """As `ttft_ms` in seconds, which would pass for a thousand times better."""
+    return metric.endswith("_ms") and unit in ("ns", "us", "s")
 
 
 def _places(costs: list[tuple[float, ...]]) -> dict[int, tuple[int | None, bool | None]]:
@@ -119,6 +126,8 @@ def _unmet(view: Snapshot, run: ServingRun, wanted: Constraint) -> str | None:
         return None if _OPERATORS[wanted.relation](measured.value, wanted.bound) else NOT_MET
     workload = spec_of(linked(view, run, "workload"))
     for bound in (workload.slo or ()) if isinstance(workload, ServingWorkload) else ():
+        if _in_another_unit(bound.metric, bound.unit):
+            continue
         if (bound.metric, bound.statistic, "<") == (*wanted[:2], wanted.relation[0]):
             strict = wanted.relation == "<" and bound.operator == "<="
             if bound.value < wanted.bound if strict else bound.value <= wanted.bound:

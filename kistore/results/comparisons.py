@@ -49,10 +49,15 @@ class Overall(Result, frozen=True, kw_only=True):
 
 
 class Side(Result, frozen=True, kw_only=True):
-    """One or more runs of one implementation; `value` is their median."""
+    """One or more runs of one implementation; `value` is the median of those `measured`.
+
+    `earlier` counts the runs of older revisions of that name, which are left out.
+    """
 
     name: str
     runs: tuple[str, ...]
+    measured: int
+    earlier: int
     value: float | None
     unit: str | None
     interval: tuple[float, float] | None
@@ -66,11 +71,12 @@ class Difference(Result, frozen=True, kw_only=True):
 
 
 class Pair(Result, frozen=True, kw_only=True):
-    """`speedup` is above 1 where the candidate is better. `change` is 0.03 for 3% slower."""
+    """`speedup` is above 1 where the candidate is better. `change` is 0.03 for a value 3% worse."""
 
     operation: str | None
     workload: str | None
     hardware: str | None
+    metric: str | None
     baseline: Side | None
     candidate: Side | None
     verdict: str
@@ -81,11 +87,12 @@ class Pair(Result, frozen=True, kw_only=True):
 
 
 class Comparison(Result, frozen=True, kw_only=True):
-    """`looser` if some pair spans two groups. `speedup` is the geometric mean over all shapes."""
+    """`looser` if some pair spans two groups. `speedup` is the geometric mean for `metric`."""
 
     pairs: tuple[Pair, ...]
     comparable: bool
     looser: bool
     threshold: float | None
     regressions: int
+    metric: str | None
     speedup: float | None

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from ..manifests.fields import Strict
 from ..manifests.kinds import RUN_KINDS
 from ..manifests.labels import Label
+from ..manifests.software import SoftwareProject
 from .tables import NUMBER, Tables
 
 # Keys are cut to a safe length, so a match is only a candidate: confirm it against the label.
@@ -21,6 +22,8 @@ def names_of(spec: Strict, label: Label) -> list[str]:
         names += label.aliases
     if isinstance(spec, RUN_KINDS) and spec.source_native:
         names.append(spec.source_native.external_id or None)
+    elif isinstance(spec, SoftwareProject):
+        names.append(spec.name)
     return list(filter(None, names))
 
 

@@ -1,4 +1,4 @@
-"""Time four ways to sort a list on this machine, then store, rank and verify the results.
+"""Time four ways to sort a list on this machine, then rank, prove and mirror the results.
 
     python examples/demo.py FOLDER
 
@@ -7,7 +7,9 @@ The store and its key both go into FOLDER. Each call adds four more runs to the 
 
 import heapq
 import inspect
+import os
 import random
+import shlex
 import subprocess
 import sys
 import time
@@ -68,10 +70,24 @@ def main(folder):
         )
         print(f"Recorded {function.__name__}, at rank {run.rank}.")
 
-    for command in (["rank", "sort"], ["show", run.digest[7:19]], ["verify"]):
-        arguments = ["kistore", "--store", str(folder / "store"), *command]
-        print(f"\n$ {' '.join(arguments)}", flush=True)
-        subprocess.run([sys.executable, "-m", *arguments], check=True)
+    def kistore_command(*command, store="store"):
+        arguments = ["kistore", *(["--store", str(folder / store)] if store else []), *command]
+        print(f"\n$ {shlex.join(map(str, arguments))}", flush=True)
+        keys = {"KISTORE_KEY_DIR": str(folder / "keys")}
+        subprocess.run([sys.executable, "-m", *arguments], check=True, env=os.environ | keys)
+
+    kistore_command("rank", "sort")
+    kistore_command("show", run.digest[7:19])
+
+    # A sceptic needs only the file and the key.
+    proof, key = folder / "proof.json", store.key().key
+    kistore_command("prove", run.digest[7:19], "--rank", "-o", proof)
+    kistore_command("verify", proof, "--key", key, store=None)
+
+    # A clone trusts only the key, and recomputes the sealed standings.
+    kistore_command("publish", folder / "mirror")
+    kistore_command("clone", folder / "mirror", folder / "clone", "--key", key, store=None)
+    kistore_command("verify", "--key", key, store="clone")
 
 
 if __name__ == "__main__":

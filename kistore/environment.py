@@ -5,9 +5,11 @@ import functools
 import os
 import platform
 import re
+import shutil
 import subprocess
 import sys
-from collections.abc import Mapping
+import warnings
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -71,7 +73,7 @@ def _versions(modules: tuple[str, ...]) -> dict[str, str]:
 
 
 def _output(*command: str) -> str:
-    with suppress(OSError, subprocess.SubprocessError):
+    with suppress(OSError, ValueError, subprocess.SubprocessError):
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=30)
         return done.stdout.decode(errors="replace") if done.returncode == 0 else ""
     return ""
@@ -112,6 +114,10 @@ def _nvidia_gpu(visible: str | None, _path: str | None) -> Mapping[str, Any] | N
             "nvidia-smi", f"--query-gpu={query}", "--format=csv,noheader,nounits"
         ):
             break
+    else:
+        if visible != "" and shutil.which("nvidia-smi"):
+            reason = "nvidia-smi fails, so runs are recorded as if this machine had no NVIDIA GPU"
+            warnings.warn(reason, RuntimeWarning, stacklevel=2)
     rows = [
         [*map(str.strip, row), ""][:7] for row in csv.reader(listing.splitlines()) if len(row) > 5
     ]
@@ -152,11 +158,22 @@ def _amd_gpu(visible: str | None) -> Mapping[str, Any] | None:
     return {"hardware": hardware, "software": {"driver": driver} if driver else {}, "settings": {}}
 
 
-def git_state(folder: str | os.PathLike[str]) -> dict[str, Any]:
+def git_state(folder: str | os.PathLike[str], files: Sequence[Path] = ()) -> dict[str, Any]:
     """A Candidate's `commit` and `dirty`, if the folder is in a repository that has a commit."""
     status = ("--no-optional-locks", "status", "--porcelain=v2", "--branch", "--untracked-files=no")
     lines = _output("git", "-C", os.fspath(folder), *status).splitlines()
     commit = next(
         (line[13:] for line in lines if re.fullmatch("# branch.oid [0-9a-f]{40}", line)), None
     )
-    return {"commit": commit, "dirty": any(line[:1] != "#" for line in lines)} if commit else {}
+    if not commit:
+        return {}
+    # A file that git does not track is not in the commit, however clean the rest is.
+    listing = (
+        "--literal-pathspecs",
+        "ls-files",
+        "--error-unmatch",
+        "--",
+        *map(os.path.realpath, files),
+    )
+    untracked = bool(files) and not _output("git", "-C", os.fspath(folder), *listing)
+    return {"commit": commit, "dirty": untracked or any(line[:1] != "#" for line in lines)}

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from .errors import InputError, quoted
+from .limits import MAX_SAFE_INTEGER
 from .manifests.custom import REGISTERED, is_custom
 from .manifests.drafts import names_for, present
 from .manifests.kinds import KINDS
@@ -31,10 +32,15 @@ def register(struct: type[S], api_version: str) -> type[S]:
 def manifest_of(
     value: msgspec.Struct, name: str | None, labels: Mapping[str, str] | None
 ) -> dict[str, Any]:
+    if not (isinstance(name, str | None) and isinstance(labels, Mapping | None)):
+        raise InputError("`name` must be a str, and `labels` a dict")
     for (api_version, kind), struct in REGISTERED.items():
         if struct is type(value):
             try:
-                spec = msgspec.to_builtins(value, str_keys=True, order="deterministic")
+                spec = msgspec.to_builtins(
+                    value, str_keys=True, order="deterministic", enc_hook=_scalar
+                )
+                _check_integers(spec)
             except (TypeError, ValueError, RecursionError) as error:
                 raise InputError(f"the {kind} has no JSON form: {error}") from None
             metadata = names_for(name or kind) | present(labels=dict(labels or {}))
@@ -45,7 +51,25 @@ def manifest_of(
     )
 
 
+def _scalar(value: Any) -> Any:
+    """NumPy's and PyTorch's."""
+    if getattr(value, "ndim", None) != 0:
+        raise TypeError(f"a {type(value).__name__} is not supported")
+    return value.item()
+
+
+def _check_integers(value: object) -> None:
+    """Canonical JSON would round some of these, and `get` give another number."""
+    if isinstance(value, dict | list | tuple):
+        for each in value.values() if isinstance(value, dict) else value:
+            _check_integers(each)
+    elif isinstance(value, int) and abs(value) > MAX_SAFE_INTEGER:
+        raise InputError(f"no double holds the integer {value} safely", hint="carry it as a string")
+
+
 def instance_of(data: bytes, struct: type[S]) -> S:
+    if struct not in REGISTERED.values():
+        raise InputError(f"{struct!r} is not registered as a kind")
     value = msgspec.json.decode(data)
     if REGISTERED.get((value["apiVersion"], value["kind"])) is not struct:
         found = f"{value['kind']} of {value['apiVersion']}"

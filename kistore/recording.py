@@ -95,7 +95,8 @@ class Recording(ABC):
         with IMPORTING:
             from .ingest.records import commit_manifest
             from .kinds import manifest_of
-        return commit_manifest(self._folder, self._keyring, manifest_of(value, name, labels))
+        manifest = manifest_of(value, name, labels)
+        return commit_manifest(self._folder, self._keyring, manifest, name)
 
     def get(self, ref: str, struct: type[S]) -> S:
         """A manifest of a registered kind, as an instance of its Struct."""

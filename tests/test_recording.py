@@ -287,3 +287,56 @@ def test_users_kinds_link_prove_and_travel_without_their_types(store, cli):
     for reserved in ("kistore/v2", "kernelindex.dev/v1", "no version"):
         with pytest.raises(InputError):
             kistore.register(Model, reserved)
+
+
+@pytest.mark.parametrize(
+    ("fields", "words"),
+    [
+        ({"parameters": [1]}, "must be a dict"),
+        ({"labels": ["a"]}, "must be a dict"),
+        ({"files": 3}, "a list of paths"),
+        ({"files": [b"k.py"]}, "a list of paths"),
+        ({"files": "a\0"}, "a list of paths"),
+        ({"git": 1}, "True, False or a folder"),
+        ({"git": "nowhere"}, "no git repository"),
+        ({"protocol": build.PROTOCOL, "statistic": "median"}, "ranks by the mean"),
+        ({"candidate": build.IMPLEMENTATION, "sources": "other"}, "does not name these sources"),
+        ({"candidate": build.IMPLEMENTATION, "revision": "v2"}, "goes with a candidate's name"),
+        ({"task": build.digest(build.IMPLEMENTATION)}, "and so no workload"),
+    ],
+)
+def test_arguments_that_contradict_or_mislead_are_refused(store, fields, words):
+    store.add(build.IMPLEMENTATION)
+    with pytest.raises(kistore.InputError, match=words):
+        store.record(**{"task": "job", "candidate": "k", "value": 1, "unit": "ms"} | fields)
+    assert store.checkpoint().size == 1
+
+
+def test_a_protocol_names_the_statistic_and_a_manifest_its_sources(store):
+    fields = {"protocol": build.PROTOCOL, "sources": build.SOURCE, "unit": "ns"}
+    assert store.record("job", build.IMPLEMENTATION, samples=[1, 1, 10], **fields).value == 4
+
+
+def test_a_file_that_git_does_not_track_is_dirty(store):
+    git = ["git", "-c", "user.name=t", "-c", "user.email=t@example.org"]
+    for step in (["init", "-q"], ["commit", "-qm", "empty", "--allow-empty"]):
+        subprocess.run([*git, *step], check=True)
+    Path("k.py").write_text("pass")
+    run = store.record("job", "k", files="k.py", value=1, unit="ms")
+    assert store.show(run.implementation_digest).manifest["spec"]["dirty"] is True
+
+
+def test_what_is_put_comes_back_or_is_refused(store):
+    class Count(msgspec.Struct):
+        n: int
+
+    kistore.register(Count, "example.org/v1")
+    store.put(Count(7), name="My Count")
+    assert store.get("My Count", Count) == Count(7)
+    for call in (
+        lambda: store.put(Count(2**60)),
+        lambda: store.put(Count(1), name=3),
+        lambda: store.get("My Count", None),
+    ):
+        with pytest.raises(kistore.InputError):
+            call()

@@ -19,6 +19,7 @@ from ..importers.trials import (
     task_manifest,
 )
 from ..importers.units import as_instant, finite, parse_time, parse_unit
+from ..manifests.artifacts import mentions
 from ..manifests.benchmarks import BenchmarkProtocol, ExecutionEnvironment
 from ..manifests.drafts import checked
 from ..manifests.fields import Strict
@@ -31,6 +32,15 @@ from ..query.refs import whole_digest
 PathLike = str | os.PathLike[str]
 # A name, a whole digest, a manifest, or manifests of which one has the kind that is wanted.
 Subject = str | Mapping[str, Any] | Sequence[Mapping[str, Any]]
+
+
+KINDS_BY_ROLE: dict[str, tuple[type[Strict], ...]] = {
+    "workload": TASK_KINDS,
+    "implementation": IMPLEMENTATION_KINDS,
+    "protocol": (BenchmarkProtocol,),
+    "environment": (ExecutionEnvironment,),
+}
+_OF_A_CANDIDATE = ("revision", "language", "git")
 
 
 class Setting(TypedDict, total=False):
@@ -67,6 +77,7 @@ class Draft(NamedTuple):
 
 
 def draft_setting(task: Subject, candidate: Subject, given: Setting) -> Draft:
+    _check_types(given)
     draft = Draft({}, [], [])
     parameters = {key: _plain(value) for key, value in (given.get("parameters") or {}).items()}
     sources = _sources(given)
@@ -84,28 +95,38 @@ def draft_setting(task: Subject, candidate: Subject, given: Setting) -> Draft:
             sources=digests,
             **_git_state(given),
         )
+    elif unused := [name for name in _OF_A_CANDIDATE if given.get(name)]:
+        raise InputError(f"`{unused[0]}` goes with a candidate's name, and not with a manifest")
     protocol = given.get("protocol") or "kistore.record"
     if _is_name(protocol):
         statistic = given.get("statistic") or "median"
         draft.references["protocol"] = protocol_manifest(str(protocol), None, "caller", statistic)
     draft.manifests.extend(each for each in draft.references.values() if isinstance(each, Labelled))
-    for role, subject, kinds in (
-        ("workload", task, TASK_KINDS),
-        ("implementation", candidate, IMPLEMENTATION_KINDS),
-        ("protocol", protocol, (BenchmarkProtocol,)),
-        ("environment", given.get("environment") or capture_environment(), (ExecutionEnvironment,)),
-    ):
+    subjects = task, candidate, protocol, given.get("environment") or capture_environment()
+    for (role, kinds), subject in zip(KINDS_BY_ROLE.items(), subjects, strict=True):
         if role not in draft.references:
             draft.references[role] = _given(subject, kinds, draft.manifests)
+    if not _is_name(candidate):
+        _check_named(sources.values(), draft.manifests)
     return draft
+
+
+def _check_named(sources: Iterable[bytes], manifests: list[Labelled]) -> None:
+    """Sources beside a manifest are only its artifacts. Others would be credited to its code."""
+    named = {each.digest for found in manifests for each in mentions(found.manifest.spec)}
+    if any(reference_to(data)["digest"] not in named for data in sources):
+        hint = "give the candidate by its name, or as a manifest that has their digests"
+        raise InputError("the candidate does not name these sources", hint=hint)
 
 
 def draft_run(task: Subject, candidate: Subject, given: Fields) -> Draft:
     check_keys(given, Fields.__annotations__, ())
-    status, measured, log = given.get("status", "passed"), _measured(given), given.get("log")
+    draft = draft_setting(task, candidate, given)
+    statistic = _statistic(given, draft.references["protocol"])
+    status, log = given.get("status", "passed"), given.get("log")
+    measured = _measured(given, statistic)
     if measured is None and status == "passed":
         raise InputError("a run that passed needs samples or a value", hint="or give its status")
-    draft = draft_setting(task, candidate, given)
     run = run_manifest(
         draft.references,
         draft.files,
@@ -120,6 +141,29 @@ def draft_run(task: Subject, candidate: Subject, given: Fields) -> Draft:
     )
     draft.manifests.append(run)
     return draft
+
+
+def _check_types(given: Mapping[str, object]) -> None:
+    for name, kinds, what in (
+        ("parameters", Mapping, "a dict"),
+        ("labels", Mapping, "a dict"),
+        ("git", bool | str | os.PathLike, "True, False or a folder"),
+        ("files", str | os.PathLike | Iterable, "a path, or a list of paths"),
+    ):
+        if given.get(name) is not None and not isinstance(given[name], kinds):
+            raise InputError(f"`{name}` must be {what}, and not {type(given[name]).__name__}")
+
+
+def _statistic(given: Fields, protocol: Labelled | str) -> str:
+    """A protocol's manifest says what its runs are ranked by."""
+    spec = protocol.manifest.spec if isinstance(protocol, Labelled) else None
+    named = spec.measurement.primary_statistic if isinstance(spec, BenchmarkProtocol) else None
+    statistic = given.get("statistic") or (named if named in ("median", "mean") else "median")
+    if statistic not in ("median", "mean"):
+        raise InputError(f"the statistic must be median or mean, and is {quoted(str(statistic))}")
+    if named in ("median", "mean") and statistic != named:
+        raise InputError(f"the protocol ranks by the {named}, and not by the {statistic}")
+    return str(statistic)
 
 
 def _is_name(subject: object) -> bool:
@@ -144,21 +188,24 @@ def _given(
     )
 
 
-def _measured(given: Fields) -> Measured | None:
+def _measured(given: Fields, statistic: str) -> Measured | None:
     samples, value, unit = given.get("samples"), given.get("value"), given.get("unit")
     if samples is None and value is None:
         return None
     if unit is None or (samples is not None and value is not None):
         raise InputError("give either samples or a value, and a unit", hint='such as unit="ms"')
-    if (statistic := given.get("statistic") or "median") not in ("median", "mean"):
-        raise InputError(f"the statistic must be median or mean, and is {quoted(str(statistic))}")
     if samples is None:
         measured = Measured(parse_unit(unit), statistic, {statistic: finite(value, "the value")})
-    elif isinstance(samples, Iterable) and not isinstance(samples, str | bytes | Mapping):
+    elif _is_series(samples):
         measured = from_samples(samples, parse_unit(unit), statistic)
     else:
         raise InputError("samples must be a list of numbers", hint="pass one number as `value`")
     return measured._replace(metric=given.get("metric"))
+
+
+def _is_series(samples: object) -> bool:
+    is_scalar = isinstance(samples, str | bytes | Mapping) or getattr(samples, "ndim", 1) == 0
+    return isinstance(samples, Iterable) and not is_scalar
 
 
 def _instant(given: str | datetime | None) -> str:
@@ -195,19 +242,22 @@ def _sources(given: Setting) -> dict[str, bytes]:
 
 def _paths(given: Setting) -> list[Path]:
     files = given.get("files") or ()
-    given["files"] = paths = [
-        Path(os.path.abspath(each))
-        for each in ([files] if isinstance(files, str | os.PathLike) else files)
-    ]
+    files = [files] if isinstance(files, str | os.PathLike) else list(files)
+    if not all(isinstance(each, str | os.PathLike) and "\0" not in str(each) for each in files):
+        raise InputError("`files` must be a path, or a list of paths")
+    given["files"] = paths = [Path(os.path.abspath(each)) for each in files]
     return paths
 
 
 def _git_state(given: Setting) -> dict[str, Any]:
     """By default only for `files`: text that a program made is in no commit."""
     git, paths = given.get("git"), _paths(given)
-    if git is None or git is True:
-        return git_state(paths[0].parent if paths else ".") if git or paths else {}
-    return {} if git is False else git_state(git)
+    if git is False or (git is None and not paths):
+        return {}
+    folder = (paths[0].parent if paths else ".") if git is None or git is True else git
+    if not (state := git_state(folder, paths)) and git:
+        raise InputError(f"{quoted(os.fspath(folder))} is in no git repository that has a commit")
+    return state
 
 
 def _content(text: object) -> bytes:

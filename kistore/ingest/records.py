@@ -6,9 +6,8 @@ from typing import Any
 from msgspec.structs import asdict
 
 from ..canonical import format_digest
-from ..importers.trials import (
-    digest_of,
-)
+from ..errors import InputError
+from ..importers.trials import called, digest_of
 from ..manifests.benchmarks import BenchmarkRun
 from ..manifests.drafts import checked
 from ..manifests.labels import format_label
@@ -27,13 +26,16 @@ from ..storage.keys import Keyring
 from ..storage.terms import referrers, with_value
 from ..storage.writer import Appender, append
 from .attachments import Attachments
-from .drafting import Draft, Setting, Subject, draft_setting
+from .drafting import KINDS_BY_ROLE, Draft, Setting, Subject, draft_setting
 from .placement import place
 from .tally import Tally
 
 
-def commit_manifest(folder: Folder, keyring: Keyring, value: Mapping[str, Any]) -> str:
-    _store(folder, keyring, [Draft({}, [found := checked(value)], [])])
+def commit_manifest(
+    folder: Folder, keyring: Keyring, value: Mapping[str, Any], name: str | None
+) -> str:
+    found = called(checked(value), name) if name else checked(value)
+    _store(folder, keyring, [Draft({}, [found], [])])
     return digest_of(found)
 
 
@@ -56,7 +58,24 @@ def _store(folder: Folder, keyring: Keyring, drafts: Sequence[Draft]) -> None:
     append(folder, keyring, fill, lambda _: None)
 
 
+def _check_digests(folder: Folder, drafts: Sequence[Draft]) -> None:
+    """A manifest that is named by digest may be absent, but not of another kind."""
+    named = [
+        (role, ref)
+        for draft in drafts
+        for role, ref in draft.references.items()
+        if isinstance(ref, str)
+    ]
+    if named:
+        with snapshot(folder) as view:
+            for role, digest in named:
+                held = view.find(digest)
+                if held and not isinstance(held.manifest.spec, KINDS_BY_ROLE[role]):
+                    raise InputError(f"{digest} is a {held.manifest.kind}, and so no {role}")
+
+
 def commit(folder: Folder, keyring: Keyring, drafts: Sequence[Draft]) -> list[Recorded]:
+    _check_digests(folder, drafts)
     _store(folder, keyring, drafts)
     with snapshot(folder) as view:
         runs = [view.find(digest_of(draft.manifests[-1])) for draft in drafts]

@@ -2,7 +2,8 @@
 
     python -m benchmarks.generate 100000 > runs.jsonl
 
-Groups follow a power law, as on real leaderboards: a few hold thousands of runs, most a handful.
+One group holds a tenth of the runs. The others follow a power law, as on real leaderboards: a few
+hold thousands of runs and most a handful, so that there is one group for about every five runs.
 Half the runs are imported from a source, with its metrics; half are strict, with intervals. Three
 in a hundred failed. Digests come from `rfc8785`, so the data does not depend on kistore.
 """
@@ -19,7 +20,8 @@ import rfc8785
 GPUS = [("NVIDIA B200", "sm_100"), ("NVIDIA H100 SXM", "sm_90"), ("NVIDIA A100", "sm_80")]
 FAMILIES = ["rmsnorm", "gemm", "softmax", "layernorm", "rope", "swiglu", "topk", "attention"]
 FAILURES = ["compile_error", "runtime_error", "incorrect_numerical", "timeout"]
-RUNS_PER_WORKLOAD = 50
+RUNS_PER_WORKLOAD = 12
+LARGEST_GROUP = 0.1
 RUNS_PER_IMPLEMENTATION = 100
 
 
@@ -54,14 +56,17 @@ def generate(runs, seed=0):
     digests = [
         [digest(each) for each in kind] for kind in (workloads, implementations, environments)
     ]
-    weights = list(itertools.accumulate(1 / (n + 1) for n in range(len(workloads))))
+    weights = list(itertools.accumulate((n + 1) ** -0.7 for n in range(len(workloads))))
     for number in range(runs):
         (workload,) = rng.choices(range(len(workloads)), cum_weights=weights)
+        environment = rng.choice(digests[2])
+        if rng.random() < LARGEST_GROUP:
+            workload, environment = 0, digests[2][0]
         family = workload % len(FAMILIES)
         references = {
             "workloadDigest": digests[0][workload],
             "implementationDigest": digests[1][rng.randrange(family, count, len(FAMILIES))],
-            "environmentDigest": rng.choice(digests[2]),
+            "environmentDigest": environment,
             "protocolDigest": protocol_digest,
         }
         yield _run(rng, number, FAMILIES[family], 5000 + 97 * workload, references)

@@ -17,6 +17,9 @@ import rfc8785
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from pymerkle import SqliteTree
 
+from kistore.ingest.parcels import parcels_of
+from kistore.tlog.entry import Entry, format_entry
+
 SCHEMA = """
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = FULL;
@@ -87,6 +90,10 @@ class SqliteStore:
         )
         return [(json.loads(run), json.loads(label)) for run, label in rows]
 
+    def count_faster(self, group, value):
+        query = "SELECT count(*) FROM standings WHERE grp = ? AND unranked = 0 AND value < ?"
+        return self.connection.execute(query, (group, value)).fetchone()[0]
+
     def _commit(self, lines):
         rows = {table: [] for table in INSERTS}
         entries, groups, fresh = [], Counter(), {}
@@ -133,6 +140,9 @@ class SqliteStore:
                     rows["dependents"].append((parts["workload"], group))
 
         rows["groups"] = groups.items()
+        self._write(rows, entries)
+
+    def _write(self, rows, entries):
         for table, statement in INSERTS.items():
             self.connection.executemany(statement, sorted(rows[table]))
         self.tree.append_entries(entries)
@@ -140,6 +150,46 @@ class SqliteStore:
         # pymerkle has committed. The checkpoint rides on the next commit, sparing the peer a sync.
         note = text + self.key.sign(text)
         self.connection.execute("INSERT OR REPLACE INTO checkpoint VALUES (0, ?)", (note,))
+
+
+class SqliteWithOurIntake(SqliteStore):
+    """Reads, validates and prepares by kistore's code, so that only the storage differs.
+
+    It keeps the `terms` index too, but names no group by its comparison key.
+    """
+
+    def load(self, path, batch_size):
+        self.connection.execute(
+            "CREATE TABLE terms (term, number, PRIMARY KEY (term, number)) WITHOUT ROWID"
+        )
+        with open(path, "rb") as file:
+            items = (i for p in parcels_of((file,), {}, None, batch_size) for i in p.manifests)
+            while batch := list(itertools.islice(items, batch_size)):
+                self._commit(batch)
+
+    def _commit(self, batch):
+        rows, entries, terms = {table: [] for table in INSERTS}, [], []
+        at, numbers = time.strftime("%Y-%m-%dT%H:%M:%S.000Z", time.gmtime()), {}
+        for item in batch:
+            for digest, data in ((item.digest, item.data), (item.label_digest, item.label)):
+                query = "SELECT number FROM objects WHERE digest = ?"
+                if held := self.connection.execute(query, (digest,)).fetchone():
+                    numbers[digest] = held[0]
+                elif digest not in numbers:
+                    self.objects = numbers[digest] = self.objects + 1
+                    rows["objects"].append((self.objects, digest, data))
+            number = numbers[item.digest]
+            entries.append(format_entry(Entry("manifest", item.digest, item.label_digest, at)))
+            rows["holdings"].append((number, self.entries, numbers[item.label_digest]))
+            rows["names"] += ((name, number) for name in item.names)
+            terms += ((term, number) for term in item.terms)
+            self.entries += 1
+            if found := item.standing:
+                place = (found.group, bool(found.reasons), sum(found.costs), number)
+                rows["standings"].append((*place, *(found.interval or (None, None))))
+        rows["groups"] = Counter(row[0] for row in rows["standings"]).items()
+        self.connection.executemany("INSERT OR IGNORE INTO terms VALUES (?, ?)", sorted(terms))
+        self._write(rows, entries)
 
 
 def _group_parts(spec):

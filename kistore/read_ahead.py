@@ -5,6 +5,7 @@ helper is a fresh interpreter: a fork is unsafe in a harness that has threads or
 `multiprocessing` would import the caller's main module again. It never touches the store.
 """
 
+import gc
 import os
 import pickle
 import queue
@@ -87,6 +88,8 @@ def _stop(helper: subprocess.Popen[bytes]) -> None:
 
 def serve(produce: Callable[[], Iterable[object]], depth: int) -> None:
     """The helper's main function."""
+    # Its work makes millions of short-lived objects, and hardly a cycle.
+    gc.set_threshold(100_000)
     frames: queue.Queue[bytes] = queue.Queue(depth)
 
     def send() -> None:

@@ -1,5 +1,6 @@
 """Rebuild each log's tree from its entries, and hold it against checkpoint and stored hashes."""
 
+import itertools
 from collections.abc import Iterator
 
 from ..errors import DamagedStoreError, VerificationError
@@ -83,6 +84,10 @@ class LogAudit:
         frontier, wrong_hashes = Frontier(), []
         for leaves in batches(self._leaves(ident, head)):
             for keys, nodes in hash_rows(ident, frontier.extend(leaves)):
+                held = itertools.islice(tables.hashes.scan(start=keys[0]), len(keys))
+                if list(held) == list(zip(keys, nodes, strict=True)):
+                    self._hashes_seen += len(keys)
+                    continue
                 for key, node in zip(keys, nodes, strict=True):
                     stored = tables.hashes.get(key)
                     self._hashes_seen += stored is not None

@@ -10,12 +10,13 @@ from ..manifests.labels import parse_label
 from ..progress import OnProgress, Progress
 from ..storage.database import RESTORE
 from ..storage.objects import read_by_digest, split_object
+from ..storage.replay import batches
 from ..storage.tables import NUMBER, Tables
 from ..tlog.entry import MANIFEST, Entry, parse_entry
 from .logs import LogAudit
 from .report import RE_ADD, REINDEX, REPAIR, Report
 
-_ROWS_PER_PROGRESS = 10_000
+_ROWS_AT_ONCE = 2000
 
 
 def check_objects(tables: Tables, logs: LogAudit, report: Report, progress: OnProgress) -> None:
@@ -24,18 +25,40 @@ def check_objects(tables: Tables, logs: LogAudit, report: Report, progress: OnPr
     confirmed = bytearray(total)
     # Digests that the shortcut did not confirm, and who names each of them.
     wanted: dict[bytes, str] = {}
-    for done, (key, data) in enumerate(tables.entries.scan(), 1):
-        entry = None if key in logs.damaged_entries else parse_entry(data)
-        if entry is not None:
-            for digest in (entry.subject, entry.about):
-                if digest and not _confirm(tables, digest, confirmed):
-                    wanted[digest] = _describe(tables, entry, digest, logs.name(key))
-        if done % _ROWS_PER_PROGRESS == 0:
-            progress(Progress("rehashing objects", done, len(tables.entries)))
+    done = 0
+    for rows in batches(tables.entries.scan(), _ROWS_AT_ONCE):
+        entries = [
+            (key, parse_entry(data)) for key, data in rows if key not in logs.damaged_entries
+        ]
+        named = [each for _, e in entries if e for each in (e.subject, e.about) if each]
+        if rest := _confirm_in_step(tables, named, confirmed):
+            for key, entry in entries:
+                for digest in rest.intersection((entry.subject, entry.about)) if entry else ():
+                    if entry and not _confirm(tables, digest, confirmed):
+                        wanted[digest] = _describe(tables, entry, digest, logs.name(key))
+        progress(Progress("rehashing objects", done := done + len(rows), len(tables.entries)))
 
     last = tables.objects.last_key()
     if wanted or 0 in confirmed or (total and last != NUMBER.pack(total - 1)):
         _explain_the_rest(tables, report, confirmed, wanted)
+
+
+def _confirm_in_step(tables: Tables, named: list[bytes], confirmed: bytearray) -> set[bytes]:
+    """Objects lie in the order of the entries that first name them, so one scan finds most.
+
+    Returns the digests that it did not find.
+    """
+    rest, keys = set(named), tables.digests.get_all(named)
+    numbers = map(int.from_bytes, filter(None, map(keys.get, named)))
+    first = next((n for n in numbers if n < len(confirmed) and not confirmed[n]), None)
+    for key, row in () if first is None else tables.objects.scan(start=NUMBER.pack(first)):
+        digest, number = row[:32], int.from_bytes(key)
+        if keys.get(digest) != key or number >= len(confirmed) or len(key) != NUMBER.size:
+            break
+        if sha256(row[32:]).digest() == digest:
+            rest.discard(digest)
+            confirmed[number] = 1
+    return rest
 
 
 def _describe(tables: Tables, entry: Entry, digest: bytes, place: str) -> str:

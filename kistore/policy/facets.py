@@ -48,6 +48,7 @@ DTYPE_ALIASES = {
 }
 
 Facet = tuple[str, str]
+_RUNS = (BenchmarkRun, ServingRun)
 
 
 def dtype_name(text: str) -> str:
@@ -66,10 +67,13 @@ def sources_key(sources: Mapping[str, str]) -> str:
 
 
 def facets_of(spec: Strict, label: Label) -> list[Facet]:
-    found = (
-        _of_run(spec, label) if isinstance(spec, BenchmarkRun | ServingRun) else _of(spec, label)
-    )
-    return [(facet, value.lower()) for facet, value in found]
+    if isinstance(spec, _RUNS):
+        return _of_run(spec, label)
+    return _lowered(_of(spec, label))
+
+
+def _lowered(facets: Iterable[Facet]) -> list[Facet]:
+    return [(facet, value.lower()) for facet, value in facets]
 
 
 def _of_run(run: BenchmarkRun | ServingRun, label: Label) -> list[Facet]:
@@ -77,11 +81,12 @@ def _of_run(run: BenchmarkRun | ServingRun, label: Label) -> list[Facet]:
     if run.status != "passed" and run.status != "valid":
         facets.append(("status", run.status))
     if labels := label.metadata.labels:
-        facets += [("label", f"{key}={value}") for key, value in labels.items()]
+        for key, value in labels.items():
+            facets.append(("label", f"{key}={value}".lower()))
     if page := label.page:
-        facets += [*_all("project", [page.project]), *_all("impl", [page.implementation])]
+        facets += _lowered((*_all("project", [page.project]), *_all("impl", [page.implementation])))
     if isinstance(run, ServingRun):
-        facets.append(("gpu", run.topology.accelerator_model))
+        facets.append(("gpu", run.topology.accelerator_model.lower()))
     return facets
 
 

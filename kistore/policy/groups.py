@@ -11,7 +11,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec import UNSET
 
-from ..canonical import digest_of, digest_of_texts, format_digest
+from ..canonical import digest_of, digest_of_texts, encode_struct, format_digest
 from ..manifests.benchmarks import BenchmarkRun, ExecutionEnvironment
 from ..manifests.fields import Strict
 from ..manifests.kinds import WORKLOAD_KINDS, Run
@@ -126,8 +126,14 @@ class WorkloadKeyParts(NamedTuple):
 
 
 def workload_key_parts(workload: Workload) -> WorkloadKeyParts:
-    correctness = {"correctness": msgspec.to_builtins(workload.correctness, enc_hook=float)}
-    return WorkloadKeyParts(workload.operation_spec_digest, format_digest(digest_of(correctness)))
+    correctness = _correctness_digest(encode_struct(workload.correctness))
+    return WorkloadKeyParts(workload.operation_spec_digest, correctness)
+
+
+@functools.lru_cache(maxsize=1024)
+def _correctness_digest(text: bytes) -> str:
+    """Most workloads share theirs with many."""
+    return format_digest(digest_of({"correctness": msgspec.json.decode(text)}))
 
 
 def benchmark_key(run: BenchmarkRun, workload: WorkloadKeyParts) -> bytes:

@@ -42,10 +42,11 @@ def benchmark_tiers(rows: Iterable[Contender]) -> Iterator[Tier]:
     rank_low, rank_high = _NOWHERE
     for _, equal in itertools.groupby(rows, _costs):
         block = list(equal)
-        low, high = -math.inf, math.inf
-        for row in block:
-            row_low, row_high = row.interval or _NOWHERE
-            low, high = max(low, row_low), min(high, row_high)
+        low, high = block[0].interval or _NOWHERE
+        if len(block) > 1:
+            for row in block:
+                row_low, row_high = row.interval or _NOWHERE
+                low, high = row_low if row_low > low else low, row_high if row_high < high else high
         if low <= rank_high and rank_low <= high:
             members += block
             rank_low, rank_high = max(rank_low, low), min(rank_high, high)

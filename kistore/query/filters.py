@@ -26,7 +26,8 @@ _STATUSES = (*get_args(Status), "valid", "invalid", "failed", *CORRECTED)
 class Filter(NamedTuple):
     """It holds if `matches` is true of some value of `facet`; or if `negated`, of none.
 
-    Every value that matches begins with `prefix`. `wanted` is what was asked for.
+    Every value that matches begins with `prefix`. `wanted` is what was asked for. `only` has all
+    values that match, where those are known.
     """
 
     text: str
@@ -35,6 +36,7 @@ class Filter(NamedTuple):
     matches: Callable[[str], object]
     prefix: str = ""
     negated: bool = False
+    only: tuple[str, ...] = ()
 
     @property
     def is_about_groups(self) -> bool:
@@ -98,7 +100,7 @@ def _named(facet: str, text: str, name: str) -> Filter:
 
 
 def _exactly(facet: str, text: str, wanted: str) -> Filter:
-    return Filter(text, facet, wanted, wanted.__eq__, wanted)
+    return Filter(text, facet, wanted, wanted.__eq__, wanted, only=(wanted,))
 
 
 def _model(text: str, start: str) -> Filter:
@@ -131,9 +133,8 @@ def _axis(text: str, name: str, value: str) -> Filter:
     spellings = {value}
     if re.fullmatch(r"-?[0-9]{1,20}(?:\.[0-9]*)?(?:e[-+]?[0-9]{1,2})?", value):
         spellings.add(format_number(float(value)))
-    wanted = {f"{name}={each}" for each in spellings}
-    prefix = f"{name}={value if len(wanted) == 1 else ''}"
-    return Filter(text, "axis", value, wanted.__contains__, prefix)
+    wanted = tuple(f"{name}={each}" for each in spellings)
+    return Filter(text, "axis", value, wanted.__contains__, f"{name}=", only=wanted)
 
 
 def _framework(text: str, name: str) -> Filter:

@@ -200,6 +200,8 @@ def _proposals(view: Snapshot, wanted: Filter) -> Iterator[Proposal] | None:
             entries = (parse_entry(e) for n in logs for _, e in tables.entries.scan(LOG_ID.pack(n)))
             return (find_object(tables, entry.subject) if entry else None for entry in entries)
     found = terms.with_values(tables, wanted.facet, wanted.matches, wanted.prefix)
+    if wanted.only:
+        found = (n for value in wanted.only for n in terms.with_value(tables, wanted.facet, value))
     if wanted.facet in ("day", "status", "label"):
         return found
     return (each for number in found for each in users_of(view, number))

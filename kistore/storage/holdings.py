@@ -66,7 +66,7 @@ def read_label(tables: Tables, number: int) -> Label:
 def find_manifest(tables: Tables, digest: bytes) -> tuple[int, Manifest] | None:
     """The number and content of a manifest, if some log holds it as one."""
     number = find_object(tables, digest)
-    if number is None or not holdings_of(tables, number):
+    if number is None or not tables.holdings.has_prefix(NUMBER.pack(number)):
         return None
     return number, load_object(digest, read_indexed(tables, digest, number))
 

@@ -38,8 +38,8 @@ class Prepared(msgspec.Struct, frozen=True, array_like=True, gc=False):
     data: bytes
     label_digest: bytes
     label: bytes
-    names: list[bytes]
-    terms: list[bytes]
+    names: tuple[bytes, ...]
+    terms: tuple[bytes, ...]
     standing: Standing | None
     is_key_input: bool
 
@@ -67,8 +67,8 @@ def prepare(
         manifest.data,
         label_digest or sha256(label_data).digest(),
         label_data,
-        name_keys(spec, label),
-        term_keys(spec, label),
+        tuple(name_keys(spec, label)),
+        tuple(term_keys(spec, label)),
         standing_of(spec) if isinstance(spec, RUN_KINDS) else None,
         type(spec) in _KEY_INPUT_KINDS,
     )
@@ -106,10 +106,12 @@ def index_entries(tables: Tables, log: int, entries: Iterable[Logged]) -> None:
 
     runs = {number: item.standing for number, item in newly_held.items() if item.standing}
     tables.standings.put_all(dict(map(standing_row, runs.values(), runs)))
-    groups = _count_runs(tables, runs.values())
+    new_groups = _count_runs(tables, runs.values())
+    members = {standing.group: newly_held[number] for number, standing in runs.items()}
+    groups: dict[bytes, Prepared | None] = {group: members[group] for group in new_groups}
     for item in newly_held.values():
         if item.is_key_input:
-            groups.update(key[32:] for key, _ in tables.dependents.scan(item.digest))
+            groups.update((key[32:], None) for key, _ in tables.dependents.scan(item.digest))
     if groups:
         _name_groups(tables, groups)
 
@@ -154,12 +156,16 @@ def _count_runs(tables: Tables, runs: Collection[Standing]) -> set[bytes]:
     return added.keys() - held
 
 
-def _name_groups(tables: Tables, groups: set[bytes]) -> None:
-    """A comparison key is known once a group and its inputs are held, whichever comes last."""
+def _name_groups(tables: Tables, groups: dict[bytes, Prepared | None]) -> None:
+    """A comparison key is known once a group and its inputs are held, whichever comes last.
+
+    Each group comes with one of its runs, if one is at hand.
+    """
     find = functools.cache(functools.partial(find_spec, tables))
     dependents, comparisons = {}, {}
-    for group in groups:
-        run = any_run(tables, group)
+    for group, item in groups.items():
+        run = load_object(item.digest, item.data).spec if item else any_run(tables, group)
+        assert isinstance(run, RUN_KINDS)
         for digest in shared_inputs(run):
             dependents[parse_digest(digest) + group] = b""
         if key := comparison_key(run, find):

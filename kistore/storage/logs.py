@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..errors import DamagedStoreError, InputError, VerificationError
-from ..tlog.checkpoint import open_checkpoint
+from ..tlog.checkpoint import open_checkpoint, sign_checkpoint
 from ..tlog.history import History, Prefix
 from ..tlog.merkle import Frontier, NodeRun, ReadNode, TreeHead, leaf_hash, node_hash
-from ..tlog.note import VerifierKey
+from ..tlog.note import SigningKey, VerifierKey
 from .tables import Tables
 
 LOG_ID = struct.Struct(">I")
@@ -47,11 +47,29 @@ class Log(NamedTuple):
 
     def _proved(self, checkpoint: bytes, *prefixes: Prefix) -> History:
         try:
-            history = History(checkpoint, open_checkpoint(checkpoint, self.key), prefixes)
+            history = History(checkpoint, _head_of(checkpoint, self.key), prefixes)
             history.check()
         except VerificationError as error:
             raise DamagedStoreError(f"checkpoint of {self.key.name}: {error.reason}") from None
         return history
+
+
+# Checkpoints that this process has checked or signed. A check takes a tenth of a small write.
+_known: dict[tuple[bytes, VerifierKey], TreeHead] = {}
+_MOST_KNOWN = 1024
+
+
+def _head_of(checkpoint: bytes, key: VerifierKey, signed: TreeHead | None = None) -> TreeHead:
+    head = signed or _known.get((checkpoint, key)) or open_checkpoint(checkpoint, key)
+    if len(_known) >= _MOST_KNOWN:
+        _known.clear()
+    _known[checkpoint, key] = head
+    return head
+
+
+def with_new_head(log: Log, head: TreeHead, key: SigningKey) -> Log:
+    _head_of(checkpoint := sign_checkpoint(head, key), key.verifier, head)
+    return log._replace(checkpoint=checkpoint)
 
 
 # Stands in for the log of a store that has signed nothing yet. No held log has its number.

@@ -3,6 +3,7 @@
 Keys are cut short, and former labels count too. So a match is a candidate, to be confirmed.
 """
 
+import functools
 from collections.abc import Callable, Iterator
 
 from ..manifests.benchmarks import BenchmarkRun
@@ -11,7 +12,7 @@ from ..manifests.fields import Strict
 from ..manifests.kinds import links
 from ..manifests.labels import Label
 from ..manifests.serving import ServingRun
-from ..policy.facets import FACETS, facets_of
+from ..policy.facets import FACETS, Facet, facets_of
 from .tables import Tables
 
 _VALUE_BYTES = 160
@@ -23,7 +24,7 @@ _CODES = {facet: bytes([number]) for number, facet in enumerate(FACETS)}
 
 def term_keys(spec: Strict, label: Label) -> list[bytes]:
     """The keys of a manifest's rows, but for the object number at their end."""
-    keys = [_CODES[facet] + _encoded(value) + _END for facet, value in facets_of(spec, label)]
+    keys = list(map(_key_of, facets_of(spec, label)))
     if isinstance(spec, BenchmarkRun):
         keys.append(_reference(spec.implementation_digest, spec.workload_digest))
     elif isinstance(spec, ServingRun):
@@ -31,6 +32,11 @@ def term_keys(spec: Strict, label: Label) -> list[bytes]:
     elif not isinstance(spec, Custom):
         keys += (_reference(link.digest) for link in links(spec))
     return keys
+
+
+@functools.lru_cache(maxsize=4096)
+def _key_of(facet: Facet) -> bytes:
+    return _CODES[facet[0]] + _encoded(facet[1]) + _END
 
 
 def _encoded(value: str) -> bytes:
@@ -48,7 +54,7 @@ def referrers(tables: Tables, digest: str, workload: str = "") -> Iterator[int]:
 
 
 def with_value(tables: Tables, facet: str, value: str) -> Iterator[int]:
-    return _numbers(tables, _CODES[facet] + _encoded(value) + _END)
+    return _numbers(tables, _key_of((facet, value)))
 
 
 def with_values(

@@ -13,14 +13,22 @@ from ..manifests.artifacts import Descriptor, format_descriptor
 from ..manifests.instants import now
 from ..policy.seals import Seal
 from ..policy.statements import Signed
-from ..tlog.checkpoint import sign_checkpoint
 from ..tlog.entry import ARTIFACT, MANIFEST, SEAL, STATEMENT, Entry, format_entry
 from ..tlog.merkle import TreeHead
 from ..tlog.note import SigningKey
 from .folder import Folder
 from .indexer import Content, Prepared, index_entries
 from .keys import Keyring
-from .logs import NO_LOG, Log, append_entries, checked_frontier, node_reader, own_log, save_log
+from .logs import (
+    NO_LOG,
+    Log,
+    append_entries,
+    checked_frontier,
+    node_reader,
+    own_log,
+    save_log,
+    with_new_head,
+)
 from .objects import put_objects, repair_object
 from .setup import start_signing
 from .tables import Tables
@@ -115,7 +123,7 @@ def append(
                 result = fill(appender)
                 head = appender.frontier.head()
                 if head != before:
-                    save_log(tables, log._replace(checkpoint=sign_checkpoint(head, signer.key)))
+                    save_log(tables, with_new_head(log, head, signer.key))
                 last_steps.enter_context(_ctrl_c_deferred())
                 return result, head
 

@@ -25,7 +25,7 @@ func (r *receipt) checkBelonging() {
 	}
 
 	for digest, s := range r.statements {
-		if claimedRuns[s.subject] {
+		if claimedRuns[s.subject] && among(s.kind, "attestation report rerun retraction supersession") {
 			said[digest] = true
 			if s.kind == "rerun" && repeats(r.manifests[s.run], r.manifests[s.subject]) {
 				reruns[s.run] = true

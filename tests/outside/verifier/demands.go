@@ -63,10 +63,10 @@ func (d demands) checkAudits(r *receipt) {
 	}
 }
 
+// Only its author can cancel a statement here, since this verifier takes no maintainers.
 func (r *receipt) cancelled(digest string) bool {
 	for _, s := range r.statements {
-		if s.kind == "cancellation" && s.subject == digest &&
-			(s.author == r.statements[digest].author || r.seal.maintainers[s.author]) {
+		if s.kind == "cancellation" && s.subject == digest && s.author == r.statements[digest].author {
 			return true
 		}
 	}

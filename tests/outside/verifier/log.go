@@ -14,7 +14,7 @@ import (
 )
 
 var (
-	keyName       = regexp.MustCompile(`^[^\p{Z}\p{Cc}+]+$`)
+	keyName       = regexp.MustCompile(`^[^\p{Z}\x00-\x1f\x{85}+]+$`)
 	signatureLine = regexp.MustCompile(`^— ([^ ]+) ([^ ]+)$`)
 	entryTime     = regexp.MustCompile(`^\d{4}-\d\d-\d\dT\d\d:\d\d(:\d\d(\.\d{1,9})?)?Z$`)
 	digestForm    = regexp.MustCompile(`^sha256:[0-9a-f]{64}$`)
@@ -39,7 +39,7 @@ func decodeHash(spelled string) string {
 
 func decimal(spelled string) uint64 {
 	n, err := strconv.ParseUint(spelled, 10, 64)
-	need(err == nil && strconv.FormatUint(n, 10) == spelled, "not a plain decimal number")
+	need(err == nil && n < 1e19 && strconv.FormatUint(n, 10) == spelled, "not a plain decimal number")
 	return n
 }
 

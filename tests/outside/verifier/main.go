@@ -1,4 +1,4 @@
-// A second verifier for receipts and rank proofs, written from spec/ and sharing no code with kistore.
+// A second verifier for receipts and rank proofs, which follows spec/ and shares no code with kistore.
 //
 //	verifier -schemas spec/schemas [-key KEY]... [-min-size [ORIGIN=]N]... [-audited-by KEY]... FILE...
 //
@@ -6,8 +6,8 @@
 //
 // What it does not check:
 //   - A URL's host and port. It only looks for "https://" and something after it.
-//   - Anything that needs a trust policy. It gives no evidence levels, and does not say whether a
-//     receipt's run was removed.
+//   - Anything that needs a trust policy. It knows no maintainers of the reader's, gives no
+//     evidence levels, and does not say whether a receipt's run was removed.
 //   - Whether a seal is true, which takes the logs. It reads no evidence of forks or false seals.
 package main
 

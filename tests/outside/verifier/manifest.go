@@ -11,6 +11,7 @@ import (
 var (
 	usersVersion = regexp.MustCompile(`^[a-z0-9][a-z0-9.-]{0,99}/[a-z0-9._-]{1,40}$`)
 	usersKind    = regexp.MustCompile(`^[A-Z][A-Za-z0-9]{0,63}$`)
+	instant      = regexp.MustCompile(`^\d{4}-\d\d-\d\dT([01]\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d+)?)?Z$`)
 	httpsURL     = regexp.MustCompile(`^[\s\p{Z}]*(?i:https)://.`)
 )
 
@@ -63,12 +64,12 @@ func readManifest(subject, label any) *manifest {
 
 	need(len(canonical(label)) <= 2<<20 && fitsSchema(label, "Label"), "a label is invalid")
 	metadata := members(label)["metadata"]
-	need(len(canonical(o))+len(canonical(metadata)) <= 1<<20, "a manifest is too large")
+	need(len(canonical(o)) <= 1<<20, "a manifest is too large")
 	checkURLs(metadata, "sourceRefs.*.url")
 
 	builtIn := schemas[kind] != nil && kind != "Label"
 	if m.users {
-		need(usersVersion.MatchString(version) && usersKind.MatchString(kind) && !builtIn && depth(o) <= 61,
+		need(usersVersion.MatchString(version) && usersKind.MatchString(kind) && !builtIn,
 			"a manifest of a user's kind is invalid")
 		return m
 	}
@@ -87,12 +88,17 @@ func checkURLs(value any, paths ...string) {
 	}
 }
 
+func checkInstant(spelled string) {
+	need(instant.MatchString(spelled), "not an instant")
+	_, err := time.Parse("2006-01-02", spelled[:10])
+	need(err == nil, "a date does not exist")
+}
+
 func (m *manifest) checkBeyondSchema() {
 	walk(m.spec, func(value any) { need(value != nil, "a manifest holds null") })
 	checkURLs(m.spec, urls...)
 	for _, observed := range find(m.spec, "observedAt") {
-		_, err := time.Parse("2006-01-02", text(observed)[:10])
-		need(err == nil, "a date does not exist")
+		checkInstant(text(observed))
 	}
 	for _, latency := range find(m.spec, "timing.latencyNs") {
 		need(first(latency, "median", "mean") != nil, "a latency has neither median nor mean")

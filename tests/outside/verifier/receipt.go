@@ -30,6 +30,7 @@ type receipt struct {
 func readReceipt(data []byte) *receipt {
 	need(len(data) <= 128<<20, "the file is too large")
 	o := members(parse(data))
+	need(depth(o) <= 64, "the file nests too deeply")
 	r := &receipt{logs: map[string]*log{}, manifests: map[string]*manifest{},
 		places: map[string][]place{}, statements: map[string]*statement{}, files: members(o["files"])}
 	ranked := o["format"] == "kistore rank proof 1"

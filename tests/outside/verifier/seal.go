@@ -3,12 +3,11 @@
 package main
 
 type seal struct {
-	digest      string
-	at          place
-	rules       string
-	inputs      map[string]*log // by origin
-	maintainers set
-	top         tree
+	digest string
+	at     place
+	rules  string
+	inputs map[string]*log // by origin
+	top    tree
 }
 
 type rank struct {
@@ -26,7 +25,7 @@ func readSeal(subject any, at place) *seal {
 	o := exactly(subject, "rules", "logs", "maintainers", "groups", "root")
 	need(len(canonical(o)) <= 4<<20, "the seal is too large")
 	s := &seal{digest: digestOf(o), at: at, rules: text(o["rules"]), inputs: map[string]*log{},
-		maintainers: set{}, top: tree{count(o["groups"]), decodeHash(text(o["root"]))}}
+		top: tree{count(o["groups"]), decodeHash(text(o["root"]))}}
 
 	// Go compares UTF-8 bytes, which is the order of code points.
 	previous := ""
@@ -40,7 +39,7 @@ func readSeal(subject any, at place) *seal {
 	for _, each := range list(o["maintainers"]) {
 		k := readKey(text(each))
 		need(previous < k.text, "the seal's maintainers are not sorted and distinct")
-		previous, s.maintainers[k.text] = k.text, true
+		previous = k.text
 	}
 	return s
 }

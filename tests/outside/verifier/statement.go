@@ -8,7 +8,10 @@ import (
 	"strings"
 )
 
-var predicateType = regexp.MustCompile(`^urn:kistore:([a-z]+):v1$`)
+var (
+	predicateType = regexp.MustCompile(`^urn:kistore:([a-z]+):v1$`)
+	unitForm      = regexp.MustCompile(`^[a-z][a-z0-9_]*$`)
+)
 
 // The further members of each type's predicate. Those that end in "?" are optional.
 var predicates = map[string]string{
@@ -27,7 +30,7 @@ type statement struct{ kind, subject, author, run string }
 func readStatement(payload, signature any) *statement {
 	o := members(payload)
 	kind := predicateType.FindStringSubmatch(text(o["predicateType"]))
-	need(o["_type"] == "https://in-toto.io/Statement/v1" && kind != nil && depth(o) <= 61, "not a statement")
+	need(o["_type"] == "https://in-toto.io/Statement/v1" && kind != nil, "not a statement")
 	need(len(list(o["subject"])) == 1, "a statement has not exactly one subject")
 	predicate := members(o["predicate"])
 	author := readKey(text(predicate["author"]))
@@ -41,7 +44,8 @@ func readStatement(payload, signature any) *statement {
 func (s *statement) readPredicate(predicate object) {
 	further, known := predicates[s.kind]
 	need(known, "a statement's type is unknown")
-	need(entryTime.MatchString(text(predicate["at"])), "a statement's time is malformed")
+	need(len(units(s.author)) <= 500, "an author's key is too long")
+	checkInstant(text(predicate["at"]))
 	for _, listed := range strings.Fields(further) {
 		name := strings.TrimSuffix(listed, "?")
 		if name != listed && !has(predicate, name) {
@@ -58,6 +62,8 @@ func (s *statement) readPredicate(predicate object) {
 			valid = among(value, "incorrect_result wrong_attribution license_issue comparability other")
 		case name == "value":
 			_, valid = value.(float64)
+		case name == "unit":
+			valid = unitForm.MatchString(text(value))
 		case name == "upstreamAt":
 			valid = len(units(text(value))) <= 100
 		default:

@@ -128,7 +128,7 @@ def test_standings_as_of_a_seal_and_a_citation_of_them(board, cli):
     board.add(run(50), run(6, status="timeout"))
     board.retract("run-100", reason="hack")
     board.add(run(60))
-    assert f"Rank 2 in seal {seal}" in board.cite("run-200").text
+    assert f"Rank 2 as of seal {seal}" in board.cite("run-200").text
     assert (board.cite("run-50").seal, board.cite("run-100").seal) == (None, None)
     assert board.seal().seal.digest == board.cite("run-200").seal != seal
     assert board.rank("run-100", unranked=True, seal=seal[7:15]) == before
@@ -278,6 +278,54 @@ def test_a_seal_that_cannot_be_recomputed_is_never_good(board):
         reader.audit()
     assert "kistore-rules/99" in reader.pull("relay", keys=board.key()).notices[-1]
     assert [each.state for each in reader.seals()] == ["good", "not audited"]
+
+
+def drop_a_standing(store):
+    with store._folder.writing() as lock:
+        lock.commit(lambda tables: tables.standings.delete(next(tables.standings.scan())[0]))
+
+
+def test_damage_is_neither_signed_nor_blamed_on_a_signer(store):
+    store.add(*RUNS[:3])
+    mirror = follow(store, "clone")
+    store.seal()
+    store.publish("mirror")
+    for each, work in ((mirror, mirror.pull), (store, store.seal)):
+        drop_a_standing(each)
+        shutil.rmtree(each.path / "boards", ignore_errors=True)
+        with pytest.raises(kistore.DamagedStoreError):
+            work()
+        each.reindex()
+        assert [seal.state for seal in each.seals()] == ["good"]
+    assert not Path("clone/evidence").exists()
+
+
+def test_a_proof_needs_no_key_and_starts_no_log_where_a_seal_is_at_hand(board):
+    board.seal()
+    assert kistore.open(board.path, key_dir="none").prove("run-100", rank=True).ranks
+    board.retract("run-200", reason="hack")
+    mirror = follow(board, "clone")
+    proof = mirror.prove("run-100", rank=True)
+    assert (proof.seal.key, "have changed since" in proof.notices[0]) == (board.key().key, True)
+
+
+def test_an_auditor_can_withdraw_what_a_maintainer_has_cancelled(board):
+    board.seal()
+    ada = kistore.Author(kistore.keygen("ada"), store=board, log=True)
+    (said,) = ada.audit().statements
+    board.cancel(said.digest)
+    ada.cancel(said.digest)
+    proof = bytes(board.prove("run-100", rank=True))
+    assert not kistore.verify(proof, keys=board.key(), audited_by=ada.key)
+
+
+def test_no_label_of_another_log_blocks_a_proof(board):
+    other = kistore.init("other")
+    label = b'{"metadata":{"name":"x"},"z":%b%b}' % (b"[" * 62, b"]" * 62)
+    log_raw(other, ("manifest", build.canonical(RUNS[0]), label))
+    other.publish("mirror")
+    board.pull("mirror", keys=other.key())
+    assert kistore.verify(bytes(board.prove("run-100", rank=True)), keys=board.key())
 
 
 def test_no_input_may_shrink_even_after_it_was_left_out(board):

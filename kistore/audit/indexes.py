@@ -1,15 +1,14 @@
 """Derive every index again in a scratch database, and compare it with the store's."""
 
 from collections.abc import Iterator
+from contextlib import ExitStack
 
 from ..canonical import format_digest
 from ..errors import DamagedStoreError
 from ..progress import OnProgress
-from ..storage.database import scratch_database
-from ..storage.files import explained
 from ..storage.objects import split_object
-from ..storage.replay import derive_indexes
-from ..storage.tables import ALL_TABLES, INDEXES, Table, Tables
+from ..storage.rederived import rederived
+from ..storage.tables import INDEXES, Table, Tables
 from .report import REINDEX, Report
 
 
@@ -18,32 +17,26 @@ def check_indexes(
 ) -> None:
     truth_is_damaged = bool(report.beyond_reindex())
 
-    def derive(scratch: Tables) -> list[str]:
-        chosen = {name: (scratch if name in INDEXES else tables)[name] for name in ALL_TABLES}
-        return derive_indexes(Tables(chosen), origins, progress)
-
-    with explained("make a temporary database"), scratch_database() as database:
+    with ExitStack() as stack:
         try:
-            unindexed = database.write(derive)
+            derived, unindexed = stack.enter_context(rederived(tables, origins, progress))
         except DamagedStoreError:
             if not truth_is_damaged:
                 raise
             report.warn("the indexes cannot be checked until the damage is repaired")
             return
-        if not truth_is_damaged:
-            for warning in unindexed:
-                report.warn(warning)
-        with database.read() as derived:
-            for name in INDEXES:
-                differences = _differences(tables[name], derived[name])
-                if not truth_is_damaged:
-                    for key, problem in differences:
-                        report.damage("index", _row_name(tables, name, key), problem, REINDEX)
-                elif count := sum(1 for _ in differences):
-                    report.warn(
-                        f"index `{name}` differs in {count:,} rows from what the damaged store "
-                        "implies; verify again after the repair"
-                    )
+        for warning in () if truth_is_damaged else unindexed:
+            report.warn(warning)
+        for name in INDEXES:
+            differences = _differences(tables[name], derived[name])
+            if not truth_is_damaged:
+                for key, problem in differences:
+                    report.damage("index", _row_name(tables, name, key), problem, REINDEX)
+            elif count := sum(1 for _ in differences):
+                report.warn(
+                    f"index `{name}` differs in {count:,} rows from what the damaged store "
+                    "implies; verify again after the repair"
+                )
 
 
 def _differences(stored: Table, derived: Table) -> Iterator[tuple[bytes, str]]:

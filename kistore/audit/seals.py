@@ -6,13 +6,14 @@ from ..query.seals import all_seals, judgement_of, name_of
 from ..query.snapshot import Snapshot
 from ..sealing.auditing import Auditor, error_of
 from ..sealing.rounds import summaries
+from ..storage.logs import own_log
 from ..storage.seals import remembered
 from .report import REINDEX, Report
 
 
 def check_seals(view: Snapshot, report: Report, progress: OnProgress, *, quick: bool) -> int:
     """Returns how many are good. A quick check only repeats what is remembered."""
-    auditor, judged, rows = Auditor(view, progress, afresh=True), [], 0
+    auditor, judged, rows = Auditor(view, progress, afresh=True, checked=True), [], 0
     for logged in all_seals(view):
         old = remembered(view.tables, logged)
         rows += old is not None
@@ -26,7 +27,9 @@ def check_seals(view: Snapshot, report: Report, progress: OnProgress, *, quick: 
             new = auditor.with_evidence(logged, new, fork)
         if new.state == FALSE or fork or (old and new.state == old.state == NOT_AUDITED):
             error = error_of(view, logged, new)
-            remedy = "; ".join(filter(None, (error.hint, "`kistore unfollow` drops a log")))
+            is_own = logged.key == own_log(view.tables).key
+            way_out = "`kistore init --successor` starts" if is_own else "`kistore unfollow` drops"
+            remedy = "; ".join(filter(None, (error.hint, f"{way_out} a log")))
             part = "seal" if new.state == FALSE else "fork"
             report.damage(part, f"log {logged.key.name}", error.reason, remedy)
         else:

@@ -43,12 +43,12 @@ def read_key(argument: str) -> str:
 
 
 def sizes_of(arguments: Iterable[str]) -> int | dict[str, int]:
-    sizes = {}
+    sizes: dict[str, int] = {}
     for text in arguments:
         origin, _, number = text.rpartition("=")
         if not (number.isascii() and number.isdigit() and len(number) < 20):
             raise click.UsageError("--min-size takes a number, or ORIGIN=NUMBER")
-        sizes[origin] = int(number)
+        sizes[origin] = max(int(number), sizes.get(origin, 0))
     if "" in sizes and len(sizes) > 1:
         raise click.UsageError("give --min-size one number, or a number for each log")
     return sizes.get("", sizes)

@@ -5,7 +5,7 @@ from ..results import ProvedRank, ProvedRun, Verdict, Verification
 from .dossiers import out_statements
 from .seals import leader_in_words, rank_in_words, show_seal
 from .terminal import counted, out, out_fields, say_all, say_problem
-from .views import joined, short
+from .views import joined
 
 _WHO_ELSE = ("no key that you trust", "a log that the seal covers")
 _FAULTS_OF_SIGNERS = {"key": "untrusted", "seal": "false seal", "fork": "forked"}
@@ -109,7 +109,7 @@ def _show_run(run: ProvedRun, rank: ProvedRank | None) -> None:
             ("hardware", run.hardware),
             ("observed", run.observed_at),
             ("digest", run.digest),
-            ("group", short(run.group)),
+            ("group", run.group),
             ("logged by", ", ".join(run.logged_by) or _WHO_ELSE[rank is not None]),
             ("reproduced by", ", ".join(run.reproduced_by) or "no runner that you trust"),
             ("evidence", run.evidence),

@@ -165,7 +165,8 @@ def _was_said(draft: Draft, said: Statement) -> bool:
     if isinstance(said.predicate, Attestation | Report):
         return False
     target = draft.statement(said.subject) if isinstance(said.predicate, Cancellation) else None
-    if target and cancellation_of(draft, target):
+    # Readers with other maintainers heed only the author's own cancellation.
+    if target and target.author != said.author and cancellation_of(draft, target):
         return True
     earlier = live(draft, [type(said.predicate)], said.subject)
     return any((each.author, each.other_run) == (said.author, said.other_run) for each in earlier)

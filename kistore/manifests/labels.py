@@ -106,7 +106,8 @@ def accept_label(data: bytes) -> Label:
     if has_astral(data) or not (plain and pattern_check(Metadata)(metadata)):
         value = parse_json(data)
         validate(value["metadata"], Metadata)
-        if canonicalize(value) != data:
+        # A receipt holds it three levels down, where it must still be within the limit on nesting.
+        if canonicalize([[[value]]])[3:-3] != data:
             raise InputError("the label is not in canonical form")
     return label
 

@@ -48,7 +48,7 @@ def citation_of(
     notes = [f"Observed {run.observed_at[:10]}"] * (run.observed_at != UNKNOWN_TIME)
     seal = format_digest(sealed[0].seal.digest) if sealed else None
     if sealed:
-        notes.append(f"Rank {sealed[1]:,} in seal {seal} of {sealed[0].key.name}")
+        notes.append(f"Rank {sealed[1]:,} as of seal {seal} of {sealed[0].key.name}")
     notes += [run.digest, f"Accessed {accessed}"]
     fields = {
         "title": f"{{{_tex(title)}}}",

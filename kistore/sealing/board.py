@@ -26,7 +26,7 @@ from .groups import groups_touched, seal_group
 _ID = 32
 _NOTHING = Basis({}, frozenset())
 # Finding the group of an entry costs about as much as sealing so many runs.
-_RUNS_PER_ENTRY = 4
+_RUNS_PER_ENTRY = 2
 _GROUPS_PER_PROGRESS = 1000
 
 

@@ -4,18 +4,20 @@ import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ..canonical import format_digest
+from ..errors import DamagedStoreError
 from ..manifests.benchmarks import BenchmarkRun
 from ..policy.groups import primary_measurement
-from ..policy.ranks import benchmark_tiers
+from ..policy.ranks import Contender, benchmark_tiers
 from ..policy.seals import run_leaf
-from ..policy.standing import standing_of, unit_direction
+from ..policy.standing import Standing, standing_of, unit_direction
 from ..policy.statements import CORRECTIONS, Cancellation
 from ..query.roster import Roster
 from ..query.snapshot import Snapshot
-from ..storage.holdings import find_manifest
+from ..storage.holdings import find_manifest, read_manifest
 from ..storage.logs import ENTRY_KEY, LOG_ID
-from ..storage.objects import digest_of_object
 from ..storage.standings import any_run, cost_of
+from ..storage.tables import Tables
 from ..tlog.entry import MANIFEST, STATEMENT, parse_entry
 from ..tlog.tree import Tree
 
@@ -37,11 +39,23 @@ def seal_group(view: Snapshot, group: bytes) -> SealedGroup | None:
         return None
     roster, rows = Roster(view, group), []
     for tier in benchmark_tiers(roster.contenders()):
-        members = [(cost_of(each), digest_of_object(tables, each.ident)) for each in tier.members]
-        rows += [(digest, tier.rank or 0, direction * cost) for cost, digest in sorted(members)]
+        members = sorted(_checked(tables, group, each) for each in tier.members)
+        rows += [(digest, tier.rank or 0, direction * cost) for cost, digest in members]
+    if view.covers is None and len(rows) != roster.counts.eligible:
+        raise DamagedStoreError(f"the index of standings is wrong about group {group.hex()}")
     if not (rows or roster.removed):
         return None
     return SealedGroup(rows, Tree(b"".join(itertools.starmap(run_leaf, rows))), len(roster.removed))
+
+
+def _checked(tables: Tables, group: bytes, row: Contender) -> tuple[float, bytes]:
+    """A row's cost and digest, by the run itself: a signature under damage could not be undone."""
+    manifest = read_manifest(tables, row.ident)
+    found = standing_of(manifest.spec) if isinstance(manifest.spec, BenchmarkRun) else None
+    if not found or found != Standing(group, (), (cost_of(row),), row.interval):
+        digest = format_digest(manifest.digest)
+        raise DamagedStoreError(f"the index of standings is wrong about {digest}")
+    return found.costs[0], manifest.digest
 
 
 def groups_touched(view: Snapshot, log: int, indexes: range) -> Iterator[bytes]:

@@ -13,7 +13,7 @@ from ..storage.keys import Keyring
 from ..storage.seals import Judgement, remember, seal_at, seals_before
 from ..storage.writer import Appender, append
 from ..tlog.note import VerifierKey, without_other_signatures
-from .auditing import conflicting_input, shrunken_input
+from .auditing import Precedents, conflicting_input
 from .board import Board
 
 
@@ -35,8 +35,9 @@ def seal(folder: Folder, keyring: Keyring, progress: OnProgress, *, force: bool)
         unchanged = last and last.seal.head == head and is_usable(view, last)
         if last and unchanged and not force and not conflicting_input(view, last.seal):
             return Sealed(seal=seal_row(view, last), appended=False, recomputed=recomputed), board
-        if reason := shrunken_input(view, now.basis, log.key, index):
-            raise StoreError(f"a seal would be false: {reason}", hint="pull that log first")
+        if reason := Precedents(view, log.key, index).shrunken_input(now.basis, index):
+            hint = "pull that log further, or `unfollow` it; or go on with `init --successor`"
+            raise StoreError(f"a seal would be false: {reason}", hint=hint)
         notes = {
             key: without_other_signatures(view.log_of[key].checkpoint, key)
             for key in now.basis.logs

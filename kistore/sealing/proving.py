@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from ..canonical import format_digest
 from ..errors import DamagedStoreError, InputError, StoreError
 from ..manifests.benchmarks import BenchmarkRun
@@ -76,26 +78,38 @@ def prove_ranks(
     """In the seal named, or else in one that has today's standings, which is made if need be."""
     if not refs:
         raise InputError("a rank proof needs at least one run")
+    notices: list[str] = []
     with snapshot(folder) as view:
         runs = [resolve_run(view, ref) for ref in refs]
         if which is None:
             for held in runs:
                 _ranked_run(view, held, "")
-            which = _followed_seal(view, progress)
-    which = which or seal(folder, keyring, progress, force=False).seal.digest
+            which = _seal_at_hand(view, progress, notices)
+    if which is None:
+        sealed = seal(folder, keyring, progress, force=False)
+        which = sealed.seal.digest
+        notices += [f"sealed the standings, under the key {sealed.seal.key}"] * sealed.appended
     with snapshot(folder) as view:
         runs = [resolve_run(view, format_digest(held.manifest.digest)) for held in runs]
-        return Prover(view, resolve_seal(view, which), progress).receipt(runs, artifacts=artifacts)
+        proof = Prover(view, resolve_seal(view, which), progress).receipt(runs, artifacts=artifacts)
+    return replace(proof, notices=(*notices, *proof.notices))
 
 
-def _followed_seal(view: Snapshot, progress: OnProgress) -> str | None:
-    """A mirror proves from the seals that it follows, so that its proofs need no further key."""
-    for logged in usable_seals(view) if own_log(view.tables) is NO_LOG else ():
+def _seal_at_hand(view: Snapshot, progress: OnProgress, notices: list[str]) -> str | None:
+    """The store's own, if it has today's standings. A mirror takes one that it follows, even an
+    older one: its readers know that key, and would not know a new one.
+    """
+    own = own_log(view.tables)
+    usable = [each for each in usable_seals(view) if own is NO_LOG or each.key == own.key]
+    for logged in usable:
         board = Board.load(view, logged.key)
         board.move_to(view, present(view, None), progress)
         if board.tree.head() == logged.seal.head:
             return format_digest(logged.seal.digest)
-    return None
+    if not usable or own is not NO_LOG:
+        return None
+    notices.append(f"standings have changed since {name_of(usable[0])}; `kistore seal` makes one")
+    return format_digest(usable[0].seal.digest)
 
 
 def _ranked_run(view: Snapshot, held: Held, when: str) -> BenchmarkRun:

@@ -69,7 +69,7 @@ def audit_again(folder: Folder, tables: Tables, progress: OnProgress) -> None:
     view = Snapshot(folder, tables)
     before = [(each, remembered(tables, each)) for each in all_seals(view)]
     tables.audits.clear()
-    auditor = Auditor(view, progress, afresh=True)
+    auditor = Auditor(view, progress, afresh=True, checked=True)
     for logged, old in before:
         # A new finding is left to the next pull or `verify`, which report it with its evidence.
         new, fork = auditor.judge(logged)

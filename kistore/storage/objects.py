@@ -31,14 +31,6 @@ def read_object(tables: Tables, number: int) -> tuple[bytes, bytes]:
     return digest, data
 
 
-def digest_of_object(tables: Tables, number: int) -> bytes:
-    """As it was stored, without checking the bytes."""
-    row = tables.objects.get(NUMBER.pack(number))
-    if row is None:
-        raise DamagedStoreError(f"object number {number} is missing")
-    return row[:32]
-
-
 def read_indexed(tables: Tables, digest: bytes, number: int) -> bytes:
     """The bytes of the object that the index gives for `digest`, which must be that object."""
     found, data = read_object(tables, number)

@@ -57,6 +57,8 @@ def parse_query(query: object) -> list[Filter]:
         raise InputError(f"a query must be a str, not {type(query).__name__}")
     if len(query) > _LONGEST_QUERY or len(words := _WORD.findall(query)) > _MOST_FILTERS:
         raise InputError(f"a query may have {_LONGEST_QUERY} characters and {_MOST_FILTERS} words")
+    if re.search("[\ud800-\udfff]", query):
+        raise InputError(f"the query {quoted(query)} is not valid UTF-8")
     return [_parse(word) for word in words if word.strip('"')]
 
 

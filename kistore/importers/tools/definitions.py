@@ -176,13 +176,16 @@ def _evaluate(expression: str, bound: Mapping[str, int]) -> int:
             case ast.Name(id=name) if name in bound:
                 return bound[name]
             case ast.BinOp(left=left, op=sign, right=right) if type(sign) in _OPERATORS:
-                return _OPERATORS[type(sign)](value(left), value(right))
+                result = _OPERATORS[type(sign)](value(left), value(right))
+                # Axes that are products of earlier ones would otherwise grow without end.
+                if result.bit_length() <= 128:
+                    return result
         raise ValueError
 
     if expression in bound:
         return bound[expression]
     try:
         return value(ast.parse(expression[:200].strip(), mode="eval").body)
-    except (ValueError, SyntaxError, ArithmeticError, RecursionError):
+    except (ValueError, SyntaxError, ArithmeticError, RecursionError, MemoryError):
         hint = f"the axes with a value are {', '.join(bound)}"
         raise InputError(f"cannot work out the axis {quoted(expression)}", hint=hint) from None

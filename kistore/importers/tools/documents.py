@@ -10,6 +10,9 @@ from typing import Any
 
 from ...errors import InputError, quoted
 
+# Every row costs as much as the header is wide, however short it is itself.
+_MOST_COLUMNS = 1000
+
 _START = re.compile(r"[\s\ufeff\x1a]*")
 _NEXT_OBJECT = re.compile(r"[\r\n]\ufeff?(?=\{)")
 _GROUPED = re.compile(
@@ -35,18 +38,22 @@ _decode = json.JSONDecoder(object_pairs_hook=_without_duplicates).raw_decode
 def json_values(text: str) -> Iterator[tuple[dict[str, Any] | InputError, int]]:
     """Each top-level object, or item of an array, with its line. A bad one does not end it."""
     position, counted, line = 0, 0, 1
+    # From `first` up to the next line that begins an object. A syntax error costs a pass over all
+    # text before it, so values are decoded from this stretch alone.
+    stretch, first, first_line = "", 0, 1
     while (start := _START.match(text, position)) and (position := start.end()) < len(text):
         line, counted = line + text.count("\n", counted, position), position
-        following = _NEXT_OBJECT.search(text, position)
+        if position >= first + len(stretch):
+            following = _NEXT_OBJECT.search(text, position)
+            stretch = text[position : following.start() if following else None]
+            first, first_line = position, line
         try:
-            value, position = _one_value(
-                text, position, following.start() if following else len(text)
-            )
+            value, position = _one_value(text, stretch, first, position)
         except (ValueError, RecursionError) as error:
             reason = getattr(error, "msg", None) or str(error).partition(";")[0]
-            below = getattr(error, "lineno", 1) - 1
-            yield InputError(f"not valid JSON: {reason}", line=line + below), line
-            position = following.end() if following else len(text)
+            at = first_line + error.lineno - 1 if isinstance(error, json.JSONDecodeError) else line
+            yield InputError(f"not valid JSON: {reason}", line=at), line
+            position = first + len(stretch)
             continue
         for each in value if isinstance(value, list) else [value]:
             yield (
@@ -55,19 +62,19 @@ def json_values(text: str) -> Iterator[tuple[dict[str, Any] | InputError, int]]:
             )
 
 
-def _one_value(text: str, start: int, next_object: int) -> tuple[Any, int]:
-    """On a slice, since a syntax error costs a pass over all text before it."""
+def _one_value(text: str, stretch: str, first: int, start: int) -> tuple[Any, int]:
     try:
-        value, length = _decode(text[start:next_object])
+        value, end = _decode(stretch, start - first)
     except json.JSONDecodeError:
         # Objects inside the first value may begin a line, if it is written without indentation.
-        if next_object == len(text) or start > 16 or "\n" not in text[start:next_object]:
+        is_last = first + len(stretch) == len(text)
+        if is_last or start > 16 or "\n" not in stretch[start - first :]:
             raise
-        value, length = _decode(text[start:])
-    return value, start + length
+        value, end = _decode(text[first:], start - first)
+    return value, first + end
 
 
-def csv_rows(text: str) -> Iterator[tuple[list[str], int]]:
+def csv_rows(text: str, *, any_width: bool = False) -> Iterator[tuple[list[str], int]]:
     """The header and then each row, with its line. Titles, comments and empty rows are left out."""
     lines = io.StringIO(text, newline="")
     top = [line for line in text[:65536].splitlines()[:30] if not line.startswith(("#", "sep="))]
@@ -80,7 +87,9 @@ def csv_rows(text: str) -> Iterator[tuple[list[str], int]]:
                 continue
             while len(cells) > width and not cells[-1]:
                 cells.pop()
-            width = width or len(cells)
+            if (width := width or len(cells)) > _MOST_COLUMNS and not any_width:
+                reason = f"a table may have at most {_MOST_COLUMNS:,} columns"
+                raise InputError(reason, line=reader.line_num)
             yield cells + [""] * (width - len(cells)), reader.line_num
     except csv.Error as error:
         raise InputError(f"not valid CSV: {error}", line=reader.line_num) from None
@@ -108,7 +117,7 @@ def number_in(cell: str) -> float | None:
     if (grouped := _GROUPED.fullmatch(plain)) and not re.fullmatch(r"[-+0-9]+\.[0-9]+", plain):
         plain = plain.replace(grouped["mark"], "")
     plain = plain.replace(",", ".")
-    is_number = re.fullmatch(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?", plain)
+    is_number = re.fullmatch(r"[-+]?(?:[0-9]++\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?", plain)
     return float(plain) if is_number else None
 
 

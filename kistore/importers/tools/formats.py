@@ -37,7 +37,7 @@ _WHOLE_FILE: dict[str, Callable[[Report], Iterator[Item]]] = {
 }
 FORMATS = (*_JSON, *_WHOLE_FILE, "manifests")
 
-_JSON_START = re.compile(rb'(?m)^[\s\[]*\{\s*"')
+_JSON_START = re.compile(rb'(?m)^[ \t\r\f\v\[]*+\{\s*+"')
 _SIGNS = re.compile(
     rb'"(?:benchmarks|results)"\s*:\s*\[|"(?:machine_info|evaluation|compiled|num_trials)"\s*:'
     rb'|"(?:entry_point|axes)"\s*:'

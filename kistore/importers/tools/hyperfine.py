@@ -7,11 +7,16 @@ from typing import Any
 import msgspec
 
 from ...canonical import digest_of
+from ...errors import InputError
 from ...manifests.drafts import clipped
 from ..items import Item
 from ..measured import Measured, from_samples
 from ..trials import protocol_manifest
 from .report import Report, Trial, parse, scalar
+
+_MOST_PARAMETERS = 100
+# With more than these, the command is too long to name a candidate anyway.
+_MOST_PLACES = 1000
 
 
 class _Result(msgspec.Struct):
@@ -56,14 +61,21 @@ def read(report: Report, value: dict[str, Any]) -> Iterator[Item]:
 
 def _template(result: _Result) -> str:
     """The command with `{name}` for each parameter, so that it is one candidate over a scan."""
-    command = result.command
-    for key, text in result.parameters.items():
-        if text:
-            edge = "[0-9.]" if text[0].isdigit() else r"\w"
-            command = f"{{{key}}}".join(
-                re.split(f"(?<!{edge}){re.escape(text)}(?!{edge})", command)
-            )
-    return command
+    if len(result.parameters) > _MOST_PARAMETERS:
+        raise InputError(f"a command may have at most {_MOST_PARAMETERS} parameters")
+    keys = {text: key for key, text in reversed(result.parameters.items()) if text}
+    if not keys:
+        return result.command
+    # In one pass, or a value would be found again inside the names that were put in.
+    choices = "|".join(_standing_alone(text) for text in result.parameters.values() if text)
+    return re.sub(
+        choices, lambda found: f"{{{keys[found[0]][:200]}}}", result.command, count=_MOST_PLACES
+    )
+
+
+def _standing_alone(text: str) -> str:
+    edge = "[0-9.]" if text[0].isdigit() else r"\w"
+    return f"(?<!{edge}){re.escape(text)}(?!{edge})"
 
 
 def _task_name(commands: list[str]) -> str:

@@ -37,6 +37,9 @@ class _Device(msgspec.Struct):
     global_memory_size: int | None = None
 
 
+_Devices = dict[int | None, _Device]
+
+
 class _State(msgspec.Struct):
     device: int | None = None
     axis_values: _Named = None
@@ -74,10 +77,15 @@ def read(report: Report, value: dict[str, Any]) -> Iterator[Item]:
             each.states.values() if isinstance(each.states, dict) else each.states or ()
         )
     )
-    return report.trials(rows, lambda row: _trial(report, file, row[0], parse(row[1], _State)))
+    devices: _Devices = {each.id: each for each in reversed(file.devices or ())}
+    return report.trials(
+        rows, lambda row: _trial(report, file.meta, devices, row[0], parse(row[1], _State))
+    )
 
 
-def _trial(report: Report, file: _File, name: str, state: _State) -> Trial | None:
+def _trial(
+    report: Report, meta: _Meta, devices: _Devices, name: str, state: _State
+) -> Trial | None:
     crashed = state.is_skipped and state.skip_reason.startswith("Unexpected error")
     values = {} if state.is_skipped else _summaries(state.summaries)
     means = {kind: values.get(f"nv/{kind}/time/{on}/mean") for kind, on in _TIMERS.items()}
@@ -85,11 +93,11 @@ def _trial(report: Report, file: _File, name: str, state: _State) -> Trial | Non
     if means[kind] is None and not crashed:
         report.remark("states that were skipped or not timed, and are left out")
         return None
-    device = next((each for each in file.devices or () if each.id == state.device), None)
+    device = devices.get(state.device)
     if device is None and state.device is not None:
         raise InputError(f"the file does not describe device {state.device}")
-    version = file.meta.version.get("nvbench", {}).get("string")
-    program = PurePath(file.meta.argv[0]).name if file.meta.argv else None
+    version = meta.version.get("nvbench", {}).get("string")
+    program = PurePath(meta.argv[0]).name if meta.argv else None
     trial = Trial(
         task=" ".join(filter(None, (report.given.get("task"), name))),
         candidate=report.given.get("candidate") or program or "nvbench",

@@ -20,7 +20,7 @@ _WITH_UNIT = re.compile(r"(.*\S)\s*[(\[]([^()\[\]]+)[)\]]", re.S)
 def recognises(top: str, *, loosely: bool) -> bool:
     """A header over numbers; unless `loosely`, only one that names a unit."""
     with suppress(InputError, ValueError):
-        (header, _), (first, _) = itertools.islice(csv_rows(top), 2)
+        (header, _), (first, _) = itertools.islice(csv_rows(top, any_width=True), 2)
         has_numbers = any(re.fullmatch(r"[-+]?[0-9][0-9.,eE+-]*", cell) for cell in first[1:])
         is_table = (
             has_numbers and len(first) == len(header) and not re.search(r": |[{}]", header[0])

@@ -108,6 +108,14 @@ def command(function: Callable[..., int | None]) -> click.Command:
         except KistoreError as error:
             codes = (code for kind, code in _EXIT_CODES.items() if isinstance(error, kind))
             code = _fail(call, error, error, next(codes, FAILED))
+        except ImportError as error:
+            hint = "raise the limit on address space (ulimit -v), or install kistore again"
+            code = _fail(call, KistoreError(f"cannot load: {error}", hint=hint), error, FAILED)
+        except RuntimeError as error:
+            # Ctrl-C inside Python's `threading` can come out as an error about a lock.
+            if not isinstance(error.__context__, KeyboardInterrupt):
+                raise
+            code = _fail(call, KistoreError("interrupted"), error, INTERRUPTED)
         sys.exit(code or 0)
 
     name = function.__name__.removesuffix("_command").replace("_", "-")

@@ -104,14 +104,19 @@ class Chunks:
     def faults(self, descriptor: Descriptor) -> list[tuple[int, str]]:
         """The number and fault of each bad chunk. Reading and hashing both let threads run."""
         chunks = descriptor.chunks()
-        if len(chunks) < 2:
-            found = list(map(self.fault, chunks))
-        else:
+        found = None
+        if len(chunks) > 1:
             with IMPORTING:
                 from concurrent.futures import ThreadPoolExecutor
 
             with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
-                found = list(pool.map(self.fault, chunks))
+                try:
+                    found = list(pool.map(self.fault, chunks))
+                except RuntimeError as error:
+                    # A limit on processes or address space may leave no room for a thread.
+                    if "can't start" not in str(error):
+                        raise
+        found = found or list(map(self.fault, chunks))
         return [(number, fault) for number, fault in enumerate(found) if fault]
 
     def write(self, chunks: dict[bytes, bytes]) -> None:

@@ -1,8 +1,10 @@
 """Durable small files, and locks that can be interrupted."""
 
 import fcntl
+import io
 import os
 import time
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -11,14 +13,14 @@ from typing import BinaryIO
 from .. import limits
 from ..errors import StoreError
 
-# Descriptors that may hold a lock. A forked child closes its copies, or it would keep the lock
-# alive after its parent was killed.
-_lock_descriptors: set[int] = set()
+# Files that may hold a lock. A forked child closes its copies, or it would keep the lock alive
+# after its parent was killed.
+_lock_files: weakref.WeakSet[io.FileIO] = weakref.WeakSet()
 
 
 def _close_inherited_locks() -> None:
-    while _lock_descriptors:
-        os.close(_lock_descriptors.pop())
+    for file in list(_lock_files):
+        file.close()
 
 
 os.register_at_fork(after_in_child=_close_inherited_locks)
@@ -37,15 +39,15 @@ def locked(
     LMDB has a write lock of its own, but waiting for it ignores Ctrl-C and never times out.
     """
     descriptor = os.open(path, (os.O_RDONLY if shared else os.O_RDWR) | os.O_CREAT, mode)
-    _lock_descriptors.add(descriptor)
-    try:
-        _acquire(descriptor, fcntl.LOCK_SH if shared else fcntl.LOCK_EX, path, wait)
-        yield descriptor
-    finally:
-        if descriptor in _lock_descriptors:
-            fcntl.flock(descriptor, fcntl.LOCK_UN)
-            _lock_descriptors.discard(descriptor)
-            os.close(descriptor)
+    # Closing the file lets go too, and Ctrl-C cannot keep its `with` from doing so.
+    with io.FileIO(descriptor) as file:
+        _lock_files.add(file)
+        try:
+            _acquire(descriptor, fcntl.LOCK_SH if shared else fcntl.LOCK_EX, path, wait)
+            yield descriptor
+        finally:
+            if not file.closed:
+                fcntl.flock(descriptor, fcntl.LOCK_UN)
 
 
 def _acquire(descriptor: int, kind: int, path: Path, wait: bool) -> None:

@@ -142,7 +142,13 @@ def concurrently(
     try:
         for item in items:
             future: Future[T] = Future()
-            threading.Thread(target=run, args=(future, item), daemon=True).start()
+            try:
+                threading.Thread(target=run, args=(future, item), daemon=True).start()
+            except RuntimeError as error:
+                if "can't start" not in str(error):
+                    raise
+                # A limit on processes or address space leaves no room for a thread.
+                run(future, item)
             running.append(future)
             if len(running) >= limits.TRANSFERS_AT_ONCE:
                 yield running.popleft().result()

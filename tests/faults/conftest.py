@@ -1,0 +1,42 @@
+import os
+from collections import Counter
+
+import pytest
+
+from kistore import limits
+
+from .children import import_everything
+from .scene import Scene
+
+LONG = os.environ.get("KISTORE_FAULTS") == "long"
+
+
+def amount(*, quick, long):
+    return long if LONG else quick
+
+
+@pytest.fixture(autouse=True)
+def _warm(_own_home, monkeypatch):
+    import_everything()
+    # A lock that a fault left behind must fail the test, and not stall it.
+    monkeypatch.setattr(limits, "LOCK_SECONDS", 30.0)
+
+
+@pytest.fixture
+def scene(_warm, tmp_path, monkeypatch):
+    return Scene(tmp_path, monkeypatch)
+
+
+@pytest.fixture
+def tally(request):
+    """What a test really did. The long form prints the sums."""
+    yield (counts := Counter())
+    request.node.user_properties += [(f"faults: {what}", count) for what, count in counts.items()]
+
+
+def pytest_terminal_summary(terminalreporter):
+    sums = Counter()
+    for report in terminalreporter.stats.get("", ()) if LONG else ():
+        sums.update(dict(report.user_properties) if report.when == "teardown" else {})
+    for what, count in sorted(sums.items()):
+        terminalreporter.write_line(f"{count:>9,}  {what.removeprefix('faults: ')}")

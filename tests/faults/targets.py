@@ -1,0 +1,172 @@
+"""What is fuzzed: for each name, calls that take any bytes and may raise only `KistoreError`."""
+
+import gzip
+import io
+import json
+import shutil
+from contextlib import suppress
+from hashlib import sha256
+
+import rfc8785
+
+import kistore
+from kistore.importers.tools import solutions
+from kistore.manifests.artifacts import parse_descriptor
+from kistore.manifests.labels import accept_label
+from kistore.manifests.manifest import accept_object
+from kistore.policy.seals import accept_seal
+from kistore.policy.statements import parse_statement
+from kistore.policy.trust import parse_policy
+from kistore.results import to_json
+from kistore.sync import layout
+from kistore.sync.fences import split_fence
+from kistore.tlog import tiles
+from kistore.tlog.checkpoint import open_checkpoint, parse_checkpoint
+from kistore.tlog.entry import format_entry, parse_entry
+from kistore.tlog.note import SigningKey, VerifierKey, decode_saved
+from kistore.tlog.proof import parse_proof
+
+from .seeds import KEY, MANIFESTS, make_seeds
+
+NAMES = (
+    *("manifests", "yaml", "streams", "exports", "results", "tables", "traces", "stored"),
+    *("objects", "receipts", "seals", "notes", "tiles", "packs", "search"),
+)
+_ADDS_PER_STORE = 50
+
+
+class Targets:
+    """Works in `folder`, which must be new."""
+
+    def __init__(self, folder):
+        self.seeds = make_seeds(folder)
+        self._folder, self._adds = folder, 0
+        self._store = kistore.open(folder / "store")
+        self._head = open_checkpoint(self._store.checkpoint().note.encode(), KEY.verifier)
+        entries = tiles.parse_bundle(self.seeds["tiles"][-1], self._head.size)
+        self._named = layout.named_objects(map(parse_entry, entries))
+        self._calls = {
+            "manifests": (_digests, _python_value),
+            **dict.fromkeys(("yaml", "streams", "exports", "results", "tables"), (_digests,)),
+            "traces": (self._trace,),
+            "stored": (self._add_and_ask,),
+            "objects": (
+                _manifest_object,
+                accept_label,
+                parse_statement,
+                parse_descriptor,
+                accept_seal,
+            ),
+            "receipts": (_verdict,),
+            "seals": (_verdict,),
+            "notes": (
+                *(_checkpoint, _signed_checkpoint, split_fence, layout.parse_index),
+                *map(_of_text, (parse_proof, parse_policy, VerifierKey.parse, SigningKey.parse)),
+            ),
+            "tiles": (self._hashes, self._bundle, _of_text(_tile_name)),
+            "packs": (self._pack, lambda data: self._pack(gzip.compress(data, 1, mtime=0))),
+            "search": tuple(map(_of_argument, self._questions())),
+        }
+
+    def feed(self, name, data):
+        for call in self._calls[name]:
+            try:
+                call(data)
+            except kistore.KistoreError as error:
+                str(error)
+
+    def _trace(self, data):
+        """From a file, so that it finds the definition and solution on its own lines."""
+        path = self._folder / "1/2/3/4/5/6/trace.json"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(data)
+        # Two writes within one tick of the clock would pass for one file.
+        solutions._contents.cache_clear()
+        _digests(path)
+
+    def _add_and_ask(self, data):
+        """Whatever is accepted must also be indexed, shown, exported and verified."""
+        rows = list(kistore.digest_files(data))
+        if len(rows) != 1 or rows[0].problem:
+            return
+        path = self._folder / f"scratch{self._adds // _ADDS_PER_STORE}"
+        store = kistore.open(path, create=True, key_dir=self._folder / "keys")
+        self._adds += 1
+        store.add(MANIFESTS, data, relabel=True)
+        to_json([store.show(rows[0].digest), list(store.runs()), list(store.groups())])
+        if self._adds % _ADDS_PER_STORE == 0:
+            to_json([list(store.records()), store.serving()])
+            store.export(io.BytesIO(), format="csv")
+            assert store.verify().ok
+            store.close()
+            shutil.rmtree(path)
+
+    def _hashes(self, data):
+        tiles.TileReader(self._head, lambda _: data).read(0, 0)
+        assert data == self.seeds["tiles"][1]
+
+    def _bundle(self, data):
+        entries = tiles.parse_bundle(data, self._head.size)
+        for text in entries:
+            assert (entry := parse_entry(text)) is None or format_entry(entry) == text
+        tiles.check_entries(entries, self._head.root)
+        assert data == self.seeds["tiles"][-1]
+
+    def _pack(self, data):
+        stream = io.BytesIO(data)
+        objects = layout.read_pack(lambda: stream.read(999), self._named, whole=True)
+        assert [sha256(each).digest() for each in objects] == self._named
+
+    def _questions(self):
+        store = self._store
+        return (
+            *(store.search, store.rank, store.show, store.compare),
+            lambda text: store.serving(objective=text),
+            lambda text: store.serving(where=text),
+        )
+
+
+def _digests(source):
+    to_json(list(kistore.digest_files(source)))
+
+
+def _python_value(data):
+    try:
+        value = json.loads(data)
+    except (ValueError, RecursionError):
+        return
+    canonical = kistore.canonicalize(value)
+    with suppress(rfc8785.CanonicalizationError):
+        assert canonical == rfc8785.dumps(value)
+    if isinstance(value, dict):
+        kistore.digest(value)
+
+
+def _manifest_object(data):
+    accept_object(sha256(data).digest(), data)
+
+
+def _verdict(data):
+    to_json(kistore.verify(data, keys=str(KEY.verifier)))
+
+
+def _checkpoint(data):
+    open_checkpoint(data, KEY.verifier)
+
+
+def _signed_checkpoint(data):
+    """What lies behind the signature, which no mutation could forge."""
+    parse_checkpoint(decode_saved(data).partition("\n\n")[0] + "\n")
+
+
+def _tile_name(text):
+    assert (tile := tiles.parse_tile_name(0, text)) is None or tile.name == text
+
+
+def _of_text(parse):
+    return lambda data: parse(decode_saved(data))
+
+
+def _of_argument(ask):
+    """Decoded as Python decodes a command line."""
+    return lambda data: to_json(ask(data.decode(errors="surrogateescape")))

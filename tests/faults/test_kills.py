@@ -1,0 +1,149 @@
+"""`kill -9` at random moments, again and again on one store."""
+
+import base64
+import itertools
+import json
+import random
+import signal
+import time
+from pathlib import Path
+
+import pytest
+import rfc8785
+from pymerkle import InmemoryTree
+
+import kistore
+from kistore import limits
+
+from .. import build
+from ..build import digest, run
+from .children import Child
+from .conftest import amount
+from .scene import RECORDED
+
+_KILLS_PER_STORE = amount(quick=10, long=25)
+
+
+def acknowledge(store, *digests):
+    """One write, so that a kill leaves a whole line or none."""
+    checkpoint = store.checkpoint()
+    print(json.dumps([checkpoint.size, checkpoint.root, digests]), flush=True)
+
+
+def add(store, values):
+    runs = list(map(run, values))
+    store.add(
+        runs, batch_size=4, progress=lambda p: acknowledge(store, *map(digest, runs[: p.stored]))
+    )
+
+
+def record(store, values):
+    for value in values[:2]:
+        recorded = store.record("sort", f"c{value}", sources={"a.c": f"{value}"}, **RECORDED)
+        acknowledge(store, recorded.digest, build.file_digest(b"%d" % values[0]))
+
+
+def pull(store, values):
+    store.pull("upstream")
+    acknowledge(store, *map(digest, map(run, values)))
+
+
+def publish(store, _):
+    store.publish("mirror")
+    acknowledge(store)
+
+
+def seal(store, _):
+    store.seal()
+    acknowledge(store, store.seals()[-1].digest)
+
+
+OPERATIONS = [add, record, pull, publish, seal]
+
+
+class World:
+    def __init__(self):
+        self.other = kistore.init("other")
+        self.other.add(build.CONTEXT)
+        self.other.publish("upstream")
+        with kistore.init("store") as store:
+            # The log soon outgrows its first tile.
+            store.add(build.CONTEXT, map(run, range(1, 200)))
+            store.pull("upstream", keys=self.other.key())
+            store.publish("mirror")
+            self.key, self.log = store.key(), Path("mirror", build.log_folder(store))
+        self.follower = kistore.clone("mirror", "follower", keys=[self.key, self.other.key()])
+        self.values = itertools.count(1000)
+        self.released, self.acknowledged = set(), set()
+        self.tree = InmemoryTree(algorithm="sha256")
+
+    def prepare(self, operation):
+        """Gives the operation something to do."""
+        values = list(itertools.islice(self.values, 12))
+        if operation is pull:
+            self.other.add(map(run, values))
+            self.other.artifact_add(b"%d" % values[0])
+            self.other.publish("upstream")
+        elif operation in (publish, seal):
+            with kistore.open("store") as store:
+                store.add(map(run, values))
+                store.artifact_add(b"%d" % values[0])
+        return values
+
+    def check(self, operation, outcome):
+        assert (outcome.code in (0, -signal.SIGKILL), outcome.stderr) == (True, "")
+        said = list(map(json.loads, outcome.stdout.splitlines()))
+        for size, root, digests in said:
+            self.released.add((size, root))
+            self.acknowledged.update(digests)
+        _, size, root = (self.log / "checkpoint").read_text().splitlines()[:3]
+        self.released.add((int(size), root))
+        if operation is publish:
+            self.follower.pull()
+            assert self.follower.checkpoint(origin=self.key.origin).size == int(size)
+            assert not said or said[0][0] == int(size)
+        with kistore.open("store") as store:
+            result = store.verify()
+            assert (result.findings, [w for w in result.warnings if "copy" in w]) == ((), [])
+            held = {each.digest for each in store.artifact_list() if each.state == "held"}
+            assert [each for each in self.acknowledged - held if each not in store] == []
+            self.released.add((store.checkpoint().size, store.checkpoint().root))
+            self._follow(store)
+
+    def _follow(self, store):
+        """By `pymerkle`: every checkpoint that anyone saw is a prefix of one history."""
+        for entry in store.log(start=self.tree.get_size()):
+            fields = {key: getattr(entry, key) for key in ("about", "at", "subject", "type")}
+            self.tree.append_entry(rfc8785.dumps(fields))
+        for size, root in self.released:
+            assert base64.b64encode(self.tree.get_root(size)).decode() == root
+
+
+@pytest.mark.parametrize("seed", range(amount(quick=2, long=40)))
+def test_kills(seed, tally, monkeypatch):
+    monkeypatch.setattr(limits, "BATCH_MANIFESTS", 4)
+    rng, world, seconds = random.Random(seed), World(), dict.fromkeys(OPERATIONS, 0.03)
+    # With a second process in the store, LMDB must recover its mutex from the dead writer.
+    bystander = kistore.open("store")
+    if seed % 2:
+        bystander.key()
+    for operation in itertools.islice(itertools.cycle(OPERATIONS), _KILLS_PER_STORE):
+        while True:
+            values = world.prepare(operation)
+            child = Child(lambda: operation(kistore.open("store"), values)).start()  # noqa: B023
+            time.sleep(rng.random() * seconds[operation])
+            child.kill()
+            world.check(operation, outcome := child.wait())
+            # The span follows the machine's speed, so that about one in five finishes.
+            seconds[operation] *= 1.1 if outcome.code else 0.7
+            if outcome.code:
+                tally[f"kills of {operation.__name__}"] += 1
+                break
+    store = kistore.open("store")
+    store.pull()
+    store.add(run(999))
+    store.publish("mirror")
+    world.follower.pull()
+    ranks = [[(row.digest, row.rank) for row in each.runs()] for each in (store, world.follower)]
+    assert ranks[0] == ranks[1]
+    assert world.follower.verify().artifacts == store.verify().artifacts

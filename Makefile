@@ -2,13 +2,16 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench spec
+.PHONY: demo test faults lint bench spec
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/demo.py .demo
 
 test: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest -n auto
+
+faults: $(VENV)/.installed-dev
+	KISTORE_FAULTS=long KISTORE_TEST_TOOLS=1 $(BIN)/python -m pytest tests/faults $(ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

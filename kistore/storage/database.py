@@ -33,6 +33,9 @@ RESERVED_MAP_BYTES = 32 << 30
 _MAX_READERS = 2048
 _FORK_WAIT_SECONDS = 60.0
 
+# Of a meta page, from its magic number on: the page size, and the free and main tables' flags.
+_MAGIC, _META, _INTEGER_KEYS = struct.pack("=I", 0xBEEFC0DE), struct.Struct("=24xIH46xH"), 8
+
 RESTORE = "restore a backup, clone a mirror, or add the original files to a new store"
 
 
@@ -202,11 +205,16 @@ class Database:
             if data_file.stat().st_size < needed:
                 raise DamagedStoreError(f"{data_file} is cut short", hint=RESTORE)
             env.reader_check()
-            self._handles = {name: env.open_db(name.encode(), create=create) for name in ALL_TABLES}
+            handles = {name: env.open_db(name.encode(), create=create) for name in ALL_TABLES}
+            for name, handle in handles.items():
+                # One flipped bit makes a table keep old values beside new ones, or sort otherwise.
+                if any(handle.flags().values()):
+                    reason = f"{data_file} is damaged: the table `{name}` has flags"
+                    raise DamagedStoreError(reason, hint=RESTORE)
         except BaseException:
             env.close()
             raise
-        self._env, self._writable = env, writable
+        self._env, self._handles, self._writable = env, handles, writable
 
     def _check_room_for_lock_file(self, wanted: bool) -> None:
         """LMDB maps its lock file unwritten, which on a full disk is SIGBUS."""
@@ -259,9 +267,20 @@ def check_structure(folder: Path) -> list[str]:
         from lmdb import verify
 
     try:
-        return list(verify.verify(os.fspath(folder)))  # type: ignore[no-untyped-call]
+        problems = list(verify.verify(os.fspath(folder)))  # type: ignore[no-untyped-call]
+        return problems + _wrong_flags(folder / DATA_FILE)
     except (verify.VerifyError, struct.error, RecursionError, MemoryError, OverflowError) as error:
         return [str(error) or type(error).__name__]
+
+
+def _wrong_flags(data_file: Path) -> list[str]:
+    """Of LMDB's own two tables. Its verifier lets some pass on which the next write aborts."""
+    with open(data_file, "rb") as file:
+        start = file.read(64).find(_MAGIC)
+        page_bytes = _META.unpack(os.pread(file.fileno(), _META.size, start))[0]
+        metas = (os.pread(file.fileno(), _META.size, start + n * page_bytes) for n in (0, 1))
+        flags = [_META.unpack(meta)[1:] for meta in metas]
+    return [f"meta page {n} has wrong flags" for n in (0, 1) if flags[n] != (_INTEGER_KEYS, 0)]
 
 
 @contextmanager

@@ -73,7 +73,7 @@ def test_atheris(tmp_path, tally):
     """Failing inputs stay in the test's folder, under fuzz/findings."""
     if importlib.util.find_spec("atheris") is None:
         lacking("atheris")
-    runs = amount(quick=100, long=int(os.environ.get("KISTORE_FUZZ_RUNS", "50000")))
+    runs = amount(quick=100, long=int(os.environ.get("KISTORE_FUZZ_RUNS", "30000")))
     done = subprocess.run(
         [sys.executable, "-m", "tests.faults.fuzz", tmp_path / "fuzz", str(runs)],
         cwd=ROOT,

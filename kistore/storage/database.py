@@ -20,6 +20,7 @@ import msgspec
 from .. import limits
 from ..errors import DamagedStoreError, StoreError
 from ..late import IMPORTING
+from .files import holds_lock
 from .gate import Gate
 from .tables import ALL_TABLES, Table, Tables
 
@@ -27,6 +28,7 @@ T = TypeVar("T")
 
 DATA_FILE = "data.mdb"
 LOCK_FILE = "lock.mdb"
+WRITE_LOCK_FILE = "write.lock"
 
 # Address space only: the file grows as pages are written.
 RESERVED_MAP_BYTES = 32 << 30
@@ -79,7 +81,7 @@ class Database:
         self._gate = Gate()
         self._env: Any = None
         self._handles: dict[str, Any] = {}
-        self._writable = False
+        self._writable = self._lags = False
         self._map_bytes = 0
 
     @classmethod
@@ -154,7 +156,7 @@ class Database:
                             table.detach()
             with self._gate.closed():
                 if self._env is stale:
-                    self._open(writable=write or self._writable)
+                    self._open(writable=write or self._writable or self._lags)
 
     def _begin(self, *, write: bool) -> Any:
         """None if the environment must first be opened, or opened again."""
@@ -164,9 +166,26 @@ class Database:
             if write:
                 # A killed reader would otherwise keep every freed page from being reused.
                 self._env.reader_check()
-            return self._env.begin(write=write)
+            txn = self._env.begin(write=write)
+            is_behind = not write and txn.id() < self._env.info()["last_txnid"]
+            if is_behind and holds_lock(self.folder / WRITE_LOCK_FILE):
+                txn.abort()
+                return self._catch_up()
+            return txn
         except _lmdb().MapResizedError:
             return None
+
+    def _catch_up(self) -> Any:
+        """A writer was killed after its commit, but before it told readers of it.
+
+        LMDB tells them when the next write begins. That is too late for the next writer, which
+        would build on what it had read just before.
+        """
+        self._lags = not self._writable
+        if self._lags:
+            return None
+        self._env.begin(write=True).abort()
+        return self._env.begin()
 
     def _open(self, *, writable: bool, create: bool = False, map_bytes: int = 0) -> None:
         self._close()

@@ -3,6 +3,7 @@
 import fcntl
 import io
 import os
+import threading
 import time
 import weakref
 from collections.abc import Iterator
@@ -13,9 +14,9 @@ from typing import BinaryIO
 from .. import limits
 from ..errors import StoreError
 
-# Files that may hold a lock. A forked child closes its copies, or it would keep the lock alive
-# after its parent was killed.
-_lock_files: weakref.WeakSet[io.FileIO] = weakref.WeakSet()
+# Files that may hold a lock, each with its thread if the lock is exclusive. A forked child closes
+# its copies, or it would keep the lock alive after its parent was killed.
+_lock_files: weakref.WeakKeyDictionary[io.FileIO, int | None] = weakref.WeakKeyDictionary()
 
 
 def _close_inherited_locks() -> None:
@@ -41,13 +42,24 @@ def locked(
     descriptor = os.open(path, (os.O_RDONLY if shared else os.O_RDWR) | os.O_CREAT, mode)
     # Closing the file lets go too, and Ctrl-C cannot keep its `with` from doing so.
     with io.FileIO(descriptor) as file:
-        _lock_files.add(file)
+        _lock_files[file] = None
         try:
             _acquire(descriptor, fcntl.LOCK_SH if shared else fcntl.LOCK_EX, path, wait)
+            _lock_files[file] = None if shared else threading.get_ident()
             yield descriptor
         finally:
             if not file.closed:
                 fcntl.flock(descriptor, fcntl.LOCK_UN)
+
+
+def holds_lock(path: Path) -> bool:
+    """Whether this thread holds the file's lock, and alone."""
+    files = (ref() for ref in _lock_files.keyrefs())
+    return any(
+        os.path.samestat(os.fstat(file.fileno()), path.stat())
+        for file in files
+        if file and _lock_files[file] == threading.get_ident() and not file.closed
+    )
 
 
 def _acquire(descriptor: int, kind: int, path: Path, wait: bool) -> None:

@@ -1,6 +1,9 @@
 """One small test for each fault that the harnesses found."""
 
+import os
 import re
+import signal
+import struct
 import sys
 import threading
 from pathlib import Path
@@ -10,9 +13,12 @@ import pytest
 import kistore
 from kistore import DamagedStoreError, InputError, Store
 from kistore.manifests.artifacts import CHUNK_BYTES
+from kistore.storage.database import Database
 
 from ..build import lines, run
 from ..test_importers import DEFINITION, trace
+from . import system
+from .children import in_child
 from .test_damage import flipped
 from .test_fuzzing import survives
 
@@ -98,6 +104,33 @@ def test_a_flag_of_the_free_list_on_which_a_write_would_abort_is_damage(page):
     page_bytes = int.from_bytes(data[40:44], sys.byteorder)
     Path("store/data.mdb").write_bytes(flipped(data, page * page_bytes + 44, 2))
     assert not kistore.open("store").verify().ok
+
+
+@pytest.mark.parametrize("has_written", [False, True])
+def test_a_writer_builds_on_a_commit_whose_writer_died_before_telling_readers(has_written):
+    """The moment lies between two instructions of LMDB, so it is staged in the lock file."""
+
+    def die_after_the_commit():
+        def write(database, work):
+            real(database, work)
+            txn = database._env.begin(write=True)
+            lock_file = os.open("store/lock.mdb", os.O_RDWR)
+            at = os.pread(lock_file, 64, 0).index(struct.pack("=Q", txn.id() - 1), 8)
+            os.pwrite(lock_file, struct.pack("=Q", txn.id() - 2), at)
+            os.kill(os.getpid(), signal.SIGKILL)
+
+        real, Database.write = Database.write, write
+        store.add(run(2))
+
+    system.need_linux()
+    with kistore.init("store") as first:
+        first.add(map(run, range(10, 15)), batch_size=1)
+    store = kistore.open("store")
+    store.add(run(10)) if has_written else store.key()
+    assert in_child(die_after_the_commit).code == -signal.SIGKILL
+    assert store.checkpoint().size == 5
+    store.add(run(3))
+    assert (store.checkpoint().size, store.verify().findings) == (7, ())
 
 
 def test_work_goes_on_where_no_thread_can_start(store, monkeypatch):

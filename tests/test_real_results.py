@@ -13,6 +13,7 @@ import pytest
 import kistore
 
 from . import servers
+from .test_importers import FLAGS, UNSAID
 
 # File: the statuses of its runs, and the smallest time in ns among them.
 FACTS = {
@@ -24,13 +25,13 @@ FACTS = {
     "nvbench/2021-12-throughput.json": ({"passed": 2}, 264_787),
     "nvbench/2021-12-skip.json": ({"passed": 40}, None),
     "nvbench/2021-06-test.json": ({"passed": 8, "runtime_error": 6}, None),
-    "gbench/action-fib.json": ({"passed": 2}, 215),
+    "gbench/action-fib.json": ({"passed": 2}, 214.99),
     "gbench/scope-gpu-to-host.json": ({"passed": 26}, 19_060),
     "gbench/generated-1.7.1-repeats-nan-error.json": ({"passed": 3, "runtime_error": 1}, 0.749),
     "gbench/google-test1_run1-handwritten.json": ({"passed": 14}, None),
     "pytest-benchmark/cachew-0003.json": ({"passed": 32}, 6_601_609),
-    "pytest-benchmark/action-several-units.json": ({"passed": 4}, 144),
-    "pytest-benchmark/2015-storage-0001.json": ({"passed": 1}, 220),
+    "pytest-benchmark/action-several-units.json": ({"passed": 4}, 143.76),
+    "pytest-benchmark/2015-storage-0001.json": ({"passed": 1}, 220.17),
     "hyperfine/1brc.json": ({"passed": 2}, 11_818_133_334),
     "hyperfine/generated-1.15-failed-params.json": ({"passed": 2, "runtime_error": 2}, 11_904_152),
     "liger/2024-09.csv": ({"passed": 410}, None),
@@ -46,16 +47,18 @@ FACTS = {
 
 @pytest.mark.parametrize("name", FACTS)
 def test_counts_and_smallest_times(store, data, name):
-    store.add(data / "results" / name)
+    store.add(data / "results" / name, **UNSAID)
     (statuses, smallest), runs = FACTS[name], list(store.runs())
     assert Counter(row.status if row.status in statuses else "failed" for row in runs) == statuses
     if smallest:
-        assert min(row.value for row in runs if row.rank) == pytest.approx(smallest, abs=0.001)
-    assert store.add(data / "results" / name).added == 0
+        assert min(row.value for row in runs if row.rank) == pytest.approx(
+            smallest, abs=0.001 if smallest < 1 else 0.005
+        )
+    assert store.add(data / "results" / name, **UNSAID).added == 0
 
 
 def test_the_whole_folder(store, data, cli):
-    notices = store.add(data / "results").notices
+    notices = store.add(data / "results", **UNSAID).notices
     assert [each for each in notices if "passed over" in each and "SOURCES" not in each] == []
 
     def values(query):
@@ -147,7 +150,7 @@ def with_pytest(seconds):
 def test_the_real_tools_twice_and_a_gate_between(store, cli, measure):
     for revision, seconds in (("main", 0.05), ("same", 0.05), ("slow", 0.2)):
         measure(seconds)
-        cli("add", "out.json", "--revision", revision)
+        cli("add", "out.json", "--revision", revision, *FLAGS)
     assert [each.runs for each in store.groups()] == [3]
     gate = ("--fail-if-slower", "75%")
     cli("compare", "revision:main", "revision:same", *gate)

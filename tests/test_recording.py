@@ -88,7 +88,7 @@ def test_rates_and_tiny_times_keep_their_meaning(store):
     ]
     assert store.compare("k100", "k200").pairs[0].verdict == "faster"
     tiny, large = (store.record("add", "k", value=each, unit="ns") for each in (0.749, 150.5))
-    assert (tiny.value, large.value, tiny.group) == (0.749, 151, large.group)
+    assert (tiny.value, large.value, tiny.group) == (0.749, 150.5, large.group)
 
 
 def test_a_failure_is_one_call_and_a_repeat_is_known_by_its_sources(store):

@@ -70,14 +70,14 @@ def _result_options(function: Callable[..., None]) -> Callable[..., None]:
             ("task", "NAME", "What was computed."),
             ("candidate", "NAME", "What was measured, where the file has only one."),
             ("revision", "TEXT", "Its version or branch, for `compare revision:A revision:B`."),
-            ("hardware", "NAME", "Where it ran, if the file does not say."),
-            ("observed-at", "TIME", "When it ran, if the file does not say."),
+            ("hardware", "NAME", "Where it ran, if the file does not say; or `unknown`."),
+            ("observed-at", "TIME", "When it ran, if the file does not say; or `unknown`."),
             ("tz", "ZONE", "The zone of times that have none. Default: UTC."),
             ("definitions", "DIR", "Where else to look for a trace's definitions and solutions."),
             ("unit", "UNIT", "Of a table's values, such as ms or GB/s."),
             ("axes", "A,B", "A table's columns that say what was computed."),
             ("columns", "A,B", "A table's columns of values. Default: the rest."),
-            ("name-column", "NAME", "A table's column that names each row's candidate."),
+            ("name-column", "NAME", "The column or parameter that names each row's candidate."),
         )
     ):
         function = click.option(f"--{flag}", metavar=metavar, help=text)(function)

@@ -12,8 +12,8 @@ from ..policy.statistics import mean_interval, median, median_interval, quantile
 from .units import NANOSECONDS, finite, usual_metric
 
 _LATENCY_FIELDS = ("median", "mean", "p05", "p95", "minimum", "maximum", "mad")
-# Below this, rounding to whole nanoseconds could be off by more than half a percent.
-_SHORTEST_WHOLE_NS = 100
+# Below this, rounding to whole nanoseconds would make ties of what was told apart.
+_SHORTEST_WHOLE_NS = 1000
 
 
 class Measured(NamedTuple):
@@ -68,6 +68,8 @@ def run_fields(measured: Measured, files: list[bytes]) -> dict[str, Any]:
     metric, statistic = measured.metric or usual_metric(unit), measured.statistic
     values = {name: finite(v, f"the {name}") * scale for name, v in measured.values.items()}
     values = {statistic: values[statistic], **values}
+    if unit not in NANOSECONDS and values[statistic] < 0:
+        raise InputError(f"a size or rate cannot be negative, and is {values[statistic]:g} {unit}")
     ends = [end * scale for end in measured.interval or ()]
     raw = {}
     if measured.samples:

@@ -27,16 +27,19 @@ def called(labelled: Labelled, name: str) -> Labelled:
     )
 
 
-def task_manifest(name: str, parameters: Mapping[str, Any]) -> Labelled:
+def task_manifest(name: str, parameters: Mapping[str, Any], *, any_case: bool = False) -> Labelled:
     shape = ", ".join(
         f"{key}={value_text(value)}" for key, value in sorted(parameters.items(), key=str)
     )
+    if any_case and len(folded := {k.lower(): v for k, v in parameters.items()}) == len(parameters):
+        parameters = folded
     spec = {"name": name, **present(parameters=dict(parameters))}
     return checked(manifest("Task", f"{name} · {shape}" if shape else name, spec))
 
 
-def candidate_manifest(name: str, **fields: Any) -> Labelled:
-    return called(checked(manifest("Candidate", name, {"name": name, **present(**fields)})), name)
+def candidate_manifest(name: str, *, any_case: bool = False, **fields: Any) -> Labelled:
+    spec = {"name": name.lower() if any_case else name, **present(**fields)}
+    return called(checked(manifest("Candidate", name, spec)), name)
 
 
 def protocol_manifest(

@@ -21,11 +21,12 @@ def parse_unit(text: object) -> str:
     """The unit's name in a manifest. Every one that is accepted has a direction."""
     word = re.sub("[µμ]", "u", str(text)).strip()
     # Lowercase would turn bits into bytes.
-    word = re.sub(r"^([KMGT])b(?=/|$)", r"\1bit", word).lower()
+    word = re.sub(r"^([KMGT]i?)b(?=/|$)", r"\1bit", re.sub("Bps$", "B/s", word)).lower()
     word = _LONG_NAMES.get(word.removesuffix("s"), word)
     word = re.sub(r"^([gtp]?flop|top)s?/s$", r"\1s", re.sub(r"/sec(?:ond)?$", "/s", word))
     word = re.sub("/s$", "_s", word)
-    if not (re.fullmatch("[a-z][a-z0-9_]*", word) and unit_direction(word)):
+    is_a_time = re.match("time|lat|dur|elapsed|wall|runtime", word)
+    if is_a_time or not (re.fullmatch("[a-z][a-z0-9_]*", word) and unit_direction(word)):
         raise InputError(f"unknown unit {quoted(str(text))}", hint=_ACCEPTED)
     return word
 

@@ -72,6 +72,7 @@ class Label(_Facts, frozen=True):
     page: Page | None = None
     supplied: list[str] | None = None
     notes: list[str] | None = None
+    original: str | None = None
 
     @property
     def title(self) -> str:
@@ -141,5 +142,6 @@ def fill_in(held: Any, offered: Any, path: tuple[str, ...] = ()) -> tuple[Any, b
     merged, disagree = offered | held, False
     for key in held.keys() & offered.keys():
         merged[key], differs = fill_in(held[key], offered[key], (*path, key))
-        disagree |= differs
+        # One run may stand in many files, such as one that has grown. The first stays named.
+        disagree |= differs and (*path, key) != ("original",)
     return (held if disagree and path not in _MERGED_BY_KEY else merged), disagree

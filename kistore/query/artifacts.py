@@ -1,6 +1,7 @@
 """Whether an artifact is held, absent or redacted, and which artifacts a manifest names."""
 
 import itertools
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -67,13 +68,14 @@ def artifact_row(view: Snapshot, artifact: bytes, mention: Mention | None = None
 
 
 def artifacts_of(view: Snapshot, held: Held) -> list[Artifact]:
-    """Those that a manifest names, itself or through its references."""
+    """Those that a manifest names, itself or through its references, and its original file."""
     named = (m for each in with_references(view, held) for m in mentions(each.manifest.spec))
     # An implementation's entry file is in its source tree too, and a user's link may be a manifest.
     distinct = {(each.digest, each.name or each.role): each for each in named}.values()
-    return [
-        artifact_row(view, parse_digest(m.digest), m) for m in distinct if not view.find(m.digest)
-    ]
+    found = [each for each in distinct if not view.find(each.digest)]
+    if re.fullmatch("sha256:[0-9a-f]{64}", original := held.label.original or ""):
+        found.append(Mention("original", original, None))
+    return [artifact_row(view, parse_digest(each.digest), each) for each in found]
 
 
 def list_artifacts(folder: Folder) -> Iterator[Artifact]:

@@ -2,19 +2,23 @@
 
 import csv
 import io
+import itertools
 import json
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ...errors import InputError, quoted
 
 # Every row costs as much as the header is wide, however short it is itself.
 _MOST_COLUMNS = 1000
+_TOP_LINES = 30
 
 _START = re.compile(r"[\s\ufeff\x1a]*")
 _NEXT_OBJECT = re.compile(r"[\r\n]\ufeff?(?=\{)")
+_EITHER = re.compile(r"[-+]?[1-9][0-9]{0,2}(?P<mark>[,.])[0-9]{3}")
+_FRACTION = re.compile(r"[-+]?[0-9][0-9.,' \xa0]{0,30}(?P<mark>[,.])[0-9]++(?:[eE][-+]?[0-9]+)?")
 _GROUPED = re.compile(
     r"[-+]?[1-9][0-9]{0,2}(?P<mark>[,. '\u2019])[0-9]{3}(?:(?P=mark)[0-9]{3})*"
     r"(?:(?!(?P=mark))[.,][0-9]+)?"
@@ -65,32 +69,54 @@ def json_values(text: str) -> Iterator[tuple[dict[str, Any] | InputError, int]]:
 def _one_value(text: str, stretch: str, first: int, start: int) -> tuple[Any, int]:
     try:
         value, end = _decode(stretch, start - first)
-    except json.JSONDecodeError:
+    except json.JSONDecodeError as error:
         # Objects inside the first value may begin a line, if it is written without indentation.
-        is_last = first + len(stretch) == len(text)
-        if is_last or start > 16 or "\n" not in stretch[start - first :]:
+        if first + len(stretch) == len(text) or start > 16:
             raise
-        value, end = _decode(text[first:], start - first)
+        try:
+            value, end = _decode(text[first:], start - first)
+        except json.JSONDecodeError as later:
+            raise (later if "\n" in stretch[start - first :] else error) from None
     return value, first + end
 
 
 def csv_rows(text: str, *, any_width: bool = False) -> Iterator[tuple[list[str], int]]:
     """The header and then each row, with its line. Titles, comments and empty rows are left out."""
-    lines = io.StringIO(text, newline="")
-    top = [line for line in text[:65536].splitlines()[:30] if not line.startswith(("#", "sep="))]
+    rows = _filled_rows(text)
+    top = list(itertools.islice(rows, 2))
+    while top and (sum(map(bool, top[0][0])) < 2 or (len(top) > 1 and _is_title(*top[:2]))):
+        top = [*top[1:], *itertools.islice(rows, 1)]
+    width = len(top[0][0]) if top else 0
+    if width > _MOST_COLUMNS and not any_width:
+        raise InputError(f"a table may have at most {_MOST_COLUMNS:,} columns", line=top[0][1])
+    for cells, line in itertools.chain(top, rows):
+        yield cells + [""] * (width - len(cells)), line
+
+
+def _is_title(row: tuple[list[str], int], below: tuple[list[str], int]) -> bool:
+    """A wider row of words follows it, or it is a comment above a row of words."""
+    (cells, _), (next_cells, _) = row, below
+    outranked = len(next_cells) > len(cells) or cells[0].startswith("#")
+    return outranked and not any(re.fullmatch(r"[-+]?[0-9][0-9.,eE+-]*", c) for c in next_cells)
+
+
+def _filled_rows(text: str) -> Iterator[tuple[list[str], int]]:
+    lines = text[:65536].splitlines()[:_TOP_LINES]
+    top = [line for line in lines if not line.startswith(("#", "sep="))]
     delimiter = max(",;\t|", key=lambda each: _regularity(top, each))
-    reader, width = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 0
+    width = _regularity(top, delimiter)[1]
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
     try:
         for row in reader:
             cells = [cell.strip() for cell in row]
-            if sum(map(bool, cells)) < (1 if width else 2) or cells[0].startswith("#"):
-                continue
-            while len(cells) > width and not cells[-1]:
+            while cells and not cells[-1]:
                 cells.pop()
-            if (width := width or len(cells)) > _MOST_COLUMNS and not any_width:
-                reason = f"a table may have at most {_MOST_COLUMNS:,} columns"
-                raise InputError(reason, line=reader.line_num)
-            yield cells + [""] * (width - len(cells)), reader.line_num
+            # As a heading, `#threads` is no comment, and nor is `#1` as a name.
+            is_comment = (
+                cells and cells[0].startswith("#") and (len(row) != width or len(cells) < 2)
+            )
+            if cells and not is_comment:
+                yield cells, reader.line_num
     except csv.Error as error:
         raise InputError(f"not valid CSV: {error}", line=reader.line_num) from None
 
@@ -104,17 +130,26 @@ def _regularity(lines: list[str], delimiter: str) -> tuple[int, int]:
     return max(((widths.count(each), each) for each in widths), default=(0, 0))
 
 
-def number_in(cell: str) -> float | None:
-    """None for text that is no number. A comma is a decimal mark, unless it could be a group's."""
+def decimal_marks(cells: Iterable[str]) -> str:
+    """Those of the comma and the point that some cell can only mean as a decimal mark."""
+    marks = set()
+    for cell in cells:
+        if (found := _FRACTION.fullmatch(cell)) and not _EITHER.fullmatch(cell):
+            marks.add(found["mark"] if cell.count(found["mark"]) == 1 else "")
+    return "".join(sorted(marks))
+
+
+def number_in(cell: str, marks: str) -> float | None:
+    """None for text that is no number. `1,024` is read as the table's decimal `marks` suggest."""
     plain = unicodedata.normalize("NFKC", cell).replace("\u2212", "-")
     if plain != cell and any(unicodedata.category(each) == "No" for each in cell):
         return None  # 2² is not 22
-    if re.fullmatch(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}", plain):
-        raise InputError(
-            f"{quoted(cell)} is ambiguous", hint="write it with a decimal point, or none"
-        )
-    # One point and no comma is a decimal point.
-    if (grouped := _GROUPED.fullmatch(plain)) and not re.fullmatch(r"[-+0-9]+\.[0-9]+", plain):
+    if either := _EITHER.fullmatch(plain):
+        if len(marks) == 2 or (either["mark"] == "," and not marks):
+            hint = "use one decimal mark throughout, and no mark between thousands"
+            raise InputError(f"{quoted(cell)} is ambiguous", hint=hint)
+        plain = plain if either["mark"] == (marks or ".") else plain.replace(either["mark"], "")
+    elif grouped := _GROUPED.fullmatch(plain):
         plain = plain.replace(grouped["mark"], "")
     plain = plain.replace(",", ".")
     is_number = re.fullmatch(r"[-+]?(?:[0-9]++\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?", plain)

@@ -1,7 +1,10 @@
 """Recognise a result file by its content, and hand it to its module."""
 
+import os
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from ... import limits
@@ -63,7 +66,7 @@ def looks_like_results(text: Text, given: Given, *, in_folder: bool) -> bool:
 def read_results(text: Text, path: str | None, given: Given) -> Iterator[Item]:
     content = text.rest(limits.RESULT_FILE_BYTES, "a result file")
     try:
-        report = Report(content.decode(), path, given)
+        report = Report(content.decode(), path, given, _as_saved(path) or content)
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise InputError("it is not UTF-8", hint="save it as UTF-8", line=line) from None
@@ -72,6 +75,14 @@ def read_results(text: Text, path: str | None, given: Given) -> Iterator[Item]:
         name = "liger" if liger.recognises(report.text[:65536]) else "csv"
     yield from _WHOLE_FILE[name](report) if name in _WHOLE_FILE else _read_json(report, name)
     yield from report.notices()
+
+
+def _as_saved(path: str | None) -> bytes | None:
+    """The file's own bytes, before any was unpacked or decoded. A stream cannot be read again."""
+    with suppress(OSError, ValueError):
+        if path and os.path.isfile(path) and os.path.getsize(path) <= limits.RESULT_FILE_BYTES:
+            return Path(path).read_bytes()
+    return None
 
 
 def _read_json(report: Report, name: str | None) -> Iterator[Item]:

@@ -8,7 +8,6 @@ from typing import Any
 import msgspec
 
 from ...errors import InputError
-from ...manifests.drafts import present
 from ...policy.statistics import mean_interval
 from ..items import Item
 from ..measured import Measured, from_samples
@@ -33,6 +32,8 @@ class _Context(msgspec.Struct):
 
 class _Row(msgspec.Struct):
     name: str
+    family_index: int | None = None
+    per_family_instance_index: int | None = None
     run_name: str | None = None
     run_type: str | None = None
     aggregate_name: str | None = None
@@ -51,14 +52,22 @@ def recognises(value: dict[str, Any]) -> bool:
 def read(report: Report, value: dict[str, Any]) -> Iterator[Item]:
     context = parse(value.get("context", {}), _Context)
     rows = parse(value.get("benchmarks"), list[_Row])
-    benchmarks: dict[str, list[_Row]] = {}
+    # Two benchmarks can have one name. Newer files tell them apart by number.
+    benchmarks: dict[str, dict[object, list[_Row]]] = {}
     for row in rows:
         # Files from before `run_type` mark an aggregate only by the end of its name.
         if row.run_type is None and (match := _AGGREGATE.fullmatch(row.name)):
             row.run_name, row.aggregate_name = match[1], match[2]
-        if row.aggregate_name not in ("BigO", "RMS"):
-            benchmarks.setdefault(row.run_name or row.name, []).append(row)
-    places = ((each, each[0]) for each in benchmarks.items())
+        if row.aggregate_name in ("BigO", "RMS"):
+            report.remark("rows of a fitted complexity, which are left out")
+        else:
+            namesakes = benchmarks.setdefault(row.run_name or row.name, {})
+            namesakes.setdefault((row.family_index, row.per_family_instance_index), []).append(row)
+    places = (
+        ((name + f"/namesake:{n + 1}" * (n > 0), each), name)
+        for name, namesakes in benchmarks.items()
+        for n, each in enumerate(namesakes.values())
+    )
     return report.trials(places, lambda each: _trial(report, context, *each))
 
 
@@ -67,14 +76,20 @@ def _trial(report: Report, context: _Context, name: str, rows: list[_Row]) -> Tr
         report.remark("benchmarks that were skipped, and are left out")
         return None
     family, *steps = name.split("/")
-    arguments = [step.rpartition(":") for step in steps if not _SETTING.fullmatch(step)]
+    parameters: dict[str, Any] = {}
+    for n, step in enumerate(step for step in steps if not _SETTING.fullmatch(step)):
+        named = re.fullmatch(r"([^:]+):([^:]*)", step)
+        key, text = (
+            (named[1], named[2]) if named and named[1] not in parameters else (f"arg{n}", step)
+        )
+        parameters[key] = scalar(text)
     timer = "manual" if "manual_time" in steps else "wall_clock"
     trial = Trial(
-        task=" ".join(filter(None, (report.given.get("task"), family))),
-        candidate=report.given.get("candidate") or PurePath(context.executable).name or "benchmark",
+        task=" ".join(filter(None, (report.supplied("task"), family))),
+        candidate=report.supplied("candidate") or PurePath(context.executable).name or "benchmark",
         protocol=protocol_manifest("Google Benchmark", context.library_version, timer, "mean"),
-        parameters={key or f"arg{n}": scalar(text) for n, (key, _, text) in enumerate(arguments)},
-        hardware=present(count=context.num_cpus),
+        parameters=parameters,
+        hardware={"formFactor": f"{context.num_cpus} CPUs"} if context.num_cpus else {},
         observed=context.date,
         notes=["CPU frequency scaling was on"] * context.cpu_scaling_enabled
         + ["the benchmark library was a debug build"] * (context.library_build_type == "debug"),
@@ -83,6 +98,8 @@ def _trial(report: Report, context: _Context, name: str, rows: list[_Row]) -> Tr
         trial.status, trial.log = "runtime_error", failed[0].error_message
         return trial
     unit = parse_unit(rows[0].time_unit)
+    if any(row.time_unit != rows[0].time_unit for row in rows):
+        raise InputError("its rows have different units, and so are of different benchmarks")
     if samples := [row.real_time for row in rows if not (row.aggregate_name or row.skipped)]:
         trial.measured = from_samples(samples, unit, "mean")
         return trial

@@ -1,6 +1,9 @@
 """hyperfine's --export-json. The commands of one file compete."""
 
+import itertools
+import math
 import re
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -17,6 +20,7 @@ from .report import Report, Trial, parse, scalar
 _MOST_PARAMETERS = 100
 # With more than these, the command is too long to name a candidate anyway.
 _MOST_PLACES = 1000
+_MOST_READINGS = 64
 
 
 class _Result(msgspec.Struct):
@@ -35,15 +39,18 @@ def recognises(value: dict[str, Any]) -> bool:
 
 def read(report: Report, value: dict[str, Any]) -> Iterator[Item]:
     results = parse(value.get("results"), list[_Result])
-    names = [_template(each) for each in results]
-    task = report.given.get("task") or _task_name(sorted(set(names)))
+    readings = list(map(_templates, results))
+    # A value may also stand in a command by chance. The true template fits the most rows.
+    support = Counter(template for each in readings for template in set(each))
+    names = [max(each, key=support.__getitem__) for each in readings]
+    task = report.supplied("task") or _task_name(sorted(set(names)))
     is_alone = len(set(names)) == 1
     protocol = protocol_manifest("hyperfine", None, "wall_clock", "median")
 
     def trial(row: tuple[_Result, str]) -> Trial:
         result, name = row
         if is_alone:
-            name = report.given.get("candidate") or name
+            name = report.supplied("candidate") or name
         parameters = {key: scalar(text) for key, text in result.parameters.items()}
         found = Trial(task, name, protocol, parameters)
         # With --ignore-failure, a command that fails at once is timed, and looks fastest.
@@ -59,18 +66,19 @@ def read(report: Report, value: dict[str, Any]) -> Iterator[Item]:
     return report.trials(((row, f"results[{n}]") for n, row in enumerate(rows)), trial)
 
 
-def _template(result: _Result) -> str:
-    """The command with `{name}` for each parameter, so that it is one candidate over a scan."""
+def _templates(result: _Result) -> list[str]:
+    """What the command may be with `{name}` for its parameters; with the most of them first."""
     if len(result.parameters) > _MOST_PARAMETERS:
         raise InputError(f"a command may have at most {_MOST_PARAMETERS} parameters")
-    keys = {text: key for key, text in reversed(result.parameters.items()) if text}
-    if not keys:
-        return result.command
-    # In one pass, or a value would be found again inside the names that were put in.
-    choices = "|".join(_standing_alone(text) for text in result.parameters.values() if text)
-    return re.sub(
-        choices, lambda found: f"{{{keys[found[0]][:200]}}}", result.command, count=_MOST_PLACES
-    )
+    names: dict[str, list[str]] = {}
+    for key, text in result.parameters.items():
+        names.setdefault(text, []).append(f"{{{key[:200]}}}")
+    if not (pattern := "|".join(_standing_alone(text) for text in names if text)):
+        return [result.command]
+    parts = re.split(f"({pattern})", result.command, maxsplit=_MOST_PLACES)
+    choices = [[*names[part], part] if n % 2 else [part] for n, part in enumerate(parts)]
+    few = math.prod(map(len, choices)) <= _MOST_READINGS and len(result.command) < 4096
+    return list(map("".join, itertools.islice(itertools.product(*choices), None if few else 1)))
 
 
 def _standing_alone(text: str) -> str:

@@ -54,10 +54,10 @@ def _trial(report: Report, level: str, problem: str, hardware: object) -> Trial:
         name = report.path.absolute().parent.name or name
     return Trial(
         task=level,
-        candidate=report.given.get("candidate") or name,
+        candidate=report.supplied("candidate") or name,
         protocol=protocol_manifest("KernelBench", None, "harness_reported", "mean"),
         parameters={"problem": scalar(problem)},
-        hardware=present(product=hardware),
+        hardware=present(product=hardware if isinstance(hardware, str) else None),
     )
 
 
@@ -75,7 +75,7 @@ def _baseline(report: Report, level: str, name: str, value: object) -> Trial:
 
 
 def _result(report: Report, problem: str, value: object) -> Trial:
-    entry, level = parse(value, _Entry), report.given.get("task")
+    entry, level = parse(value, _Entry), report.supplied("task")
     if not level:
         report.remark("problems of an unknown level, which rank with all such; use --task level1")
     trial = _trial(report, level or _NO_LEVEL, problem, entry.metadata.get("hardware"))
@@ -91,6 +91,9 @@ def _result(report: Report, problem: str, value: object) -> Trial:
             parse({**(entry.runtime_stats or {}), "mean": entry.runtime}, _Stats)
         )
         trial.status = "suspected_reward_hack" if details.get("excessive_speedup") else "passed"
+    else:
+        trial.status, trial.notes = "incomplete_evidence", ["it is correct, but was not timed"]
+        trial.log = json.dumps(details, indent=1) if details else None
     return trial
 
 

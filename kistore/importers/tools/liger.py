@@ -9,7 +9,7 @@ from ..items import Item
 from ..measured import Measured
 from ..trials import protocol_manifest
 from ..units import NANOSECONDS, parse_unit
-from .documents import csv_rows, is_missing, number_in
+from .documents import csv_rows, decimal_marks, is_missing, number_in
 from .report import Report, Trial, parse, scalar
 
 _NEEDED = ("kernel_name", "kernel_provider", "metric_unit", "x_name", "x_value", "y_value_50")
@@ -26,21 +26,24 @@ def read(report: Report) -> Iterator[Item]:
     if missing := [name for name in _NEEDED if name not in header]:
         raise InputError(f"the table has no column {', '.join(missing)}")
 
+    numeric = [n for n, name in enumerate(header) if name.startswith(("x_value", "y_value"))]
+    marks = decimal_marks(cells[n] for cells, _ in csv_rows(report.text) for n in numeric)
+
     def trial(cells: list[str]) -> Trial | None:
         if len(cells) > len(header):
             raise InputError(f"the row has {len(cells)} cells, and the header {len(header)}")
         is_header = [cell.lower() for cell in cells] == header
-        return None if is_header else _trial(report, dict(zip(header, cells, strict=True)))
+        return None if is_header else _trial(dict(zip(header, cells, strict=True)), marks)
 
     return report.trials(rows, trial)
 
 
-def _trial(report: Report, row: dict[str, str]) -> Trial:
+def _trial(row: dict[str, str], marks: str) -> Trial:
     try:
         config = parse(json.loads(row.get("extra_benchmark_config_str") or "{}"), dict[str, object])
     except (ValueError, RecursionError):
         raise InputError("extra_benchmark_config_str is not valid JSON") from None
-    x = number_in(row["x_value"])
+    x = number_in(row["x_value"], marks)
     own = present(operation_mode=row.get("kernel_operation_mode"))
     own[row["x_name"]] = row["x_value"] if x is None else x
     others = {f"config.{key}" if key in own else key: scalar(v) for key, v in config.items()}
@@ -57,7 +60,7 @@ def _trial(report: Report, row: dict[str, str]) -> Trial:
     values = {}
     for statistic, column in _STATISTICS.items():
         if not is_missing(cell := row.get(column, "")):
-            if (number := number_in(cell)) is None:
+            if (number := number_in(cell, marks)) is None:
                 raise InputError(f"expected a number, found {quoted(cell)}", path=(column,))
             values[statistic] = number
     if "median" in values:

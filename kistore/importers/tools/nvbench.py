@@ -99,8 +99,8 @@ def _trial(
     version = meta.version.get("nvbench", {}).get("string")
     program = PurePath(meta.argv[0]).name if meta.argv else None
     trial = Trial(
-        task=" ".join(filter(None, (report.given.get("task"), name))),
-        candidate=report.given.get("candidate") or program or "nvbench",
+        task=" ".join(filter(None, (report.supplied("task"), name))),
+        candidate=report.supplied("candidate") or program or "nvbench",
         protocol=protocol_manifest("NVBench", version, f"{kind}_{_TIMERS[kind]}", "mean"),
         parameters={key: scalar(axis.get("value")) for key, axis in _by_name(state.axis_values)},
         hardware=_hardware(device) if device else {},

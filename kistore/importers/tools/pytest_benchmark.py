@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from ...canonical import digest_of
 from ...manifests.drafts import present, token
 from ..items import Item
 from ..measured import Measured, from_samples
@@ -72,12 +73,14 @@ def _trial(report: Report, file: _File, row: _Row) -> Trial:
     # Other values are written as their repr, which may hold an address.
     params = (row.params or {}).items()
     parameters = {
-        k: scalar(v)
+        k: v if isinstance(v, str) else scalar(v)
         for k, v in params
-        if isinstance(v, int | float | str) and "UNSERIALIZABLE" not in str(v)
+        if isinstance(v, int | float | str)
+        and "UNSERIALIZABLE" not in str(v)
+        and len(str(v)) < 1000
     }
     if case and (not params or len(parameters) < len(params)):
-        parameters["[id]"] = case
+        parameters["[id]"] = case if len(case) < 1000 else digest_of(case).hex()
     settings = ", ".join(key for key in ("disable_gc", "warmup") if row.options.get(key))
     timer = token(str(row.options.get("timer", "unknown")))
     is_commit = re.fullmatch("[0-9a-f]{40}", commit.id or "")
@@ -92,10 +95,10 @@ def _trial(report: Report, file: _File, row: _Row) -> Trial:
     if stats.data and len(stats.data) == stats.rounds:
         measured = from_samples(stats.data, "s")
     elif stats.data:
-        report.remark("benchmarks whose samples are incomplete, and are left out")
+        report.remark("benchmarks ranked by their summary, since their samples are incomplete")
     return Trial(
-        task=" ".join(filter(None, (report.given.get("task"), name))),
-        candidate=report.given.get("candidate") or commit.project or "project",
+        task=" ".join(filter(None, (report.supplied("task"), name))),
+        candidate=report.supplied("candidate") or commit.project or "project",
         protocol=protocol_manifest("pytest-benchmark", file.version, timer, "median", settings),
         parameters=parameters,
         identity={"commit": commit.id, "dirty": commit.dirty} if is_commit else {},

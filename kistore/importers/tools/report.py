@@ -1,12 +1,11 @@
 """One result file, and the way from its rows to manifests."""
 
-import functools
 import json
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,14 +15,19 @@ from ...errors import InputError
 from ...manifests.drafts import checked, manifest, present, vendor_of
 from ...manifests.instants import UNKNOWN_TIME
 from ...manifests.manifest import Labelled
+from ...policy.facets import value_text
 from ..items import Enclosed, Item, Notice
-from ..measured import Measured
+from ..measured import Measured, reference_to
 from ..trials import candidate_manifest, run_manifest, task_manifest, with_label
 from ..units import as_instant, parse_time, parse_zone
 from .given import Given
 
 S = TypeVar("S")
 T = TypeVar("T")
+
+_FACTS = ("task", "candidate", "revision", "hardware", "observed_at", "tz", "unit")
+_ASKED = {"hardware": ("where", "--hardware NAME"), "observed_at": ("when", "--observed-at TIME")}
+_SUFFIXES = re.compile(r"(?i)(?:\.(?:jsonl?|ndjson|[ct]sv|txt|gz|zst|xz|bz2))+\Z")
 
 
 @dataclass
@@ -43,6 +47,8 @@ class Trial:
     observed: str | None = None
     log: str | None = None
     notes: list[str] = field(default_factory=list)
+    # Whether the case of its names is left out of its identity.
+    any_case: bool = False
 
 
 def parse(value: object, shape: type[T]) -> T:
@@ -65,8 +71,13 @@ def scalar(value: object) -> str | float | bool:
 
 
 class Report:
-    def __init__(self, text: str, path: str | None, given: Given) -> None:
+    def __init__(self, text: str, path: str | None, given: Given, original: bytes) -> None:
         self.text, self.given = text, given
+        self._original, self._digest = Enclosed(original), reference_to(original)["digest"]
+        self._is_kept = False
+        # The options that the current row has drawn on, and those that any has.
+        self._used: set[str] = set()
+        self._ever_used: set[str] = set()
         self.path = Path(path) if path and path != "-" else None
         self._said = Counter[str]()
         self._yielded: set[bytes] = set()
@@ -74,27 +85,43 @@ class Report:
     @property
     def stem(self) -> str:
         """Where nothing in a file names what it measured, its own name has to."""
-        name = self.path.name.partition(".")[0] if self.path else ""
+        name = _SUFFIXES.sub("", self.path.name) if self.path else ""
         return name.encode(errors="replace").decode() or "unnamed"
+
+    def supplied(self, fact: str) -> Any:
+        """An option, which the label then names. Ask only where the file is silent."""
+        if value := self.given.get(fact):
+            self._used.add(fact)
+            self._ever_used.add(fact)
+        return value
 
     def remark(self, text: str) -> None:
         """For one notice at the end, with a count."""
         self._said[text] += 1
 
     def notices(self) -> Iterator[Notice]:
-        return (Notice(f"{text} ({count:,})") for text, count in self._said.items())
+        yield from (Notice(f"{text} ({count:,})") for text, count in self._said.items())
+        unused = [fact for fact in _FACTS if self.given.get(fact) and fact not in self._ever_used]
+        if unused and self._is_kept:
+            flags = ", ".join(f"--{fact.replace('_', '-')}" for fact in unused)
+            yield Notice(f"not used, since the file says it or has no place for it: {flags}")
 
     def each(
         self, rows: Iterable[tuple[S, str | int]], read: Callable[[S], Iterable[Item]]
     ) -> Iterator[Item]:
         """A row gives all its items or one error. Its place is a line, or a path in words."""
+        of_file = set(self._used)
         for row, place in rows:
+            self._used = set(of_file)
             try:
                 items = list(read(row))
             except InputError as error:
                 yield error.at(line=place) if isinstance(place, int) else error.under(place)
                 continue
             for item in items:
+                if isinstance(item, Labelled) and item.label.original and not self._is_kept:
+                    self._is_kept = True
+                    yield self._original
                 if not isinstance(item, Labelled) or item.manifest.digest not in self._yielded:
                     yield item
                 if isinstance(item, Labelled):
@@ -106,9 +133,13 @@ class Report:
         return self.each(rows, lambda row: self._items(trial) if (trial := read(row)) else ())
 
     def _items(self, trial: Trial) -> Iterator[Item]:
-        revision = present(revision=self.given.get("revision"))
-        candidate = candidate_manifest(trial.candidate, **{**trial.identity, **revision})
-        task = task_manifest(trial.task, trial.parameters)
+        name, parameters = trial.candidate, dict(trial.parameters)
+        if (contender := self.given.get("name_column")) in parameters:
+            name = value_text(parameters.pop(contender))
+        identity = {**trial.identity, **present(revision=self.supplied("revision"))}
+        candidate = candidate_manifest(name, any_case=trial.any_case, **identity)
+        task = task_manifest(trial.task, parameters, any_case=trial.any_case)
+        self._ask_for(hardware="product" not in trial.hardware, observed_at=not trial.observed)
         return self.run(
             {
                 "implementation": candidate,
@@ -142,36 +173,37 @@ class Report:
             labels=self.given.get("labels"),
             **fields,
         )
-        facts = ("task", "candidate", "revision", "hardware", "observed_at", "tz", "unit")
-        supplied = [fact.replace("_", " ") for fact in facts if self.given.get(fact)]
+        supplied = [fact.replace("_", " ") for fact in _FACTS if fact in self._used]
         yield from map(Enclosed, files)
         yield from references.values()
-        yield with_label(run, supplied=supplied, notes=notes)
+        yield with_label(run, supplied=supplied, notes=notes, original=self._digest)
 
     def environment(self, hardware: Mapping[str, Any], software: Mapping[str, Any]) -> Labelled:
-        if "product" not in hardware and (named := self.given.get("hardware")):
-            hardware = {**hardware, "product": named}
-        elif "product" not in hardware:
-            self.remark("runs on unknown hardware, which rank with all such; --hardware names it")
-        product = hardware.get("product", "unknown")
+        self._ask_for(hardware="product" not in hardware)
+        product = hardware.get("product") or self.supplied("hardware")
         known = {"vendor": vendor_of(product), "product": product, "architecture": "unknown"}
         spec = {"hardware": known | dict(hardware), "software": dict(software)}
         return checked(manifest("ExecutionEnvironment", product, spec))
 
     def _instant(self, observed: str | None, notes: list[str]) -> str:
-        moment = parse_time(observed) if observed else self._given_time
-        if moment is None:
-            self.remark("runs whose time is unknown; --observed-at gives it")
+        self._ask_for(observed_at=not observed)
+        if (when := observed or self.supplied("observed_at")) == "unknown":
             return UNKNOWN_TIME
+        moment = parse_time(when) if isinstance(when, str) else when
         if moment.tzinfo is None:
-            zone = self.given.get("tz")
+            zone = self.supplied("tz")
             moment = moment.replace(tzinfo=parse_zone(zone) if zone else UTC)
             if not zone:
                 self.remark("times without a zone, read as UTC; --tz names another")
                 notes.append("its time had no zone, and was read as UTC")
         return as_instant(moment)
 
-    @functools.cached_property
-    def _given_time(self) -> datetime | None:
-        given = self.given.get("observed_at")
-        return parse_time(given) if isinstance(given, str) else given
+    def _ask_for(self, **lacking: bool) -> None:
+        """Before anything is stored: both are part of a run's digest, and cannot be added later."""
+        asked = [
+            _ASKED[fact] for fact, lacks in lacking.items() if lacks and not self.given.get(fact)
+        ]
+        if asked:
+            what, flags = (" and ".join(each) for each in zip(*asked, strict=True))
+            hint = f"give {flags}; the value `unknown` will do"
+            raise InputError(f"the file does not say {what} this ran", hint=hint)

@@ -7,14 +7,18 @@ from contextlib import suppress
 
 from ...errors import InputError, quoted
 from ...manifests.validation import nearest
-from ..items import Item
+from ..items import Item, Notice
 from ..measured import Measured
 from ..trials import protocol_manifest
-from ..units import parse_unit
-from .documents import csv_rows, is_missing, number_in
+from ..units import parse_unit, usual_metric
+from .documents import csv_rows, decimal_marks, is_missing, number_in
 from .report import Report, Trial
 
 _WITH_UNIT = re.compile(r"(.*\S)\s*[(\[]([^()\[\]]+)[)\]]", re.S)
+_DERIVED = re.compile(
+    r"(?i)(?<![a-z])(?:std|stddev|stdev|sd|variance|err|error|speed-?up|ratio)(?![a-z:])"
+    r"|(?<![a-z_])(?:min|max)(?![a-z_])|[_ -](?:min|max)\b"
+)
 
 
 def recognises(top: str, *, loosely: bool) -> bool:
@@ -37,51 +41,62 @@ def _split(heading: str) -> tuple[str, str | None]:
 
 
 def read(report: Report) -> Iterator[Item]:
-    rows, given = csv_rows(report.text), report.given
-    header = next(rows, ([], 0))[0]
+    header = next(csv_rows(report.text), ([], 0))[0]
     if len(set(header)) < len(header):
         raise InputError("two columns have the same heading")
-    names = _columns(header, filter(None, [given.get("name_column")]))
+
+    def rows() -> Iterator[tuple[list[str], int]]:
+        return ((cells, line) for cells, line in csv_rows(report.text) if cells != header)
+
+    names = _columns(header, filter(None, [report.given.get("name_column")]))
     axes, values = _layout(report, header, names)
+    if axes and not report.given.get("axes"):
+        yield Notice(f"taken as axes: {', '.join(header[n] for n in axes)}; --axes names others")
     units = {column: _unit(report, header[column]) for column in values}
-    task = given.get("task") or report.stem
+    task = report.supplied("task") or report.stem
     protocol = protocol_manifest("table", None, "unknown", "reported")
+    marks = decimal_marks(cells[n] for cells, _ in rows() for n in (*axes, *values))
+    spelled = {(n, cells[n]) for cells, _ in rows() for n in axes}
+
+    def parameter(column: int, cell: str) -> str | float:
+        # Beside a version 1.1, the version 1.10 is no number.
+        is_version = "." in cell and cell[-1] == "0" and (column, cell[:-1]) in spelled
+        return cell if is_version or (number := number_in(cell, marks)) is None else number
 
     def trial(place: tuple[list[str], int]) -> Trial | None:
         cells, column = place
         if len(cells) > len(header):
             raise InputError(f"the row has {len(cells)} cells, and the header {len(header)}")
-        if is_missing(cells[column]):
+        if is_missing(cell := cells[column]) and cell.lower() != "nan":
             report.remark("cells without a value, which are left out")
             return None
-        if (value := number_in(cells[column])) is None:
-            raise InputError(
-                f"expected a number, found {quoted(cells[column])}", path=(header[column],)
-            )
         if not all(cells[n] for n in (*axes, *names)):
             raise InputError("a cell of an axis or name is empty")
-        parameters = {
-            header[n]: x if (x := number_in(cells[n])) is not None else cells[n] for n in axes
-        }
-        name = " ".join(
-            [cells[n] for n in names] + [_split(header[column])[0]] * (len(values) > 1 or not names)
-        )
+        heading = [_split(header[column])[0]] * (len(values) > 1 or not names)
+        name = " ".join([cells[n] for n in names] + heading)
         if len(values) == 1 and not names:
-            name = given.get("candidate") or name
-        measured = Measured(units[column], "reported", {"reported": value})
-        return Trial(task, name, protocol, parameters, measured=measured)
+            name = report.supplied("candidate") or name
+        parameters = {header[n]: parameter(n, cells[n]) for n in axes}
+        found = Trial(task, name, protocol, parameters, any_case=True)
+        if is_missing(cell):
+            found.status, found.notes = "incomplete_evidence", ["its value is not a number"]
+        elif (value := number_in(cell, marks)) is None:
+            raise InputError(f"expected a number, found {quoted(cell)}", path=(header[column],))
+        else:
+            found.measured = Measured(units[column], "reported", {"reported": value})
+        return found
 
-    cells = (((row, column), line) for row, line in rows if row != header for column in values)
-    return report.trials(cells, trial)
+    cells = (((row, column), line) for row, line in rows() for column in values)
+    yield from report.trials(cells, trial)
 
 
 def _columns(header: list[str], wanted: Iterable[str]) -> list[int]:
-    plain = [_split(heading)[0] for heading in header]
+    plain = [_split(heading)[0].lower() for heading in header]
     found = []
     for name in wanted.split(",") if isinstance(wanted, str) else wanted:
-        if name not in header and name not in plain:
+        if name not in header and _split(name)[0].lower() not in plain:
             raise InputError(f"there is no column {quoted(name)}", hint=nearest(name, header))
-        found.append(header.index(name) if name in header else plain.index(name))
+        found.append(header.index(name) if name in header else plain.index(_split(name)[0].lower()))
     return found
 
 
@@ -92,14 +107,22 @@ def _layout(report: Report, header: list[str], names: list[int]) -> tuple[list[i
         for named in (report.given.get("axes"), report.given.get("columns"))
     )
     rest = [n for n, heading in enumerate(header) if heading and n not in (*axes, *values, *names)]
+    listing = f"the columns are {', '.join(header[:20])}"
+    derived = [n for n in rest if _DERIVED.search(header[n])]
+    if derived and not values:
+        reason = f"{quoted(header[derived[0]])} looks like a statistic, and no contender or axis"
+        raise InputError(reason, hint=f"name those to rank with --columns A,B; {listing}")
     if not (axes or values):
-        values = [n for n in rest if _split(header[n])[1]] or (rest[1:] if len(rest) == 2 else [])
-        if not values:
-            hint = f"use --axes A,B and --unit; the columns are {', '.join(header[:20])}"
+        units = {n: usual_metric(unit) for n in rest if (unit := _split(header[n])[1])}
+        values = list(units) or (rest[1:] if len(rest) == 2 else [])
+        # A first column such as `size (MB)` is likelier an axis than a contender.
+        is_odd = rest and rest[0] in units and len(set(map(units.get, rest))) > 1
+        if not values or is_odd:
+            hint = f"use --axes A,B and --unit; {listing}"
             raise InputError("nothing says which columns are axes", hint=hint)
     if not (values := values or rest):
         raise InputError("no column is left for values")
-    return axes or [n for n in rest if n not in values], values
+    return axes or [n for n in rest if n not in values and n not in derived], values
 
 
 def _unit(report: Report, heading: str) -> str:
@@ -109,4 +132,4 @@ def _unit(report: Report, heading: str) -> str:
     if not (own or given):
         hint = "give it, as in --unit ms or --unit GB/s; it decides whether lower is better"
         raise InputError(f"the column {quoted(heading)} has no known unit", hint=hint)
-    return own or parse_unit(given)
+    return own or parse_unit(report.supplied("unit"))

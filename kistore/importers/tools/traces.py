@@ -64,17 +64,26 @@ def read(report: Report) -> Iterator[Item]:
     return report.each(json_values(report.text), _TraceReader(report).items)
 
 
+def _has_signs_of_sol(value: dict[str, Any]) -> bool:
+    match value:
+        case {"evaluation": {"correctness": {"has_nan": _}}} | {"workload": {"tolerance": _}}:
+            return True
+    return False
+
+
 class _TraceReader:
     def __init__(self, report: Report) -> None:
         self._report, self._library = report, Library(report.path, report.given.get("definitions"))
         self._definition = functools.cache(self._find_definition)
         self._solution = functools.cache(self._find_solution)
-        # Only SOL-ExecBench writes these, and one harness writes a whole file.
-        self._has_signs_of_sol = '"has_nan"' in report.text or '"tolerance"' in report.text
+        self._has_signs_of_sol = False
 
     def items(self, value: dict[str, Any] | InputError) -> Iterator[Item]:
         if isinstance(value, InputError):
             raise value
+        # Only SOL-ExecBench writes these. They count from their line on, so that a line that is
+        # appended never changes the runs before it.
+        self._has_signs_of_sol = self._has_signs_of_sol or _has_signs_of_sol(value)
         if is_definition(value):
             yield operation_of(parse(value, Definition))
         elif is_solution(value):
@@ -106,6 +115,9 @@ class _TraceReader:
                 f"the trace has {problem}", hint=f"a status is one of {', '.join(_STATUSES)}"
             )
         parts, is_sol = self._solution(trace.definition, trace.solution)
+        named = self._report.given.get("format")
+        is_sol = named == "sol" if named else is_sol or self._has_signs_of_sol
+        self._report.supplied("revision")
         *sources, implementation = parts
         assert isinstance(implementation, Labelled)
         if not sources:
@@ -136,15 +148,15 @@ class _TraceReader:
         return definition, operation_of(definition)
 
     def _find_solution(self, definition: str, name: str) -> tuple[list[Enclosed | Labelled], bool]:
-        """Its items, and whether SOL-ExecBench ran it."""
+        """Its items, and whether it is written for SOL-ExecBench."""
         found, given = self._library.find(definition, name), self._report.given
-        is_sol, revision = self._has_signs_of_sol, given.get("revision")
+        is_sol, revision = False, given.get("revision")
         if found:
             parts = implementation_of(found, self._definition(definition)[1], revision)
-            is_sol = is_sol or "languages" in found.value["spec"]
+            is_sol = "languages" in found.value["spec"]
         else:
             parts = [candidate_manifest(name, revision=revision)]
-        return parts, given["format"] == "sol" if given.get("format") else is_sol
+        return parts, is_sol
 
     def _environment(self, found: _Environment) -> Labelled:
         name, libs = (

@@ -1,84 +1,32 @@
 """`show` as text."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from ..manifests.durations import format_value
 from ..query.facts import flattened
 from ..results import Artifact, ManifestDossier, RunDossier, Statement
+from ..wording import dossiers as words
+from ..wording.rows import value_of
+from ..wording.text import joined, short, size_of
 from . import views
-from .terminal import counted, out, out_fields, say
-from .views import day_of, interval_of, joined, short, size_of, value_of
+from .terminal import out, out_fields, say
 
 T = TypeVar("T")
-
-_STATEMENTS_SHOWN = 20
 
 
 def run_dossier(run: RunDossier) -> None:
     out(run.title or run.name, bold=True)
-    for said in run.statements:
-        if said.effective and said.type in ("retraction", "supersession"):
-            what = f"SUPERSEDED with {short(said.run)}" if said.run else "RETRACTED"
-            why = f": {said.reason}" if said.reason else ""
-            out(f"{what} by {said.author_name} on {said.at[:10]}{why}", bold=True)
-    if run.reasons:
-        place = f"not ranked: {', '.join(run.reasons)}"
-    elif run.rank:
-        place = f"rank {run.rank} in a group of {run.ranked:,}"
-    else:
-        place = f"{'on' if run.frontier else 'behind'} the frontier of {counted(run.ranked, 'run')}"
-    measured = " ".join(filter(None, (value_of(run), run.statistic)))
-    out(joined(measured, place, run.profile and run.profile.replace("_", "-") + " comparison"))
+    for said in words.corrections_in(run):
+        what = f"SUPERSEDED with {short(said.run)}" if said.run else "RETRACTED"
+        why = f": {said.reason}" if said.reason else ""
+        out(f"{what} by {said.author_name} on {said.at[:10]}{why}", bold=True)
+    out(joined(" ".join(filter(None, (value_of(run), run.statistic))), words.standing_of(run)))
     if run.source_metrics:
         out(run.source_metrics)
     out()
-    observed = (
-        day_of(run.observed_at) and run.observed_at + " (stale: over 180 days ago)" * run.stale
-    )
-    unknown_key = "none while its workload is not held, or is a Task"
-    obstacles = f"no: {', '.join(run.deployment_obstacles)}" if run.deployment_obstacles else None
-    out_fields(
-        [
-            ("status", run.status),
-            ("gap to #1", f"{run.gap:.1%} behind {short(run.leader)}" if run.gap else None),
-            ("95% interval", interval_of(run)),
-            ("evidence", f"{run.evidence}: {run.evidence_basis}"),
-            ("next level", run.evidence_next),
-            ("deployable", "yes" if run.deployable else obstacles),
-            ("observed", observed),
-            ("published", run.published_at),
-        ]
-    )
-    _out_section(
-        "identity",
-        [
-            ("implementation", run.implementation),
-            ("project", run.project),
-            ("revision", run.revision),
-            ("operation" if run.kind == "BenchmarkRun" else "model", run.operation),
-            ("workload", run.workload),
-            ("shape", run.workload_summary if run.workload_summary != run.workload else None),
-            ("hardware", run.hardware),
-            ("protocol", run.protocol),
-            ("source", run.source),
-            ("attribution", run.attribution),
-            ("license", run.license),
-            ("external id", run.external_id),
-            ("upstream id", run.upstream_id),
-            *_page_names(run),
-            *((f"label {k}", v) for k, v in run.label["metadata"].get("labels", {}).items()),
-            ("group", run.group),
-            ("comparison key", run.comparison_key or unknown_key),
-            *_identity(run),
-        ],
-    )
-    values = [
-        (f"{m.metric} · {m.statistic}", format_value(m.value, m.unit)) for m in run.measurements
-    ]
-    _out_section(
-        "measurements", [*values, ("samples", f"{run.samples:,}" if run.samples else None)]
-    )
+    out_fields(words.status_facts(run))
+    _out_section("identity", words.identity_facts(run))
+    _out_section("measurements", words.measurement_facts(run))
     if run.correctness:
         out()
         out("correctness", bold=True)
@@ -107,20 +55,12 @@ def _out_section(heading: str, fields: Sequence[tuple[str, str | None]]) -> None
         out_fields(fields)
 
 
-def _page_names(run: RunDossier) -> Iterator[tuple[str, str]]:
-    """What a saved page called things, where their own manifests now call them otherwise."""
-    page = run.label.get("page") or {}
-    for fact in ("implementation", "project", "revision", "operation", "source"):
-        if page.get(fact) and page[fact] != getattr(run, fact):
-            yield "on its page", f"{fact}: {page[fact]}"
-
-
 def manifest_dossier(dossier: ManifestDossier) -> None:
     out(dossier.title or dossier.name, bold=True)
     out(dossier.kind)
     out()
     references = ((each.role, joined(each.name, each.digest)) for each in dossier.references)
-    out_fields([*references, *_identity(dossier)])
+    out_fields([*references, *words.entry_facts(dossier)])
     _out_artifacts(dossier.artifacts)
     facts = {key: value for key, value in dossier.label.items() if key != "metadata"}
     metadata = {k: v for k, v in dossier.label["metadata"].items() if k not in ("name", "title")}
@@ -136,15 +76,6 @@ def manifest_dossier(dossier: ManifestDossier) -> None:
         say("hint", "there are more; `kistore runs` and `kistore groups` list them all")
 
 
-def _identity(dossier: RunDossier | ManifestDossier) -> list[tuple[str, str]]:
-    return [
-        ("name", dossier.name),
-        ("digest", dossier.digest),
-        *(("logged", f"entry {log.index} of {log.origin}, {log.at}") for log in dossier.logs),
-        *(("warning", warning) for warning in dossier.warnings),
-    ]
-
-
 def statement_dossier(said: Statement) -> None:
     out(f"{said.type} by {said.author_name}", bold=True)
     out(said.effect)
@@ -152,7 +83,7 @@ def statement_dossier(said: Statement) -> None:
     out_fields(
         [
             ("about", said.subject),
-            *_said(said),
+            *words.statement_facts(said),
             ("signed", said.at),
             ("author", said.author),
             ("roles", ", ".join(said.roles)),
@@ -163,35 +94,20 @@ def statement_dossier(said: Statement) -> None:
 
 
 def out_statements(statements: Sequence[Statement], *, with_subject: bool = False) -> None:
-    """Anyone can sign any number, so those that count are never crowded out."""
     if not statements:
         return
-    others = [each for each in statements if not (each.effective or each.roles)]
-    hidden = {each.digest for each in others[:-_STATEMENTS_SHOWN]}
+    shown = words.worth_showing(statements)
     out()
     out("statements", bold=True)
-    for said in (each for each in statements if each.digest not in hidden):
+    for said in shown:
         about = f" of {short(said.subject)}" if with_subject else ""
         what = f"{said.attestation or said.type}{about}"
         out(f"  {short(said.digest)}  {said.at[:10]}  {what} by {said.author_name}: {said.effect}")
-        for name, text in _said(said):
+        for name, text in words.statement_facts(said):
             if text and name != "type":
                 out(f"{'':16}{name}: {text}")
-    if hidden:
-        out(f"  and {len(hidden):,} earlier ones by unknown keys, which --json lists")
-
-
-def _said(said: Statement) -> list[tuple[str, str | None]]:
-    return [
-        ("type", said.attestation),
-        ("reason", said.reason),
-        ("run", said.run),
-        ("measured", None if said.value is None else format_value(said.value, said.unit or "")),
-        ("environment", said.environment),
-        ("note", said.note),
-        ("link", said.link),
-        ("upstream", said.upstream_at),
-    ]
+    if hidden := len(statements) - len(shown):
+        out(f"  and {hidden:,} earlier ones by unknown keys, which --json lists")
 
 
 def _out_artifacts(artifacts: Sequence[Artifact]) -> None:
@@ -199,7 +115,5 @@ def _out_artifacts(artifacts: Sequence[Artifact]) -> None:
         out()
         out("artifacts", bold=True)
     for each in artifacts:
-        state = each.state
-        if said := each.redaction:
-            state += f" by {said.author_name} on {said.at[:10]}: {said.reason}"
+        state = words.state_of(each)
         out(f"  {short(each.digest)}  {joined(each.role, each.name, size_of(each.size), state)}")

@@ -1,8 +1,7 @@
-"""Writing to the terminal: stored text made harmless, tables, JSON and the progress bar."""
+"""Writing to the terminal: lines, tables, JSON and the progress bar."""
 
 import itertools
 import os
-import re
 import shutil
 import sys
 import time
@@ -14,21 +13,10 @@ from typing import NamedTuple, TextIO
 import click
 
 from ..progress import OnProgress, Progress
-from ..results import Problem, to_json
-
-# Controls, line separators, bidirectional overrides, and the bytes of undecodable file names.
-_UNSAFE = re.compile(
-    "[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
-)
-_UNSAFE_IN_JSON = re.compile(rb"\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xa8-\xae]|\xe2\x81[\xa6-\xa9]")
-
-
-def safe(text: str) -> str:
-    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
-
-
-def counted(count: int, singular: str, plural: str = "") -> str:
-    return f"{count:,} {singular if count == 1 else plural or singular + 's'}"
+from ..results import Problem
+from ..wording.documents import json_array, json_document
+from ..wording.text import counted as counted
+from ..wording.text import safe as safe
 
 
 def styled(text: str, stream: TextIO, *, colour: str | None = None, bold: bool = False) -> str:
@@ -64,21 +52,17 @@ def say_problem(prefix: str, problem: Problem) -> None:
         say("hint", problem.hint)
 
 
-def _json(value: object) -> bytes:
-    return _UNSAFE_IN_JSON.sub(lambda match: rb"\u%04x" % ord(match[0].decode()), to_json(value))
-
-
 def out_json(value: object) -> None:
-    out_bytes(_json(value) + b"\n")
+    out_bytes(json_document(value))
 
 
 def out_json_array(rows: Iterable[object]) -> int:
     """One row per line, as they come. Returns their count."""
-    count = 0
-    for count, row in enumerate(rows, 1):
-        sys.stdout.buffer.write((b"[\n" if count == 1 else b",\n") + _json(row))
-    sys.stdout.buffer.write(b"\n]\n" if count else b"[]\n")
-    return count
+    pieces = 0
+    for piece in json_array(rows):
+        sys.stdout.buffer.write(piece)
+        pieces += 1
+    return pieces - 1
 
 
 class Column(NamedTuple):

@@ -1,57 +1,16 @@
-"""Listings as tables, and the words that all views share."""
+"""Listings as tables."""
 
 from collections.abc import Iterable, Sequence
 
 from ..manifests.durations import format_value
-from ..manifests.instants import UNKNOWN_TIME
 from ..results import Group, ImplementationRank, LogEntry, NearMatch, Overall, Record, Run
-from .terminal import Column, counted, out, out_table
-
-
-def short(digest: str | None) -> str | None:
-    return digest and digest.removeprefix("sha256:")[:12]
-
-
-def size_of(size: int | None) -> str | None:
-    if size is None:
-        return None
-    for power, unit in ((30, "GiB"), (20, "MiB"), (10, "KiB")):
-        if size >> power:
-            return f"{size / (1 << power):,.1f} {unit}"
-    return counted(size, "byte")
-
-
-def value_of(run: Run) -> str | None:
-    if run.value is not None and run.unit:
-        return format_value(run.value, run.unit)
-    return ", ".join(
-        f"{each.metric} {each.statistic} {format_value(each.value, each.unit)}"
-        for each in run.objectives or ()
-    )
-
-
-def interval_of(run: Run | ImplementationRank) -> str | None:
-    return run.interval and " to ".join(format_value(end, run.unit or "") for end in run.interval)
-
-
-def _place(run: Run) -> str | None:
-    if run.rank is None and run.frontier is not None:
-        return "frontier" if run.frontier else "dominated"
-    corrections = (each for each in run.reasons or () if each in ("RETRACTED", "SUPERSEDED"))
-    return str(run.rank) if run.rank else next(corrections, "").lower()
-
-
-def _who(run: Run) -> str:
-    return (run.implementation or run.title or run.name) + " (credit contested)" * run.contested
-
-
-def joined(*parts: str | None) -> str:
-    return " · ".join(part for part in parts if part)
-
-
-def task_of(operation: str | None, workload: str | None) -> str:
-    """Workloads are often titled after their operation, which then need not be said twice."""
-    return workload if workload and (operation or "") in workload else joined(operation, workload)
+from ..wording.rows import interval_of, name_of, place_of, record_note, value_of
+from ..wording.text import counted, day_of, percent
+from ..wording.text import joined as joined
+from ..wording.text import short as short
+from ..wording.text import size_of as size_of
+from ..wording.text import task_of as task_of
+from .terminal import Column, out, out_table
 
 
 def _entry_name(entry: LogEntry) -> str | None:
@@ -87,9 +46,9 @@ def runs(rows: Iterable[Run]) -> int:
         (
             short(run.digest),
             short(run.group),
-            _place(run),
+            place_of(run),
             run.status if run.reasons and run.status not in ("passed", "valid") else value_of(run),
-            _who(run),
+            name_of(run),
             task_of(run.operation, run.workload),
             run.hardware,
         )
@@ -133,10 +92,10 @@ def ranking(rows: Iterable[Run]) -> int:
     out(joined(metric, f"group {short(first.group)}", key))
     out()
     table: list[tuple[Column, list[str | None]]] = [
-        (Column("RANK", right=True), [_place(run) for run in shown]),
+        (Column("RANK", right=True), [place_of(run) for run in shown]),
         (Column("VALUE", right=True), [value_of(run) for run in shown]),
         (Column("95% INTERVAL"), [interval_of(run) for run in shown]),
-        (Column("IMPLEMENTATION", flexible=True), [_who(run) for run in shown]),
+        (Column("IMPLEMENTATION", flexible=True), [name_of(run) for run in shown]),
         (Column("EVIDENCE"), [run.evidence for run in shown]),
         (Column("OBSERVED"), [day_of(run.observed_at) for run in shown]),
         (Column("RUN"), [short(run.digest) for run in shown]),
@@ -144,14 +103,6 @@ def ranking(rows: Iterable[Run]) -> int:
     ]
     _out_columns(table)
     return len(shown)
-
-
-def day_of(instant: str) -> str | None:
-    return None if instant == UNKNOWN_TIME else instant[:10]
-
-
-def percent(share: float | None) -> str | None:
-    return None if share is None else f"{share:.1%}"
 
 
 def _out_columns(table: list[tuple[Column, list[str | None]]]) -> None:
@@ -245,22 +196,8 @@ def records(rows: Iterable[Record]) -> int:
             task_of(each.operation, each.workload),
             each.hardware,
             short(each.digest),
-            _record_note(each),
+            record_note(each),
         )
         for each in rows
     )
     return out_table(columns, cells)
-
-
-def _record_note(record: Record) -> str:
-    voided = (
-        f"{short(each.digest)} had {format_value(each.value, record.unit)} until its "
-        f"{each.correction.type} on {each.correction.at[:10]}"
-        for each in record.voided
-    )
-    return joined(
-        "margin within noise" * record.within_noise,
-        "rank 1 is shared" * record.shared,
-        "through a correction" * (record.cause == "correction"),
-        *voided,
-    )

@@ -1,0 +1,66 @@
+"""The cells of a row: a run, a record, or a pair in a comparison."""
+
+from ..manifests.durations import format_value
+from ..results import Comparison, ImplementationRank, Pair, Record, Run
+from .text import counted, joined, short
+
+
+def value_of(run: Run) -> str | None:
+    if run.value is not None and run.unit:
+        return format_value(run.value, run.unit)
+    return ", ".join(
+        f"{each.metric} {each.statistic} {format_value(each.value, each.unit)}"
+        for each in run.objectives or ()
+    )
+
+
+def interval_of(run: Run | ImplementationRank) -> str | None:
+    return run.interval and " to ".join(format_value(end, run.unit or "") for end in run.interval)
+
+
+def place_of(run: Run) -> str | None:
+    if run.rank is None and run.frontier is not None:
+        return "frontier" if run.frontier else "dominated"
+    corrections = (each for each in run.reasons or () if each in ("RETRACTED", "SUPERSEDED"))
+    return str(run.rank) if run.rank else next(corrections, "").lower()
+
+
+def name_of(run: Run) -> str:
+    return (run.implementation or run.title or run.name) + " (credit contested)" * run.contested
+
+
+def record_note(record: Record) -> str:
+    voided = (
+        f"{short(each.digest)} had {format_value(each.value, record.unit)} until its "
+        f"{each.correction.type} on {each.correction.at[:10]}"
+        for each in record.voided
+    )
+    return joined(
+        "margin within noise" * record.within_noise,
+        "rank 1 is shared" * record.shared,
+        "through a correction" * (record.cause == "correction"),
+        *voided,
+    )
+
+
+def change_of(pair: Pair) -> str:
+    if pair.speedup and pair.change is not None:
+        return f"{pair.change:+.1%} ({pair.speedup:.2f}× speed)"
+    return ""
+
+
+def remarks_on(result: Comparison) -> list[str]:
+    remarks = []
+    if result.looser:
+        remarks.append("LOOSER COMPARISON: these runs were measured under different conditions.")
+    if result.speedup and len(result.pairs) > 1:
+        remarks.append(
+            f"Geometric mean over {len(result.pairs)} shapes: {result.speedup:.2f}× speed."
+        )
+    if any(pair.verdict.startswith("too few") for pair in result.pairs):
+        remarks.append("A verdict needs an interval on both sides: six samples, or six repeats.")
+    if not result.comparable:
+        remarks.append("Not comparable: a baseline or candidate is missing, or in another group.")
+    if result.threshold is not None and (result.regressions or result.comparable):
+        remarks.append(f"{counted(result.regressions, 'regression')} beyond {result.threshold:g}%.")
+    return remarks

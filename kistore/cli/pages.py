@@ -7,16 +7,17 @@ from contextlib import suppress
 import click
 
 from .app import Invocation, command
-from .terminal import out, out_json
+from .terminal import counted, out, out_json, progress_bar, say_all
 
 
 @command
 @click.option("--host", default="127.0.0.1", help="Default: 127.0.0.1, for this machine only.")
 @click.option("--port", type=int, default=8330, help="Default: 8330. 0 is any that is free.")
 def serve_command(call: Invocation, host: str, port: int) -> None:
-    """Offer the store as a mirror, read-only, until interrupted."""
+    """Offer the store as a mirror and as pages, read-only, until interrupted."""
     with call.store().serve(host=host, port=port) as server, suppress(KeyboardInterrupt):
         signal.signal(signal.SIGTERM, signal.default_int_handler)
+        say_all("note", server.notices)
         if call.json:
             out_json({"url": server.url})
         else:
@@ -25,4 +26,18 @@ def serve_command(call: Invocation, host: str, port: int) -> None:
         server.wait()
 
 
-COMMANDS = (serve_command,)
+@command
+@click.argument("folder", metavar="DIR")
+def site_command(call: Invocation, folder: str) -> None:
+    """Write the store's pages as static files. DIR may also hold its published mirror."""
+    with progress_bar() as progress:
+        site = call.store().site(folder, progress=progress)
+    say_all("note", site.notices)
+    if call.json:
+        out_json(site)
+    else:
+        changes = f"{counted(site.written, 'file')} written, {site.removed:,} removed"
+        out(f"{counted(site.pages, 'page')} in {site.path}: {changes}")
+
+
+COMMANDS = (serve_command, site_command)

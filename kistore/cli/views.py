@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from ..manifests.durations import format_value
 from ..results import Group, ImplementationRank, LogEntry, NearMatch, Overall, Record, Run
-from ..wording.rows import interval_of, name_of, place_of, record_note, value_of
+from ..wording.rows import best_of, interval_of, metric_of, name_of, place_of, record_note, value_of
 from ..wording.text import counted, day_of, percent
 from ..wording.text import joined as joined
 from ..wording.text import short as short
@@ -70,7 +70,7 @@ def groups(rows: Iterable[Group]) -> int:
         (
             short(group.group),
             f"{group.runs:,}",
-            None if group.best is None else format_value(group.best, group.unit or ""),
+            best_of(group),
             task_of(group.operation, group.workload),
             group.hardware,
             group.leader_name
@@ -87,9 +87,8 @@ def ranking(rows: Iterable[Run]) -> int:
         return 0
     first = shown[0]
     out(joined(task_of(first.operation, first.workload), first.hardware) or "(unnamed)", bold=True)
-    metric = first.metric and f"{first.metric} ({first.statistic})"
     key = first.comparison_key and f"comparison key {short(first.comparison_key)}"
-    out(joined(metric, f"group {short(first.group)}", key))
+    out(joined(metric_of(first), f"group {short(first.group)}", key))
     out()
     table: list[tuple[Column, list[str | None]]] = [
         (Column("RANK", right=True), [place_of(run) for run in shown]),

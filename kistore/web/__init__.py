@@ -1,1 +1,1 @@
-"""A store over HTTP, read-only."""
+"""A store over HTTP, read-only: the files of a mirror, and pages for people."""

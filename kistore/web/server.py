@@ -4,19 +4,22 @@ import logging
 import socket
 import threading
 from typing import Any, Self
-from wsgiref.types import WSGIApplication
 
 from ..errors import InputError
 from ..late import IMPORTING
 from ..storage.files import explained
+from .app import Application
 
 _THREADS = 8
 
 
 class Server:
-    """It answers at `url` from the moment that it exists, until `close`."""
+    """It answers at `url` from the moment that it exists, until `close`.
 
-    def __init__(self, application: WSGIApplication, host: str, port: int) -> None:
+    `notices` say what it lacks.
+    """
+
+    def __init__(self, application: Application, host: str, port: int) -> None:
         with IMPORTING:
             from waitress.server import create_server
         if not (host.isascii() and host.isprintable()):
@@ -27,6 +30,7 @@ class Server:
             family = socket.AF_INET6 if ":" in host else socket.AF_INET
             listener = socket.create_server((host, port), family=family, backlog=1024)
         self.url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+        self.notices = application.notices
         # It would warn each time that a request waits for a thread.
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)
         self._channels: dict[int, Any] = {}

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from ..manifests.durations import format_value
-from ..results import Artifact, ManifestDossier, RunDossier, Statement
+from ..results import Artifact, ManifestDossier, Measurement, RunDossier, Statement
 from .rows import interval_of
 from .text import counted, day_of, joined, short
 
@@ -85,11 +85,12 @@ def entry_facts(dossier: RunDossier | ManifestDossier) -> Facts:
     ]
 
 
+def amounts(measurements: Sequence[Measurement]) -> Facts:
+    return [(f"{m.metric} · {m.statistic}", format_value(m.value, m.unit)) for m in measurements]
+
+
 def measurement_facts(run: RunDossier) -> Facts:
-    values = (
-        (f"{m.metric} · {m.statistic}", format_value(m.value, m.unit)) for m in run.measurements
-    )
-    return [*values, ("samples", f"{run.samples:,}" if run.samples else None)]
+    return [*amounts(run.measurements), ("samples", f"{run.samples:,}" if run.samples else None)]
 
 
 def statement_facts(said: Statement) -> Facts:

@@ -1,7 +1,7 @@
-"""The cells of a row: a run, a record, or a pair in a comparison."""
+"""The cells of a row: a run, a group, a record, or a pair in a comparison."""
 
 from ..manifests.durations import format_value
-from ..results import Comparison, ImplementationRank, Pair, Record, Run
+from ..results import Comparison, Group, ImplementationRank, Pair, Record, Run
 from .text import counted, joined, short
 
 
@@ -27,6 +27,19 @@ def place_of(run: Run) -> str | None:
 
 def name_of(run: Run) -> str:
     return (run.implementation or run.title or run.name) + " (credit contested)" * run.contested
+
+
+def metric_of(row: Run | Group) -> str | None:
+    return row.metric and f"{row.metric} ({row.statistic})"
+
+
+def best_of(group: Group) -> str | None:
+    return None if group.best is None else format_value(group.best, group.unit or "")
+
+
+def workload_of(group: Group) -> str:
+    """For use beside the name of its operation, which a workload's title often begins with."""
+    return (group.workload or f"group {short(group.group)}").removeprefix(f"{group.operation} · ")
 
 
 def record_note(record: Record) -> str:

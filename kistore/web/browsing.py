@@ -1,0 +1,175 @@
+"""The questions that only pages ask. Each reads about as much as one page shows."""
+
+import heapq
+import itertools
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ..canonical import format_digest
+from ..manifests.kinds import RUN_KINDS, Run
+from ..manifests.serving import ModelRevision
+from ..manifests.tasks import Task
+from ..manifests.workloads import OperationSpec
+from ..policy.standing import standing_of
+from ..query.context import linked, setting_of, subject
+from ..query.ranking import Ranking
+from ..query.search import users_of
+from ..query.snapshot import Held, Snapshot
+from ..results import Run as Row
+from ..storage import terms
+from ..storage.holdings import find_manifest
+from ..storage.logs import Log, read_entry
+from ..storage.standings import any_run, contenders, groups_naming
+from ..tlog.entry import Entry, parse_entry
+from .paging import ROWS, Page, page_of
+
+OPERATION_KINDS = (OperationSpec, ModelRevision, Task)
+
+_NAMESAKES = 8
+_SORTED_TOGETHER = 100
+RECENT_ENTRIES = 250
+
+
+class Operation(NamedTuple):
+    """What runs compute: an operation, a model, or all tasks of one name."""
+
+    held: Held
+
+    @property
+    def digest(self) -> str:
+        return format_digest(self.held.manifest.digest)
+
+    @property
+    def title(self) -> str:
+        spec = self.held.manifest.spec
+        return spec.name if isinstance(spec, Task) else self.held.label.title
+
+    @property
+    def family(self) -> str:
+        spec = self.held.manifest.spec
+        if isinstance(spec, OperationSpec):
+            return spec.family
+        return "task" if isinstance(spec, Task) else "model serving"
+
+
+def as_operation(view: Snapshot, held: Held) -> Operation:
+    """The task that was stored first stands for all of its name."""
+    spec = held.manifest.spec
+    return Operation(next(_tasks(view, spec.name), held) if isinstance(spec, Task) else held)
+
+
+def operation_of(view: Snapshot, run: Run) -> Operation | None:
+    workload = linked(view, run, "workload")
+    held = workload if workload and isinstance(workload.manifest.spec, Task) else subject(view, run)
+    return as_operation(view, held) if held else None
+
+
+def _tasks(view: Snapshot, name: str) -> Iterator[Held]:
+    for held in map(view.held, terms.with_value(view.tables, "op", name.lower())):
+        if isinstance(spec := held.manifest.spec, Task) and spec.name == name:
+            yield held
+
+
+def operations(view: Snapshot) -> Iterator[Operation]:
+    """Those that have results, by name.
+
+    A name may be that of thousands of tasks, so only its first few manifests are read. Any
+    operation that this misses is still linked from its groups.
+    """
+    facets = (
+        zip(terms.values_of(view.tables, facet), itertools.repeat(facet))
+        for facet in ("op", "model")
+    )
+    for name, facet in heapq.merge(*facets):
+        namesakes = itertools.islice(terms.with_value(view.tables, facet, name), _NAMESAKES)
+        listed = (each for each in map(view.held, namesakes) if _listed_as(each) == (name, facet))
+        distinct = {each.digest: each for each in (as_operation(view, held) for held in listed)}
+        yield from (each for each in distinct.values() if any(_group_ids(view, each)))
+
+
+def _listed_as(held: Held) -> tuple[str, str]:
+    """The index also has its title and aliases."""
+    spec = held.manifest.spec
+    name = spec.name if isinstance(spec, Task) else held.label.metadata.name
+    return name.lower(), "model" if isinstance(spec, ModelRevision) else "op"
+
+
+def _group_ids(view: Snapshot, operation: Operation) -> Iterator[bytes]:
+    if isinstance(spec := operation.held.manifest.spec, Task):
+        tasks = _tasks(view, spec.name)
+        return (
+            group for task in tasks for group in groups_naming(view.tables, task.manifest.digest)
+        )
+    return (each for each in users_of(view, operation.held.number) if isinstance(each, bytes))
+
+
+def groups_of(view: Snapshot, operation: Operation, number: int, size: int) -> Page[bytes]:
+    """By workload and hardware. To bound the cost, each hundred is sorted on its own."""
+
+    def order(group: bytes) -> tuple[str, bytes]:
+        names = " ".join(filter(None, setting_of(view, any_run(view.tables, group))))
+        return re.sub("[0-9]+", lambda digits: digits[0].zfill(20), names), group
+
+    skipped = (number - 1) * size // _SORTED_TOGETHER * _SORTED_TOGETHER
+    rest = itertools.islice(_group_ids(view, operation), skipped, None)
+    blocks = iter(lambda: sorted(itertools.islice(rest, _SORTED_TOGETHER), key=order), [])
+    return page_of(itertools.chain.from_iterable(blocks), number, size, skipped=skipped)
+
+
+def standings(ranking: Ranking, number: int, size: int = ROWS) -> tuple[Page[Row], set[int]]:
+    """A page of `rank --unranked`, and which of its ranks are shared.
+
+    Ranks above the page are passed over in the index, without reading their runs.
+    """
+    start, skipped = (number - 1) * size, 0
+    wanted, sizes = set[int](), Counter[int]()
+    for tier in ranking.tiers():
+        if not wanted and skipped + len(tier.members) <= start:
+            skipped += len(tier.members)
+            continue
+        wanted.update(each.ident for each in tier.members)
+        sizes[tier.rank or 0] += len(tier.members)
+        if skipped + len(wanted) > start + size:
+            break
+    rows = itertools.chain(ranking.ranked(wanted.__contains__, len(wanted)), ranking.unranked())
+    shared = {rank for rank, count in sizes.items() if rank and count > 1}
+    return page_of(rows, number, size, skipped=skipped), shared
+
+
+def recent_leaders(view: Snapshot, most: int) -> list[Row]:
+    """The runs among the latest entries that have the best value of their group, newest first."""
+    logs = (_newest_first(view, log) for log in view.logs.values())
+    entries = heapq.merge(*logs, key=lambda entry: entry.at, reverse=True)
+    rows: dict[bytes, Row] = {}
+    for entry in itertools.islice(entries, RECENT_ENTRIES):
+        found = find_manifest(view.tables, entry.subject)
+        if found and isinstance(run := found[1].spec, RUN_KINDS):
+            group = standing_of(run).group
+            if group not in rows and _is_best(view, group, found[0]):
+                rows[group] = Ranking(view, group).row_of(view.held(found[0]))
+        if len(rows) == most:
+            break
+    return list(rows.values())
+
+
+def _is_best(view: Snapshot, group: bytes, number: int) -> bool:
+    best = next(contenders(view.tables, group), None)
+    if best is None or len(best.costs) > 1:
+        return False
+    # The index still lists the runs that a correction removed.
+    if view.tables.corrected.has_prefix(group):
+        top = next(Ranking(view, group).tiers(), None)
+        return bool(top and top.members[0].ident == number)
+    return best.ident == number
+
+
+def _newest_first(view: Snapshot, log: Log) -> Iterator[Entry]:
+    indexes = reversed(range(log.history().start.size)[-RECENT_ENTRIES:])
+    return filter(None, (parse_entry(read_entry(view.tables, log, index)) for index in indexes))
+
+
+def is_run(view: Snapshot, digest: str | None) -> bool:
+    """Whether it has a page. A statement may name a run that the store lacks."""
+    return bool(digest and isinstance(view.find_spec(digest), RUN_KINDS))

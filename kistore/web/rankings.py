@@ -1,0 +1,132 @@
+"""The pages that rank: an operation, a group, and a group's records."""
+
+from ..canonical import format_digest
+from ..errors import InputError
+from ..manifests.serving import ServingRun
+from ..manifests.tasks import Task
+from ..policy.standing import serving_objectives
+from ..query import listings, refs
+from ..query.dossier import dossier_of
+from ..query.ranking import Ranking
+from ..query.records import history_of
+from ..query.search import Match
+from ..query.serving import list_serving
+from ..results import Run
+from . import browsing, paths
+from .paging import page_of
+from .responses import Response, document, listing
+from .visits import Visit
+
+_GROUPS_PER_PAGE, _RUNS_PER_GROUP = 20, 5
+# A history reads every run of its group. Above this many it has a page of its own.
+_HISTORY_IN_PLACE = 300
+
+
+def operation(visit: Visit, ref: str, number: int = 1) -> Response:
+    found = _operation(visit, ref)
+    page = browsing.groups_of(visit.view, found, number, _GROUPS_PER_PAGE)
+    rankings = (Ranking(visit.view, group) for group in page.rows)
+    groups = [(r.summary(), *browsing.standings(r, 1, _RUNS_PER_GROUP)) for r in rankings]
+    label = found.held.label
+    return visit.render(
+        "operation",
+        operation=found,
+        description=label.metadata.description or None,
+        tags=label.tags or (),
+        page=page,
+        groups=groups,
+        asked=_question(found),
+    )
+
+
+def operation_json(visit: Visit, ref: str) -> Response:
+    found = _operation(visit, ref)
+    command, argument = _question(found)
+    if command == "groups":
+        return listing(listings.list_groups(visit.folder, argument, None))
+    return document(dossier_of(visit.view, found.held))
+
+
+def _question(found: browsing.Operation) -> tuple[str, str]:
+    """The command that lists its results. No query can spell a name with a quotation mark."""
+    if isinstance(found.held.manifest.spec, Task) and '"' not in found.title:
+        return "groups", f'op:"{found.title}"'
+    return "show", found.digest
+
+
+def _operation(visit: Visit, ref: str) -> browsing.Operation:
+    held = refs.resolve_kind(visit.view, ref, browsing.OPERATION_KINDS, "an operation")
+    found = browsing.as_operation(visit.view, held)
+    visit.insist_on(paths.operation(found.digest))
+    return found
+
+
+def group(visit: Visit, ref: str, number: int = 1) -> Response:
+    ranking, error = _ranking(visit, ref), None
+    page, shared = browsing.standings(ranking, 1 if _options(visit, ranking) else number)
+    if options := _options(visit, ranking):
+        try:
+            rows = _under_constraints(visit, ranking)
+            page, shared = page_of(rows, number), set()
+        except InputError as refusal:
+            error, options = refusal, []
+    in_place = number == 1 and ranking.counts.runs <= _HISTORY_IN_PLACE
+    sample = ranking.sample
+    return visit.render(
+        "group",
+        400 if error else 200,
+        group=ranking.summary(),
+        operation=browsing.operation_of(visit.view, sample),
+        page=page,
+        shared=shared,
+        records=history_of(visit.view, ranking) if in_place else None,
+        objectives=serving_objectives(sample) if isinstance(sample, ServingRun) else None,
+        options=options,
+        error=error,
+    )
+
+
+def group_json(visit: Visit, ref: str) -> Response:
+    ranking = _ranking(visit, ref)
+    if _options(visit, ranking):
+        return listing(_under_constraints(visit, ranking))
+    return listing(list(listings.rows_of(Match(ranking, None, None))))
+
+
+def _options(visit: Visit, ranking: Ranking) -> list[str]:
+    """What the reader asks of a serving group, as options of `kistore serving`."""
+    if not isinstance(ranking.sample, ServingRun):
+        return []
+    objective = [f"--objective={each}" for each in visit.fields.get("objective", "").split()]
+    return objective + [f"--where={each}" for each in _constraints(visit)]
+
+
+def _constraints(visit: Visit) -> list[str]:
+    return [each.strip() for each in visit.fields.get("where", "").split(",") if each.strip()]
+
+
+def _under_constraints(visit: Visit, ranking: Ranking) -> list[Run]:
+    ref, objective = format_digest(ranking.group), visit.fields.get("objective")
+    return list_serving(visit.view, ref, objective, _constraints(visit))
+
+
+def records(visit: Visit, ref: str, number: int = 1) -> Response:
+    ranking = _ranking(visit, ref)
+    history = history_of(visit.view, ranking)
+    return visit.render(
+        "records",
+        group=ranking.summary(),
+        operation=browsing.operation_of(visit.view, ranking.sample),
+        records=history,
+        page=page_of(reversed(history), number),
+    )
+
+
+def records_json(visit: Visit, ref: str) -> Response:
+    return listing(history_of(visit.view, _ranking(visit, ref)))
+
+
+def _ranking(visit: Visit, ref: str) -> Ranking:
+    found = refs.resolve_group(visit.view, ref)
+    visit.insist_on(paths.group(format_digest(found)))
+    return Ranking(visit.view, found)

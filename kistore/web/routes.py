@@ -1,0 +1,105 @@
+"""Which page answers at which path. `serve` and `site` both ask here, and so show the same."""
+
+import re
+from collections.abc import Callable
+from importlib.resources import files
+from urllib.parse import quote
+
+from ..errors import InputError, KistoreError, NotComparableError, RefError
+from ..query.snapshot import snapshot
+from ..storage.folder import Folder
+from . import overviews, paths, rankings, runs
+from .rendering import POLICY
+from .responses import Response, content, plain
+from .search_index import search_index
+from .visits import MovedError, Request, Visit
+
+_ASSETS = {
+    "assets/style.css": "text/css; charset=utf-8",
+    "assets/search.js": "text/javascript; charset=utf-8",
+    "assets/icon.svg": "image/svg+xml",
+}
+
+_REF, _PAGE = "(?P<ref>[^/]+)", "(?:(?P<number>[1-9][0-9]{0,5})/)?"
+_ROUTES: dict[str, Callable[..., Response]] = {
+    "": overviews.home,
+    f"log/{_REF}[.]json": overviews.checkpoint_json,
+    "search/": overviews.search,
+    f"operations/{_PAGE}": overviews.operations,
+    f"groups/{_PAGE}": overviews.groups,
+    "groups/index[.]json": overviews.groups_json,
+    f"operation/{_REF}/{_PAGE}": rankings.operation,
+    f"operation/{_REF}/index[.]json": rankings.operation_json,
+    f"group/{_REF}/{_PAGE}": rankings.group,
+    f"group/{_REF}/index[.]json": rankings.group_json,
+    f"group/{_REF}/records/{_PAGE}": rankings.records,
+    f"group/{_REF}/records/index[.]json": rankings.records_json,
+    f"run/{_REF}/": runs.run,
+    f"run/{_REF}/index[.]json": runs.run_json,
+    f"run/{_REF}/manifest[.]json": runs.manifest,
+    f"run/{_REF}/receipt[.]json": runs.receipt,
+    f"run/{_REF}/compare/": runs.compare,
+    f"run/{_REF}/compare/index[.]json": runs.compare_json,
+    "artifact/(?P<ref>[0-9a-f]{64})[.]bin": runs.artifact,
+}
+_SERVED = _ROUTES | {"search/index[.]json": overviews.search_json}
+_STATIC = _ROUTES | {
+    "search/groups[.]json": search_index,
+    "404[.]html": lambda visit: visit.render("missing"),
+}
+_PAGES_OF_KINDS = {
+    "group": paths.group,
+    **dict.fromkeys(("BenchmarkRun", "ServingRun"), paths.run),
+    **dict.fromkeys(("OperationSpec", "ModelRevision", "Task"), paths.operation),
+}
+
+
+def page_at(folder: Folder, request: Request) -> Response:
+    """Raises what `answer` explains to a reader."""
+    if media_type := _ASSETS.get(request.path):
+        return content(media_type, files(__package__).joinpath(request.path).read_bytes())
+    routes = _SERVED if request.live else _STATIC
+    for pattern, page in routes.items():
+        if match := re.fullmatch(pattern, request.path):
+            found = ((name, text) for name, text in match.groupdict().items() if text)
+            arguments = {name: int(text) if name == "number" else text for name, text in found}
+            with snapshot(folder) as view:
+                visit = Visit(request.path, request.fields, request.server, folder, view)
+                return page(visit, **arguments)
+    if any(re.fullmatch(pattern, f"{request.path}/") for pattern in routes):
+        raise MovedError(f"{quote(request.path)}/", request.fields)
+    raise RefError("there is no page at this address")
+
+
+def answer(folder: Folder, request: Request) -> Response:
+    """Only faults of the store are raised."""
+    try:
+        response = page_at(folder, request)
+    except MovedError as moved:
+        # Not permanent: a prefix or a name may come to mean more than one thing.
+        response = plain(302, "found", Location=paths.root_from(request.path) + moved.target)
+    except KistoreError as error:
+        if not is_the_readers(error):
+            raise
+        status = 400 if isinstance(error, InputError) else 404
+        response = request.render("error", status, error=error, candidates=_candidates(error))
+        response.headers["Cache-Control"] = "no-store"
+    response.headers["Content-Security-Policy"] = f"{POLICY}; frame-ancestors 'none'"
+    return response
+
+
+def is_the_readers(error: KistoreError) -> bool:
+    """Whether the question was at fault. An error that names a file is about the store's own."""
+    if isinstance(error, InputError):
+        return error.file is None
+    return isinstance(error, RefError | NotComparableError)
+
+
+def _candidates(error: KistoreError) -> list[tuple[str, str | None]]:
+    """Each with the path of its page, if it has one."""
+    found = []
+    for line in error.candidates if isinstance(error, RefError) else ():
+        digest, kind = line.split()[:2]
+        path_of = _PAGES_OF_KINDS.get(kind)
+        found.append((line, path_of(digest) if path_of else None))
+    return found

@@ -1,0 +1,143 @@
+"""A run's page, its comparisons, and the files that it offers."""
+
+import functools
+
+import msgspec
+
+from ..canonical import format_digest
+from ..manifests.kinds import RUN_KINDS, Run
+from ..policy.standing import standing_of
+from ..policy.statements import REPORT_REASONS
+from ..query import refs
+from ..query.artifacts import held_descriptor
+from ..query.citation import citation_of
+from ..query.comparison import Comparer
+from ..query.context import linked
+from ..query.dossier import dossier_of, project_and_revision
+from ..query.facts import flattened, measurements_of, source_metrics
+from ..query.ranking import Ranking
+from ..query.receipts import make_receipt
+from ..query.selection import resolve_run
+from ..query.snapshot import Held, Snapshot
+from ..results import Comparison, RunDossier
+from ..results import Run as Row
+from ..wording.dossiers import amounts
+from ..wording.rows import interval_of, place_of
+from ..wording.text import day_of
+from . import browsing, paths
+from .responses import Response, content, document, download
+from .visits import Visit
+
+# The dossier's own facts say these.
+_SAID_ELSEWHERE = (
+    *("metadata.name", "metadata.title", "metadata.labels.", "id", "publishedAt", "notes"),
+    *("supplied", "page.", "source.name", "source.attribution", "source.license", "source.slug"),
+)
+
+
+def receipt_of(view: Snapshot, run: str) -> bytes:
+    """The file that a run's page offers as proof."""
+    return bytes(make_receipt(view, [run], None))
+
+
+def run(visit: Visit, ref: str) -> Response:
+    view, held, base_url = visit.view, _run(visit, ref), visit.base_url
+    dossier = dossier_of(view, held)
+    assert isinstance(dossier, RunDossier)
+    conditions = [
+        (role, each.label, msgspec.json.decode(each.manifest.data))
+        for role in ("protocol", "environment")
+        if (each := linked(view, _spec(held), role))
+    ]
+    return visit.render(
+        "run",
+        run=dossier,
+        operation=browsing.operation_of(view, _spec(held)),
+        citation=citation_of(dossier, base_url and f"{base_url}/{paths.run(dossier.digest)}"),
+        label=[f for f in flattened(dossier.label) if not f[0].startswith(_SAID_ELSEWHERE)],
+        conditions=conditions,
+        reasons=REPORT_REASONS,
+        keys=view.holders(held.manifest.digest),
+        is_run=functools.partial(browsing.is_run, view),
+    )
+
+
+def run_json(visit: Visit, ref: str) -> Response:
+    return document(dossier_of(visit.view, _run(visit, ref)))
+
+
+def manifest(visit: Visit, ref: str) -> Response:
+    return content("application/json", _run(visit, ref).manifest.data)
+
+
+def receipt(visit: Visit, ref: str) -> Response:
+    return download("application/json", receipt_of(visit.view, _digest(_run(visit, ref))))
+
+
+def artifact(visit: Visit, ref: str) -> Response:
+    """Its own media type is only its author's word, and could make a browser run it."""
+    descriptor = held_descriptor(visit.view, refs.resolve_artifact(visit.view, ref))
+    response = download("application/octet-stream", visit.folder.chunks.stream(descriptor))
+    response.headers["Content-Length"] = str(descriptor.size)
+    return response
+
+
+def compare(visit: Visit, ref: str) -> Response:
+    view, (named, comparison) = visit.view, _comparison(visit, ref)
+    (pair,) = comparison.pairs
+    sides = [resolve_run(view, side.runs[0]) for side in (pair.baseline, pair.candidate) if side]
+    rows, (old, new) = zip(*(_side_by_side(view, held) for held in sides), strict=True)
+    return visit.render(
+        "compare",
+        named=named,
+        comparison=comparison,
+        pair=pair,
+        runs=rows,
+        facts=[(n, values) for n in old | new if any(values := (old.get(n), new.get(n)))],
+        operation=browsing.operation_of(view, _spec(sides[-1])),
+    )
+
+
+def compare_json(visit: Visit, ref: str) -> Response:
+    return document(_comparison(visit, ref)[1])
+
+
+def _comparison(visit: Visit, ref: str) -> tuple[list[str], Comparison]:
+    """With the run that the field `with` names, or else with the leader."""
+    runs = [_run(visit, ref)]
+    if other := visit.fields.get("with"):
+        runs.insert(0, resolve_run(visit.view, other))
+    named = list(map(_digest, runs))
+    return named, Comparer(visit.view, (), None).compare(named)
+
+
+def _side_by_side(view: Snapshot, held: Held) -> tuple[Row, dict[str, str | None]]:
+    spec = _spec(held)
+    row = Ranking(view, standing_of(spec).group).row_of(held)
+    project, revision = project_and_revision(view, spec)
+    facts = {
+        "rank": place_of(row) or ", ".join(row.reasons or ()),
+        **dict(amounts(measurements_of(spec))),
+        "95% interval": interval_of(row),
+        "source's metrics": source_metrics(spec),
+        "project": project,
+        "revision": revision,
+        "evidence": row.evidence,
+        "observed": day_of(row.observed_at),
+    }
+    return row, facts
+
+
+def _run(visit: Visit, ref: str) -> Held:
+    held = resolve_run(visit.view, ref)
+    visit.insist_on(paths.run(_digest(held)))
+    return held
+
+
+def _digest(held: Held) -> str:
+    return format_digest(held.manifest.digest)
+
+
+def _spec(held: Held) -> Run:
+    assert isinstance(held.manifest.spec, RUN_KINDS)
+    return held.manifest.spec

@@ -1,0 +1,40 @@
+"""What a static site's script searches: each group's row, and the facets that its runs share."""
+
+from collections.abc import Iterator
+
+from ..policy.facets import DTYPE_ALIASES, GROUP_FACETS
+from ..query.filters import FILTERS, Filter
+from ..query.ranking import Ranking
+from ..query.search import Judge
+from ..query.snapshot import Snapshot
+from ..storage.standings import members
+from ..wording.rows import best_of, workload_of
+from ..wording.text import safe
+from . import paths
+from .browsing import operation_of
+from .responses import Response, document
+from .visits import Visit
+
+
+def search_index(visit: Visit) -> Response:
+    groups = list(_groups(visit.view))
+    filters = {name: name in GROUP_FACETS for name in FILTERS}
+    return document({"filters": filters, "dtypes": DTYPE_ALIASES, "groups": groups})
+
+
+def _groups(view: Snapshot) -> Iterator[dict[str, object]]:
+    judge, asked = Judge(view), [Filter("", facet, "", bool) for facet in GROUP_FACETS]
+    for ident, _ in view.tables.groups.scan():
+        ranking, sample = Ranking(view, ident), view.held(next(members(view.tables, ident)))
+        group, operation = ranking.summary(), operation_of(view, ranking.sample)
+        # Text and link, in the order of the columns of `parts.groups`.
+        cells = (
+            (group.operation, operation and paths.operation(operation.digest)),
+            (workload_of(group), paths.group(group.group)),
+            (group.hardware, None),
+            (f"{group.runs:,}", None),
+            (best_of(group), None),
+            (group.leader_name, group.leader and paths.run(group.leader)),
+        )
+        facets = {each.facet: sorted(set(judge.values(each, sample))) for each in asked}
+        yield {"cells": [(safe(text or ""), link) for text, link in cells], "facets": facets}

@@ -1,0 +1,70 @@
+"""`site`: the pages as static files, found by following their own links from the home page."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from urllib.parse import urljoin
+
+from ..errors import InputError, KistoreError
+from ..progress import OnProgress, Progress
+from ..results.sites import Site
+from ..storage import settings
+from ..storage.files import explained
+from ..storage.folder import Folder
+from ..sync.layout import INDEX
+from .responses import HTML, Response
+from .routes import is_the_readers, page_at
+from .site_folder import site_folder
+from .visits import Request
+
+# Stored text cannot forge a match, since its quotation marks are escaped.
+_LINK = re.compile(rb' (?:href|src|action|data-index)="(\.[^"#]*)')
+_UNLINKED = ("", "404.html")
+
+
+def write_site(folder: Folder, target: Path, progress: OnProgress) -> Site:
+    if target.resolve().is_relative_to(folder.path.resolve()):
+        raise InputError("a site cannot be inside its store", hint="name a folder beside it")
+    with folder.read() as tables:
+        total = len(tables.standings)
+    notices, pages, runs = list[str](), 0, 0
+    with explained("write the site"), site_folder(target) as files:
+        for path, response in _crawl(folder, notices):
+            is_page = response.headers["Content-Type"] == HTML
+            files.put(path + "index.html" * (path[-1:] in "/"), response.body)
+            pages += is_page
+            runs += path.startswith("run/") and path.count("/") == 2 and is_page
+            progress(Progress("writing pages", runs, total))
+        removed = files.remove_the_rest()
+    if not (target / INDEX).exists():
+        notices.append("for the clone command to work, `kistore publish` to the same folder")
+    if settings.base_url(folder) is None:
+        notices.append("for permalinks in citations, set `kistore base-url` and run this again")
+    return Site(
+        path=str(target),
+        pages=pages,
+        files=len(files.kept),
+        written=files.written,
+        removed=removed,
+        notices=tuple(notices),
+    )
+
+
+def _crawl(folder: Folder, notices: list[str]) -> Iterator[tuple[str, Response]]:
+    """Each page has its own snapshot, since one that lasted would make a busy store grow."""
+    waiting, seen = list(_UNLINKED), set(_UNLINKED)
+    while waiting:
+        path = waiting.pop()
+        try:
+            response = page_at(folder, Request(path, {}, None))
+        except KistoreError as error:
+            if not is_the_readers(error):
+                raise
+            notices.append(f"{path} is left out: {error.message}")
+            continue
+        if response.headers["Content-Type"] == HTML and isinstance(response.body, bytes):
+            links = set(_LINK.findall(response.body))
+            found = {urljoin(f"/{path}", link.decode())[1:] for link in links} - seen
+            seen |= found
+            waiting += sorted(found)
+        yield path, response

@@ -1,0 +1,73 @@
+"""A folder that a site shares with other files, such as a mirror's.
+
+A ledger names the site's own files, and no other file is ever replaced or removed. A name enters
+it before its file exists, so a run that was killed leaves nothing that the next cannot mend.
+"""
+
+import filecmp
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from os.path import lexists
+from pathlib import Path
+from typing import TextIO
+
+from ..errors import InputError
+from ..storage.files import locked, write_durably
+
+_PRIVATE = ".kistore-site"
+# The ledger travels with the site, so a line that leads out of the folder is not believed.
+_NAME = re.compile(r"(?:[a-z0-9]+/)*[a-z0-9]+\.[a-z]+")
+
+
+class SiteFolder:
+    def __init__(self, root: Path, ledger: TextIO) -> None:
+        self._root, self._ledger = root, ledger
+        ledger.seek(0)
+        self._ours = set(filter(_NAME.fullmatch, ledger.read().split("\n")))
+        self.kept: set[str] = set()
+        self.written = 0
+
+    def put(self, name: str, body: bytes | Iterator[bytes]) -> None:
+        """A file appears whole. One that would not change keeps its time, for rsync and caches."""
+        target, draft = self._root / name, self._root / _PRIVATE / "draft"
+        if name not in self._ours:
+            if lexists(target):
+                hint = "move it away, or name another folder"
+                raise InputError(f"{target} is in the way: `site` did not write it", hint=hint)
+            # The line break comes first, and so also ends a line that a crash cut short.
+            print(f"\n{name}", end="", file=self._ledger, flush=True)
+        self.kept.add(name)
+        if isinstance(body, bytes) and target.is_file() and target.read_bytes() == body:
+            return
+        draft.unlink(missing_ok=True)
+        try:
+            with open(draft, "xb") as file:
+                file.writelines([body] if isinstance(body, bytes) else body)
+            if not (target.is_file() and filecmp.cmp(draft, target, shallow=False)):
+                target.parent.mkdir(parents=True, exist_ok=True)
+                draft.replace(target)
+                self.written += 1
+        finally:
+            draft.unlink(missing_ok=True)
+
+    def remove_the_rest(self) -> int:
+        """What an earlier run wrote and this one did not. Returns the count."""
+        stale = [Path(name) for name in self._ours - self.kept if lexists(self._root / name)]
+        for path in stale:
+            (self._root / path).unlink()
+            with suppress(OSError):
+                for parent in path.parents[:-1]:
+                    (self._root / parent).rmdir()
+        write_durably(Path(self._ledger.name), "\n".join(sorted(self.kept)).encode())
+        return len(stale)
+
+
+@contextmanager
+def site_folder(root: Path) -> Iterator[SiteFolder]:
+    (private := root / _PRIVATE).mkdir(parents=True, exist_ok=True)
+    with (
+        locked(private / "lock"),
+        open(private / "files", "a+", encoding="ascii", errors="replace") as ledger,
+    ):
+        yield SiteFolder(root, ledger)

@@ -1,9 +1,16 @@
-"""Headless Chromium, which can reach loopback and nothing else."""
+"""Ways to read pages: a plain client, and headless Chromium. Both stay on loopback."""
 
+import functools
 import os
+import threading
+import urllib.error
+import urllib.request
 from contextlib import contextmanager
+from html.parser import HTMLParser
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from unittest import mock
+from urllib.parse import urljoin
 
 from selenium import webdriver
 from selenium.webdriver.common.by import By
@@ -27,6 +34,85 @@ _FLAGS = (
 )
 
 
+class Page(HTMLParser):
+    """`links` are by their text, `rows` those of tables, and `blocks` the preformatted texts.
+
+    `targets` are all the addresses that it refers to by a relative path.
+    """
+
+    def __init__(self, response):
+        super().__init__()
+        self.url, self.status, self.headers = response.url, response.status, response.headers
+        self.body = response.read()
+        self.html = self.body.decode(errors="replace")
+        self.links, self.targets, self.rows, self.blocks = {}, set(), [], []
+        self._pieces, self._open = [], {}
+        if self.headers.get_content_type() == "text/html":
+            self.feed(self.html)
+        self.text = " ".join("".join(self._pieces).split())
+        self.rows = [row for row in self.rows if row]
+
+    def handle_starttag(self, tag, attributes):
+        found = dict(attributes)
+        target = found.get("href") or found.get("src") or found.get("data-index") or "#"
+        address = urljoin(self.url, found.get("action") or target)
+        if not target.startswith(("#", "https:")) or "action" in found:
+            self.targets.add(address)
+        self._open[tag] = len(self._pieces), address
+        self.rows += [[]] * (tag == "tr")
+
+    def handle_data(self, data):
+        self._pieces.append(data)
+
+    def handle_endtag(self, tag):
+        start, address = self._open[tag]
+        text = "".join(self._pieces[start:])
+        if tag == "a":
+            self.links[text] = address
+        elif tag == "td":
+            self.rows[-1].append(text)
+        elif tag == "pre":
+            self.blocks.append(text)
+
+
+def get(url):
+    assert url.startswith("http://127.0.0.1:"), url
+    try:
+        response = urllib.request.urlopen(url)
+    except urllib.error.HTTPError as error:
+        response = error
+    with response:
+        return Page(response)
+
+
+def crawl(root):
+    """All that links lead to, by address. None may be broken, be redirected, or leave the root."""
+    pages, waiting = {}, {root}
+    while waiting:
+        url = waiting.pop()
+        assert url.startswith(root), url
+        page = pages[url] = get(url)
+        assert (page.status, page.url) == (200, url)
+        waiting.update(each for each in page.targets if each not in pages)
+    return pages
+
+
+class _Files(SimpleHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+
+@contextmanager
+def static_host(folder):
+    handler = functools.partial(_Files, directory=Path(folder).absolute())
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
 class Browser(webdriver.Chrome):
     def all(self, selector):
         return self.find_elements(By.CSS_SELECTOR, selector)
@@ -48,7 +134,9 @@ class Browser(webdriver.Chrome):
         )
 
     def follow(self, text):
-        link = self.until(lambda: self.find_elements(By.PARTIAL_LINK_TEXT, text))[0]
+        """A link, by part of its text, or by a selector in brackets."""
+        by = By.CSS_SELECTOR if text.startswith("[") else By.PARTIAL_LINK_TEXT
+        link = self.until(lambda: self.find_elements(by, text))[0]
         with self.leaving():
             link.click()
 

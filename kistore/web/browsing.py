@@ -3,11 +3,13 @@
 import heapq
 import itertools
 import re
+import time
 from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..canonical import format_digest
+from ..manifests.instants import instant_order
 from ..manifests.kinds import RUN_KINDS, Run
 from ..manifests.serving import ModelRevision
 from ..manifests.tasks import Task
@@ -19,17 +21,16 @@ from ..query.search import users_of
 from ..query.snapshot import Held, Snapshot
 from ..results import Run as Row
 from ..storage import terms
-from ..storage.holdings import find_manifest
-from ..storage.logs import Log, read_entry
+from ..storage.holdings import read_manifest
 from ..storage.standings import any_run, contenders, groups_naming
-from ..tlog.entry import Entry, parse_entry
+from ..storage.tables import NUMBER
 from .paging import ROWS, Page, page_of
 
 OPERATION_KINDS = (OperationSpec, ModelRevision, Task)
 
 _NAMESAKES = 8
 _SORTED_TOGETHER = 100
-RECENT_ENTRIES = 250
+_RECENT = 200
 
 
 class Operation(NamedTuple):
@@ -139,19 +140,27 @@ def standings(ranking: Ranking, number: int, size: int = ROWS) -> tuple[Page[Row
 
 
 def recent_leaders(view: Snapshot, most: int) -> list[Row]:
-    """The runs among the latest entries that have the best value of their group, newest first."""
-    logs = (_newest_first(view, log) for log in view.logs.values())
-    entries = heapq.merge(*logs, key=lambda entry: entry.at, reverse=True)
-    rows: dict[bytes, Row] = {}
-    for entry in itertools.islice(entries, RECENT_ENTRIES):
-        found = find_manifest(view.tables, entry.subject)
-        if found and isinstance(run := found[1].spec, RUN_KINDS):
-            group = standing_of(run).group
-            if group not in rows and _is_best(view, group, found[0]):
-                rows[group] = Ranking(view, group).row_of(view.held(found[0]))
-        if len(rows) == most:
-            break
-    return list(rows.values())
+    """Those of the newest runs that have the best value of their group, newest first."""
+    leaders = (
+        Ranking(view, group).row_of(view.held(number))
+        for number, run in _newest_runs(view)
+        if _is_best(view, group := standing_of(run).group, number)
+    )
+    return list(itertools.islice(leaders, most))
+
+
+def _newest_runs(view: Snapshot) -> list[tuple[int, Run]]:
+    """Some from the last days, as after an import, and the last to arrive, as on a busy day."""
+    # A run that is dated in the future would stay on top.
+    tomorrow = time.strftime("%Y-%m-%d", time.gmtime(time.time() + 86400))
+    days = [day for day in terms.values_of(view.tables, "day") if day <= tomorrow]
+    by_day = (n for day in reversed(days) for n in terms.with_value(view.tables, "day", day))
+    last = int.from_bytes(view.tables.holdings.last_key()[: NUMBER.size])
+    arrived = filter(view.is_manifest, range(last + 1)[-_RECENT:])
+    numbers = sorted({*itertools.islice(by_day, _RECENT), *arrived}, reverse=True)
+    specs = ((number, read_manifest(view.tables, number).spec) for number in numbers)
+    runs = [(n, s) for n, s in specs if isinstance(s, RUN_KINDS) and s.observed_at[:10] <= tomorrow]
+    return sorted(runs, key=lambda each: instant_order(each[1].observed_at), reverse=True)
 
 
 def _is_best(view: Snapshot, group: bytes, number: int) -> bool:
@@ -163,11 +172,6 @@ def _is_best(view: Snapshot, group: bytes, number: int) -> bool:
         top = next(Ranking(view, group).tiers(), None)
         return bool(top and top.members[0].ident == number)
     return best.ident == number
-
-
-def _newest_first(view: Snapshot, log: Log) -> Iterator[Entry]:
-    indexes = reversed(range(log.history().start.size)[-RECENT_ENTRIES:])
-    return filter(None, (parse_entry(read_entry(view.tables, log, index)) for index in indexes))
 
 
 def is_run(view: Snapshot, digest: str | None) -> bool:

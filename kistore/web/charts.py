@@ -9,7 +9,7 @@ from ..manifests.instants import UNKNOWN_TIME
 from ..results import Record, Run
 
 # Beyond this ratio, a linear scale would put all the good values on one spot.
-_WIDE = 10
+_WIDE = 4
 
 
 class Scale(NamedTuple):

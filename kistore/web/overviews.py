@@ -48,7 +48,6 @@ def home(visit: Visit) -> Response:
         runs=len(view.tables.standings),
         groups=len(view.tables.groups),
         leaders=browsing.recent_leaders(view, _RECENT_RECORDS),
-        looked_at=browsing.RECENT_ENTRIES,
     )
 
 

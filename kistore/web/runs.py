@@ -45,7 +45,7 @@ def run(visit: Visit, ref: str) -> Response:
     dossier = dossier_of(view, held)
     assert isinstance(dossier, RunDossier)
     conditions = [
-        (role, each.label, msgspec.json.decode(each.manifest.data))
+        (role, each.label.metadata.name, msgspec.json.decode(each.manifest.data))
         for role in ("protocol", "environment")
         if (each := linked(view, _spec(held), role))
     ]

@@ -57,6 +57,7 @@ def _paths(store, server):
         "Operations": "operations/",
         "Groups": "groups/",
         "Search for one shape": "search/?q=rmsnorm+tokens%3D16",
+        "Search for an eighth of the store": "search/?q=rmsnorm",
         "Operation": operation.decode(),
         "Group of about 100 runs": f"group/{usual.group[7:]}/",
         "Largest group": f"group/{largest.group[7:]}/",
@@ -76,10 +77,10 @@ def _under_load(store, server, paths, each):
     finished = threading.Event()
 
     def write():
-        for count in itertools.count(1):
-            store.record("load", "writer", value=count, unit="ms")
-            if finished.wait(0.05):
-                return count
+        count = 0
+        while not finished.wait(0.05):
+            store.record("load", "writer", value=(count := count + 1), unit="ms")
+        return count
 
     def status(path):
         return server.request("GET", f"/{path}").status

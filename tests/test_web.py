@@ -173,6 +173,7 @@ def test_the_commands_on_pages_run_as_they_stand():
 
 def test_a_citation_has_the_permalink_once_there_is_a_base_url(filled, url):
     filled.base_url("https://example.org/results")
+    filled.seal()
     assert filled.cite("run-100").text in get(f"{url}/{path_of(FAST)}").text
     assert filled.cite("run-100").permalink == f"https://example.org/results/{path_of(FAST)}"
     assert get(url).blocks[0].startswith("kistore clone https://example.org/results ")
@@ -226,6 +227,13 @@ def test_an_artifact_is_only_ever_a_download_and_goes_when_redacted(filled, url)
     filled.redact(file_digest(LOG), reason="a secret")
     assert get(address).status == 404
     assert "run.log" not in get(f"{url}/{path_of(SLOW)}").links
+
+
+def test_a_damaged_artifact_is_not_handed_out(filled, url):
+    (chunk,) = (name for name, data in files_in(filled.path / "chunks").items() if data == LOG)
+    (filled.path / "chunks" / chunk).unlink()
+    (filled.path / "chunks" / chunk).write_bytes(LOG.upper())
+    assert get(f"{url}/artifact/{file_digest(LOG)[7:]}.bin").status == 500
 
 
 def test_a_fault_of_the_store_is_told_only_to_its_operator(filled, url):

@@ -5,15 +5,15 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
-from ..canonical import format_digest, parse_digest
+from ..canonical import format_digest
 from ..errors import InputError, RefError
 from ..query import listings, near, refs
 from ..query.filters import parse_query
 from ..query.ranking import Ranking
+from ..query.search import matches_in
 from ..query.selection import resolve_run
 from ..query.snapshot import Snapshot
-from ..results import Group, Search
-from ..storage.standings import any_run
+from ..results import Group
 from ..sync.layout import log_folder
 from . import browsing, paths
 from .paging import ROWS, page_of
@@ -64,44 +64,41 @@ def operations(visit: Visit, number: int = 1) -> Response:
 
 def groups(visit: Visit, number: int = 1) -> Response:
     page = page_of((key for key, _ in visit.view.tables.groups.scan()), number)
-    summaries = (Ranking(visit.view, group).summary() for group in page.rows)
-    return visit.render("groups", page=page, rows=_with_operations(visit.view, summaries))
+    rankings = (Ranking(visit.view, group) for group in page.rows)
+    return visit.render("groups", page=page, rows=_with_operations(visit.view, rankings))
 
 
 def groups_json(visit: Visit) -> Response:
-    return listing(listings.list_groups(visit.folder, "", None))
+    return listing(listings.list_groups(visit.view.folder, "", None))
 
 
 def search(visit: Visit) -> Response:
     """A static site has the empty page, which its script fills."""
-    query, number = visit.fields.get("q", ""), _page_number(visit)
+    view, query, number = visit.view, visit.fields.get("q", ""), _page_number(visit)
     if not query:
-        return visit.render("search", found=None, error=None)
+        return visit.render("search", page=None, error=None)
     try:
-        found = _search(visit)
+        filters = parse_query(query)
     except InputError as error:
-        _go_to_named(visit.view, query)
-        return visit.render("search", 400, found=None, error=error)
-    if not found.groups:
-        _go_to_named(visit.view, query)
-    page = page_of(found.groups, number)
-    rows = _with_operations(visit.view, page.rows)
+        _go_to_named(view, query)
+        return visit.render("search", 400, page=None, error=error)
+    page = page_of(matches_in(view, filters), number)
+    if not page.rows:
+        _go_to_named(view, query)
     return visit.render(
-        "search", found=found, error=None, page=page, rows=rows, limit=_limit(visit)
+        "search",
+        page=page,
+        error=None,
+        rows=_with_operations(view, (match.ranking for match in page.rows)),
+        # Near matches cost as much as their whole operation, so they are a last resort.
+        nothing=None if page.rows else near.search(view, filters, 0),
+        limit=number * ROWS,
     )
 
 
 def search_json(visit: Visit) -> Response:
-    return document(_search(visit))
-
-
-def _search(visit: Visit) -> Search:
-    return near.search(visit.view, parse_query(visit.fields.get("q", "")), _limit(visit))
-
-
-def _limit(visit: Visit) -> int:
-    """One more than is shown, to know whether a page follows."""
-    return _page_number(visit) * ROWS + 1
+    filters = parse_query(visit.fields.get("q", ""))
+    return document(near.search(visit.view, filters, _page_number(visit) * ROWS))
 
 
 def _page_number(visit: Visit) -> int:
@@ -119,9 +116,6 @@ def _go_to_named(view: Snapshot, query: str) -> None:
 
 
 def _with_operations(
-    view: Snapshot, found: Iterable[Group]
+    view: Snapshot, rankings: Iterable[Ranking]
 ) -> list[tuple[Group, browsing.Operation | None]]:
-    return [
-        (each, browsing.operation_of(view, any_run(view.tables, parse_digest(each.group))))
-        for each in found
-    ]
+    return [(each.summary(), browsing.operation_of(view, each.sample)) for each in rankings]

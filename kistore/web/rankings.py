@@ -1,5 +1,7 @@
 """The pages that rank: an operation, a group, and a group's records."""
 
+from collections import Counter
+
 from ..canonical import format_digest
 from ..errors import InputError
 from ..manifests.serving import ServingRun
@@ -13,7 +15,7 @@ from ..query.search import Match
 from ..query.serving import list_serving
 from ..results import Run
 from . import browsing, paths
-from .paging import page_of
+from .paging import Page, page_of
 from .responses import Response, document, listing
 from .visits import Visit
 
@@ -43,7 +45,7 @@ def operation_json(visit: Visit, ref: str) -> Response:
     found = _operation(visit, ref)
     command, argument = _question(found)
     if command == "groups":
-        return listing(listings.list_groups(visit.folder, argument, None))
+        return listing(listings.list_groups(visit.view.folder, argument, None))
     return document(dossier_of(visit.view, found.held))
 
 
@@ -63,13 +65,11 @@ def _operation(visit: Visit, ref: str) -> browsing.Operation:
 
 def group(visit: Visit, ref: str, number: int = 1) -> Response:
     ranking, error = _ranking(visit, ref), None
-    page, shared = browsing.standings(ranking, 1 if _options(visit, ranking) else number)
-    if options := _options(visit, ranking):
-        try:
-            rows = _under_constraints(visit, ranking)
-            page, shared = page_of(rows, number), set()
-        except InputError as refusal:
-            error, options = refusal, []
+    options = _options(visit, ranking)
+    try:
+        page, shared = _standings(visit, ranking, number)
+    except InputError as refusal:
+        (page, shared), options, error = browsing.standings(ranking, 1), [], refusal
     in_place = number == 1 and ranking.counts.runs <= _HISTORY_IN_PLACE
     sample = ranking.sample
     return visit.render(
@@ -93,12 +93,20 @@ def group_json(visit: Visit, ref: str) -> Response:
     return listing(list(listings.rows_of(Match(ranking, None, None))))
 
 
+def _standings(visit: Visit, ranking: Ranking, number: int) -> tuple[Page[Run], set[int]]:
+    if not _options(visit, ranking):
+        return browsing.standings(ranking, number)
+    rows = _under_constraints(visit, ranking)
+    sizes = Counter(row.rank for row in rows)
+    return page_of(rows, number), {rank for rank, size in sizes.items() if rank and size > 1}
+
+
 def _options(visit: Visit, ranking: Ranking) -> list[str]:
     """What the reader asks of a serving group, as options of `kistore serving`."""
     if not isinstance(ranking.sample, ServingRun):
         return []
-    objective = [f"--objective={each}" for each in visit.fields.get("objective", "").split()]
-    return objective + [f"--where={each}" for each in _constraints(visit)]
+    options = [f"--objective={visit.fields['objective']}"] if "objective" in visit.fields else []
+    return options + [f"--where={each}" for each in _constraints(visit)]
 
 
 def _constraints(visit: Visit) -> list[str]:

@@ -12,7 +12,7 @@ from markupsafe import Markup
 
 from ..canonical import canonicalize
 from ..manifests.durations import format_value
-from ..wording import dossiers, rows, text
+from ..wording import comparisons, dossiers, rows, text
 from . import charts, paths
 
 # Each page carries it too, since a static host sends no such header.
@@ -67,4 +67,5 @@ def _environment() -> jinja2.Environment:
     environment.filters |= {"short": text.short, "day": text.day_of, "counted": text.counted}
     environment.globals |= {"text": text, "cells": rows, "words": dossiers, "charts": charts}
     environment.globals |= {"paths": paths, "command": _command, "policy": POLICY}
+    environment.globals["comparisons"] = comparisons
     return environment

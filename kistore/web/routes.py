@@ -64,7 +64,7 @@ def page_at(folder: Folder, request: Request) -> Response:
             found = ((name, text) for name, text in match.groupdict().items() if text)
             arguments = {name: int(text) if name == "number" else text for name, text in found}
             with snapshot(folder) as view:
-                visit = Visit(request.path, request.fields, request.server, folder, view)
+                visit = Visit(request.path, request.fields, request.server, view)
                 return page(visit, **arguments)
     if any(re.fullmatch(pattern, f"{request.path}/") for pattern in routes):
         raise MovedError(f"{quote(request.path)}/", request.fields)

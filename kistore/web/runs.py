@@ -17,6 +17,7 @@ from ..query.dossier import dossier_of, project_and_revision
 from ..query.facts import flattened, measurements_of, source_metrics
 from ..query.ranking import Ranking
 from ..query.receipts import make_receipt
+from ..query.seals import sealed_rank
 from ..query.selection import resolve_run
 from ..query.snapshot import Held, Snapshot
 from ..results import Comparison, RunDossier
@@ -44,6 +45,7 @@ def run(visit: Visit, ref: str) -> Response:
     view, held, base_url = visit.view, _run(visit, ref), visit.base_url
     dossier = dossier_of(view, held)
     assert isinstance(dossier, RunDossier)
+    permalink = base_url and f"{base_url}/{paths.run(dossier.digest)}"
     conditions = [
         (role, each.label.metadata.name, msgspec.json.decode(each.manifest.data))
         for role in ("protocol", "environment")
@@ -53,7 +55,7 @@ def run(visit: Visit, ref: str) -> Response:
         "run",
         run=dossier,
         operation=browsing.operation_of(view, _spec(held)),
-        citation=citation_of(dossier, base_url and f"{base_url}/{paths.run(dossier.digest)}"),
+        citation=citation_of(dossier, permalink, sealed_rank(view, held)),
         label=[f for f in flattened(dossier.label) if not f[0].startswith(_SAID_ELSEWHERE)],
         conditions=conditions,
         reasons=REPORT_REASONS,
@@ -77,7 +79,7 @@ def receipt(visit: Visit, ref: str) -> Response:
 def artifact(visit: Visit, ref: str) -> Response:
     """Its own media type is only its author's word, and could make a browser run it."""
     descriptor = held_descriptor(visit.view, refs.resolve_artifact(visit.view, ref))
-    response = download("application/octet-stream", visit.folder.chunks.stream(descriptor))
+    response = download("application/octet-stream", visit.view.folder.chunks.stream(descriptor))
     response.headers["Content-Length"] = str(descriptor.size)
     return response
 

@@ -7,7 +7,6 @@ from urllib.parse import urlencode
 
 from ..query.snapshot import Snapshot
 from ..storage import settings
-from ..storage.folder import Folder
 from . import paths
 from .rendering import render
 from .responses import HTML, Response, content
@@ -40,12 +39,11 @@ class Request:
 
 @dataclass(frozen=True)
 class Visit(Request):
-    folder: Folder
     view: Snapshot
 
     @property
     def base_url(self) -> str | None:
-        return settings.base_url(self.folder)
+        return settings.base_url(self.view.folder)
 
     def insist_on(self, folder: str) -> None:
         """Send a reader who came by a prefix or a name to the permalink, below `folder`."""

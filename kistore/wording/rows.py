@@ -1,8 +1,8 @@
-"""The cells of a row: a run, a group, a record, or a pair in a comparison."""
+"""The cells of a row: a run, a group or a record."""
 
 from ..manifests.durations import format_value
-from ..results import Comparison, Group, ImplementationRank, Pair, Record, Run
-from .text import counted, joined, short
+from ..results import Group, ImplementationRank, Record, Run
+from .text import joined, short
 
 
 def value_of(run: Run) -> str | None:
@@ -54,26 +54,3 @@ def record_note(record: Record) -> str:
         "through a correction" * (record.cause == "correction"),
         *voided,
     )
-
-
-def change_of(pair: Pair) -> str:
-    if pair.speedup and pair.change is not None:
-        return f"{pair.change:+.1%} ({pair.speedup:.2f}× speed)"
-    return ""
-
-
-def remarks_on(result: Comparison) -> list[str]:
-    remarks = []
-    if result.looser:
-        remarks.append("LOOSER COMPARISON: these runs were measured under different conditions.")
-    if result.speedup and len(result.pairs) > 1:
-        remarks.append(
-            f"Geometric mean over {len(result.pairs)} shapes: {result.speedup:.2f}× speed."
-        )
-    if any(pair.verdict.startswith("too few") for pair in result.pairs):
-        remarks.append("A verdict needs an interval on both sides: six samples, or six repeats.")
-    if not result.comparable:
-        remarks.append("Not comparable: a baseline or candidate is missing, or in another group.")
-    if result.threshold is not None and (result.regressions or result.comparable):
-        remarks.append(f"{counted(result.regressions, 'regression')} beyond {result.threshold:g}%.")
-    return remarks

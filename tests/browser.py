@@ -85,16 +85,21 @@ def get(url):
         return Page(response)
 
 
-def crawl(root):
-    """All that links lead to, by address. None may be broken, be redirected, or leave the root."""
-    pages, waiting = {}, {root}
+def walk(root):
+    """All that links lead to. None may be broken, be redirected, or leave the root."""
+    seen, waiting = {root}, [root]
     while waiting:
         url = waiting.pop()
         assert url.startswith(root), url
-        page = pages[url] = get(url)
+        page = get(url)
         assert (page.status, page.url) == (200, url)
-        waiting.update(each for each in page.targets if each not in pages)
-    return pages
+        waiting += page.targets - seen
+        seen |= page.targets
+        yield page
+
+
+def crawl(root):
+    return {page.url: page for page in walk(root)}
 
 
 class _Files(SimpleHTTPRequestHandler):

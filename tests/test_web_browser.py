@@ -11,7 +11,7 @@ from selenium.webdriver import ActionChains, Keys
 import kistore
 
 from . import build
-from .browser import chromium, crawl, get, static_host
+from .browser import chromium, crawl, get, static_host, walk
 from .build import digest, file_digest, run
 from .test_dossiers import PAGE_FACTS
 from .test_web import SLOW, fill, path_of
@@ -89,7 +89,8 @@ def test_the_real_catalog_from_search_to_receipt(browser, catalog, data, way, ho
             store.add("excerpt.jsonl")
     browser.get(url := host(store))
     if way == "static":
-        crawl(url)
+        receipts = sum(page.url.endswith("/receipt.json") for page in walk(url))
+        assert receipts == sum(each.runs for each in store.groups())
     group = store.show("submission-19107").group[7:]
     steps = ("conformer b200", "046_conformer_relative", f"[href$='{group}/']", "133.7 µs")
     shown = from_search_to_receipt(browser, cli, store.key(), *steps)

@@ -30,10 +30,10 @@ def write_site(folder: Folder, target: Path, progress: OnProgress) -> Site:
     notices, pages, runs = list[str](), 0, 0
     with explained("write the site"), site_folder(target) as files:
         for path, response in _crawl(folder, notices):
-            is_page = response.headers["Content-Type"] == HTML
-            files.put(path + "index.html" * (path[-1:] in "/"), response.body)
-            pages += is_page
-            runs += path.startswith("run/") and path.count("/") == 2 and is_page
+            is_folder = f"/{path}".endswith("/")
+            files.put(f"{path}index.html" if is_folder else path, response.body)
+            pages += response.headers["Content-Type"] == HTML
+            runs += path.endswith("/manifest.json")
             progress(Progress("writing pages", runs, total))
         removed = files.remove_the_rest()
     if not (target / INDEX).exists():

@@ -12,26 +12,21 @@ from contextlib import contextmanager
 
 import urllib3
 
-import kistore
-
-from . import generate
 from .timing import KISTORE
 
 READERS = 32
 
 
-def bench_pages(folder, store, runs, rounds):
-    """`store` holds `runs` generated runs, and gets a few more. Returns lines to print."""
-    small = kistore.init(folder / "tenth", key_dir=folder / "keys")
-    small.add(generate.generate(runs // 10))
-    with _served(small) as before, _served(store) as after:
-        few, many = _paths(small, before), _paths(store, after)
-        notes = [f"\n| Page | {runs // 10:,} runs | {runs:,} runs | Ratio |", "|---|--:|--:|--:|"]
+def bench_pages(small, large, runs, rounds):
+    """`small` holds `runs` generated runs, and `large` ten times as many. It gets a few more."""
+    table = [f"| Page | {runs:,} runs | {10 * runs:,} runs | Ratio |", "|---|--:|--:|--:|"]
+    with _served(small) as before, _served(large) as after:
+        few, many = _paths(small, before), _paths(large, after)
         for name in few:
             times = [(_ms(before, few[name]), _ms(after, many[name])) for _ in range(10 * rounds)]
             old, new = map(statistics.median, zip(*times, strict=True))
-            notes.append(f"| {name} | {old:,.1f} ms | {new:,.1f} ms | {new / old:.2f} |")
-        return [*notes, "", _under_load(store, after, list(many.values()), 10 * rounds)]
+            table.append(f"| {name} | {old:,.1f} ms | {new:,.1f} ms | {new / old:.2f} |")
+        return "\n".join([_under_load(large, after, list(many.values()), 10 * rounds), "", *table])
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from .artifacts import bench_artifact
 from .loading import bench_digest, bench_load, bench_small_writes
 from .memory import bench_memory
 from .mirrors import bench_clone
+from .pages import bench_pages
 from .questions import bench_processes, bench_questions
 from .seals import bench_seals
 from .verifying import bench_verify
@@ -45,6 +46,7 @@ def main():
         notes.append(bench_seals(there, large, rounds))
         bench_small_writes(there, large, 10 * runs, 3 * rounds)
         notes.append(bench_artifact(here, options.artifact_mib, rounds))
+        notes.append(bench_pages(small, large, runs, rounds))
     print("", *(f"- {note}" for note in notes), sep="\n")
 
 

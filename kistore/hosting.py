@@ -1,26 +1,20 @@
 """The calls that show a store to others."""
 
 import os
-from abc import ABC, abstractmethod
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from .errors import InputError, quoted
+from .front import Front
 from .late import IMPORTING
-from .offline import PathLike
+from .offline import PathLike, absolute
 from .progress import OnProgress, ignore_progress
 from .results.sites import Site
-from .storage.folder import Folder
 
 if TYPE_CHECKING:
     from .web.server import Server
 
 
-class Hosting(ABC):
-    @property
-    @abstractmethod
-    def _folder(self) -> Folder: ...
-
+class Hosting(Front):
     def serve(self, *, host: str = "127.0.0.1", port: int = 0) -> "Server":
         """Offer the store as a mirror and as pages, from background threads. Port 0 is any."""
         with IMPORTING:
@@ -42,5 +36,4 @@ class Hosting(ABC):
         if not (name := os.fspath(folder)) or "://" in name or "\x00" in name:
             hint = "write the site to a folder, and upload that"
             raise InputError(f"{quoted(name)} is not the name of a folder", hint=hint)
-        target = Path(os.path.abspath(os.path.expanduser(name)))
-        return write_site(self._folder, target, progress or ignore_progress)
+        return write_site(self._folder, absolute(name), progress or ignore_progress)

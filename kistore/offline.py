@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from .canonical import format_digest
+from .errors import StoreError
 from .late import IMPORTING
 from .manifests.manifest import parse_quickly
 from .results import FileDigest, Key, Verdict
@@ -21,6 +22,12 @@ Keys = str | Key | Iterable[str | Key]
 def parse_keys(keys: Keys) -> list[VerifierKey]:
     texts = [keys] if isinstance(keys, str | Key) else keys
     return [VerifierKey.parse(str(key).strip()) for key in texts]
+
+
+def absolute(path: PathLike) -> Path:
+    if "\x00" in os.fspath(path):
+        raise StoreError("a path cannot contain the character NUL")
+    return Path(os.path.abspath(os.path.expanduser(path)))
 
 
 def digest(manifest: Mapping[str, Any] | str | bytes) -> str:
@@ -64,5 +71,5 @@ def verify(
         from .proofs.verdicts import Demands
 
     demands = Demands(min_size or 0, tuple(parse_keys(audited_by)))
-    folder = None if store is None else Path(store).expanduser().absolute()
+    folder = None if store is None else absolute(store)
     return check_file(source, parse_keys(keys), trust, demands, folder)

@@ -1,13 +1,12 @@
 """The methods of `Store` that ask about runs. Each imports its work when it is first called."""
 
 import itertools
-from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from .front import Front
 from .late import IMPORTING
 from .offline import PathLike
-from .policy.accounts import Accountant
 from .query import listings, refs
 from .query.filters import parse_query
 from .query.near import search
@@ -28,17 +27,12 @@ from .results import (
     Statement,
 )
 from .storage import settings
-from .storage.folder import Folder
 
 if TYPE_CHECKING:
     from .query.extraction import Writable
 
 
-class Questions(ABC):
-    @property
-    @abstractmethod
-    def _folder(self) -> Folder: ...
-
+class Questions(Front):
     def runs(self, query: str = "", *, limit: int | None = None) -> Iterator[Run]:
         """The runs that match, group by group, and best first in each."""
         return listings.list_runs(self._folder, query, limit)
@@ -90,6 +84,7 @@ class Questions(ABC):
     def show(self, ref: str) -> RunDossier | ManifestDossier | Statement:
         """Everything that is known of a run, a manifest of another kind, or a statement."""
         with IMPORTING:
+            from .policy.accounts import Accountant
             from .query.dossier import dossier_of
         with snapshot(self._folder) as view:
             found = refs.resolve_shown(view, ref)

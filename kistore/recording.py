@@ -1,6 +1,5 @@
 """The methods of `Store` that a harness calls: `record`, `tried`, and users' own kinds."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Self, TypeVar, Unpack
 
@@ -8,6 +7,7 @@ import msgspec
 
 from .canonical import format_digest
 from .errors import InputError
+from .front import Front
 from .late import IMPORTING
 from .query import refs
 from .query.snapshot import snapshot
@@ -50,13 +50,7 @@ class Batch:
         return format_digest(draft.manifests[-1].manifest.digest)
 
 
-class Recording(ABC):
-    _keyring: Keyring
-
-    @property
-    @abstractmethod
-    def _folder(self) -> Folder: ...
-
+class Recording(Front):
     def record(self, task: "Subject", candidate: "Subject", **fields: "Unpack[Fields]") -> Recorded:
         """Store one run, durably, with its sources, samples, log and environment.
 

@@ -7,7 +7,6 @@ import functools
 import itertools
 import os
 import re
-import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, Unpack
@@ -18,15 +17,11 @@ from . import limits
 from .canonical import parse_digest
 from .errors import StoreError
 from .hosting import Hosting
-from .ingest import trusting
-from .ingest.erasure import erase_redacted
 from .late import IMPORTING
-from .offline import Keys, PathLike, parse_keys
-from .policy.trust import trusted_key
+from .mirroring import Mirroring
+from .offline import Keys, PathLike, absolute, parse_keys
 from .progress import OnProgress, ignore_progress
 from .query import listings, refs
-from .query.artifacts import artifacts_of, list_artifacts
-from .query.extraction import Writable, check_artifact, check_out, get_artifact
 from .query.filters import FILTERS
 from .query.selection import Request
 from .query.snapshot import snapshot
@@ -34,24 +29,15 @@ from .questions import Questions
 from .recording import Recording
 from .results import (
     AddResult,
-    Artifact,
-    Backup,
-    CheckedOut,
     Checkpoint,
     Issued,
     Key,
-    Log,
     LogEntry,
-    Receipt,
     Reindexed,
-    Sealed,
     Synced,
-    Trust,
-    Unfollowed,
     Verification,
 )
 from .signing import Signing
-from .storage import setup
 from .storage.folder import Folder, check_format
 from .storage.keys import Keyring
 from .storage.logs import NO_LOG, own_log
@@ -61,18 +47,17 @@ from .storage.objects import find_object, read_object
 if TYPE_CHECKING:
     from .importers.sources import Source
     from .importers.tools.given import Given
-    from .ingest.attachments import ArtifactSource
     from .sync.following import AcceptKeys
 
 
-class Store(Questions, Hosting, Recording, Signing):
+class Store(Questions, Mirroring, Hosting, Recording, Signing):
     """A store, as `kistore.open` and `kistore.init` return it.
 
     Threads may share one, and a forked child may go on using its parent's.
     """
 
     def __init__(self, path: PathLike, *, key_dir: PathLike | None = None) -> None:
-        self.path = _absolute(path)
+        self.path = absolute(path)
         check_format(self.path)
         self._keyring = Keyring(key_dir)
         self._open_folder: Folder | None = Folder(self.path)
@@ -165,169 +150,6 @@ class Store(Questions, Hosting, Recording, Signing):
         with self._folder.read() as tables:
             return listings.checkpoint_of(listings.find_log(tables, origin))
 
-    def prove(
-        self,
-        *refs: str,
-        artifacts: bool = False,
-        rank: bool = False,
-        seal: str | None = None,
-        progress: OnProgress | None = None,
-    ) -> Receipt:
-        """A receipt for these runs; with `artifacts`, also for those of theirs that are held.
-
-        With `rank` it proves their ranks too, and seals if needed. `seal` names one to use.
-        """
-        with IMPORTING:
-            from .query.receipts import make_receipt
-            from .sealing.proving import prove_ranks
-
-        if rank or seal is not None:
-            folder, progress = self._folder, progress or ignore_progress
-            return prove_ranks(
-                folder, self._keyring, refs, progress, which=seal, artifacts=artifacts
-            )
-        with snapshot(self._folder) as view:
-            return make_receipt(view, refs, self._folder.chunks if artifacts else None)
-
-    def seal(self, *, force: bool = False, progress: OnProgress | None = None) -> Sealed:
-        """Commit to the standings of all groups. Unless forced, only if they have changed."""
-        with IMPORTING:
-            from .sealing.making import seal
-
-        return seal(self._folder, self._keyring, progress or ignore_progress, force=force)
-
-    def artifact_add(
-        self,
-        *sources: "ArtifactSource",
-        media_type: str | None = None,
-        progress: OnProgress | None = None,
-    ) -> list[Artifact]:
-        """Store and log files, binary streams or bytes, in one commit and in constant memory."""
-        with IMPORTING:
-            from .ingest.attachments import add_artifacts
-
-        progress = progress or ignore_progress
-        return add_artifacts(self._folder, self._keyring, sources, media_type, progress)
-
-    def artifact_get(
-        self, ref: str, destination: PathLike | Writable, *, progress: OnProgress | None = None
-    ) -> Artifact:
-        """Write an artifact to a path or a binary stream. No unchecked byte is written."""
-        return get_artifact(self._folder, ref, destination, progress or ignore_progress)
-
-    def artifact_check(self, ref: str) -> Artifact:
-        """Rehash an artifact's chunks, in parallel. Damage is raised."""
-        return check_artifact(self._folder, ref)
-
-    def artifact_list(self, ref: str | None = None) -> Iterator[Artifact]:
-        """The artifacts that a manifest leads to, held or not; or all that were logged."""
-        if ref is None:
-            return list_artifacts(self._folder)
-        with snapshot(self._folder) as view:
-            return iter(artifacts_of(view, refs.resolve_manifest(view, ref)))
-
-    def checkout(self, ref: str, folder: PathLike) -> CheckedOut:
-        """Write the sources of an implementation, or of a run's, below `folder`."""
-        return check_out(self._folder, ref, folder)
-
-    def trust_list(self) -> Trust:
-        return trusting.list_trust(self._folder)
-
-    def trust_add(
-        self, key: str | Key, *roles: str, name: str | None = None, operator: str | None = None
-    ) -> Trust:
-        """Give a verifier key some of the roles log, runner and maintainer, beside those it has."""
-        (parsed,) = parse_keys(key)
-        return trusting.add_trust(self._folder, trusted_key(parsed, roles, name, operator))
-
-    def trust_remove(self, key: str | Key, *roles: str) -> Trust:
-        """Take roles from a key, which may be given by its name. By default, all of them."""
-        return trusting.remove_trust(self._folder, str(key).strip(), roles)
-
-    def trust_tolerance(self, percent: float) -> Trust:
-        """Set how much worse than the claim a rerun may be."""
-        return trusting.set_tolerance(self._folder, f"{percent:f}".rstrip("0").rstrip(".") + "%")
-
-    def publish(
-        self,
-        destination: PathLike,
-        *,
-        seal: bool = False,
-        repair: bool = False,
-        timeout: float = limits.FETCH_SECONDS,
-        progress: OnProgress | None = None,
-    ) -> Synced:
-        """Write what is new of every log to a folder or an `s3://` URL.
-
-        `seal` seals first. `repair` compares every published file, and mends the wrong ones.
-        """
-        with IMPORTING:
-            from .sync.addresses import open_destination
-            from .sync.publishing import Publication
-        target = open_destination(destination, timeout)
-        sealed = self.seal(progress=progress) if seal else None
-        result = Publication(self._folder, target, progress or ignore_progress, repair=repair).run()
-        return replace(result, seals=(sealed.seal,)) if sealed and sealed.appended else result
-
-    def pull(
-        self,
-        source: PathLike | None = None,
-        *,
-        keys: Keys = (),
-        accept_keys: "AcceptKeys" = False,
-        artifacts: bool | None = None,
-        min_size: int | Mapping[str, int] = 0,
-        repair: bool = False,
-        rejoin: bool = False,
-        timeout: float = limits.FETCH_SECONDS,
-        progress: OnProgress | None = None,
-    ) -> Synced:
-        """Fetch what is new of the trusted logs at a mirror; by default at all that are remembered.
-
-        Every log is tried. Then the gravest failure is raised, with the whole `result` on it.
-        """
-        with IMPORTING:
-            from .sync.following import Options, Pull
-        progress, chosen = progress or ignore_progress, parse_keys(keys)
-        options = Options(
-            chosen, accept_keys, artifacts, min_size, timeout, progress, repair, rejoin
-        )
-        return Pull(self._folder, self._keyring, options).run(source)
-
-    def artifact_fetch(
-        self, ref: str, source: PathLike | None = None, *, progress: OnProgress | None = None
-    ) -> list[Artifact]:
-        """Fetch one artifact that a pull left out, or those that a manifest leads to."""
-        with IMPORTING:
-            from .sync.following import fetch_named
-        return fetch_named(self._folder, ref, source, progress or ignore_progress)
-
-    def logs(self) -> list[Log]:
-        """The logs that the store holds, with the mirrors that they came from."""
-        with IMPORTING:
-            from .sync.sources import list_logs
-        return list_logs(self._folder)
-
-    def unfollow(
-        self, origin: str, *, force: bool = False, progress: OnProgress | None = None
-    ) -> Unfollowed:
-        """Drop a followed log, and all that no other log holds. A former own one needs `force`."""
-        with IMPORTING:
-            from .sync.unfollowing import unfollow
-        return unfollow(self._folder, origin, progress or ignore_progress, force=force)
-
-    def forget(self, source: PathLike) -> None:
-        """Stop pulling from a mirror. What came from it stays."""
-        with IMPORTING:
-            from .sync.sources import forget_source
-        forget_source(self._folder, source)
-
-    def backup(self, folder: PathLike, *, progress: OnProgress | None = None) -> Backup:
-        """Copy the store, as it is at one moment, into a new folder. The key is not copied."""
-        with IMPORTING:
-            from .sync.backup import back_up
-        return back_up(self._folder, _absolute(folder), progress or ignore_progress)
-
     def _issue(self, request: Request) -> Issued:
         with IMPORTING:
             from .ingest.issuing import issue_and_log
@@ -355,6 +177,7 @@ class Store(Questions, Hosting, Recording, Signing):
         """Rebuild the stored hashes and every index from the logs and objects. Needs no key."""
         with IMPORTING:
             from .audit.verify import reindex_store
+            from .ingest.erasure import erase_redacted
 
         result = reindex_store(self._folder, progress or ignore_progress)
         return replace(result, warnings=(*result.warnings, *erase_redacted(self._folder)))
@@ -363,7 +186,9 @@ class Store(Questions, Hosting, Recording, Signing):
 def open(path: PathLike, create: bool = False, *, key_dir: PathLike | None = None) -> Store:
     """Open the store in the folder `path`; with `create`, make it first if there is none."""
     if create:
-        setup.create_store(_absolute(path), Keyring(key_dir), None)
+        with IMPORTING:
+            from .storage import setup
+        setup.create_store(absolute(path), Keyring(key_dir), None)
     return Store(path, key_dir=key_dir)
 
 
@@ -378,12 +203,14 @@ def init(
 
     With `successor`, start a new log in an existing store instead, and keep the old one.
     """
+    with IMPORTING:
+        from .storage import setup
     if successor:
         store = Store(path, key_dir=key_dir)
         setup.start_successor(store._folder, store._keyring, origin)
         return store
-    if not setup.create_store(_absolute(path), Keyring(key_dir), origin):
-        raise StoreError(f"there is a store at {_absolute(path)} already")
+    if not setup.create_store(absolute(path), Keyring(key_dir), origin):
+        raise StoreError(f"there is a store at {absolute(path)} already")
     return Store(path, key_dir=key_dir)
 
 
@@ -412,7 +239,7 @@ def pull_anew(
     with IMPORTING:
         from .sync import following
     chosen = following.Options(parse_keys(keys), progress=progress or ignore_progress, **options)
-    return following.clone(source, _absolute(path), chosen)
+    return following.clone(source, absolute(path), chosen)
 
 
 def suggestions(store: Store, start: str, *, with_filters: bool) -> list[str]:
@@ -425,12 +252,8 @@ def suggestions(store: Store, start: str, *, with_filters: bool) -> list[str]:
 
 def rehearse(*sources: "Source", **options: Any) -> AddResult:
     """What `add` would do to a store that does not exist yet."""
+    with IMPORTING:
+        import tempfile
     with tempfile.TemporaryDirectory(prefix="kistore-") as scratch:
         empty = init(Path(scratch, "store"), key_dir=Path(scratch, "keys"))
         return empty.add(*sources, **options)
-
-
-def _absolute(path: PathLike) -> Path:
-    if "\x00" in os.fspath(path):
-        raise StoreError("a path cannot contain the character NUL")
-    return Path(os.path.abspath(os.path.expanduser(path)))

@@ -27,6 +27,7 @@ DATA = os.environ.get("KISTORE_TEST_DATA") and Path(os.environ["KISTORE_TEST_DAT
 
 
 def all_commands(group=main, prefix=""):
+    group.list_commands(None)
     for name, command in group.commands.items():
         if hasattr(command, "commands"):
             yield from all_commands(command, f"{name} ")

@@ -70,6 +70,7 @@ def test_every_command_prints_one_json_document(cli, filled):
         "unfollow": [filled.key().origin, "--force"],
         "forget": ["mirror"],
         "backup": ["backup"],
+        "site": ["site"],
         "audit": ["latest"],
         "compare": ["run-36949"],
         "export": ["-o", "export"],

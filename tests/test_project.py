@@ -25,8 +25,9 @@ LAYERS = [
     ["__init__"],
     ["author"],
     ["store"],
-    ["signing", "questions", "recording", "hosting"],
-    ["offline", "web", "kinds"],
+    ["mirroring"],
+    ["signing", "questions", "recording", "hosting", "evidence"],
+    ["front", "offline", "web", "kinds"],
     ["sync", "file_checks"],
     ["audit", "ingest", "exporting"],
     ["sealing"],
@@ -34,7 +35,7 @@ LAYERS = [
     ["storage"],
     ["importers"],
     ["proofs", "environment"],
-    ["policy"],
+    ["policy", "wording"],
     ["manifests", "tlog"],
     ["canonical", "results", "progress", "read_ahead"],
     ["errors", "limits", "late"],
@@ -157,7 +158,7 @@ def test_the_benchmarks_run(monkeypatch):
         "--dir",
         Path.cwd(),
     ]
-    assert subprocess.check_output(command, cwd=ROOT, text=True).count("×") == 10
+    assert subprocess.check_output(command, cwd=ROOT, text=True).count("× (") == 19
 
 
 @pytest.mark.parametrize("way", ["wheel", "git"])
@@ -194,3 +195,4 @@ def test_an_installed_copy_works_outside_the_checkout(way, tmp_path):
     )
     assert "added 10 manifests" in call("env/bin/kistore", "add", ROOT / "examples/results.yaml")
     assert "intact" in call("env/bin/kistore", "verify")
+    assert "pages in" in call("env/bin/kistore", "site", "site")

@@ -4,17 +4,20 @@ import gc
 import json
 import random
 import shutil
+import struct
 import subprocess
 from hashlib import sha256
 from pathlib import Path
 
 import lmdb
+import lmdb.verify
 import pytest
 
 import kistore
 from kistore import DamagedStoreError
 from kistore.storage.logs import append_entries
 from kistore.storage.objects import put_objects
+from kistore.storage.pages import page_faults
 from kistore.storage.tables import ALL_TABLES, DERIVED
 from kistore.storage.writer import append
 from kistore.tlog.checkpoint import sign_checkpoint
@@ -294,3 +297,24 @@ def test_signed_entries_that_cannot_be_accepted_are_kept_and_reported(cli):
     assert "malformed" in cli("log").stdout
     assert cli("add", "-", "--json", stdin=build.lines([run(1)])).json["added"] == 1
     cli("verify")
+
+
+def test_the_quick_way_through_pages_finds_what_lmdb_finds():
+    file, rng, faulty = STORE / "data.mdb", random.Random(3), 0
+    clean = file.read_bytes()
+
+    def faults(release):
+        try:
+            return page_faults(lmdb.verify, release, Path("copy/data.mdb"))
+        except (lmdb.verify.VerifyError, struct.error) as error:
+            return [str(error)]
+
+    Path("copy").mkdir()
+    for _ in range(400):
+        # Mostly a page's header and its table of nodes, or the nodes at its end.
+        at = rng.randrange(2, len(clean) // 4096) * 4096 + rng.randrange(-100, 40)
+        Path("copy/data.mdb").write_bytes(flipped(clean, at, 1 << rng.randrange(8)))
+        expected = faults("untested")
+        assert faults(lmdb.__version__) == expected
+        faulty += bool(expected)
+    assert faulty > 20

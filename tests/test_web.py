@@ -171,6 +171,21 @@ def test_the_commands_on_pages_run_as_they_stand():
     assert store.add("reproduction.json", "report.json").statements == 2
 
 
+def test_a_sealed_run_offers_a_rank_proof(filled, url):
+    filled.seal()
+    filled.add(run(50))
+    verdicts = [
+        kistore.verify(get(f"{url}/{path_of(each)}receipt.json").body, keys=filled.key())
+        for each in (SLOW, FAILED, run(50))
+    ]
+    assert [(each.ok, [r.rank for r in each.ranks]) for each in verdicts] == [
+        (True, [2]),
+        (True, []),
+        (True, []),
+    ]
+    assert "proves rank 2 as of" in get(f"{url}/{path_of(SLOW)}").text
+
+
 def test_a_citation_has_the_permalink_once_there_is_a_base_url(filled, url):
     filled.base_url("https://example.org/results")
     filled.seal()

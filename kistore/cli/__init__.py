@@ -1,27 +1,13 @@
 """The command line: arguments, one library call, rendering and an exit code."""
 
-from . import (
-    artifacts,
-    checking,
-    comparing,
-    completion,
-    mirrors,
-    pages,
-    reading,
-    seals,
-    searching,
-    statements,
-    trust,
-    writing,
-)
-from .app import main
+import gc
 
-for _module in (
-    *(writing, reading, searching, comparing, statements),
-    *(trust, artifacts, checking, seals, mirrors, pages, completion),
-):
-    for _command in _module.COMMANDS:
-        main.add_command(_command)
-completion.complete_names(main)
+# Importing makes many objects and no garbage, and collections would take a tenth of a question.
+gc.disable()
+try:
+    from .app import main
+finally:
+    gc.freeze()
+    gc.enable()
 
 __all__ = ["main"]

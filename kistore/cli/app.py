@@ -24,6 +24,7 @@ from ..errors import (
 )
 from ..storage.folder import DEFAULT_NAME, find_store
 from ..store import Store
+from .catalogue import Catalogue
 from .terminal import out_json, say
 
 FAILED, USAGE, NOT_VERIFIED, FORKED, REGRESSED, NOT_COMPARABLE = 1, 2, 3, 4, 5, 6
@@ -66,7 +67,10 @@ def _shared_options(function: Callable[..., Any]) -> Callable[..., Any]:
     return click.option("--json", is_flag=True, help="Print one JSON document.")(function)
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.group(
+    cls=Catalogue,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
 @_shared_options
 @click.version_option(__version__, message="kistore %(version)s")
 @click.pass_context

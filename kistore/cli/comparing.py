@@ -6,8 +6,9 @@ import click
 
 from ..manifests.durations import format_value
 from ..results import Comparison, Pair, Side
+from ..wording.comparisons import change_of, remarks_on
 from .app import NOT_COMPARABLE, REGRESSED, Invocation, command
-from .terminal import Column, counted, out, out_json, out_table, safe
+from .terminal import Column, out, out_json, out_table, safe
 from .views import joined, task_of
 
 _HEADINGS = ("Workload", "Baseline", "Value", "Candidate", "Value", "Change", "Verdict")
@@ -56,19 +57,10 @@ def _cells(pair: Pair) -> list[str]:
         repeats = f" ({', '.join(notes)})" if notes else ""
         return one.name, format_value(one.value, one.unit or "") + repeats
 
-    change = ""
-    if pair.change is not None and pair.baseline and pair.candidate:
-        rose = (pair.candidate.value or 0) >= (pair.baseline.value or 0)
-        change = f"{abs(pair.change) if rose else -abs(pair.change):+.1%}"
-        change += f" ({_times(pair.speedup, pair.metric)})" if pair.speedup else ""
     verdict = pair.verdict + ": REGRESSION" * pair.regression
     metric = None if pair.metric == "latency" else pair.metric
     where = joined(task_of(pair.operation, pair.workload), pair.hardware, metric)
-    return [where, *side(pair.baseline), *side(pair.candidate), change, verdict]
-
-
-def _times(speedup: float, metric: str | None) -> str:
-    return f"{speedup:.2f}× {'speed' if metric in ('latency', 'throughput') else 'as good'}"
+    return [where, *side(pair.baseline), *side(pair.candidate), change_of(pair), verdict]
 
 
 def _differences(result: Comparison) -> list[str]:
@@ -77,32 +69,13 @@ def _differences(result: Comparison) -> list[str]:
     return list(dict.fromkeys(lines))
 
 
-def _remarks(result: Comparison) -> list[str]:
-    remarks = []
-    if result.looser:
-        remarks.append("LOOSER COMPARISON: these runs were measured under different conditions.")
-    if result.speedup and (shapes := sum(p.metric == result.metric for p in result.pairs)) > 1:
-        mean = _times(result.speedup, result.metric)
-        remarks.append(f"Geometric mean of {result.metric} over {shapes} shapes: {mean}.")
-    sides = (side for pair in result.pairs for side in (pair.baseline, pair.candidate) if side)
-    if earlier := sum(side.earlier for side in sides):
-        remarks.append(f"Left out: {counted(earlier, 'run')} of earlier revisions.")
-    if any(pair.verdict.startswith("too few") for pair in result.pairs):
-        remarks.append("A verdict needs an interval on both sides: six samples, or six repeats.")
-    if not result.comparable:
-        remarks.append("Not comparable: a baseline or candidate is missing, or in another group.")
-    if result.threshold is not None and (result.regressions or result.comparable):
-        remarks.append(f"{counted(result.regressions, 'regression')} beyond {result.threshold:g}%.")
-    return remarks
-
-
 def _as_text(result: Comparison) -> None:
     flexible, right = (0, 1, 3), (2, 4, 5)
     columns = [Column(h.upper(), n in right, n in flexible) for n, h in enumerate(_HEADINGS)]
     out_table(columns, map(_cells, result.pairs))
     for line in _differences(result):
         out(f"differs: {line}")
-    for remark in _remarks(result):
+    for remark in remarks_on(result):
         out(remark, bold=True)
 
 
@@ -117,7 +90,7 @@ def _as_markdown(result: Comparison) -> None:
         out()
         for line in differences:
             out(f"- Differs: {_literal(line)}")
-    for remark in _remarks(result):
+    for remark in remarks_on(result):
         out()
         out(f"**{remark}**")
 

@@ -10,8 +10,6 @@ from ..store import suggestions
 from .app import Invocation, command, main
 from .terminal import out_bytes, out_json
 
-_TAKE_NAMES = ("ref", "refs", "query", "old", "new", "rerun")
-
 
 @command
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
@@ -26,16 +24,7 @@ def completion_command(call: Invocation, shell: str) -> None:
         out_bytes(script.encode())
 
 
-def complete_names(group: click.Group) -> None:
-    for each in group.commands.values():
-        if isinstance(each, click.Group):
-            complete_names(each)
-        for parameter in each.params:
-            if isinstance(parameter, click.Argument) and parameter.name in _TAKE_NAMES:
-                parameter._custom_shell_complete = _suggest
-
-
-def _suggest(context: click.Context, parameter: click.Parameter, start: str) -> list[str]:
+def suggest(context: click.Context, parameter: click.Parameter, start: str) -> list[str]:
     named = context.params.get("named_store") or context.find_root().params.get("named_store")
     with suppress(KistoreError, OSError):
         return suggestions(Invocation(named).store(), start, with_filters=parameter.name == "query")

@@ -51,7 +51,7 @@ def parse_manifest(text: bytes) -> Labelled:
 # An escaped character beyond U+FFFF, or an escaped colon, which would upset the count below.
 _RISKY_ESCAPE = re.compile(rb"\\u(?:[dD]|003)")
 
-_BACKSLASH = ord("\\")
+_BACKSLASH, _COLON = ord("\\"), ord(":")
 
 _OBJECT_PREFIXES = {
     spec: b'{"apiVersion":"%b","kind":"%b","spec":' % (api_version_of(spec).encode(), kind.encode())
@@ -61,19 +61,19 @@ _OBJECT_PREFIXES = {
 
 def parse_quickly(text: bytes) -> Labelled | None:
     """The fast path: None unless `text` is a valid manifest that needs no special care."""
-    document = _decode_quickly(text, with_metadata=True)
-    if document is None or (manifest := _assemble_quickly(document)) is None:
+    if (document := _decode_quickly(text, with_metadata=True)) is None:
         return None
-    metadata = encode_struct(document.metadata)
+    spec, metadata = encode_struct(document.spec), encode_struct(document.metadata)
+    data = b"%b%b}" % (_OBJECT_PREFIXES[kind := document.spec.__class__], spec)
     # msgspec keeps the last of duplicate keys. A dropped member takes its colon along, so equal
     # counts prove that there was none. The one extra colon follows "metadata".
     if (
-        manifest.data.count(b":") + metadata.count(b":") + 1 != text.count(b":")
-        or len(manifest.data) + len(metadata) > limits.MANIFEST_BYTES
-        or not pattern_check(Metadata)(metadata)
+        data.count(_COLON) + metadata.count(_COLON) + 1 != text.count(_COLON)
+        or len(data) + len(metadata) > limits.MANIFEST_BYTES
+        or not (pattern_check(kind)(spec) and pattern_check(Metadata)(metadata))
     ):
         return None
-    return Labelled(manifest, Label(document.metadata))
+    return Labelled(Manifest(sha256(data).digest(), data, document.spec), Label(document.metadata))
 
 
 def _decode_quickly(text: bytes, *, with_metadata: bool) -> Any:
@@ -85,13 +85,6 @@ def _decode_quickly(text: bytes, *, with_metadata: bool) -> Any:
         return _decoder(with_metadata)(text)
     except DECODE_ERRORS:
         return None
-
-
-def _assemble_quickly(document: Any) -> Manifest | None:
-    spec = document.spec
-    canonical = encode_struct(spec)
-    check = pattern_check(spec.__class__)
-    return _assemble(spec, canonical) if check(canonical) else None
 
 
 def manifest_from_value(value: object) -> Labelled:
@@ -132,11 +125,8 @@ def _validate_object(value: Mapping[str, Any], *, logged: bool = False) -> Manif
         spec = validate(value["spec"], KINDS[value["kind"]])
     except InputError as error:
         raise error.under("spec") from None
-    return _assemble(spec, canonicalize(msgspec.to_builtins(spec, enc_hook=float)))
-
-
-def _assemble(spec: Strict, canonical_spec: bytes) -> Manifest:
-    data = _OBJECT_PREFIXES[type(spec)] + canonical_spec + b"}"
+    canonical = canonicalize(msgspec.to_builtins(spec, enc_hook=float))
+    data = _OBJECT_PREFIXES[type(spec)] + canonical + b"}"
     return Manifest(sha256(data).digest(), data, spec)
 
 

@@ -13,8 +13,8 @@ from msgspec import inspect as types
 
 from .fields import Strict
 
-_ANY_STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
-_ANY_OTHER_SCALAR = r'[^",\]}]+'
+_ANY_STRING = r'"[^"\\]*+(?:"|(?:\\.[^"\\]*+)+")'
+_ANY_OTHER_SCALAR = r'[^",\]}]++'
 # Canonical JSON holds no NUL. With that third range, `re` uses a bitmap and not two branches.
 _HEX_DIGIT = r"[0-9a-f\x00]"
 
@@ -53,5 +53,5 @@ _END = r"(?:,|(?=[\]}]))"
 
 
 def _member(field: types.Field) -> str:
-    member = f'"{field.encode_name}":{_expression(field.type)},?'
+    member = f'"{field.encode_name}":{_expression(field.type)},?+'
     return member if field.required else f"(?:{member}|)"

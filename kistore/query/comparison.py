@@ -4,12 +4,10 @@ import math
 import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from typing import NamedTuple
 
 from ..canonical import format_digest, parse_digest, plain_number
 from ..errors import InputError, NotComparableError, RefError, quoted
 from ..manifests.benchmarks import BenchmarkRun
-from ..manifests.instants import instant_order
 from ..manifests.kinds import IMPLEMENTATION_KINDS, RUN_KINDS, Run
 from ..manifests.serving import ServingConfiguration
 from ..manifests.tasks import Candidate
@@ -32,6 +30,7 @@ from ..storage.terms import referrers
 from . import refs
 from .contenders import contestant_name
 from .context import setting_of
+from .entrants import Entrant, apart, exact_conditions, latest, settings
 from .facts import conditions_of
 from .filters import parse_query
 from .near import emptied_by, explain
@@ -56,19 +55,6 @@ LOOSENINGS = {
 _MOST_RUNS = 8
 
 
-class _Entrant(NamedTuple):
-    """The runs on one side of a pair, and how many of earlier revisions were left out."""
-
-    runs: list[Held]
-    earlier: int = 0
-
-    @property
-    def spec(self) -> Run:
-        spec = self.runs[0].manifest.spec
-        assert isinstance(spec, RUN_KINDS)
-        return spec
-
-
 class Comparer:
     def __init__(self, view: Snapshot, allowed: Collection[str], threshold: float | None) -> None:
         for name in allowed:
@@ -85,7 +71,7 @@ class Comparer:
         sides = [
             self._resolve(ref, is_baseline=not n and len(named) > 1) for n, ref in enumerate(named)
         ]
-        runs = [_Entrant([each]) for each in sides if isinstance(each, Held)]
+        runs = [Entrant([each]) for each in sides if isinstance(each, Held)]
         if len(runs) == len(sides):
             baseline, *others = runs if len(runs) > 1 else (self._leader(runs[0]), runs[0])
             pairs = [self._pair(baseline, each) for each in others]
@@ -146,7 +132,7 @@ class Comparer:
             raise RefError(f"{quoted(ref)} has no runs")
         return runs
 
-    def _leader(self, entrant: _Entrant) -> _Entrant:
+    def _leader(self, entrant: Entrant) -> Entrant:
         """The first run of its group, or the next if it is that itself."""
         view, run, groups = self._view, entrant.spec, {standing_of(entrant.spec).group}
         if isinstance(run, BenchmarkRun) and headline(run) is None:
@@ -156,12 +142,12 @@ class Comparer:
         for group in sorted(groups):
             for row in Ranking(view, group).ranked(lambda n: n != entrant.runs[0].number):
                 if leader := view.find(row.digest):
-                    return _Entrant([leader])
+                    return Entrant([leader])
         raise NotComparableError("no baseline: no other run of its group ranks")
 
     def _by_shape(self, baseline: list[Held], candidate: list[Held]) -> Iterator[Pair]:
-        ours, theirs = map(self._shapes, _apart(baseline, candidate))
-        alone: tuple[list[_Entrant], list[_Entrant]] = [], []
+        ours, theirs = map(self._shapes, apart(baseline, candidate))
+        alone: tuple[list[Entrant], list[Entrant]] = [], []
         pairs: list[Pair] = []
         for key in ours.keys() | theirs.keys():
             left, right = ours.get(key, {}), theirs.get(key, {})
@@ -173,7 +159,7 @@ class Comparer:
                 if name in left and name in right:
                     pairs += self._by_setting(left[name], right[name])
                 else:
-                    alone[name in right].extend(_settings(left.get(name) or right[name]).values())
+                    alone[name in right].extend(settings(left.get(name) or right[name]).values())
         strangers = {each.spec.workload_digest: each for each in alone[0]}
         for each in alone[1]:
             other = strangers.get(each.spec.workload_digest)
@@ -189,10 +175,10 @@ class Comparer:
         )
         return iter(sorted(pairs, key=_natural_order))
 
-    def _shapes(self, runs: list[Held]) -> dict[object, dict[str, _Entrant]]:
-        found: dict[object, dict[str, _Entrant]] = {}
+    def _shapes(self, runs: list[Held]) -> dict[object, dict[str, Entrant]]:
+        found: dict[object, dict[str, Entrant]] = {}
         for held in runs:
-            run = _Entrant([held]).spec
+            run = Entrant([held]).spec
             reasons = corrected_standing(self._view, held.manifest.digest, run).reasons
             if not {"RETRACTED", "SUPERSEDED"}.intersection(reasons):
                 software = self._view.find_spec(contestant_digest(run))
@@ -202,28 +188,28 @@ class Comparer:
                     else contestant_name(self._view, held)
                 )
                 shape = found.setdefault(self._conditions(run), {})
-                shape.setdefault(name, _Entrant([])).runs.append(held)
+                shape.setdefault(name, Entrant([])).runs.append(held)
         return found
 
     def _conditions(self, run: Run) -> object:
         """All that must agree, but for the metric: a run that failed may have none."""
         if not (self._allowed and isinstance(run, BenchmarkRun)):
-            return _exact_conditions(run)
+            return exact_conditions(run)
         facts = conditions_of(self._view, run).items()
         return frozenset(
             f for f in facts if f[0] != "metric" and not f[0].startswith(self._allowed)
         )
 
-    def _by_setting(self, baseline: _Entrant, candidate: _Entrant) -> Iterator[Pair]:
+    def _by_setting(self, baseline: Entrant, candidate: Entrant) -> Iterator[Pair]:
         """No median spans groups. A looser pair is made only where there is no exact one."""
-        olds = _settings(baseline)
-        for setting, new in _settings(candidate).items():
-            old = olds.get(setting) or max(olds.values(), key=lambda each: _latest(each.runs))
+        olds = settings(baseline)
+        for setting, new in settings(candidate).items():
+            old = olds.get(setting) or max(olds.values(), key=lambda each: latest(each.runs))
             yield from self._by_metric(old, new)
 
-    def _by_metric(self, baseline: _Entrant, candidate: _Entrant) -> Iterator[Pair]:
+    def _by_metric(self, baseline: Entrant, candidate: Entrant) -> Iterator[Pair]:
         def metric(held: Held) -> str:
-            return metric_key(headline(_Entrant([held]).spec))
+            return metric_key(headline(Entrant([held]).spec))
 
         metrics = sorted(set(map(metric, baseline.runs + candidate.runs)) - {"none"}) or ["none"]
         for wanted in metrics:
@@ -234,7 +220,7 @@ class Comparer:
             entrants = zip(ordered, (baseline, candidate), strict=True)
             yield self._pair(*(e._replace(runs=runs) if runs else None for runs, e in entrants))
 
-    def _pair(self, baseline: _Entrant | None, candidate: _Entrant | None) -> Pair:
+    def _pair(self, baseline: Entrant | None, candidate: Entrant | None) -> Pair:
         old, new = (self._side(each) if each else None for each in (baseline, candidate))
         differences = self._differences(baseline, candidate) if baseline and candidate else ()
         change, speedup, is_worse = None, None, False
@@ -278,10 +264,10 @@ class Comparer:
             differences=differences,
         )
 
-    def _side(self, entrant: _Entrant) -> Side:
+    def _side(self, entrant: Entrant) -> Side:
         estimates, reasons, unit = [], list[str](), None
         for held in entrant.runs:
-            run = _Entrant([held]).spec
+            run = Entrant([held]).spec
             standing, primary = (
                 corrected_standing(self._view, held.manifest.digest, run),
                 headline(run),
@@ -305,7 +291,7 @@ class Comparer:
             reasons=tuple(dict.fromkeys(reasons)) or None,
         )
 
-    def _differences(self, baseline: _Entrant, candidate: _Entrant) -> tuple[Difference, ...]:
+    def _differences(self, baseline: Entrant, candidate: Entrant) -> tuple[Difference, ...]:
         old, new = (conditions_of(self._view, each.spec) for each in (baseline, candidate))
         if "none" in (old["metric"], new["metric"]):
             old["metric"] = new["metric"]
@@ -314,41 +300,6 @@ class Comparer:
             for name in old | new
             if old.get(name) != new.get(name)
         )
-
-
-def _apart(baseline: list[Held], candidate: list[Held]) -> tuple[list[Held], list[Held]]:
-    """A run that both sides select stays with the narrower one."""
-    narrow, wide = sorted((baseline, candidate), key=len)
-    taken = {held.number for held in narrow}
-    if not (rest := [held for held in wide if held.number not in taken]):
-        raise NotComparableError("no baseline: both sides name the same runs")
-    return (narrow, rest) if narrow is baseline else (rest, narrow)
-
-
-def _settings(entrant: _Entrant) -> dict[object, _Entrant]:
-    """By exact conditions. Other code is no repeat, so only the latest revision in each counts."""
-    found: dict[object, dict[str, list[Held]]] = {}
-    for held in entrant.runs:
-        run = _Entrant([held]).spec
-        revisions = found.setdefault(_exact_conditions(run), {})
-        revisions.setdefault(contestant_digest(run), []).append(held)
-    latest = {key: max(revisions.values(), key=_latest) for key, revisions in found.items()}
-    return {
-        key: _Entrant(runs, sum(map(len, found[key].values())) - len(runs))
-        for key, runs in latest.items()
-    }
-
-
-def _exact_conditions(run: Run) -> object:
-    return tuple(shared_inputs(run)) if isinstance(run, BenchmarkRun) else standing_of(run).group
-
-
-def _latest(runs: list[Held]) -> tuple[object, ...]:
-    """Where files give no time, the place in the log decides."""
-    return max(
-        (instant_order(_Entrant([h]).spec.observed_at), h.holdings[0].entry, h.manifest.digest)
-        for h in runs
-    )
 
 
 def _higher_is_better(run: Run) -> bool:

@@ -24,6 +24,7 @@ from .runs import (
     VoidedRecord,
 )
 from .seals import ProvedRank, Seal, Sealed, SealedLog
+from .sites import Site
 from .statements import Artifact, CheckedOut, Issued, Statement, Trust, TrustedKey
 from .stores import (
     AddResult,
@@ -94,6 +95,7 @@ __all__ = [
     "Search",
     "Side",
     "Signer",
+    "Site",
     "Statement",
     "Subject",
     "Synced",

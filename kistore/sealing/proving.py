@@ -1,6 +1,7 @@
 """`prove --rank`: a receipt, with the paths from its runs to the root of a seal."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -8,7 +9,7 @@ from ..canonical import format_digest
 from ..errors import DamagedStoreError, InputError, StoreError
 from ..manifests.benchmarks import BenchmarkRun
 from ..policy.corrections import corrected_standing
-from ..policy.seals import LoggedSeal
+from ..policy.seals import LoggedSeal, group_leaf
 from ..policy.standing import standing_of
 from ..progress import OnProgress, ignore_progress
 from ..proofs.ranks import RankPaths, group_path, run_path
@@ -25,21 +26,50 @@ from .board import Board
 from .groups import SealedGroup, seal_group
 from .making import present, seal
 
+T = TypeVar("T")
+
+# What a seal commits to never changes, so a server or a site keeps some of it between proofs.
+_boards: dict[bytes, Board] = {}
+_groups: dict[bytes, tuple[SealedGroup | None, dict[bytes, int]]] = {}
+_BOARDS_KEPT, _GROUPS_KEPT = 2, 8
+
+
+def _kept(held: dict[bytes, T], most: int, key: bytes, make: Callable[[], T]) -> T:
+    if (found := held.pop(key, None)) is None:
+        found = make()
+    for old in list(held)[: 1 - most]:
+        held.pop(old, None)
+    held[key] = found
+    return found
+
 
 class Prover:
-    """Proves ranks in one seal. Runs of one group are cheap one after the other."""
+    """Proves ranks in one seal."""
 
     def __init__(
         self, view: Snapshot, logged: LoggedSeal, progress: OnProgress = ignore_progress
     ) -> None:
         require_good(view, logged, judgement_of(view, logged))
-        self._view, self.logged = view, logged
+        self._view, self.logged, self._progress = view, logged, progress
         self._past = Past(view, logged.seal.basis)
-        self._board = Board.load(view, logged.key)
-        self._board.move_to(view, self._past, progress)
-        if self._board.tree.head() != logged.seal.head:
-            raise DamagedStoreError(f"the indexes no longer give the root of {name_of(logged)}")
-        self._last: tuple[bytes, SealedGroup | None, dict[bytes, int]] = b"", None, {}
+        self._board = _kept(_boards, _BOARDS_KEPT, logged.seal.digest, self._compute_board)
+
+    def _compute_board(self) -> Board:
+        board = Board.load(self._view, self.logged.key)
+        board.move_to(self._view, self._past, self._progress)
+        if board.tree.head() != self.logged.seal.head:
+            raise self._damage()
+        return board
+
+    def _compute_group(self, group: bytes) -> tuple[SealedGroup | None, dict[bytes, int]]:
+        found, (place, is_there) = seal_group(self._past, group), self._board.place_of(group)
+        leaf = group_leaf(group, found.tree.head(), found.removed) if found else b""
+        if leaf != self._board.tree.leaves(place, place + is_there):
+            raise self._damage()
+        return found, {row[0]: n for n, row in enumerate(found.rows)} if found else {}
+
+    def _damage(self) -> DamagedStoreError:
+        return DamagedStoreError(f"the indexes no longer give the root of {name_of(self.logged)}")
 
     def receipt(self, runs: Sequence[Held], *, artifacts: bool = False) -> Receipt:
         distinct = {held.manifest.digest: held for held in runs}
@@ -50,11 +80,8 @@ class Prover:
     def _paths(self, held: Held) -> RankPaths:
         digest, when = held.manifest.digest, f" in {name_of(self.logged)}"
         group = standing_of(_ranked_run(self._past, held, when)).group
-        if self._last[0] != group:
-            found = seal_group(self._past, group)
-            places = {row[0]: place for place, row in enumerate(found.rows)} if found else {}
-            self._last = group, found, places
-        _, sealed, places = self._last
+        key = self.logged.seal.digest + group
+        sealed, places = _kept(_groups, _GROUPS_KEPT, key, lambda: self._compute_group(group))
         if sealed is None or digest not in places:
             hint = "it came later, or with a pull that is unfinished"
             raise StoreError(f"{held.label.title} is not{when}", hint=hint)

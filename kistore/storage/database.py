@@ -7,7 +7,6 @@ import os
 import resource
 import shutil
 import struct
-import tempfile
 import threading
 import weakref
 from collections.abc import Callable, Iterator
@@ -285,8 +284,10 @@ def check_structure(folder: Path) -> list[str]:
     with IMPORTING:
         from lmdb import verify
 
+        from .pages import page_faults
+
     try:
-        problems = list(verify.verify(os.fspath(folder)))  # type: ignore[no-untyped-call]
+        problems = page_faults(verify, _lmdb().__version__, folder / DATA_FILE)
         return problems + _wrong_flags(folder / DATA_FILE)
     except (verify.VerifyError, struct.error, RecursionError, MemoryError, OverflowError) as error:
         return [str(error) or type(error).__name__]
@@ -305,6 +306,8 @@ def _wrong_flags(data_file: Path) -> list[str]:
 @contextmanager
 def scratch_database() -> Iterator[Database]:
     """Empty tables in a temporary folder, which keep large comparisons out of memory."""
+    with IMPORTING:
+        import tempfile
     with tempfile.TemporaryDirectory(prefix="kistore-") as folder:
         database = Database(Path(folder), durable=False)
         try:

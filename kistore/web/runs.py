@@ -22,6 +22,7 @@ from ..query.selection import resolve_run
 from ..query.snapshot import Held, Snapshot
 from ..results import Comparison, RunDossier
 from ..results import Run as Row
+from ..sealing.proving import Prover
 from ..wording.dossiers import amounts
 from ..wording.rows import interval_of, place_of
 from ..wording.text import day_of
@@ -36,16 +37,12 @@ _SAID_ELSEWHERE = (
 )
 
 
-def receipt_of(view: Snapshot, run: str) -> bytes:
-    """The file that a run's page offers as proof."""
-    return bytes(make_receipt(view, [run], None))
-
-
 def run(visit: Visit, ref: str) -> Response:
     view, held, base_url = visit.view, _run(visit, ref), visit.base_url
     dossier = dossier_of(view, held)
     assert isinstance(dossier, RunDossier)
     permalink = base_url and f"{base_url}/{paths.run(dossier.digest)}"
+    sealed = sealed_rank(view, held)
     conditions = [
         (role, each.label.metadata.name, msgspec.json.decode(each.manifest.data))
         for role in ("protocol", "environment")
@@ -55,11 +52,11 @@ def run(visit: Visit, ref: str) -> Response:
         "run",
         run=dossier,
         operation=browsing.operation_of(view, _spec(held)),
-        citation=citation_of(dossier, permalink, sealed_rank(view, held)),
+        citation=citation_of(dossier, permalink, sealed),
         label=[f for f in flattened(dossier.label) if not f[0].startswith(_SAID_ELSEWHERE)],
         conditions=conditions,
         reasons=REPORT_REASONS,
-        keys=view.holders(held.manifest.digest),
+        keys=[sealed[0].key] if sealed else view.holders(held.manifest.digest),
         is_run=functools.partial(browsing.is_run, view),
     )
 
@@ -73,7 +70,11 @@ def manifest(visit: Visit, ref: str) -> Response:
 
 
 def receipt(visit: Visit, ref: str) -> Response:
-    return download("application/json", receipt_of(visit.view, _digest(_run(visit, ref))))
+    """A rank proof, where a seal covers the run."""
+    view, held = visit.view, _run(visit, ref)
+    if sealed := sealed_rank(view, held):
+        return download("application/json", bytes(Prover(view, sealed[0]).receipt([held])))
+    return download("application/json", bytes(make_receipt(view, [_digest(held)], None)))
 
 
 def artifact(visit: Visit, ref: str) -> Response:

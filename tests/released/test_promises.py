@@ -1,0 +1,81 @@
+"""What was released keeps working: the names that programs use, and the files that users keep."""
+
+import json
+import tarfile
+from pathlib import Path
+
+import pytest
+
+import kistore
+
+from ..build import run
+from . import interface, samples
+
+FORMATS = sorted(Path(__file__).parent.glob("format-*"))
+
+
+def test_no_public_name_flag_field_or_route_is_lost_or_unpinned():
+    pinned, today = set(interface.PINNED.read_text().splitlines()), interface.facts()
+    assert sorted(pinned - today) == []
+    assert sorted(today - pinned) == [], "python -m tests.released.interface pins these for good"
+
+
+def as_far_as(old, new):
+    """`new`, without the fields that `old` did not have."""
+    if isinstance(old, dict):
+        return {name: as_far_as(value, new.get(name)) for name, value in old.items()}
+    if isinstance(old, list) and len(old) == len(new):
+        return list(map(as_far_as, old, new))
+    return new
+
+
+@pytest.fixture(params=FORMATS, ids=lambda path: path.name)
+def released(request):
+    with tarfile.open(request.param / "store-and-mirror.tar.xz") as archive:
+        for member in filter(tarfile.TarInfo.isfile, archive):
+            Path(member.name).parent.mkdir(parents=True, exist_ok=True)
+            Path(member.name).write_bytes(archive.extractfile(member).read())
+    expected = json.loads((request.param / "answers.json").read_text())
+    return request.param, expected.pop("keys"), expected
+
+
+def test_a_store_opens_whole_and_can_go_on(released):
+    _, keys, expected = released
+    store = kistore.open("store")
+    for _ in range(2):
+        result = store.verify(keys=keys)
+        assert (result.findings, result.warnings, result.good_seals) == ((), (), 2)
+        assert as_far_as(expected, samples.answers(store)) == expected
+        store.reindex()
+    store = kistore.init("store", successor=True)
+    store.add(run(1))
+    assert store.prove("run-1", rank=True).ranks[0].rank == 1
+
+
+def test_a_mirror_clones_whole(released):
+    _, keys, expected = released
+    clone = kistore.clone("mirror", "clone", keys=keys)
+    assert as_far_as(expected, samples.answers(clone)) == expected
+    assert clone.verify()
+
+
+def test_a_receipt_and_a_rank_proof_verify(released):
+    folder, (key, auditor), _ = released
+    receipt = kistore.verify(folder / "receipt.json", keys=key)
+    assert (receipt.ok, receipt.runs[0].value, receipt.contents[-1].kind) == (True, 100, "artifact")
+    proof = kistore.verify(folder / "rank-proof.json", keys=key, audited_by=auditor)
+    (rank,) = proof.ranks
+    assert (proof.ok, rank.rank, rank.runs, rank.removed, rank.leader_value) == (True, 2, 3, 2, 90)
+
+
+def test_a_newer_format_is_refused_by_name(released, cli):
+    Path("store/format").write_text("kistore store 999\n")
+    Path("mirror/kistore.json").write_text('{"format": "kistore mirror 999", "logs": []}')
+    receipt = json.loads((released[0] / "receipt.json").read_text())
+    Path("receipt").write_text(json.dumps(receipt | {"format": "kistore receipt 999"}))
+    for code, *command in (
+        (1, "--store", "store", "runs"),
+        (1, "clone", "mirror", "clone", "--key", released[1][0]),
+        (3, "verify", "receipt"),
+    ):
+        assert "upgrade" in cli(*command, code=code).stderr

@@ -77,7 +77,9 @@ def main(target):
     shutil.rmtree("store/published", ignore_errors=True)
     with tarfile.open(target / "store-and-mirror.tar.xz", "w:xz") as archive:
         for name in ("store", "mirror"):
-            archive.add(name, filter=lambda each: each.replace(uid=0, gid=0, uname="", gname=""))
+            archive.add(
+                name, filter=lambda each: each.replace(uid=0, gid=0, uname="", gname="", deep=False)
+            )
 
 
 if __name__ == "__main__":

@@ -261,6 +261,7 @@ def test_a_long_table(store):
         (b"n,a,b,speedup\n1,5,4,1.25\n", {"axes": ["n"], "unit": "ms"}, "--columns"),
         (b"size (MB),a (ms),b (ms)\n1,5,4\n", {}, "--axes"),
         (b"n;a (ms)\n1;1,5\n2;1.5\n3;1.250\n", {}, "ambiguous"),
+        (b"n,a (ms)\n-,ms\n1,2\n", {}, "line 2: a .ms.: expected a number"),
         (b"n,a (MB)\n1,-1\n", {}, "negative"),
         (b"n,a\n1,1\n", {"unit": "time_s"}, "unknown unit"),
         (b'{"results": [1]}', {}, "no result file that is known.*hyperfine"),
@@ -305,7 +306,7 @@ def test_a_table_is_read_by_its_own_conventions(store):
 def test_other_case_or_more_rows_add_only_what_is_new(store):
     before = imported(store, "V,Torch (GBps)\n1.1,2\n1.10,3\n")
     assert (len(list(store.groups())), next(store.runs()).unit) == (2, "gb_s")
-    assert imported(store, "v,TORCH (GB/s)\n1.1,2\n1.10,3\n") == before
+    assert imported(store, "TORCH \uff08GB/s\uff09,v\n2,1.1\n3,1.10\n") == before
     Path("results").write_text("V,Torch (GBps)\n1.1,2\n1.10,3\n2,4\n")
     result = store.add("results", **UNSAID)
     assert (result.added, result.relabelled, "label" in str(result.notices)) == (2, 0, False)

@@ -108,7 +108,7 @@ def _filled_rows(text: str) -> Iterator[tuple[list[str], int]]:
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
     try:
         for row in reader:
-            cells = [cell.strip() for cell in row]
+            cells = [unicodedata.normalize("NFC", cell.strip()) for cell in row]
             while cells and not cells[-1]:
                 cells.pop()
             # As a heading, `#threads` is no comment, and nor is `#1` as a name.

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
@@ -22,19 +23,19 @@ _DERIVED = re.compile(
 
 
 def recognises(top: str, *, loosely: bool) -> bool:
-    """A header over numbers; unless `loosely`, only one that names a unit."""
+    """A header that names a unit, over as many cells; or `loosely`, any header over numbers."""
     with suppress(InputError, ValueError):
-        (header, _), (first, _) = itertools.islice(csv_rows(top, any_width=True), 2)
-        has_numbers = any(re.fullmatch(r"[-+]?[0-9][0-9.,eE+-]*", cell) for cell in first[1:])
-        is_table = (
-            has_numbers and len(first) == len(header) and not re.search(r": |[{}]", header[0])
-        )
-        return is_table and (loosely or any(_split(name)[1] for name in header))
+        header, *rows = (row for row, _ in itertools.islice(csv_rows(top, any_width=True), 3))
+        if re.search(r": |[{}]", header[0]) or any(len(row) != len(header) for row in rows[:1]):
+            return False
+        numbers = (re.fullmatch(r"[-+]?[0-9][0-9.,eE+-]*", c) for row in rows for c in row[1:])
+        signs = any(numbers), any(_split(name)[1] for name in header)
+        return any(signs) if loosely else all(signs)
     return False
 
 
 def _split(heading: str) -> tuple[str, str | None]:
-    if match := _WITH_UNIT.fullmatch(heading):
+    if match := _WITH_UNIT.fullmatch(unicodedata.normalize("NFKC", heading)):
         with suppress(InputError):
             return match[1], parse_unit(match[2])
     return heading, None
@@ -116,7 +117,8 @@ def _layout(report: Report, header: list[str], names: list[int]) -> tuple[list[i
         units = {n: usual_metric(unit) for n in rest if (unit := _split(header[n])[1])}
         values = list(units) or (rest[1:] if len(rest) == 2 else [])
         # A first column such as `size (MB)` is likelier an axis than a contender.
-        is_odd = rest and rest[0] in units and len(set(map(units.get, rest))) > 1
+        first = units.get(rest[0]) if rest else None
+        is_odd = first == "memory" and len(set(map(units.get, rest))) > 1
         if not values or is_odd:
             hint = f"use --axes A,B and --unit; {listing}"
             raise InputError("nothing says which columns are axes", hint=hint)

@@ -48,6 +48,9 @@ FETCH_BACKOFF_SECONDS = 0.25
 FENCE_SECONDS = 60.0
 TRANSFERS_AT_ONCE = 8
 
+# How often one search of a reader of `serve` may try a filter on a run: about two seconds.
+SERVED_SEARCH_STEPS = 50_000
+
 BATCH_MANIFESTS = 10_000
 BATCH_BYTES = 64 * MIB
 LOCK_SECONDS = 600.0

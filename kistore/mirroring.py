@@ -39,9 +39,13 @@ class Mirroring(Evidence):
         with IMPORTING:
             from .sync.addresses import open_destination
             from .sync.publishing import Publication
+            from .web.site_folder import redacted_copies
         target = open_destination(destination, timeout)
         sealed = self.seal(progress=progress) if seal else None
         result = Publication(self._folder, target, progress or ignore_progress, repair=repair).run()
+        if "://" not in target.name and redacted_copies(self._folder, absolute(target.name)):
+            warning = "the site there still has a redacted artifact; `kistore site` removes it"
+            result = replace(result, notices=(*result.notices, warning))
         return replace(result, seals=(sealed.seal,)) if sealed and sealed.appended else result
 
     def pull(

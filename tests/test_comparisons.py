@@ -97,6 +97,21 @@ def test_runs_against_a_baseline_or_the_leader(store, cli):
     cli("compare", *["a-64-100"] * 9, code=1)
 
 
+def test_in_a_tie_the_leader_is_the_run_with_the_best_value(store):
+    newer = by("b", 102, (100, 104), observedAt="2026-09-09T00:00:00Z")
+    store.add(tight("a", 100), newer, tight("c", 200))
+    (group,), dossier = store.groups(), store.show("b-64-102")
+    assert (group.leader_name, group.best, group.leaders, dossier.leader) == (
+        "a",
+        100,
+        2,
+        group.leader,
+    )
+    assert store.compare("c-64-200").pairs[0].change == store.show("c-64-200").gap == 1
+    store.retract("c-64-200", reason="hack")
+    assert store.compare("c-64-200").pairs[0].verdict == "withdrawn"
+
+
 def test_where_higher_is_better_with_an_interval(store):
     def rate(value, spread):
         ends = {"mean": value, "ci95_low": value - spread, "ci95_high": value + spread}

@@ -57,7 +57,7 @@ def test_a_failure_inside_the_transaction_leaves_nothing(store, monkeypatch):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr("kistore.storage.writer.sign_checkpoint", fail)
+        patch.setattr("kistore.storage.logs.sign_checkpoint", fail)
         with pytest.raises(KeyboardInterrupt):
             store.add(run())
     assert digest(run()) not in store

@@ -171,6 +171,12 @@ def test_the_commands_on_pages_run_as_they_stand():
     assert store.add("reproduction.json", "report.json").statements == 2
 
 
+def test_a_search_that_would_read_too_much_is_refused(filled, url, monkeypatch):
+    monkeypatch.setattr("kistore.limits.SERVED_SEARCH_STEPS", 5)
+    page = get(f"{url}/search/?q=source:false+status:passed")
+    assert (page.status, "too many runs" in page.text) == (400, True)
+
+
 def test_a_sealed_run_offers_a_rank_proof(filled, url):
     filled.seal()
     filled.add(run(50))

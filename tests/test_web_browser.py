@@ -121,7 +121,14 @@ def test_search_finds_what_the_command_line_finds(browser, store, host):
         return [f"sha256:{link[-65:-1]}" for link in browser.execute_script(script)]
 
     for query in (
-        *("SORT", "op:sort rows=64", "model:ti", 'gpu:"acme g1" n=7', "float32 shape:[9]"),
+        *(
+            "SORT",
+            "op:sort rows=64",
+            "model:ti",
+            "task:sort rows=64.0",
+            'gpu:"acme g1" n=7',
+            "float32 shape:[9]",
+        ),
         "family:elementwise dtype:float arch:g1 layout:contiguous",
     ):
         browser.search(query)

@@ -96,3 +96,28 @@ def test_it_says_what_the_folder_still_lacks(store, cli):
 def test_a_place_that_cannot_hold_a_site_is_refused(cli, folder):
     Path("file").touch()
     assert cli("site", folder, code=1).stderr.startswith("error:")
+
+
+def test_it_follows_no_link_and_removes_nothing_of_a_mirror(store, cli):
+    fill(store)
+    store.publish("www")
+    store.site("www")
+    Path("outside").mkdir()
+    Path("outside/notes.txt").write_text("mine")
+    Path("www/run/docs").symlink_to("../../outside")
+    with open("www/.kistore-site/files", "a") as ledger:
+        ledger.write("\nkistore.json\nrun/docs/notes.txt")
+    assert "is a link" in cli("site", "www", code=1).stderr
+    Path("www/run/docs").unlink()
+    store.site("www")
+    assert (Path("outside/notes.txt").exists(), Path("www/kistore.json").exists()) == (True, True)
+    assert "inside it" in cli("site", ".", code=1).stderr
+
+
+def test_publish_warns_of_a_redacted_artifact_in_the_site(store):
+    run = store.record("job", "k", value=1, unit="ms", log="a secret")
+    store.site("www")
+    store.redact(store.show(run.digest).artifacts[0].digest, reason="secret")
+    assert "still has a redacted artifact" in store.publish("www").notices[-1]
+    store.site("www")
+    assert store.publish("www").notices == ()

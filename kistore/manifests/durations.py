@@ -42,4 +42,8 @@ def format_value(value: float, unit: str) -> str:
     """A measured value for people: a time as a duration, anything else to six digits."""
     if unit in UNIT_EXPONENTS and 0 <= value < 1e18:
         return format_duration(value * 10 ** UNIT_EXPONENTS[unit])
+    stem, rate = unit.removesuffix("_s"), "/s" * unit.endswith("_s")
+    if re.fullmatch("[kmgtp]i?b|[kmgtp]?flops?|tops", stem):
+        stem = stem.upper().replace("IB", "iB")
+    unit = stem + rate
     return f"{value:,.0f} {unit}" if 1e5 <= abs(value) < 1e15 else f"{value:,.6g} {unit}"

@@ -45,6 +45,7 @@ FASTER, SLOWER, WITHIN_NOISE, TOO_FEW = (
     "too few samples to tell",
 )
 FAILED, NO_BASELINE, NOT_RUN, NOT_COMPARABLE = "failed", "no baseline", "not run", "not comparable"
+WITHDRAWN = "withdrawn"
 
 LOOSENINGS = {
     "software": ("environment.software.", "environment.imageDigest", "protocol.harness.version"),
@@ -52,6 +53,7 @@ LOOSENINGS = {
     "hardware": ("environment.hardware.",),
     "protocol": ("protocol.",),
 }
+_UNPAIRED = (NO_BASELINE, NOT_RUN, NOT_COMPARABLE, WITHDRAWN)
 _MOST_RUNS = 8
 
 
@@ -79,7 +81,7 @@ class Comparer:
             pairs = list(self._by_shape(*([s] if isinstance(s, Held) else s for s in sides)))
         else:
             raise InputError("implementations are compared two at a time: BASELINE CANDIDATE")
-        unpaired = sum(each.verdict in (NO_BASELINE, NOT_RUN, NOT_COMPARABLE) for each in pairs)
+        unpaired = sum(each.verdict in _UNPAIRED for each in pairs)
         by_shape, metrics = len(runs) < len(sides), {each.metric for each in pairs} - {None}
         # Ratios of times and of sizes have no common mean.
         metric = min(
@@ -140,9 +142,9 @@ class Comparer:
             shared = (set(groups_naming(view.tables, parse_digest(d))) for d in shared_inputs(run))
             groups = set.intersection(*shared)
         for group in sorted(groups):
-            for row in Ranking(view, group).ranked(lambda n: n != entrant.runs[0].number):
-                if leader := view.find(row.digest):
-                    return Entrant([leader])
+            row = Ranking(view, group).leader(but=entrant.runs[0].number)
+            if row and (leader := view.find(row.digest)):
+                return Entrant([leader])
         raise NotComparableError("no baseline: no other run of its group ranks")
 
     def _by_shape(self, baseline: list[Held], candidate: list[Held]) -> Iterator[Pair]:
@@ -228,6 +230,8 @@ class Comparer:
             verdict = NO_BASELINE if new else NOT_RUN
         elif any(not each.field.startswith(self._allowed) for each in differences):
             verdict = NOT_COMPARABLE
+        elif {"RETRACTED", "SUPERSEDED"}.intersection(new.reasons or ()):
+            verdict = WITHDRAWN
         elif new.reasons or old.value is None:
             verdict = FAILED if new.reasons and old.value is not None else NO_BASELINE
         else:

@@ -17,8 +17,8 @@ from ..policy.licenses import is_permissive, license_ids
 
 _LONGEST_QUERY, _MOST_FILTERS = 4096, 64
 _WORD = re.compile(r'(?:"[^"]*"|\[[^\]]*\]|\S)+')
-_GPU = re.compile(r"g?b[123]00|g?h[128]00|h20|a[18]00|a10g?|l4|l40s?|v100|t4|mi[0-9]{3}[xa]?")
-_DTYPE = re.compile(r"(?:bf|fp|nvfp|mxfp|tf|u?int)(?:4|8|16|32|64)(?:_e[0-9]m[0-9])?")
+BARE_GPU = re.compile(r"g?b[123]00|g?h[128]00|h20|a[18]00|a10g?|l4|l40s?|v100|t4|mi[0-9]{3}[xa]?")
+BARE_DTYPE = re.compile(r"(?:bf|fp|nvfp|mxfp|tf|u?int)(?:4|8|16|32|64)(?:_e[0-9]m[0-9])?")
 CORRECTED = ("retracted", "superseded")
 _STATUSES = (*get_args(Status), "valid", "invalid", "failed", *CORRECTED)
 
@@ -68,14 +68,14 @@ def _parse(text: str) -> Filter:
         return _contains(text, word)
     match = re.fullmatch(r'((?:"[^"]*"|[^:="])*)([:=])(.*)', text.lower(), re.S)
     if match is None:
-        if _GPU.fullmatch(word):
+        if BARE_GPU.fullmatch(word):
             return _gpu(text, word)
-        if word in DTYPE_ALIASES or _DTYPE.fullmatch(word):
+        if word in DTYPE_ALIASES or BARE_DTYPE.fullmatch(word):
             return _dtype(text, word)
         return _arch(text, word) if re.fullmatch(r"sm_?[0-9]+a?", word) else _contains(text, word)
     name, value = match[1].replace('"', ""), match[3].replace('"', "")
     if match[2] == ":" and name not in FILTERS:
-        name = _SYNONYMS.get(name, name)
+        name = SYNONYMS.get(name, name)
     if match[2] == ":" and name not in FILTERS:
         hint = (
             nearest(f"{name}:", [f"{each}:" for each in FILTERS]) + " (quote a word with a colon)"
@@ -239,4 +239,4 @@ FILTERS: dict[str, Callable[[str, str], Filter]] = {
     "status": _status,
     "trust": _trust,
 }
-_SYNONYMS = {"implementation": "impl", "operation": "op", "task": "op", "hardware": "gpu"}
+SYNONYMS = {"implementation": "impl", "operation": "op", "task": "op", "hardware": "gpu"}

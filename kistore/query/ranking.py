@@ -65,13 +65,20 @@ class Ranking(Roster):
             return row
         raise _out_of_place(held)
 
+    def leader(self, *, but: int | None = None) -> Run | None:
+        """A run with the best value, which one that only ties with it by interval is not."""
+        for tier in self.tiers():
+            members = [each for each in tier.members if each.ident != but]
+            if members and tier.rank:
+                best = (each for each in members if each.costs == members[0].costs)
+                return _in_display_order([self._row(self._view.held(m.ident), tier) for m in best])[
+                    0
+                ]
+        return None
+
     def summary(self) -> Group:
         tier = next(self.tiers(), None)
-        leader = best = None
-        if tier and tier.rank:
-            rows = self._rows(tier)
-            best = rows[0].value
-            leader = _in_display_order(rows)[0]
+        leader = self.leader() if tier and tier.rank else None
         primary = headline(self.sample)
         return Group(
             group=format_digest(self.group),
@@ -83,7 +90,7 @@ class Ranking(Roster):
             unit=(leader.unit if leader else _shared_unit(self.sample)),
             runs=self.counts.runs,
             ranked=self.counts.eligible,
-            best=best,
+            best=leader.value if leader else None,
             leaders=len(tier.members) if tier and tier.rank else 0,
             leader=leader.digest if leader else None,
             leader_name=(leader.implementation or leader.title or leader.name) if leader else None,
@@ -92,10 +99,6 @@ class Ranking(Roster):
     def tiers(self) -> Iterator[Tier]:
         tiers = benchmark_tiers if isinstance(self.sample, BenchmarkRun) else serving_tiers
         return tiers(self.contenders())
-
-    def _rows(self, tier: Tier) -> list[Run]:
-        """Best value first."""
-        return [self._row(self._view.held(member.ident), tier) for member in tier.members]
 
     def _row(self, held: Held, tier: Tier) -> Run:
         run, label, view = held.manifest.spec, held.label, self._view

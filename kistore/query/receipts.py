@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from .. import limits
 from ..canonical import format_digest, parse_digest
-from ..errors import DamagedStoreError, InputError, StoreError
+from ..errors import DamagedStoreError, InputError, RefError
 from ..manifests.artifacts import mentions
 from ..manifests.strict_json import parse_json
 from ..policy.seals import LoggedSeal
@@ -107,7 +107,7 @@ def prove_entries(view: Snapshot, places: Iterable[Place]) -> Iterator[Proved]:
     for ident, index in places:
         log = view.logs[ident]
         if log.unfinished and index >= log.head().size:
-            raise StoreError(unfinished_pulls([log])[0])
+            raise RefError(f"there is no proof yet: {unfinished_pulls([log])[0]}")
         if ident not in signed:
             signed[ident] = log.head().size, without_other_signatures(log.checkpoint, log.key)
         size, checkpoint = signed[ident]

@@ -228,7 +228,7 @@ def _ambiguous(ref: str, candidates: list[str]) -> RefError:
 
 def _unknown(view: Snapshot, ref: str) -> RefError:
     hint = f"give a name, an upstream id, or at least {SHORTEST_PREFIX} hex digits of a digest"
-    if len(word := ref.strip().lower()) >= SHORTEST_PREFIX:
+    if len(word := ref.strip().lower()) >= SHORTEST_PREFIX and not whole_digest(ref):
         names = itertools.islice(all_names(view.tables), _NAMES_SEARCHED_FOR_HINTS)
         alike = (name for name in names if word in name.lower())
         if similar := _first_distinct(

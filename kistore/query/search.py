@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 from ..canonical import format_digest
+from ..errors import InputError
 from ..manifests.kinds import IMPLEMENTATION_KINDS, RUN_KINDS, Run
 from ..manifests.serving import ServingConfiguration
 from ..policy.corrections import corrected_standing
@@ -54,6 +55,10 @@ class Judge:
         self._facets = functools.lru_cache(maxsize=4096)(self._read_facets)
 
     def holds(self, wanted: Filter, run: Held) -> bool:
+        self._view.allowance -= 1
+        if self._view.allowance < 0:
+            hint = "name an operation, or clone the store and search there"
+            raise InputError("this search would read too many runs", hint=hint)
         return any(map(wanted.matches, self.values(wanted, run))) != wanted.negated
 
     def values(self, wanted: Filter, held: Held) -> Iterable[str]:

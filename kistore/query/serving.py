@@ -22,6 +22,7 @@ from .snapshot import Snapshot
 
 NOT_REPORTED, NOT_MET, WRONG_UNIT = "METRIC_NOT_REPORTED", "CONSTRAINT_NOT_MET", "UNIT_MISMATCH"
 
+_MOST_CONSTRAINTS = 64
 _METRIC = r"([a-z][a-z0-9_]*)(?:[.:]([a-z][a-z0-9_]*))?"
 _OPERATORS = {"<=": operator.le, "<": operator.lt, ">=": operator.ge, ">": operator.gt}
 
@@ -62,6 +63,8 @@ def list_serving(
     view: Snapshot, ref: str, objective: str | None, where: Sequence[str]
 ) -> list[Run]:
     goal = None if objective is None else parse_objective(objective)
+    if len(where) > _MOST_CONSTRAINTS:
+        raise InputError(f"there may be at most {_MOST_CONSTRAINTS} constraints")
     constraints = list(map(parse_constraint, where))
     matches = selected(view, ref) if ref else matches_in(view, [])
     return [row for match in matches for row in _rows(view, match, goal, constraints)]

@@ -1,6 +1,7 @@
 """One consistent view of a store, which remembers the manifests that many runs share."""
 
 import functools
+import math
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 
@@ -39,6 +40,8 @@ class Snapshot:
 
     # Which manifests count, by number, if not all that are held.
     covers: Callable[[int], bool] | None = None
+    # How many more times a filter may be tried on a run, where a stranger asks.
+    allowance = math.inf
 
     def __init__(self, folder: Folder, tables: Tables) -> None:
         self.tables, self.folder = tables, folder

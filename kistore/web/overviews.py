@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
+from .. import limits
 from ..canonical import format_digest
 from ..errors import InputError, RefError
 from ..query import listings, near, refs
@@ -82,6 +83,7 @@ def search(visit: Visit) -> Response:
     except InputError as error:
         _go_to_named(view, query)
         return visit.render("search", 400, page=None, error=error)
+    view.allowance = limits.SERVED_SEARCH_STEPS
     page = page_of(matches_in(view, filters), number)
     if not page.rows:
         _go_to_named(view, query)
@@ -98,6 +100,7 @@ def search(visit: Visit) -> Response:
 
 def search_json(visit: Visit) -> Response:
     filters = parse_query(visit.fields.get("q", ""))
+    visit.view.allowance = limits.SERVED_SEARCH_STEPS
     return document(near.search(visit.view, filters, _page_number(visit) * ROWS))
 
 

@@ -68,6 +68,8 @@ def page_at(folder: Folder, request: Request) -> Response:
                 return page(visit, **arguments)
     if any(re.fullmatch(pattern, f"{request.path}/") for pattern in routes):
         raise MovedError(f"{quote(request.path)}/", request.fields)
+    if f"/{request.path}".endswith("/index.html"):
+        raise MovedError(quote(request.path.removesuffix("index.html")), request.fields)
     raise RefError("there is no page at this address")
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ..policy.facets import DTYPE_ALIASES, GROUP_FACETS
-from ..query.filters import FILTERS, Filter
+from ..query.filters import BARE_DTYPE, BARE_GPU, FILTERS, SYNONYMS, Filter
 from ..query.ranking import Ranking
 from ..query.search import Judge
 from ..query.snapshot import Snapshot
@@ -19,7 +19,9 @@ from .visits import Visit
 def search_index(visit: Visit) -> Response:
     groups = list(_groups(visit.view))
     filters = {name: name in GROUP_FACETS for name in FILTERS}
-    return document({"filters": filters, "dtypes": DTYPE_ALIASES, "groups": groups})
+    bare = {"gpu": BARE_GPU.pattern, "dtype": BARE_DTYPE.pattern, "arch": "sm_?[0-9]+a?"}
+    grammar = {"filters": filters, "synonyms": SYNONYMS, "bare": bare, "dtypes": DTYPE_ALIASES}
+    return document(grammar | {"groups": groups})
 
 
 def _groups(view: Snapshot) -> Iterator[dict[str, object]]:

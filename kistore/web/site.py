@@ -23,8 +23,10 @@ _UNLINKED = ("", "404.html")
 
 
 def write_site(folder: Folder, target: Path, progress: OnProgress) -> Site:
-    if target.resolve().is_relative_to(folder.path.resolve()):
-        raise InputError("a site cannot be inside its store", hint="name a folder beside it")
+    site, store = target.resolve(), folder.path.resolve()
+    if site.is_relative_to(store) or store.is_relative_to(site):
+        reason = "a site cannot be inside its store, nor the store inside it"
+        raise InputError(reason, hint="name a folder beside the store")
     with folder.read() as tables:
         total = len(tables.standings)
     notices, pages, runs = list[str](), 0, 0

@@ -12,12 +12,22 @@ from os.path import lexists
 from pathlib import Path
 from typing import TextIO
 
+from ..canonical import format_digest
 from ..errors import InputError
+from ..policy.statements import Redaction
+from ..query.artifacts import status_of
+from ..query.snapshot import snapshot
 from ..storage.files import locked, write_durably
+from ..storage.folder import Folder
+from ..storage.statements import subjects_of
+from . import paths
 
 _PRIVATE = ".kistore-site"
-# The ledger travels with the site, so a line that leads out of the folder is not believed.
-_NAME = re.compile(r"(?:[a-z0-9]+/)*[a-z0-9]+\.[a-z]+")
+# The ledger travels with the site, so a line that no site could have written is not believed.
+_NAME = re.compile(
+    r"(?:index|404)\.html"
+    r"|(?:artifact|assets|groups?|log|operations?|run|search)/(?:[a-z0-9]+/)*[a-z0-9]+\.[a-z]+"
+)
 
 
 class SiteFolder:
@@ -30,7 +40,7 @@ class SiteFolder:
 
     def put(self, name: str, body: bytes | Iterator[bytes]) -> None:
         """A file appears whole. One that would not change keeps its time, for rsync and caches."""
-        target, draft = self._root / name, self._root / _PRIVATE / "draft"
+        target, draft = _below(self._root, name), self._root / _PRIVATE / "draft"
         if name not in self._ours:
             if lexists(target):
                 hint = "move it away, or name another folder"
@@ -55,7 +65,7 @@ class SiteFolder:
         """What an earlier run wrote and this one did not. Returns the count."""
         stale = [Path(name) for name in self._ours - self.kept if lexists(self._root / name)]
         for path in stale:
-            (self._root / path).unlink()
+            _below(self._root, path).unlink()
             with suppress(OSError):
                 for parent in path.parents[:-1]:
                     (self._root / parent).rmdir()
@@ -63,11 +73,27 @@ class SiteFolder:
         return len(stale)
 
 
+def _below(root: Path, name: str | Path) -> Path:
+    for path in (root / each for each in (name, *Path(name).parents[:-1])):
+        if path.is_symlink():
+            raise InputError(f"{path} is a link, and `site` follows none", hint="move it away")
+    return root / name
+
+
+def redacted_copies(folder: Folder, root: Path) -> int:
+    """How many artifacts a site in this folder still has, though the store has erased them."""
+    with snapshot(folder) as view:
+        named = subjects_of(view.tables, Redaction)
+        erased = (each for each in named if status_of(view, each).redaction)
+        return sum(lexists(root / paths.artifact(format_digest(each))) for each in erased)
+
+
 @contextmanager
 def site_folder(root: Path) -> Iterator[SiteFolder]:
-    (private := root / _PRIVATE).mkdir(parents=True, exist_ok=True)
+    lock, files = (_below(root, f"{_PRIVATE}/{name}") for name in ("lock", "files"))
+    lock.parent.mkdir(parents=True, exist_ok=True)
     with (
-        locked(private / "lock"),
-        open(private / "files", "a+", encoding="ascii", errors="replace") as ledger,
+        locked(lock),
+        open(files, "a+", encoding="ascii", errors="replace") as ledger,
     ):
         yield SiteFolder(root, ledger)

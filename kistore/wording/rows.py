@@ -34,7 +34,9 @@ def metric_of(row: Run | Group) -> str | None:
 
 
 def best_of(group: Group) -> str | None:
-    return None if group.best is None else format_value(group.best, group.unit or "")
+    if group.best is None:
+        return None if group.ranked else "none ranks"
+    return format_value(group.best, group.unit or "")
 
 
 def workload_of(group: Group) -> str:

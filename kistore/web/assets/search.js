@@ -18,21 +18,26 @@ const MATCHES = {
   model: (value, wanted) => value.startsWith(wanted),
   gpu: (value, wanted) => wordsOf(wanted).every((word) => wordsOf(value).includes(word)),
   arch: (value, wanted) => value.replaceAll("_", "") === wanted.replaceAll("_", ""),
-  dtype: (value, wanted) => value === wanted || value.split("_")[0] === wanted,
+  dtype: (value, wanted) => value === wanted || ["", "nv", "mx"].some((form) => value.split("_")[0] === form + wanted),
+  axis: (value, wanted) => [wanted, wanted.replace(/=(-?[0-9][0-9.e+-]*)$/, (_, number) => `=${Number(number)}`)].includes(value),
   shape: (value, wanted) => value === wordsOf(wanted.replace(/[x×]/g, ",")).join(),
   cuda: (value, wanted) => `${value}.`.startsWith(`${wanted}.`),
   framework: (value, wanted) => value.replace(/^pytorch$/, "torch") === wanted.replace(/^pytorch$/, "torch"),
 };
 
-// The facets that a word of the query may match, and what it wants of them.
+// The facet that a word of the query asks about, and what it wants of it.
 function parse(text, index) {
   const word = text.replaceAll('"', "").toLowerCase();
-  if (/^"[^"]*"$/.test(text)) return [["word"], word];
-  const [, name, sign, value] = word.match(/^([^:=]*)([:=])(.*)$/s) ?? [];
-  if (!sign) return [["word", "gpu", "dtype", "arch"], word];
-  if (!name || !value) throw Error(`the filter ${text} is incomplete: write NAME:VALUE or AXIS=VALUE`);
-  if (sign === "=") return [["axis"], word];
-  if (index.filters[name] === true) return [[name], value];
+  if (/^"[^"]*"$/.test(text)) return ["word", word];
+  const [, written, sign, value] = word.match(/^([^:=]*)([:=])(.*)$/s) ?? [];
+  if (!sign) {
+    const bare = Object.keys(index.bare).find((facet) => RegExp(`^(?:${index.bare[facet]})$`).test(word));
+    return [bare ?? (Object.hasOwn(index.dtypes, word) ? "dtype" : "word"), word];
+  }
+  const name = Object.hasOwn(index.synonyms, written) ? index.synonyms[written] : written;
+  if (!name || !value || /[<>!]=|==/.test(word)) throw Error(`the filter ${text} is incomplete: write NAME:VALUE or AXIS=VALUE`);
+  if (sign === "=") return ["axis", word];
+  if (index.filters[name] === true) return [name, value];
   if (index.filters[name] === false) {
     throw Error(`a static site cannot filter by ${name}: clone the store, and use \`kistore search\``);
   }
@@ -47,19 +52,18 @@ function parse(text, index) {
 function select(index) {
   let groups = index.groups;
   for (const text of query.match(/(?:"[^"]*"|\[[^\]]*\]|\S)+/g)) {
-    const [facets, wanted] = parse(text, index);
-    const holds = (group, facet) => {
-      const isAlias = facet === "dtype" && Object.hasOwn(index.dtypes, wanted);
-      const matches = MATCHES[facet] ?? equals;
-      return group.facets[facet].some((value) => matches(value, isAlias ? index.dtypes[wanted] : wanted));
-    };
-    groups = groups.filter((group) => facets.some((facet) => holds(group, facet)));
+    const [facet, written] = parse(text, index);
+    const wanted = facet === "dtype" && Object.hasOwn(index.dtypes, written) ? index.dtypes[written] : written;
+    const matches = MATCHES[facet] ?? equals;
+    groups = groups.filter((group) => group.facets[facet].some((value) => matches(value, wanted)));
     if (!groups.length) throw Error(`no group is left after ${text}`);
   }
   return groups;
 }
 
 function show(groups) {
+  const pages = Math.ceil(groups.length / ROWS);
+  if (page > pages) throw Error(`there is no page ${page}`);
   const headings = found.querySelectorAll("th");
   for (const group of groups.slice((page - 1) * ROWS, page * ROWS)) {
     const row = found.querySelector("tbody").insertRow();
@@ -69,7 +73,6 @@ function show(groups) {
       (link ? cell.appendChild(link) : cell).textContent = text;
     });
   }
-  const pages = Math.ceil(groups.length / ROWS);
   for (const [relation, number] of [["prev", page - 1], ["next", page + 1]]) {
     if (number < 1 || number > pages) continue;
     const href = `?${new URLSearchParams({ q: query, page: number })}`;

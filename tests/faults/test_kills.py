@@ -143,7 +143,8 @@ def test_kills(seed, tally, monkeypatch):
     store.pull()
     store.add(run(999))
     store.publish("mirror")
-    world.follower.pull()
+    # A log may have been relayed before its artifacts had arrived.
+    world.follower.pull(artifacts=True)
     ranks = [[(row.digest, row.rank) for row in each.runs()] for each in (store, world.follower)]
     assert ranks[0] == ranks[1]
     assert world.follower.verify().artifacts == store.verify().artifacts

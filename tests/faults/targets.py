@@ -10,6 +10,7 @@ from hashlib import sha256
 import rfc8785
 
 import kistore
+from kistore.importers.sources import Reader
 from kistore.importers.tools import solutions
 from kistore.manifests.artifacts import parse_descriptor
 from kistore.manifests.labels import accept_label
@@ -32,6 +33,7 @@ NAMES = (
     *("manifests", "yaml", "streams", "exports", "results", "tables", "traces", "stored"),
     *("objects", "receipts", "seals", "notes", "tiles", "packs", "search"),
 )
+GIVEN = {"hardware": "unknown", "observed_at": "2026-01-01T00:00:00Z"}
 _ADDS_PER_STORE = 50
 
 
@@ -47,7 +49,8 @@ class Targets:
         self._named = layout.named_objects(map(parse_entry, entries))
         self._calls = {
             "manifests": (_digests, _python_value),
-            **dict.fromkeys(("yaml", "streams", "exports", "results", "tables"), (_digests,)),
+            **dict.fromkeys(("yaml", "streams", "exports"), (_digests,)),
+            **dict.fromkeys(("results", "tables"), (read_results,)),
             "traces": (self._trace,),
             "stored": (self._add_and_ask,),
             "objects": (
@@ -82,7 +85,7 @@ class Targets:
         path.write_bytes(data)
         # Two writes within one tick of the clock would pass for one file.
         solutions._contents.cache_clear()
-        _digests(path)
+        read_results(path)
 
     def _add_and_ask(self, data):
         """Whatever is accepted must also be indexed, shown, exported and verified."""
@@ -128,6 +131,11 @@ class Targets:
 
 def _digests(source):
     to_json(list(kistore.digest_files(source)))
+
+
+def read_results(source):
+    """With the facts that a file may leave unsaid, or its rows would get no further."""
+    list(Reader((source,), GIVEN))
 
 
 def _python_value(data):

@@ -19,6 +19,7 @@ from ..build import lines, run
 from ..test_importers import DEFINITION, trace
 from . import system
 from .children import in_child
+from .targets import GIVEN, read_results
 from .test_damage import flipped
 from .test_fuzzing import survives
 
@@ -62,7 +63,7 @@ SLOW = {
 @pytest.mark.parametrize("name", SLOW)
 def test_a_result_file_takes_time_in_proportion_to_its_size(name):
     Path("result.json").write_bytes(SLOW[name]())
-    survives(lambda: list(kistore.digest_files("result.json")))
+    survives(lambda: read_results("result.json"))
 
 
 def test_blank_lines_take_time_in_proportion_to_their_count():
@@ -70,7 +71,7 @@ def test_blank_lines_take_time_in_proportion_to_their_count():
 
 
 def test_a_parameter_is_not_found_inside_the_name_of_another(store):
-    store.add(hyperfine("sort 8 n", {"n": "8", "key": "n"}))
+    store.add(hyperfine("sort 8 n", {"n": "8", "key": "n"}), **GIVEN)
     assert next(store.runs()).implementation == "sort {n} {key}"
 
 

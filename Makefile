@@ -11,7 +11,8 @@ test: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest -n auto
 
 faults: $(VENV)/.installed-dev
-	KISTORE_FAULTS=long KISTORE_TEST_TOOLS=1 $(BIN)/python -m pytest tests/faults $(ARGS)
+	KISTORE_FAULTS=long KISTORE_TEST_TOOLS=1 KISTORE_TEST_SEQUENCES=1000 \
+		$(BIN)/python -m pytest -n auto tests/faults tests/test_model.py $(ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

@@ -31,6 +31,9 @@ RECEIPT_ARTIFACT_BYTES = 64 * MIB
 
 # A tool's result file is read whole.
 RESULT_FILE_BYTES = 256 * MIB
+# Every row costs as much as the header is wide, however short it is itself.
+TABLE_COLUMNS = 1000
+COMMAND_PARAMETERS = 100
 
 NOTE_BYTES = MIB
 NOTE_SIGNATURES = 100

@@ -16,7 +16,8 @@ from ..storage.database import DATA_FILE, RESTORE, check_structure
 from ..storage.folder import AFTER_LOSS, TRUST_FILE, Folder, lost_commits
 from ..storage.keys import Keyring, divergence
 from ..storage.logs import Log, node_reader, own_log
-from ..storage.replay import derive_hashes, derive_indexes
+from ..storage.rederived import differing, rederived
+from ..storage.replay import batches, derive_hashes, derive_indexes
 from ..storage.tables import DERIVED, Tables
 from ..tlog.note import VerifierKey
 from .artifacts import check_artifacts, rebuild_marks
@@ -98,11 +99,14 @@ def reindex_store(
         report = Report()
         logs = _check_truth(tables, report, progress)
         _refuse_beyond_reindex(report)
-        for name in DERIVED:
-            tables[name].clear()
-        for log in logs.signed:
-            derive_hashes(tables, log)
-        warnings = derive_indexes(tables, logs.origins, progress)
+        if first or report.findings or is_disordered:
+            for name in DERIVED:
+                tables[name].clear()
+            for log in logs.signed:
+                derive_hashes(tables, log)
+            warnings = derive_indexes(tables, logs.origins, progress)
+        else:
+            warnings = _replace_what_differs(tables, logs.origins, progress)
         rebuild_marks(folder, tables)
         audit_again(folder, tables, progress)
         return Reindexed(
@@ -113,16 +117,32 @@ def reindex_store(
         )
 
     with folder.writing() as lock:
-        refuse_broken_file(folder, progress)
+        is_disordered = refuse_broken_file(folder, progress)
         return lock.commit(rebuild)
 
 
-def refuse_broken_file(folder: Folder, progress: OnProgress) -> None:
-    """Before writing to a store that may be damaged. No write may be under way."""
+def _replace_what_differs(
+    tables: Tables, origins: dict[int, str], progress: OnProgress
+) -> list[str]:
+    """A commit holds its pages in memory, and needs room on disk for a second copy of them."""
+    with rederived(tables, origins, progress) as (derived, warnings):
+        for name in differing(tables, derived):
+            tables[name].clear()
+            for rows in batches(derived[name].scan()):
+                tables[name].extend([key for key, _ in rows], [value for _, value in rows])
+    return warnings
+
+
+def refuse_broken_file(folder: Folder, progress: OnProgress) -> bool:
+    """Before writing to a store that may be damaged. No write may be under way.
+
+    Returns whether it has faults that rebuilding the indexes mends.
+    """
     report = Report()
     with suppress(_UnreadableError):
         _check_file(folder, report, progress)
     _refuse_beyond_reindex(report)
+    return bool(report.findings)
 
 
 def _refuse_beyond_reindex(report: Report) -> None:

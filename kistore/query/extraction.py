@@ -160,19 +160,34 @@ def _write_new(
                 parent = stack.enter_context(_opened(step, flags, parent))
             except NotADirectoryError:
                 raise InputError(f"{in_the_way}: {step} is a link or a file", hint=hint) from None
+        if _has_content(name, parent, descriptor.artifact):
+            return
         try:
-            flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
-            new = stack.enter_context(_opened(name, flags, parent))
+            _create(name, parent, chunks.stream(descriptor))
         except FileExistsError:
-            if _has_content(name, parent, descriptor.artifact):
-                return
             raise InputError(f"{in_the_way}: something else has that name", hint=hint) from None
+
+
+def _create(name: str, parent: int, pieces: Iterator[bytes]) -> None:
+    """Through a draft, so that a kill never leaves part of a file under its name."""
+    draft = f".kistore-{os.urandom(8).hex()}"
+    try:
+        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+        with _opened(draft, flags, parent) as new, open(new, "wb", closefd=False) as file:
+            file.writelines(pieces)
         try:
-            with open(new, "wb", closefd=False) as file:
-                file.writelines(chunks.stream(descriptor))
-        except BaseException:
-            os.unlink(name, dir_fd=parent)
-            raise
+            os.link(draft, name, src_dir_fd=parent, dst_dir_fd=parent)
+        except OSError:
+            # Not every file system has hard links. Claiming the name fails if it is taken.
+            with _opened(name, flags, parent):
+                try:
+                    os.replace(draft, name, src_dir_fd=parent, dst_dir_fd=parent)
+                except BaseException:
+                    os.unlink(name, dir_fd=parent)
+                    raise
+    finally:
+        with suppress(FileNotFoundError):
+            os.unlink(draft, dir_fd=parent)
 
 
 def _has_content(name: str, parent: int, digest: bytes) -> bool:

@@ -15,7 +15,19 @@ class Result(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
 
 
 def to_json(value: object) -> bytes:
-    return msgspec.json.encode(value, enc_hook=float)
+    try:
+        return msgspec.json.encode(value, enc_hook=float)
+    except UnicodeEncodeError:
+        return msgspec.json.encode(_escaped(msgspec.to_builtins(value, enc_hook=float)))
+
+
+def _escaped(value: object) -> object:
+    """A file name or an argument that is not UTF-8 holds surrogates, which JSON cannot."""
+    if isinstance(value, dict):
+        return {_escaped(key): _escaped(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_escaped, value))
+    return value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value
 
 
 class Problem(Result, frozen=True, kw_only=True):

@@ -17,9 +17,8 @@ from ..query.receipts import place_of_seal, prove_entries
 from ..query.seals import evidence_path, false_seal_error, name_of, obstacle
 from ..query.snapshot import Snapshot
 from ..storage.logs import node_reader
-from ..storage.rederived import rederived
+from ..storage.rederived import differing, rederived
 from ..storage.seals import Judgement, seals_before
-from ..storage.tables import INDEXES
 from ..tlog.history import History
 from ..tlog.note import VerifierKey, encode_base64
 from .board import Board, holds
@@ -83,11 +82,9 @@ class Auditor:
             return
         tables, origins = self._view.tables, {n: log.key.name for n, log in self._view.logs.items()}
         with rederived(tables, origins, self._progress) as (derived, _):
-            for name in INDEXES:
-                rows = itertools.zip_longest(tables[name].scan(), derived[name].scan())
-                if any(held != implied for held, implied in rows):
-                    reason = f"a seal cannot be audited, since the index `{name}` is damaged"
-                    raise DamagedStoreError(reason, hint="run `kistore reindex`")
+            for name in differing(tables, derived):
+                reason = f"a seal cannot be audited, since the index `{name}` is damaged"
+                raise DamagedStoreError(reason, hint="run `kistore reindex`")
         self._checked = True
 
     def _keep(self, logged: LoggedSeal, fork: Fork | None) -> str:

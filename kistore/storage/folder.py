@@ -13,7 +13,7 @@ from ..errors import DamagedStoreError, InputError, StoreError
 from ..policy.trust import Policy, parse_policy
 from ..tlog.note import decode_saved
 from .chunks import Chunks
-from .database import DATA_FILE, LOCK_FILE, Database
+from .database import DATA_FILE, LOCK_FILE, WRITE_LOCK_FILE, Database
 from .files import explained, locked, make_folder, replacing
 from .keys import SUCCESSOR
 from .logs import all_logs
@@ -26,7 +26,6 @@ DEFAULT_NAME = ".kistore"
 
 FORMAT_FILE = "format"
 TRUST_FILE = "trust"
-WRITE_LOCK_FILE = "write.lock"
 IGNORE_FILE = ".gitignore"
 SOURCES_FILE = "sources.json"
 BASE_URL_FILE = "base-url"

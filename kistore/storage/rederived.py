@@ -1,7 +1,10 @@
 """The indexes as the logs and objects imply them, in a scratch database beside the store's."""
 
-from collections.abc import Iterator
+import itertools
+import operator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
 from ..progress import OnProgress
 from .database import scratch_database
@@ -9,18 +12,36 @@ from .files import explained
 from .replay import derive_indexes
 from .tables import ALL_TABLES, INDEXES, Tables
 
+T = TypeVar("T")
+
 
 @contextmanager
 def rederived(
     tables: Tables, origins: dict[int, str], progress: OnProgress
 ) -> Iterator[tuple[Tables, list[str]]]:
-    """Gives the tables, and what was left out of them."""
+    """Gives the tables, and what was left out of them.
 
-    def derive(scratch: Tables) -> list[str]:
-        chosen = {name: (scratch if name in INDEXES else tables)[name] for name in ALL_TABLES}
-        return derive_indexes(Tables(chosen), origins, progress)
+    Each batch is a commit of its own, since LMDB keeps a transaction's pages in memory.
+    """
+
+    def write(work: Callable[[Tables], T], /) -> T:
+        return database.write(lambda scratch: work(_with_indexes(tables, scratch)))
 
     with explained("make a temporary database"), scratch_database() as database:
-        unindexed = database.write(derive)
+        unindexed = derive_indexes(tables, origins, progress, write)
         with database.read() as derived:
             yield derived, unindexed
+
+
+def differing(tables: Tables, derived: Tables) -> list[str]:
+    """The names of the indexes that are not as they were derived."""
+
+    def differs(name: str) -> bool:
+        rows = itertools.zip_longest(tables[name].scan(), derived[name].scan())
+        return any(itertools.starmap(operator.ne, rows))
+
+    return list(filter(differs, INDEXES))
+
+
+def _with_indexes(tables: Tables, scratch: Tables) -> Tables:
+    return Tables({name: (scratch if name in INDEXES else tables)[name] for name in ALL_TABLES})

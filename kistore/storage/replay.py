@@ -1,8 +1,9 @@
 """Derive the hashes and indexes from the logs and objects alone."""
 
+import functools
 import itertools
-from collections.abc import Iterable, Iterator
-from typing import TypeVar
+from collections.abc import Callable, Iterable, Iterator
+from typing import Protocol, TypeVar
 
 from .. import limits
 from ..errors import DamagedStoreError, InputError
@@ -17,9 +18,13 @@ from ..tlog.merkle import Frontier
 from .indexer import Content, Logged, index_entries, prepare
 from .logs import ENTRY_KEY, LOG_ID, Log, append_hashes
 from .objects import read_by_digest, split_object
-from .tables import NUMBER, Tables
+from .tables import NUMBER, Row, Tables
 
 T = TypeVar("T")
+
+
+class Write(Protocol):
+    def __call__(self, work: Callable[[Tables], T], /) -> T: ...
 
 
 def batches(items: Iterable[T], size: int = limits.BATCH_MANIFESTS) -> Iterator[list[T]]:
@@ -34,37 +39,52 @@ def derive_hashes(tables: Tables, log: Log) -> None:
         append_hashes(tables, log.ident, frontier, batch)
 
 
-def derive_digests(tables: Tables) -> None:
+def derive_digests(tables: Tables, write: Write | None = None) -> None:
     digests = ((split_object(row)[0], key) for key, row in tables.objects.scan())
     for rows in batches((row for row in digests if len(row[0]) == 32), 200_000):
-        tables.digests.put_all(dict(rows))
+        _step(tables, write, functools.partial(_put_digests, dict(rows)))
 
 
-def derive_indexes(tables: Tables, origins: dict[int, str], progress: OnProgress) -> list[str]:
+def derive_indexes(
+    tables: Tables, origins: dict[int, str], progress: OnProgress, write: Write | None = None
+) -> list[str]:
     """Fill the index tables, which must be empty, and say which entries were left out.
 
     A signed entry that this version cannot accept stays in its log, unindexed: refusing the log
-    for it would let one bad entry stop every mirror.
+    for it would let one bad entry stop every mirror. Given `write`, each batch goes through that.
     """
-    derive_digests(tables)
+    derive_digests(tables, write)
     left_out: list[str] = []
     done, total = 0, len(tables.entries)
     for log, origin in origins.items():
         for batch in batches(tables.entries.scan(LOG_ID.pack(log))):
-            accepted = []
-            for key, data in batch:
-                index = int.from_bytes(key[LOG_ID.size : ENTRY_KEY.size])
-                try:
-                    accepted.append(accept_stored(tables, index, data))
-                except (InputError, DamagedStoreError) as error:
-                    if len(left_out) < limits.FINDINGS_PER_PART:
-                        left_out.append(
-                            f"entry {index} of {origin} is not indexed: {error.message}"
-                        )
-            index_entries(tables, log, accepted)
-            done += len(batch)
-            progress(Progress("deriving indexes", done, total))
+            refused = _step(tables, write, functools.partial(_index_batch, log, batch))
+            left_out += (
+                f"entry {index} of {origin} is not indexed: {why}" for index, why in refused
+            )
+            del left_out[limits.FINDINGS_PER_PART :]
+            progress(Progress("deriving indexes", done := done + len(batch), total))
     return left_out
+
+
+def _step(tables: Tables, write: Write | None, work: Callable[[Tables], T]) -> T:
+    return write(work) if write else work(tables)
+
+
+def _put_digests(rows: dict[bytes, bytes], tables: Tables) -> None:
+    tables.digests.put_all(rows)
+
+
+def _index_batch(log: int, batch: list[Row], tables: Tables) -> list[tuple[int, str]]:
+    accepted, refused = [], []
+    for key, data in batch:
+        index = int.from_bytes(key[LOG_ID.size : ENTRY_KEY.size])
+        try:
+            accepted.append(accept_stored(tables, index, data))
+        except (InputError, DamagedStoreError) as error:
+            refused.append((index, error.message))
+    index_entries(tables, log, accepted)
+    return refused
 
 
 def accept_stored(tables: Tables, index: int, data: bytes) -> Logged:

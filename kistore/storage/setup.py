@@ -9,7 +9,7 @@ from ..tlog.checkpoint import sign_checkpoint
 from ..tlog.merkle import Frontier
 from ..tlog.note import SigningKey
 from . import folder as layout
-from .database import DATA_FILE, Database
+from .database import DATA_FILE, WRITE_LOCK_FILE, Database
 from .files import explained, locked, make_folder, write_durably
 from .folder import Folder, WriteLock
 from .keys import Keyring
@@ -31,7 +31,7 @@ def create_store(path: Path, keyring: Keyring, origin: str | None, *, signs: boo
                 f"cannot create a store at {path}: the folder holds other files",
                 hint=f"name a new or empty folder, such as {path / layout.DEFAULT_NAME}",
             )
-        with locked(path / layout.WRITE_LOCK_FILE) as descriptor:
+        with locked(path / WRITE_LOCK_FILE) as descriptor:
             if layout.is_store(path):
                 return False
             (path / DATA_FILE).touch()

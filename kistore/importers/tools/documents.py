@@ -9,10 +9,9 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from ... import limits
 from ...errors import InputError, quoted
 
-# Every row costs as much as the header is wide, however short it is itself.
-_MOST_COLUMNS = 1000
 _TOP_LINES = 30
 
 _START = re.compile(r"[\s\ufeff\x1a]*")
@@ -87,8 +86,9 @@ def csv_rows(text: str, *, any_width: bool = False) -> Iterator[tuple[list[str],
     while top and (sum(map(bool, top[0][0])) < 2 or (len(top) > 1 and _is_title(*top[:2]))):
         top = [*top[1:], *itertools.islice(rows, 1)]
     width = len(top[0][0]) if top else 0
-    if width > _MOST_COLUMNS and not any_width:
-        raise InputError(f"a table may have at most {_MOST_COLUMNS:,} columns", line=top[0][1])
+    if width > limits.TABLE_COLUMNS and not any_width:
+        reason = f"a table may have at most {limits.TABLE_COLUMNS:,} columns"
+        raise InputError(reason, line=top[0][1])
     for cells, line in itertools.chain(top, rows):
         yield cells + [""] * (width - len(cells)), line
 

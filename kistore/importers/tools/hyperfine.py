@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from ... import limits
 from ...canonical import digest_of
 from ...errors import InputError
 from ...manifests.drafts import clipped
@@ -17,7 +18,6 @@ from ..measured import Measured, from_samples
 from ..trials import protocol_manifest
 from .report import Report, Trial, parse, scalar
 
-_MOST_PARAMETERS = 100
 # With more than these, the command is too long to name a candidate anyway.
 _MOST_PLACES = 1000
 _MOST_READINGS = 64
@@ -68,8 +68,8 @@ def read(report: Report, value: dict[str, Any]) -> Iterator[Item]:
 
 def _templates(result: _Result) -> list[str]:
     """What the command may be with `{name}` for its parameters; with the most of them first."""
-    if len(result.parameters) > _MOST_PARAMETERS:
-        raise InputError(f"a command may have at most {_MOST_PARAMETERS} parameters")
+    if len(result.parameters) > limits.COMMAND_PARAMETERS:
+        raise InputError(f"a command may have at most {limits.COMMAND_PARAMETERS} parameters")
     names: dict[str, list[str]] = {}
     for key, text in result.parameters.items():
         names.setdefault(text, []).append(f"{{{key[:200]}}}")

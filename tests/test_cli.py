@@ -130,7 +130,7 @@ def test_tables_have_names_and_readable_values(cli, filled):
         (10_250, "ns", "10.3 µs"),
         (999, "ns", "999.0 ns"),
         (1.0048e-05, "s", "10.0 µs"),
-        (8840.42, "tokens_s", "8,840.42 tokens_s"),
+        (8840.42, "tokens_s", "8,840.42 tokens/s"),
     ],
 )
 def test_values_print_as_on_a_page(value, unit, text):

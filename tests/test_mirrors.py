@@ -339,7 +339,7 @@ def test_an_unfinished_pull_says_so_relays_nothing_new_and_resumes(store, monkey
     result = clone.verify()
     assert (result.ok, "unfinished" in result.warnings[0]) == (True, True)
     assert clone.publish("relay").logs[0].size == first.size
-    with pytest.raises(kistore.StoreError, match="unfinished"):
+    with pytest.raises(kistore.RefError, match="unfinished"):
         clone.prove("run-2000")
     Path("aside").rename(pack)
     Path("mirror", log_folder(store), "pack/000").unlink()

@@ -137,6 +137,7 @@ class Comparer:
     def _leader(self, entrant: Entrant) -> Entrant:
         """The first run of its group, or the next if it is that itself."""
         view, run, groups = self._view, entrant.spec, {standing_of(entrant.spec).group}
+        self._side(entrant)  # refuses a run with several objectives
         if isinstance(run, BenchmarkRun) and headline(run) is None:
             # A run that failed has no metric, and so is in another group than its rivals.
             shared = (set(groups_naming(view.tables, parse_digest(d))) for d in shared_inputs(run))

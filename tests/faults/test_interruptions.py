@@ -29,7 +29,10 @@ def interrupted(work, step, counts=lambda frame: True):
     """The exit code, and how many steps there were. Python takes signals at just these steps."""
     steps = itertools.count()
 
-    def profile(frame, event, _):
+    def profile(frame, event, function):
+        # From 3.14 on, entering a `with` shows here as a call, though it is no such step.
+        if event == "c_return" and function.__name__ == "__enter__":
+            return
         if event in ("call", "c_return") and counts(frame) and next(steps) == step:
             signal.raise_signal(signal.SIGINT)
 

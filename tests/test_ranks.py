@@ -185,14 +185,48 @@ def test_several_serving_objectives_give_the_pareto_frontier(store, seed):
     assert {row.rank for row in rows} == {None}
 
 
-def test_the_top_of_a_ranking_reads_the_same_rows_in_a_larger_store(store, monkeypatch):
+@pytest.mark.parametrize("seed", range(10))
+def test_each_run_is_shown_with_the_models_rank_where_many_share_a_value(seed, store):
+    rng, runs = random.Random(seed), []
+    for number in range(120):
+        value = rng.randrange(40, 70)
+        interval = (value - rng.randrange(4), value + rng.randrange(4))
+        fields = {"name": f"r{number}", "implementationDigest": build.j(number)}
+        runs.append(run(value, interval if rng.random() < 0.8 else None, **fields))
+    store.add(runs)
+    store.retract(*map(digest, runs[::3]), reason="a third of them")
+    expected = model_ranks([each for number, each in enumerate(runs) if number % 3])
+    assert {each: store.show(each).rank for each in expected} == expected
+
+
+@pytest.fixture
+def reads(monkeypatch):
+    """Grows by one for each row that is read."""
     reads = []
     real_get, real_scan = Table.get, Table.scan
     monkeypatch.setattr(Table, "get", lambda *given: reads.append(1) or real_get(*given))
     monkeypatch.setattr(
         Table, "scan", lambda *a, **k: (reads.append(1) or row for row in real_scan(*a, **k))
     )
+    return reads
 
+
+def test_showing_a_run_passes_over_the_repeats_of_better_values(store, reads):
+    def rows_read():
+        reads.clear()
+        assert store.show(digest(run(20))).rank == 20
+        return len(reads)
+
+    def repeats(numbers):
+        return (run(v, implementationDigest=build.j(n)) for v in range(2, 20) for n in numbers)
+
+    store.add(build.CONTEXT, map(run, range(1, 21)), repeats([0]))
+    few = rows_read()
+    store.add(repeats(range(1, 100)))
+    assert rows_read() == few
+
+
+def test_the_top_of_a_ranking_reads_the_same_rows_in_a_larger_store(store, reads):
     def rows_read():
         reads.clear()
         assert [row.value for row in store.rank(digest(run(1)), limit=3)] == [1, 2, 3]

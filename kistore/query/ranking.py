@@ -1,6 +1,6 @@
 """A group's runs, best first, read from the `standings` index."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from ..canonical import format_digest, plain_number
 from ..errors import DamagedStoreError
@@ -39,11 +39,14 @@ class Ranking(Roster):
 
     def ranked(self, keep: Keep | None = None, most: int | None = None) -> Iterator[Run]:
         """`keep` chooses runs by number, and no more than `most` are looked for."""
-        for tier in self.tiers():
-            numbers = [each.ident for each in tier.members if keep is None or keep(each.ident)]
-            yield from _in_display_order([self._row(self._view.held(n), tier) for n in numbers])
-            if most is not None and (most := most - len(numbers)) <= 0:
-                return
+        return self._rows_in(self.tiers(), keep, most)
+
+    def _rows_in(self, tiers: Iterable[Tier], keep: Keep | None, most: int | None) -> Iterator[Run]:
+        for tier in tiers:
+            if numbers := [each.ident for each in tier.members if keep is None or keep(each.ident)]:
+                yield from _in_display_order([self._row(self._view.held(n), tier) for n in numbers])
+                if most is not None and (most := most - len(numbers)) <= 0:
+                    return
 
     def unranked(self, keep: Keep | None = None) -> Iterator[Run]:
         kept = filter(keep, self.others()) if keep else self.others()
@@ -51,14 +54,18 @@ class Ranking(Roster):
 
     def rows_of(self, numbers: set[int]) -> Iterator[Run]:
         """Of these runs of the group. It reads no further than the worst of them."""
-        eligible = set()
+        costs = {}
         for held in map(self._view.held, numbers):
             assert isinstance(held.manifest.spec, RUN_KINDS)
-            if corrected_standing(self._view, held.manifest.digest, held.manifest.spec).reasons:
+            standing = corrected_standing(self._view, held.manifest.digest, held.manifest.spec)
+            if standing.reasons:
                 yield self._row(held, _NO_PLACE)
             else:
-                eligible.add(held.number)
-        yield from self.ranked(eligible.__contains__, len(eligible)) if eligible else ()
+                costs[held.number] = standing.costs[0]
+        if costs:
+            is_dense = isinstance(self.sample, BenchmarkRun)
+            tiers = benchmark_tiers(self.contenders(costs.values())) if is_dense else self.tiers()
+            yield from self._rows_in(tiers, costs.__contains__, len(costs))
 
     def row_of(self, held: Held) -> Run:
         for row in self.rows_of({held.number}):
@@ -71,9 +78,8 @@ class Ranking(Roster):
             members = [each for each in tier.members if each.ident != but]
             if members and tier.rank:
                 best = (each for each in members if each.costs == members[0].costs)
-                return _in_display_order([self._row(self._view.held(m.ident), tier) for m in best])[
-                    0
-                ]
+                rows = [self._row(self._view.held(each.ident), tier) for each in best]
+                return _in_display_order(rows)[0]
         return None
 
     def summary(self) -> Group:

@@ -1,7 +1,7 @@
 """Which runs of a group count: the `standings` index, less what corrections remove."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from ..manifests.kinds import RUN_KINDS
 from ..policy.corrections import corrections_of
@@ -20,14 +20,10 @@ class Roster:
         if view.covers:
             self._corrected = set(filter(view.covers, self._corrected))
 
-    def contenders(self) -> Iterator[Contender]:
-        """The eligible runs, best first."""
-        rows = standings.contenders(self._view.tables, self.group)
-        if covers := self._view.covers:
-            rows = (row for row in rows if covers(row.ident))
-        if corrected := self._corrected:
-            rows = (r for r in rows if r.ident not in corrected or not self._is_removed(r.ident))
-        return rows
+    def contenders(self, whole_at: Iterable[float] | None = None) -> Iterator[Contender]:
+        """The eligible runs, best first. For `whole_at`, see `standings.contenders`."""
+        counts = self._counts_here if self._corrected else self._view.covers
+        return standings.contenders(self._view.tables, self.group, counts, whole_at)
 
     def others(self) -> list[int]:
         unranked = standings.unranked(self._view.tables, self.group)
@@ -46,6 +42,11 @@ class Roster:
     def removed(self) -> list[int]:
         """The runs that would rank, but for a correction."""
         return list(filter(self._is_removed, self._corrected))
+
+    def _counts_here(self, number: int) -> bool:
+        if number in self._corrected:
+            return not self._is_removed(number)
+        return self._view.covers is None or self._view.covers(number)
 
     def _is_removed(self, number: int) -> bool:
         manifest = read_manifest(self._view.tables, number)

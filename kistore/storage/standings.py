@@ -1,7 +1,7 @@
 """The `standings` and `groups` tables: every group's runs, stored best first."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from ..errors import DamagedStoreError
@@ -16,6 +16,7 @@ _DOUBLE = struct.Struct(">d")
 _INTERVAL = struct.Struct(">Bdd")
 _COST_AND_NUMBER = struct.Struct(">33xQQ")
 _SIGN, _ALL_BITS = 1 << 63, (1 << 64) - 1
+_PAST_ALL_NUMBERS = b"\xff" * 9
 
 GROUP_COUNTS = struct.Struct(">QQ")
 
@@ -30,25 +31,50 @@ def standing_row(standing: Standing, number: bytes) -> Row:
     group, costs = standing.group, standing.costs
     if standing.reasons:
         return group + _UNRANKED + number, b""
-    # Adding 0.0 turns -0.0 into 0.0. With these bits flipped, doubles sort as their bytes do.
-    (bits,) = NUMBER.unpack(_DOUBLE.pack(costs[0] + 0.0))
-    ordered = bits ^ (_ALL_BITS if bits & _SIGN else _SIGN)
-    key = group + _ELIGIBLE + NUMBER.pack(ordered) + number
+    key = group + _ELIGIBLE + NUMBER.pack(_stand_in(costs[0])) + number
     if standing.interval:
         return key, _INTERVAL.pack(0, *standing.interval)
     return key, b"\x01" + struct.pack(f">{len(costs)}d", *costs) if len(costs) > 1 else b""
 
 
-def contenders(tables: Tables, group: bytes) -> Iterator[Contender]:
-    """A group's eligible runs, best first. A single cost comes as a number that sorts like it."""
-    for key, value in tables.standings.scan(group + _ELIGIBLE):
-        ordered, number = _COST_AND_NUMBER.unpack(key)
-        if not value:
-            yield Contender((ordered,), None, number)
-        elif value[0] == 0:
-            yield Contender((ordered,), _INTERVAL.unpack(value)[1:], number)
+def _stand_in(cost: float) -> int:
+    # Adding 0.0 turns -0.0 into 0.0. With these bits flipped, doubles sort as their bytes do.
+    bits = int.from_bytes(_DOUBLE.pack(cost + 0.0))
+    return bits ^ (_ALL_BITS if bits & _SIGN else _SIGN)
+
+
+def contenders(
+    tables: Tables,
+    group: bytes,
+    counts: Callable[[int], bool] | None = None,
+    whole_at: Iterable[float] | None = None,
+) -> Iterator[Contender]:
+    """A group's eligible runs, best first. A single cost comes as a number that sorts like it.
+
+    Given `whole_at`, the runs of any other cost end with the first that has no interval. That one
+    keeps them all from tying with another cost, so the rest can change no dense rank.
+    """
+    whole = None if whole_at is None else set(map(_stand_in, whole_at))
+    prefix = start = group + _ELIGIBLE
+    settled = None
+    while True:
+        for key, value in tables.standings.scan(prefix, start=start):
+            ordered, number = _COST_AND_NUMBER.unpack(key)
+            if ordered == settled:
+                start = key[:-8] + _PAST_ALL_NUMBERS
+                break
+            if counts and not counts(number):
+                continue
+            if not value:
+                yield Contender((ordered,), None, number)
+                if whole is not None and ordered not in whole:
+                    settled = ordered
+            elif value[0] == 0:
+                yield Contender((ordered,), _INTERVAL.unpack(value)[1:], number)
+            else:
+                yield Contender(struct.unpack(f">x{len(value) // 8}d", value), None, number)
         else:
-            yield Contender(struct.unpack(f">x{len(value) // 8}d", value), None, number)
+            return
 
 
 def cost_of(contender: Contender) -> float:

@@ -12,7 +12,7 @@ from .loading import bench_digest, bench_load, bench_small_writes
 from .memory import bench_memory
 from .mirrors import bench_clone
 from .pages import bench_pages
-from .questions import bench_processes, bench_questions
+from .questions import bench_distinct_values, bench_processes, bench_questions
 from .seals import bench_seals
 from .verifying import bench_verify
 
@@ -38,6 +38,7 @@ def main():
         ours, theirs = (path.stat().st_size / (10 * runs) for path in files)
         notes = [f"Bytes on disk per run, at {10 * runs:,}: {ours:,.0f}; SQLite {theirs:,.0f}."]
         bench_questions(small, large, large_peer, 3 * rounds)
+        bench_distinct_values(here, runs, 3 * rounds)
         bench_processes(large, 7 * rounds)
         if shutil.which("git"):
             bench_verify(here, small, small_peer, rounds)

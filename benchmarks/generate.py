@@ -72,9 +72,22 @@ def generate(runs, seed=0):
         yield _run(rng, number, FAMILIES[family], 5000 + 97 * workload, references)
 
 
-def write(path, runs, seed=0):
+def all_distinct(runs):
+    """One group in which each run has a value of its own, and an interval."""
+    *context, template = generate(1)
+    yield from context
+    references = {key: value for key, value in template["spec"].items() if key.endswith("Digest")}
+    for number in range(runs):
+        median = 10_000 + 10 * number
+        latency = {"median": median, "confidence95": [median - 12, median + 12]}
+        timing = {"primaryStatistic": "median", "latencyNs": latency}
+        spec = {"status": "passed", "observedAt": "2026-01-01T00:00:00.000Z", "timing": timing}
+        yield manifest("BenchmarkRun", f"run-{number}", references | spec)
+
+
+def write(path, manifests):
     with open(path, "w", encoding="utf-8") as file:
-        file.writelines(as_line(each) for each in generate(runs, seed))
+        file.writelines(map(as_line, manifests))
 
 
 def as_line(value):

@@ -61,7 +61,7 @@ def bench_digest(rounds):
 def bench_load(folder, runs, rounds):
     """Leaves `runs.jsonl` in `folder`, and returns a store and a peer that hold it."""
     folder.mkdir()
-    generate.write(source := folder / "runs.jsonl", runs)
+    generate.write(source := folder / "runs.jsonl", generate.generate(runs))
     numbers = itertools.count()
 
     def load_ours(given):

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import kistore
 
+from . import generate
+from .sqlite_peer import SqliteStore
 from .timing import race
 
 # The generator puts a tenth of all runs here.
@@ -40,11 +42,28 @@ def bench_questions(small, large, peer, rounds):
     race("a selective search", smaller, *searches, **options)
 
     middle = next(itertools.islice(large.runs(LARGEST), group.ranked // 2, None))
+    _race_show(f"`show` of the middle run of {group.ranked:,}", large, peer, middle, rounds)
+
+
+def bench_distinct_values(folder, runs, rounds):
+    """The dearest rank to find: no better run can be passed over."""
+    generate.write(source := folder / "distinct.jsonl", generate.all_distinct(runs))
+    store = kistore.init(folder / "distinct", key_dir=folder / "keys")
+    store.add(source)
+    peer = SqliteStore(folder / "distinct.db")
+    peer.load(source, runs)
+    job = f"the same, of {runs:,} distinct values with intervals"
+    _race_show(job, store, peer, store.show(f"run-{runs // 2}"), rounds)
+
+
+def _race_show(job, store, peer, run, rounds):
+    group = bytes.fromhex(run.group[7:])
+    assert peer.count_faster(group, run.value)
     race(
-        f"`show` of the middle run of {group.ranked:,}",
+        job,
         "SQLite counting the faster runs, without ties",
-        lambda: large.show(middle.digest),
-        lambda: peer.count_faster(key, middle.value),
+        lambda: store.show(run.digest),
+        lambda: peer.count_faster(group, run.value),
         rounds=rounds,
         unit="ms",
     )

@@ -158,7 +158,7 @@ def test_the_benchmarks_run(monkeypatch):
         "--dir",
         Path.cwd(),
     ]
-    assert subprocess.check_output(command, cwd=ROOT, text=True).count("× (") == 19
+    assert subprocess.check_output(command, cwd=ROOT, text=True).count("× (") == 20
 
 
 @pytest.mark.parametrize("way", ["wheel", "git"])

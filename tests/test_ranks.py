@@ -218,7 +218,8 @@ def test_showing_a_run_passes_over_the_repeats_of_better_values(store, reads):
         return len(reads)
 
     def repeats(numbers):
-        return (run(v, implementationDigest=build.j(n)) for v in range(2, 20) for n in numbers)
+        # The group's summary reads the first rank whole, and the next value to see where it ends.
+        return (run(v, implementationDigest=build.j(n)) for v in range(3, 20) for n in numbers)
 
     store.add(build.CONTEXT, map(run, range(1, 21)), repeats([0]))
     few = rows_read()

@@ -90,6 +90,8 @@ def serve(produce: Callable[[], Iterable[object]], depth: int) -> None:
     """The helper's main function."""
     # Its work makes millions of short-lived objects, and hardly a cycle.
     gc.set_threshold(100_000)
+    # The sender needs the interpreter between writes, and by default waits 5 ms for it each time.
+    sys.setswitchinterval(0.0005)
     frames: queue.Queue[bytes] = queue.Queue(depth)
 
     def send() -> None:

@@ -117,10 +117,12 @@ SCANS = {
 }
 
 
-@pytest.mark.parametrize(("seed", "steps"), [(1, 100_000), (2, 100_000), (3, 0)])
+@pytest.mark.parametrize(("seed", "steps"), [(1, 100_000), (2, 100_000), (3, 0), (4, 9)])
 def test_every_filter_and_mixture_equals_a_plain_scan(seed, steps, monkeypatch):
     monkeypatch.setattr(search, "_MOST_STEPS", steps)
     monkeypatch.setattr(search, "_PAGE", 7)
+    monkeypatch.setattr(search, "_HEAD_START", 0)
+    monkeypatch.setattr(search, "_STEPS_PER_GROUP", seed)
     rng = random.Random(seed)
     manifests, rows = world(rng)
     first = kistore.init("store", origin="a")
@@ -133,7 +135,9 @@ def test_every_filter_and_mixture_equals_a_plain_scan(seed, steps, monkeypatch):
         wanted = {row["digest"] for row in rows if all(SCANS[word](row) for word in words)}
         expected, query = [each for each in everything if each.digest in wanted], " ".join(words)
         assert list(store.runs(query)) == expected, query
-        assert [each.group for each in store.groups(query)] == sorted({e.group for e in expected})
+        groups = sorted({each.group for each in expected})
+        assert [each.group for each in store.groups(query)] == groups, query
+        assert [each.group for each in store.search(query, limit=None).groups] == groups, query
     assert store.verify()
 
 

@@ -303,16 +303,17 @@ def test_a_page_reads_no_more_manifests_in_a_larger_store(store, url, monkeypatc
         store.add(run(n) for n in sizes)
 
     def reads():
-        for path in ("", "operations/", "groups/", "operation/scale/", "group/run-101/"):
+        lists = ("", "operations/", "groups/", "search/?q=scale")
+        for path in (*lists, "operation/scale/", "group/run-101/"):
             loaded.clear()
             assert get(f"{url}/{path}").status == 200
             yield len(loaded)
 
     loaded, load = [], holdings.load_object
     monkeypatch.setattr(holdings, "load_object", lambda *both: loaded.append(1) or load(*both))
-    grow(range(100, 420))
+    grow(range(100, 800))
     small = list(reads())
-    grow(range(420, 1700))
+    grow(range(800, 3600))
     assert all(after <= 1.5 * before for before, after in zip(small, reads(), strict=True))
 
 

@@ -31,10 +31,15 @@ T = TypeVar("T")
 
 # A group's id, a run's number, or None for a step that found neither.
 Proposal = bytes | int | None
+# Groups that may match, each with the runs that may, unless all do.
+Proposed = dict[bytes, set[int] | None]
 
 # Beyond this a query is not selective, and reading all groups in order at least streams.
 _MOST_STEPS = 100_000
 _PAGE = 1000
+# A selective query ends within the head start. Trying a group costs about as much as these steps.
+_HEAD_START = 500
+_STEPS_PER_GROUP = 16
 
 
 class Match(NamedTuple):
@@ -106,7 +111,7 @@ def matching(
     never split between pages, and so is always consistent in itself.
     """
     start: bytes | None = b""
-    proposed: dict[bytes, set[int] | None] | None = None
+    proposed: Proposed | None = None
     remaining: Iterator[bytes] = iter(())
     while start is not None and limit != 0:
         page: list[T] = []
@@ -133,10 +138,28 @@ def matching(
 
 def matches_in(view: Snapshot, filters: Sequence[Filter]) -> Iterator[Match]:
     """The same groups, inside one snapshot."""
-    proposed, judge = _propose(view, filters), Judge(view)
-    groups = (key for key, _ in view.tables.groups.scan()) if proposed is None else sorted(proposed)
-    found = (_match(view, judge, filters, g, proposed[g] if proposed else None) for g in groups)
+    judge = Judge(view)
+    found = (_match(view, judge, filters, *each) for each in _candidates(view, filters))
     return filter(None, found)
+
+
+def _candidates(
+    view: Snapshot, filters: Sequence[Filter]
+) -> Iterator[tuple[bytes, set[int] | None]]:
+    """In order of id. A broad query fills a page from all groups long before its index ends, so
+    they join the race, if trying one takes no more than a look at its first run.
+    """
+    everything, last = (key for key, _ in view.tables.groups.scan()), b""
+    is_cheap = all(each.is_about_groups for each in filters)
+    for step, proposed in enumerate(_race(view, filters)):
+        if proposed is not None:
+            yield from ((group, proposed[group]) for group in sorted(proposed) if group > last)
+            return
+        if is_cheap and step >= _HEAD_START and step % _STEPS_PER_GROUP == 0:
+            if not (last := next(everything, b"")):
+                return
+            yield last, None
+    yield from ((group, None) for group in everything)
 
 
 def _match(
@@ -162,8 +185,13 @@ def _match(
     return Match(Ranking(view, group), keep, numbers and set(filter(keep, numbers)))
 
 
-def _propose(view: Snapshot, filters: Sequence[Filter]) -> dict[bytes, set[int] | None] | None:
-    """Groups that may match, each with the runs that may, unless all do. None is every group.
+def _propose(view: Snapshot, filters: Sequence[Filter]) -> Proposed | None:
+    """None is every group."""
+    return next((each for each in _race(view, filters) if each is not None), None)
+
+
+def _race(view: Snapshot, filters: Sequence[Filter]) -> Iterator[Proposed | None]:
+    """None after each step, and last the winner's proposals, if there is a winner.
 
     The filters' indexes are read in turns, and the first to end wins. So the cost follows the most
     selective filter, and needs no statistics.
@@ -174,11 +202,12 @@ def _propose(view: Snapshot, filters: Sequence[Filter]) -> dict[bytes, set[int] 
             try:
                 seen.add(next(proposals))
             except StopIteration:
-                return _by_group(view, seen)
-    return None
+                yield _by_group(view, seen)
+                return
+        yield None
 
 
-def _by_group(view: Snapshot, proposals: set[Proposal]) -> dict[bytes, set[int] | None]:
+def _by_group(view: Snapshot, proposals: set[Proposal]) -> Proposed:
     runs: dict[bytes, set[int]] = {}
     for each in proposals:
         if isinstance(each, int) and view.is_manifest(each):

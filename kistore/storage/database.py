@@ -10,7 +10,7 @@ import struct
 import threading
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -314,7 +314,10 @@ def scratch_database() -> Iterator[Database]:
             database.create()
             yield database
         finally:
-            database.close()
+            # Ctrl-C on the way into a transaction leaves it open until the traceback is dropped.
+            # Refusing to close would hide the interrupt, and the database then closes with it.
+            with suppress(StoreError):
+                database.close()
 
 
 _registry: weakref.WeakValueDictionary[tuple[int, int], Database] = weakref.WeakValueDictionary()

@@ -106,6 +106,27 @@ def test_ctrl_c_at_every_step_of_taking_or_leaving_a_lock_leaves_none_held(store
     assert store.verify().ok
 
 
+@pytest.mark.parametrize("method", ["verify", "reindex"])
+def test_ctrl_c_at_every_step_of_entering_a_block_is_not_turned_into_an_error(store, method):
+    def is_entering(frame):
+        names = frame.f_code.co_name, Path(frame.f_back.f_code.co_filename).stem
+        return names in (("__enter__", "database"), ("__enter__", "rederived"))
+
+    def sweep():
+        for step in itertools.count():
+            code, steps = interrupted(getattr(store, method), step, is_entering)
+            if steps <= step:
+                break
+            assert code == _INTERRUPTED
+            gc.collect()
+        assert step > 20
+
+    store.add(run(1))
+    outcome = in_child(sweep)
+    assert (outcome.code, "Exception ignored" in outcome.stderr) == (0, False), outcome.stderr
+    assert store.verify().ok
+
+
 def test_killed_readers_neither_use_up_the_slots_nor_grow_the_file(store, monkeypatch, tally):
     """While another process has the store open, LMDB does not start its lock file afresh."""
 

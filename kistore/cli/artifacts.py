@@ -6,10 +6,10 @@ from collections.abc import Iterable
 import click
 
 from ..results import Artifact
+from ..wording.text import size_of
 from .app import FAILED, Invocation, command, command_group
 from .arguments import check_output, sources_of
 from .terminal import Column, out, out_json, out_json_array, out_table, progress_bar, say, say_all
-from .views import size_of
 
 
 def _table(rows: Iterable[Artifact]) -> int:

@@ -7,12 +7,12 @@ import click
 
 from ..offline import verify
 from ..results import Receipt
+from ..wording.text import counted, short, size_of
 from .app import FORKED, NOT_VERIFIED, Invocation, command
 from .arguments import check_output, read_key, sizes_of, sources_of, write_output
 from .seals import rank_in_words
-from .terminal import counted, out, out_json, progress_bar, say, say_all
+from .terminal import out, out_json, progress_bar, say, say_all
 from .verdicts import show_verdict, show_verification
-from .views import short, size_of
 
 
 @command

@@ -7,9 +7,9 @@ import click
 from ..manifests.durations import format_value
 from ..results import Comparison, Pair, Side
 from ..wording.comparisons import change_of, remarks_on
+from ..wording.text import joined, safe, task_of
 from .app import NOT_COMPARABLE, REGRESSED, Invocation, command
-from .terminal import Column, out, out_json, out_table, safe
-from .views import joined, task_of
+from .terminal import Column, out, out_json, out_table
 
 _HEADINGS = ("Workload", "Baseline", "Value", "Candidate", "Value", "Change", "Verdict")
 

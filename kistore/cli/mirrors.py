@@ -12,11 +12,11 @@ from .. import store as library
 from ..errors import KistoreError
 from ..progress import OnProgress
 from ..results import Synced
+from ..wording.text import counted
 from .app import Invocation, command
 from .arguments import read_key, sizes_of
 from .terminal import (
     Column,
-    counted,
     out,
     out_json,
     out_json_array,

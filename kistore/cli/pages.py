@@ -6,8 +6,9 @@ from contextlib import suppress
 
 import click
 
+from ..wording.text import counted
 from .app import Invocation, command
-from .terminal import counted, out, out_json, progress_bar, say_all
+from .terminal import out, out_json, progress_bar, say_all
 
 
 @command

@@ -7,10 +7,11 @@ import msgspec
 
 from ..canonical import canonicalize
 from ..results import RunDossier, Statement
+from ..wording.text import counted
 from . import dossiers, views
 from .app import Invocation, command
 from .arguments import check_output, default_limit, limit_option, query_of
-from .terminal import counted, out, out_bytes, out_json, out_json_array, say, say_all
+from .terminal import out, out_bytes, out_json, out_json_array, say, say_all
 
 _origin_option = click.option("--origin", metavar="NAME", help="Another log than the store's own.")
 

@@ -5,10 +5,10 @@ import click
 from ..manifests.durations import format_value
 from ..results import Issued, ProvedRank, Seal
 from ..signing import Signing
+from ..wording.text import counted, short
 from .app import Invocation, command
 from .statements import signing_command
-from .terminal import Column, counted, out, out_fields, out_json, out_table, progress_bar, say
-from .views import short
+from .terminal import Column, out, out_fields, out_json, out_table, progress_bar, say
 
 
 @command

@@ -11,10 +11,10 @@ from ..errors import StoreError
 from ..policy.statements import ATTESTATION_TYPES, REPORT_REASONS
 from ..results import Issued
 from ..signing import Signing
+from ..wording.text import counted, short
 from .app import Invocation, command
 from .arguments import check_output, write_output
-from .terminal import counted, out, out_json, say, say_all
-from .views import short
+from .terminal import out, out_json, say, say_all
 
 _dry_run_option = click.option("--dry-run", is_flag=True, help="List the subjects; sign nothing.")
 

@@ -15,8 +15,7 @@ import click
 from ..progress import OnProgress, Progress
 from ..results import Problem
 from ..wording.documents import json_array, json_document
-from ..wording.text import counted as counted
-from ..wording.text import safe as safe
+from ..wording.text import safe
 
 
 def styled(text: str, stream: TextIO, *, colour: str | None = None, bold: bool = False) -> str:

@@ -2,10 +2,10 @@
 
 from ..manifests.durations import format_value
 from ..results import ProvedRank, ProvedRun, Verdict, Verification
+from ..wording.text import counted, joined
 from .dossiers import out_statements
 from .seals import leader_in_words, rank_in_words, show_seal
-from .terminal import counted, out, out_fields, say_all, say_problem
-from .views import joined
+from .terminal import out, out_fields, say_all, say_problem
 
 _WHO_ELSE = ("no key that you trust", "a log that the seal covers")
 _FAULTS_OF_SIGNERS = {"key": "untrusted", "seal": "false seal", "fork": "forked"}

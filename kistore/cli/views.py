@@ -5,11 +5,7 @@ from collections.abc import Iterable, Sequence
 from ..manifests.durations import format_value
 from ..results import Group, ImplementationRank, LogEntry, NearMatch, Overall, Record, Run
 from ..wording.rows import best_of, interval_of, metric_of, name_of, place_of, record_note, value_of
-from ..wording.text import counted, day_of, percent
-from ..wording.text import joined as joined
-from ..wording.text import short as short
-from ..wording.text import size_of as size_of
-from ..wording.text import task_of as task_of
+from ..wording.text import counted, day_of, joined, percent, short, task_of
 from .terminal import Column, out, out_table
 
 

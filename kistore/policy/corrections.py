@@ -28,6 +28,7 @@ from .statements import (
 from .trust import MAINTAINER, Policy
 
 _REASONS = {Retraction: "RETRACTED", Supersession: "SUPERSEDED"}
+CORRECTION_REASONS = frozenset(_REASONS.values())
 
 
 class Record(Protocol):

@@ -12,7 +12,7 @@ from ..manifests.kinds import IMPLEMENTATION_KINDS, RUN_KINDS, Run
 from ..manifests.serving import ServingConfiguration
 from ..manifests.tasks import Candidate
 from ..manifests.validation import nearest
-from ..policy.corrections import corrected_standing
+from ..policy.corrections import CORRECTION_REASONS, corrected_standing
 from ..policy.groups import contestant_digest, metric_key, shared_inputs
 from ..policy.standing import (
     HIGHER,
@@ -181,9 +181,9 @@ class Comparer:
     def _shapes(self, runs: list[Held]) -> dict[object, dict[str, Entrant]]:
         found: dict[object, dict[str, Entrant]] = {}
         for held in runs:
-            run = Entrant([held]).spec
+            run = held.run
             reasons = corrected_standing(self._view, held.manifest.digest, run).reasons
-            if not {"RETRACTED", "SUPERSEDED"}.intersection(reasons):
+            if not CORRECTION_REASONS.intersection(reasons):
                 software = self._view.find_spec(contestant_digest(run))
                 name = (
                     software.name
@@ -212,7 +212,7 @@ class Comparer:
 
     def _by_metric(self, baseline: Entrant, candidate: Entrant) -> Iterator[Pair]:
         def metric(held: Held) -> str:
-            return metric_key(headline(Entrant([held]).spec))
+            return metric_key(headline(held.run))
 
         metrics = sorted(set(map(metric, baseline.runs + candidate.runs)) - {"none"}) or ["none"]
         for wanted in metrics:
@@ -231,7 +231,7 @@ class Comparer:
             verdict = NO_BASELINE if new else NOT_RUN
         elif any(not each.field.startswith(self._allowed) for each in differences):
             verdict = NOT_COMPARABLE
-        elif {"RETRACTED", "SUPERSEDED"}.intersection(new.reasons or ()):
+        elif CORRECTION_REASONS.intersection(new.reasons or ()):
             verdict = WITHDRAWN
         elif new.reasons or old.value is None:
             verdict = FAILED if new.reasons and old.value is not None else NO_BASELINE
@@ -272,7 +272,7 @@ class Comparer:
     def _side(self, entrant: Entrant) -> Side:
         estimates, reasons, unit = [], list[str](), None
         for held in entrant.runs:
-            run = Entrant([held]).spec
+            run = held.run
             standing, primary = (
                 corrected_standing(self._view, held.manifest.digest, run),
                 headline(run),

@@ -10,7 +10,7 @@ from ..errors import InputError, RefError, quoted
 from ..manifests.benchmarks import BenchmarkRun
 from ..manifests.kinds import RUN_KINDS, Run, links
 from ..manifests.tasks import Task
-from ..policy.corrections import corrected_standing
+from ..policy.corrections import CORRECTION_REASONS, corrected_standing
 from ..policy.facets import facets_of
 from ..policy.groups import contestant_digest, metric_key
 from ..policy.ranks import Contender, benchmark_tiers
@@ -57,7 +57,7 @@ def _repeats(view: Snapshot, match: Match) -> dict[str, Repeats]:
         run = held.manifest.spec
         assert isinstance(run, RUN_KINDS)
         standing, primary = corrected_standing(view, held.manifest.digest, run), headline(run)
-        if {"RETRACTED", "SUPERSEDED"}.intersection(standing.reasons):
+        if CORRECTION_REASONS.intersection(standing.reasons):
             continue
         mine = found.setdefault(contestant_digest(run), Repeats(contestant_name(view, held)))
         mine.is_shown = mine.is_shown or match.keep is None or match.keep(held.number)

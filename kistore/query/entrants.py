@@ -5,11 +5,9 @@ from typing import NamedTuple
 from ..errors import NotComparableError
 from ..manifests.benchmarks import BenchmarkRun
 from ..manifests.instants import instant_order
-from ..manifests.kinds import RUN_KINDS, Run
+from ..manifests.kinds import Run
 from ..policy.groups import contestant_digest, shared_inputs
-from ..policy.standing import (
-    standing_of,
-)
+from ..policy.standing import standing_of
 from .snapshot import Held
 
 
@@ -21,9 +19,7 @@ class Entrant(NamedTuple):
 
     @property
     def spec(self) -> Run:
-        spec = self.runs[0].manifest.spec
-        assert isinstance(spec, RUN_KINDS)
-        return spec
+        return self.runs[0].run
 
 
 def apart(baseline: list[Held], candidate: list[Held]) -> tuple[list[Held], list[Held]]:
@@ -39,7 +35,7 @@ def settings(entrant: Entrant) -> dict[object, Entrant]:
     """By exact conditions. Other code is no repeat, so only the latest revision in each counts."""
     found: dict[object, dict[str, list[Held]]] = {}
     for held in entrant.runs:
-        run = Entrant([held]).spec
+        run = held.run
         revisions = found.setdefault(exact_conditions(run), {})
         revisions.setdefault(contestant_digest(run), []).append(held)
     newest = {key: max(revisions.values(), key=latest) for key, revisions in found.items()}
@@ -56,6 +52,5 @@ def exact_conditions(run: Run) -> object:
 def latest(runs: list[Held]) -> tuple[object, ...]:
     """Where files give no time, the place in the log decides."""
     return max(
-        (instant_order(Entrant([h]).spec.observed_at), h.holdings[0].entry, h.manifest.digest)
-        for h in runs
+        (instant_order(h.run.observed_at), h.holdings[0].entry, h.manifest.digest) for h in runs
     )

@@ -18,6 +18,7 @@ from ..policy.licenses import is_permissive, license_ids
 _LONGEST_QUERY, _MOST_FILTERS = 4096, 64
 _WORD = re.compile(r'(?:"[^"]*"|\[[^\]]*\]|\S)+')
 BARE_GPU = re.compile(r"g?b[123]00|g?h[128]00|h20|a[18]00|a10g?|l4|l40s?|v100|t4|mi[0-9]{3}[xa]?")
+BARE_ARCH = re.compile(r"sm_?[0-9]+a?")
 BARE_DTYPE = re.compile(r"(?:bf|fp|nvfp|mxfp|tf|u?int)(?:4|8|16|32|64)(?:_e[0-9]m[0-9])?")
 CORRECTED = ("retracted", "superseded")
 _STATUSES = (*get_args(Status), "valid", "invalid", "failed", *CORRECTED)
@@ -72,7 +73,7 @@ def _parse(text: str) -> Filter:
             return _gpu(text, word)
         if word in DTYPE_ALIASES or BARE_DTYPE.fullmatch(word):
             return _dtype(text, word)
-        return _arch(text, word) if re.fullmatch(r"sm_?[0-9]+a?", word) else _contains(text, word)
+        return _arch(text, word) if BARE_ARCH.fullmatch(word) else _contains(text, word)
     name, value = match[1].replace('"', ""), match[3].replace('"', "")
     if match[2] == ":" and name not in FILTERS:
         name = SYNONYMS.get(name, name)

@@ -56,8 +56,7 @@ class Ranking(Roster):
         """Of these runs of the group. It reads no further than the worst of them."""
         costs = {}
         for held in map(self._view.held, numbers):
-            assert isinstance(held.manifest.spec, RUN_KINDS)
-            standing = corrected_standing(self._view, held.manifest.digest, held.manifest.spec)
+            standing = corrected_standing(self._view, held.manifest.digest, held.run)
             if standing.reasons:
                 yield self._row(held, _NO_PLACE)
             else:
@@ -74,7 +73,10 @@ class Ranking(Roster):
 
     def leader(self, *, but: int | None = None) -> Run | None:
         """A run with the best value, which one that only ties with it by interval is not."""
-        for tier in self.tiers():
+        return self._leader_in(self.tiers(), but)
+
+    def _leader_in(self, tiers: Iterable[Tier], but: int | None = None) -> Run | None:
+        for tier in tiers:
             members = [each for each in tier.members if each.ident != but]
             if members and tier.rank:
                 best = (each for each in members if each.costs == members[0].costs)
@@ -84,7 +86,7 @@ class Ranking(Roster):
 
     def summary(self) -> Group:
         tier = next(self.tiers(), None)
-        leader = self.leader() if tier and tier.rank else None
+        leader = self._leader_in([tier]) if tier else None
         primary = headline(self.sample)
         return Group(
             group=format_digest(self.group),

@@ -10,6 +10,7 @@ import msgspec
 from ..canonical import parse_digest
 from ..errors import DamagedStoreError
 from ..manifests.fields import Strict
+from ..manifests.kinds import RUN_KINDS, Run
 from ..manifests.labels import Label, contests
 from ..manifests.manifest import Manifest
 from ..policy.statements import Predicate, Statement
@@ -33,6 +34,12 @@ class Held(msgspec.Struct, frozen=True, gc=False):
     manifest: Manifest
     label: Label
     holdings: list[Holding]
+
+    @property
+    def run(self) -> Run:
+        """The spec of a manifest that is known to be a run."""
+        assert isinstance(self.manifest.spec, RUN_KINDS)
+        return self.manifest.spec
 
 
 class Snapshot:

@@ -5,7 +5,6 @@ import functools
 import msgspec
 
 from ..canonical import format_digest
-from ..manifests.kinds import RUN_KINDS, Run
 from ..policy.standing import standing_of
 from ..policy.statements import REPORT_REASONS
 from ..query import refs
@@ -46,12 +45,12 @@ def run(visit: Visit, ref: str) -> Response:
     conditions = [
         (role, each.label.metadata.name, msgspec.json.decode(each.manifest.data))
         for role in ("protocol", "environment")
-        if (each := linked(view, _spec(held), role))
+        if (each := linked(view, held.run, role))
     ]
     return visit.render(
         "run",
         run=dossier,
-        operation=browsing.operation_of(view, _spec(held)),
+        operation=browsing.operation_of(view, held.run),
         citation=citation_of(dossier, permalink, sealed),
         label=[f for f in flattened(dossier.label) if not f[0].startswith(_SAID_ELSEWHERE)],
         conditions=conditions,
@@ -97,7 +96,7 @@ def compare(visit: Visit, ref: str) -> Response:
         pair=pair,
         runs=rows,
         facts=[(n, values) for n in old | new if any(values := (old.get(n), new.get(n)))],
-        operation=browsing.operation_of(view, _spec(sides[-1])),
+        operation=browsing.operation_of(view, sides[-1].run),
     )
 
 
@@ -115,7 +114,7 @@ def _comparison(visit: Visit, ref: str) -> tuple[list[str], Comparison]:
 
 
 def _side_by_side(view: Snapshot, held: Held) -> tuple[Row, dict[str, str | None]]:
-    spec = _spec(held)
+    spec = held.run
     row = Ranking(view, standing_of(spec).group).row_of(held)
     project, revision = project_and_revision(view, spec)
     facts = {
@@ -139,8 +138,3 @@ def _run(visit: Visit, ref: str) -> Held:
 
 def _digest(held: Held) -> str:
     return format_digest(held.manifest.digest)
-
-
-def _spec(held: Held) -> Run:
-    assert isinstance(held.manifest.spec, RUN_KINDS)
-    return held.manifest.spec

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ..policy.facets import DTYPE_ALIASES, GROUP_FACETS
-from ..query.filters import BARE_DTYPE, BARE_GPU, FILTERS, SYNONYMS, Filter
+from ..query.filters import BARE_ARCH, BARE_DTYPE, BARE_GPU, FILTERS, SYNONYMS, Filter
 from ..query.ranking import Ranking
 from ..query.search import Judge
 from ..query.snapshot import Snapshot
@@ -19,7 +19,7 @@ from .visits import Visit
 def search_index(visit: Visit) -> Response:
     groups = list(_groups(visit.view))
     filters = {name: name in GROUP_FACETS for name in FILTERS}
-    bare = {"gpu": BARE_GPU.pattern, "dtype": BARE_DTYPE.pattern, "arch": "sm_?[0-9]+a?"}
+    bare = {"gpu": BARE_GPU.pattern, "dtype": BARE_DTYPE.pattern, "arch": BARE_ARCH.pattern}
     grammar = {"filters": filters, "synonyms": SYNONYMS, "bare": bare, "dtypes": DTYPE_ALIASES}
     return document(grammar | {"groups": groups})
 

@@ -14,6 +14,7 @@ from ...errors import InputError, quoted
 
 _TOP_LINES = 30
 
+LOOKS_NUMERIC = re.compile(r"[-+]?[0-9][0-9.,eE+-]*")
 _START = re.compile(r"[\s\ufeff\x1a]*")
 _NEXT_OBJECT = re.compile(r"[\r\n]\ufeff?(?=\{)")
 _EITHER = re.compile(r"[-+]?[1-9][0-9]{0,2}(?P<mark>[,.])[0-9]{3}")
@@ -97,7 +98,7 @@ def _is_title(row: tuple[list[str], int], below: tuple[list[str], int]) -> bool:
     """A wider row of words follows it, or it is a comment above a row of words."""
     (cells, _), (next_cells, _) = row, below
     outranked = len(next_cells) > len(cells) or cells[0].startswith("#")
-    return outranked and not any(re.fullmatch(r"[-+]?[0-9][0-9.,eE+-]*", c) for c in next_cells)
+    return outranked and not any(map(LOOKS_NUMERIC.fullmatch, next_cells))
 
 
 def _filled_rows(text: str) -> Iterator[tuple[list[str], int]]:

@@ -12,7 +12,7 @@ from ..items import Item, Notice
 from ..measured import Measured
 from ..trials import protocol_manifest
 from ..units import parse_unit, usual_metric
-from .documents import csv_rows, decimal_marks, is_missing, number_in
+from .documents import LOOKS_NUMERIC, csv_rows, decimal_marks, is_missing, number_in
 from .report import Report, Trial
 
 _WITH_UNIT = re.compile(r"(.*\S)\s*[(\[]([^()\[\]]+)[)\]]", re.S)
@@ -28,7 +28,7 @@ def recognises(top: str, *, loosely: bool) -> bool:
         header, *rows = (row for row, _ in itertools.islice(csv_rows(top, any_width=True), 3))
         if re.search(r": |[{}]", header[0]) or any(len(row) != len(header) for row in rows[:1]):
             return False
-        numbers = (re.fullmatch(r"[-+]?[0-9][0-9.,eE+-]*", c) for row in rows for c in row[1:])
+        numbers = (LOOKS_NUMERIC.fullmatch(c) for row in rows for c in row[1:])
         signs = any(numbers), any(_split(name)[1] for name in header)
         return any(signs) if loosely else all(signs)
     return False

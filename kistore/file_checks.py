@@ -11,6 +11,7 @@ from .errors import InputError
 from .importers.items import Evidence, Notice, Offer
 from .importers.sources import Reader, Source
 from .importers.streams import unreadable
+from .input_files import open_input
 from .late import IMPORTING
 from .manifests.kinds import links
 from .manifests.manifest import Labelled
@@ -126,7 +127,7 @@ def _policy(keys: Iterable[VerifierKey], file: str | os.PathLike[str] | None) ->
     policy = Policy({})
     if file is not None:
         try:
-            with open(file, "rb") as stream:
+            with open_input(file) as stream:
                 policy = parse_policy(decode_saved(stream.read()))
         except OSError as error:
             raise unreadable(error).at(file=os.fspath(file)) from None

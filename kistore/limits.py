@@ -54,6 +54,9 @@ TRANSFERS_AT_ONCE = 8
 # How often one search of a reader of `serve` may try a filter on a run: about two seconds.
 SERVED_SEARCH_STEPS = 50_000
 
+# How much of the other artifacts `redact` reads in search of copies.
+COPY_SEARCH_BYTES = 1024 * MIB
+
 BATCH_MANIFESTS = 10_000
 BATCH_BYTES = 64 * MIB
 LOCK_SECONDS = 600.0

@@ -33,7 +33,7 @@ serve(*pickle.load(sys.stdin.buffer))
 def read_ahead(produce: Callable[[], Iterable[T]], depth: int) -> Generator[T, None, None]:
     """What `produce` yields and raises, through a helper where one can start.
 
-    `produce` and its items must pickle, and no item may be None. At most `depth` of them wait.
+    The items must pickle, and none may be None. At most `depth` of them wait.
     """
     helper = _start(produce, depth) if _can_help() else None
     if helper is None:
@@ -59,6 +59,11 @@ def _can_help() -> bool:
 
 def _start(produce: Callable[[], object], depth: int) -> subprocess.Popen[bytes] | None:
     try:
+        job = pickle.dumps((produce, depth))
+    except Exception:
+        # It holds one of the caller's own objects, which only this process can use.
+        return None
+    try:
         # -P keeps the working folder's files from being imported. In a session of its own, the
         # helper does not get Ctrl-C; it ends when its pipe closes.
         helper = subprocess.Popen(
@@ -74,7 +79,7 @@ def _start(produce: Callable[[], object], depth: int) -> subprocess.Popen[bytes]
     assert helper.stdout is not None
     with suppress(OSError), helper.stdin:
         pickle.dump(sys.path, helper.stdin)
-        pickle.dump((produce, depth), helper.stdin)
+        helper.stdin.write(job)
     if helper.stdout.read(len(_READY)) == _READY:
         return helper
     _stop(helper)

@@ -1,5 +1,6 @@
 """The methods of `Store` that a harness calls: `record`, `tried`, and users' own kinds."""
 
+import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Self, TypeVar, Unpack
 
@@ -27,27 +28,40 @@ class Batch:
     def __init__(self, folder: Folder, keyring: Keyring) -> None:
         self._folder, self._keyring = folder, keyring
         self._drafts: list[Draft] | None = None
+        # The process whose `with` block will commit them.
+        self._owner = os.getpid()
         self.runs: list[Recorded] = []
 
     def __enter__(self) -> Self:
-        self._drafts = []
+        if self._drafts is not None and self._owner == os.getpid():
+            raise InputError("this batch is open already", hint="call `store.batch()` for another")
+        self._drafts, self._owner = [], os.getpid()
         return self
 
     def __exit__(self, failure: object, *_: object) -> None:
         with IMPORTING:
             from .ingest.records import commit
+
         drafts, self._drafts = self._drafts, None
         if drafts and failure is None:
-            self.runs = commit(self._folder, self._keyring, drafts)
+            self.runs = commit(self._folder, self._keyring, list(drafts))
 
     def record(self, task: "Subject", candidate: "Subject", **fields: "Unpack[Fields]") -> str:
         """As `Store.record`, but gives only the run's digest. Afterwards `runs` has the rest."""
         with IMPORTING:
             from .ingest.drafting import draft_run
-        if self._drafts is None:
-            raise InputError("a batch records only inside its `with` block")
-        self._drafts.append(draft := draft_run(task, candidate, fields))
-        return format_digest(draft.manifests[-1].manifest.digest)
+
+        if self._owner != os.getpid():
+            raise InputError(
+                "this batch belongs to another process, which would never see the run",
+                hint="in a worker, call `store.record`, or open a batch of the worker's own",
+            )
+        if (drafts := self._drafts) is not None:
+            drafts.append(draft := draft_run(task, candidate, fields))
+            # Another thread may have ended the block meanwhile.
+            if self._drafts is drafts:
+                return format_digest(draft.manifests[-1].manifest.digest)
+        raise InputError("a batch records only inside its `with` block")
 
 
 class Recording(Front):

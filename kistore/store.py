@@ -207,7 +207,7 @@ def init(
         from .storage import setup
     if successor:
         store = Store(path, key_dir=key_dir)
-        setup.start_successor(store._folder, store._keyring, origin)
+        setup.start_successor(store._folder, store._keyring, origin, accept_loss=True)
         return store
     if not setup.create_store(absolute(path), Keyring(key_dir), origin):
         raise StoreError(f"there is a store at {absolute(path)} already")
@@ -228,18 +228,26 @@ def clone(
 ) -> Store:
     """Make a store in the folder `path`, and pull from a mirror. It has no key until it writes."""
     options = {"artifacts": artifacts, "min_size": min_size, "timeout": timeout}
-    pull_anew(source, path, progress, keys=keys, accept_keys=accept_keys, **options)
+    pull_anew(
+        source, path, progress, keys=keys, key_dir=key_dir, accept_keys=accept_keys, **options
+    )
     return Store(path, key_dir=key_dir)
 
 
 def pull_anew(
-    source: PathLike, path: PathLike, progress: OnProgress | None, *, keys: Keys, **options: Any
+    source: PathLike,
+    path: PathLike,
+    progress: OnProgress | None,
+    *,
+    keys: Keys,
+    key_dir: PathLike | None = None,
+    **options: Any,
 ) -> Synced:
     """`clone`, for those who want to know what it did."""
     with IMPORTING:
         from .sync import following
     chosen = following.Options(parse_keys(keys), progress=progress or ignore_progress, **options)
-    return following.clone(source, absolute(path), chosen)
+    return following.clone(source, absolute(path), Keyring(key_dir), chosen)
 
 
 def suggestions(store: Store, start: str, *, with_filters: bool) -> list[str]:

@@ -38,7 +38,7 @@ LAYERS = [
     ["policy", "wording"],
     ["manifests", "tlog"],
     ["canonical", "results", "progress", "read_ahead"],
-    ["errors", "limits", "late"],
+    ["errors", "limits", "late", "input_files"],
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
 

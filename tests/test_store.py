@@ -184,8 +184,8 @@ def test_opening_and_creating(store):
 
 
 def test_a_newer_format_is_refused(store):
-    (store.path / "format").write_text("kistore store 2\n")
-    with pytest.raises(StoreError, match=r"format 2.*upgrade"):
+    (store.path / "format").write_text("kistore store 3\n")
+    with pytest.raises(StoreError, match=r"format 3.*upgrade"):
         kistore.open(store.path)
 
 

@@ -6,6 +6,7 @@ import random
 import shutil
 import struct
 import subprocess
+import zlib
 from hashlib import sha256
 from pathlib import Path
 
@@ -166,8 +167,12 @@ def test_a_damaged_object_is_never_read_and_adding_it_again_repairs_it(cli, cont
 
 
 def test_a_wrong_index_row_never_gives_a_wrong_rank(cli):
-    key, value = next(row for row in rows_of("standings") if len(row[1]) == 17 and row[1][0] == 0)
-    replace_row("standings", key, (flipped(key, 35), value))
+    key, value = next(row for row in rows_of("standings") if len(row[1]) == 21 and row[1][0] == 0)
+    replace_row("standings", key, (moved := flipped(key, 35), value))
+    assert "index `standings`" in cli("rank", "run-100", code=3).stderr
+    # Even under a checksum that fits, the run itself gives it away.
+    checksum = zlib.crc32(b"standings" + moved + value[:-4]).to_bytes(4, "little")
+    replace_row("standings", moved, (moved, value[:-4] + checksum))
     assert "index of standings" in cli("rank", "run-100", code=3).stderr
 
 

@@ -28,9 +28,9 @@ def check_artifacts(
     folder: Folder, tables: Tables, report: Report, progress: OnProgress, *, quick: bool
 ) -> tuple[int, list[str]]:
     """Returns how many are held, and the digests of those that were redacted."""
-    if marks_sum(tables) != sum_of(key for key, _ in tables.checked.scan()):
-        report.damage("index", "table `checked`", "its rows differ from their sum", REINDEX)
-    if not (len(tables.descriptors) or len(tables.checked)):
+    _check_marks(tables, report)
+    tables = tables.unchecked()
+    if not (tables.descriptors or tables.checked):
         return 0, []
     try:
         redacted = list(_redacted(folder, tables, report))
@@ -47,6 +47,33 @@ def check_artifacts(
             report.damage("chunk", "artifacts", f"they cannot be checked: {error}", remedy)
         return 0, []
     return held, list(map(format_digest, redacted))
+
+
+def _check_marks(tables: Tables, report: Report) -> None:
+    try:
+        if marks_sum(tables) != sum_of(key for key, _ in tables.checked.scan()):
+            report.damage("index", "table `checked`", "its rows differ from their sum", REINDEX)
+    except DamagedStoreError:
+        report.damage("index", "table `checked`", "a row does not match its checksum", REINDEX)
+
+
+def stray_chunks(folder: Folder, tables: Tables) -> list[bytes]:
+    """Return the chunks on disk that no descriptor names. No write may be under way."""
+    return [name for name in folder.chunks.names() if not tables.chunks.has_prefix(name)]
+
+
+def warn_of_stray_chunks(folder: Folder, report: Report) -> None:
+    with folder.read() as tables:
+        suspects = stray_chunks(folder, tables.unchecked())
+    if suspects:
+        # A writer puts its chunks in place before it commits, so look again while none is at work.
+        with folder.without_writers(), folder.read() as tables:
+            strays = stray_chunks(folder, tables.unchecked())
+        if strays:
+            report.warn(
+                f"chunks that a failed write left, and no artifact names: {len(strays):,}; "
+                "`kistore reindex` erases them"
+            )
 
 
 def _redacted(folder: Folder, tables: Tables, report: Report) -> Iterator[bytes]:
@@ -82,14 +109,17 @@ def _check(folder: Folder, tables: Tables, artifact: bytes, report: Report, *, q
     if faults := folder.chunks.faults(descriptor):
         # Files are in no snapshot, so it may have been redacted since this audit began.
         with folder.read() as latest:
-            faults = faults if latest.checked.get(artifact) else []
+            faults = faults if latest.unchecked().checked.get(artifact) else []
     for number, fault in faults:
         report.damage("chunk", name_chunk(descriptor, number), fault, RE_ADD)
 
 
 def rebuild_marks(folder: Folder, tables: Tables) -> None:
     """Once the indexes are right, a mark that fits no descriptor is itself what was damaged."""
-    for artifact in [key for key, _ in tables.checked.scan()]:
+    marks = dict(tables.unchecked().checked.scan())
+    tables.checked.clear()
+    tables.checked.put_all(marks)
+    for artifact in marks:
         if checked_descriptor(tables, artifact) is None:
             tables.checked.delete(artifact)
     for artifact in logged_artifacts(tables):

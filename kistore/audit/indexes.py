@@ -8,7 +8,8 @@ from ..errors import DamagedStoreError
 from ..progress import OnProgress
 from ..storage.objects import split_object
 from ..storage.rederived import rederived
-from ..storage.tables import INDEXES, Table, Tables
+from ..storage.table import Table
+from ..storage.tables import INDEXES, Tables
 from .report import REINDEX, Report
 
 
@@ -27,8 +28,9 @@ def check_indexes(
             return
         for warning in () if truth_is_damaged else unindexed:
             report.warn(warning)
+        ours, theirs = tables.as_stored(), derived.as_stored()
         for name in INDEXES:
-            differences = _differences(tables[name], derived[name])
+            differences = _differences(ours[name], theirs[name])
             if not truth_is_damaged:
                 for key, problem in differences:
                     report.damage("index", _row_name(tables, name, key), problem, REINDEX)

@@ -13,7 +13,7 @@ from .report import REINDEX, Report
 
 def check_seals(view: Snapshot, report: Report, progress: OnProgress, *, quick: bool) -> int:
     """Returns how many are good. A quick check only repeats what is remembered."""
-    auditor, judged, rows = Auditor(view, progress, afresh=True, checked=True), [], 0
+    auditor, judged, rows = Auditor(view, progress, afresh=True), [], 0
     for logged in all_seals(view):
         old = remembered(view.tables, logged)
         rows += old is not None

@@ -12,15 +12,16 @@ from ..query.listings import checkpoint_of, unfinished_pulls
 from ..query.snapshot import Snapshot
 from ..results import Reindexed, Verification
 from ..sealing.rounds import audit_again
+from ..storage.commits import AFTER_LOSS, lost_commits
 from ..storage.database import DATA_FILE, RESTORE, check_structure
-from ..storage.folder import AFTER_LOSS, TRUST_FILE, Folder, lost_commits
+from ..storage.folder import TRUST_FILE, Folder
 from ..storage.keys import Keyring, divergence
 from ..storage.logs import Log, node_reader, own_log
 from ..storage.rederived import differing, rederived
 from ..storage.replay import batches, derive_hashes, derive_indexes
 from ..storage.tables import DERIVED, Tables
 from ..tlog.note import VerifierKey
-from .artifacts import check_artifacts, rebuild_marks
+from .artifacts import check_artifacts, rebuild_marks, stray_chunks, warn_of_stray_chunks
 from .indexes import check_indexes
 from .logs import LogAudit
 from .objects import check_objects
@@ -60,10 +61,13 @@ def verify_store(
                 check_indexes(tables, logs.origins, report, progress)
             # A damaged store could blame an honest signer.
             if not report.findings:
-                good_seals = check_seals(Snapshot(folder, tables), report, progress, quick=quick)
-            elif len(tables.seals):
+                view = Snapshot(folder, tables.unchecked())
+                good_seals = check_seals(view, report, progress, quick=quick)
+            elif tables.seals:
                 report.warn("the seals are not audited until these findings are mended")
             artifacts, redacted = check_artifacts(folder, tables, report, progress, quick=quick)
+        if not report.findings:
+            warn_of_stray_chunks(folder, report)
     except _UnreadableError:
         report.warn("nothing more was checked, because the file cannot be read safely")
     except DamagedStoreError as error:
@@ -118,7 +122,12 @@ def reindex_store(
 
     with folder.writing() as lock:
         is_disordered = refuse_broken_file(folder, progress)
-        return lock.commit(rebuild)
+        result = lock.commit(rebuild)
+        # Only now that the index of chunks is known to be right, and no commit to be missing.
+        with folder.read() as tables:
+            strays = [] if lock.loss(tables) else stray_chunks(folder, tables)
+        folder.chunks.erase(strays)
+    return result
 
 
 def _replace_what_differs(
@@ -175,7 +184,7 @@ def _check_file(folder: Folder, report: Report, progress: OnProgress) -> None:
 def _check_truth(tables: Tables, report: Report, progress: OnProgress) -> LogAudit:
     logs = LogAudit(tables, report, progress)
     logs.run()
-    check_objects(tables, logs, report, progress)
+    check_objects(tables.unchecked(), logs, report, progress)
     return logs
 
 

@@ -58,9 +58,10 @@ class Correction(NamedTuple):
 
 
 class Enclosed(NamedTuple):
-    """An artifact that came with its manifests."""
+    """An artifact that came with its manifests. An original is the file that they came from."""
 
     data: bytes
+    is_original: bool = False
 
 
 # Errors are yielded, not raised, so that the caller can choose to go on.

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Union
 
 from ..errors import InputError
+from ..input_files import STORE_CONTENTS, holds_store, open_input
 from ..late import IMPORTING
 from .forms import FORMS, holds_results, mentions_manifests, read_text, read_values
 from .items import Item, Notice, Offer
@@ -92,7 +93,7 @@ class Reader:
     def _read_file(self, path: str, *, in_folder: bool = False) -> Iterator[Item]:
         self.file = path
         try:
-            stream = open(path, "rb")  # noqa: SIM115
+            stream = open_input(path)
         except OSError as error:
             yield unreadable(error).at(file=path[:300])
         except ValueError:
@@ -149,7 +150,10 @@ class Reader:
 
 
 def _walk(folder: str | os.PathLike[str]) -> Iterator[str | InputError]:
-    """Every file below a folder, in order of name. Skips hidden ones; follows a link once."""
+    """Every file below a folder, in order of name. Follows a link once.
+
+    Skips hidden files, and a store's own: its chunks are artifacts, which are not to be imported.
+    """
     visited = set()
     pending = [os.fspath(folder)]
     while pending:
@@ -158,7 +162,8 @@ def _walk(folder: str | os.PathLike[str]) -> Iterator[str | InputError]:
             if os.path.isdir(path):
                 if (real := os.path.realpath(path)) not in visited:
                     visited.add(real)
-                    names = sorted(os.listdir(path), reverse=True)
+                    skipped = STORE_CONTENTS if holds_store(path) else ()
+                    names = sorted(set(os.listdir(path)).difference(skipped), reverse=True)
                     pending += (os.path.join(path, name) for name in names if name[0] != ".")
             elif os.path.isfile(path) or not os.path.exists(path):
                 yield path

@@ -2,14 +2,17 @@
 
 import io
 import os
+import re
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
+from hashlib import sha256
 from typing import NamedTuple
 
 from .. import limits
 from ..canonical import format_digest
 from ..errors import InputError
 from ..importers.streams import Readable, unreadable
+from ..input_files import open_input
 from ..manifests.artifacts import Descriptor, check_media_type
 from ..policy.corrections import redactions_of
 from ..progress import OnProgress, Progress
@@ -26,6 +29,8 @@ from ..storage.tables import Tables
 from ..storage.writer import Appender, append
 
 ArtifactSource = str | os.PathLike[str] | bytes | Readable
+
+_ORIGINAL = re.compile(rb'"original":"sha256:([0-9a-f]{64})"')
 
 
 def add_artifacts(
@@ -63,6 +68,9 @@ class Attachments:
         self._in_memory: dict[bytes, bytes] = {}
         self._staging: Staging | None = None
         self._added: set[bytes] = set()
+        # Result files by digest, oldest first. Each is stored only if a run's label names it.
+        self._originals: dict[bytes, bytes] = {}
+        self.unkept_originals: set[bytes] = set()
         self.enclosed_bytes = 0
         self.notices: dict[str, None] = {}
 
@@ -78,6 +86,23 @@ class Attachments:
         if self._descriptors.setdefault(descriptor.artifact, descriptor) is descriptor:
             self.enclosed_bytes += len(data)
 
+    def offer_original(self, data: bytes) -> None:
+        """Call it before the file's runs are added. A second copy of a file adds no run, and
+        would be stored where nobody looks for it when the first is redacted.
+        """
+        self._originals.pop(digest := sha256(data).digest(), None)
+        self._originals[digest] = data
+        self.unkept_originals.add(digest)
+        self.enclosed_bytes += len(data)
+
+    def enclose_originals(self, tables: Tables, labels: Iterable[bytes]) -> None:
+        """Enclose the offered files that these labels name, or that are held already."""
+        if self._originals:
+            named = {bytes.fromhex(d.decode()) for each in labels for d in _ORIGINAL.findall(each)}
+            for digest, data in self._originals.items():
+                if digest in named or tables.checked.get(digest):
+                    self.enclose(data)
+
     def include(self, staged: list[Descriptor], staging: Staging) -> None:
         self._descriptors |= {each.artifact: each for each in staged}
         self._staging = staging
@@ -90,7 +115,9 @@ class Attachments:
         if appender:
             chunks = self._folder.chunks
             if self._staging:
-                self._staging.install(name for each in kept for name in each.hashes)
+                names = [name for each in kept for name in each.hashes]
+                chunks.note_new(names)
+                self._staging.install(names)
             else:
                 lacking = (e for e in kept if not is_checked(tables, e) or chunks.faults(e))
                 chunks.write({name: self._in_memory[name] for e in lacking for name in e.hashes})
@@ -102,6 +129,10 @@ class Attachments:
     def take(self, result: Attached) -> None:
         self._added.update(result.new)
         self.notices |= dict.fromkeys(result.notices)
+        self.unkept_originals -= self._descriptors.keys()
+        # Only the last file can have runs yet to come.
+        last = list(self._originals.items())[-1:]
+        self._originals = {digest: data for digest, data in last if digest in self.unkept_originals}
         self._descriptors, self._in_memory, self.enclosed_bytes = {}, {}, 0
 
     def _sort_out(self, view: Snapshot) -> tuple[list[Descriptor], list[Descriptor], list[str]]:
@@ -154,7 +185,7 @@ def _open(source: ArtifactSource, stack: ExitStack) -> tuple[Callable[[int], byt
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"cannot read an artifact from a {type(source).__name__} object")
     try:
-        file = stack.enter_context(open(source, "rb"))  # noqa: SIM115
+        file = stack.enter_context(open_input(source))
         return file.read, os.fstat(file.fileno()).st_size or None
     except IsADirectoryError:
         error = InputError("this is a folder", hint="name its files, or pack it with tar")

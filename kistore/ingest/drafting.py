@@ -19,6 +19,7 @@ from ..importers.trials import (
     task_manifest,
 )
 from ..importers.units import as_instant, finite, parse_time, parse_unit
+from ..input_files import open_input
 from ..manifests.artifacts import mentions
 from ..manifests.benchmarks import BenchmarkProtocol, ExecutionEnvironment
 from ..manifests.drafts import checked
@@ -40,6 +41,7 @@ KINDS_BY_ROLE: dict[str, tuple[type[Strict], ...]] = {
     "protocol": (BenchmarkProtocol,),
     "environment": (ExecutionEnvironment,),
 }
+_PIECE_BYTES = 64 * 1024
 _OF_A_CANDIDATE = ("revision", "language", "git")
 
 
@@ -268,11 +270,14 @@ def _content(text: object) -> bytes:
 
 def _read(path: PathLike) -> bytes:
     try:
-        with open(path, "rb") as file:
-            data = file.read(min(os.fstat(file.fileno()).st_size, limits.BATCH_BYTES) + 1)
+        # To its end: pipes and the files in /proc do not know their size.
+        with open_input(path) as file:
+            data = bytearray()
+            while len(data) <= limits.BATCH_BYTES and (piece := file.read(_PIECE_BYTES)):
+                data += piece
     except OSError as error:
         raise unreadable(error).at(file=os.fspath(path)) from None
     if len(data) > limits.BATCH_BYTES:
         reason = f"a source or log may be at most {limits.in_mib(limits.BATCH_BYTES)} here"
         raise InputError(reason, hint="`artifact_add` takes any size").at(file=os.fspath(path))
-    return data
+    return bytes(data)

@@ -1,12 +1,13 @@
 """Erase the chunks of redacted artifacts. It needs no key, and is safe to repeat."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from ..canonical import format_digest
 from ..query.artifacts import Status, redacted_artifacts
 from ..query.snapshot import Snapshot, snapshot
 from ..storage.descriptors import unmark, users_of
 from ..storage.folder import Folder
+from ..storage.outlets import outlet_commands
 from ..storage.tables import Tables
 from .advice import some
 
@@ -37,7 +38,8 @@ def erase_redacted(folder: Folder) -> list[str]:
     with folder.writing() as lock:
         doomed, notices = lock.commit(give_up)
         folder.chunks.erase(doomed)
-        folder.chunks.sweep()
+    if notices:
+        notices += (f"to erase it there too, run: {each}" for each in outlet_commands(folder))
     return notices
 
 
@@ -53,10 +55,3 @@ def _account(artifact: str, keepers: list[str]) -> Iterator[str]:
         yield f"part of {artifact} stays on disk, since these have the same bytes: {some(keepers)}"
     else:
         yield f"erased the bytes of {artifact}"
-
-
-def erase_unused(folder: Folder, names: Iterable[bytes]) -> None:
-    """Those of the chunks that no held artifact has. The caller holds the write lock."""
-    with folder.read() as tables:
-        unused = [name for name in names if next(users_of(tables, name), None) is None]
-    folder.chunks.erase(unused)

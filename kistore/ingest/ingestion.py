@@ -82,6 +82,10 @@ class Ingestion:
         ):
             if names:
                 self._notices.append(f"manifests {what}: {some(names.values(), len(names))}")
+        if unkept := self._attachments.unkept_originals:
+            self._notices.append(
+                f"files that are not kept, since all their runs came from others: {len(unkept):,}"
+            )
         return AddResult(
             added=tally.added,
             known=tally.known,
@@ -140,7 +144,10 @@ class Ingestion:
             if self._offers.fresh >= max(self._options.batch_size, limits.BATCH_MANIFESTS):
                 self._flush()
         elif isinstance(remark, Enclosed):
-            self._attachments.enclose(remark.data)
+            if remark.is_original:
+                self._attachments.offer_original(remark.data)
+            else:
+                self._attachments.enclose(remark.data)
             if self._attachments.enclosed_bytes > limits.BATCH_BYTES:
                 self._flush()
         elif isinstance(remark, SignedBy):
@@ -206,6 +213,7 @@ class Ingestion:
         )
         if appender is None:
             self._offers.rehearse(self._batch[d] for d in outcome.added if isinstance(d, bytes))
+        self._attachments.enclose_originals(tables, outcome.labels)
         attached = self._attachments.attach(tables, appender)
         if not self._offers:
             return outcome, Settlement(), attached

@@ -2,8 +2,9 @@
 
 from msgspec.structs import replace
 
-from ..canonical import format_digest
+from ..canonical import format_digest, parse_digest
 from ..errors import InputError, RefError, quoted
+from ..late import IMPORTING
 from ..manifests.instants import now
 from ..policy.accounts import Accountant
 from ..policy.corrections import NothingLogged, cancellation_of, live
@@ -39,7 +40,8 @@ def issue_and_log(
     if request.dry_run:
         with snapshot(folder) as view:
             key = author.verifier if author else Draft(view).own.key
-            return _Plan(view, key, request, logged=True).result([])
+            result = _Plan(view, key, request, logged=True).result([])
+        return _after_redaction(folder, result) if request.kind is Redaction else result
 
     def fill(appender: Appender) -> Issued:
         key = author or appender.key
@@ -50,9 +52,23 @@ def issue_and_log(
 
     results: list[Issued] = []
     append(folder, keyring, fill, results.append)
-    if request.kind is Redaction:
-        return replace(results[0], notices=(*results[0].notices, *erase_redacted(folder)))
-    return results[0]
+    return _after_redaction(folder, results[0]) if request.kind is Redaction else results[0]
+
+
+def _after_redaction(folder: Folder, result: Issued) -> Issued:
+    """Erase the bytes, unless this is a dry run, and say where else they may still be."""
+    with IMPORTING:
+        from .copies import notices_of_copies, sample_words
+
+    samples = sample_words(folder, (parse_digest(each.digest) for each in result.subjects))
+    erased = [] if result.dry_run else erase_redacted(folder)
+    notices = [*result.notices, *erased, *notices_of_copies(folder, samples)]
+    if erased:
+        notices.append(
+            "every mirror keeps the bytes until `kistore publish`, and every site until "
+            "`kistore site`; backups and receipts keep them for good, so change the secret"
+        )
+    return replace(result, notices=tuple(notices))
 
 
 def issue(folder: Folder | None, key: SigningKey, request: Request) -> Issued:

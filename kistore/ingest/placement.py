@@ -73,9 +73,11 @@ def place(
         else:
             outcome.known.append(number)
             if item.label == held_label:
+                outcome.labels.append(held_label)
                 del entries[digest]
             else:
                 outcome.relabelled.append(number)
+    outcome.labels += [item.label for item in entries.values()]
     handles: Iterable[int | bytes] = (
         appender.append_manifests(list(entries.values())) if appender else entries
     )

@@ -21,6 +21,8 @@ class Outcome(msgspec.Struct):
     conflicts: list[Prepared] = []
     rivals: list[Prepared] = []
     repaired: int = 0
+    # The label that each manifest of the batch has afterwards.
+    labels: list[bytes] = []
 
 
 class Tally:

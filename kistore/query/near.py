@@ -39,7 +39,7 @@ def emptied_by(view: Snapshot, filters: Sequence[Filter]) -> Filter | None:
 
 
 def explain(view: Snapshot, filters: Sequence[Filter], culprit: Filter | None) -> str:
-    if culprit is None or not len(view.tables.groups):
+    if culprit is None or not view.tables.groups:
         return "the store has no runs yet"
     before = filters[: filters.index(culprit)]
     text = f"no run matches `{culprit.text}`"

@@ -16,12 +16,11 @@ from .snapshot import Snapshot
 class Past(Snapshot):
     """The basis decides which runs and statements count. Labels are still today's."""
 
-    def __init__(self, view: Snapshot, basis: Basis, *, is_all: bool = False) -> None:
-        """`is_all` promises that the basis covers every entry held, which saves looking."""
+    def __init__(self, view: Snapshot, basis: Basis) -> None:
         super().__init__(view.folder, view.tables)
         self.basis, self.logs = basis, view.logs
         self._sizes = {ident: basis.size_of(log.key) or 0 for ident, log in self.logs.items()}
-        self.covers = None if is_all else self._covers
+        self.covers = self._covers
 
     @functools.cached_property
     def policy(self) -> Policy:

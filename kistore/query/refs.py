@@ -16,7 +16,8 @@ from ..storage.objects import read_indexed, read_object
 from ..storage.seals import places_of
 from ..storage.standings import any_run
 from ..storage.statements import find_statement
-from ..storage.tables import NUMBER, Row, Table
+from ..storage.table import Row, Table
+from ..storage.tables import NUMBER
 from .context import contestant, setting_of
 from .snapshot import Held, Snapshot
 

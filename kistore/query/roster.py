@@ -3,13 +3,15 @@
 import functools
 from collections.abc import Iterable, Iterator
 
+from ..canonical import format_digest
+from ..errors import DamagedStoreError
 from ..manifests.kinds import RUN_KINDS
 from ..policy.corrections import corrections_of
 from ..policy.ranks import Contender
 from ..policy.standing import standing_of
 from ..storage import standings
 from ..storage.holdings import read_manifest
-from ..storage.statements import corrected_runs
+from ..storage.statements import corrected_runs, with_corrections
 from .snapshot import Snapshot
 
 
@@ -50,8 +52,12 @@ class Roster:
 
     def _is_removed(self, number: int) -> bool:
         manifest = read_manifest(self._view.tables, number)
-        return (
-            isinstance(manifest.spec, RUN_KINDS)
-            and not standing_of(manifest.spec).reasons
-            and bool(corrections_of(self._view, manifest.digest))
-        )
+        if not isinstance(manifest.spec, RUN_KINDS) or standing_of(manifest.spec).reasons:
+            return False
+        if corrections_of(self._view, manifest.digest):
+            return True
+        # Two indexes know of each correction, so one that has lost it cannot bring a run back.
+        if not with_corrections(self._view.tables, [manifest.digest]):
+            reason = f"the indexes disagree about corrections of {format_digest(manifest.digest)}"
+            raise DamagedStoreError(reason, hint="run `kistore reindex`")
+        return False

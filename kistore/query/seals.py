@@ -33,7 +33,7 @@ def all_seals(view: Snapshot) -> Iterator[LoggedSeal]:
 
 def latest_seals(view: Snapshot) -> Iterator[LoggedSeal]:
     """Of each log that has any."""
-    for log in logs_own_first(view) if len(view.tables.seals) else ():
+    for log in logs_own_first(view) if view.tables.seals else ():
         if latest := next(seals_before(view.tables, log), None):
             yield latest
 
@@ -52,7 +52,7 @@ def resolve_seal(view: Snapshot, ref: str) -> LoggedSeal:
     for logged in latest_seals(view):
         if ref in (LATEST, logged.key.name):
             return logged
-    if not len(view.tables.seals):
+    if not view.tables.seals:
         raise RefError("the store holds no seal", hint="`kistore seal` makes one")
     try:
         places = places_of(view.tables, refs.resolve_seal_object(view, ref))

@@ -54,7 +54,7 @@ class Snapshot:
         self.tables, self.folder = tables, folder
         self.log_order = folder.log_order(tables)
         self._found: dict[str, Held | None] = {}
-        self._has_statements = len(tables.statements) > 0
+        self._has_statements = bool(tables.statements)
 
     @functools.cached_property
     def policy(self) -> Policy:
@@ -129,5 +129,5 @@ class Snapshot:
 
 @contextmanager
 def snapshot(folder: Folder) -> Iterator[Snapshot]:
-    with folder.read() as tables:
+    with folder.read_latest() as tables:
         yield Snapshot(folder, tables)

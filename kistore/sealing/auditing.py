@@ -1,6 +1,5 @@
 """Recompute seals from the logs that are held, and keep evidence against those that are false."""
 
-import itertools
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
@@ -8,32 +7,29 @@ from msgspec.structs import replace
 
 from ..errors import DamagedStoreError, ForkError, KistoreError, StoreError, VerificationError
 from ..policy import RULES
-from ..policy.seals import FALSE, GOOD, NOT_AUDITED, Basis, LoggedSeal, Seal, misplacement
+from ..policy.seals import FALSE, GOOD, NOT_AUDITED, LoggedSeal, Seal, misplacement
 from ..progress import OnProgress
 from ..proofs.forks import Fork, format_fork
 from ..proofs.seals import format_accusation
-from ..query.past import Past
 from ..query.receipts import place_of_seal, prove_entries
 from ..query.seals import evidence_path, false_seal_error, name_of, obstacle
 from ..query.snapshot import Snapshot
 from ..storage.logs import node_reader
-from ..storage.rederived import differing, rederived
-from ..storage.seals import Judgement, seals_before
+from ..storage.seals import Judgement, seal_at
 from ..tlog.history import History
 from ..tlog.note import VerifierKey, encode_base64
 from .board import Board, holds
+from .inventory import REINDEX
 
 
 class Auditor:
     """Give it each log's seals in order: then each costs only what changed since the last."""
 
-    def __init__(
-        self, view: Snapshot, progress: OnProgress, *, afresh: bool, checked: bool = False
-    ) -> None:
-        """`afresh` trusts no saved board, and saves none. `checked` vouches for the indexes."""
+    def __init__(self, view: Snapshot, progress: OnProgress, *, afresh: bool) -> None:
+        """`afresh` trusts no saved board, and saves none."""
         self._view, self._progress, self._afresh = view, progress, afresh
         self._signer: VerifierKey | None = None
-        self._board, self._checked = Board(), checked
+        self._board = Board()
         self._precedents: Precedents | None = None
 
     def judge(self, logged: LoggedSeal) -> tuple[Judgement, Fork | None]:
@@ -48,14 +44,12 @@ class Auditor:
             self._save()
             self._signer, self._precedents = logged.key, None
             self._board = Board() if self._afresh else Board.load(view, self._signer)
-        if self._precedents is None or self._precedents.index > logged.position:
-            self._precedents = Precedents(view, logged.key, logged.position)
-        if reason := self._precedents.shrunken_input(seal.basis, logged.position):
+        self._precedents = self._precedents or Precedents(view, logged.key)
+        self._board.move_to(view, seal.basis, self._progress)
+        if reason := self._precedents.shrunken_input(self._board):
             return Judgement(FALSE, reason), None
-        self._board.move_to(view, Past(view, seal.basis), self._progress)
         if (head := self._board.tree.head()) == seal.head:
             return Judgement(GOOD), None
-        self._rule_out_damage()
         reason = (
             f"it has {seal.head.size:,} groups and the root {encode_base64(seal.head.root)}, "
             f"but its logs give {head.size:,} and {encode_base64(head.root)}"
@@ -75,17 +69,6 @@ class Auditor:
             if fork or found.state == FALSE:
                 return replace(found, evidence=self._keep(logged, fork))
         return found
-
-    def _rule_out_damage(self) -> None:
-        """Before a signer is accused, the indexes must follow from the entries alone."""
-        if self._checked:
-            return
-        tables, origins = self._view.tables, {n: log.key.name for n, log in self._view.logs.items()}
-        with rederived(tables, origins, self._progress) as (derived, _):
-            for name in differing(tables, derived):
-                reason = f"a seal cannot be audited, since the index `{name}` is damaged"
-                raise DamagedStoreError(reason, hint="run `kistore reindex`")
-        self._checked = True
 
     def _keep(self, logged: LoggedSeal, fork: Fork | None) -> str:
         folder = self._view.folder
@@ -126,28 +109,32 @@ def conflicting_input(view: Snapshot, seal: Seal) -> Fork | None:
 
 
 class Precedents:
-    """How much of each log one signer's earlier seals covered. No seal is read twice."""
+    """How much of each log one signer's earlier seals covered."""
 
-    def __init__(self, view: Snapshot, signer: VerifierKey, index: int) -> None:
-        self._view, self._log, self.index = view, view.log_of.get(signer), index
-        self._older = self._before(index)
+    def __init__(self, view: Snapshot, signer: VerifierKey) -> None:
+        self._view, self._signer = view, signer
+        # Of the signer's seals, those from `_first` up to `_end` have been read. For each log,
+        # `_last` has the size and the position of the latest of them to name it.
+        self._first = self._end = 0
         self._last: dict[VerifierKey, tuple[int, int]] = {}
 
-    def shrunken_input(self, basis: Basis, index: int) -> str | None:
-        """A seal may leave a log out, but may not cover less of it than the last one to name it.
+    def shrunken_input(self, board: Board) -> str | None:
+        """Say which input of the board's basis is smaller than in the last seal to name it.
 
-        `index` must not fall from call to call.
+        Given boards in order, it reads no seal twice.
         """
-        since = itertools.takewhile(lambda each: each.position >= self.index, self._before(index))
-        for earlier in reversed(list(since)):
-            self._last |= _coverage(earlier)
-        self.index = index
-        for key, head in basis.logs.items():
-            if self._log and key == self._log.key:
+        positions = board.inventory.seals.get(str(self._signer), [])
+        if len(positions) < self._end or not self._last:
+            self._first, self._end, self._last = len(positions), len(positions), {}
+        for position in positions[self._end :]:
+            self._last |= self._coverage(position)
+        self._end = len(positions)
+        for key, head in board.basis.logs.items():
+            if key == self._signer:
                 continue
-            while key not in self._last and (older := next(self._older, None)):
-                for each, covered in _coverage(older).items():
-                    self._last.setdefault(each, covered)
+            while key not in self._last and self._first:
+                self._first -= 1
+                self._last = self._coverage(positions[self._first]) | self._last
             size, position = self._last.get(key, (0, 0))
             if head.size < size:
                 return (
@@ -156,9 +143,9 @@ class Precedents:
                 )
         return None
 
-    def _before(self, index: int) -> Iterator[LoggedSeal]:
-        return seals_before(self._view.tables, self._log, index) if self._log else iter(())
-
-
-def _coverage(logged: LoggedSeal) -> dict[VerifierKey, tuple[int, int]]:
-    return {key: (head.size, logged.position) for key, head in logged.seal.basis.logs.items()}
+    def _coverage(self, position: int) -> dict[VerifierKey, tuple[int, int]]:
+        logged = seal_at(self._view.tables, self._view.log_of[self._signer], position)
+        if logged is None:
+            reason = f"the index of seals lacks entry {position} of {self._signer.name}"
+            raise DamagedStoreError(reason, hint=REINDEX)
+        return {key: (head.size, position) for key, head in logged.seal.basis.logs.items()}

@@ -1,25 +1,28 @@
-"""One group as a seal has it, and which groups a stretch of a log can have changed."""
+"""One group as a seal has it: rows from the index, checked against what the logs say."""
 
 import itertools
-from collections.abc import Iterator
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..canonical import format_digest
 from ..errors import DamagedStoreError
 from ..manifests.benchmarks import BenchmarkRun
+from ..policy.corrections import NothingLogged, corrections_of
 from ..policy.groups import primary_measurement
 from ..policy.ranks import Contender, benchmark_tiers
-from ..policy.seals import run_leaf
-from ..policy.standing import Standing, standing_of, unit_direction
-from ..policy.statements import CORRECTIONS, Cancellation
-from ..query.roster import Roster
+from ..policy.seals import Basis, run_leaf
+from ..policy.standing import unit_direction
+from ..policy.statements import Predicate, Statement, load_statement
+from ..policy.trust import MAINTAINER, Policy, TrustedKey
 from ..query.snapshot import Snapshot
-from ..storage.holdings import find_manifest, read_manifest
-from ..storage.logs import ENTRY_KEY, LOG_ID
-from ..storage.standings import any_run, cost_of
-from ..storage.tables import Tables
-from ..tlog.entry import MANIFEST, STATEMENT, parse_entry
+from ..storage.holdings import HOLDING_KEY, read_manifest
+from ..storage.objects import read_by_digest, read_object
+from ..storage.standings import contenders, cost_of
+from ..storage.tables import NUMBER, Tables
+from ..tlog.note import VerifierKey
 from ..tlog.tree import Tree
+from .inventory import CHECKSUM_MODULUS, REINDEX, Inventory, run_checksum
 
 
 class SealedGroup(NamedTuple):
@@ -30,48 +33,89 @@ class SealedGroup(NamedTuple):
     removed: int
 
 
-def seal_group(view: Snapshot, group: bytes) -> SealedGroup | None:
-    """None for a group that a seal leaves out: of serving runs, or with nothing to rank."""
-    tables = view.tables
-    sample = any_run(tables, group)
-    primary = primary_measurement(sample) if isinstance(sample, BenchmarkRun) else None
-    if not (direction := primary and unit_direction(primary.unit)):
-        return None
-    roster, rows = Roster(view, group), []
-    for tier in benchmark_tiers(roster.contenders()):
-        members = sorted(_checked(tables, group, each) for each in tier.members)
-        rows += [(digest, tier.rank or 0, direction * cost) for cost, digest in members]
-    if view.covers is None and len(rows) != roster.counts.eligible:
-        raise DamagedStoreError(f"the index of standings is wrong about group {group.hex()}")
-    if not (rows or roster.removed):
-        return None
-    return SealedGroup(rows, Tree(b"".join(itertools.starmap(run_leaf, rows))), len(roster.removed))
+@dataclass
+class _Corrections(NothingLogged):
+    """Answers the rules of corrections from an inventory, and from holdings that were checked."""
+
+    tables: Tables
+    inventory: Inventory
+    held_by: dict[bytes, list[VerifierKey]]
+
+    def statements(self, kind: type[Predicate], subject: bytes) -> Sequence[Statement]:
+        digests = set(self.inventory.corrections.get(subject, ()))
+        said = (load_statement(each, read_by_digest(self.tables, each)[1]) for each in digests)
+        return sorted((each for each in said if type(each.predicate) is kind), key=Statement.order)
+
+    def holders(self, manifest: bytes) -> Sequence[VerifierKey]:
+        return self.held_by[manifest]
 
 
-def _checked(tables: Tables, group: bytes, row: Contender) -> tuple[float, bytes]:
-    """A row's cost and digest, by the run itself: a signature under damage could not be undone."""
-    manifest = read_manifest(tables, row.ident)
-    found = standing_of(manifest.spec) if isinstance(manifest.spec, BenchmarkRun) else None
-    if not found or found != Standing(group, (), (cost_of(row),), row.interval):
-        digest = format_digest(manifest.digest)
-        raise DamagedStoreError(f"the index of standings is wrong about {digest}")
-    return found.costs[0], manifest.digest
+class GroupSealer:
+    """Computes groups in one basis, which `inventory` must describe."""
 
+    def __init__(self, view: Snapshot, basis: Basis, inventory: Inventory) -> None:
+        self._tables, self._inventory = view.tables, inventory
+        self._policy = Policy(
+            {key: TrustedKey(key, (MAINTAINER,), "") for key in basis.maintainers}
+        )
+        self._logs = {
+            ident: (log.key, str(log.key).encode(), basis.size_of(log.key) or 0)
+            for ident, log in view.logs.items()
+        }
 
-def groups_touched(view: Snapshot, log: int, indexes: range) -> Iterator[bytes]:
-    rows = view.tables.entries.scan(LOG_ID.pack(log), start=ENTRY_KEY.pack(log, indexes.start))
-    for _, data in itertools.islice(rows, len(indexes)):
-        entry = parse_entry(data)
-        if entry is None or entry.type not in (MANIFEST, STATEMENT):
-            continue
-        run = entry.subject if entry.type == MANIFEST else _corrected_by(view, entry.subject)
-        found = find_manifest(view.tables, run) if run else None
-        if found and isinstance(found[1].spec, BenchmarkRun):
-            yield standing_of(found[1].spec).group
+    def seal(self, group: bytes, checksum: int) -> SealedGroup | None:
+        """Return a group's standings, or None if it has no run that ranks or was removed.
 
+        Raises unless the index has exactly the runs that gave `checksum`.
+        """
+        if not checksum:
+            return None
+        runs, held_by = self._checked_runs(group, checksum)
+        record = _Corrections(self._policy, self._tables, self._inventory, held_by)
+        removed = {run for run in held_by if corrections_of(record, run)}
+        digests = {row.ident: run for run, row in runs.items()}
+        ranked = sorted(
+            (row for run, row in runs.items() if run not in removed),
+            key=operator.attrgetter("costs"),
+        )
+        direction, rows = self._direction(next(iter(digests))), []
+        for tier in benchmark_tiers(ranked):
+            members = sorted((cost_of(each), digests[each.ident]) for each in tier.members)
+            rows += [(run, tier.rank or 0, direction * cost) for cost, run in members]
+        return SealedGroup(rows, Tree(b"".join(itertools.starmap(run_leaf, rows))), len(removed))
 
-def _corrected_by(view: Snapshot, statement: bytes) -> bytes | None:
-    said = view.statement(statement)
-    if said and isinstance(said.predicate, Cancellation):
-        said = view.statement(said.subject)
-    return said.subject if said and isinstance(said.predicate, CORRECTIONS) else None
+    def _checked_runs(
+        self, group: bytes, checksum: int
+    ) -> tuple[dict[bytes, Contender], dict[bytes, list[VerifierKey]]]:
+        """Return the group's runs by digest, and the logs that hold each corrected one."""
+        runs, held_by, total, count = {}, {}, 0, 0
+        for row in contenders(self._tables, group):
+            if not (logs := self._logs_holding(row.ident)):
+                continue
+            run, cost = read_object(self._tables, row.ident)[0], cost_of(row)
+            runs[run], count = row, count + 1
+            total += sum(run_checksum(name, run, cost, row.interval) for _, name in logs)
+            if run in self._inventory.corrections:
+                held_by[run] = [key for key, _ in logs]
+        # A run that was stored twice would add up, and take two places.
+        if total % CHECKSUM_MODULUS != checksum or count != len(runs):
+            reason = f"the indexes differ from the logs about the runs of group {group.hex()}"
+            raise DamagedStoreError(reason, hint=REINDEX)
+        return runs, held_by
+
+    def _logs_holding(self, number: int) -> list[tuple[VerifierKey, bytes]]:
+        """Return the log, and the text of its key, of each entry of a manifest in the basis."""
+        found = []
+        for row, _ in self._tables.holdings.scan(NUMBER.pack(number)):
+            _, ident, index = HOLDING_KEY.unpack(row)
+            if (log := self._logs.get(ident)) and index < log[2]:
+                found.append(log[:2])
+        return found
+
+    def _direction(self, number: int) -> int:
+        run = read_manifest(self._tables, number).spec
+        assert isinstance(run, BenchmarkRun)
+        primary = primary_measurement(run)
+        direction = primary and unit_direction(primary.unit)
+        assert direction
+        return direction

@@ -4,7 +4,6 @@ from ..errors import StoreError
 from ..policy.seals import GOOD, Basis, make_seal
 from ..policy.trust import MAINTAINER
 from ..progress import OnProgress
-from ..query.past import Past
 from ..query.seals import is_usable, seal_row
 from ..query.snapshot import Snapshot
 from ..results import Sealed
@@ -17,12 +16,11 @@ from .auditing import Precedents, conflicting_input
 from .board import Board
 
 
-def present(view: Snapshot, signer: VerifierKey | None) -> Past:
+def present(view: Snapshot, signer: VerifierKey | None) -> Basis:
     """Each log at its checkpoint, which leaves out what an unfinished pull has brought."""
     heads = {log.key: log.head() for log in view.logs.values()}
     logs = {key: head for key, head in heads.items() if head.size or key == signer}
-    basis = Basis(logs, frozenset(view.policy.having(MAINTAINER)))
-    return Past(view, basis, is_all=not any(log.unfinished for log in view.logs.values()))
+    return Basis(logs, frozenset(view.policy.having(MAINTAINER)))
 
 
 def seal(folder: Folder, keyring: Keyring, progress: OnProgress, *, force: bool) -> Sealed:
@@ -35,14 +33,13 @@ def seal(folder: Folder, keyring: Keyring, progress: OnProgress, *, force: bool)
         unchanged = last and last.seal.head == head and is_usable(view, last)
         if last and unchanged and not force and not conflicting_input(view, last.seal):
             return Sealed(seal=seal_row(view, last), appended=False, recomputed=recomputed), board
-        if reason := Precedents(view, log.key, index).shrunken_input(now.basis, index):
+        if reason := Precedents(view, log.key).shrunken_input(board):
             hint = "pull that log further, or `unfollow` it; or go on with `init --successor`"
             raise StoreError(f"a seal would be false: {reason}", hint=hint)
         notes = {
-            key: without_other_signatures(view.log_of[key].checkpoint, key)
-            for key in now.basis.logs
+            key: without_other_signatures(view.log_of[key].checkpoint, key) for key in now.logs
         }
-        appender.append_seal(make_seal(notes, now.basis.maintainers, head))
+        appender.append_seal(make_seal(notes, now.maintainers, head))
         logged = seal_at(tables, log, index)
         assert logged is not None
         remember(tables, logged, Judgement(GOOD))

@@ -23,7 +23,7 @@ from ..storage.folder import Folder
 from ..storage.keys import Keyring
 from ..storage.logs import NO_LOG, own_log
 from .board import Board
-from .groups import SealedGroup, seal_group
+from .groups import SealedGroup
 from .making import present, seal
 
 T = TypeVar("T")
@@ -56,13 +56,14 @@ class Prover:
 
     def _compute_board(self) -> Board:
         board = Board.load(self._view, self.logged.key)
-        board.move_to(self._view, self._past, self._progress)
+        board.move_to(self._view, self.logged.seal.basis, self._progress)
         if board.tree.head() != self.logged.seal.head:
             raise self._damage()
         return board
 
     def _compute_group(self, group: bytes) -> tuple[SealedGroup | None, dict[bytes, int]]:
-        found, (place, is_there) = seal_group(self._past, group), self._board.place_of(group)
+        found = self._board.sealed_group(self._view, group)
+        place, is_there = self._board.place_of(group)
         leaf = group_leaf(group, found.tree.head(), found.removed) if found else b""
         if leaf != self._board.tree.leaves(place, place + is_there):
             raise self._damage()

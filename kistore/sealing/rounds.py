@@ -64,12 +64,12 @@ def summaries(judged: Iterable[tuple[LoggedSeal, Judgement]]) -> Iterator[str]:
 def audit_again(folder: Folder, tables: Tables, progress: OnProgress) -> None:
     """After the indexes were rebuilt. A seal stays false though a log of it is no longer held."""
     forget_boards(folder)
-    if not len(tables.seals):
+    if not tables.seals:
         return tables.audits.clear()
     view = Snapshot(folder, tables)
     before = [(each, remembered(tables, each)) for each in all_seals(view)]
     tables.audits.clear()
-    auditor = Auditor(view, progress, afresh=True, checked=True)
+    auditor = Auditor(view, progress, afresh=True)
     for logged, old in before:
         # A new finding is left to the next pull or `verify`, which report it with its evidence.
         new, fork = auditor.judge(logged)

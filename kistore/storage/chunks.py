@@ -1,6 +1,7 @@
 """Artifacts' bytes: files beside the database, each named by its BLAKE3 hash."""
 
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
@@ -17,6 +18,7 @@ from ..manifests.artifacts import CHUNK_BYTES, Chunk, Descriptor
 from .files import BusyError, locked, make_folder, sync_path
 
 CHUNKS_FOLDER, STAGING_FOLDER, STAGING_LOCK = "chunks", "staging", "staging.lock"
+PENDING_FILE = "pending-chunks"
 RE_ADD = "add the artifact again with `kistore artifact add`, or run `kistore pull --repair`"
 
 # Small enough to stay in a core's cache between the read and the hash.
@@ -123,6 +125,7 @@ class Chunks:
         """Durably, for the holder of the write lock. All are written before any is synced, so
         that one journal commit covers them. Until they are marked, a torn one harms nothing.
         """
+        self.note_new(chunks)
         paths = {self.path(name): data for name, data in chunks.items()}
         for path, data in paths.items():
             make_folder(path.parent)
@@ -132,6 +135,44 @@ class Chunks:
                 file.truncate()
         for path in (*paths, *{path.parent for path in paths}):
             sync_path(path)
+
+    def note_new(self, names: Iterable[bytes]) -> None:
+        """Note, as pending, those of the chunks that are not on disk yet."""
+        self.note_pending(name for name in names if not self.path(name).exists())
+
+    def note_pending(self, names: Iterable[bytes]) -> None:
+        """Note chunks that the write under way may leave without an artifact.
+
+        The holder of the write lock erases those that no artifact has when it lets go; if it is
+        killed, the next one does.
+        """
+        if lines := "".join(f"\n{name.hex()}" for name in names):
+            with open(self._store / PENDING_FILE, "a", encoding="ascii") as file:
+                file.write(lines)
+
+    def pending(self) -> list[bytes] | None:
+        """Return the chunks that were noted, or None if there is no note."""
+        try:
+            words = (self._store / PENDING_FILE).read_text("ascii", "replace").split()
+        except FileNotFoundError:
+            return None
+        return _names_among(words)
+
+    def clear_pending(self) -> None:
+        """A note that stays does no harm, so a write that is committed never fails for it."""
+        with suppress(OSError):
+            (self._store / PENDING_FILE).unlink()
+
+    def names(self) -> Iterator[bytes]:
+        """Yield the name of every chunk on disk."""
+        for _, _, files in os.walk(self._store / CHUNKS_FOLDER):
+            yield from _names_among(files)
+
+    def sync_folders(self, names: Iterable[bytes]) -> None:
+        """Make sure that chunks which a killed process moved into place outlast a power cut."""
+        folders = {self.path(name).parent for name in names}
+        for folder in (*folders, self._store / CHUNKS_FOLDER, self._store) if folders else ():
+            sync_path(folder)
 
     def erase(self, names: Iterable[bytes]) -> int:
         """Returns how many there were."""
@@ -160,6 +201,10 @@ class Chunks:
             (self._store / STAGING_FOLDER).mkdir(exist_ok=True)
             folder = tempfile.TemporaryDirectory(dir=self._store / STAGING_FOLDER)
             yield Staging(self, Path(stack.enter_context(folder)))
+
+
+def _names_among(words: list[str]) -> list[bytes]:
+    return [bytes.fromhex(word) for word in words if re.fullmatch("[0-9a-f]{64}", word)]
 
 
 class FalseDescriptorError(DamagedStoreError):

@@ -19,9 +19,9 @@ import msgspec
 from .. import limits
 from ..errors import DamagedStoreError, StoreError
 from ..late import IMPORTING
-from .files import holds_lock
+from .files import holds_lock, sync_path
 from .gate import Gate
-from .tables import ALL_TABLES, Table, Tables
+from .tables import ALL_TABLES, Tables
 
 T = TypeVar("T")
 
@@ -37,6 +37,10 @@ _FORK_WAIT_SECONDS = 60.0
 # Of a meta page, from its magic number on: the page size, and the free and main tables' flags.
 _MAGIC, _META, _INTEGER_KEYS = struct.pack("=I", 0xBEEFC0DE), struct.Struct("=24xIH46xH"), 8
 
+_SHARE_PIDS = (
+    "let the containers share process ids (Docker: --pid=host or --pid=container:NAME; "
+    "Kubernetes: shareProcessNamespace), or give each a store of its own and pull from those"
+)
 RESTORE = "restore a backup, clone a mirror, or add the original files to a new store"
 
 
@@ -134,6 +138,16 @@ class Database:
         with self.read():
             self._env.copy(os.fspath(folder), compact=True)
 
+    def trim(self) -> None:
+        """Cut off the pages that a failed commit wrote. The caller holds the store's write lock."""
+        data_file = self.folder / DATA_FILE
+        with self.read():
+            used = _used_bytes(self._env)
+        if data_file.stat().st_size > used:
+            # The disk must first agree on which commit is the last.
+            sync_path(data_file)
+            os.truncate(data_file, used)
+
     def close(self) -> None:
         with self._gate.closed():
             self._close()
@@ -144,18 +158,18 @@ class Database:
             with self._gate.inside():
                 stale = self._env
                 if txn := self._begin(write=write):
-                    tables = {name: Table(name, txn, db) for name, db in self._handles.items()}
+                    tables = Tables({})
                     try:
                         with txn:
-                            yield Tables(tables)
+                            yield (tables := Tables.of(txn, self._handles))
                         return
                     finally:
                         del txn, stale
-                        for table in tables.values():
-                            table.detach()
+                        tables.detach()
             with self._gate.closed():
                 if self._env is stale:
-                    self._open(writable=write or self._writable or self._lags)
+                    # Opening for writing takes LMDB's write lock, which a reader must not wait for.
+                    self._open(writable=write or self._lags)
 
     def _begin(self, *, write: bool) -> Any:
         """None if the environment must first be opened, or opened again."""
@@ -219,7 +233,7 @@ class Database:
             env = lmdb.Environment(os.fspath(self.folder), **options)
         try:
             # Touching a page past the end of the file would kill the process with SIGBUS.
-            needed = (env.info()["last_pgno"] + 1) * env.stat()["psize"]
+            needed = _used_bytes(env)
             if data_file.stat().st_size < needed:
                 raise DamagedStoreError(f"{data_file} is cut short", hint=RESTORE)
             env.reader_check()
@@ -233,6 +247,7 @@ class Database:
             env.close()
             raise
         self._env, self._handles, self._writable = env, handles, writable
+        self._lags = False
 
     def _check_room_for_lock_file(self, wanted: bool) -> None:
         """LMDB maps its lock file unwritten, which on a full disk is SIGBUS."""
@@ -264,7 +279,18 @@ class Database:
             hint = None
             if cause == os.strerror(errno.EACCES):
                 hint = f"even a reader writes to {LOCK_FILE}; without that right, use a copy"
+            elif cause == os.strerror(errno.EAGAIN):
+                # LMDB marks a live reader by locking the byte of the lock file at its process id.
+                cause = (
+                    f"a process in another container has it open under the same process id "
+                    f"({os.getpid()}), and LMDB tells its users apart by that id"
+                )
+                hint = _SHARE_PIDS
             raise StoreError(f"cannot use the store in {self.folder}: {cause}", hint=hint) from None
+
+
+def _used_bytes(env: Any) -> int:
+    return int((env.info()["last_pgno"] + 1) * env.stat()["psize"])
 
 
 def _first_map_bytes(file_bytes: int) -> int:

@@ -1,5 +1,6 @@
 """The `descriptors`, `chunks` and `checked` tables: what logs say of artifacts, and what is so."""
 
+import functools
 import struct
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -95,6 +96,17 @@ def claimants_of(tables: Tables, chunk: bytes) -> Iterator[Descriptor]:
 def users_of(tables: Tables, chunk: bytes) -> Iterator[Descriptor]:
     """Those of them that were checked."""
     return (each for each in claimants_of(tables, chunk) if is_checked(tables, each))
+
+
+def unused_chunks(tables: Tables, names: Iterable[bytes]) -> list[bytes]:
+    """Return those of the chunks that are part of no artifact held here."""
+    # A large artifact's descriptor is large too, and must not be read once for each chunk.
+    is_held = functools.cache(lambda number: is_checked(tables, _read(tables, number)[1]))
+    return [
+        name
+        for name in names
+        if not any(is_held(int.from_bytes(key[32:])) for key, _ in tables.chunks.scan(name))
+    ]
 
 
 def _read(tables: Tables, number: int) -> tuple[bytes, Descriptor]:

@@ -9,19 +9,23 @@ from hashlib import sha256
 from pathlib import Path
 from typing import TypeVar
 
-from ..errors import DamagedStoreError, InputError, StoreError
+from ..errors import DamagedStoreError, InputError, KistoreError, StoreError
+from ..input_files import holds_store
+from ..late import IMPORTING
 from ..policy.trust import Policy, parse_policy
 from ..tlog.note import decode_saved
 from .chunks import Chunks
-from .database import DATA_FILE, LOCK_FILE, WRITE_LOCK_FILE, Database
-from .files import explained, locked, make_folder, replacing
-from .keys import SUCCESSOR
+from .commits import CommitNote, count_commit, loss_error, lost_commits
+from .database import LOCK_FILE, WRITE_LOCK_FILE, Database
+from .descriptors import unused_chunks
+from .files import explained, locked, make_folder, replacing, write_durably
 from .logs import all_logs
-from .tables import NUMBER, Tables
+from .tables import Tables
+from .upgrade import add_checksums
 
 T = TypeVar("T")
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DEFAULT_NAME = ".kistore"
 
 FORMAT_FILE = "format"
@@ -31,21 +35,14 @@ SOURCES_FILE = "sources.json"
 BASE_URL_FILE = "base-url"
 EVIDENCE_FOLDER = "evidence"
 BOARDS_FOLDER = "boards"
-FILES = (DATA_FILE, LOCK_FILE, FORMAT_FILE, TRUST_FILE, WRITE_LOCK_FILE, IGNORE_FILE)
-
-COMMITS = b"commits"
-AFTER_LOSS = (
-    f"restore the whole folder, or run `kistore pull --repair`; or accept the loss: {SUCCESSOR}; "
-    f"or, if {DATA_FILE} is certainly the latest, delete {WRITE_LOCK_FILE}"
-)
-
+PUBLISHED_FOLDER = "published"
 
 _parsed_policy = functools.lru_cache(maxsize=4)(parse_policy)
 
 
 def find_store(start: Path) -> Path | None:
     """`start` itself if it is a store, as a clone is; or the nearest `.kistore` at or above it."""
-    if is_store(start) and os.path.exists(start / DATA_FILE):
+    if holds_store(start):
         return start
     candidates = (folder / DEFAULT_NAME for folder in (start, *start.parents))
     return next((path for path in candidates if os.path.isdir(path)), None)
@@ -80,11 +77,16 @@ def check_format(path: Path) -> None:
         )
 
 
+def write_format(path: Path) -> None:
+    write_durably(path / FORMAT_FILE, b"kistore store %d\n" % FORMAT_VERSION)
+
+
 class Folder:
     """An existing store. The database is first touched by `read` or `write`."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, *, repairing: bool = False) -> None:
+        """A `repairing` folder can be read and written after lost commits, but hides no loss."""
+        self.path, self.repairing = path, repairing
         self.chunks = Chunks(path)
         self._database: Database | None = None
 
@@ -99,9 +101,38 @@ class Folder:
         return self.database.read()
 
     @contextmanager
+    def read_latest(self) -> Iterator[Tables]:
+        """As `read`, but refuses a data file that lost commits, which may lack a retraction."""
+        # A note that is read while it is being written may be torn. A real loss shows twice.
+        for _ in range(2):
+            acknowledged = 0 if self.repairing else self._acknowledged()
+            with self.read() as tables:
+                if not (loss := lost_commits(tables, acknowledged)):
+                    yield tables
+                    return
+        raise loss_error(str(loss))
+
+    @contextmanager
     def writing(self) -> Iterator["WriteLock"]:
+        """Hold the write lock, and clear away what this writer or a killed one leaves behind."""
         with explained("write to the store"), locked(self.path / WRITE_LOCK_FILE) as descriptor:
-            yield WriteLock(self.database, descriptor)
+            lock = WriteLock(self, CommitNote(descriptor))
+            if was_killed := lock.note.begin():
+                with IMPORTING:
+                    from .semaphores import release_abandoned
+                release_abandoned(self.path / LOCK_FILE)
+            try:
+                self.chunks.sweep()
+                self._reclaim_space(lock, after_failure=was_killed)
+                yield lock
+            except BaseException:
+                with suppress(OSError):
+                    self._reclaim_space(lock, after_failure=True)
+                raise
+            else:
+                self._reclaim_space(lock, after_failure=False)
+            finally:
+                lock.note.end()
 
     @contextmanager
     def without_writers(self) -> Iterator[int]:
@@ -111,7 +142,7 @@ class Folder:
             # On read-only media there may be no lock file, and there is no writer.
             with suppress(OSError):
                 descriptor = stack.enter_context(locked(self.path / WRITE_LOCK_FILE, shared=True))
-                acknowledged = _acknowledged_commits(descriptor)
+                acknowledged = CommitNote(descriptor).acknowledged()
             yield acknowledged
 
     def keep_evidence(self, kind: str, data: bytes) -> Path:
@@ -140,48 +171,71 @@ class Folder:
             logs.sort(key=lambda log: listed.get(log.key, len(listed)))
         return [log.ident for log in logs]
 
+    def _acknowledged(self) -> int:
+        try:
+            with open(f"{self.path}/{WRITE_LOCK_FILE}", "rb", buffering=0) as file:
+                return CommitNote(file.fileno()).acknowledged()
+        except OSError:
+            return 0
+
+    def _reclaim_space(self, lock: "WriteLock", *, after_failure: bool) -> None:
+        """Erase the chunks and pages that no commit covers. It writes nothing, so a full disk
+        cannot stop it. A damaged store keeps them, since they may be part of what it lost.
+        """
+        pending = self.chunks.pending()
+        if pending is None and not after_failure:
+            return
+        with suppress(KistoreError):
+            with self.read() as tables:
+                if lock.loss(tables):
+                    return
+                unused = unused_chunks(tables, pending or ())
+            if after_failure:
+                self.database.trim()
+            self.chunks.erase(unused)
+            self.chunks.clear_pending()
+
 
 class WriteLock:
-    """Proof of holding the store's write lock, and the only way to commit.
+    """Proof of holding the store's write lock, and the only way to commit."""
 
-    One flipped bit can make LMDB fall back to the commit before, which is valid in itself. So the
-    count of commits is also noted outside the database, in the lock file.
-    """
+    def __init__(self, folder: Folder, note: CommitNote) -> None:
+        self._folder, self.note = folder, note
 
-    def __init__(self, database: Database, descriptor: int) -> None:
-        self.database, self._descriptor = database, descriptor
+    def loss(self, tables: Tables) -> str | None:
+        """Describe the commits that the data file has lost, if any."""
+        return lost_commits(tables, self.note.acknowledged())
 
-    def commit(self, work: Callable[[Tables], T], *, despite_loss: bool = False) -> T:
-        """Refuses to build on a data file that lost commits, which would hide the loss."""
+    def refuse_loss(self) -> None:
+        with self._folder.read() as tables:
+            if loss := self.loss(tables):
+                raise loss_error(loss)
 
-        def counted(tables: Tables) -> tuple[T, int]:
-            result = work(tables)
-            loss = lost_commits(tables, _acknowledged_commits(self._descriptor))
-            if loss and not despite_loss:
-                raise DamagedStoreError(f"{DATA_FILE}: {loss}", hint=AFTER_LOSS)
-            commits = _commit_count(tables) + 1
-            tables.meta.put(COMMITS, NUMBER.pack(commits))
-            return result, commits
+    def commit(self, work: Callable[[Tables], T], *, accept_loss: bool = False) -> T:
+        """Run `work` in one durable transaction, having first upgraded a store of format 1.
 
-        result, commits = self.database.write(counted)
-        # The note may lag, as after a power cut, but must never lead. So failing here is harmless.
-        with suppress(OSError):
-            os.pwrite(self._descriptor, b"%020d\n" % commits, 0)
+        Refuses to build on a data file that lost commits, which would hide the loss. A repair may,
+        but its commits are not counted, so the loss shows until someone accepts it.
+        """
+        database = self._folder.database
+        with database.read() as tables:
+            loss, is_current = self.loss(tables), tables.has_checksums
+        if loss and not accept_loss:
+            if not self._folder.repairing:
+                raise loss_error(loss)
+            return database.write(work)
+        if not (is_current or loss):
+            self._commit_counted(self._upgrade)
+        return self._commit_counted(work)
+
+    def _upgrade(self, tables: Tables) -> None:
+        add_checksums(self._folder.database, tables)
+        # Before the commit, so that no older version opens rows that it cannot read. A store that
+        # is being created gets the file last.
+        if is_store(self._folder.path):
+            write_format(self._folder.path)
+
+    def _commit_counted(self, work: Callable[[Tables], T]) -> T:
+        result, note = self._folder.database.write(lambda to: (work(to), count_commit(to)))
+        self.note.write(note)
         return result
-
-
-def lost_commits(tables: Tables, acknowledged: int) -> str | None:
-    if (held := _commit_count(tables)) >= acknowledged:
-        return None
-    return (
-        f"it holds {held:,} commits, but {WRITE_LOCK_FILE} says {acknowledged:,} were acknowledged"
-    )
-
-
-def _commit_count(tables: Tables) -> int:
-    return int.from_bytes(tables.meta.get(COMMITS) or b"")
-
-
-def _acknowledged_commits(descriptor: int) -> int:
-    noted = os.pread(descriptor, 20, 0)
-    return int(noted) if noted.isdigit() else 0

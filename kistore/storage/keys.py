@@ -6,7 +6,8 @@ from contextlib import contextmanager
 from hashlib import sha256
 from pathlib import Path
 
-from ..errors import InputError, SigningError, quoted
+from ..errors import InputError, SigningError, StoreError, quoted
+from ..input_files import holds_store
 from ..tlog.merkle import Frontier, ReadNode, TreeHead
 from ..tlog.note import SigningKey, VerifierKey, decode_saved
 from .files import explained, locked, make_folder, sync_path, write_durably
@@ -62,7 +63,19 @@ class Keyring:
             hint="`kistore keygen NAME` makes one",
         )
 
+    def check_outside(self, store: Path | None = None) -> None:
+        """Refuse a key folder inside this store or any other: a copy of it would leak the keys."""
+        real = Path(os.path.realpath(self.folder))
+        for folder in (real, *real.parents):
+            is_this_store = store is not None and folder == Path(os.path.realpath(store))
+            if is_this_store or holds_store(folder):
+                raise StoreError(
+                    f"the key folder {self.folder} must not be inside the store {folder}",
+                    hint="whoever got a copy of the store would get its private key",
+                )
+
     def save(self, key: SigningKey) -> None:
+        self.check_outside()
         make_folder(self.folder, mode=0o700)
         write_durably(self.key_file(key.verifier), key.secret_text().encode() + b"\n", mode=0o600)
 

@@ -28,6 +28,8 @@ def rederived(
         return database.write(lambda scratch: work(_with_indexes(tables, scratch)))
 
     with explained("make a temporary database"), scratch_database() as database:
+        if tables.has_checksums:
+            database.write(Tables.start_checksums)
         unindexed = derive_indexes(tables, origins, progress, write)
         with database.read() as derived:
             yield derived, unindexed
@@ -35,9 +37,10 @@ def rederived(
 
 def differing(tables: Tables, derived: Tables) -> list[str]:
     """The names of the indexes that are not as they were derived."""
+    ours, theirs = tables.as_stored(), derived.as_stored()
 
     def differs(name: str) -> bool:
-        rows = itertools.zip_longest(tables[name].scan(), derived[name].scan())
+        rows = itertools.zip_longest(ours[name].scan(), theirs[name].scan())
         return any(itertools.starmap(operator.ne, rows))
 
     return list(filter(differs, INDEXES))

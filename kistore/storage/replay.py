@@ -18,7 +18,8 @@ from ..tlog.merkle import Frontier
 from .indexer import Content, Logged, index_entries, prepare
 from .logs import ENTRY_KEY, LOG_ID, Log, append_hashes
 from .objects import read_by_digest, split_object
-from .tables import NUMBER, Row, Tables
+from .table import Row
+from .tables import NUMBER, Tables
 
 T = TypeVar("T")
 

@@ -10,7 +10,8 @@ from ..policy.seals import LoggedSeal, load_seal
 from ..tlog.entry import SEAL, parse_entry
 from .logs import ENTRY_KEY, LOG_ID, Log, read_entry
 from .objects import read_object
-from .tables import NUMBER, Row, Tables
+from .table import Row
+from .tables import NUMBER, Tables
 
 _END = 2**64 - 1
 

@@ -1,20 +1,28 @@
 """Creating a store, and starting a log in it."""
 
 import os
+import shutil
 from pathlib import Path
 
-from ..errors import InputError, SigningError, StoreError
+from ..errors import InputError, SigningError, StoreError, quoted
+from ..input_files import STORE_CONTENTS
 from ..policy.trust import HEADER, LOG, MAINTAINER, TrustedKey, with_key, with_key_first
 from ..tlog.checkpoint import sign_checkpoint
 from ..tlog.merkle import Frontier
 from ..tlog.note import SigningKey
 from . import folder as layout
-from .database import DATA_FILE, WRITE_LOCK_FILE, Database
+from .commits import CommitNote
+from .database import DATA_FILE, LOCK_FILE, WRITE_LOCK_FILE
 from .files import explained, locked, make_folder, write_durably
 from .folder import Folder, WriteLock
 from .keys import Keyring
 from .logs import NO_LOG, Log, all_logs, log_named, save_log, set_own_log, unused_ident
 from .tables import Tables
+
+_FIRST_FILES = (
+    *(WRITE_LOCK_FILE, DATA_FILE, LOCK_FILE),
+    *(layout.TRUST_FILE, layout.IGNORE_FILE, layout.FORMAT_FILE),
+)
 
 
 def create_store(path: Path, keyring: Keyring, origin: str | None, *, signs: bool = True) -> bool:
@@ -22,35 +30,60 @@ def create_store(path: Path, keyring: Keyring, origin: str | None, *, signs: boo
     if layout.is_store(path):
         return False
     key = _new_key(keyring, origin) if signs else None
-    if keyring.folder.is_relative_to(path):
-        raise StoreError(f"the key folder {keyring.folder} must not be inside the store")
+    keyring.check_outside(path)
     with explained(f"create a store at {path}"):
         make_folder(path)
-        if any(name.removesuffix(".new") not in layout.FILES for name in os.listdir(path)):
-            raise StoreError(
-                f"cannot create a store at {path}: the folder holds other files",
-                hint=f"name a new or empty folder, such as {path / layout.DEFAULT_NAME}",
-            )
+        _check_vacant(path)
         with locked(path / WRITE_LOCK_FILE) as descriptor:
             if layout.is_store(path):
                 return False
             (path / DATA_FILE).touch()
-            database = Database.shared(path)
-            database.create()
-            with database.read() as tables:
-                started = len(tables.logs) > 0
-            lock = WriteLock(database, descriptor)
+            folder = Folder(path)
+            folder.database.create()
+            with folder.read() as tables:
+                started = bool(tables.logs)
+            lock = WriteLock(folder, CommitNote(descriptor))
+            # An earlier attempt may have noted commits, but they held no log.
             if key and not started:
-                _start_log(path, lock, keyring, key, HEADER)
+                _start_log(path, lock, keyring, key, HEADER, accept_loss=True)
             elif not started:
                 write_durably(path / layout.TRUST_FILE, HEADER.encode())
-                lock.commit(lambda tables: set_own_log(tables, NO_LOG))
-            write_durably(path / layout.IGNORE_FILE, b"*\n")
-            write_durably(path / layout.FORMAT_FILE, b"kistore store %d\n" % layout.FORMAT_VERSION)
+                lock.commit(lambda tables: set_own_log(tables, NO_LOG), accept_loss=True)
+            lock.note.end()
+            if not os.path.lexists(path / layout.IGNORE_FILE):
+                write_durably(path / layout.IGNORE_FILE, b"*\n")
+            layout.write_format(path)
     return True
 
 
-def start_successor(folder: Folder, keyring: Keyring, origin: str | None) -> None:
+def _check_vacant(path: Path) -> None:
+    """A folder may hold a `.gitignore`, which is kept, and what an earlier attempt left.
+
+    `write.lock` is created first, so a file named `trust` without it is the user's own.
+    """
+    names = set(os.listdir(path)) - {layout.IGNORE_FILE}
+    if os.path.exists(path / WRITE_LOCK_FILE):
+        names = {name for name in names if name.removesuffix(".new") not in _FIRST_FILES}
+    if names:
+        raise StoreError(
+            f"cannot create a store at {path}: the folder holds other files, "
+            f"such as {quoted(min(names))}",
+            hint=f"name a new or empty folder, such as {path / layout.DEFAULT_NAME}",
+        )
+
+
+def remove_new_store(path: Path, *, keep_ignore_file: bool) -> None:
+    """Undo `create_store`, and leave whatever else is in the folder."""
+    for name in STORE_CONTENTS if keep_ignore_file else (*STORE_CONTENTS, layout.IGNORE_FILE):
+        if (path / name).is_dir():
+            shutil.rmtree(path / name, ignore_errors=True)
+        else:
+            (path / name).unlink(missing_ok=True)
+
+
+def start_successor(
+    folder: Folder, keyring: Keyring, origin: str | None, *, accept_loss: bool = False
+) -> None:
     """Sign a new log from now on. The old one stays, as a followed log."""
     key = _new_key(keyring, origin)
     with folder.writing() as lock:
@@ -61,7 +94,7 @@ def start_successor(folder: Folder, keyring: Keyring, origin: str | None) -> Non
                 f"this store has a log named {key.verifier.name} already",
                 hint="a successor needs a new origin and a new key; unset KISTORE_KEY if it is set",
             )
-        _start_log(folder.path, lock, keyring, key, folder.trust_text())
+        _start_log(folder.path, lock, keyring, key, folder.trust_text(), accept_loss=accept_loss)
 
 
 def start_signing(folder: Folder, lock: WriteLock, keyring: Keyring) -> None:
@@ -83,7 +116,17 @@ def _new_key(keyring: Keyring, origin: str | None) -> SigningKey:
     return supplied
 
 
-def _start_log(path: Path, lock: WriteLock, keyring: Keyring, key: SigningKey, policy: str) -> None:
+def _start_log(
+    path: Path,
+    lock: WriteLock,
+    keyring: Keyring,
+    key: SigningKey,
+    policy: str,
+    *,
+    accept_loss: bool = False,
+) -> None:
+    if not accept_loss:
+        lock.refuse_loss()
     # The key and its line in the policy go first: a crash may leave them unused, but never absent.
     if keyring.supplied() is None:
         keyring.save(key)
@@ -97,4 +140,4 @@ def _start_log(path: Path, lock: WriteLock, keyring: Keyring, key: SigningKey, p
         save_log(tables, log)
         set_own_log(tables, log)
 
-    lock.commit(start, despite_loss=True)
+    lock.commit(start, accept_loss=accept_loss)

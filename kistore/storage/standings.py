@@ -9,7 +9,8 @@ from ..manifests.kinds import RUN_KINDS, Run
 from ..policy.ranks import Contender
 from ..policy.standing import Standing
 from .holdings import read_manifest
-from .tables import NUMBER, Row, Tables
+from .table import Row
+from .tables import NUMBER, Tables
 
 _ELIGIBLE, _UNRANKED = b"\x00", b"\x01"
 _DOUBLE = struct.Struct(">d")

@@ -71,7 +71,11 @@ def corrected_runs(tables: Tables, group: bytes) -> set[int]:
 
 
 def _load(tables: Tables, number: int) -> Statement | None:
-    digest, data = read_object(tables, number)
+    return parse_statement(*read_object(tables, number))
+
+
+def parse_statement(digest: bytes, data: bytes) -> Statement | None:
+    """Return the statement in an object, if it has the form of one. No signature is checked."""
     if b'"predicateType":' not in data:
         return None
     try:

@@ -1,12 +1,10 @@
 """The tables of a store, seen through one transaction. spec/store.md gives their layout."""
 
 import struct
-from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from ..errors import DamagedStoreError
-
-Row = tuple[bytes, bytes]
+from .checksums import ChecksummedTable, UncheckedTable
+from .table import Table
 
 # What cannot be rebuilt, and what can be rebuilt from it.
 TRUTH = ("meta", "logs", "entries", "objects")
@@ -18,81 +16,13 @@ DERIVED = ("hashes", *INDEXES)
 # What is so of this copy alone.
 LOCAL = ("checked", "audits")
 ALL_TABLES = (*TRUTH, *DERIVED, *LOCAL)
+# From format 2 on. The rows of the other tables are checked against digests or signatures.
+CHECKSUMMED = (*INDEXES, "checked")
+
+# The row of `meta` that format 1 lacks.
+_FORMAT = b"format"
 
 NUMBER = struct.Struct(">Q")
-
-
-class Table:
-    """Ordered bytes to bytes. Only copies leave it, never views of the map."""
-
-    __slots__ = ("_db", "_txn", "name")
-
-    def __init__(self, name: str, txn: Any, db: Any) -> None:
-        self.name, self._txn, self._db = name, txn, db
-
-    def __len__(self) -> int:
-        return int(self._txn.stat(self._db)["entries"])
-
-    def get(self, key: bytes) -> bytes | None:
-        value: bytes | None = self._txn.get(key, None, self._db)
-        return value
-
-    def get_all(self, keys: Iterable[bytes]) -> dict[bytes, bytes]:
-        """The rows that exist, of those asked for."""
-        return dict(self._txn.cursor(self._db).getmulti(sorted(keys)))
-
-    def scan(self, prefix: bytes = b"", *, start: bytes = b"") -> Iterator[Row]:
-        """The rows whose keys begin with `prefix`, from the key `start` on."""
-        cursor = self._txn.cursor(self._db)
-        if cursor.set_range(max(prefix, start)):
-            for row in cursor:
-                if not row[0].startswith(prefix):
-                    return
-                yield row
-
-    def scan_back(self, prefix: bytes, *, before: bytes) -> Iterator[Row]:
-        """Last first, the rows whose keys begin with `prefix` and are lower than `before`."""
-        cursor = self._txn.cursor(self._db)
-        if cursor.prev() if cursor.set_range(before) else cursor.last():
-            for row in cursor.iterprev():
-                if not row[0].startswith(prefix):
-                    return
-                yield row
-
-    def has_prefix(self, prefix: bytes) -> bool:
-        cursor = self._txn.cursor(self._db)
-        return bool(cursor.set_range(prefix) and cursor.key().startswith(prefix))
-
-    def last_key(self) -> bytes:
-        cursor = self._txn.cursor(self._db)
-        return bytes(cursor.key()) if cursor.last() else b""
-
-    def put(self, key: bytes, value: bytes) -> None:
-        self._txn.put(key, value, db=self._db)
-
-    def delete(self, key: bytes) -> None:
-        self._txn.delete(key, db=self._db)
-
-    def put_all(self, rows: dict[bytes, bytes]) -> None:
-        """Insert or replace, in key order, so that each page is visited once."""
-        if keys := sorted(rows):
-            self._txn.cursor(self._db).putmulti(zip(keys, map(rows.get, keys), strict=True))
-
-    def extend(self, keys: Sequence[bytes], values: Iterable[bytes]) -> None:
-        """Insert new rows, given in key order. Past the last key, this fills pages completely."""
-        if keys:
-            rows, at_end = zip(keys, values, strict=True), keys[0] > self.last_key()
-            cursor = self._txn.cursor(self._db)
-            # LMDB skips a row that is out of order or already there, and says so only by count.
-            if cursor.putmulti(rows, overwrite=False, append=at_end)[1] != len(keys):
-                raise DamagedStoreError(f"the table `{self.name}` has rows where none should be")
-
-    def clear(self) -> None:
-        self._txn.drop(self._db, delete=False)
-
-    def detach(self) -> None:
-        """A finished transaction holds its reader slot while anything, even a traceback, has it."""
-        self._txn = None
 
 
 class Tables:
@@ -119,7 +49,49 @@ class Tables:
 
     def __init__(self, tables: dict[str, Table]) -> None:
         self.__dict__.update(tables)
+        self._opened: list[Table] = []
+
+    @classmethod
+    def of(cls, txn: Any, handles: dict[str, Any]) -> "Tables":
+        """Return the tables of a transaction, as the store's format has them."""
+        has_checksums = txn.get(_FORMAT, db=handles["meta"]) is not None
+        checksummed = CHECKSUMMED if has_checksums else ()
+        opened = {
+            name: (ChecksummedTable if name in checksummed else Table)(name, txn, handle)
+            for name, handle in handles.items()
+        }
+        tables = cls(opened)
+        tables._opened += opened.values()
+        return tables
 
     def __getitem__(self, name: str) -> Table:
         table: Table = self.__dict__[name]
         return table
+
+    @property
+    def has_checksums(self) -> bool:
+        return type(self.digests) is not Table
+
+    def start_checksums(self) -> "Tables":
+        """Mark the store as format 2, and return its tables. The caller rewrites their rows."""
+        self.meta.put(_FORMAT, b"2")
+        return self._with_checksummed_as(ChecksummedTable)
+
+    def unchecked(self) -> "Tables":
+        """Return a view for reading, in which a damaged row is handed out like any other."""
+        return self._with_checksummed_as(UncheckedTable if self.has_checksums else Table)
+
+    def as_stored(self) -> "Tables":
+        """Return a view in which a row's checksum is simply the end of its value."""
+        return self._with_checksummed_as(Table)
+
+    def detach(self) -> None:
+        for table in self._opened:
+            table.detach()
+
+    def _with_checksummed_as(self, kind: type[Table]) -> "Tables":
+        changed = {name: self[name].opened_as(kind) for name in CHECKSUMMED}
+        view = Tables({name: self[name] for name in ALL_TABLES} | changed)
+        view._opened = self._opened
+        view._opened += changed.values()
+        return view

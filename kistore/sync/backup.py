@@ -37,7 +37,9 @@ def back_up(folder: Folder, path: Path, progress: OnProgress) -> Backup:
 
 def _copy(folder: Folder, copy: Folder, progress: OnProgress) -> Backup:
     progress(Progress("copying the database", 0, None))
-    folder.database.copy_to(copy.path)
+    # The copy would have no record of a loss, and so would hide it.
+    with folder.read_latest():
+        folder.database.copy_to(copy.path)
     sync_path(copy.path / DATA_FILE)
     with copy.read() as tables:
         entries, held = len(tables.entries), [key for key, _ in tables.checked.scan()]

@@ -13,7 +13,7 @@ from ..query.artifacts import redacted_artifacts, status_of
 from ..query.snapshot import snapshot
 from ..storage.chunks import chunk_path
 from ..storage.descriptors import SUM_MODULUS, claimants_of, marks_sum, places_of, sum_of
-from ..storage.folder import Folder
+from ..storage.folder import PUBLISHED_FOLDER, Folder
 from ..storage.logs import Log
 from ..storage.replay import accept_entry, batches
 from ..tlog.entry import MANIFEST
@@ -23,7 +23,6 @@ from .local import held_chunk
 from .remote import RemoteLog
 from .transport import Destination, concurrently
 
-_RECORDS = "published"
 _LARGE_BYTES = 1 << 20
 
 
@@ -38,12 +37,12 @@ class ChunkPublisher:
     ) -> None:
         self._folder, self._target, self._progress, self._repair = folder, target, progress, repair
         name = sha256(target.address.encode(errors="replace")).hexdigest()[:32]
-        self._record = folder.path / _RECORDS / name
+        self._record = folder.path / PUBLISHED_FOLDER / name
         self._covered: set[bytes] = set()
         self._bytes = self.repaired = 0
         self.sent: set[bytes] = set()
         with snapshot(folder) as view:
-            self._has_any = len(view.tables.descriptors) > 0
+            self._has_any = bool(view.tables.descriptors)
             self._redacted = dict(redacted_artifacts(view))
             self._held = marks_sum(view.tables)
 

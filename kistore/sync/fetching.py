@@ -5,7 +5,6 @@ from contextlib import suppress
 
 from ..canonical import format_digest
 from ..errors import InputError, VerificationError
-from ..ingest.erasure import erase_unused
 from ..manifests.artifacts import CHUNK_BYTES, Chunk, Descriptor, parse_descriptor
 from ..progress import OnProgress, Progress
 from ..query.artifacts import status_of
@@ -154,9 +153,11 @@ class Fetcher:
             return marked
 
         with self._folder.writing() as lock:
+            chunks = self._folder.chunks
+            chunks.sync_folders(name for each in true for name in each.hashes)
             marked = lock.commit(mark)
             spare = (each for each in complete if each not in true or each.artifact not in marked)
-            erase_unused(self._folder, {name for each in spare for name in each.hashes})
+            chunks.note_pending({name for each in spare for name in each.hashes})
         self.fetched += len(marked)
 
 

@@ -1,7 +1,6 @@
 """One call of `pull`: which mirrors, which of their logs, and under which keys."""
 
 import os
-import shutil
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -20,7 +19,7 @@ from ..query.snapshot import snapshot
 from ..results import Artifact, Synced
 from ..sealing.rounds import audit_new_seals
 from ..storage import setup
-from ..storage.folder import Folder, check_format, is_store
+from ..storage.folder import IGNORE_FILE, Folder, check_format, is_store
 from ..storage.keys import Keyring
 from ..storage.logs import all_logs, log_named
 from ..tlog.note import VerifierKey
@@ -32,7 +31,7 @@ from .ledger import Ledger, Transfer
 from .pulling import LogPull
 from .rejoining import rejoin
 from .remote import RemoteLog
-from .sources import Source, read_sources, remember
+from .sources import Source, Sources, read_sources, remember
 from .transport import Mirror, MissingError
 
 # Is given the keys that a mirror offers, and says whether to follow them.
@@ -54,7 +53,8 @@ class Options(NamedTuple):
 
 class Pull:
     def __init__(self, folder: Folder, keyring: Keyring, options: Options) -> None:
-        self._folder, self._keyring, self._options = folder, keyring, options
+        self._folder = Folder(folder.path, repairing=True) if options.repair else folder
+        self._keyring, self._options = keyring, options
         self._ledger = Ledger()
 
     def run(self, given: Address | None) -> Synced:
@@ -63,15 +63,20 @@ class Pull:
             raise InputError("the store remembers no mirror", hint="name one: kistore pull SOURCE")
         if given is None and options.keys:
             raise InputError("a key goes with a source", hint="kistore pull SOURCE --key KEY")
+        addresses = list(sources) if given is None else [normal_address(given)]
         if options.repair:
-            repairing.prepare_repair(self._folder, options.progress)
-        for address in sources if given is None else [normal_address(given)]:
-            with ledger.step():
-                mirror = open_source(address, options.timeout)
-                self._pull_from(mirror, sources.get(address, Source()))
-        if options.repair:
+            has_loss = repairing.prepare_repair(self._folder, options.progress)
+            self._pull_from_all(addresses, sources, repair=True)
             with ledger.step():
                 repairing.finish_repair(self._folder, options.progress)
+            if has_loss and not ledger.errors:
+                ledger.logs.clear()
+                self._pull_from_all(addresses, sources, repair=False)
+            if has_loss and not ledger.errors:
+                with ledger.step():
+                    repairing.end_loss(self._folder)
+        else:
+            self._pull_from_all(addresses, sources, repair=False)
         with ledger.step():
             ledger.notices += erase_redacted(self._folder)
             self._check_sizes()
@@ -82,24 +87,38 @@ class Pull:
             ledger.notices += notices
         return ledger.finish()
 
-    def _pull_from(self, mirror: Mirror, source: Source) -> None:
-        ledger, options = self._ledger, self._options
+    def _pull_from_all(self, addresses: list[str], sources: Sources, *, repair: bool) -> None:
+        for address in addresses:
+            with self._ledger.step():
+                mirror = open_source(address, self._options.timeout)
+                self._pull_from(mirror, sources.get(address, Source()), repair=repair)
+
+    def _pull_from(self, mirror: Mirror, source: Source, *, repair: bool) -> None:
+        folder, ledger, options = self._folder, self._ledger, self._options
+        progress = options.progress
         artifacts = source.artifacts if options.artifacts is None else options.artifacts
         pulled = []
         for key in self._choose_keys(mirror, source):
             with ledger.transfer(key, mirror.name) as transfer:
-                is_known = key.name in source.logs and source.artifacts == artifacts
-                self._pull_log(mirror, key, transfer, artifacts, is_known=is_known)
+                if not repair:
+                    transfer.before = transfer.size = self._held_size(key.name)
+                remote = RemoteLog(mirror, key)
+                if key.name not in source.logs or source.artifacts != artifacts:
+                    remember(folder, mirror.address, key.name, artifacts)
+                if repair:
+                    ledger.repaired += repairing.repair_log(folder, remote, transfer, progress)
+                else:
+                    self._pull_log(remote, transfer, artifacts)
                 pulled.append(key)
         # After all logs, so that nothing is fetched which one of them redacts.
-        fetcher = Fetcher(self._folder, mirror, options.progress)
-        for key in pulled if artifacts and not options.repair else ():
+        fetcher = Fetcher(folder, mirror, progress)
+        for key in pulled if artifacts and not repair else ():
             with ledger.step():
                 everything = bool(options.artifacts) or key.name not in source.logs
                 fetcher.fetch_for_log(key, everything=everything)
-        if options.repair:
+        if repair:
             with ledger.step():
-                repairing.repair_chunks(self._folder, fetcher)
+                repairing.repair_chunks(folder, fetcher)
             ledger.repaired += fetcher.chunks
         ledger.artifacts += fetcher.fetched
         ledger.notices += fetcher.notices
@@ -109,24 +128,9 @@ class Pull:
                 "`kistore pull --artifacts` asks for them again"
             )
 
-    def _pull_log(
-        self,
-        mirror: Mirror,
-        key: VerifierKey,
-        transfer: Transfer,
-        artifacts: bool,
-        *,
-        is_known: bool,
-    ) -> None:
+    def _pull_log(self, remote: RemoteLog, transfer: Transfer, artifacts: bool) -> None:
         folder, options, ledger = self._folder, self._options, self._ledger
-        if not options.repair:
-            transfer.before = transfer.size = self._held_size(key.name)
-        remote = RemoteLog(mirror, key)
-        if not is_known:
-            remember(folder, mirror.address, key.name, artifacts)
-        if options.repair:
-            ledger.repaired += repairing.repair_log(folder, remote, transfer, options.progress)
-            return
+        mirror, key = remote.mirror, remote.key
         if options.rejoin:
             ledger.notices += rejoin(folder, self._keyring, remote, options.progress)
             transfer.before = self._held_size(key.name)
@@ -223,9 +227,10 @@ def _changed_key(offered: VerifierKey, known: VerifierKey, whose: str) -> Verifi
     )
 
 
-def clone(given: Address, path: Path, options: Options) -> Synced:
+def clone(given: Address, path: Path, keyring: Keyring, options: Options) -> Synced:
     """If nothing arrives, nothing is left behind. Otherwise cloning again resumes."""
-    existed, keyring = path.exists(), Keyring()
+    existed, had_ignore_file = path.exists(), os.path.lexists(path / IGNORE_FILE)
+    keyring.check_outside(path)
     if is_store(path):
         check_format(path)
         if normal_address(given) not in read_sources(Folder(path)) and _holds_logs(path):
@@ -235,9 +240,10 @@ def clone(given: Address, path: Path, options: Options) -> Synced:
         return Pull(Folder(path), keyring, options).run(given)
     except BaseException as error:
         if created and not _holds_logs(path):
-            shutil.rmtree(path, ignore_errors=True)
-            if existed:
-                os.makedirs(path, exist_ok=True)
+            with suppress(OSError):
+                setup.remove_new_store(path, keep_ignore_file=had_ignore_file)
+                if not existed:
+                    path.rmdir()
         elif isinstance(error, KistoreError | KeyboardInterrupt):
             error.add_note(f"what was checked is kept in {path}; the same command goes on from it")
         raise
@@ -245,7 +251,7 @@ def clone(given: Address, path: Path, options: Options) -> Synced:
 
 def _holds_logs(path: Path) -> bool:
     with Folder(path).read() as tables:
-        return len(tables.logs) > 0
+        return bool(tables.logs)
 
 
 def fetch_named(

@@ -18,6 +18,7 @@ from ..query.listings import last_at, unfinished_pulls
 from ..results import Synced
 from ..storage.folder import Folder
 from ..storage.logs import Log, all_logs
+from ..storage.outlets import remember_outlet
 from ..tlog.note import VerifierKey
 from ..tlog.tiles import WIDTH, Tile, format_bundle, levels, new_tiles
 from . import layout
@@ -53,6 +54,7 @@ class Publication:
     def run(self) -> Synced:
         ledger, published = self._ledger, []
         self._index()
+        remember_outlet(self._folder, "publish", self._target.name)
         for log in publishable_logs(self._folder):
             with ledger.transfer(log.key, self._target.name) as transfer:
                 self._publish(LocalLog(self._folder, log), transfer)

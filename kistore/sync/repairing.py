@@ -7,6 +7,7 @@ from ..audit.verify import refuse_broken_file, reindex_store
 from ..errors import DamagedStoreError
 from ..progress import OnProgress, Progress
 from ..storage.folder import Folder
+from ..storage.keys import SUCCESSOR
 from ..storage.logs import (
     ENTRY_KEY,
     LOG_ID,
@@ -28,11 +29,25 @@ from .ledger import Transfer
 from .remote import RemoteLog
 
 
-def prepare_repair(folder: Folder, progress: OnProgress) -> None:
-    """Accepts lost commits: a pull brings them back, and the key's record guards the own log."""
+def prepare_repair(folder: Folder, progress: OnProgress) -> bool:
+    """Refuse a file that cannot be written safely. Returns whether it has lost commits."""
     with folder.writing() as lock:
         refuse_broken_file(folder, progress)
-        lock.commit(lambda _: None, despite_loss=True)
+        with folder.read() as tables:
+            return lock.loss(tables) is not None
+
+
+def end_loss(folder: Folder) -> None:
+    """Count commits again, if a pull has brought back every entry that was acknowledged."""
+    with folder.writing() as lock:
+        with folder.read() as tables:
+            lacking = lock.note.lacking(tables) if lock.loss(tables) else []
+        if lacking:
+            raise DamagedStoreError(
+                f"the lost commits are not all back: {'; '.join(lacking)}",
+                hint=f"repair from a mirror that has more; or accept the loss: {SUCCESSOR}",
+            )
+        lock.commit(lambda _: None, accept_loss=True)
 
 
 def finish_repair(folder: Folder, progress: OnProgress) -> None:

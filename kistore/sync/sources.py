@@ -9,7 +9,7 @@ from ..errors import InputError, RefError, quoted
 from ..manifests.strict_json import DECODE_ERRORS
 from ..query.listings import last_at
 from ..query.seals import count_false
-from ..query.snapshot import snapshot
+from ..query.snapshot import Snapshot
 from ..storage.files import explained, write_durably
 from ..storage.folder import SOURCES_FILE, Folder
 from ..storage.logs import own_log
@@ -80,8 +80,9 @@ def forget_source(folder: Folder, given: Address) -> None:
 def list_logs(folder: Folder) -> list[results.Log]:
     """In the order in which their labels count."""
     sources, rows = read_sources(folder), []
-    with snapshot(folder) as view:
-        tables, own = view.tables, own_log(view.tables)
+    # It answers after lost commits too, since it shows where to pull them from.
+    with folder.read() as tables:
+        view, own = Snapshot(folder, tables), own_log(tables)
         for log in (view.logs[ident] for ident in view.log_order):
             history, origin = log.history(), log.key.name
             mirrors = (address for address, source in sources.items() if origin in source.logs)

@@ -2,7 +2,7 @@
 
 from ..audit.verify import reindex_store
 from ..errors import InputError, RefError, quoted
-from ..ingest.erasure import erase_redacted, erase_unused
+from ..ingest.erasure import erase_redacted
 from ..ingest.trusting import remove_trust
 from ..policy.trust import LOG
 from ..progress import OnProgress
@@ -22,7 +22,6 @@ def unfollow(folder: Folder, which: str, progress: OnProgress, *, force: bool) -
     if key is None:
         names = list(dict.fromkeys(each.name for each in keys))
         raise RefError(f"the store follows no log named {quoted(which)}", candidates=names)
-    chunks: set[bytes] = set()
 
     def drop(tables: Tables) -> None:
         if log := log_named(tables, key.name):
@@ -31,7 +30,6 @@ def unfollow(folder: Folder, which: str, progress: OnProgress, *, force: bool) -
             if was_own(tables, key) and not force:
                 hint = "its runs may be nowhere else; publish or back it up, and then use --force"
                 raise InputError(f"{key.name} is a log that this store once signed", hint=hint)
-            chunks.update(row[:32] for row, _ in tables.chunks.scan())
             drop_entries(tables, log.ident, 0)
             tables.logs.delete(LOG_ID.pack(log.ident))
             drop_unnamed_objects(tables)
@@ -40,8 +38,6 @@ def unfollow(folder: Folder, which: str, progress: OnProgress, *, force: bool) -
     forget_log(folder, key.name)
     if folder.trust_policy().gives(key, LOG):
         remove_trust(folder, str(key), [LOG])
-    with folder.writing():
-        erase_unused(folder, chunks)
     erase_redacted(folder)
     with folder.read() as tables:
         after = len(tables.entries), len(tables.standings), len(tables.checked)

@@ -11,10 +11,11 @@ from ..results.sites import Site
 from ..storage import settings
 from ..storage.files import explained
 from ..storage.folder import Folder
+from ..storage.outlets import remember_outlet
 from ..sync.layout import INDEX
 from .responses import HTML, Response
 from .routes import is_the_readers, page_at
-from .site_folder import site_folder
+from .site_folder import redacted_chunks, site_folder
 from .visits import Request
 
 # Stored text cannot forge a match, since its quotation marks are escaped.
@@ -31,6 +32,7 @@ def write_site(folder: Folder, target: Path, progress: OnProgress) -> Site:
         total = len(tables.standings)
     notices, pages, runs = list[str](), 0, 0
     with explained("write the site"), site_folder(target) as files:
+        remember_outlet(folder, "site", str(target))
         for path, response in _crawl(folder, notices):
             is_folder = f"/{path}".endswith("/")
             files.put(f"{path}index.html" if is_folder else path, response.body)
@@ -40,6 +42,11 @@ def write_site(folder: Folder, target: Path, progress: OnProgress) -> Site:
         removed = files.remove_the_rest()
     if not (target / INDEX).exists():
         notices.append("for the clone command to work, `kistore publish` to the same folder")
+    if mirrored := redacted_chunks(folder, target):
+        notices.append(
+            f"the mirror in this folder still has chunks of redacted artifacts: {mirrored:,}; "
+            "`kistore publish` to it erases them"
+        )
     if settings.base_url(folder) is None:
         notices.append("for permalinks in citations, set `kistore base-url` and run this again")
     return Site(

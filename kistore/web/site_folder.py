@@ -14,12 +14,12 @@ from typing import TextIO
 
 from ..canonical import format_digest
 from ..errors import InputError
-from ..policy.statements import Redaction
-from ..query.artifacts import status_of
+from ..query.artifacts import redacted_artifacts
 from ..query.snapshot import snapshot
+from ..storage.chunks import chunk_path
+from ..storage.descriptors import unused_chunks
 from ..storage.files import locked, write_durably
 from ..storage.folder import Folder
-from ..storage.statements import subjects_of
 from . import paths
 
 _PRIVATE = ".kistore-site"
@@ -83,9 +83,16 @@ def _below(root: Path, name: str | Path) -> Path:
 def redacted_copies(folder: Folder, root: Path) -> int:
     """How many artifacts a site in this folder still has, though the store has erased them."""
     with snapshot(folder) as view:
-        named = subjects_of(view.tables, Redaction)
-        erased = (each for each in named if status_of(view, each).redaction)
-        return sum(lexists(root / paths.artifact(format_digest(each))) for each in erased)
+        erased = (format_digest(artifact) for artifact, _ in redacted_artifacts(view))
+        return sum(lexists(root / paths.artifact(each)) for each in erased)
+
+
+def redacted_chunks(folder: Folder, root: Path) -> int:
+    """How many chunks a mirror in this folder still has, though the store has erased them."""
+    with snapshot(folder) as view:
+        ended = (each for _, status in redacted_artifacts(view) for each in status.ended)
+        erased = unused_chunks(view.tables, {name for each in ended for name in each.hashes})
+    return sum(lexists(root / chunk_path(name)) for name in erased)
 
 
 @contextmanager

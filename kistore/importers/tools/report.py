@@ -73,7 +73,8 @@ def scalar(value: object) -> str | float | bool:
 class Report:
     def __init__(self, text: str, path: str | None, given: Given, original: bytes) -> None:
         self.text, self.given = text, given
-        self._original, self._digest = Enclosed(original), reference_to(original)["digest"]
+        self._original = Enclosed(original, is_original=True)
+        self._digest = reference_to(original)["digest"]
         self._is_kept = False
         # The options that the current row has drawn on, and those that any has.
         self._used: set[str] = set()

@@ -11,6 +11,7 @@ import msgspec
 from ... import limits
 from ...canonical import canonicalize
 from ...errors import InputError, quoted
+from ...input_files import open_input
 from ...manifests.drafts import checked, clipped, manifest, present, token
 from ...manifests.manifest import Labelled
 from ..items import Enclosed
@@ -100,7 +101,7 @@ def _index(folder: Path) -> _Index:
 def _contents(file: Path, *_times: int) -> list[tuple[tuple[str, str | None], dict[str, Any]]]:
     """Kept while the file is unchanged, since a folder of traces shares one library."""
     found: list[tuple[tuple[str, str | None], dict[str, Any]]] = []
-    with suppress(InputError, UnicodeDecodeError), open(file, "rb") as stream:
+    with suppress(InputError, UnicodeDecodeError), open_input(file) as stream:
         text = Text(stream).buffer
         for value, _ in (
             json_values(text.decode()) if b'"outputs"' in text or b'"sources"' in text else ()
@@ -166,7 +167,8 @@ def _content(source: _Source, folder: Path | None) -> bytes:
         file = folder and (folder / source.path).resolve()
         is_inside = file and folder and file.is_relative_to(folder.resolve())
         if file and is_inside and file.is_file() and file.stat().st_size <= limits.BATCH_BYTES:
-            return file.read_bytes()
+            with open_input(file) as stream:
+                return stream.read()
     raise InputError(
         f"the source {quoted(source.path)} is not in the solution, nor a file beside it"
     )

@@ -1,0 +1,29 @@
+"""Opens the files that users name, but never the lock file of an LMDB database."""
+
+import errno
+import io
+import os
+
+# All that kistore keeps in a store's folder.
+STORE_CONTENTS = (
+    *("format", "data.mdb", "lock.mdb", "write.lock", "trust", "sources.json", "base-url"),
+    *("chunks", "pending-chunks", "staging", "staging.lock", "evidence", "boards", "published"),
+)
+
+
+def open_input(path: str | os.PathLike[str]) -> io.BufferedReader:
+    """Open a file for reading. Raises OSError, as `open` does.
+
+    Closing a lock file drops every lock that the process has on it. Other processes would then
+    take its readers for dead, and write over the pages that they are reading.
+    """
+    real = os.path.realpath(path) if os.path.islink(path) else os.fspath(path)
+    folder, name = os.path.split(real)
+    if name.lower() == "lock.mdb" and os.path.exists(os.path.join(folder, "data.mdb")):
+        reason = "it is a database's lock file, and opening it would drop that database's locks"
+        raise OSError(errno.EPERM, reason, os.fspath(path))
+    return open(path, "rb")
+
+
+def holds_store(folder: str | os.PathLike[str]) -> bool:
+    return all(os.path.isfile(os.path.join(folder, name)) for name in ("format", "data.mdb"))

@@ -50,6 +50,9 @@ FETCH_ATTEMPTS = 5
 FETCH_BACKOFF_SECONDS = 0.25
 FENCE_SECONDS = 60.0
 TRANSFERS_AT_ONCE = 8
+REDIRECTS = 10
+# On a server without conditional writes, how long a rival's write may take to show.
+SETTLE_SECONDS = 2.0
 
 # How often one search of a reader of `serve` may try a filter on a run: about two seconds.
 SERVED_SEARCH_STEPS = 50_000

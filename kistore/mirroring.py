@@ -32,7 +32,7 @@ class Mirroring(Evidence):
         timeout: float = limits.FETCH_SECONDS,
         progress: OnProgress | None = None,
     ) -> Synced:
-        """Write what is new of every log to a folder or an `s3://` URL.
+        """Write what is new of every log to a folder, a `.zip` file or an `s3://` URL.
 
         `seal` seals first. `repair` compares every published file, and mends the wrong ones.
         """

@@ -73,8 +73,10 @@ def log_folder(store):
 
 
 def files_in(folder):
+    """Of a mirror, the files that readers ask for: not its drafts, nor those for git and Jekyll."""
     found = (path for path in Path(folder).rglob("*") if path.is_file())
-    return {str(p.relative_to(folder)): p.read_bytes() for p in found if ".drafts" not in p.parts}
+    others = {".drafts", ".gitattributes", ".nojekyll"}
+    return {str(p.relative_to(folder)): p.read_bytes() for p in found if others.isdisjoint(p.parts)}
 
 
 def read_lines(path):

@@ -38,11 +38,14 @@ def all_commands(group=main, prefix=""):
 @pytest.fixture(autouse=True)
 def _own_home(tmp_path, monkeypatch):
     """No test can reach the user's keys or stores."""
-    for name in ("KISTORE_STORE", "KISTORE_KEY", "XDG_DATA_HOME", "NO_COLOR"):
+    for name in ("KISTORE_STORE", "KISTORE_KEY", "KISTORE_TOKEN", "XDG_DATA_HOME", "NO_COLOR"):
         monkeypatch.delenv(name, raising=False)
     for name in list(os.environ):
-        if name.startswith("AWS_") or name.lower().endswith("_proxy"):
+        if name.startswith("AWS_") or name.lower().endswith(("_proxy", "_ca_bundle")):
             monkeypatch.delenv(name)
+    # Should a client ever look for an instance's role, it finds a closed port on loopback.
+    for name in ("AWS_METADATA_ENDPOINT", "AWS_EC2_METADATA_SERVICE_ENDPOINT"):
+        monkeypatch.setenv(name, "http://127.0.0.1:9")
     monkeypatch.setattr(limits, "FETCH_BACKOFF_SECONDS", 0.001)
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     monkeypatch.setenv("KISTORE_KEY_DIR", str(tmp_path / "keys"))

@@ -1,17 +1,26 @@
-"""Servers on loopback: a mirror that can be told to misbehave, nginx, and MinIO."""
+"""Servers on loopback: a mirror and a bucket that can be told to misbehave, nginx, and MinIO."""
 
+import ipaddress
 import os
+import re
 import shutil
 import socket
+import ssl
 import subprocess
 import threading
 import time
+import urllib.parse
 import urllib.request
 from contextlib import contextmanager, suppress
+from datetime import UTC, datetime, timedelta
+from hashlib import sha256
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
 
 
 def lacking(what):
@@ -23,13 +32,28 @@ def program(name):
     return shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin") or lacking(name)
 
 
-class SimulatedMirror(ThreadingHTTPServer):
-    """Serves a folder. `rules` maps a path, or "*", to a function that answers in its stead."""
+def certificate(folder):
+    """Write a key and a self-signed certificate for 127.0.0.1 into one file, and return it."""
+    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
+    name = x509.Name.from_rfc4514_string("CN=loopback")
+    address = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
+    day = timedelta(days=1)
+    draft = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
+    signed = draft.add_extension(address, False).sign(key, hashes.SHA256())
+    pem, form = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8
+    secret = key.private_bytes(pem, form, serialization.NoEncryption())
+    (path := Path(folder, "loopback.pem")).write_bytes(signed.public_bytes(pem) + secret)
+    return path
 
-    def __init__(self, folder):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.folder, self.rules, self.requests = Path(folder).absolute(), {}, []
-        self.url = f"http://127.0.0.1:{self.server_port}"
+
+class _Server(ThreadingHTTPServer):
+    def __init__(self, handler, tls):
+        super().__init__(("127.0.0.1", 0), handler)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
+        if tls:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(tls)
+            self.socket = context.wrap_socket(self.socket, server_side=True)
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def __exit__(self, *_):
@@ -42,10 +66,30 @@ class SimulatedMirror(ThreadingHTTPServer):
     request_queue_size = 64
 
 
+class SimulatedMirror(_Server):
+    """Serves a folder. `rules` maps a path, or "*", to a function that answers in its stead."""
+
+    def __init__(self, folder, tls=None):
+        self.folder, self.rules, self.requests = Path(folder).absolute(), {}, []
+        self.logins = []
+        super().__init__(_Handler, tls)
+
+
+class SimulatedBucket(_Server):
+    """As much of S3 as kistore uses. `intercept` may give a status and an error code instead."""
+
+    def __init__(self, tls=None):
+        self.objects, self.requests, self.logins = {}, [], []
+        self.intercept = lambda method, path: None
+        self.has_conditions, self.lock = True, threading.Lock()
+        super().__init__(_BucketHandler, tls)
+
+
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         path, mirror = self.path[1:], self.server
         mirror.requests.append(path)
+        mirror.logins.append(self.headers["Authorization"])
         data = (mirror.folder / path).read_bytes() if (mirror.folder / path).is_file() else None
         rule = mirror.rules.get(path) or mirror.rules.get("*") or _Handler.answer
         rule(self, data)
@@ -59,6 +103,59 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
+
+
+class _BucketHandler(_Handler):
+    def _handle(self):
+        bucket, url = self.server, urllib.parse.urlsplit(self.path)
+        path = url.path[1:].partition("/")[2]
+        body = self.rfile.read(int(self.headers["Content-Length"] or 0))
+        bucket.requests.append((self.command, path))
+        bucket.logins.append(self.headers["Authorization"])
+        if refusal := bucket.intercept(self.command, path):
+            return self._refuse(*refusal)
+        with bucket.lock:
+            if not path:
+                return self._many(urllib.parse.parse_qs(url.query), body)
+            old = bucket.objects.get(path)
+            if self.command != "PUT":
+                return self._refuse(404, "NoSuchKey") if old is None else self._give(old)
+            wanted = self.headers["If-Match"]
+            fails = old is not None if wanted is None else old is None or wanted != _tag(old)
+            if fails and bucket.has_conditions:
+                return self._refuse(412, "PreconditionFailed")
+            bucket.objects[path] = body
+            return self.answer(b"", ETag=_tag(body))
+
+    do_GET = do_HEAD = do_PUT = do_POST = _handle
+
+    def _give(self, data):
+        headers = {"ETag": _tag(data), "Last_Modified": "Thu, 01 Jan 2026 00:00:00 GMT"}
+        self.answer(b"" if self.command == "HEAD" else data, Content_Length=len(data), **headers)
+
+    def _many(self, query, body):
+        objects = self.server.objects
+        if self.command == "POST":
+            keys = re.findall("<Key>(.*?)</Key>", body.decode())
+            for key in keys:
+                objects.pop(key, None)
+            rows = (f"<Deleted><Key>{key}</Key></Deleted>" for key in keys)
+            return self.answer(f"<DeleteResult>{''.join(rows)}</DeleteResult>".encode())
+        rows = (
+            f"<Contents><Key>{key}</Key><Size>{len(data)}</Size>"
+            "<LastModified>2026-01-01T00:00:00Z</LastModified></Contents>"
+            for key, data in objects.items()
+            if key.startswith(query["prefix"][0])
+        )
+        return self.answer(f"<ListBucketResult>{''.join(rows)}</ListBucketResult>".encode())
+
+    def _refuse(self, status, code, more=""):
+        text = f"<Error><Code>{code}</Code><Message>{code}</Message>{more}</Error>"
+        self.answer(b"" if self.command == "HEAD" else text.encode(), status)
+
+
+def _tag(data):
+    return f'"{sha256(data).hexdigest()[:32]}"'
 
 
 def free_port():

@@ -117,7 +117,7 @@ def _show(result: Synced, verb: str, call: Invocation) -> None:
 @click.option("--repair", is_flag=True, help="Compare every published file, and mend the wrong.")
 @_timeout_option
 def publish_command(call: Invocation, destination: str, **options: Any) -> None:
-    """Write what is new of every log to DEST: a folder, or s3://BUCKET/PREFIX."""
+    """Write what is new of every log to DEST: a folder, FILE.zip, or s3://BUCKET/PREFIX."""
     store = call.store()
     _sync(call, lambda bar: store.publish(destination, progress=bar, **options), "published")
 
@@ -127,7 +127,7 @@ def publish_command(call: Invocation, destination: str, **options: Any) -> None:
 @click.argument("folder", metavar="DIR")
 @_pull_options
 def clone_command(call: Invocation, source: str, folder: str, **options: Any) -> None:
-    """Make a store in DIR from a mirror: a folder, or an http://, https:// or s3:// URL."""
+    """Make a store in DIR from a mirror: a folder, a zip file, or an http(s):// or s3:// URL."""
     arguments = _pull_arguments(options)
     _sync(call, lambda bar: library.pull_anew(source, folder, bar, **arguments), "pulled")
 

@@ -3,6 +3,7 @@
 import os
 import re
 import urllib.parse
+from collections.abc import Iterable
 from pathlib import Path
 
 from ..errors import InputError, MirrorError, quoted
@@ -36,11 +37,22 @@ def normal_address(given: Address) -> str:
     return f"{scheme}://{match[2].rstrip('/')}"
 
 
+def is_zip_name(address: str) -> bool:
+    return address.lower().endswith(".zip")
+
+
 def without_password(address: str) -> str:
     return re.sub(r"^(https?://)[^/]*@", r"\1", address)
 
 
-def open_mirror(given: Address, timeout: float) -> Mirror:
+def is_one_host(addresses: Iterable[Address]) -> bool:
+    """Whether those of the mirrors that are on the web all have one host and port."""
+    urls = (re.match("https?://[^/]*", without_password(os.fspath(each))) for each in addresses)
+    return len({url[0] for url in urls if url}) <= 1
+
+
+def open_mirror(given: Address, timeout: float, *, is_only_host: bool = True) -> Mirror:
+    """Open a folder or a URL. A zip file is opened one way to read, and another to write."""
     if not 0 < timeout <= 86400:
         raise InputError("the time-out must be above 0 seconds, and at most a day")
     address = normal_address(given)
@@ -55,20 +67,26 @@ def open_mirror(given: Address, timeout: float) -> Mirror:
     if not address.startswith("/"):
         with IMPORTING:
             from .http import HttpMirror
-        return HttpMirror(address, timeout)
+        return HttpMirror(address, timeout, is_only_host=is_only_host)
     return FolderMirror(address, timeout)
 
 
-def open_source(given: Address, timeout: float) -> Mirror:
-    mirror = open_mirror(given, timeout)
+def open_source(given: Address, timeout: float, *, is_only_host: bool = True) -> Mirror:
+    mirror = open_mirror(given, timeout, is_only_host=is_only_host)
+    if isinstance(mirror, FolderMirror) and os.path.isfile(mirror.address):
+        with IMPORTING:
+            from .archives import ZipMirror
+
+        return ZipMirror(mirror.address, timeout)
     if isinstance(mirror, FolderMirror) and not mirror.has(INDEX):
         for path in (Path(mirror.address), Path(mirror.address, DEFAULT_NAME)):
             if is_store(path):
                 hint = f"publish it first: kistore --store {path} publish FOLDER"
                 raise InputError(f"{path} is a store, and not a mirror", hint=hint)
         if not os.path.isdir(mirror.address):
-            hint = "a mirror is a folder, or a URL with its http://, https:// or s3://"
-            raise MirrorError(f"there is no folder {mirror.name}", hint=hint)
+            hint = "a mirror is a folder, a zip file, or a URL with its http://, https:// or s3://"
+            what = "file" if is_zip_name(mirror.address) else "folder"
+            raise MirrorError(f"there is no {what} {mirror.name}", hint=hint)
     return mirror
 
 
@@ -79,4 +97,10 @@ def open_destination(given: Address, timeout: float) -> Destination:
         raise InputError(f"{mirror.name} can only be read", hint=hint)
     if isinstance(mirror, FolderMirror) and is_store(Path(mirror.address)):
         raise InputError(f"{mirror.name} is a store", hint="publish to a folder of its own")
+    is_local = isinstance(mirror, FolderMirror)
+    if is_local and is_zip_name(mirror.address) and not os.path.isdir(mirror.address):
+        with IMPORTING:
+            from .archives import ZipDestination
+
+        return ZipDestination(mirror.address, timeout)
     return mirror

@@ -1,7 +1,7 @@
 """All the work of a pull that needs no store: fetching bundles, and judging their entries."""
 
 import functools
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from typing import NamedTuple
 
 from ..errors import InputError
@@ -9,8 +9,9 @@ from ..read_ahead import read_ahead
 from ..storage.indexer import Content, Prepared, PreparedList
 from ..storage.replay import accept_entry
 from ..tlog.note import VerifierKey
-from .addresses import open_mirror
+from .addresses import open_source
 from .remote import RemoteLog
+from .transport import Mirror
 
 READ_AHEAD_ENTRIES = 10_000
 # A little more than a batch.
@@ -38,14 +39,18 @@ class Arrival(NamedTuple):
 def arrivals(remote: RemoteLog, start: int) -> Generator[Arrival, None, None]:
     if remote.head.size - start < READ_AHEAD_ENTRIES:
         return _judged(remote, start)
-    job = (remote.mirror.address, remote.mirror.timeout, remote.key, remote.checkpoint, start)
-    return read_ahead(functools.partial(_reopened, *job), _BUNDLES_AHEAD)
+    mirror = remote.mirror
+    reopen = functools.partial(
+        open_source, mirror.address, mirror.timeout, is_only_host=mirror.is_only_host
+    )
+    job = functools.partial(_reopened, reopen, remote.key, remote.checkpoint, start)
+    return read_ahead(job, _BUNDLES_AHEAD)
 
 
 def _reopened(
-    address: str, timeout: float, key: VerifierKey, checkpoint: bytes, start: int
+    reopen: Callable[[], Mirror], key: VerifierKey, checkpoint: bytes, start: int
 ) -> Generator[Arrival, None, None]:
-    return _judged(RemoteLog(open_mirror(address, timeout), key, checkpoint), start)
+    return _judged(RemoteLog(reopen(), key, checkpoint), start)
 
 
 def _judged(remote: RemoteLog, start: int) -> Generator[Arrival, None, None]:

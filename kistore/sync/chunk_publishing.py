@@ -56,7 +56,7 @@ class ChunkPublisher:
         if not self._has_any:
             return []
         expected = self._note((self._held - sum_of(self._covered)) % SUM_MODULUS)
-        if self._repair or self._noted() != expected:
+        if self._repair or self._target.lists_cheaply or self._noted() != expected:
             present = set(self._target.paths_below("chunks"))
             sizes = {log.ident: log.head().size for log in logs}
             with self._folder.read() as tables:

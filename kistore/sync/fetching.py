@@ -53,6 +53,8 @@ class Fetcher:
         self._folder, self._mirror, self._progress = folder, mirror, progress
         self.fetched = self.lacking = self.chunks = self._bytes = 0
         self.notices: list[str] = []
+        # What the mirror's answer suggests, if it was more than that the file is absent.
+        self.why_lacking: str | None = None
 
     def fetch_for_log(self, key: VerifierKey, *, everything: bool) -> None:
         """Those that came with its latest pulls, unless `everything` is asked for."""
@@ -113,6 +115,7 @@ class Fetcher:
                     self._progress(Progress("fetching artifacts", self._bytes, None))
                 else:
                     failed.add(chunk)
+                    self.why_lacking = outcome.hint or self.why_lacking
                     if isinstance(outcome, VerificationError) and not failures:
                         failures.append(outcome)
         return {each for each in descriptors if present.issuperset(each.hashes)}

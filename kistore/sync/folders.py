@@ -8,19 +8,32 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from ..errors import MirrorError
+from ..errors import MirrorError, VerificationError
+from ..storage.chunks import CHUNKS_FOLDER
 from ..storage.files import locked, make_folder, sync_path
 from .layout import Read
 from .transport import PIECE_BYTES, Destination, MissingError, Version
 
 _DRAFTS = ".drafts"
 _ABANDONED_SECONDS = 3600
+_ATTRIBUTES = ".gitattributes"
+# Only what kistore writes: the folder may be the root of a repository that has other files.
+_UNCHANGED_BY_GIT = b"""\
+# A kistore mirror is checked byte for byte, so git must not change its line endings.
+/kistore.json -text
+/*/checkpoint -text
+/*/tile/** -text
+/*/pack/** -text
+/chunks/** -text
+/artifact/** -text
+"""
 
 
 class FolderMirror(Destination):
     def __init__(self, path: str, timeout: float) -> None:
         super().__init__(path, path, timeout)
         self._root, self._swept = Path(path), False
+        self._synced: set[Path] = set()
 
     @contextmanager
     def _open(self, path: str) -> Iterator[Read]:
@@ -51,9 +64,12 @@ class FolderMirror(Destination):
 
     def put(self, path: str, data: bytes, *, replacing: Version | None) -> bool:
         """By renaming under a lock, since not every file system has hard links."""
-        if replacing is None and self.has(path):
-            return False
         target = self._root / path
+        if replacing is None and self.has(path):
+            # Whoever wrote it may have been killed before its name was durable.
+            with self._explained():
+                self._sync_folders_above(target)
+            return False
         with self._explained(), self._draft(data) as draft:
             make_folder(target.parent)
             with locked(self._root / _DRAFTS / "lock"):
@@ -61,7 +77,36 @@ class FolderMirror(Destination):
                     return False
                 draft.replace(target)
             sync_path(target.parent)
+            self._synced.add(target.parent)
+            self._sync_folders_above(target)
         return True
+
+    def _sync_folders_above(self, file: Path) -> None:
+        """Each once. One may have been made by a publisher that was killed before it synced."""
+        for folder in file.parents[: len(file.relative_to(self._root).parts)]:
+            if folder not in self._synced:
+                sync_path(folder)
+                self._synced.add(folder)
+
+    def prepare(self, logs: list[str]) -> list[str]:
+        """Keep git from changing line endings, and Jekyll from rewriting or dropping files."""
+        if self._create(_ATTRIBUTES, _UNCHANGED_BY_GIT) != _UNCHANGED_BY_GIT:
+            # The user's own file stays. One in a deeper folder overrides it.
+            for folder in (*logs, CHUNKS_FOLDER):
+                self._create(f"{folder}/{_ATTRIBUTES}", b"* -text\n")
+        if not self.has("_config.yml"):
+            self._create(".nojekyll", b"")
+        elif not self.has(".nojekyll"):
+            return [f"{self.name} is a Jekyll site, which alters a mirror; publish elsewhere"]
+        return []
+
+    def _create(self, path: str, data: bytes) -> bytes | None:
+        """Write a file unless there is one. Returns what it holds, if that can be read."""
+        if not self.has(path):
+            self.put(path, data, replacing=None)
+        with suppress(MirrorError, VerificationError):
+            return self.read(path, len(data) * 2).replace(b"\r\n", b"\n")
+        return None
 
     def paths_below(self, folder: str) -> Iterator[str]:
         for parent, _, names in os.walk(self._root / folder):

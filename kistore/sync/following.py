@@ -24,7 +24,7 @@ from ..storage.keys import Keyring
 from ..storage.logs import all_logs, log_named
 from ..tlog.note import VerifierKey
 from . import repairing
-from .addresses import Address, normal_address, open_source
+from .addresses import Address, is_one_host, is_zip_name, normal_address, open_source
 from .fetching import Fetcher
 from .layout import INDEX, NewerFormatError, parse_index
 from .ledger import Ledger, Transfer
@@ -88,9 +88,10 @@ class Pull:
         return ledger.finish()
 
     def _pull_from_all(self, addresses: list[str], sources: Sources, *, repair: bool) -> None:
+        is_only_host = is_one_host(addresses)
         for address in addresses:
             with self._ledger.step():
-                mirror = open_source(address, self._options.timeout)
+                mirror = open_source(address, self._options.timeout, is_only_host=is_only_host)
                 self._pull_from(mirror, sources.get(address, Source()), repair=repair)
 
     def _pull_from(self, mirror: Mirror, source: Source, *, repair: bool) -> None:
@@ -126,6 +127,7 @@ class Pull:
             ledger.notices.append(
                 f"artifacts that {mirror.name} lacks: {fetcher.lacking:,}; "
                 "`kistore pull --artifacts` asks for them again"
+                + (f" ({fetcher.why_lacking})" if fetcher.why_lacking else "")
             )
 
     def _pull_log(self, remote: RemoteLog, transfer: Transfer, artifacts: bool) -> None:
@@ -203,7 +205,9 @@ class Pull:
             except MirrorError as error:
                 failure = error
         if needed:
-            hint = "is this the folder or URL that `kistore publish` wrote to?"
+            hint = failure.hint or "is this the folder or URL that `kistore publish` wrote to?"
+            if "://" in mirror.name and is_zip_name(mirror.name):
+                hint = "download the zip file, and give its path"
             raise MirrorError(f"{mirror.name} is no mirror: {failure.reason}", hint=hint)
         self._ledger.notices.append(f"went on without the mirror's index: {failure.reason}")
         return []
@@ -265,9 +269,11 @@ def fetch_named(
 
     wanted = [parse_digest(each.digest) for each in rows()]
     ledger = Ledger()
-    for address in read_sources(folder) if given is None else [given]:
+    addresses: list[Address] = list(read_sources(folder)) if given is None else [given]
+    for address in addresses:
         with ledger.step():
-            Fetcher(folder, open_source(address, limits.FETCH_SECONDS), progress).fetch(wanted)
+            mirror = open_source(address, limits.FETCH_SECONDS, is_only_host=is_one_host(addresses))
+            Fetcher(folder, mirror, progress).fetch(wanted)
     if ledger.errors and any(each.state == ABSENT and each.size is not None for each in rows()):
         raise ledger.errors[0]
     return rows()

@@ -1,72 +1,111 @@
 """A mirror behind HTTP or HTTPS. It can only be read."""
 
+import functools
 import http.client
 import io
+import os
+import re
 import socket
+import ssl
 import urllib.parse
-import urllib.request
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import urllib3
 from urllib3 import exceptions
+from urllib3.util import Url, parse_url
 
 from .. import limits
-from ..errors import InputError, MirrorError, quoted
-from .layout import Read
-from .transport import PIECE_BYTES, Mirror, MissingError, Pace, PassingError
+from ..errors import InputError, MirrorError, VerificationError, quoted
+from .layout import CHECKPOINT, INDEX, Read
+from .network import CA_VARIABLES, DEFAULT_PORTS, TOKEN, bypasses_proxy, configured_proxy, token_for
+from .transport import PIECE_BYTES, Mirror, MissingError, Pace, PassingError, bounded
 
+T = TypeVar("T")
+# A scheme, a host and a port.
+_Origin = tuple[str, str, int]
+
+_HEADERS = urllib3.make_headers(accept_encoding="gzip", user_agent="kistore")
+_PAGE = re.compile(rb"(?i)(?:\xef\xbb\xbf)?\s*<(?:!doctype\s+html|html|head|body|meta|!--)")
+_SNIFFED_BYTES = 256
 # A bucket answers 403 for a file that it lacks, unless the reader may list it.
 _MISSING = (403, 404, 410)
 _PASSING = (408, 425, 429, 500, 502, 503, 504)
 
 
 class HttpMirror(Mirror):
-    def __init__(self, address: str, timeout: float) -> None:
+    def __init__(self, address: str, timeout: float, *, is_only_host: bool) -> None:
         try:
-            url = urllib3.util.parse_url(address)
+            url = parse_url(address)
         except exceptions.LocationParseError:
             raise InputError("the mirror's address is not a valid URL") from None
         if not url.host or url.query is not None or url.fragment is not None:
             raise InputError("a mirror's URL needs a host, and has no query or fragment")
         super().__init__(address, url._replace(auth=None).url, timeout)
-        self._headers = urllib3.make_headers(
-            accept_encoding="gzip", user_agent="kistore", basic_auth=_login(url)
-        )
-        options: dict[str, Any] = {"maxsize": limits.TRANSFERS_AT_ONCE, "timeout": timeout}
-        proxy = urllib.request.getproxies().get(url.scheme or "")
-        self._pools: urllib3.PoolManager
-        if proxy and not urllib.request.proxy_bypass(url.host):
-            proxy = proxy if "://" in proxy else f"http://{proxy}"
+        self.is_only_host, self._origin = is_only_host, _origin_of(url)
+        self._credentials = urllib3.make_headers(basic_auth=_login(url))
+        if not url.auth and (token := token_for(*self._origin, is_only_host=is_only_host)):
+            self._credentials = {"authorization": f"Bearer {token}"}
+        self._pools: dict[tuple[str, str | None], urllib3.PoolManager] = {}
+        self._pools_for(self._origin)
+
+    def fetch(self, path: str, limit: int, parse: Callable[[Read], T]) -> T:
+        """As for any mirror, but a web page in the place of a file means that it is missing."""
+
+        def watching(read: Read) -> T:
+            beginning = b""
+
+            def read_and_watch() -> bytes:
+                nonlocal beginning
+                piece = read()
+                beginning += piece[: _SNIFFED_BYTES - len(beginning)]
+                return piece
+
             try:
-                headers = urllib3.make_headers(
-                    proxy_basic_auth=_login(urllib3.util.parse_url(proxy))
-                )
-                self._pools = urllib3.ProxyManager(proxy, proxy_headers=headers, **options)
-            except exceptions.HTTPError:
-                raise InputError(f"{url.scheme}_proxy must be an http:// or https:// URL") from None
-        else:
-            self._pools = urllib3.PoolManager(**options)
-        self._pools.pool_classes_by_scheme = {"http": _Pool, "https": _SecurePool}
+                parsed = parse(bounded(read_and_watch, limit))
+            except VerificationError:
+                _refuse_page(beginning)
+                raise
+            # An artifact may well be a page, and has just matched its hash.
+            if path == INDEX or path.endswith(CHECKPOINT):
+                _refuse_page(beginning)
+            return parsed
+
+        return super().fetch(path, limits.PACK_BYTES, watching)
 
     @contextmanager
     def _open(self, path: str) -> Iterator[Read]:
-        response = None
+        url = parse_url(f"{self.name}/{path}")
+        for _ in range(limits.REDIRECTS + 1):
+            with self._get(url) as response:
+                if location := response.get_redirect_location():
+                    url = _redirected(url, location)
+                    continue
+                _check_status(response)
+                pieces = response.stream(PIECE_BYTES, decode_content=True)
+                yield functools.partial(next, pieces, b"")
+                return
+        raise MirrorError(f"it redirects more than {limits.REDIRECTS} times")
+
+    @contextmanager
+    def _get(self, url: Url) -> Iterator[urllib3.BaseHTTPResponse]:
+        origin, response = _origin_of(url), None
+        is_upgrade = (self._origin, origin) == (("http", url.host, 80), ("https", url.host, 443))
+        credentials = self._credentials if origin == self._origin or is_upgrade else {}
         try:
-            response = self._pools.request(
+            response = self._pools_for(origin).request(
                 "GET",
-                f"{self.name}/{path}",
-                headers=self._headers,
+                url.url,
+                headers=_HEADERS | credentials,
                 retries=False,
                 redirect=False,
                 preload_content=False,
             )
-            _check_status(response)
-            pieces = response.stream(PIECE_BYTES, decode_content=True)
-            yield lambda: next(pieces, b"")
+            yield response
         except exceptions.SSLError as error:
-            raise MirrorError(f"no secure connection: {error}") from None
+            hint = "for a private authority, name the file of its certificate in SSL_CERT_FILE"
+            raise MirrorError(f"no secure connection: {error}", hint=hint) from None
         except (exceptions.HTTPError, OSError) as error:
             raise PassingError(_cause(error)) from None
         finally:
@@ -75,8 +114,76 @@ class HttpMirror(Mirror):
                 response.close()
                 response.release_conn()
 
+    def _pools_for(self, origin: _Origin) -> urllib3.PoolManager:
+        """A redirect may lead to a host that is reached through another proxy, or through none."""
+        scheme, host, port = origin
+        proxy = None if bypasses_proxy(host, port) else configured_proxy(scheme)
+        if (scheme, proxy) not in self._pools:
+            self._pools[scheme, proxy] = _new_pools(scheme, proxy, self.timeout)
+        return self._pools[scheme, proxy]
 
-def _login(url: urllib3.util.Url) -> str | None:
+
+def _new_pools(scheme: str, proxy: str | None, timeout: float) -> urllib3.PoolManager:
+    options: dict[str, Any] = {"maxsize": limits.TRANSFERS_AT_ONCE, "timeout": timeout}
+    if scheme == "https":
+        options["ssl_context"] = _tls_context()
+    if proxy is None:
+        pools = urllib3.PoolManager(**options)
+    else:
+        try:
+            headers = urllib3.make_headers(proxy_basic_auth=_login(parse_url(proxy)))
+            pools = urllib3.ProxyManager(proxy, proxy_headers=headers, **options)
+        except exceptions.HTTPError:
+            raise InputError(f"{scheme}_proxy must be an http:// or https:// URL") from None
+    pools.pool_classes_by_scheme = {"http": _Pool, "https": _SecurePool}
+    return pools
+
+
+def _tls_context() -> ssl.SSLContext:
+    """Trusts the system's authorities, and those that the usual variables name."""
+    context = urllib3.util.create_urllib3_context()
+    context.load_default_certs()
+    for name in filter(os.environ.get, CA_VARIABLES):
+        path = os.environ[name]
+        try:
+            if os.path.isdir(path):
+                context.load_verify_locations(capath=path)
+            else:
+                context.load_verify_locations(cafile=path)
+        except OSError as error:
+            raise InputError(f"{name}: cannot use {quoted(path)}: {error.strerror}") from None
+    return context
+
+
+def _origin_of(url: Url) -> _Origin:
+    assert url.scheme is not None
+    return url.scheme, url.host or "", url.port or DEFAULT_PORTS[url.scheme]
+
+
+def _redirected(url: Url, location: str) -> Url:
+    """Return where a redirect leads. Errors leave out the query, which may be a signature."""
+    shown = quoted(location.partition("?")[0])
+    try:
+        target = parse_url(urllib.parse.urljoin(url.url, location))
+    except ValueError:
+        raise MirrorError(f"it redirects to {shown}, which is no valid URL") from None
+    if not target.host or target.scheme not in DEFAULT_PORTS:
+        raise MirrorError(f"it redirects to {shown}, which is no http:// or https:// URL")
+    if (url.scheme, target.scheme) == ("https", "http"):
+        raise MirrorError(f"it redirects from https to {shown}, which is not encrypted")
+    return target._replace(auth=None, fragment=None)
+
+
+def _refuse_page(beginning: bytes) -> None:
+    if _PAGE.match(beginning):
+        raise MissingError(
+            "the server answered 200 with a web page, and not with this file",
+            hint="this host shows a page where a file is missing or a login is needed; "
+            "give the address of the raw files, and check that all were uploaded",
+        )
+
+
+def _login(url: Url) -> str | None:
     return urllib.parse.unquote(url.auth) if url.auth else None
 
 
@@ -88,9 +195,9 @@ def _check_status(response: urllib3.BaseHTTPResponse) -> None:
         error, after = PassingError(answer), response.headers.get("Retry-After", "")
         error.pause = float(after) if after.isascii() and after.isdigit() else 0
         raise error
-    if target := response.get_redirect_location():
-        hint = "redirects are not followed; give the mirror's final address"
-        raise MirrorError(f"it redirects to {quoted(target)}", hint=hint)
+    if response.status == 401:
+        hint = f"put user:password@ into the URL; or for https, set {TOKEN} to TOKEN@HOST"
+        raise MirrorError(f"{answer}, and wants a login", hint=hint)
     if response.status != 200:
         raise MirrorError(answer)
 

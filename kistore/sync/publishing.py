@@ -55,7 +55,9 @@ class Publication:
         ledger, published = self._ledger, []
         self._index()
         remember_outlet(self._folder, "publish", self._target.name)
-        for log in publishable_logs(self._folder):
+        logs = publishable_logs(self._folder)
+        ledger.notices += self._target.prepare([layout.log_folder(log.key.name) for log in logs])
+        for log in logs:
             with ledger.transfer(log.key, self._target.name) as transfer:
                 self._publish(LocalLog(self._folder, log), transfer)
                 published.append(log)
@@ -70,6 +72,7 @@ class Publication:
             current = [log for log in published if log.key.name not in behind]
             settled = settled and not behind
             ledger.notices += self._chunks.reconcile(current, offered, settled=settled)
+        self._target.finish()
         ledger.artifacts = len(self._chunks.sent)
         ledger.repaired += self._chunks.repaired + len(self._created) * self._repair
         return ledger.finish()
@@ -93,16 +96,48 @@ class Publication:
             if old == size and not self._repair:
                 transfer.at = at
                 return
+            if not self._is_safe_to_race() and not (seen := self._fence(local, seen)):
+                continue
             first = 0 if self._repair else transfer.size
             self._chunks.send_for(local.log, range(first, size))
             obstacles = self._write_files(local, first)
             if obstacles and not (seen := self._replace(local, obstacles, seen)):
                 continue
-            if self._target.put(path, local.log.checkpoint, replacing=seen):
+            if self._put_and_read_back(path, local.log.checkpoint, seen):
+                if not self._is_safe_to_race() and self._write_files(local, first):
+                    hint = "stop the other publisher, and publish with --repair"
+                    raise MirrorError("another publisher wrote over its files", hint=hint)
                 self._drop_partials(key, transfer.size, size)
                 transfer.size, transfer.at = size, at
                 return
         raise MirrorError("other publishers keep changing it; try again")
+
+    def _is_safe_to_race(self) -> bool:
+        """Whether the mirror has conditional writes. If not, warns once."""
+        if self._target.has_conditional_writes():
+            return True
+        warning = (
+            f"{self._target.name} ignores conditional writes (If-None-Match, If-Match), "
+            "so only one writer at a time is safe there"
+        )
+        if warning not in self._ledger.notices:
+            self._ledger.notices.append(warning)
+        return False
+
+    def _put_and_read_back(self, path: str, data: bytes, seen: Version | None) -> Version | None:
+        """Replace a file that others may replace too. Returns it, unless one of them won."""
+        is_safe = self._is_safe_to_race()
+        self._target.put(path, data, replacing=seen)
+        if not is_safe:
+            # A rival that saw the old file just before this write is about to write over it.
+            time.sleep(limits.SETTLE_SECONDS)
+        found = self._target.version(path, max(limits.INDEX_BYTES, len(data)))
+        return found if found and found.data == data else None
+
+    def _fence(self, local: LocalLog, seen: Version | None) -> Version | None:
+        """Claim the log's files. Returns the checkpoint then, or None if overtaken."""
+        fenced = with_fence(seen.data if seen else b"", local.head)
+        return self._put_and_read_back(checkpoint_path(local.log.key), fenced, seen)
 
     def _compare(self, log: Log, seen: Version | None, transfer: Transfer) -> int | None:
         """The size that is published, if that history agrees with ours."""
@@ -132,13 +167,21 @@ class Publication:
         obstacles = []
         for path, data in _files(local, tile).items():
             found = self._target.version(path, limits.PACK_BYTES) if self._repair else None
-            if found is None and self._target.put(path, data, replacing=None):
-                self._created.append(path)
-                continue
-            found = found or self._target.version(path, limits.PACK_BYTES)
+            found = found or self._create(path, data)
             if found and not _is_same(path, found.data, data):
                 obstacles.append(_Obstacle(tile, path, found))
         return obstacles
+
+    def _create(self, path: str, data: bytes) -> Version | None:
+        """Write a file unless its path is taken. If it is, returns what is there."""
+        for _ in range(limits.FETCH_ATTEMPTS):
+            if self._target.put(path, data, replacing=None):
+                self._created.append(path)
+                return None
+            # A rival may delete a partial file between the two requests.
+            if found := self._target.version(path, limits.PACK_BYTES):
+                return found
+        raise MirrorError(f"{self._target.name}/{path} can be neither written nor read")
 
     def _await_turn(self, local: LocalLog) -> Version | None:
         """The checkpoint, once no one is replacing files with those of another history."""
@@ -159,15 +202,9 @@ class Publication:
         self, local: LocalLog, obstacles: list[_Obstacle], seen: Version | None
     ) -> Version | None:
         """Renews the fence for each file. Returns the checkpoint then, or None if overtaken."""
-        target, checkpoint = self._target, checkpoint_path(local.log.key)
         for tile, path, found in obstacles:
-            data, fenced = (
-                _files(local, tile)[path],
-                with_fence(seen.data if seen else b"", local.head),
-            )
-            target.put(checkpoint, fenced, replacing=seen)
-            seen = target.version(checkpoint, limits.NOTE_BYTES)
-            if not (seen and seen.data == fenced and target.put(path, data, replacing=found)):
+            data, seen = _files(local, tile)[path], self._fence(local, seen)
+            if not (seen and self._target.put(path, data, replacing=found)):
                 return None
             self._ledger.repaired += self._repair
         return seen
@@ -203,9 +240,8 @@ class Publication:
             names = {key.name for key in keys}
             kept = (key for key in listed if key in keys or key.name not in names)
             wanted = list(dict.fromkeys([*kept, *keys]))
-            if (seen and set(wanted) == set(listed)) or self._target.put(
-                INDEX, layout.format_index(wanted), replacing=seen
-            ):
+            is_listed = seen and set(wanted) == set(listed)
+            if is_listed or self._put_and_read_back(INDEX, layout.format_index(wanted), seen):
                 return wanted
         raise MirrorError(f"other publishers keep changing {INDEX}; try again")
 

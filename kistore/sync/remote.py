@@ -46,10 +46,14 @@ class RemoteLog:
         try:
             self.head = open_checkpoint(self.checkpoint, key)
         except VerificationError as error:
-            raise VerificationError(
-                f"{mirror.name}/{checkpoint_path(key)}: {error.reason}",
-                hint=f"it is damaged, or signed by another key of that name than {key}",
-            ) from None
+            hint = f"it is damaged, or signed by another key of that name than {key}"
+            if b"\r\n" in note:
+                hint = (
+                    "its line endings were changed, as git's autocrlf does; "
+                    "commit the .gitattributes that `kistore publish` writes"
+                )
+            reason = f"{mirror.name}/{checkpoint_path(key)}: {error.reason}"
+            raise VerificationError(reason, hint=hint) from None
         self.tiles = TileReader(self.head, self._tile)
 
     def history(self, size: int) -> History:

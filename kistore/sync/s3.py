@@ -1,6 +1,5 @@
 """A mirror in an S3-compatible bucket, configured by the usual AWS_* variables."""
 
-import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -12,6 +11,7 @@ from obstore.store import S3Store
 
 from .. import limits
 from ..errors import InputError, MirrorError
+from .aws import s3_settings
 from .layout import Read, headers_for
 from .transport import (
     PIECE_BYTES,
@@ -27,15 +27,23 @@ from .transport import (
 
 T = TypeVar("T")
 
-# Without any of these, the client would go and ask the machine's metadata service.
-_CREDENTIALS = (
-    "AWS_ACCESS_KEY_ID",
-    "AWS_WEB_IDENTITY_TOKEN_FILE",
-    "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",
-    "AWS_CONTAINER_CREDENTIALS_FULL_URI",
-    "AWS_SKIP_SIGNATURE",
+# An empty file, which shows whether the server refuses a write whose condition fails.
+_PROBE = ".kistore-probe"
+_CHECK = "check the credentials, AWS_REGION and AWS_ENDPOINT_URL"
+_UNSIGNED = "no credentials were given: set AWS_PROFILE, or the keys in AWS_ACCESS_KEY_ID and so on"
+_TO_READ = (
+    "reading needs s3:GetObject; and without s3:ListBucket, S3 also refuses a file that is "
+    "merely absent"
 )
-_CHECK = "check AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, AWS_REGION and AWS_ENDPOINT_URL"
+_BAD_CREDENTIALS = ("InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken", "InvalidToken")
+_WRONG_REGION = re.compile(
+    "redirect without LOCATION|PermanentRedirect|IllegalLocationConstraint|InvalidRegion"
+    "|AuthorizationHeaderMalformed"
+)
+
+
+class _DeniedError(MirrorError):
+    """The credentials are good, but do not allow this request."""
 
 
 class S3Mirror(Destination):
@@ -44,17 +52,18 @@ class S3Mirror(Destination):
         bucket, _, prefix = address[len("s3://") :].partition("/")
         if not re.fullmatch(r"[A-Za-z0-9._-]+", bucket):
             raise InputError("expected s3://BUCKET or s3://BUCKET/PREFIX", hint=_CHECK)
-        config: Any = {} if any(map(os.environ.get, _CREDENTIALS)) else {"skip_signature": True}
-        endpoint = os.environ.get("AWS_ENDPOINT_URL") or os.environ.get("AWS_ENDPOINT") or ""
-        _check_settings(endpoint)
+        settings = s3_settings()
+        self._is_unsigned = "skip_signature" in settings.config
+        self._is_conditional: bool | None = None
         longest = timeout + limits.OBJECT_BYTES / limits.FETCH_BYTES_PER_SECOND
         try:
             self._bucket = S3Store(
                 bucket,
                 prefix=prefix or None,
-                config=config,
-                client_options={
-                    "allow_http": endpoint.startswith("http://"),
+                config=settings.config,
+                credential_provider=settings.credential_provider,
+                client_options=settings.client_options
+                | {
                     "connect_timeout": timedelta(seconds=timeout),
                     "read_timeout": timedelta(seconds=timeout),
                     "timeout": timedelta(seconds=longest),
@@ -68,8 +77,12 @@ class S3Mirror(Destination):
 
     @contextmanager
     def _open(self, path: str) -> Iterator[Read]:
-        with _translated():
-            yield self._reader(self._bucket.get(path))
+        try:
+            with self._translated(_TO_READ):
+                yield self._reader(self._bucket.get(path))
+        except _DeniedError as error:
+            # A reader that may not list the bucket gets this answer for a file that is absent.
+            raise MissingError(error.reason, hint=error.hint) from None
 
     def _reader(self, result: Any) -> Read:
         pieces, pace = iter(result.stream(PIECE_BYTES)), Pace(self.timeout)
@@ -87,40 +100,61 @@ class S3Mirror(Destination):
             return Version(read_all(bounded(self._reader(result), limit)), tag)
 
         with suppress(MissingError):
-            return self._call(path, get)
+            return self._call(path, get, _TO_READ)
         return None
 
     def has(self, path: str) -> bool:
         with suppress(MissingError):
-            return bool(self._call(path, lambda: self._bucket.head(path)))
+            return bool(self._call(path, lambda: self._bucket.head(path), _TO_READ))
         return False
+
+    def has_conditional_writes(self) -> bool:
+        if self._is_conditional is None:
+            ignores_existing = self._write(_PROBE, b"", None) and self._write(_PROBE, b"", None)
+            stale = Version(b"", f'"{"0" * 32}"')
+            self._is_conditional = not (ignores_existing or self._write(_PROBE, b"", stale))
+        return self._is_conditional
 
     def put(self, path: str, data: bytes, *, replacing: Version | None) -> bool:
         """A write that landed, but whose answer was lost, gives False: the caller reads it back."""
+        if not self.has_conditional_writes():
+            # The check is then a step of its own, and a rival can come between the two.
+            found = self.version(path, limits.PACK_BYTES) if replacing else self.has(path) or None
+            if found != replacing:
+                return False
+        return self._write(path, data, replacing)
+
+    def _write(self, path: str, data: bytes, replacing: Version | None) -> bool:
         mode: Any = {"e_tag": replacing.tag} if replacing else "create"
 
         def write() -> bool:
-            with suppress(exceptions.AlreadyExistsError, exceptions.PreconditionError):
+            try:
                 attributes = headers_for(path)
                 self._bucket.put(path, data, mode=mode, attributes=attributes, use_multipart=False)
-                return True
-            return False
+            except (exceptions.AlreadyExistsError, exceptions.PreconditionError) as error:
+                # The client gives one error for 412, which means that the condition failed, and
+                # for 409, which means that another request was under way and nothing was decided.
+                if _status(error) == 409:
+                    raise PassingError(_cause(error)) from None
+                return False
+            return True
 
-        return self._call(path, write)
+        return self._call(path, write, "publishing needs s3:PutObject")
 
     def paths_below(self, folder: str) -> Iterator[str]:
         def listing() -> list[str]:
             return [each["path"] for page in self._bucket.list(folder) for each in page]
 
-        return iter(self._call(folder, listing))
+        return iter(self._call(folder, listing, "publishing needs s3:ListBucket"))
 
     def delete(self, paths: list[str]) -> None:
         if paths:
-            self._call(paths[0], lambda: self._bucket.delete(paths))
+            needs = "erasing needs s3:DeleteObject"
+            self._call(paths[0], lambda: self._bucket.delete(paths), needs)
 
-    def _call(self, path: str, request: Callable[[], T]) -> T:
+    def _call(self, path: str, request: Callable[[], T], needs: str) -> T:
         def attempt() -> T:
-            with _translated():
+            with self._translated(needs):
                 return request()
 
         try:
@@ -129,32 +163,43 @@ class S3Mirror(Destination):
             error.reason = f"{self.name}/{path}: {error.reason}"
             raise
 
+    @contextmanager
+    def _translated(self, needs: str) -> Iterator[None]:
+        """`needs` says which permission the request takes."""
+        try:
+            yield
+        except (FileNotFoundError, exceptions.NotFoundError) as error:
+            if "NoSuchBucket" in str(error):
+                raise MirrorError("there is no such bucket", hint=_CHECK) from None
+            raise MissingError("there is no such file") from None
+        except (exceptions.BaseError, OSError) as error:
+            raise _named(error, f"{_UNSIGNED}; {needs}" if self._is_unsigned else needs) from None
 
-def _check_settings(endpoint: str) -> None:
-    """The client would panic on these, and not raise."""
-    for name in ("ACCESS_KEY_ID", "SECRET_ACCESS_KEY", "SESSION_TOKEN", "REGION", "DEFAULT_REGION"):
-        form = r"[\w-]*" if name.endswith("REGION") else r"[!-~]*"
-        if not re.fullmatch(form, os.environ.get(f"AWS_{name}", ""), re.ASCII):
-            raise InputError(f"AWS_{name} has white space or another stray character in it")
-    match = re.fullmatch(
-        r"https?://(?:[\w.-]+|\[[0-9a-f:]+\])(?::([0-9]{1,5}))?(?:/[\w./-]*)?", endpoint, re.ASCII
-    )
-    if endpoint and (match is None or int(match[1] or 0) > 65535):
-        raise InputError("AWS_ENDPOINT_URL must be an http:// or https:// URL")
+
+def _named(error: Exception, needs: str) -> MirrorError:
+    """Return the library's error for one of the client's, which says most only in its text."""
+    text, status, cause = str(error), _status(error), _cause(error)
+    if _WRONG_REGION.search(text):
+        region = re.search(r"<Region>([\w-]+)</Region>", text)
+        hint = f"set AWS_REGION={region[1]}" if region else "set AWS_REGION to the bucket's"
+        return MirrorError("the bucket is in another region than the one asked", hint=hint)
+    if status == 401 or any(code in text for code in _BAD_CREDENTIALS):
+        hint = "check AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_SESSION_TOKEN, or renew them"
+        return MirrorError(f"access was refused: {cause}", hint=hint)
+    if status == 403:
+        return _DeniedError(f"access was refused: {cause}", hint=needs)
+    if status == 501:
+        hint = "publishing needs conditional writes; or publish to a folder, and upload that"
+        return MirrorError(f"the server lacks a feature: {cause}", hint=hint)
+    if found := re.search(r"InvalidCertificate\(\s*(\w+)", text):
+        hint = "for a private authority, name the file of its certificate in AWS_CA_BUNDLE"
+        return MirrorError(f"the server's certificate is not trusted ({found[1]})", hint=hint)
+    return PassingError(cause, hint=_CHECK)
 
 
-@contextmanager
-def _translated() -> Iterator[None]:
-    try:
-        yield
-    except (FileNotFoundError, exceptions.NotFoundError) as error:
-        if "NoSuchBucket" in str(error):
-            raise MirrorError("there is no such bucket", hint=_CHECK) from None
-        raise MissingError("there is no such file") from None
-    except (exceptions.PermissionDeniedError, exceptions.UnauthenticatedError) as error:
-        raise MirrorError(f"access was refused: {_cause(error)}", hint=_CHECK) from None
-    except (exceptions.BaseError, OSError) as error:
-        raise PassingError(_cause(error), hint=_CHECK) from None
+def _status(error: Exception) -> int | None:
+    match = re.search("status code: ([0-9]{3})", str(error))
+    return int(match[1]) if match else None
 
 
 def _cause(error: Exception) -> str:

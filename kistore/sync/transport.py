@@ -35,6 +35,9 @@ class PassingError(MirrorError):
 class Mirror(ABC):
     """`address` opens it again. `name` is that without any password, for people."""
 
+    # Whether the command that opened it asks no other host.
+    is_only_host = True
+
     def __init__(self, address: str, name: str, timeout: float) -> None:
         self.address, self.name, self.timeout = address, name, timeout
 
@@ -66,6 +69,20 @@ class Version(NamedTuple):
 
 
 class Destination(Mirror):
+    # Whether `paths_below` costs so little that no shortcut should stand in for it.
+    lists_cheaply = False
+
+    def has_conditional_writes(self) -> bool:
+        """Whether the check and the write of `put` are one step. Asking may write a probe."""
+        return True
+
+    def prepare(self, logs: list[str]) -> list[str]:
+        """Write what the host needs beside the folders of these logs. Returns notices."""
+        return []
+
+    def finish(self) -> None:
+        """Make all that was written visible and durable, where `put` has not."""
+
     @abstractmethod
     def version(self, path: str, limit: int) -> Version | None: ...
 

@@ -5,6 +5,7 @@ import shlex
 import shutil
 import sys
 import tempfile
+import zipfile
 from pathlib import Path
 
 import kistore
@@ -20,6 +21,7 @@ COMMANDS = {
     "record": None,
     "pull": "pull ../upstream",
     "publish": "publish mirror",
+    "publish zip": "publish out.zip",
     "seal": "seal",
     "init": "init --store new",
     "clone": "clone ../upstream new --accept-keys",
@@ -77,9 +79,12 @@ class Scene:
         assert in_child(_build) == (0, "", "")
         shutil.copytree(self.folder, self._saved)
 
-    def reset(self):
+    def clear(self):
         for path in self.folder.iterdir():
             shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+    def reset(self):
+        self.clear()
         shutil.copytree(self._saved, self.folder, dirs_exist_ok=True)
 
     def expected(self, name):
@@ -95,8 +100,11 @@ class Scene:
         self.expected(name)
         self.reset()
 
-    def check(self, name, outcome, codes=(1,)):
-        """It succeeded or said why not; the store verifies; and the same command then works."""
+    def check(self, name, outcome, codes=(1,), *, tidy=True):
+        """It succeeded or said why not; the store verifies; and the same command then works.
+
+        With `tidy`, any later write, such as one that sets nothing, clears away what it left.
+        """
         assert outcome.code in (0, *codes), outcome
         assert "Traceback" not in outcome.stderr, outcome.stderr
         assert outcome.code <= 0 or "error: " in outcome.stderr, outcome
@@ -105,6 +113,12 @@ class Scene:
         if name == "backup" and outcome.code and not os.path.exists("new/format"):
             # It is no store, and each backup wants a new folder.
             shutil.rmtree("new", ignore_errors=True)
+        if tidy and outcome.code:
+            with kistore.open(".kistore") as store:
+                store.base_url("")
+                named = len(list(store.artifact_list()))
+            assert len(files_in(".kistore/chunks")) <= named, outcome
+            assert files_in(".kistore/staging") == {}, outcome
         state = _state()
         if outcome.code != 0:
             again = in_child(lambda: perform(name))
@@ -146,4 +160,7 @@ def _state():
                 state[path] += ([each.root for each in store.seals()],)
     state["chunks"] = sorted(files_in(".kistore/chunks"))
     state["mirror"] = files_in("mirror")
+    if os.path.exists("out.zip"):
+        with zipfile.ZipFile("out.zip") as archive:
+            state["zip"] = {name: archive.read(name) for name in archive.namelist()}
     return state

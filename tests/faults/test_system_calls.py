@@ -25,7 +25,7 @@ _CALLS = (
 _FAULTS = {"error=EIO": 1, "error=ENOSPC": 1, "signal=KILL": -9}
 
 
-def _inline(target, args, daemon):
+def inline_thread(target, args, daemon):
     """strace counts each thread's calls apart, so that some could never fail alone."""
     return SimpleNamespace(start=lambda: target(*args))
 
@@ -47,7 +47,7 @@ def traced(work, log, *options):
 def test_each_call_fails_in_turn(scene, tmp_path, monkeypatch, tally, name):
     system.need_linux()
     program("strace")
-    monkeypatch.setattr(transport, "threading", SimpleNamespace(Thread=_inline))
+    monkeypatch.setattr(transport, "threading", SimpleNamespace(Thread=inline_thread))
     scene.prepare(name)
     _, trace = traced(lambda: perform(name), tmp_path / "trace")
     counts = Counter(re.findall(r"(?m)^(\w+)\(", "\n".join(trace)))

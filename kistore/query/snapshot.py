@@ -74,7 +74,10 @@ class Snapshot:
         return {log.key: log.history().start.size for log in self.logs.values()}
 
     def keys_of(self, logs: Collection[int]) -> list[VerifierKey]:
-        return [self.logs[log].key for log in self.log_order if log in logs]
+        keys = [self.logs[log].key for log in self.log_order if log in logs]
+        if len(keys) < len(logs):
+            raise DamagedStoreError("an index names a log that the store does not have")
+        return keys
 
     def statements(self, kind: type[Predicate], subject: bytes) -> list[Statement]:
         return read_statements(self.tables, kind, subject) if self._has_statements else []
@@ -124,6 +127,8 @@ class Snapshot:
         holdings = holdings_of(self.tables, number, self.log_order)
         if not holdings:
             raise DamagedStoreError(f"an index names object number {number}, which no log holds")
+        if holdings[-1].log not in self.log_order:
+            raise DamagedStoreError("an index names a log that the store does not have")
         return Held(number, manifest, read_label(self.tables, holdings[0].label), holdings)
 
 

@@ -12,7 +12,7 @@ from zlib import crc32
 from ..errors import DamagedStoreError
 from .table import Row, Table
 
-_CHECKSUM_BYTES = 4
+CHECKSUM_BYTES = 4
 # The CRC-32 of any bytes followed by their own CRC-32 in little-endian order.
 _RESIDUE = 0x2144DF1C
 
@@ -50,7 +50,7 @@ class ChecksummedTable(Table):
             if not key.startswith(prefix):
                 return
             previous = key
-            yield key, stored[:-_CHECKSUM_BYTES]
+            yield key, stored[:-CHECKSUM_BYTES]
 
     def scan_back(self, prefix: bytes, *, before: bytes) -> Iterator[Row]:
         self._seek(self._cursor(), before)
@@ -82,12 +82,12 @@ class ChecksummedTable(Table):
         super().extend(keys, map(self._stored, keys, values))
 
     def _stored(self, key: bytes, value: bytes) -> bytes:
-        return value + crc32(key + value, self._seed).to_bytes(_CHECKSUM_BYTES, "little")
+        return value + crc32(key + value, self._seed).to_bytes(CHECKSUM_BYTES, "little")
 
     def _value(self, key: bytes, stored: bytes) -> bytes:
         if crc32(stored, crc32(key, self._seed)) != _RESIDUE:
             raise self._damage()
-        return stored[:-_CHECKSUM_BYTES]
+        return stored[:-CHECKSUM_BYTES]
 
     def _checked_key(self, cursor: Any) -> bytes:
         row: Row = cursor.item()
@@ -126,15 +126,15 @@ class UncheckedTable(Table):
 
     def get(self, key: bytes) -> bytes | None:
         stored = super().get(key)
-        return None if stored is None else stored[:-_CHECKSUM_BYTES]
+        return None if stored is None else stored[:-CHECKSUM_BYTES]
 
     def get_all(self, keys: Iterable[bytes]) -> dict[bytes, bytes]:
-        return {key: stored[:-_CHECKSUM_BYTES] for key, stored in super().get_all(keys).items()}
+        return {key: stored[:-CHECKSUM_BYTES] for key, stored in super().get_all(keys).items()}
 
     def scan(self, prefix: bytes = b"", *, start: bytes = b"") -> Iterator[Row]:
         rows = super().scan(prefix, start=start)
-        return ((key, stored[:-_CHECKSUM_BYTES]) for key, stored in rows)
+        return ((key, stored[:-CHECKSUM_BYTES]) for key, stored in rows)
 
     def scan_back(self, prefix: bytes, *, before: bytes) -> Iterator[Row]:
         rows = super().scan_back(prefix, before=before)
-        return ((key, stored[:-_CHECKSUM_BYTES]) for key, stored in rows)
+        return ((key, stored[:-CHECKSUM_BYTES]) for key, stored in rows)

@@ -3,7 +3,7 @@
 import struct
 from typing import Any
 
-from .checksums import ChecksummedTable, UncheckedTable
+from .checksums import CHECKSUM_BYTES, ChecksummedTable, UncheckedTable
 from .table import Table
 
 # What cannot be rebuilt, and what can be rebuilt from it.
@@ -54,8 +54,7 @@ class Tables:
     @classmethod
     def of(cls, txn: Any, handles: dict[str, Any]) -> "Tables":
         """Return the tables of a transaction, as the store's format has them."""
-        has_checksums = txn.get(_FORMAT, db=handles["meta"]) is not None
-        checksummed = CHECKSUMMED if has_checksums else ()
+        checksummed = CHECKSUMMED if _has_checksums(txn, handles) else ()
         opened = {
             name: (ChecksummedTable if name in checksummed else Table)(name, txn, handle)
             for name, handle in handles.items()
@@ -95,3 +94,11 @@ class Tables:
         view._opened = self._opened
         view._opened += changed.values()
         return view
+
+
+def _has_checksums(txn: Any, handles: dict[str, Any]) -> bool:
+    if txn.get(_FORMAT, db=handles["meta"]) is not None:
+        return True
+    # That row may be damaged. In format 1 a value of `digests` is a number and nothing more.
+    cursor = txn.cursor(handles["digests"])
+    return bool(cursor.first() and len(cursor.value()) == NUMBER.size + CHECKSUM_BYTES)

@@ -7,19 +7,24 @@ adds today's facts to `interface.txt`. No line may ever leave that file.
 
 import inspect
 import re
+import tempfile
 from pathlib import Path
 
 import msgspec
 
 import kistore
 from kistore import results
+from kistore.cli import app
 from kistore.importers.tools.given import Given
-from kistore.ingest.drafting import Fields
+from kistore.ingest.drafting import Fields, Setting
 from kistore.web.routes import _SERVED, _STATIC
 
 from ..conftest import all_commands
 
 PINNED = Path(__file__).with_name("interface.txt")
+_PROTOCOLS = ("__enter__", "__exit__", "__contains__")
+# How the library builds its errors. The manual does not offer these.
+_INTERNAL = re.compile(r"\w+Error\.(?:reason|path|at|under)")
 
 
 def _parameters(name, function):
@@ -48,12 +53,43 @@ def _library():
             if not name.startswith("_"):
                 yield from _parameters(f"{kind.__name__}.{name}", method)
     yield from (f"Store.add({name})" for name in Given.__annotations__)
-    yield from (f"Store.record({name})" for name in Fields.__annotations__)
+    for call, keywords in (
+        ("Store.record", Fields),
+        ("Batch.record", Fields),
+        ("Store.tried", Setting),
+    ):
+        yield from (f"{call}({name})" for name in keywords.__annotations__)
+    yield from (f"Progress.{name}" for name in kistore.Progress.__struct_fields__)
     for kind in (getattr(results, name) for name in results.__all__):
         if isinstance(kind, type):
             yield from (
                 f"JSON {kind.__name__}.{f.encode_name}" for f in msgspec.structs.fields(kind)
             )
+
+
+def _members():
+    """The attributes of objects that only exist while a program runs, and their protocols."""
+    with tempfile.TemporaryDirectory() as folder:
+        store = kistore.init(f"{folder}/store", key_dir=f"{folder}/keys")
+        author = kistore.Author(store=store)
+        with store.serve() as server:
+            objects = {"Store": store, "Batch": store.batch(), "Author": author, "Server": server}
+            kinds = (getattr(kistore, name) for name in kistore.__all__)
+            errors = (k for k in kinds if isinstance(k, type) and issubclass(k, Exception))
+            objects |= {kind.__name__: kind("a reason") for kind in errors}
+            for name, each in objects.items():
+                members = set(dir(each)) - set(dir(Exception))
+                public = (m for m in members if m in _PROTOCOLS or not m.startswith("_"))
+                yield from (f"{name}.{m}" for m in public if not _INTERNAL.fullmatch(f"{name}.{m}"))
+
+
+def _exit_codes_and_variables():
+    names = ("FAILED", "USAGE", "NOT_VERIFIED", "FORKED", "REGRESSED", "NOT_COMPARABLE")
+    for name in (*names, "INTERRUPTED", "PIPE_CLOSED"):
+        yield f"exit {getattr(app, name)}: {name.lower()}"
+    sources = "".join(path.read_text() for path in Path(kistore.__file__).parent.rglob("*.py"))
+    variables = r'"((?:KISTORE|AWS|XDG)_[A-Z_0-9]+|[A-Z]+_CA_BUNDLE|NO_COLOR)"'
+    yield from (f"${name}" for name in re.findall(variables, sources))
 
 
 def facts():
@@ -65,7 +101,13 @@ def facts():
         if flag.startswith("-")
     )
     routes = (re.sub(r"\(\?P<(\w+)>[^)]*\)", r"<\1>", each) for each in _SERVED | _STATIC)
-    return {*_library(), *flags, *(f"GET /{each}" for each in routes)}
+    return {
+        *_library(),
+        *_members(),
+        *_exit_codes_and_variables(),
+        *flags,
+        *(f"GET /{each}" for each in routes),
+    }
 
 
 if __name__ == "__main__":

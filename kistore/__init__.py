@@ -30,7 +30,6 @@ if TYPE_CHECKING:
     from .kinds import register
     from .offline import digest, digest_files, verify
     from .progress import Progress
-    from .recording import Batch
     from .results import (
         AddResult,
         Artifact,
@@ -49,7 +48,7 @@ if TYPE_CHECKING:
         Verdict,
         Verification,
     )
-    from .store import Store, clone, init, open
+    from .store import Batch, Store, clone, init, open
 
 __version__ = "0.1.0"
 
@@ -101,7 +100,7 @@ __all__ = [
 # Lightest first, since the search imports each in turn.
 _HOMES = (
     *("errors", "canonical", "progress", "results", "kinds", "offline"),
-    *("environment", "store", "recording", "author"),
+    *("environment", "store", "author"),
 )
 
 if not TYPE_CHECKING:

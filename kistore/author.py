@@ -2,9 +2,9 @@
 
 import os
 
+from .arguments import PathLike
 from .errors import InputError, SigningError
 from .late import IMPORTING
-from .offline import PathLike
 from .query.selection import Request
 from .results import Issued, Key
 from .signing import Signing

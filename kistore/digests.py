@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from .arguments import Source
 from .canonical import format_digest
 from .errors import InputError
 from .importers.items import Offer
-from .importers.sources import Reader, Source
+from .importers.sources import Reader
 from .manifests.manifest import Labelled, manifest_from_value
 from .proofs.receipts import OpenedReceipt
 from .proofs.verdicts import contents_of

@@ -6,12 +6,13 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from .arguments import Source
 from .canonical import format_digest, parse_digest
 from .errors import InputError
 from .importers.items import Evidence, Notice, Offer
-from .importers.sources import Reader, Source
+from .importers.sources import Reader
 from .importers.streams import unreadable
-from .input_files import open_input
+from .input_files import decode_saved, open_input
 from .late import IMPORTING
 from .manifests.kinds import links
 from .manifests.manifest import Labelled
@@ -26,7 +27,7 @@ from .proofs.receipts import OpenedReceipt
 from .proofs.seals import Accusation, judge_accusation
 from .proofs.verdicts import Demands, judge_receipt
 from .results import Disclosed, Problem, Signer, Verdict, as_problem
-from .tlog.note import VerifierKey, decode_saved
+from .tlog.note import VerifierKey
 
 _UNSIGNED = (
     "who made it",

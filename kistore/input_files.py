@@ -27,3 +27,9 @@ def open_input(path: str | os.PathLike[str]) -> io.BufferedReader:
 
 def holds_store(folder: str | os.PathLike[str]) -> bool:
     return all(os.path.isfile(os.path.join(folder, name)) for name in ("format", "data.mdb"))
+
+
+def decode_saved(file_content: bytes) -> str:
+    """A small file of keys, as editors and shells save it."""
+    encoding = "utf-16" if b"\x00" in file_content else "utf-8-sig"
+    return file_content.decode(encoding, "replace")

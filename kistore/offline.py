@@ -1,10 +1,11 @@
 """The public functions that need no store."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from .arguments import Keys, PathLike
 from .canonical import format_digest
 from .errors import StoreError
 from .late import IMPORTING
@@ -13,10 +14,7 @@ from .results import FileDigest, Key, Verdict
 from .tlog.note import VerifierKey
 
 if TYPE_CHECKING:
-    from .importers.sources import Source
-
-PathLike = str | os.PathLike[str]
-Keys = str | Key | Iterable[str | Key]
+    from .arguments import Source
 
 
 def parse_keys(keys: Keys) -> list[VerifierKey]:

@@ -1,4 +1,4 @@
-"""`Store`, and the functions that open and create one: the library's front.
+"""`Store`, and the functions that open and create one. Each method hands its work to a lower layer.
 
 Work is imported where it is used, so that a quick question never loads the importers.
 """
@@ -7,37 +7,61 @@ import functools
 import itertools
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, Unpack
+from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
 
+import msgspec
 from msgspec.structs import replace
 
 from . import limits
-from .canonical import parse_digest
-from .errors import StoreError
-from .hosting import Hosting
+from .arguments import Keys, PathLike
+from .canonical import format_digest, parse_digest
+from .errors import InputError, StoreError, quoted
 from .late import IMPORTING
-from .mirroring import Mirroring
-from .offline import Keys, PathLike, absolute, parse_keys
+from .offline import absolute, parse_keys
+from .policy.trust import trusted_key
 from .progress import OnProgress, ignore_progress
 from .query import listings, refs
-from .query.filters import FILTERS
+from .query.filters import FILTERS, parse_query
+from .query.near import search
 from .query.selection import Request
-from .query.snapshot import snapshot
-from .questions import Questions
-from .recording import Recording
+from .query.snapshot import Held, snapshot
 from .results import (
     AddResult,
+    Artifact,
+    Backup,
+    CheckedOut,
     Checkpoint,
+    Citation,
+    Comparison,
+    Exported,
+    Group,
+    ImplementationRank,
     Issued,
     Key,
+    Log,
     LogEntry,
+    ManifestDossier,
+    Overall,
+    Receipt,
+    Record,
+    Recorded,
     Reindexed,
+    Run,
+    RunDossier,
+    Seal,
+    Sealed,
+    Search,
+    Site,
+    Statement,
     Synced,
+    Trust,
+    Unfollowed,
     Verification,
 )
 from .signing import Signing
+from .storage import settings
 from .storage.folder import Folder, check_format
 from .storage.keys import Keyring
 from .storage.logs import NO_LOG, own_log
@@ -45,12 +69,72 @@ from .storage.names import all_names
 from .storage.objects import find_object, read_object
 
 if TYPE_CHECKING:
-    from .importers.sources import Source
-    from .importers.tools.given import Given
-    from .sync.following import AcceptKeys
+    from .arguments import ManifestLike, RunFields, RunSetting
+    from .ingest.drafting import Draft
+
+S = TypeVar("S", bound=msgspec.Struct)
+
+if TYPE_CHECKING:
+    from .arguments import Writable
+
+if TYPE_CHECKING:
+    from .arguments import ArtifactSource, Writable
+
+if TYPE_CHECKING:
+    from .arguments import AcceptKeys
+
+if TYPE_CHECKING:
+    from .web.server import Server
+
+if TYPE_CHECKING:
+    from .arguments import AcceptKeys, Given, Source
 
 
-class Store(Questions, Mirroring, Hosting, Recording, Signing):
+class Batch:
+    """Runs that share one commit, at the end of the `with` block. An exception drops them all."""
+
+    def __init__(self, folder: Folder, keyring: Keyring) -> None:
+        self._folder, self._keyring = folder, keyring
+        self._drafts: list[Draft] | None = None
+        # The process whose `with` block will commit them.
+        self._owner = os.getpid()
+        self.runs: list[Recorded] = []
+
+    def __enter__(self) -> Self:
+        if self._drafts is not None and self._owner == os.getpid():
+            raise InputError("this batch is open already", hint="call `store.batch()` for another")
+        self._drafts, self._owner = [], os.getpid()
+        return self
+
+    def __exit__(self, failure: object, *_: object) -> None:
+        with IMPORTING:
+            from .ingest.records import commit
+
+        drafts, self._drafts = self._drafts, None
+        if drafts and failure is None:
+            self.runs = commit(self._folder, self._keyring, list(drafts))
+
+    def record(
+        self, task: "ManifestLike", candidate: "ManifestLike", **fields: "Unpack[RunFields]"
+    ) -> str:
+        """As `Store.record`, but gives only the run's digest. Afterwards `runs` has the rest."""
+        with IMPORTING:
+            from .ingest.drafting import draft_run
+
+        if self._owner != os.getpid():
+            raise InputError(
+                "this batch belongs to another process, which would never see the run",
+                hint="in a worker, call `store.record`, or open a batch of the worker's own",
+            )
+        if (drafts := self._drafts) is not None:
+            drafts.append(draft := draft_run(task, candidate, fields))
+            # Another thread may have ended the block meanwhile.
+            if self._drafts is drafts:
+                return format_digest(draft.manifests[-1].manifest.digest)
+        raise InputError("a batch records only inside its `with` block")
+
+
+class Store(Signing):
     """A store, as `kistore.open` and `kistore.init` return it.
 
     Threads may share one, and a forked child may go on using its parent's.
@@ -92,20 +176,7 @@ class Store(Questions, Mirroring, Hosting, Recording, Signing):
             raise StoreError(f"the store at {self.path} has been closed")
         return self._open_folder
 
-    def key(self) -> Key:
-        """The verifier key of the log that this store signs."""
-        with self._folder.read() as tables:
-            if (log := own_log(tables)) is NO_LOG:
-                hint = "`kistore logs` has the keys that it follows; its first write starts a log"
-                raise StoreError("the store signs no log of its own", hint=hint)
-        key = log.key
-        file = self._keyring.key_file(key)
-        warnings = tuple(
-            f"{other} is the key of another log named {key.name}; give each log its own origin"
-            for other in self._keyring.others_of_origin(key)
-        )
-        key_file = str(file) if os.path.exists(file) else None
-        return Key(key=str(key), origin=key.name, key_file=key_file, warnings=warnings)
+    # Adding results
 
     def add(
         self,
@@ -134,10 +205,417 @@ class Store(Questions, Mirroring, Hosting, Recording, Signing):
         )
         return Ingestion(self._folder, self._keyring, options).run(sources)
 
-    def cat(self, ref: str) -> bytes:
-        """An object's canonical bytes, checked against its digest."""
+    def record(
+        self, task: "ManifestLike", candidate: "ManifestLike", **fields: "Unpack[RunFields]"
+    ) -> Recorded:
+        """Store one run, durably, with its sources, samples, log and environment.
+
+            store.record("softmax", "tiled", parameters={"rows": 4096}, samples=times, unit="ms")
+
+        Give `samples` or a `value`, with a `unit`; or else a `status` such as "compile_error".
+        Also: `sources`, `files`, `revision`, `language`, `git`, `labels`, `log`, `metric`,
+        `statistic`, `protocol`, `environment` and `observed_at`.
+        """
+        with self.batch() as batch:
+            batch.record(task, candidate, **fields)
+        return batch.runs[0]
+
+    def batch(self) -> Batch:
+        return Batch(self._folder, self._keyring)
+
+    def tried(
+        self, task: "ManifestLike", candidate: "ManifestLike", **setting: "Unpack[RunSetting]"
+    ) -> list[Run]:
+        """The runs that `record` with these arguments would repeat, failed ones too.
+
+        Where sources are given, they decide, and the candidate's name and commit do not.
+        """
+        with IMPORTING:
+            from .ingest.records import tried
+        return tried(self._folder, task, candidate, setting)
+
+    def put(
+        self,
+        value: msgspec.Struct,
+        *,
+        name: str | None = None,
+        labels: Mapping[str, str] | None = None,
+    ) -> str:
+        """Store and log an instance of a registered kind. Returns its digest."""
+        with IMPORTING:
+            from .ingest.records import commit_manifest
+            from .kinds import manifest_of
+        manifest = manifest_of(value, name, labels)
+        return commit_manifest(self._folder, self._keyring, manifest, name)
+
+    def get(self, ref: str, struct: type[S]) -> S:
+        """A manifest of a registered kind, as an instance of its Struct."""
+        with IMPORTING:
+            from .kinds import instance_of
         with snapshot(self._folder) as view:
-            return read_object(view.tables, refs.resolve_object(view, ref))[1]
+            return instance_of(refs.resolve_manifest(view, ref).manifest.data, struct)
+
+    def _issue(self, request: Request) -> Issued:
+        with IMPORTING:
+            from .ingest.issuing import issue_and_log
+
+        return issue_and_log(self._folder, self._keyring, request)
+
+    # Asking about them
+
+    def runs(self, query: str = "", *, limit: int | None = None) -> Iterator[Run]:
+        """The runs that match, group by group, and best first in each."""
+        return listings.list_runs(self._folder, query, limit)
+
+    def groups(self, query: str = "", *, limit: int | None = None) -> Iterator[Group]:
+        """The comparison groups in which some run matches, in order of id."""
+        return listings.list_groups(self._folder, query, limit)
+
+    def search(self, query: str, *, limit: int | None = None) -> Search:
+        """The groups that match; apart from them, those that nearly do; or why none does."""
+        with snapshot(self._folder) as view:
+            return search(view, parse_query(query), listings.check_limit(limit))
+
+    def rank(
+        self, ref: str, *, limit: int | None = None, unranked: bool = False, seal: str | None = None
+    ) -> list[Run]:
+        """A group's eligible runs, best first; with `unranked`, then also those that cannot rank.
+
+        `ref` is the group's id, its comparison key, any run in it, or a query. If several groups
+        match, they follow each other, and `limit` is for each. `seal` asks for the ranks as of one.
+        """
+        limit = listings.check_limit(limit)
+        with snapshot(self._folder) as view:
+            if seal is not None:
+                with IMPORTING:
+                    from .query.seals import as_of
+                view = as_of(view, seal)
+            groups = (listings.rows_of(m, unranked=unranked) for m in listings.selected(view, ref))
+            return [row for rows in groups for row in itertools.islice(rows, limit)]
+
+    def rank_implementations(
+        self, ref: str, *, limit: int | None = None
+    ) -> list[ImplementationRank]:
+        """As `rank`, but with one row per implementation: the median of its repeats."""
+        with IMPORTING:
+            from .query.contenders import rank_implementations
+        limit = listings.check_limit(limit)
+        with snapshot(self._folder) as view:
+            groups = (rank_implementations(view, match) for match in listings.selected(view, ref))
+            return [row for rows in groups for row in itertools.islice(rows, limit)]
+
+    def rank_all_shapes(self, query: str, *, baseline: str) -> list[Overall]:
+        """Implementations by their geometric mean speedup over an operation's workloads."""
+        with IMPORTING:
+            from .query.contenders import all_shapes_of, rank_overall
+        with snapshot(self._folder) as view:
+            return rank_overall(view, all_shapes_of(view, query), baseline)
+
+    def show(self, ref: str) -> RunDossier | ManifestDossier | Statement:
+        """Everything that is known of a run, a manifest of another kind, or a statement."""
+        with IMPORTING:
+            from .policy.accounts import Accountant
+            from .query.dossier import dossier_of
+        with snapshot(self._folder) as view:
+            found = refs.resolve_shown(view, ref)
+            if isinstance(found, Held):
+                return dossier_of(view, found)
+            return Accountant(view).account(found, target=view.statement(found.subject))
+
+    def compare(
+        self,
+        *refs: str,
+        allow_different: str | Collection[str] = (),
+        fail_if_slower: float | None = None,
+    ) -> Comparison:
+        """Runs against the first; one run against its group's leader; or two implementations.
+
+        An implementation may be given as a query. `fail_if_slower` is in percent: look at
+        `regressions` and `comparable`.
+        """
+        with IMPORTING:
+            from .query.comparison import Comparer
+        allowed = [allow_different] if isinstance(allow_different, str) else allow_different
+        with snapshot(self._folder) as view:
+            return Comparer(view, allowed, fail_if_slower).compare(refs)
+
+    def records(self, ref: str = "", *, history: bool | None = None) -> Iterator[Record]:
+        """A group's history; or for a query, the current record of each group that matches."""
+        with IMPORTING:
+            from .query.records import list_records
+        return list_records(self._folder, ref, history)
+
+    def serving(
+        self, ref: str = "", *, objective: str | None = None, where: str | Sequence[str] = ()
+    ) -> list[Run]:
+        """Serving runs by an objective, or else their frontier first, group by group.
+
+        `where` has constraints such as `ttft_ms<=450`. Runs that miss one follow, with `reasons`.
+        """
+        with IMPORTING:
+            from .query.serving import list_serving
+        with snapshot(self._folder) as view:
+            return list_serving(view, ref, objective, [where] if isinstance(where, str) else where)
+
+    def cite(self, ref: str) -> Citation:
+        with IMPORTING:
+            from .query.citation import cite
+        with snapshot(self._folder) as view:
+            return cite(view, ref, settings.base_url(self._folder))
+
+    def export(
+        self,
+        destination: "PathLike | Writable",
+        query: str = "",
+        *,
+        format: str | None = None,
+        project: str | None = None,
+    ) -> Exported:
+        """Write to a path or a binary stream, as manifests, submission, csv or parquet."""
+        with IMPORTING:
+            from .exporting.export import export
+        return export(self._folder, destination, query, format, project)
+
+    # Artifacts
+
+    def artifact_add(
+        self,
+        *sources: "ArtifactSource",
+        media_type: str | None = None,
+        progress: OnProgress | None = None,
+    ) -> list[Artifact]:
+        """Store and log files, binary streams or bytes, in one commit and in constant memory."""
+        with IMPORTING:
+            from .ingest.attachments import add_artifacts
+
+        progress = progress or ignore_progress
+        return add_artifacts(self._folder, self._keyring, sources, media_type, progress)
+
+    def artifact_get(
+        self, ref: str, destination: "PathLike | Writable", *, progress: OnProgress | None = None
+    ) -> Artifact:
+        """Write an artifact to a path or a binary stream. No unchecked byte is written."""
+        with IMPORTING:
+            from .query.extraction import get_artifact
+        return get_artifact(self._folder, ref, destination, progress or ignore_progress)
+
+    def artifact_check(self, ref: str) -> Artifact:
+        """Rehash an artifact's chunks, in parallel. Damage is raised."""
+        with IMPORTING:
+            from .query.extraction import check_artifact
+        return check_artifact(self._folder, ref)
+
+    def artifact_list(self, ref: str | None = None) -> Iterator[Artifact]:
+        """The artifacts that a manifest leads to, held or not; or all that were logged."""
+        with IMPORTING:
+            from .query.artifacts import artifacts_of, list_artifacts
+        if ref is None:
+            return list_artifacts(self._folder)
+        with snapshot(self._folder) as view:
+            return iter(artifacts_of(view, refs.resolve_manifest(view, ref)))
+
+    def artifact_fetch(
+        self, ref: str, source: PathLike | None = None, *, progress: OnProgress | None = None
+    ) -> list[Artifact]:
+        """Fetch one artifact that a pull left out, or those that a manifest leads to."""
+        with IMPORTING:
+            from .sync.following import fetch_named
+        return fetch_named(self._folder, ref, source, progress or ignore_progress)
+
+    def checkout(self, ref: str, folder: PathLike) -> CheckedOut:
+        """Write the sources of an implementation, or of a run's, below `folder`."""
+        with IMPORTING:
+            from .query.extraction import check_out
+        return check_out(self._folder, ref, folder)
+
+    # Proofs, seals and trust
+
+    def prove(
+        self,
+        *refs: str,
+        artifacts: bool = False,
+        rank: bool = False,
+        seal: str | None = None,
+        progress: OnProgress | None = None,
+    ) -> Receipt:
+        """A receipt for these runs; with `artifacts`, also for those of theirs that are held.
+
+        With `rank` it proves their ranks too, and seals if needed. `seal` names one to use.
+        """
+        with IMPORTING:
+            from .query.receipts import make_receipt
+            from .sealing.proving import prove_ranks
+
+        if rank or seal is not None:
+            folder, progress = self._folder, progress or ignore_progress
+            return prove_ranks(
+                folder, self._keyring, refs, progress, which=seal, artifacts=artifacts
+            )
+        with snapshot(self._folder) as view:
+            return make_receipt(view, refs, self._folder.chunks if artifacts else None)
+
+    def seal(self, *, force: bool = False, progress: OnProgress | None = None) -> Sealed:
+        """Commit to the standings of all groups. Unless forced, only if they have changed."""
+        with IMPORTING:
+            from .sealing.making import seal
+
+        return seal(self._folder, self._keyring, progress or ignore_progress, force=force)
+
+    def seals(self) -> list[Seal]:
+        """The seals of every log, the store's own log first, and in each log oldest first."""
+        with IMPORTING:
+            from .query.seals import all_seals, seal_row
+        with snapshot(self._folder) as view:
+            return [seal_row(view, each) for each in all_seals(view)]
+
+    def trust_list(self) -> Trust:
+        with IMPORTING:
+            from .ingest.trusting import list_trust
+        return list_trust(self._folder)
+
+    def trust_add(
+        self, key: str | Key, *roles: str, name: str | None = None, operator: str | None = None
+    ) -> Trust:
+        """Give a verifier key some of the roles log, runner and maintainer, beside those it has."""
+        (parsed,) = parse_keys(key)
+        with IMPORTING:
+            from .ingest.trusting import add_trust
+        return add_trust(self._folder, trusted_key(parsed, roles, name, operator))
+
+    def trust_remove(self, key: str | Key, *roles: str) -> Trust:
+        """Take roles from a key, which may be given by its name. By default, all of them."""
+        with IMPORTING:
+            from .ingest.trusting import remove_trust
+        return remove_trust(self._folder, str(key).strip(), roles)
+
+    def trust_tolerance(self, percent: float) -> Trust:
+        """Set how much worse than the claim a rerun may be."""
+        with IMPORTING:
+            from .ingest.trusting import set_tolerance
+        return set_tolerance(self._folder, f"{percent:f}".rstrip("0").rstrip(".") + "%")
+
+    # Mirrors and pages
+
+    def publish(
+        self,
+        destination: PathLike,
+        *,
+        seal: bool = False,
+        repair: bool = False,
+        timeout: float = limits.FETCH_SECONDS,
+        progress: OnProgress | None = None,
+    ) -> Synced:
+        """Write what is new of every log to a folder, a `.zip` file or an `s3://` URL.
+
+        `seal` seals first. `repair` compares every published file, and mends the wrong ones.
+        """
+        with IMPORTING:
+            from .sync.addresses import open_destination
+            from .sync.publishing import Publication
+            from .web.site_folder import redacted_copies
+        target = open_destination(destination, timeout)
+        sealed = self.seal(progress=progress) if seal else None
+        result = Publication(self._folder, target, progress or ignore_progress, repair=repair).run()
+        if "://" not in target.name and redacted_copies(self._folder, absolute(target.name)):
+            warning = "the site there still has a redacted artifact; `kistore site` removes it"
+            result = replace(result, notices=(*result.notices, warning))
+        return replace(result, seals=(sealed.seal,)) if sealed and sealed.appended else result
+
+    def pull(
+        self,
+        source: PathLike | None = None,
+        *,
+        keys: Keys = (),
+        accept_keys: "AcceptKeys" = False,
+        artifacts: bool | None = None,
+        min_size: int | Mapping[str, int] = 0,
+        repair: bool = False,
+        rejoin: bool = False,
+        timeout: float = limits.FETCH_SECONDS,
+        progress: OnProgress | None = None,
+    ) -> Synced:
+        """Fetch what is new of the trusted logs at a mirror; by default at all that are remembered.
+
+        Every log is tried. Then the gravest failure is raised, with the whole `result` on it.
+        """
+        with IMPORTING:
+            from .sync.following import Options, Pull
+        progress, chosen = progress or ignore_progress, parse_keys(keys)
+        options = Options(
+            chosen, accept_keys, artifacts, min_size, timeout, progress, repair, rejoin
+        )
+        return Pull(self._folder, self._keyring, options).run(source)
+
+    def logs(self) -> list[Log]:
+        """The logs that the store holds, with the mirrors that they came from."""
+        with IMPORTING:
+            from .sync.sources import list_logs
+        return list_logs(self._folder)
+
+    def unfollow(
+        self, origin: str, *, force: bool = False, progress: OnProgress | None = None
+    ) -> Unfollowed:
+        """Drop a followed log, and all that no other log holds. A former own one needs `force`."""
+        with IMPORTING:
+            from .sync.unfollowing import unfollow
+        return unfollow(self._folder, origin, progress or ignore_progress, force=force)
+
+    def forget(self, source: PathLike) -> None:
+        """Stop pulling from a mirror. What came from it stays."""
+        with IMPORTING:
+            from .sync.sources import forget_source
+        forget_source(self._folder, source)
+
+    def serve(self, *, host: str = "127.0.0.1", port: int = 0) -> "Server":
+        """Offer the store as a mirror and as pages, from background threads. Port 0 is any."""
+        with IMPORTING:
+            from .web.app import Application
+            from .web.server import Server
+        return Server(Application(self._folder), host, port)
+
+    def site(self, folder: PathLike, *, progress: OnProgress | None = None) -> Site:
+        """Write the pages as static files, and remove those of an earlier call that are stale.
+
+        Other files in the folder, such as a mirror's, are left alone.
+        """
+        with IMPORTING:
+            from .web.extra import missing_extra
+        if error := missing_extra():
+            raise error
+        with IMPORTING:
+            from .web.site import write_site
+        if not (name := os.fspath(folder)) or "://" in name or "\x00" in name:
+            hint = "write the site to a folder, and upload that"
+            raise InputError(f"{quoted(name)} is not the name of a folder", hint=hint)
+        return write_site(self._folder, absolute(name), progress or ignore_progress)
+
+    def base_url(self, url: str | None = None) -> str | None:
+        """Where the store's pages are public, for citations. Given `url`, set it; "" unsets it."""
+        if url is not None:
+            settings.set_base_url(self._folder, url)
+        return settings.base_url(self._folder)
+
+    # The log, and upkeep
+
+    def key(self) -> Key:
+        """The verifier key of the log that this store signs."""
+        with self._folder.read() as tables:
+            if (log := own_log(tables)) is NO_LOG:
+                hint = "`kistore logs` has the keys that it follows; its first write starts a log"
+                raise StoreError("the store signs no log of its own", hint=hint)
+        key = log.key
+        file = self._keyring.key_file(key)
+        warnings = tuple(
+            f"{other} is the key of another log named {key.name}; give each log its own origin"
+            for other in self._keyring.others_of_origin(key)
+        )
+        key_file = str(file) if os.path.exists(file) else None
+        return Key(key=str(key), origin=key.name, key_file=key_file, warnings=warnings)
+
+    def checkpoint(self, *, origin: str | None = None) -> Checkpoint:
+        """A log's latest signed checkpoint; by default that of the store's own log."""
+        with self._folder.read() as tables:
+            return listings.checkpoint_of(listings.find_log(tables, origin))
 
     def log(
         self, *, origin: str | None = None, start: int = 0, limit: int | None = None
@@ -145,16 +623,10 @@ class Store(Questions, Mirroring, Hosting, Recording, Signing):
         """A log's entries, oldest first. A negative `start` counts from the end."""
         return listings.list_entries(self._folder, origin, start, limit)
 
-    def checkpoint(self, *, origin: str | None = None) -> Checkpoint:
-        """A log's latest signed checkpoint; by default that of the store's own log."""
-        with self._folder.read() as tables:
-            return listings.checkpoint_of(listings.find_log(tables, origin))
-
-    def _issue(self, request: Request) -> Issued:
-        with IMPORTING:
-            from .ingest.issuing import issue_and_log
-
-        return issue_and_log(self._folder, self._keyring, request)
+    def cat(self, ref: str) -> bytes:
+        """An object's canonical bytes, checked against its digest."""
+        with snapshot(self._folder) as view:
+            return read_object(view.tables, refs.resolve_object(view, ref))[1]
 
     def verify(
         self,
@@ -181,6 +653,12 @@ class Store(Questions, Mirroring, Hosting, Recording, Signing):
 
         result = reindex_store(self._folder, progress or ignore_progress)
         return replace(result, warnings=(*result.warnings, *erase_redacted(self._folder)))
+
+    def backup(self, folder: PathLike, *, progress: OnProgress | None = None) -> Backup:
+        """Copy the store, as it is at one moment, into a new folder. The key is not copied."""
+        with IMPORTING:
+            from .sync.backup import back_up
+        return back_up(self._folder, absolute(folder), progress or ignore_progress)
 
 
 def open(path: PathLike, create: bool = False, *, key_dir: PathLike | None = None) -> Store:

@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterator
 
 from ..errors import DamagedStoreError, VerificationError
+from ..iteration import batches
 from ..progress import OnProgress, Progress
 from ..storage.database import RESTORE
 from ..storage.keys import divergence
@@ -17,7 +18,6 @@ from ..storage.logs import (
     own_log,
     parse_log,
 )
-from ..storage.replay import batches
 from ..storage.tables import Tables
 from ..tlog.merkle import Frontier, TreeHead, leaf_hash
 from .report import REINDEX, REPAIR, Report

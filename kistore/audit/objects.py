@@ -6,11 +6,11 @@ from hashlib import sha256
 
 from ..canonical import format_digest
 from ..errors import KistoreError
+from ..iteration import batches
 from ..manifests.labels import parse_label
 from ..progress import OnProgress, Progress
 from ..storage.database import RESTORE
 from ..storage.objects import read_by_digest, split_object
-from ..storage.replay import batches
 from ..storage.tables import NUMBER, Tables
 from ..tlog.entry import MANIFEST, Entry, parse_entry
 from .logs import LogAudit

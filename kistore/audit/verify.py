@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 
 from ..errors import DamagedStoreError, InputError, StoreError
+from ..iteration import batches
 from ..policy import RULES
 from ..policy.trust import LOG
 from ..progress import OnProgress, Progress
@@ -18,7 +19,7 @@ from ..storage.folder import TRUST_FILE, Folder
 from ..storage.keys import Keyring, divergence
 from ..storage.logs import Log, node_reader, own_log
 from ..storage.rederived import differing, rederived
-from ..storage.replay import batches, derive_hashes, derive_indexes
+from ..storage.replay import derive_hashes, derive_indexes
 from ..storage.tables import DERIVED, Tables
 from ..tlog.note import VerifierKey
 from .artifacts import check_artifacts, rebuild_marks, stray_chunks, warn_of_stray_chunks

@@ -8,8 +8,9 @@ from collections.abc import Iterable
 import click
 
 from ..errors import InputError, quoted
+from ..input_files import decode_saved
 from ..storage.files import explained, replacing
-from ..tlog.note import VerifierKey, decode_saved
+from ..tlog.note import VerifierKey
 from .app import Invocation
 from .terminal import out_bytes
 

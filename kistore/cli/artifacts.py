@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import click
 
 from ..results import Artifact
-from ..wording.text import size_of
+from ..wording import size_of
 from .app import FAILED, Invocation, command, command_group
 from .arguments import check_output, sources_of
 from .terminal import Column, out, out_json, out_json_array, out_table, progress_bar, say, say_all

@@ -7,7 +7,7 @@ import click
 
 from ..offline import verify
 from ..results import Receipt
-from ..wording.text import counted, short, size_of
+from ..wording import counted, short, size_of
 from .app import FORKED, NOT_VERIFIED, Invocation, command
 from .arguments import check_output, read_key, sizes_of, sources_of, write_output
 from .seals import rank_in_words

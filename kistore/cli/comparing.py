@@ -6,8 +6,7 @@ import click
 
 from ..manifests.durations import format_value
 from ..results import Comparison, Pair, Side
-from ..wording.comparisons import change_of, remarks_on
-from ..wording.text import joined, safe, task_of
+from ..wording import change_of, joined, remarks_on, safe, task_of
 from .app import NOT_COMPARABLE, REGRESSED, Invocation, command
 from .terminal import Column, out, out_json, out_table
 

@@ -3,11 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
+from .. import wording as words
 from ..query.facts import flattened
 from ..results import Artifact, ManifestDossier, RunDossier, Statement
-from ..wording import dossiers as words
-from ..wording.rows import value_of
-from ..wording.text import joined, short, size_of
+from ..wording import joined, short, size_of, value_of
 from . import views
 from .terminal import out, out_fields, say
 

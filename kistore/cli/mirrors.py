@@ -12,7 +12,7 @@ from .. import store as library
 from ..errors import KistoreError
 from ..progress import OnProgress
 from ..results import Synced
-from ..wording.text import counted
+from ..wording import counted
 from .app import Invocation, command
 from .arguments import read_key, sizes_of
 from .terminal import (

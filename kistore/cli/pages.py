@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import click
 
-from ..wording.text import counted
+from ..wording import counted
 from .app import Invocation, command
 from .terminal import out, out_json, progress_bar, say_all
 

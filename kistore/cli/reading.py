@@ -7,7 +7,7 @@ import msgspec
 
 from ..canonical import canonicalize
 from ..results import RunDossier, Statement
-from ..wording.text import counted
+from ..wording import counted
 from . import dossiers, views
 from .app import Invocation, command
 from .arguments import check_output, default_limit, limit_option, query_of

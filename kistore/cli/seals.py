@@ -5,7 +5,7 @@ import click
 from ..manifests.durations import format_value
 from ..results import Issued, ProvedRank, Seal
 from ..signing import Signing
-from ..wording.text import counted, short
+from ..wording import counted, short
 from .app import Invocation, command
 from .statements import signing_command
 from .terminal import Column, out, out_fields, out_json, out_table, progress_bar, say

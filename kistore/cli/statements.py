@@ -11,7 +11,7 @@ from ..errors import StoreError
 from ..policy.statements import ATTESTATION_TYPES, REPORT_REASONS
 from ..results import Issued
 from ..signing import Signing
-from ..wording.text import counted, short
+from ..wording import counted, short
 from .app import Invocation, command
 from .arguments import check_output, write_output
 from .terminal import out, out_json, say, say_all

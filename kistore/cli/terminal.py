@@ -14,8 +14,7 @@ import click
 
 from ..progress import OnProgress, Progress
 from ..results import Problem
-from ..wording.documents import json_array, json_document
-from ..wording.text import safe
+from ..wording import json_array, json_document, safe
 
 
 def styled(text: str, stream: TextIO, *, colour: str | None = None, bold: bool = False) -> str:

@@ -2,7 +2,7 @@
 
 from ..manifests.durations import format_value
 from ..results import ProvedRank, ProvedRun, Verdict, Verification
-from ..wording.text import counted, joined
+from ..wording import counted, joined
 from .dossiers import out_statements
 from .seals import leader_in_words, rank_in_words, show_seal
 from .terminal import out, out_fields, say_all, say_problem

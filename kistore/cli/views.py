@@ -4,8 +4,21 @@ from collections.abc import Iterable, Sequence
 
 from ..manifests.durations import format_value
 from ..results import Group, ImplementationRank, LogEntry, NearMatch, Overall, Record, Run
-from ..wording.rows import best_of, interval_of, metric_of, name_of, place_of, record_note, value_of
-from ..wording.text import counted, day_of, joined, percent, short, task_of
+from ..wording import (
+    best_of,
+    counted,
+    day_of,
+    interval_of,
+    joined,
+    metric_of,
+    name_of,
+    percent,
+    place_of,
+    record_note,
+    short,
+    task_of,
+    value_of,
+)
 from .terminal import Column, out, out_table
 
 

@@ -14,7 +14,7 @@ from ..errors import InputError
 from ..offline import digest_files
 from ..results import AddResult, FileDigest
 from ..storage.folder import DEFAULT_NAME, is_store
-from ..wording.text import counted
+from ..wording import counted
 from .app import FAILED, Invocation, command
 from .arguments import sources_of
 from .terminal import out, out_json, out_json_array, progress_bar, say, say_problem

@@ -5,9 +5,10 @@ import os
 from contextlib import ExitStack
 from pathlib import Path
 
+from ..arguments import Writable
 from ..errors import InputError, RefError, quoted
-from ..manifests.validation import nearest
-from ..query.extraction import Writable, write_all
+from ..phrases import nearest
+from ..query.extraction import write_all
 from ..query.filters import parse_query
 from ..query.near import emptied_by, explain
 from ..query.search import matching

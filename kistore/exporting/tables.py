@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from ..errors import InputError
+from ..iteration import batches
 from ..late import IMPORTING
 from ..manifests.kinds import RUN_KINDS
 from ..policy.groups import contestant_digest
@@ -16,7 +17,6 @@ from ..query.listings import rows_of
 from ..query.search import Match
 from ..query.snapshot import Snapshot
 from ..results import to_json
-from ..storage.replay import batches
 
 _TEXTS = (
     *("digest", "kind", "name", "title", "status", "group", "comparisonKey", "operation"),

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 import msgspec
 
 from .. import limits
+from ..arguments import Given
 from ..errors import InputError
 from ..late import IMPORTING
 from ..manifests.custom import REGISTERED
@@ -26,7 +27,6 @@ from .json_documents import json_documents, looks_like_json
 from .page import looks_like_page, read_page
 from .places import line_of
 from .streams import Text
-from .tools.given import Given
 
 FORMS = (
     "kistore reads manifests in JSON or YAML, run bundles, submission bundles, "

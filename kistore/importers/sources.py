@@ -5,19 +5,16 @@ import itertools
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, Union
+from typing import Any
 
+from ..arguments import Given, Readable, Source
 from ..errors import InputError
 from ..input_files import STORE_CONTENTS, holds_store, open_input
 from ..late import IMPORTING
 from .forms import FORMS, holds_results, mentions_manifests, read_text, read_values
 from .items import Item, Notice, Offer
 from .page import looks_like_page
-from .streams import ForeignError, Readable, Text, unreadable
-from .tools.given import Given
-
-# A str is always a path, and bytes are always content.
-Source = Union[str, os.PathLike[str], bytes, Readable, Mapping[str, Any], Iterable["Source"]]  # noqa: UP007
+from .streams import ForeignError, Text, unreadable
 
 # Code and prose that may quote a manifest. In a folder, they count only if they begin with one.
 _QUOTING_SUFFIXES = frozenset(

@@ -4,18 +4,14 @@ import codecs
 import re
 import sys
 from collections.abc import Callable, Iterator
-from typing import BinaryIO, Protocol, cast, runtime_checkable
+from typing import BinaryIO, cast
 
 from .. import limits
+from ..arguments import Readable
 from ..errors import InputError
 from ..late import IMPORTING
 
 _CHUNK = 256 * 1024
-
-
-@runtime_checkable
-class Readable(Protocol):
-    def read(self, size: int, /) -> bytes: ...
 
 
 class CutShortError(InputError):

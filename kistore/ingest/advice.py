@@ -1,11 +1,12 @@
 """Notices about slips that are easy to make by hand, and that validation must let through."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 
 from ..canonical import format_digest
 from ..manifests.kinds import RUN_KINDS, links
 from ..manifests.labels import parse_label
 from ..manifests.manifest import load_object
+from ..phrases import some
 from ..policy.groups import FindSpec
 from ..policy.standing import doubts_about
 from ..storage.indexer import Prepared
@@ -32,10 +33,3 @@ def advice_on(items: Collection[Prepared], find_held: FindSpec) -> Iterator[str]
     for digest, spec in specs.items():
         if runs and digest not in named and (kind := type(spec).__name__) in _SHARED_BY_RUNS:
             yield f"no run of this input names the {kind} {names[digest]}, whose digest is {digest}"
-
-
-def some(names: Iterable[str], count: int | None = None) -> str:
-    """The first few distinct names, and how many more there are."""
-    distinct = list(dict.fromkeys(names))
-    more = (count or len(distinct)) - len(distinct[:3])
-    return ", ".join(distinct[:3]) + (f" and {more:,} more" if more > 0 else "")

@@ -9,9 +9,10 @@ from hashlib import sha256
 from typing import NamedTuple
 
 from .. import limits
+from ..arguments import ArtifactSource, Readable
 from ..canonical import format_digest
 from ..errors import InputError
-from ..importers.streams import Readable, unreadable
+from ..importers.streams import unreadable
 from ..input_files import open_input
 from ..manifests.artifacts import Descriptor, check_media_type
 from ..policy.corrections import redactions_of
@@ -27,8 +28,6 @@ from ..storage.keys import Keyring
 from ..storage.logs import own_log
 from ..storage.tables import Tables
 from ..storage.writer import Appender, append
-
-ArtifactSource = str | os.PathLike[str] | bytes | Readable
 
 _ORIGINAL = re.compile(rb'"original":"sha256:([0-9a-f]{64})"')
 

@@ -1,12 +1,13 @@
 """From the arguments of `record` to manifests and artifacts. It needs no store."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 from pathlib import Path
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, NamedTuple
 
 from .. import limits
+from ..arguments import ManifestLike, PathLike, RunFields, RunSetting
 from ..canonical import format_digest
 from ..environment import capture_environment, git_state
 from ..errors import InputError, quoted
@@ -30,11 +31,6 @@ from ..manifests.manifest import Labelled
 from ..manifests.validation import check_keys
 from ..query.refs import whole_digest
 
-PathLike = str | os.PathLike[str]
-# A name, a whole digest, a manifest, or manifests of which one has the kind that is wanted.
-Subject = str | Mapping[str, Any] | Sequence[Mapping[str, Any]]
-
-
 KINDS_BY_ROLE: dict[str, tuple[type[Strict], ...]] = {
     "workload": TASK_KINDS,
     "implementation": IMPLEMENTATION_KINDS,
@@ -45,31 +41,6 @@ _PIECE_BYTES = 64 * 1024
 _OF_A_CANDIDATE = ("revision", "language", "git")
 
 
-class Setting(TypedDict, total=False):
-    """What is measured, how and where: all that makes two runs repeats of each other."""
-
-    parameters: Mapping[str, str | float | bool] | None
-    sources: str | bytes | Mapping[str, str | bytes] | None
-    files: PathLike | Iterable[PathLike] | None
-    revision: str | None
-    language: str | None
-    git: bool | PathLike | None
-    protocol: Subject | None
-    environment: Subject | None
-    statistic: str | None
-
-
-class Fields(Setting, total=False):
-    samples: Iterable[float] | None
-    value: float | None
-    unit: str | None
-    metric: str | None
-    status: str
-    labels: Mapping[str, str] | None
-    log: str | bytes | os.PathLike[str] | None
-    observed_at: str | datetime | None
-
-
 class Draft(NamedTuple):
     """`references` are by role, and `manifests` all that are at hand. A run is the last of them."""
 
@@ -78,7 +49,7 @@ class Draft(NamedTuple):
     files: list[bytes]
 
 
-def draft_setting(task: Subject, candidate: Subject, given: Setting) -> Draft:
+def draft_setting(task: ManifestLike, candidate: ManifestLike, given: RunSetting) -> Draft:
     _check_types(given)
     draft = Draft({}, [], [])
     parameters = {key: _plain(value) for key, value in (given.get("parameters") or {}).items()}
@@ -121,8 +92,8 @@ def _check_named(sources: Iterable[bytes], manifests: list[Labelled]) -> None:
         raise InputError("the candidate does not name these sources", hint=hint)
 
 
-def draft_run(task: Subject, candidate: Subject, given: Fields) -> Draft:
-    check_keys(given, Fields.__annotations__, ())
+def draft_run(task: ManifestLike, candidate: ManifestLike, given: RunFields) -> Draft:
+    check_keys(given, RunFields.__annotations__, ())
     draft = draft_setting(task, candidate, given)
     statistic = _statistic(given, draft.references["protocol"])
     status, log = given.get("status", "passed"), given.get("log")
@@ -156,7 +127,7 @@ def _check_types(given: Mapping[str, object]) -> None:
             raise InputError(f"`{name}` must be {what}, and not {type(given[name]).__name__}")
 
 
-def _statistic(given: Fields, protocol: Labelled | str) -> str:
+def _statistic(given: RunFields, protocol: Labelled | str) -> str:
     """A protocol's manifest says what its runs are ranked by."""
     spec = protocol.manifest.spec if isinstance(protocol, Labelled) else None
     named = spec.measurement.primary_statistic if isinstance(spec, BenchmarkProtocol) else None
@@ -175,7 +146,7 @@ def _is_name(subject: object) -> bool:
 
 
 def _given(
-    subject: Subject, kinds: tuple[type[Strict], ...], manifests: list[Labelled]
+    subject: ManifestLike, kinds: tuple[type[Strict], ...], manifests: list[Labelled]
 ) -> Labelled | str:
     wanted = " or ".join(kind.__name__ for kind in kinds)
     if isinstance(subject, str) and (digest := whole_digest(subject)):
@@ -190,7 +161,7 @@ def _given(
     )
 
 
-def _measured(given: Fields, statistic: str) -> Measured | None:
+def _measured(given: RunFields, statistic: str) -> Measured | None:
     samples, value, unit = given.get("samples"), given.get("value"), given.get("unit")
     if samples is None and value is None:
         return None
@@ -229,7 +200,7 @@ def _plain(value: Any) -> Any:
     return str(value) if type(value) is int and abs(value) >= 2**53 else value
 
 
-def _sources(given: Setting) -> dict[str, bytes]:
+def _sources(given: RunSetting) -> dict[str, bytes]:
     """Files are named from the folder that they share, so that no path of this machine is kept."""
     texts = given.get("sources") or {}
     texts = texts if isinstance(texts, Mapping) else {"source": texts}
@@ -242,7 +213,7 @@ def _sources(given: Setting) -> dict[str, bytes]:
     return sources
 
 
-def _paths(given: Setting) -> list[Path]:
+def _paths(given: RunSetting) -> list[Path]:
     files = given.get("files") or ()
     files = [files] if isinstance(files, str | os.PathLike) else list(files)
     if not all(isinstance(each, str | os.PathLike) and "\0" not in str(each) for each in files):
@@ -251,7 +222,7 @@ def _paths(given: Setting) -> list[Path]:
     return paths
 
 
-def _git_state(given: Setting) -> dict[str, Any]:
+def _git_state(given: RunSetting) -> dict[str, Any]:
     """By default only for `files`: text that a program made is in no commit."""
     git, paths = given.get("git"), _paths(given)
     if git is False or (git is None and not paths):

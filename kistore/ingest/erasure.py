@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 from ..canonical import format_digest
+from ..phrases import some
 from ..query.artifacts import Status, redacted_artifacts
 from ..query.snapshot import Snapshot, snapshot
 from ..storage.descriptors import unmark, users_of
 from ..storage.folder import Folder
 from ..storage.outlets import outlet_commands
 from ..storage.tables import Tables
-from .advice import some
 
 
 def erase_redacted(folder: Folder) -> list[str]:

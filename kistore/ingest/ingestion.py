@@ -5,11 +5,12 @@ from contextlib import closing, suppress
 from typing import NamedTuple
 
 from .. import limits
+from ..arguments import Given, Source
 from ..errors import DamagedStoreError, InputError, KistoreError
 from ..importers.items import Correction, Enclosed, Notice, Offer
-from ..importers.sources import Reader, Source
-from ..importers.tools.given import Given
+from ..importers.sources import Reader
 from ..late import IMPORTING
+from ..phrases import some
 from ..policy.trust import LOG
 from ..progress import OnProgress, Progress
 from ..query.snapshot import Snapshot
@@ -21,7 +22,7 @@ from ..storage.keys import Keyring
 from ..storage.logs import NO_LOG, own_log
 from ..storage.tables import Tables
 from ..storage.writer import Appender, append
-from .advice import MOST_MANIFESTS, advice_on, some
+from .advice import MOST_MANIFESTS, advice_on
 from .attachments import Attached, Attachments
 from .erasure import erase_redacted
 from .offers import Offers, Settlement

@@ -14,6 +14,7 @@ from ..importers.items import Correction, Offer
 from ..manifests.instants import now
 from ..manifests.kinds import RUN_KINDS
 from ..manifests.labels import parse_label
+from ..phrases import some
 from ..policy.corrections import live
 from ..policy.statements import (
     Cancellation,
@@ -31,7 +32,6 @@ from ..storage.names import find_by_upstream_id
 from ..storage.objects import find_object
 from ..storage.writer import Appender
 from .admission import Draft, as_notices, unknown_subject
-from .advice import some
 
 # Whether this `add` brought the run of this object number into the store.
 IsIntroduced = Callable[[int], bool]

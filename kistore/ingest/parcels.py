@@ -6,11 +6,11 @@ from collections.abc import Generator, Iterator
 from typing import NamedTuple
 
 from .. import limits
+from ..arguments import Given, Source
 from ..canonical import format_digest
 from ..errors import InputError
 from ..importers.items import Correction, Enclosed, Evidence, Notice, Offer
-from ..importers.sources import Reader, Source
-from ..importers.tools.given import Given
+from ..importers.sources import Reader
 from ..manifests.custom import REGISTERED
 from ..manifests.labels import format_label, parse_label
 from ..manifests.manifest import Labelled

@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec.structs import asdict
 
+from ..arguments import ManifestLike, RunSetting
 from ..canonical import format_digest
 from ..errors import InputError
 from ..importers.trials import called, digest_of
@@ -26,7 +27,7 @@ from ..storage.keys import Keyring
 from ..storage.terms import referrers, with_value
 from ..storage.writer import Appender, append
 from .attachments import Attachments
-from .drafting import KINDS_BY_ROLE, Draft, Setting, Subject, draft_setting
+from .drafting import KINDS_BY_ROLE, Draft, draft_setting
 from .placement import place
 from .tally import Tally
 
@@ -92,8 +93,10 @@ def commit(folder: Folder, keyring: Keyring, drafts: Sequence[Draft]) -> list[Re
     return recorded
 
 
-def tried(folder: Folder, task: Subject, candidate: Subject, given: Setting) -> list[Run]:
-    check_keys(given, Setting.__annotations__, ())
+def tried(
+    folder: Folder, task: ManifestLike, candidate: ManifestLike, given: RunSetting
+) -> list[Run]:
+    check_keys(given, RunSetting.__annotations__, ())
     draft = draft_setting(task, candidate, given)
     with snapshot(folder) as view:
         return list(_rows(view, _repeats(view, draft)).values())

@@ -12,6 +12,7 @@ import msgspec
 from .. import limits
 from ..canonical import canonicalize, encode_struct, has_astral
 from ..errors import InputError
+from ..phrases import nearest
 from .common import Metadata
 from .custom import REGISTERED, Custom, check_registered, custom_object, is_custom
 from .fields import Strict
@@ -19,7 +20,7 @@ from .kinds import KINDS, api_version_of
 from .labels import Label
 from .patterns import pattern_check
 from .strict_json import DECODE_ERRORS, parse_json
-from .validation import check_keys, describe, nearest, validate
+from .validation import check_keys, describe, validate
 
 MANIFEST_FIELDS = ("apiVersion", "kind", "metadata", "spec")
 

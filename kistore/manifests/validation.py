@@ -14,7 +14,7 @@ from msgspec import inspect as types
 
 from ..canonical import format_number
 from ..errors import InputError, quoted
-from ..late import IMPORTING
+from ..phrases import nearest
 from .durations import parse_duration
 from .fields import INSTANT_FORM, RuleError
 from .instants import respell_instant
@@ -32,16 +32,6 @@ class YamlNumber(float):
 def validate(value: object, kind: type[T]) -> T:
     built: T = _build(value, _type_info(cast(type, kind)))
     return built
-
-
-def nearest(word: str, known: Iterable[str]) -> str:
-    """A hint for a misspelt word: the one that was probably meant, or else all of them."""
-    with IMPORTING:
-        import difflib
-
-    choices = {_fold(choice): choice for choice in known}
-    close = difflib.get_close_matches(_fold(word[:100]), choices, n=1, cutoff=0.7)
-    return f"did you mean {choices[close[0]]}?" if close else f"use {', '.join(choices.values())}"
 
 
 def describe(value: object) -> str:
@@ -75,10 +65,6 @@ def check_keys(value: Mapping[Any, Any], known: Iterable[str], required: Iterabl
 @functools.cache
 def _type_info(kind: type) -> types.Type:
     return types.type_info(kind)
-
-
-def _fold(word: str) -> str:
-    return word.lower().replace("_", "").replace("-", "")
 
 
 def _build(value: object, info: types.Type) -> Any:

@@ -11,7 +11,7 @@ from ..manifests.benchmarks import BenchmarkRun
 from ..manifests.kinds import IMPLEMENTATION_KINDS, RUN_KINDS, Run
 from ..manifests.serving import ServingConfiguration
 from ..manifests.tasks import Candidate
-from ..manifests.validation import nearest
+from ..phrases import nearest
 from ..policy.corrections import CORRECTION_REASONS, corrected_standing
 from ..policy.groups import contestant_digest, metric_key, shared_inputs
 from ..policy.standing import (

@@ -4,10 +4,10 @@ import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from hashlib import file_digest
-from typing import Protocol
 
 from msgspec.structs import replace
 
+from ..arguments import Writable
 from ..canonical import format_digest, parse_digest
 from ..errors import DamagedStoreError, InputError, RefError, quoted
 from ..manifests.artifacts import SOURCE, Descriptor, Mention, mentions
@@ -23,10 +23,6 @@ from . import refs
 from .artifacts import artifact_row, held_descriptor, status_of
 from .context import linked
 from .snapshot import Held, Snapshot, snapshot
-
-
-class Writable(Protocol):
-    def write(self, data: bytes, /) -> object: ...
 
 
 def get_artifact(

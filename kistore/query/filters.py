@@ -10,7 +10,7 @@ from ..canonical import format_number
 from ..errors import InputError, quoted
 from ..manifests.benchmarks import Status
 from ..manifests.instants import instant_order
-from ..manifests.validation import nearest
+from ..phrases import nearest
 from ..policy.evidence import LEVELS
 from ..policy.facets import DTYPE_ALIASES, GROUP_FACETS, dtype_name
 from ..policy.licenses import is_permissive, license_ids

@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Sequence
 
-from ..manifests.validation import nearest
+from ..phrases import nearest
 from ..policy.facets import FACETS
 from ..results import Mismatch, NearMatch, Search
 from ..storage.standings import members

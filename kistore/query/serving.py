@@ -11,7 +11,7 @@ from ..canonical import plain_number
 from ..errors import InputError, quoted
 from ..manifests.common import Measurement
 from ..manifests.serving import ServingRun, ServingWorkload
-from ..manifests.validation import nearest
+from ..phrases import nearest
 from ..policy.ranks import Contender, serving_tiers
 from ..policy.standing import SERVING_DIRECTIONS, serving_objectives, standing_of
 from ..results import Run

@@ -16,6 +16,7 @@ import msgspec
 
 from ..canonical import format_digest
 from ..errors import DamagedStoreError, InputError
+from ..iteration import batches
 from ..manifests.benchmarks import BenchmarkRun
 from ..manifests.manifest import accept_object, load_object
 from ..policy.seals import Basis
@@ -26,7 +27,7 @@ from ..query.snapshot import Snapshot
 from ..storage.holdings import HOLDING_KEY
 from ..storage.logs import ENTRY_KEY, LOG_ID, Log, node_reader
 from ..storage.objects import find_object, read_by_digest, read_indexed
-from ..storage.replay import accept_stored, batches
+from ..storage.replay import accept_stored
 from ..storage.statements import parse_statement
 from ..storage.tables import Tables
 from ..tlog.entry import MANIFEST, SEAL, STATEMENT, Entry, format_entry, parse_entry

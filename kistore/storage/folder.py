@@ -10,10 +10,9 @@ from pathlib import Path
 from typing import TypeVar
 
 from ..errors import DamagedStoreError, InputError, KistoreError, StoreError
-from ..input_files import holds_store
+from ..input_files import decode_saved, holds_store
 from ..late import IMPORTING
 from ..policy.trust import Policy, parse_policy
-from ..tlog.note import decode_saved
 from .chunks import Chunks
 from .commits import CommitNote, count_commit, loss_error, lost_commits
 from .database import LOCK_FILE, WRITE_LOCK_FILE, Database

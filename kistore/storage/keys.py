@@ -7,9 +7,9 @@ from hashlib import sha256
 from pathlib import Path
 
 from ..errors import InputError, SigningError, StoreError, quoted
-from ..input_files import holds_store
+from ..input_files import decode_saved, holds_store
 from ..tlog.merkle import Frontier, ReadNode, TreeHead
-from ..tlog.note import SigningKey, VerifierKey, decode_saved
+from ..tlog.note import SigningKey, VerifierKey
 from .files import explained, locked, make_folder, sync_path, write_durably
 
 SUCCESSOR = "`kistore init --successor` starts a new log in this store and keeps every run"

@@ -1,12 +1,12 @@
 """Derive the hashes and indexes from the logs and objects alone."""
 
 import functools
-import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from typing import Protocol, TypeVar
 
 from .. import limits
 from ..errors import DamagedStoreError, InputError
+from ..iteration import batches
 from ..manifests.artifacts import parse_descriptor
 from ..manifests.labels import accept_label
 from ..manifests.manifest import accept_object
@@ -26,12 +26,6 @@ T = TypeVar("T")
 
 class Write(Protocol):
     def __call__(self, work: Callable[[Tables], T], /) -> T: ...
-
-
-def batches(items: Iterable[T], size: int = limits.BATCH_MANIFESTS) -> Iterator[list[T]]:
-    remaining = iter(items)
-    while batch := list(itertools.islice(remaining, size)):
-        yield batch
 
 
 def derive_hashes(tables: Tables, log: Log) -> None:

@@ -3,7 +3,7 @@
 import re
 
 from ..errors import InputError, quoted
-from ..tlog.note import decode_saved
+from ..input_files import decode_saved
 from .files import explained, write_durably
 from .folder import BASE_URL_FILE, Folder
 

@@ -6,6 +6,7 @@ from contextlib import suppress
 from hashlib import sha256
 
 from ..errors import InputError, MirrorError, VerificationError
+from ..iteration import batches, concurrently
 from ..manifests.artifacts import Descriptor
 from ..policy.statements import Cancellation, Redaction, Signed
 from ..progress import OnProgress, Progress
@@ -15,13 +16,13 @@ from ..storage.chunks import chunk_path
 from ..storage.descriptors import SUM_MODULUS, claimants_of, marks_sum, places_of, sum_of
 from ..storage.folder import PUBLISHED_FOLDER, Folder
 from ..storage.logs import Log
-from ..storage.replay import accept_entry, batches
+from ..storage.replay import accept_entry
 from ..tlog.entry import MANIFEST
 from ..tlog.note import VerifierKey
 from .fetching import artifacts_in
 from .local import held_chunk
 from .remote import RemoteLog
-from .transport import Destination, concurrently
+from .transport import Destination
 
 _LARGE_BYTES = 1 << 20
 

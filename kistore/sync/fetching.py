@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from ..canonical import format_digest
 from ..errors import InputError, VerificationError
+from ..iteration import batches, concurrently
 from ..manifests.artifacts import CHUNK_BYTES, Chunk, Descriptor, parse_descriptor
 from ..progress import OnProgress, Progress
 from ..query.artifacts import status_of
@@ -15,12 +16,11 @@ from ..storage.files import explained
 from ..storage.folder import Folder
 from ..storage.logs import ENTRY_KEY, LOG_ID, log_named
 from ..storage.objects import read_by_digest
-from ..storage.replay import batches
 from ..storage.tables import NUMBER, Tables
 from ..tlog.entry import ARTIFACT, parse_entry
 from ..tlog.note import VerifierKey
 from .layout import Read
-from .transport import Mirror, MissingError, concurrently, read_all
+from .transport import Mirror, MissingError, read_all
 
 _ARTIFACTS_PER_COMMIT = 1000
 _ARTIFACT_ENTRY = b'"type":"%b"}' % ARTIFACT.encode()

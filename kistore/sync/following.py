@@ -1,12 +1,13 @@
 """One call of `pull`: which mirrors, which of their logs, and under which keys."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from .. import limits
+from ..arguments import AcceptKeys
 from ..canonical import parse_digest
 from ..errors import InputError, KistoreError, MirrorError, RefError, VerificationError
 from ..ingest.erasure import erase_redacted
@@ -33,9 +34,6 @@ from .rejoining import rejoin
 from .remote import RemoteLog
 from .sources import Source, Sources, read_sources, remember
 from .transport import Mirror, MissingError
-
-# Is given the keys that a mirror offers, and says whether to follow them.
-AcceptKeys = bool | Callable[[list[str]], bool]
 
 
 class Options(NamedTuple):

@@ -9,9 +9,10 @@ import msgspec
 from .. import limits
 from ..canonical import format_digest
 from ..errors import InputError, MirrorError, VerificationError
+from ..input_files import decode_saved
 from ..manifests.strict_json import DECODE_ERRORS
 from ..tlog.entry import Entry
-from ..tlog.note import VerifierKey, decode_saved
+from ..tlog.note import VerifierKey
 from ..tlog.tiles import Tile
 
 INDEX = "kistore.json"

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from .. import limits
 from ..errors import MirrorError, VerificationError
+from ..iteration import concurrently
 from ..progress import OnProgress, Progress
 from ..query.listings import last_at, unfinished_pulls
 from ..results import Synced
@@ -29,7 +30,7 @@ from .layout import BUNDLES, INDEX, PACKS, checkpoint_path, tile_path
 from .ledger import BEHIND, Ledger, Transfer
 from .local import LocalLog, publishable_logs
 from .remote import RemoteLog
-from .transport import Destination, Version, concurrently
+from .transport import Destination, Version
 
 _ATTEMPTS = 50
 

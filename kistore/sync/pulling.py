@@ -5,9 +5,9 @@ from contextlib import closing
 
 from .. import limits
 from ..errors import StoreError, VerificationError
-from ..ingest.advice import some
 from ..manifests.artifacts import Descriptor
 from ..manifests.labels import contests, parse_label
+from ..phrases import some
 from ..progress import OnProgress, Progress
 from ..query.listings import last_at
 from ..storage.folder import Folder

@@ -8,6 +8,7 @@ import msgspec
 
 from ..audit.verify import reindex_store
 from ..errors import InputError, StoreError
+from ..iteration import batches
 from ..manifests.artifacts import Descriptor
 from ..manifests.instants import now
 from ..policy.corrections import cancellation_of
@@ -29,7 +30,7 @@ from ..storage.logs import (
     was_own,
 )
 from ..storage.removal import drop_entries, drop_unnamed_objects
-from ..storage.replay import accept_stored, batches
+from ..storage.replay import accept_stored
 from ..storage.statements import subjects_of
 from ..storage.tables import Tables
 from ..storage.writer import Appender, append

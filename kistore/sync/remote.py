@@ -5,6 +5,7 @@ from typing import NamedTuple, TypeVar
 
 from .. import limits
 from ..errors import VerificationError
+from ..iteration import concurrently
 from ..storage.logs import Log
 from ..tlog.checkpoint import open_checkpoint
 from ..tlog.entry import Entry, parse_entry
@@ -21,7 +22,7 @@ from ..tlog.tiles import (
 )
 from .fences import split_fence
 from .layout import BUNDLES, PACKS, Read, checkpoint_path, named_objects, read_pack, tile_path
-from .transport import Mirror, MissingError, concurrently, read_all
+from .transport import Mirror, MissingError, read_all
 
 T = TypeVar("T")
 

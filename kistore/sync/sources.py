@@ -6,6 +6,7 @@ import msgspec
 
 from .. import results
 from ..errors import InputError, RefError, quoted
+from ..input_files import decode_saved
 from ..manifests.strict_json import DECODE_ERRORS
 from ..query.listings import last_at
 from ..query.seals import count_false
@@ -13,7 +14,6 @@ from ..query.snapshot import Snapshot
 from ..storage.files import explained, write_durably
 from ..storage.folder import SOURCES_FILE, Folder
 from ..storage.logs import own_log
-from ..tlog.note import decode_saved
 from .addresses import Address, normal_address, without_password
 
 

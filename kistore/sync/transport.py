@@ -2,12 +2,9 @@
 
 import itertools
 import random
-import threading
 import time
 from abc import ABC, abstractmethod
-from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Future, wait
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from typing import NamedTuple, TypeVar
 
@@ -139,39 +136,3 @@ def retrying(attempt: Callable[[], T]) -> T:
             backoff = limits.FETCH_BACKOFF_SECONDS * 2 ** (tries - 1) * random.uniform(0.5, 1.5)
             time.sleep(min(max(backoff, error.pause), _LONGEST_PAUSE_SECONDS))
     raise AssertionError
-
-
-def concurrently(
-    work: Callable[[S], T], items: Iterable[S], *, writes: bool = False
-) -> Generator[T, None, None]:
-    """`map`, a few items ahead. After a failure, only work that `writes` is waited for.
-
-    A pool's threads would keep an interrupted process alive until their fetches time out.
-    """
-
-    def run(future: Future[T], item: S) -> None:
-        try:
-            future.set_result(work(item))
-        except BaseException as error:
-            future.set_exception(error)
-
-    running: deque[Future[T]] = deque()
-    try:
-        for item in items:
-            future: Future[T] = Future()
-            try:
-                threading.Thread(target=run, args=(future, item), daemon=True).start()
-            except RuntimeError as error:
-                if "can't start" not in str(error):
-                    raise
-                # A limit on processes or address space leaves no room for a thread.
-                run(future, item)
-            running.append(future)
-            if len(running) >= limits.TRANSFERS_AT_ONCE:
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
-    except Exception:
-        if writes:
-            wait(running)
-        raise

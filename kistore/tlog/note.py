@@ -113,12 +113,6 @@ class SigningKey:
         )
 
 
-def decode_saved(file_content: bytes) -> str:
-    """A small file of keys, as editors and shells save it."""
-    encoding = "utf-16" if b"\x00" in file_content else "utf-8-sig"
-    return file_content.decode(encoding, "replace")
-
-
 def _split_key(text: str, what: str) -> tuple[str, bytes]:
     # Base64 may itself contain a plus. Errors never quote the text, which may be a secret.
     parts = text.split("+", 2)

@@ -10,9 +10,9 @@ import jinja2
 import msgspec
 from markupsafe import Markup
 
+from .. import wording
 from ..canonical import canonicalize
 from ..manifests.durations import format_value
-from ..wording import comparisons, dossiers, rows, text
 from . import charts, paths
 
 # Each page carries it too, since a static host sends no such header.
@@ -33,7 +33,7 @@ def _printable(value: object) -> object:
     if isinstance(value, Markup):
         return value
     if isinstance(value, str) and not value.isprintable():
-        return "\n".join(map(text.safe, value.split("\n")))
+        return "\n".join(map(wording.safe, value.split("\n")))
     return "" if value is None else value
 
 
@@ -64,8 +64,11 @@ def _environment() -> jinja2.Environment:
     )
     environment.tests["https"] = _is_https
     environment.filters |= {"amount": format_value, "indented": _indented}
-    environment.filters |= {"short": text.short, "day": text.day_of, "counted": text.counted}
-    environment.globals |= {"text": text, "cells": rows, "words": dossiers, "charts": charts}
-    environment.globals |= {"paths": paths, "command": _command, "policy": POLICY}
-    environment.globals["comparisons"] = comparisons
+    environment.filters |= {
+        "short": wording.short,
+        "day": wording.day_of,
+        "counted": wording.counted,
+    }
+    environment.globals |= {"wording": wording, "charts": charts, "paths": paths}
+    environment.globals |= {"command": _command, "policy": POLICY}
     return environment

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from ..wording.documents import json_array, json_document
+from ..wording import json_array, json_document
 
 HTML = "text/html; charset=utf-8"
 

@@ -22,9 +22,7 @@ from ..query.snapshot import Held, Snapshot
 from ..results import Comparison, RunDossier
 from ..results import Run as Row
 from ..sealing.proving import Prover
-from ..wording.dossiers import amounts
-from ..wording.rows import interval_of, place_of
-from ..wording.text import day_of
+from ..wording import amounts, day_of, interval_of, place_of
 from . import browsing, paths
 from .responses import Response, content, document, download
 from .visits import Visit

@@ -8,8 +8,7 @@ from ..query.ranking import Ranking
 from ..query.search import Judge
 from ..query.snapshot import Snapshot
 from ..storage.standings import members
-from ..wording.rows import best_of, workload_of
-from ..wording.text import safe
+from ..wording import best_of, safe, workload_of
 from . import paths
 from .browsing import operation_of
 from .responses import Response, document

@@ -7,7 +7,7 @@ from urllib.parse import urljoin
 
 from ..errors import InputError, KistoreError
 from ..progress import OnProgress, Progress
-from ..results.sites import Site
+from ..results import Site
 from ..storage import settings
 from ..storage.files import explained
 from ..storage.folder import Folder

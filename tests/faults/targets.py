@@ -12,6 +12,7 @@ import rfc8785
 import kistore
 from kistore.importers.sources import Reader
 from kistore.importers.tools import solutions
+from kistore.input_files import decode_saved
 from kistore.manifests.artifacts import parse_descriptor
 from kistore.manifests.labels import accept_label
 from kistore.manifests.manifest import accept_object
@@ -24,7 +25,7 @@ from kistore.sync.fences import split_fence
 from kistore.tlog import tiles
 from kistore.tlog.checkpoint import open_checkpoint, parse_checkpoint
 from kistore.tlog.entry import format_entry, parse_entry
-from kistore.tlog.note import SigningKey, VerifierKey, decode_saved
+from kistore.tlog.note import SigningKey, VerifierKey
 from kistore.tlog.proof import parse_proof
 
 from .seeds import KEY, MANIFESTS, make_seeds

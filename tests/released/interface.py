@@ -14,9 +14,8 @@ import msgspec
 
 import kistore
 from kistore import results
+from kistore.arguments import Given, RunFields, RunSetting
 from kistore.cli import app
-from kistore.importers.tools.given import Given
-from kistore.ingest.drafting import Fields, Setting
 from kistore.web.routes import _SERVED, _STATIC
 
 from ..conftest import all_commands
@@ -54,9 +53,9 @@ def _library():
                 yield from _parameters(f"{kind.__name__}.{name}", method)
     yield from (f"Store.add({name})" for name in Given.__annotations__)
     for call, keywords in (
-        ("Store.record", Fields),
-        ("Batch.record", Fields),
-        ("Store.tried", Setting),
+        ("Store.record", RunFields),
+        ("Batch.record", RunFields),
+        ("Store.tried", RunSetting),
     ):
         yield from (f"{call}({name})" for name in keywords.__annotations__)
     yield from (f"Progress.{name}" for name in kistore.Progress.__struct_fields__)

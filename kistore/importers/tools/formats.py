@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ... import limits
+from ...arguments import Given
 from ...errors import InputError, quoted
-from ...manifests.validation import check_keys, nearest
+from ...manifests.validation import check_keys
+from ...phrases import nearest
 from ..items import Item
 from ..streams import ForeignError, Text
 from . import gbench, hyperfine, kernelbench, liger, nvbench, pytest_benchmark, table, traces
 from .documents import json_values
-from .given import Given
 from .report import Report
 
 

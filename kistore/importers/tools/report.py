@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from ...arguments import Given
 from ...errors import InputError
 from ...manifests.drafts import checked, manifest, present, vendor_of
 from ...manifests.instants import UNKNOWN_TIME
@@ -20,7 +21,6 @@ from ..items import Enclosed, Item, Notice
 from ..measured import Measured, reference_to
 from ..trials import candidate_manifest, run_manifest, task_manifest, with_label
 from ..units import as_instant, parse_time, parse_zone
-from .given import Given
 
 S = TypeVar("S")
 T = TypeVar("T")

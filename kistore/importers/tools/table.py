@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from ...errors import InputError, quoted
-from ...manifests.validation import nearest
+from ...phrases import nearest
 from ..items import Item, Notice
 from ..measured import Measured
 from ..trials import protocol_manifest

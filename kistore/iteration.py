@@ -1,0 +1,56 @@
+"""Going through many items: in batches, and on several threads."""
+
+import itertools
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Future, wait
+from typing import TypeVar
+
+from . import limits
+
+T = TypeVar("T")
+
+S = TypeVar("S")
+
+
+def batches(items: Iterable[T], size: int = limits.BATCH_MANIFESTS) -> Iterator[list[T]]:
+    remaining = iter(items)
+    while batch := list(itertools.islice(remaining, size)):
+        yield batch
+
+
+def concurrently(
+    work: Callable[[S], T], items: Iterable[S], *, writes: bool = False
+) -> Generator[T, None, None]:
+    """`map`, a few items ahead. After a failure, only work that `writes` is waited for.
+
+    A pool's threads would keep an interrupted process alive until their fetches time out.
+    """
+
+    def run(future: Future[T], item: S) -> None:
+        try:
+            future.set_result(work(item))
+        except BaseException as error:
+            future.set_exception(error)
+
+    running: deque[Future[T]] = deque()
+    try:
+        for item in items:
+            future: Future[T] = Future()
+            try:
+                threading.Thread(target=run, args=(future, item), daemon=True).start()
+            except RuntimeError as error:
+                if "can't start" not in str(error):
+                    raise
+                # A limit on processes or address space leaves no room for a thread.
+                run(future, item)
+            running.append(future)
+            if len(running) >= limits.TRANSFERS_AT_ONCE:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+    except Exception:
+        if writes:
+            wait(running)
+        raise

@@ -4,15 +4,13 @@ The public API is what `__all__` names. Every submodule is internal, and is impo
 a harness pays nothing for kistore until it records something.
 """
 
-import importlib
 from typing import TYPE_CHECKING
 
-from .late import IMPORTING
+from .late import lazy_module
 
 if TYPE_CHECKING:
     from .author import Author, keygen
     from .canonical import canonicalize
-    from .environment import capture_environment
     from .errors import (
         DamagedStoreError,
         FalseSealError,
@@ -27,28 +25,69 @@ if TYPE_CHECKING:
         TamperedError,
         VerificationError,
     )
+    from .importers.environment import capture_environment
     from .kinds import register
     from .offline import digest, digest_files, verify
     from .progress import Progress
     from .results import (
         AddResult,
         Artifact,
+        Backup,
+        CheckedOut,
+        Checkpoint,
+        Citation,
         Comparison,
+        Details,
+        Difference,
+        Disclosed,
+        Exported,
+        FileDigest,
+        Finding,
         Group,
+        ImplementationRank,
         Issued,
         Key,
+        Log,
+        LogEntry,
+        Logged,
         ManifestDossier,
+        Measurement,
+        Mismatch,
+        NearMatch,
+        Overall,
+        OverallRank,
+        Pair,
+        Problem,
+        ProvedRank,
+        ProvedRun,
         Receipt,
+        Record,
         Recorded,
+        Reference,
+        Reindexed,
+        Result,
         Run,
         RunDossier,
         Seal,
+        Sealed,
+        SealedLog,
+        Search,
+        Side,
+        Signer,
+        Site,
         Statement,
+        Subject,
         Synced,
+        SyncedLog,
+        Trust,
+        TrustedKey,
+        Unfollowed,
         Verdict,
         Verification,
+        VoidedRecord,
     )
     from .store import Batch, Store, clone, init, open
+    from .web.server import Server
 
 __version__ = "0.1.0"
 
@@ -56,35 +95,75 @@ __all__ = [
     "AddResult",
     "Artifact",
     "Author",
+    "Backup",
     "Batch",
+    "CheckedOut",
+    "Checkpoint",
+    "Citation",
     "Comparison",
     "DamagedStoreError",
+    "Details",
+    "Difference",
+    "Disclosed",
+    "Exported",
     "FalseSealError",
+    "FileDigest",
+    "Finding",
     "ForkError",
     "Group",
+    "ImplementationRank",
     "InputError",
     "Issued",
     "Key",
     "KistoreError",
+    "Log",
+    "LogEntry",
+    "Logged",
     "ManifestDossier",
+    "Measurement",
     "MirrorError",
+    "Mismatch",
+    "NearMatch",
     "NotComparableError",
+    "Overall",
+    "OverallRank",
+    "Pair",
+    "Problem",
     "Progress",
+    "ProvedRank",
+    "ProvedRun",
     "Receipt",
+    "Record",
     "Recorded",
     "RefError",
+    "Reference",
+    "Reindexed",
+    "Result",
     "Run",
     "RunDossier",
     "Seal",
+    "Sealed",
+    "SealedLog",
+    "Search",
+    "Server",
+    "Side",
+    "Signer",
     "SigningError",
+    "Site",
     "Statement",
     "Store",
     "StoreError",
+    "Subject",
     "Synced",
+    "SyncedLog",
     "TamperedError",
+    "Trust",
+    "TrustedKey",
+    "Unfollowed",
     "Verdict",
     "Verification",
     "VerificationError",
+    "VoidedRecord",
     "canonicalize",
     "capture_environment",
     "clone",
@@ -97,20 +176,18 @@ __all__ = [
     "verify",
 ]
 
-# Lightest first, since the search imports each in turn.
-_HOMES = (
+# The modules that define those names. The lightest come first, since a lookup imports each in turn.
+_MODULES = (
     *("errors", "canonical", "progress", "results", "kinds", "offline"),
-    *("environment", "store", "author"),
+    *("importers.environment", "store", "author", "web.server"),
 )
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        for home in _HOMES if name in __all__ else ():
-            with IMPORTING:
-                found = vars(importlib.import_module(f".{home}", __name__))
-            if name in found:
-                return globals().setdefault(name, found[name])
+        for module in _MODULES if name in __all__ else ():
+            if found := getattr(lazy_module(f"kistore.{module}"), name, None):
+                return globals().setdefault(name, found)
         raise AttributeError(f"module 'kistore' has no attribute {name!r}")
 
     def __dir__() -> list[str]:

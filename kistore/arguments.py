@@ -60,7 +60,7 @@ class RunFields(RunSetting, total=False):
     observed_at: str | datetime | None
 
 
-class Given(TypedDict, total=False):
+class ImportOptions(TypedDict, total=False):
     format: str | None
     task: str | None
     candidate: str | None

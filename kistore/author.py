@@ -1,17 +1,23 @@
 """`Author`: someone who signs statements with a key of their own, for any store to log."""
 
 import os
+from typing import TYPE_CHECKING
 
 from .arguments import PathLike
 from .errors import InputError, SigningError
-from .late import IMPORTING
-from .query.selection import Request
+from .late import lazy_module
+from .query.refs import StatementRequest
 from .results import Issued, Key
 from .signing import Signing
 from .storage.files import explained
 from .storage.keys import Keyring
 from .store import Store
 from .tlog.note import SigningKey
+
+if TYPE_CHECKING:
+    from .ingest import sign
+else:
+    sign = lazy_module("kistore.ingest.sign")
 
 
 class Author(Signing):
@@ -46,13 +52,12 @@ class Author(Signing):
     def __repr__(self) -> str:
         return f"<kistore.Author {self.key}>"
 
-    def _issue(self, request: Request) -> Issued:
-        with IMPORTING:
-            from .ingest.issuing import issue, issue_and_log
-
+    def _issue(self, request: StatementRequest) -> Issued:
         if self._store and self._log:
-            return issue_and_log(self._store._folder, self._store._keyring, request, self._private)
-        return issue(self._store._folder if self._store else None, self._private, request)
+            return sign.issue_and_log(
+                self._store._folder, self._store._keyring, request, self._private
+            )
+        return sign.issue(self._store._folder if self._store else None, self._private, request)
 
 
 def keygen(name: str, *, key_dir: PathLike | None = None) -> Key:

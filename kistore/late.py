@@ -1,22 +1,53 @@
-"""Importing late, but never across a fork.
+"""Imports a module on first use, so that a quick command pays only for what it needs.
 
-A child forked while another thread imports a module inherits that module's lock, held by a thread
-that it does not have, and hangs when it needs the module. So every import inside a function stands
-under `with IMPORTING`, and a fork waits for it.
+A caller imports the real module for the type checker, and the lazy one otherwise:
+
+    if TYPE_CHECKING:
+        from .sync import pull
+    else:
+        pull = lazy_module("kistore.sync.pull")
+
+A child that is forked while another thread imports a module inherits that module's lock, and hangs
+when it needs the module. So no function has an `import` of its own, and a fork waits for these.
 """
 
 import codecs
+import importlib
 import os
 import threading
+from types import ModuleType
+from typing import Any
 
-IMPORTING = threading.RLock()
+_IMPORTING = threading.RLock()
 
 # Hooks run before a fork in reverse order of registration. So this one runs after the database's,
 # which waits for transactions that may themselves have something to import.
 os.register_at_fork(
-    before=IMPORTING.acquire, after_in_parent=IMPORTING.release, after_in_child=IMPORTING.release
+    before=_IMPORTING.acquire, after_in_parent=_IMPORTING.release, after_in_child=_IMPORTING.release
 )
 
 # Python imports a codec on first use.
 for _encoding in ("utf-8-sig", "utf-16-be", "utf-16-le", "utf-32-be", "utf-32-le"):
     codecs.lookup(_encoding)
+
+
+class _LazyModule:
+    def __init__(self, name: str) -> None:
+        self.__name = name
+        self.__module: ModuleType | None = None
+
+    def __getattr__(self, attribute: str) -> Any:
+        if self.__module is None:
+            with _IMPORTING:
+                self.__module = importlib.import_module(self.__name)
+        return getattr(self.__module, attribute)
+
+
+def lazy_module(name: str) -> Any:
+    """Return a stand-in that imports the module when one of its attributes is first read."""
+    return _LazyModule(name)
+
+
+def is_installed(package: str) -> bool:
+    with _IMPORTING:
+        return importlib.import_module("importlib.util").find_spec(package) is not None

@@ -5,16 +5,22 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .arguments import Keys, PathLike
+from .arguments import Keys, PathLike, Source
 from .canonical import format_digest
 from .errors import StoreError
-from .late import IMPORTING
+from .late import lazy_module
 from .manifests.manifest import parse_quickly
 from .results import FileDigest, Key, Verdict
 from .tlog.note import VerifierKey
 
 if TYPE_CHECKING:
-    from .arguments import Source
+    from . import verify_file
+    from .importers import digests
+    from .proofs import verdicts
+else:
+    digests = lazy_module("kistore.importers.digests")
+    verdicts = lazy_module("kistore.proofs.verdicts")
+    verify_file = lazy_module("kistore.verify_file")
 
 
 def parse_keys(keys: Keys) -> list[VerifierKey]:
@@ -34,23 +40,17 @@ def digest(manifest: Mapping[str, Any] | str | bytes) -> str:
         manifest = manifest.encode(errors="surrogatepass")
     found = parse_quickly(manifest) if type(manifest) is bytes else None
     if found is None:
-        with IMPORTING:
-            from .digests import read_one_manifest
-
-        found = read_one_manifest(manifest)
+        found = digests.read_one_manifest(manifest)
     return format_digest(found.manifest.digest)
 
 
-def digest_files(*sources: "Source") -> Iterator[FileDigest]:
+def digest_files(*sources: Source) -> Iterator[FileDigest]:
     """The digest of each manifest in the sources that `add` takes, or the problem with it."""
-    with IMPORTING:
-        from .digests import digest_sources
-
-    return digest_sources(sources)
+    return digests.digest_sources(sources)
 
 
 def verify(
-    source: "Source",
+    source: Source,
     *,
     keys: Keys = (),
     trust: PathLike | None = None,
@@ -64,10 +64,6 @@ def verify(
     also name runners and maintainers. `store` is the folder of one that can confirm evidence
     of a false seal; no other file needs it.
     """
-    with IMPORTING:
-        from .file_checks import check_file
-        from .proofs.verdicts import Demands
-
-    demands = Demands(min_size or 0, tuple(parse_keys(audited_by)))
+    demands = verdicts.Demands(min_size or 0, tuple(parse_keys(audited_by)))
     folder = None if store is None else absolute(store)
-    return check_file(source, parse_keys(keys), trust, demands, folder)
+    return verify_file.check_file(source, parse_keys(keys), trust, demands, folder)

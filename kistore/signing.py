@@ -3,13 +3,13 @@
 from abc import ABC, abstractmethod
 
 from .policy import statements as types
-from .query.selection import Request, Selection
+from .query.refs import Selection, StatementRequest
 from .results import Issued
 
 
 class Signing(ABC):
     @abstractmethod
-    def _issue(self, request: Request) -> Issued: ...
+    def _issue(self, request: StatementRequest) -> Issued: ...
 
     def attest(
         self,
@@ -28,18 +28,20 @@ class Signing(ABC):
         """
         unit = "us" if unit in ("µs", "μs") else unit
         fields = {"type": type, "note": note, "link": link, "value": value, "unit": unit}
-        return self._issue(Request(types.Attestation, [ref], fields | {"environment": environment}))
+        return self._issue(
+            StatementRequest(types.Attestation, [ref], fields | {"environment": environment})
+        )
 
     def report(self, ref: str, *, reason: str, note: str) -> Issued:
         """Report an issue with a run.
 
         `reason` is incorrect_result, wrong_attribution, license_issue, comparability or other.
         """
-        return self._issue(Request(types.Report, [ref], {"reason": reason, "note": note}))
+        return self._issue(StatementRequest(types.Report, [ref], {"reason": reason, "note": note}))
 
     def rerun(self, ref: str, rerun: str, *, note: str | None = None) -> Issued:
         """Say that the run `rerun` is your own measurement of `ref`. A runner's counts."""
-        return self._issue(Request(types.Rerun, [ref], {"note": note}, other=rerun))
+        return self._issue(StatementRequest(types.Rerun, [ref], {"note": note}, other=rerun))
 
     def retract(
         self,
@@ -55,21 +57,25 @@ class Signing(ABC):
         """Retract the runs named, or else all that match every filter. Each filter is a REF."""
         selection = Selection(implementation, workload, protocol, environment, group)
         return self._issue(
-            Request(types.Retraction, refs, {"reason": reason}, None, selection, dry_run)
+            StatementRequest(types.Retraction, refs, {"reason": reason}, None, selection, dry_run)
         )
 
     def supersede(self, old: str, new: str, *, reason: str | None = None) -> Issued:
         """Take the run `old` out of its ranking, in favour of `new`."""
-        return self._issue(Request(types.Supersession, [old], {"reason": reason}, other=new))
+        return self._issue(
+            StatementRequest(types.Supersession, [old], {"reason": reason}, other=new)
+        )
 
     def cancel(self, *refs: str, reason: str | None = None) -> Issued:
         """Cancel statements, named by their digests. This is final."""
-        return self._issue(Request(types.Cancellation, refs, {"reason": reason}))
+        return self._issue(StatementRequest(types.Cancellation, refs, {"reason": reason}))
 
     def redact(self, *refs: str, reason: str, dry_run: bool = False) -> Issued:
         """Erase artifacts' bytes, and log that. Their digests and descriptors stay."""
-        return self._issue(Request(types.Redaction, refs, {"reason": reason}, dry_run=dry_run))
+        return self._issue(
+            StatementRequest(types.Redaction, refs, {"reason": reason}, dry_run=dry_run)
+        )
 
     def audit(self, *seals: str) -> Issued:
         """Recompute seals, by default the latest of each other log, and sign that they are true."""
-        return self._issue(Request(types.Audit, seals, {}))
+        return self._issue(StatementRequest(types.Audit, seals, {}))

@@ -15,18 +15,29 @@ import msgspec
 from msgspec.structs import replace
 
 from . import limits
-from .arguments import Keys, PathLike
+from .arguments import (
+    AcceptKeys,
+    ArtifactSource,
+    ImportOptions,
+    Keys,
+    ManifestLike,
+    PathLike,
+    RunFields,
+    RunSetting,
+    Source,
+    Writable,
+)
 from .canonical import format_digest, parse_digest
 from .errors import InputError, StoreError, quoted
-from .late import IMPORTING
+from .late import lazy_module
 from .offline import absolute, parse_keys
 from .policy.trust import trusted_key
 from .progress import OnProgress, ignore_progress
 from .query import listings, refs
 from .query.filters import FILTERS, parse_query
-from .query.near import search
-from .query.selection import Request
-from .query.snapshot import Held, snapshot
+from .query.refs import StatementRequest
+from .query.search import search_groups
+from .query.snapshot import StoredManifest, snapshot
 from .results import (
     AddResult,
     Artifact,
@@ -65,29 +76,76 @@ from .storage import settings
 from .storage.folder import Folder, check_format
 from .storage.keys import Keyring
 from .storage.logs import NO_LOG, own_log
-from .storage.names import all_names
+from .storage.manifests import all_names
 from .storage.objects import find_object, read_object
 
 if TYPE_CHECKING:
-    from .arguments import ManifestLike, RunFields, RunSetting
-    from .ingest.drafting import Draft
+    import tempfile
+
+    from . import kinds, web
+    from .exporting import artifacts as exporting_artifacts
+    from .exporting import export as exporting_export
+    from .ingest import add as ingest_add
+    from .ingest import artifacts as ingest_artifacts
+    from .ingest import record as ingest_record
+    from .ingest import redaction as ingest_redaction
+    from .ingest import sign as ingest_sign
+    from .ingest import trust as ingest_trust
+    from .integrity import verify as integrity_verify
+    from .policy import explanations as policy_explanations
+    from .query import artifacts as query_artifacts
+    from .query import citation as query_citation
+    from .query import compare as query_compare
+    from .query import dossier as query_dossier
+    from .query import implementations as query_implementations
+    from .query import receipts as query_receipts
+    from .query import records as query_records
+    from .query import sealed as query_sealed
+    from .query import serving as query_serving
+    from .sealing import make as sealing_make
+    from .storage import setup as storage_setup
+    from .sync import publish as sync_publish
+    from .sync import pull as sync_pull
+    from .sync import recover as sync_recover
+    from .sync import sources as sync_sources
+    from .web import server as web_server
+    from .web import site as web_site
+    from .web import site_folder as web_site_folder
+else:
+    exporting_artifacts = lazy_module("kistore.exporting.artifacts")
+    exporting_export = lazy_module("kistore.exporting.export")
+    ingest_add = lazy_module("kistore.ingest.add")
+    ingest_artifacts = lazy_module("kistore.ingest.artifacts")
+    ingest_record = lazy_module("kistore.ingest.record")
+    ingest_redaction = lazy_module("kistore.ingest.redaction")
+    ingest_sign = lazy_module("kistore.ingest.sign")
+    ingest_trust = lazy_module("kistore.ingest.trust")
+    integrity_verify = lazy_module("kistore.integrity.verify")
+    kinds = lazy_module("kistore.kinds")
+    policy_explanations = lazy_module("kistore.policy.explanations")
+    query_artifacts = lazy_module("kistore.query.artifacts")
+    query_citation = lazy_module("kistore.query.citation")
+    query_compare = lazy_module("kistore.query.compare")
+    query_dossier = lazy_module("kistore.query.dossier")
+    query_implementations = lazy_module("kistore.query.implementations")
+    query_receipts = lazy_module("kistore.query.receipts")
+    query_records = lazy_module("kistore.query.records")
+    query_sealed = lazy_module("kistore.query.sealed")
+    query_serving = lazy_module("kistore.query.serving")
+    sealing_make = lazy_module("kistore.sealing.make")
+    storage_setup = lazy_module("kistore.storage.setup")
+    sync_publish = lazy_module("kistore.sync.publish")
+    sync_pull = lazy_module("kistore.sync.pull")
+    sync_recover = lazy_module("kistore.sync.recover")
+    sync_sources = lazy_module("kistore.sync.sources")
+    web = lazy_module("kistore.web")
+    web_server = lazy_module("kistore.web.server")
+    web_site = lazy_module("kistore.web.site")
+    web_site_folder = lazy_module("kistore.web.site_folder")
+    tempfile = lazy_module("tempfile")
+
 
 S = TypeVar("S", bound=msgspec.Struct)
-
-if TYPE_CHECKING:
-    from .arguments import Writable
-
-if TYPE_CHECKING:
-    from .arguments import ArtifactSource, Writable
-
-if TYPE_CHECKING:
-    from .arguments import AcceptKeys
-
-if TYPE_CHECKING:
-    from .web.server import Server
-
-if TYPE_CHECKING:
-    from .arguments import AcceptKeys, Given, Source
 
 
 class Batch:
@@ -95,7 +153,7 @@ class Batch:
 
     def __init__(self, folder: Folder, keyring: Keyring) -> None:
         self._folder, self._keyring = folder, keyring
-        self._drafts: list[Draft] | None = None
+        self._drafts: list[ingest_record.RunDraft] | None = None
         # The process whose `with` block will commit them.
         self._owner = os.getpid()
         self.runs: list[Recorded] = []
@@ -107,27 +165,21 @@ class Batch:
         return self
 
     def __exit__(self, failure: object, *_: object) -> None:
-        with IMPORTING:
-            from .ingest.records import commit
-
         drafts, self._drafts = self._drafts, None
         if drafts and failure is None:
-            self.runs = commit(self._folder, self._keyring, list(drafts))
+            self.runs = ingest_record.commit(self._folder, self._keyring, list(drafts))
 
     def record(
-        self, task: "ManifestLike", candidate: "ManifestLike", **fields: "Unpack[RunFields]"
+        self, task: ManifestLike, candidate: ManifestLike, **fields: Unpack[RunFields]
     ) -> str:
         """As `Store.record`, but gives only the run's digest. Afterwards `runs` has the rest."""
-        with IMPORTING:
-            from .ingest.drafting import draft_run
-
         if self._owner != os.getpid():
             raise InputError(
                 "this batch belongs to another process, which would never see the run",
                 hint="in a worker, call `store.record`, or open a batch of the worker's own",
             )
         if (drafts := self._drafts) is not None:
-            drafts.append(draft := draft_run(task, candidate, fields))
+            drafts.append(draft := ingest_record.draft_run(task, candidate, fields))
             # Another thread may have ended the block meanwhile.
             if self._drafts is drafts:
                 return format_digest(draft.manifests[-1].manifest.digest)
@@ -142,6 +194,7 @@ class Store(Signing):
 
     def __init__(self, path: PathLike, *, key_dir: PathLike | None = None) -> None:
         self.path = absolute(path)
+        self.cloned: Synced | None = None
         check_format(self.path)
         self._keyring = Keyring(key_dir)
         self._open_folder: Folder | None = Folder(self.path)
@@ -180,14 +233,14 @@ class Store(Signing):
 
     def add(
         self,
-        *sources: "Source",
+        *sources: Source,
         dry_run: bool = False,
         skip_invalid: bool = False,
         relabel: bool = False,
         apply_corrections: bool = False,
         batch_size: int = limits.BATCH_MANIFESTS,
         progress: OnProgress | None = None,
-        **given: "Unpack[Given]",
+        **given: Unpack[ImportOptions],
     ) -> AddResult:
         """Check manifests, tools' results, statements and receipts, store them and log them.
 
@@ -196,17 +249,14 @@ class Store(Signing):
         If one fails, those before it stay, and a note on the error says how much that is.
         `given` is what tools' files leave unsaid, such as `hardware` or `unit`.
         """
-        with IMPORTING:
-            from .ingest.ingestion import Ingestion, Options
-
         progress = progress or ignore_progress
-        options = Options(
+        options = ingest_add.AddOptions(
             skip_invalid, dry_run, relabel, apply_corrections, batch_size, progress, given
         )
-        return Ingestion(self._folder, self._keyring, options).run(sources)
+        return ingest_add.Ingestion(self._folder, self._keyring, options).run(sources)
 
     def record(
-        self, task: "ManifestLike", candidate: "ManifestLike", **fields: "Unpack[RunFields]"
+        self, task: ManifestLike, candidate: ManifestLike, **fields: Unpack[RunFields]
     ) -> Recorded:
         """Store one run, durably, with its sources, samples, log and environment.
 
@@ -224,15 +274,13 @@ class Store(Signing):
         return Batch(self._folder, self._keyring)
 
     def tried(
-        self, task: "ManifestLike", candidate: "ManifestLike", **setting: "Unpack[RunSetting]"
+        self, task: ManifestLike, candidate: ManifestLike, **setting: Unpack[RunSetting]
     ) -> list[Run]:
         """The runs that `record` with these arguments would repeat, failed ones too.
 
         Where sources are given, they decide, and the candidate's name and commit do not.
         """
-        with IMPORTING:
-            from .ingest.records import tried
-        return tried(self._folder, task, candidate, setting)
+        return ingest_record.tried(self._folder, task, candidate, setting)
 
     def put(
         self,
@@ -242,24 +290,16 @@ class Store(Signing):
         labels: Mapping[str, str] | None = None,
     ) -> str:
         """Store and log an instance of a registered kind. Returns its digest."""
-        with IMPORTING:
-            from .ingest.records import commit_manifest
-            from .kinds import manifest_of
-        manifest = manifest_of(value, name, labels)
-        return commit_manifest(self._folder, self._keyring, manifest, name)
+        manifest = kinds.manifest_of(value, name, labels)
+        return ingest_record.commit_manifest(self._folder, self._keyring, manifest, name)
 
     def get(self, ref: str, struct: type[S]) -> S:
         """A manifest of a registered kind, as an instance of its Struct."""
-        with IMPORTING:
-            from .kinds import instance_of
         with snapshot(self._folder) as view:
-            return instance_of(refs.resolve_manifest(view, ref).manifest.data, struct)
+            return kinds.instance_of(refs.resolve_manifest(view, ref).manifest.data, struct)
 
-    def _issue(self, request: Request) -> Issued:
-        with IMPORTING:
-            from .ingest.issuing import issue_and_log
-
-        return issue_and_log(self._folder, self._keyring, request)
+    def _issue(self, request: StatementRequest) -> Issued:
+        return ingest_sign.issue_and_log(self._folder, self._keyring, request)
 
     # Asking about them
 
@@ -274,7 +314,7 @@ class Store(Signing):
     def search(self, query: str, *, limit: int | None = None) -> Search:
         """The groups that match; apart from them, those that nearly do; or why none does."""
         with snapshot(self._folder) as view:
-            return search(view, parse_query(query), listings.check_limit(limit))
+            return search_groups(view, parse_query(query), listings.check_limit(limit))
 
     def rank(
         self, ref: str, *, limit: int | None = None, unranked: bool = False, seal: str | None = None
@@ -287,9 +327,7 @@ class Store(Signing):
         limit = listings.check_limit(limit)
         with snapshot(self._folder) as view:
             if seal is not None:
-                with IMPORTING:
-                    from .query.seals import as_of
-                view = as_of(view, seal)
+                view = query_sealed.as_of(view, seal)
             groups = (listings.rows_of(m, unranked=unranked) for m in listings.selected(view, ref))
             return [row for rows in groups for row in itertools.islice(rows, limit)]
 
@@ -297,30 +335,30 @@ class Store(Signing):
         self, ref: str, *, limit: int | None = None
     ) -> list[ImplementationRank]:
         """As `rank`, but with one row per implementation: the median of its repeats."""
-        with IMPORTING:
-            from .query.contenders import rank_implementations
         limit = listings.check_limit(limit)
         with snapshot(self._folder) as view:
-            groups = (rank_implementations(view, match) for match in listings.selected(view, ref))
+            groups = (
+                query_implementations.rank_implementations(view, match)
+                for match in listings.selected(view, ref)
+            )
             return [row for rows in groups for row in itertools.islice(rows, limit)]
 
     def rank_all_shapes(self, query: str, *, baseline: str) -> list[Overall]:
         """Implementations by their geometric mean speedup over an operation's workloads."""
-        with IMPORTING:
-            from .query.contenders import all_shapes_of, rank_overall
         with snapshot(self._folder) as view:
-            return rank_overall(view, all_shapes_of(view, query), baseline)
+            return query_implementations.rank_overall(
+                view, query_implementations.all_shapes_of(view, query), baseline
+            )
 
     def show(self, ref: str) -> RunDossier | ManifestDossier | Statement:
         """Everything that is known of a run, a manifest of another kind, or a statement."""
-        with IMPORTING:
-            from .policy.accounts import Accountant
-            from .query.dossier import dossier_of
         with snapshot(self._folder) as view:
             found = refs.resolve_shown(view, ref)
-            if isinstance(found, Held):
-                return dossier_of(view, found)
-            return Accountant(view).account(found, target=view.statement(found.subject))
+            if isinstance(found, StoredManifest):
+                return query_dossier.dossier_of(view, found)
+            return policy_explanations.StatementExplainer(view).account(
+                found, target=view.statement(found.subject)
+            )
 
     def compare(
         self,
@@ -333,17 +371,13 @@ class Store(Signing):
         An implementation may be given as a query. `fail_if_slower` is in percent: look at
         `regressions` and `comparable`.
         """
-        with IMPORTING:
-            from .query.comparison import Comparer
         allowed = [allow_different] if isinstance(allow_different, str) else allow_different
         with snapshot(self._folder) as view:
-            return Comparer(view, allowed, fail_if_slower).compare(refs)
+            return query_compare.Comparer(view, allowed, fail_if_slower).compare(refs)
 
     def records(self, ref: str = "", *, history: bool | None = None) -> Iterator[Record]:
         """A group's history; or for a query, the current record of each group that matches."""
-        with IMPORTING:
-            from .query.records import list_records
-        return list_records(self._folder, ref, history)
+        return query_records.list_records(self._folder, ref, history)
 
     def serving(
         self, ref: str = "", *, objective: str | None = None, where: str | Sequence[str] = ()
@@ -352,81 +386,68 @@ class Store(Signing):
 
         `where` has constraints such as `ttft_ms<=450`. Runs that miss one follow, with `reasons`.
         """
-        with IMPORTING:
-            from .query.serving import list_serving
         with snapshot(self._folder) as view:
-            return list_serving(view, ref, objective, [where] if isinstance(where, str) else where)
+            return query_serving.list_serving(
+                view, ref, objective, [where] if isinstance(where, str) else where
+            )
 
     def cite(self, ref: str) -> Citation:
-        with IMPORTING:
-            from .query.citation import cite
         with snapshot(self._folder) as view:
-            return cite(view, ref, settings.base_url(self._folder))
+            return query_citation.cite(view, ref, settings.base_url(self._folder))
 
     def export(
         self,
-        destination: "PathLike | Writable",
+        destination: PathLike | Writable,
         query: str = "",
         *,
         format: str | None = None,
         project: str | None = None,
     ) -> Exported:
         """Write to a path or a binary stream, as manifests, submission, csv or parquet."""
-        with IMPORTING:
-            from .exporting.export import export
-        return export(self._folder, destination, query, format, project)
+        return exporting_export.export(self._folder, destination, query, format, project)
 
     # Artifacts
 
     def artifact_add(
         self,
-        *sources: "ArtifactSource",
+        *sources: ArtifactSource,
         media_type: str | None = None,
         progress: OnProgress | None = None,
     ) -> list[Artifact]:
         """Store and log files, binary streams or bytes, in one commit and in constant memory."""
-        with IMPORTING:
-            from .ingest.attachments import add_artifacts
-
         progress = progress or ignore_progress
-        return add_artifacts(self._folder, self._keyring, sources, media_type, progress)
+        return ingest_artifacts.add_artifacts(
+            self._folder, self._keyring, sources, media_type, progress
+        )
 
     def artifact_get(
-        self, ref: str, destination: "PathLike | Writable", *, progress: OnProgress | None = None
+        self, ref: str, destination: PathLike | Writable, *, progress: OnProgress | None = None
     ) -> Artifact:
         """Write an artifact to a path or a binary stream. No unchecked byte is written."""
-        with IMPORTING:
-            from .query.extraction import get_artifact
-        return get_artifact(self._folder, ref, destination, progress or ignore_progress)
+        return exporting_artifacts.get_artifact(
+            self._folder, ref, destination, progress or ignore_progress
+        )
 
     def artifact_check(self, ref: str) -> Artifact:
         """Rehash an artifact's chunks, in parallel. Damage is raised."""
-        with IMPORTING:
-            from .query.extraction import check_artifact
-        return check_artifact(self._folder, ref)
+        return exporting_artifacts.check_artifact(self._folder, ref)
 
     def artifact_list(self, ref: str | None = None) -> Iterator[Artifact]:
         """The artifacts that a manifest leads to, held or not; or all that were logged."""
-        with IMPORTING:
-            from .query.artifacts import artifacts_of, list_artifacts
         if ref is None:
-            return list_artifacts(self._folder)
+            return query_artifacts.list_artifacts(self._folder)
         with snapshot(self._folder) as view:
-            return iter(artifacts_of(view, refs.resolve_manifest(view, ref)))
+            return iter(query_artifacts.artifacts_of(view, refs.resolve_manifest(view, ref)))
 
     def artifact_fetch(
         self, ref: str, source: PathLike | None = None, *, progress: OnProgress | None = None
     ) -> list[Artifact]:
         """Fetch one artifact that a pull left out, or those that a manifest leads to."""
-        with IMPORTING:
-            from .sync.following import fetch_named
-        return fetch_named(self._folder, ref, source, progress or ignore_progress)
+        return sync_pull.fetch_named(self._folder, ref, source, progress or ignore_progress)
 
     def checkout(self, ref: str, folder: PathLike) -> CheckedOut:
         """Write the sources of an implementation, or of a run's, below `folder`."""
-        with IMPORTING:
-            from .query.extraction import check_out
-        return check_out(self._folder, ref, folder)
+        return exporting_artifacts.check_out(self._folder, ref, folder)
 
     # Proofs, seals and trust
 
@@ -442,57 +463,46 @@ class Store(Signing):
 
         With `rank` it proves their ranks too, and seals if needed. `seal` names one to use.
         """
-        with IMPORTING:
-            from .query.receipts import make_receipt
-            from .sealing.proving import prove_ranks
-
         if rank or seal is not None:
             folder, progress = self._folder, progress or ignore_progress
-            return prove_ranks(
+            return sealing_make.prove_ranks(
                 folder, self._keyring, refs, progress, which=seal, artifacts=artifacts
             )
         with snapshot(self._folder) as view:
-            return make_receipt(view, refs, self._folder.chunks if artifacts else None)
+            return query_receipts.make_receipt(
+                view, refs, self._folder.chunks if artifacts else None
+            )
 
     def seal(self, *, force: bool = False, progress: OnProgress | None = None) -> Sealed:
         """Commit to the standings of all groups. Unless forced, only if they have changed."""
-        with IMPORTING:
-            from .sealing.making import seal
-
-        return seal(self._folder, self._keyring, progress or ignore_progress, force=force)
+        return sealing_make.seal(
+            self._folder, self._keyring, progress or ignore_progress, force=force
+        )
 
     def seals(self) -> list[Seal]:
         """The seals of every log, the store's own log first, and in each log oldest first."""
-        with IMPORTING:
-            from .query.seals import all_seals, seal_row
         with snapshot(self._folder) as view:
-            return [seal_row(view, each) for each in all_seals(view)]
+            return [query_sealed.seal_row(view, each) for each in query_sealed.all_seals(view)]
 
     def trust_list(self) -> Trust:
-        with IMPORTING:
-            from .ingest.trusting import list_trust
-        return list_trust(self._folder)
+        return ingest_trust.list_trust(self._folder)
 
     def trust_add(
         self, key: str | Key, *roles: str, name: str | None = None, operator: str | None = None
     ) -> Trust:
         """Give a verifier key some of the roles log, runner and maintainer, beside those it has."""
         (parsed,) = parse_keys(key)
-        with IMPORTING:
-            from .ingest.trusting import add_trust
-        return add_trust(self._folder, trusted_key(parsed, roles, name, operator))
+        return ingest_trust.add_trust(self._folder, trusted_key(parsed, roles, name, operator))
 
     def trust_remove(self, key: str | Key, *roles: str) -> Trust:
         """Take roles from a key, which may be given by its name. By default, all of them."""
-        with IMPORTING:
-            from .ingest.trusting import remove_trust
-        return remove_trust(self._folder, str(key).strip(), roles)
+        return ingest_trust.remove_trust(self._folder, str(key).strip(), roles)
 
     def trust_tolerance(self, percent: float) -> Trust:
         """Set how much worse than the claim a rerun may be."""
-        with IMPORTING:
-            from .ingest.trusting import set_tolerance
-        return set_tolerance(self._folder, f"{percent:f}".rstrip("0").rstrip(".") + "%")
+        return ingest_trust.set_tolerance(
+            self._folder, f"{percent:f}".rstrip("0").rstrip(".") + "%"
+        )
 
     # Mirrors and pages
 
@@ -509,14 +519,14 @@ class Store(Signing):
 
         `seal` seals first. `repair` compares every published file, and mends the wrong ones.
         """
-        with IMPORTING:
-            from .sync.addresses import open_destination
-            from .sync.publishing import Publication
-            from .web.site_folder import redacted_copies
-        target = open_destination(destination, timeout)
+        target = sync_sources.open_destination(destination, timeout)
         sealed = self.seal(progress=progress) if seal else None
-        result = Publication(self._folder, target, progress or ignore_progress, repair=repair).run()
-        if "://" not in target.name and redacted_copies(self._folder, absolute(target.name)):
+        result = sync_publish.Publication(
+            self._folder, target, progress or ignore_progress, repair=repair
+        ).run()
+        if "://" not in target.name and web_site_folder.redacted_copies(
+            self._folder, absolute(target.name)
+        ):
             warning = "the site there still has a redacted artifact; `kistore site` removes it"
             result = replace(result, notices=(*result.notices, warning))
         return replace(result, seals=(sealed.seal,)) if sealed and sealed.appended else result
@@ -526,7 +536,7 @@ class Store(Signing):
         source: PathLike | None = None,
         *,
         keys: Keys = (),
-        accept_keys: "AcceptKeys" = False,
+        accept_keys: AcceptKeys = False,
         artifacts: bool | None = None,
         min_size: int | Mapping[str, int] = 0,
         repair: bool = False,
@@ -538,56 +548,41 @@ class Store(Signing):
 
         Every log is tried. Then the gravest failure is raised, with the whole `result` on it.
         """
-        with IMPORTING:
-            from .sync.following import Options, Pull
         progress, chosen = progress or ignore_progress, parse_keys(keys)
-        options = Options(
+        options = sync_pull.PullOptions(
             chosen, accept_keys, artifacts, min_size, timeout, progress, repair, rejoin
         )
-        return Pull(self._folder, self._keyring, options).run(source)
+        return sync_pull.Pull(self._folder, self._keyring, options).run(source)
 
     def logs(self) -> list[Log]:
         """The logs that the store holds, with the mirrors that they came from."""
-        with IMPORTING:
-            from .sync.sources import list_logs
-        return list_logs(self._folder)
+        return sync_sources.list_logs(self._folder)
 
     def unfollow(
         self, origin: str, *, force: bool = False, progress: OnProgress | None = None
     ) -> Unfollowed:
         """Drop a followed log, and all that no other log holds. A former own one needs `force`."""
-        with IMPORTING:
-            from .sync.unfollowing import unfollow
-        return unfollow(self._folder, origin, progress or ignore_progress, force=force)
+        return sync_recover.unfollow(self._folder, origin, progress or ignore_progress, force=force)
 
     def forget(self, source: PathLike) -> None:
         """Stop pulling from a mirror. What came from it stays."""
-        with IMPORTING:
-            from .sync.sources import forget_source
-        forget_source(self._folder, source)
+        sync_sources.forget_source(self._folder, source)
 
-    def serve(self, *, host: str = "127.0.0.1", port: int = 0) -> "Server":
+    def serve(self, *, host: str = "127.0.0.1", port: int = 0) -> "web_server.Server":
         """Offer the store as a mirror and as pages, from background threads. Port 0 is any."""
-        with IMPORTING:
-            from .web.app import Application
-            from .web.server import Server
-        return Server(Application(self._folder), host, port)
+        return web_server.Server(web_server.Application(self._folder), host, port)
 
     def site(self, folder: PathLike, *, progress: OnProgress | None = None) -> Site:
         """Write the pages as static files, and remove those of an earlier call that are stale.
 
         Other files in the folder, such as a mirror's, are left alone.
         """
-        with IMPORTING:
-            from .web.extra import missing_extra
-        if error := missing_extra():
+        if error := web.missing_extra():
             raise error
-        with IMPORTING:
-            from .web.site import write_site
         if not (name := os.fspath(folder)) or "://" in name or "\x00" in name:
             hint = "write the site to a folder, and upload that"
             raise InputError(f"{quoted(name)} is not the name of a folder", hint=hint)
-        return write_site(self._folder, absolute(name), progress or ignore_progress)
+        return web_site.write_site(self._folder, absolute(name), progress or ignore_progress)
 
     def base_url(self, url: str | None = None) -> str | None:
         """Where the store's pages are public, for citations. Given `url`, set it; "" unsets it."""
@@ -639,34 +634,27 @@ class Store(Signing):
 
         `quick` leaves out the indexes. Given verifier `keys`, every log must be signed by one.
         """
-        with IMPORTING:
-            from .audit.verify import verify_store
-
         parsed, progress = parse_keys(keys), progress or ignore_progress
-        return verify_store(self._folder, self._keyring, parsed, quick=quick, progress=progress)
+        return integrity_verify.verify_store(
+            self._folder, self._keyring, parsed, quick=quick, progress=progress
+        )
 
     def reindex(self, *, progress: OnProgress | None = None) -> Reindexed:
         """Rebuild the stored hashes and every index from the logs and objects. Needs no key."""
-        with IMPORTING:
-            from .audit.verify import reindex_store
-            from .ingest.erasure import erase_redacted
-
-        result = reindex_store(self._folder, progress or ignore_progress)
-        return replace(result, warnings=(*result.warnings, *erase_redacted(self._folder)))
+        result = integrity_verify.reindex_store(self._folder, progress or ignore_progress)
+        return replace(
+            result, warnings=(*result.warnings, *ingest_redaction.erase_redacted(self._folder))
+        )
 
     def backup(self, folder: PathLike, *, progress: OnProgress | None = None) -> Backup:
         """Copy the store, as it is at one moment, into a new folder. The key is not copied."""
-        with IMPORTING:
-            from .sync.backup import back_up
-        return back_up(self._folder, absolute(folder), progress or ignore_progress)
+        return sync_recover.back_up(self._folder, absolute(folder), progress or ignore_progress)
 
 
 def open(path: PathLike, create: bool = False, *, key_dir: PathLike | None = None) -> Store:
     """Open the store in the folder `path`; with `create`, make it first if there is none."""
     if create:
-        with IMPORTING:
-            from .storage import setup
-        setup.create_store(absolute(path), Keyring(key_dir), None)
+        storage_setup.create_store(absolute(path), Keyring(key_dir), None)
     return Store(path, key_dir=key_dir)
 
 
@@ -681,13 +669,11 @@ def init(
 
     With `successor`, start a new log in an existing store instead, and keep the old one.
     """
-    with IMPORTING:
-        from .storage import setup
     if successor:
         store = Store(path, key_dir=key_dir)
-        setup.start_successor(store._folder, store._keyring, origin, accept_loss=True)
+        storage_setup.start_successor(store._folder, store._keyring, origin, accept_loss=True)
         return store
-    if not setup.create_store(absolute(path), Keyring(key_dir), origin):
+    if not storage_setup.create_store(absolute(path), Keyring(key_dir), origin):
         raise StoreError(f"there is a store at {absolute(path)} already")
     return Store(path, key_dir=key_dir)
 
@@ -697,35 +683,24 @@ def clone(
     path: PathLike,
     *,
     keys: Keys = (),
-    accept_keys: "AcceptKeys" = False,
+    accept_keys: AcceptKeys = False,
     artifacts: bool = True,
     min_size: int | Mapping[str, int] = 0,
     timeout: float = limits.FETCH_SECONDS,
     progress: OnProgress | None = None,
     key_dir: PathLike | None = None,
 ) -> Store:
-    """Make a store in the folder `path`, and pull from a mirror. It has no key until it writes."""
-    options = {"artifacts": artifacts, "min_size": min_size, "timeout": timeout}
-    pull_anew(
-        source, path, progress, keys=keys, key_dir=key_dir, accept_keys=accept_keys, **options
+    """Make a store in the folder `path`, and pull from a mirror. It has no key until it writes.
+
+    The store's `cloned` says what was pulled, with any `notices`.
+    """
+    options = sync_pull.PullOptions(
+        parse_keys(keys), accept_keys, artifacts, min_size, timeout, progress or ignore_progress
     )
-    return Store(path, key_dir=key_dir)
-
-
-def pull_anew(
-    source: PathLike,
-    path: PathLike,
-    progress: OnProgress | None,
-    *,
-    keys: Keys,
-    key_dir: PathLike | None = None,
-    **options: Any,
-) -> Synced:
-    """`clone`, for those who want to know what it did."""
-    with IMPORTING:
-        from .sync import following
-    chosen = following.Options(parse_keys(keys), progress=progress or ignore_progress, **options)
-    return following.clone(source, absolute(path), Keyring(key_dir), chosen)
+    result = sync_pull.clone(source, absolute(path), Keyring(key_dir), options)
+    store = Store(path, key_dir=key_dir)
+    store.cloned = result
+    return store
 
 
 def suggestions(store: Store, start: str, *, with_filters: bool) -> list[str]:
@@ -736,10 +711,8 @@ def suggestions(store: Store, start: str, *, with_filters: bool) -> list[str]:
     return sorted({name for name in found if re.fullmatch(r"[\w./:+=@-]+", name, re.ASCII)})
 
 
-def rehearse(*sources: "Source", **options: Any) -> AddResult:
+def rehearse(*sources: Source, **options: Any) -> AddResult:
     """What `add` would do to a store that does not exist yet."""
-    with IMPORTING:
-        import tempfile
     with tempfile.TemporaryDirectory(prefix="kistore-") as scratch:
         empty = init(Path(scratch, "store"), key_dir=Path(scratch, "keys"))
         return empty.add(*sources, **options)

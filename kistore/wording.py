@@ -3,8 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from .manifests.durations import format_value
-from .manifests.instants import UNKNOWN_TIME
+from .manifests.fields import UNKNOWN_TIME, format_value
 from .results import (
     Artifact,
     Comparison,

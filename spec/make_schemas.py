@@ -6,8 +6,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from kistore.manifests.common import Metadata
-from kistore.manifests.durations import DURATION_PATTERN
+from kistore.manifests.fields import DURATION_PATTERN, Metadata
 from kistore.manifests.kinds import KINDS, api_version_of
 from kistore.manifests.labels import Label
 

@@ -11,7 +11,7 @@ from blake3 import blake3
 import kistore
 from kistore import DamagedStoreError, InputError, RefError
 from kistore.manifests.artifacts import CHUNK_BYTES, Descriptor
-from kistore.storage.descriptors import mark_checked
+from kistore.storage.artifacts import mark_checked
 from kistore.storage.writer import append
 
 from . import build

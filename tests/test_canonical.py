@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kistore import InputError, canonicalize
-from kistore.manifests.strict_json import parse_json
+from kistore.manifests.validation import parse_json
 
 doubles = st.floats(allow_nan=False, allow_infinity=False)
 scalars = st.none() | st.booleans() | st.integers(1 - 2**53, 2**53 - 1) | doubles | st.text()

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from kistore.manifests.durations import format_value
+from kistore.manifests.fields import format_value
 
 from . import build
 from .build import KISTORE, digest, lines, run

@@ -10,7 +10,7 @@ from msgspec import inspect as types
 
 import kistore
 from kistore import InputError
-from kistore.manifests.common import Metadata
+from kistore.manifests.fields import Metadata
 from kistore.manifests.kinds import KINDS
 from kistore.manifests.labels import format_label
 from kistore.manifests.manifest import accept_object, manifest_from_value, parse_quickly

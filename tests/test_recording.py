@@ -19,7 +19,8 @@ import msgspec
 import pytest
 
 import kistore
-from kistore import InputError, environment
+from kistore import InputError
+from kistore.importers import environment
 from kistore.manifests.custom import REGISTERED
 from kistore.policy.statistics import mean_interval, median_interval
 

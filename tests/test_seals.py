@@ -13,8 +13,7 @@ from hypothesis import strategies as st
 
 import kistore
 from kistore import FalseSealError, ForkError, InputError, RefError, StoreError, limits
-from kistore.tlog.merkle import check_inclusion, leaf_hash
-from kistore.tlog.tree import Tree
+from kistore.tlog.merkle import Tree, check_inclusion, leaf_hash
 
 from . import build, sealing
 from .build import CONTEXT, digest, j, measurement, run, with_one_value_changed

@@ -6,7 +6,7 @@ import jsonschema
 import pytest
 
 import kistore
-from kistore.ingest import issuing
+from kistore.ingest import sign
 from kistore.storage import writer
 from spec.make_schemas import all_schemas
 from spec.make_vectors import all_vectors
@@ -68,7 +68,7 @@ def vector_store(monkeypatch):
     """A store with the vectors' key and clock."""
     log = vectors("log")
     monkeypatch.setenv("KISTORE_KEY", log["privateKey"])
-    for module in (writer, issuing):
+    for module in (writer, sign):
         monkeypatch.setattr(module, "now", lambda *_: log["at"])
     return kistore.init("store")
 

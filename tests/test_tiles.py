@@ -9,8 +9,7 @@ import pytest
 
 import kistore
 from kistore import VerificationError
-from kistore.tlog.checkpoint import open_checkpoint
-from kistore.tlog.note import VerifierKey
+from kistore.tlog.note import VerifierKey, open_checkpoint
 from kistore.tlog.tiles import Tile, TileReader, check_entries, parse_bundle, parse_tile_name
 
 from . import build, servers

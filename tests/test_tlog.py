@@ -7,10 +7,9 @@ from pymerkle import InmemoryTree
 
 from kistore import InputError, VerificationError
 from kistore.tlog import merkle
-from kistore.tlog.checkpoint import open_checkpoint, sign_checkpoint
 from kistore.tlog.entry import Entry, format_entry, parse_entry
 from kistore.tlog.merkle import Frontier, TreeHead, leaf_hash
-from kistore.tlog.note import SigningKey, VerifierKey, open_note
+from kistore.tlog.note import SigningKey, VerifierKey, open_checkpoint, open_note, sign_checkpoint
 
 from .build import read_lines
 

@@ -21,10 +21,9 @@ from kistore.storage.objects import put_objects
 from kistore.storage.pages import page_faults
 from kistore.storage.tables import ALL_TABLES, DERIVED
 from kistore.storage.writer import append
-from kistore.tlog.checkpoint import sign_checkpoint
 from kistore.tlog.entry import Entry, format_entry
 from kistore.tlog.merkle import TreeHead
-from kistore.tlog.note import SigningKey
+from kistore.tlog.note import SigningKey, sign_checkpoint
 
 from . import build
 from .build import digest, run

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import kistore
-from kistore.storage import holdings
+from kistore.storage import manifests
 
 from . import build
 from .browser import crawl, get
@@ -309,8 +309,8 @@ def test_a_page_reads_no_more_manifests_in_a_larger_store(store, url, monkeypatc
             assert get(f"{url}/{path}").status == 200
             yield len(loaded)
 
-    loaded, load = [], holdings.load_object
-    monkeypatch.setattr(holdings, "load_object", lambda *both: loaded.append(1) or load(*both))
+    loaded, load = [], manifests.load_object
+    monkeypatch.setattr(manifests, "load_object", lambda *both: loaded.append(1) or load(*both))
     grow(range(100, 800))
     small = list(reads())
     grow(range(800, 3600))

@@ -1,77 +1,80 @@
-"""What all commands share: finding the store, `--json`, and turning errors into exit codes."""
+"""The `kistore` command: its help, and which module has each subcommand."""
 
-import contextlib
-import functools
 import io
-import os
 import sys
-from collections.abc import Callable
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING
 
 import click
 
 from .. import __version__
-from ..errors import (
-    ForkError,
-    InputError,
-    KistoreError,
-    NotComparableError,
-    RefError,
-    StoreError,
-    VerificationError,
-)
-from ..storage.folder import DEFAULT_NAME, find_store
-from ..store import Store
-from .catalogue import Catalogue
-from .terminal import out_json, say
+from ..late import lazy_module
+from .command import Invocation, command, shared_options
+from .terminal import out_bytes, out_json
 
-FAILED, USAGE, NOT_VERIFIED, FORKED, REGRESSED, NOT_COMPARABLE = 1, 2, 3, 4, 5, 6
-INTERRUPTED, PIPE_CLOSED = 130, 141
-_EXIT_CODES = {
-    ForkError: FORKED,
-    VerificationError: NOT_VERIFIED,
-    NotComparableError: NOT_COMPARABLE,
+if TYPE_CHECKING:
+    from click import shell_completion
+else:
+    shell_completion = lazy_module("click.shell_completion")
+
+
+# The sections of the help. Each command is written as MODULE:NAME, so that running one imports
+# only the module that defines it.
+_SECTIONS = {
+    "Start here": "add:add queries:rank show:show verify:verify",
+    "Find and compare": """queries:search queries:runs queries:groups queries:records
+        queries:serving compare:compare show:cite show:export""",
+    "Prove a result": "verify:prove log:key seals:seal seals:seals seals:audit",
+    "Source code and run logs": "artifacts:artifact artifacts:checkout statements:redact",
+    "Vouch for or correct a result": """statements:attest statements:report statements:rerun
+        statements:retract statements:supersede statements:cancel statements:keygen trust:trust""",
+    "Share and follow": """mirrors:publish mirrors:clone mirrors:pull mirrors:logs mirrors:unfollow
+        mirrors:forget pages:serve pages:site pages:base-url""",
+    "Look after a store": "add:init mirrors:backup verify:reindex",
+    "Low level": "add:digest log:log log:checkpoint log:cat app:completion",
 }
 
 
-@dataclass
-class Invocation:
-    """The options that may stand before or after the command's name."""
-
-    named_store: str | None = None
-    json: bool = False
-
-    def named(self) -> str | None:
-        return self.named_store or os.environ.get("KISTORE_STORE") or None
-
-    def locate(self) -> Path | None:
-        """The store that is named, or else the nearest one."""
-        named = self.named()
-        return Path(named) if named else find_store(Path.cwd())
-
-    def store(self) -> Store:
-        path = self.locate()
-        if path is None:
-            raise StoreError(
-                f"there is no {DEFAULT_NAME}/ in this folder or above it",
-                hint="name a store with --store or KISTORE_STORE, or make one with `kistore add`",
-            )
-        return Store(path)
+def _modules_by_command(listed: str) -> dict[str, str]:
+    return {name: module for module, name in (word.split(":") for word in listed.split())}
 
 
-def _shared_options(function: Callable[..., Any]) -> Callable[..., Any]:
-    store_help = f"The store's folder. Default: KISTORE_STORE, else the nearest {DEFAULT_NAME}/."
-    function = click.option("--store", "named_store", metavar="DIR", help=store_help)(function)
-    return click.option("--json", is_flag=True, help="Print one JSON document.")(function)
+_MODULES = _modules_by_command(" ".join(_SECTIONS.values()))
+
+
+class _Commands(click.Group):
+    """Imports a command when it is asked for, and lists the commands by job."""
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        # For a name that is unknown, click suggests the nearest of those that it has.
+        for name in [cmd_name] if cmd_name in _MODULES else _MODULES:
+            self._load(name)
+        return super().get_command(ctx, cmd_name)
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        for name in _MODULES:
+            self._load(name)
+        return super().list_commands(ctx)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, self.list_commands(ctx)))
+        for title, listed in _SECTIONS.items():
+            rows = [
+                (name.ljust(width), self.commands[name].get_short_help_str(limit=200))
+                for name in _modules_by_command(listed)
+            ]
+            with formatter.section(title):
+                formatter.write_dl(rows)
+
+    def _load(self, name: str) -> None:
+        module = lazy_module(f"{__package__}.{_MODULES[name]}")
+        self.add_command(getattr(module, f"{name.replace('-', '_')}_command"))
 
 
 @click.group(
-    cls=Catalogue,
+    cls=_Commands,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-@_shared_options
+@shared_options
 @click.version_option(__version__, message="kistore %(version)s")
 @click.pass_context
 def main(context: click.Context, named_store: str | None, json: bool) -> None:
@@ -85,77 +88,14 @@ def main(context: click.Context, named_store: str | None, json: bool) -> None:
             stream.reconfigure(errors="backslashreplace")
 
 
-def command(function: Callable[..., int | None]) -> click.Command:
-    """Make a command of a function that takes an `Invocation` and may return an exit code.
-
-    The function is named after the command, with its group's name first, and then `_command`.
-    """
-
-    @functools.wraps(function)
-    def run(named_store: str | None, json: bool, **arguments: Any) -> NoReturn:
-        outer: Invocation = click.get_current_context().obj
-        call = Invocation(named_store or outer.named_store, json or outer.json)
-        try:
-            code = function(call, **arguments)
-            sys.stdout.flush()
-        except BrokenPipeError:
-            code = PIPE_CLOSED
-            _abandon_stdout()
-        except OSError as error:
-            _abandon_stdout()
-            say("error", f"{error.strerror or error} ({error.filename or 'standard output'})")
-            code = FAILED
-        except KeyboardInterrupt as interrupt:
-            code = _fail(call, KistoreError("interrupted"), interrupt, INTERRUPTED)
-        except MemoryError as exhausted:
-            code = _fail(call, KistoreError("out of memory"), exhausted, FAILED)
-        except KistoreError as error:
-            codes = (code for kind, code in _EXIT_CODES.items() if isinstance(error, kind))
-            code = _fail(call, error, error, next(codes, FAILED))
-        except ImportError as error:
-            hint = "raise the limit on address space (ulimit -v), or install kistore again"
-            code = _fail(call, KistoreError(f"cannot load: {error}", hint=hint), error, FAILED)
-        except RuntimeError as error:
-            # Ctrl-C inside Python's `threading` can come out as an error about a lock.
-            if not isinstance(error.__context__, KeyboardInterrupt):
-                raise
-            code = _fail(call, KistoreError("interrupted"), error, INTERRUPTED)
-        sys.exit(code or 0)
-
-    name = function.__name__.removesuffix("_command").replace("_", "-")
-    return click.command(name)(_shared_options(run))
-
-
-def command_group(name: str, summary: str, *commands: click.Command) -> click.Group:
-    def enter(named_store: str | None, json: bool) -> None:
-        call: Invocation = click.get_current_context().obj
-        call.named_store, call.json = named_store or call.named_store, json or call.json
-
-    for each in commands:
-        each.name = (each.name or "").removeprefix(f"{name}-")
-    return click.group(name, commands=commands, help=summary)(_shared_options(enter))
-
-
-def _abandon_stdout() -> None:
-    """Or Python would try to flush it again on exit, and print a traceback."""
-    with contextlib.suppress(OSError, ValueError):
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-
-
-def _fail(call: Invocation, error: KistoreError, cause: BaseException, code: int) -> int:
-    notes = getattr(cause, "__notes__", [])
-    candidates = error.candidates if isinstance(error, RefError) else ()
-    say("error", error.message)
-    for candidate in candidates:
-        say("  candidate", candidate)
-    if error.hint:
-        say("hint", error.hint)
-    for note in notes:
-        say("note", note)
+@command
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+def completion_command(call: Invocation, shell: str) -> None:
+    """Print the script for a shell's completion: eval "$(kistore completion bash)"."""
+    completion = shell_completion.get_completion_class(shell)
+    assert completion is not None
+    script = completion(main, {}, "kistore", "_KISTORE_COMPLETE").source()
     if call.json:
-        details: dict[str, Any] = {"type": type(error).__name__, "message": error.message}
-        details |= {"hint": error.hint, "notes": notes, "candidates": candidates}
-        if isinstance(error, InputError):
-            details |= {"file": error.file, "line": error.line, "field": error.field}
-        out_json({"error": details, **(error.result.to_dict() if error.result else {})})
-    return code
+        out_json({"script": script})
+    else:
+        out_bytes(script.encode())

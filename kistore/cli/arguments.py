@@ -11,7 +11,7 @@ from ..errors import InputError, quoted
 from ..input_files import decode_saved
 from ..storage.files import explained, replacing
 from ..tlog.note import VerifierKey
-from .app import Invocation
+from .command import Invocation
 from .terminal import out_bytes
 
 

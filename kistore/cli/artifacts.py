@@ -7,8 +7,8 @@ import click
 
 from ..results import Artifact
 from ..wording import size_of
-from .app import FAILED, Invocation, command, command_group
 from .arguments import check_output, sources_of
+from .command import FAILED, Invocation, command, command_group, name_argument
 from .terminal import Column, out, out_json, out_json_array, out_table, progress_bar, say, say_all
 
 
@@ -40,7 +40,7 @@ def artifact_add_command(call: Invocation, files: tuple[str, ...], media_type: s
 
 
 @command
-@click.argument("ref", metavar="ARTIFACT")
+@name_argument("ref", metavar="ARTIFACT")
 @click.option("-o", "--output", default="-", metavar="FILE", help="Default: stdout.")
 def artifact_get_command(call: Invocation, ref: str, output: str) -> None:
     """Write an artifact's bytes, checked. ARTIFACT is its sha256, or the start of that."""
@@ -55,7 +55,7 @@ def artifact_get_command(call: Invocation, ref: str, output: str) -> None:
 
 
 @command
-@click.argument("ref", metavar="ARTIFACT")
+@name_argument("ref", metavar="ARTIFACT")
 def artifact_check_command(call: Invocation, ref: str) -> None:
     """Rehash an artifact's chunks. Exits 3 if one is damaged."""
     row = call.store().artifact_check(ref)
@@ -66,7 +66,7 @@ def artifact_check_command(call: Invocation, ref: str) -> None:
 
 
 @command
-@click.argument("ref", required=False)
+@name_argument("ref", required=False)
 def artifact_list_command(call: Invocation, ref: str | None) -> None:
     """List the artifacts that the manifest REF leads to, held or not; or all that were added."""
     rows = call.store().artifact_list(ref)
@@ -75,7 +75,7 @@ def artifact_list_command(call: Invocation, ref: str | None) -> None:
 
 
 @command
-@click.argument("ref")
+@name_argument("ref")
 @click.argument("source", required=False)
 def artifact_fetch_command(call: Invocation, ref: str, source: str | None) -> int:
     """Fetch from a mirror one artifact, or those that the manifest REF leads to."""
@@ -88,7 +88,7 @@ def artifact_fetch_command(call: Invocation, ref: str, source: str | None) -> in
 
 
 @command
-@click.argument("ref")
+@name_argument("ref")
 @click.argument("folder", metavar="DIR")
 def checkout_command(call: Invocation, ref: str, folder: str) -> None:
     """Write the sources of an implementation, or of a run's, into DIR. Nothing is run."""
@@ -101,15 +101,12 @@ def checkout_command(call: Invocation, ref: str, folder: str) -> None:
             out(f"{result.folder}/{file.name}")
 
 
-COMMANDS = (
-    command_group(
-        "artifact",
-        "Add, get, list and check sources, logs and other files.",
-        artifact_add_command,
-        artifact_get_command,
-        artifact_fetch_command,
-        artifact_list_command,
-        artifact_check_command,
-    ),
-    checkout_command,
+artifact_command = command_group(
+    "artifact",
+    "Add, get, list and check sources, logs and other files.",
+    artifact_add_command,
+    artifact_get_command,
+    artifact_fetch_command,
+    artifact_list_command,
+    artifact_check_command,
 )

@@ -13,8 +13,8 @@ from ..errors import KistoreError
 from ..progress import OnProgress
 from ..results import Synced
 from ..wording import counted
-from .app import Invocation, command
 from .arguments import read_key, sizes_of
+from .command import Invocation, command
 from .terminal import (
     Column,
     out,
@@ -129,7 +129,13 @@ def publish_command(call: Invocation, destination: str, **options: Any) -> None:
 def clone_command(call: Invocation, source: str, folder: str, **options: Any) -> None:
     """Make a store in DIR from a mirror: a folder, a zip file, or an http(s):// or s3:// URL."""
     arguments = _pull_arguments(options)
-    _sync(call, lambda bar: library.pull_anew(source, folder, bar, **arguments), "pulled")
+
+    def clone(progress: OnProgress | None) -> Synced:
+        result = library.clone(source, folder, progress=progress, **arguments).cloned
+        assert result is not None
+        return result
+
+    _sync(call, clone, "pulled")
 
 
 @command
@@ -201,14 +207,3 @@ def backup_command(call: Invocation, folder: str) -> None:
     else:
         entries = counted(result.entries, "entry", "entries")
         out(f"copied {entries} and {counted(result.artifacts, 'artifact')} to {result.path}")
-
-
-COMMANDS = (
-    publish_command,
-    clone_command,
-    pull_command,
-    logs_command,
-    unfollow_command,
-    forget_command,
-    backup_command,
-)

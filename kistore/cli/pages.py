@@ -7,7 +7,7 @@ from contextlib import suppress
 import click
 
 from ..wording import counted
-from .app import Invocation, command
+from .command import Invocation, command
 from .terminal import out, out_json, progress_bar, say_all
 
 
@@ -41,4 +41,12 @@ def site_command(call: Invocation, folder: str) -> None:
         out(f"{counted(site.pages, 'page')} in {site.path}: {changes}")
 
 
-COMMANDS = (serve_command, site_command)
+@command
+@click.argument("url", required=False)
+def base_url_command(call: Invocation, url: str | None) -> None:
+    """Print or set the address under which the store's pages are public. "" unsets it."""
+    found = call.store().base_url(url)
+    if call.json:
+        out_json({"baseUrl": found})
+    elif found:
+        out(found)

@@ -2,11 +2,11 @@
 
 import click
 
-from ..manifests.durations import format_value
+from ..manifests.fields import format_value
 from ..results import Issued, ProvedRank, Seal
 from ..signing import Signing
 from ..wording import counted, short
-from .app import Invocation, command
+from .command import Invocation, command
 from .statements import signing_command
 from .terminal import Column, out, out_fields, out_json, out_table, progress_bar, say
 
@@ -81,6 +81,3 @@ def show_seal(seal: Seal) -> None:
             *(("audited by", key) for key in seal.audited_by or ["nobody"]),
         ]
     )
-
-
-COMMANDS = (seal_command, seals_command, audit_command)

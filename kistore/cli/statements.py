@@ -12,8 +12,8 @@ from ..policy.statements import ATTESTATION_TYPES, REPORT_REASONS
 from ..results import Issued
 from ..signing import Signing
 from ..wording import counted, short
-from .app import Invocation, command
 from .arguments import check_output, write_output
+from .command import Invocation, command, name_argument
 from .terminal import out, out_json, say, say_all
 
 _dry_run_option = click.option("--dry-run", is_flag=True, help="List the subjects; sign nothing.")
@@ -78,7 +78,7 @@ def keygen_command(call: Invocation, name: str) -> None:
 
 
 @signing_command
-@click.argument("ref")
+@name_argument("ref")
 @click.option("--type", required=True, type=click.Choice(ATTESTATION_TYPES), help="What you saw.")
 @click.option("--note", required=True, metavar="TEXT", help="At most 2,000 characters.")
 @click.option("--link", metavar="URL", help="An https link to more.")
@@ -91,7 +91,7 @@ def attest_command(signer: Signing, ref: str, **fields: Any) -> Issued:
 
 
 @signing_command
-@click.argument("ref")
+@name_argument("ref")
 @click.option("--reason", required=True, type=click.Choice(REPORT_REASONS), help="What is wrong.")
 @click.option("--note", required=True, metavar="TEXT", help="At most 2,000 characters.")
 def report_command(signer: Signing, ref: str, reason: str, note: str) -> Issued:
@@ -100,8 +100,8 @@ def report_command(signer: Signing, ref: str, reason: str, note: str) -> Issued:
 
 
 @signing_command
-@click.argument("ref")
-@click.argument("rerun")
+@name_argument("ref")
+@name_argument("rerun")
 @click.option("--note", metavar="TEXT", help="At most 2,000 characters.")
 def rerun_command(signer: Signing, ref: str, rerun: str, note: str | None) -> Issued:
     """Say that the run RERUN is your own measurement of the run REF.
@@ -112,7 +112,7 @@ def rerun_command(signer: Signing, ref: str, rerun: str, note: str | None) -> Is
 
 
 @signing_command
-@click.argument("refs", metavar="[REF]...", nargs=-1)
+@name_argument("refs", metavar="[REF]...", nargs=-1)
 @click.option("--reason", required=True, metavar="TEXT", help="Why; it stays with the run.")
 @click.option("--implementation", metavar="REF", help="Every run of this implementation.")
 @click.option("--workload", metavar="REF", help="Every run on this workload.")
@@ -126,8 +126,8 @@ def retract_command(signer: Signing, refs: tuple[str, ...], **options: Any) -> I
 
 
 @signing_command
-@click.argument("old")
-@click.argument("new")
+@name_argument("old")
+@name_argument("new")
 @click.option("--reason", metavar="TEXT", help="Why; it stays with the run.")
 def supersede_command(signer: Signing, old: str, new: str, reason: str | None) -> Issued:
     """Take the run OLD out of its ranking, in favour of NEW."""
@@ -135,7 +135,7 @@ def supersede_command(signer: Signing, old: str, new: str, reason: str | None) -
 
 
 @signing_command
-@click.argument("refs", metavar="STATEMENT...", nargs=-1, required=True)
+@name_argument("refs", metavar="STATEMENT...", nargs=-1, required=True)
 @click.option("--reason", metavar="TEXT", help="Why; it stays with the statement.")
 def cancel_command(signer: Signing, refs: tuple[str, ...], reason: str | None) -> Issued:
     """Cancel statements, by the digests that `show RUN` lists. This is final."""
@@ -143,21 +143,9 @@ def cancel_command(signer: Signing, refs: tuple[str, ...], reason: str | None) -
 
 
 @signing_command
-@click.argument("refs", metavar="ARTIFACT...", nargs=-1, required=True)
+@name_argument("refs", metavar="ARTIFACT...", nargs=-1, required=True)
 @click.option("--reason", required=True, metavar="TEXT", help="Why. It can never be erased.")
 @_dry_run_option
 def redact_command(signer: Signing, refs: tuple[str, ...], reason: str, dry_run: bool) -> Issued:
     """Erase artifacts' bytes, and log that."""
     return signer.redact(*refs, reason=reason, dry_run=dry_run)
-
-
-COMMANDS = (
-    keygen_command,
-    attest_command,
-    report_command,
-    rerun_command,
-    retract_command,
-    supersede_command,
-    cancel_command,
-    redact_command,
-)

@@ -6,8 +6,8 @@ import click
 
 from ..policy.trust import ROLES, parse_tolerance
 from ..results import Trust
-from .app import Invocation, command, command_group
 from .arguments import read_key
+from .command import Invocation, command, command_group
 from .terminal import Column, out, out_json, out_table, say_all
 
 
@@ -58,13 +58,11 @@ def trust_tolerance_command(call: Invocation, percent: str) -> None:
     _show(call, call.store().trust_tolerance(float(parse_tolerance(percent))))
 
 
-COMMANDS = (
-    command_group(
-        "trust",
-        "List and change the keys that this store trusts.",
-        trust_list_command,
-        trust_add_command,
-        trust_remove_command,
-        trust_tolerance_command,
-    ),
+trust_command = command_group(
+    "trust",
+    "List and change the keys that this store trusts.",
+    trust_list_command,
+    trust_add_command,
+    trust_remove_command,
+    trust_tolerance_command,
 )

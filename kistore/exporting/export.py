@@ -7,15 +7,14 @@ from pathlib import Path
 
 from ..arguments import Writable
 from ..errors import InputError, RefError, quoted
-from ..phrases import nearest
-from ..query.extraction import write_all
+from ..phrases import did_you_mean
 from ..query.filters import parse_query
-from ..query.near import emptied_by, explain
-from ..query.search import matching
+from ..query.search import emptied_by, explain, matching
 from ..query.snapshot import snapshot
 from ..results import Exported
 from ..storage.files import explained, replacing
 from ..storage.folder import Folder
+from .artifacts import write_all
 from .manifests import ManifestExport
 from .tables import parquet_writer, table_rows, write_csv
 
@@ -41,7 +40,7 @@ def export(
             raise InputError(f"no format ends in .{suffix}", hint=f"name one: {', '.join(FORMATS)}")
         form = suffix if suffix in FORMATS else "manifests"
     if (form := _SYNONYMS.get(form, form)) not in FORMATS:
-        raise InputError(f"unknown format {quoted(form)}", hint=nearest(form, FORMATS))
+        raise InputError(f"unknown format {quoted(form)}", hint=did_you_mean(form, FORMATS))
     filters, write_table = parse_query(query), parquet_writer() if form == "parquet" else write_csv
     would_replace = isinstance(destination, str | os.PathLike) and os.path.isfile(destination)
     with ExitStack() as stack:

@@ -13,14 +13,13 @@ from ..manifests.labels import EXTRA_FACTS
 from ..manifests.software import ImplementationRevision, SoftwareProject
 from ..manifests.workloads import OperationSpec
 from ..policy.corrections import corrections_of
-from ..query.context import linked, with_references
 from ..query.filters import Filter
 from ..query.refs import whole_digest
 from ..query.search import Match, matching
-from ..query.snapshot import Held, Snapshot, snapshot
+from ..query.snapshot import Snapshot, StoredManifest, linked, snapshot, with_references
 from ..results import to_json
 from ..storage.folder import Folder
-from ..storage.names import find_by_name
+from ..storage.manifests import find_by_name
 from ..storage.objects import read_object
 from ..storage.tables import NUMBER
 
@@ -96,7 +95,7 @@ class ManifestExport:
             self._write((b",\n" if number else b"\n") + item)
         self._write(b"\n]")
 
-    def _unseen(self, view: Snapshot, run: Held) -> list[Held]:
+    def _unseen(self, view: Snapshot, run: StoredManifest) -> list[StoredManifest]:
         """A run, then what it leads to and has not been exported; projects too."""
         found = with_references(view, run)[1:]
         found += filter(
@@ -106,7 +105,7 @@ class ManifestExport:
         self._seen.update(new)
         return [run, *new.values()]
 
-    def _text(self, view: Snapshot, held: Held, *, with_facts: bool = False) -> bytes:
+    def _text(self, view: Snapshot, held: StoredManifest, *, with_facts: bool = False) -> bytes:
         label = msgspec.json.decode(
             read_object(view.tables, held.holdings[0].label)[1], type=dict[str, msgspec.Raw]
         )
@@ -120,7 +119,7 @@ class ManifestExport:
         return held.manifest.data[:-1] + members + b"}"
 
 
-def _project_of(view: Snapshot, held: Held) -> Held | None:
+def _project_of(view: Snapshot, held: StoredManifest) -> StoredManifest | None:
     if (project := held.label.project) is None:
         return None
     if digest := whole_digest(project.digest or ""):
@@ -129,7 +128,7 @@ def _project_of(view: Snapshot, held: Held) -> Held | None:
     return next((each for each in named if _section_of(each) == "projects"), None)
 
 
-def _section_of(held: Held) -> str | None:
+def _section_of(held: StoredManifest) -> str | None:
     for name, kinds in (
         ("projects", SoftwareProject),
         ("operations", OperationSpec),
@@ -141,7 +140,7 @@ def _section_of(held: Held) -> str | None:
     return None
 
 
-def _obstacle(view: Snapshot, held: Held, project: str | None) -> str | None:
+def _obstacle(view: Snapshot, held: StoredManifest, project: str | None) -> str | None:
     run = held.manifest.spec
     if not isinstance(run, BenchmarkRun):
         return "a bundle has no place for serving runs"

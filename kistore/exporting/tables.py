@@ -4,19 +4,27 @@ import csv
 import io
 import re
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..errors import InputError
 from ..iteration import batches
-from ..late import IMPORTING
+from ..late import is_installed, lazy_module
 from ..manifests.kinds import RUN_KINDS
+from ..phrases import how_to_install
 from ..policy.groups import contestant_digest
-from ..query.context import linked, spec_of
 from ..query.dossier import project_and_revision
 from ..query.listings import rows_of
 from ..query.search import Match
-from ..query.snapshot import Snapshot
+from ..query.snapshot import Snapshot, linked, spec_of
 from ..results import to_json
+
+if TYPE_CHECKING:
+    import pyarrow
+    from pyarrow import parquet
+else:
+    pyarrow = lazy_module("pyarrow")
+    parquet = lazy_module("pyarrow.parquet")
+
 
 _TEXTS = (
     *("digest", "kind", "name", "title", "status", "group", "comparisonKey", "operation"),
@@ -91,13 +99,8 @@ def _cell(value: object) -> object:
 
 
 def parquet_writer() -> Callable[[Iterable[Row], Callable[[bytes], object]], int]:
-    try:
-        with IMPORTING:
-            import pyarrow
-            import pyarrow.parquet
-    except ImportError:
-        hint = "in a clone of its repository, run: pip install '.[parquet]'"
-        raise InputError("Parquet needs kistore's extra `parquet`", hint=hint) from None
+    if not is_installed("pyarrow"):
+        raise InputError("Parquet needs kistore's extra `parquet`", hint=how_to_install("parquet"))
     types = {
         str: pyarrow.string(),
         float: pyarrow.float64(),
@@ -108,7 +111,7 @@ def parquet_writer() -> Callable[[Iterable[Row], Callable[[bytes], object]], int
 
     def write_parquet(rows: Iterable[Row], write: Callable[[bytes], object]) -> int:
         count = 0
-        with pyarrow.parquet.ParquetWriter(_Sink(write), schema, compression="zstd") as writer:
+        with parquet.ParquetWriter(_Sink(write), schema, compression="zstd") as writer:
             for batch in batches(rows, 10_000):
                 writer.write_table(pyarrow.Table.from_pylist(batch, schema))
                 count += len(batch)

@@ -2,31 +2,46 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from .. import limits
-from ..arguments import Given
+from ..arguments import ImportOptions
 from ..errors import InputError
-from ..late import IMPORTING
+from ..late import lazy_module
 from ..manifests.custom import REGISTERED
 from ..manifests.kinds import KINDS, OWN_KINDS
 from ..manifests.labels import EXTRA_FACTS
 from ..manifests.manifest import MANIFEST_FIELDS, parse_quickly
-from ..manifests.strict_json import parse_json
-from ..manifests.validation import check_keys
+from ..manifests.validation import check_keys, parse_json
 from ..policy.statements import unwrap
-from ..proofs.forks import FORK_FIELDS, open_fork
+from ..proofs.misconduct import ACCUSATION_FIELDS, FORK_FIELDS, open_accusation, open_fork
 from ..proofs.receipts import RANK_FIELDS, RECEIPT_FIELDS, open_receipt
-from ..proofs.seals import ACCUSATION_FIELDS, open_accusation
 from ..tlog.dsse import ENVELOPE_FIELDS
-from .bundles import RUN_BUNDLE_FIELDS, read_run_bundle, read_submission_item
-from .catalog import CatalogReader
-from .items import SECTIONS, Document, Item, Offer, members, plain, read_exported, read_manifest
+from .items import (
+    SECTIONS,
+    Document,
+    Item,
+    Offer,
+    line_of,
+    members,
+    plain,
+    read_exported,
+    read_manifest,
+)
 from .json_documents import json_documents, looks_like_json
+from .kernelindex import RUN_BUNDLE_FIELDS, CatalogReader, read_run_bundle, read_submission_item
 from .page import looks_like_page, read_page
-from .places import line_of
 from .streams import Text
+
+if TYPE_CHECKING:
+    from . import yaml_documents as importers_yaml_documents
+    from .tools import formats
+else:
+    formats = lazy_module("kistore.importers.tools.formats")
+    importers_yaml_documents = lazy_module("kistore.importers.yaml_documents")
+
 
 FORMS = (
     "kistore reads manifests in JSON or YAML, run bundles, submission bundles, "
@@ -53,7 +68,7 @@ def mentions_manifests(text: Text) -> bool:
     return bool(_MENTION.search(head)) or any(each.encode() in head for each, _ in REGISTERED)
 
 
-def holds_results(text: Text, given: Given, *, in_folder: bool) -> bool:
+def holds_results(text: Text, given: ImportOptions, *, in_folder: bool) -> bool:
     """Whether it is for the importers of tools' files, which are loaded only then."""
     if name := given.get("format"):
         return name != "manifests" and (not in_folder or _looks_so(text, given, in_folder))
@@ -62,10 +77,8 @@ def holds_results(text: Text, given: Given, *, in_folder: bool) -> bool:
     )
 
 
-def _looks_so(text: Text, given: Given, in_folder: bool) -> bool:
-    with IMPORTING:
-        from .tools.formats import looks_like_results
-    return looks_like_results(text, given, in_folder=in_folder)
+def _looks_so(text: Text, given: ImportOptions, in_folder: bool) -> bool:
+    return formats.looks_like_results(text, given, in_folder=in_folder)
 
 
 def read_text(text: Text) -> Iterator[Item]:
@@ -84,10 +97,7 @@ def read_text(text: Text) -> Iterator[Item]:
     elif looks_like_json(text):
         yield from read_documents(_noting_the_end(json_documents(text)))
     else:
-        with IMPORTING:
-            from .yaml_documents import yaml_documents
-
-        yield from read_documents(_noting_the_end(yaml_documents(text)))
+        yield from read_documents(_noting_the_end(importers_yaml_documents.yaml_documents(text)))
 
 
 def read_values(values: Iterable[Mapping[str, object]]) -> Iterator[Item]:

@@ -1,5 +1,6 @@
 """What the readers pass on: documents on the way in, and items on the way out."""
 
+import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple, TypeVar
 
@@ -10,17 +11,27 @@ from ..errors import FieldPath, InputError, quoted
 from ..manifests.fields import Strict
 from ..manifests.labels import EXTRA_FACTS, Label, accept_label, check_label_size, format_label
 from ..manifests.manifest import Labelled, manifest_from_value, parse_manifest
-from ..manifests.strict_json import DECODE_ERRORS, parse_json
-from ..manifests.validation import check_keys, describe
+from ..manifests.validation import DECODE_ERRORS, check_keys, describe, parse_json
 from ..policy.statements import Signed
-from ..proofs.forks import Fork
+from ..proofs.misconduct import Accusation, Fork
 from ..proofs.receipts import OpenedReceipt
-from ..proofs.seals import Accusation
 
 T = TypeVar("T")
 
 # The lists of a submission bundle. Their items are streamed one by one, like those of an array.
 SECTIONS = ("projects", "operations", "workloads", "implementations", "runs")
+
+# Errors are yielded, not raised, so that the caller can choose to go on.
+Misconduct = Fork | Accusation
+
+_decode_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+
+
+class LinedMapping(dict[str, Any]):
+    """A mapping that knows the line of each key."""
+
+    def __init__(self) -> None:
+        self.lines: dict[str, int] = {}
 
 
 class Document(msgspec.Struct, frozen=True, gc=False):
@@ -64,11 +75,7 @@ class Enclosed(NamedTuple):
     is_original: bool = False
 
 
-# Errors are yielded, not raised, so that the caller can choose to go on.
-Evidence = Fork | Accusation
-Item = Labelled | InputError | Notice | Offer | Correction | OpenedReceipt | Evidence | Enclosed
-
-_decode_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+Item = Labelled | InputError | Notice | Offer | Correction | OpenedReceipt | Misconduct | Enclosed
 
 
 def enter_section(section: str, seen: set[str]) -> None:
@@ -145,3 +152,49 @@ def read_exported(fields: Mapping[str, Any]) -> Labelled:
     except InputError as error:
         raise error.under(EXTRA_FACTS) from None
     return Labelled(found.manifest, label)
+
+
+def line_of(document: Document, path: FieldPath) -> int | None:
+    """The line of the last step of `path` that can be found."""
+    node, line = document.node, document.line
+    if isinstance(node, msgspec.Raw):
+        return line and line + _lines_before(bytes(node), path)
+    for step in path:
+        if isinstance(node, LinedMapping) and isinstance(step, str) and step in node:
+            node, line = node[step], node.lines[step]
+        elif isinstance(node, list) and isinstance(step, int):
+            node = node[step]
+            if isinstance(node, LinedMapping):
+                line = min(node.lines.values(), default=line)
+        else:
+            break
+    return line
+
+
+def _lines_before(text: bytes, path: FieldPath) -> int:
+    if not path or b"\n" not in text:
+        return 0
+    try:
+        if isinstance(path[0], int):
+            children = dict(enumerate(msgspec.json.decode(text, type=list[msgspec.Raw])))
+        else:
+            children = msgspec.json.decode(text, type=dict[Any, msgspec.Raw])
+    except DECODE_ERRORS:
+        return 0
+    # Each child is a verbatim part of the text, and they come in order.
+    position = 0
+    for step, child in children.items():
+        if isinstance(step, str):
+            position = _after_key(text, position)
+        position = text.find(bytes(child), position)
+        if position < 0:
+            break
+        if step == path[0]:
+            return text.count(b"\n", 0, position) + _lines_before(bytes(child), path[1:])
+        position += len(child)
+    return 0
+
+
+def _after_key(text: bytes, position: int) -> int:
+    key = re.compile(rb'"(?:[^"\\]++|\\.)*+"').search(text, position)
+    return key.end() if key else position

@@ -9,7 +9,7 @@ import msgspec
 from .. import limits
 from ..canonical import too_deep
 from ..errors import FieldPath, InputError, quoted
-from ..manifests.strict_json import DECODE_ERRORS, parse_json
+from ..manifests.validation import DECODE_ERRORS, parse_json
 from .items import SECTIONS, Document, enter_section
 from .streams import Text
 

@@ -9,15 +9,14 @@ from .. import limits
 from ..canonical import format_digest
 from ..errors import InputError, quoted
 from ..manifests.benchmarks import BenchmarkRun
-from ..manifests.durations import UNIT_EXPONENTS, format_value
+from ..manifests.fields import UNIT_EXPONENTS, format_value
 from ..manifests.labels import Page
 from ..manifests.manifest import Labelled
-from ..manifests.strict_json import not_utf8
+from ..manifests.validation import not_utf8
 from ..policy.groups import Primary, primary_measurement
-from .bundles import read_run_bundle
-from .items import with_facts
+from .items import line_of, with_facts
 from .json_documents import next_value, too_long
-from .places import line_of
+from .kernelindex import read_run_bundle
 from .streams import Text
 
 _HEADLINE_HEADING = rb"(?mi)^[ \t]*Primary measurement[ \t]*$"

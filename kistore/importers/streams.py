@@ -4,12 +4,26 @@ import codecs
 import re
 import sys
 from collections.abc import Callable, Iterator
-from typing import BinaryIO, cast
+from typing import TYPE_CHECKING, BinaryIO, cast
 
 from .. import limits
 from ..arguments import Readable
 from ..errors import InputError
-from ..late import IMPORTING
+from ..late import lazy_module
+
+if TYPE_CHECKING:
+    import gzip
+    import zlib
+
+    if sys.version_info >= (3, 14):
+        from compression import zstd
+    else:
+        from backports import zstd
+else:
+    gzip = lazy_module("gzip")
+    zlib = lazy_module("zlib")
+    zstd = lazy_module("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
+
 
 _CHUNK = 256 * 1024
 
@@ -151,18 +165,8 @@ _UNSUPPORTED = {b"PK\x03\x04": "zip", b"\xfd7zXZ\x00": "xz", b"BZh91AY&": "bzip2
 def _decompress(stream: _Peekable) -> tuple[Readable, tuple[type[Exception], ...]] | None:
     """The decompressed stream and the errors that mean damage, or None if it is not compressed."""
     if stream.head.startswith(b"\x1f\x8b"):
-        with IMPORTING:
-            import gzip
-            import zlib
-
         return gzip.GzipFile(fileobj=stream, mode="rb"), (gzip.BadGzipFile, zlib.error)
     if _ZSTD.match(stream.head):
-        if sys.version_info >= (3, 14):
-            with IMPORTING:
-                from compression import zstd
-        else:
-            with IMPORTING:
-                from backports import zstd
         return zstd.ZstdFile(cast(BinaryIO, stream)), (zstd.ZstdError,)
     for magic, name in _UNSUPPORTED.items():
         if stream.head.startswith(magic):

@@ -16,11 +16,9 @@ from .. import limits
 from ..canonical import format_number, too_deep
 from ..errors import FieldPath, InputError, quoted
 from ..manifests.manifest import MANIFEST_FIELDS, too_large
-from ..manifests.strict_json import not_utf8
-from ..manifests.validation import YamlNumber
-from .items import SECTIONS, Document, enter_section
+from ..manifests.validation import YamlNumber, not_utf8
+from .items import SECTIONS, Document, LinedMapping, enter_section
 from .json_documents import too_long
-from .places import LinedMapping
 from .streams import Text
 
 _Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)

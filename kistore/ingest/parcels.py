@@ -6,18 +6,18 @@ from collections.abc import Generator, Iterator
 from typing import NamedTuple
 
 from .. import limits
-from ..arguments import Given, Source
+from ..arguments import ImportOptions, Source
 from ..canonical import format_digest
 from ..errors import InputError
-from ..importers.items import Correction, Enclosed, Evidence, Notice, Offer
-from ..importers.sources import Reader
+from ..importers.items import Correction, Enclosed, Misconduct, Notice, Offer
+from ..importers.reader import Reader
 from ..manifests.custom import REGISTERED
 from ..manifests.labels import format_label, parse_label
 from ..manifests.manifest import Labelled
 from ..policy.corrections import corrections_of
 from ..proofs.receipts import OpenedReceipt, audits_of
 from ..read_ahead import read_ahead
-from ..storage.indexer import PreparedList, prepare
+from ..storage.indexer import IndexedManifests, prepare
 from ..tlog.note import VerifierKey
 
 _PARCEL_MANIFESTS = 1000
@@ -41,13 +41,13 @@ Remark = InputError | Notice | Offer | Correction | Enclosed | SignedBy
 class Parcel(NamedTuple):
     """Some manifests, then whatever else followed them, if anything."""
 
-    manifests: PreparedList
+    manifests: IndexedManifests
     remark: Remark | None
     bytes_read: int
 
 
 def parcels_of(
-    sources: tuple[Source, ...], given: Given, total_bytes: int | None, batch_size: int
+    sources: tuple[Source, ...], given: ImportOptions, total_bytes: int | None, batch_size: int
 ) -> Generator[Parcel, None, None]:
     """The total is known only if every source is a path. A helper would not know users' kinds."""
     paths = tuple(os.fspath(each) for each in sources if isinstance(each, str | os.PathLike))
@@ -59,11 +59,11 @@ def parcels_of(
 
 
 def _read_parcels(
-    sources: tuple[Source, ...], given: Given, batch_size: int
+    sources: tuple[Source, ...], given: ImportOptions, batch_size: int
 ) -> Generator[Parcel, None, None]:
     """No parcel is larger than a batch, so a slow source's batches are committed as they fill."""
     reader, most = Reader(sources, given), min(batch_size, _PARCEL_MANIFESTS)
-    manifests, size = PreparedList(), 0
+    manifests, size = IndexedManifests(), 0
     for item in reader:
         if isinstance(item, Labelled):
             label = format_label(item.label)
@@ -75,14 +75,14 @@ def _read_parcels(
         elif isinstance(item, OpenedReceipt):
             yield Parcel(manifests, None, reader.bytes_read)
             yield from _unpack(item, reader)
-        elif isinstance(item, Evidence):
+        elif isinstance(item, Misconduct):
             refusal = InputError(
                 "this is evidence against a signer", hint="`kistore verify` checks it"
             )
             yield Parcel(manifests, refusal.at(file=reader.file), reader.bytes_read)
         else:
             yield Parcel(manifests, item, reader.bytes_read)
-        manifests, size = PreparedList(), 0
+        manifests, size = IndexedManifests(), 0
     yield Parcel(manifests, None, reader.bytes_read)
 
 
@@ -107,7 +107,7 @@ def _unpack(receipt: OpenedReceipt, reader: Reader) -> Iterator[Parcel]:
         ),
         *map(Enclosed, receipt.files.values()),
     ]
-    yield from (Parcel(PreparedList(), remark, reader.bytes_read) for remark in remarks)
+    yield from (Parcel(IndexedManifests(), remark, reader.bytes_read) for remark in remarks)
     labels = ((digest, next(iter(each.values()))) for digest, each in receipt.labels.items())
     manifests = (prepare(receipt.manifests[d], parse_label(label), label) for d, label in labels)
-    yield Parcel(PreparedList(manifests), None, reader.bytes_read)
+    yield Parcel(IndexedManifests(manifests), None, reader.bytes_read)

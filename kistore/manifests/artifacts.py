@@ -11,13 +11,11 @@ from .. import limits
 from ..canonical import encode_struct, format_digest, parse_digest
 from ..errors import InputError, quoted
 from .benchmarks import BenchmarkRun
-from .common import ArtifactRef
 from .custom import Custom
-from .fields import Strict
+from .fields import ArtifactRef, Strict
 from .serving import ServingWorkload
-from .software import ImplementationRevision
-from .strict_json import DECODE_ERRORS
-from .tasks import Candidate, SourceTree
+from .software import Candidate, ImplementationRevision, SourceTree
+from .validation import DECODE_ERRORS
 from .workloads import OperationSpec, WorkloadCase
 
 CHUNK_BYTES = 8 * limits.MIB

@@ -4,13 +4,14 @@ from typing import Literal
 
 from msgspec import UNSET, UnsetType
 
-from .common import ArtifactRef, Measurement
 from .fields import (
+    ArtifactRef,
     Commit,
     Count,
     Digest,
     Duration,
     Instant,
+    Measurement,
     Natural,
     NonNegative,
     Positive,
@@ -24,11 +25,11 @@ from .fields import (
     Text1000,
     Text2000,
     Token,
+    check_calendar,
     check_url,
     tidy_number_values,
     tidy_numbers,
 )
-from .instants import check_calendar
 
 
 class Harness(Strict):

@@ -1,18 +1,141 @@
-"""Field types that the manifest kinds share.
+"""The types of fields that manifests share, instants and durations among them.
 
 Patterns spell out `[0-9]`, since Python's `\\d` is wider than JavaScript's. A pattern's description
 completes the sentence "expected ..." in errors.
 """
 
 import re
-from typing import Annotated, Any
+import time
+from datetime import UTC, datetime
+from decimal import ROUND_HALF_UP, Context, Decimal
+from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
 from msgspec import UNSET, Meta, UnsetType
 
 from ..canonical import canonical_number
-from ..late import IMPORTING
+from ..errors import InputError, quoted
+from ..late import lazy_module
 from ..limits import MAX_SAFE_INTEGER
+
+if TYPE_CHECKING:
+    import ipaddress
+else:
+    ipaddress = lazy_module("ipaddress")
+
+
+# The contents of a character class for what JavaScript counts as white space.
+SPACE = "\t\n\v\f\r \u00a0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000\ufeff"
+
+# A run needs a time. Where its file has none, this says so, and keeps its digest the same.
+UNKNOWN_TIME = "1970-01-01T00:00:00Z"
+
+_DAYS_THAT_NEVER_COME = frozenset(("02-30", "02-31", "04-31", "06-31", "09-31", "11-31"))
+
+# Powers of ten. Both the micro sign and the Greek letter are accepted.
+UNIT_EXPONENTS = {"ns": 0, "us": 3, "µs": 3, "μs": 3, "ms": 6, "s": 9}
+DURATION_PATTERN = rf"^([0-9]+)(?:\.([0-9]+))?[{SPACE}]?({'|'.join(UNIT_EXPONENTS)})\Z"
+
+Text50 = Annotated[str, Meta(max_length=50)]
+Text100 = Annotated[str, Meta(max_length=100)]
+Text120 = Annotated[str, Meta(max_length=120)]
+Text200 = Annotated[str, Meta(max_length=200)]
+Text500 = Annotated[str, Meta(max_length=500)]
+Text1000 = Annotated[str, Meta(max_length=1000)]
+Text2000 = Annotated[str, Meta(max_length=2000)]
+
+INSTANT_FORM = (
+    "[0-9]{4}-(?:0[1-9]|1[0-2])-(?:0[1-9]|[12][0-9]|3[01])"
+    "T(?:[01][0-9]|2[0-3]):[0-5][0-9](?::[0-5][0-9](?:\\.[0-9]+)?)?Z"
+)
+
+Integer = Annotated[int, Meta(ge=-MAX_SAFE_INTEGER, le=MAX_SAFE_INTEGER)]
+Natural = Annotated[int, Meta(ge=0, le=MAX_SAFE_INTEGER)]
+Count = Annotated[int, Meta(gt=0, le=MAX_SAFE_INTEGER)]
+NonNegative = Annotated[float, Meta(ge=0)]
+Positive = Annotated[float, Meta(gt=0)]
+Ratio = Annotated[float, Meta(ge=0, le=1)]
+
+# Text such as "8 us" is accepted too; the slow path converts it.
+Duration = Annotated[int, Meta(ge=0, le=MAX_SAFE_INTEGER, extra={"duration": True})]
+
+
+_HTTPS_URL = re.compile(
+    rf"[{SPACE}]*[hH][tT][tT][pP][sS]://(?:[^/\\?#]*@)?"
+    rf"(?:\[([0-9a-fA-F:.]+)\]|[^{SPACE}\x00-\x1f\x7f#/:<>?@\[\\\]^|]+)"
+    rf"(?::0*([0-9]{{0,5}}))?(?:[/\\?#]|[{SPACE}]*\Z)"
+)
+
+
+def check_calendar(instant: str, field: str) -> None:
+    """Refuse a day that its month lacks. The pattern checks everything else."""
+    day = instant[5:10]
+    if day in _DAYS_THAT_NEVER_COME or (day == "02-29" and not _is_leap(int(instant[:4]))):
+        raise RuleError("expected a date that exists", field)
+
+
+def _is_leap(year: int) -> bool:
+    return year % 4 == 0 and (year % 100 != 0 or year % 400 == 0)
+
+
+def instant_order(instant: str) -> tuple[str, str]:
+    """A key that sorts by time, whatever the spelling of seconds and fraction."""
+    clock, _, fraction = instant[:-1].partition(".")
+    return (clock + ":00")[:19], fraction.rstrip("0")
+
+
+def now(digits: int = 3) -> str:
+    seconds, fraction = divmod(time.time_ns() // 10 ** (9 - digits), 10**digits)
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds)) + f".{fraction:0{digits}d}Z"
+
+
+def respell_instant(text: str) -> str | None:
+    """Advice on how to write a date and time that is not in the accepted form."""
+    try:
+        moment = datetime.fromisoformat(text.strip().upper())
+        utc = moment.astimezone(UTC) if moment.tzinfo else moment
+    except (ValueError, OverflowError):
+        return None
+    fraction = re.search(r"[.,]([0-9]+)", text)
+    spelled = utc.isoformat()[:19] + (f".{fraction[1]}Z" if fraction else "Z")
+    return f"write {spelled}" if moment.tzinfo else f"if that is UTC, write {spelled}"
+
+
+def parse_duration(text: str) -> int:
+    match = re.match(DURATION_PATTERN, text)
+    if match is None:
+        raise InputError(
+            f"expected a duration, found {quoted(text)}",
+            hint="write whole nanoseconds without quotes, or a number and ns, us, ms or s: 8.5 us",
+        )
+    exponent = UNIT_EXPONENTS[match[3]]
+    fraction = (match[2] or "").rstrip("0")
+    if len(fraction) > exponent:
+        raise InputError(f"{quoted(text)} is not a whole number of nanoseconds", hint="round it")
+    digits = (match[1] + fraction.ljust(exponent, "0")).lstrip("0") or "0"
+    if len(digits) > 16 or int(digits) > MAX_SAFE_INTEGER:
+        raise InputError(f"{quoted(text)} is more than {MAX_SAFE_INTEGER} nanoseconds")
+    return int(digits)
+
+
+def format_duration(nanoseconds: float) -> str:
+    """The largest unit that keeps the number at or above 1: `1.04 ms`, `36.9 µs`."""
+    unit = next((u for u in ("s", "ms", "µs") if nanoseconds >= 10 ** UNIT_EXPONENTS[u]), "ns")
+    scaled = nanoseconds / 10 ** UNIT_EXPONENTS[unit]
+    # JavaScript rounds an exact half up, where Python's formatting rounds it to even.
+    step = Decimal("0.01" if scaled < 10 else "0.1")
+    return f"{Decimal(scaled).quantize(step, ROUND_HALF_UP, Context(prec=400))} {unit}"
+
+
+def format_value(value: float, unit: str) -> str:
+    """A measured value for people: a time as a duration, anything else to six digits."""
+    if unit in UNIT_EXPONENTS and 0 <= value < 1e18:
+        return format_duration(value * 10 ** UNIT_EXPONENTS[unit])
+    stem, rate = unit.removesuffix("_s"), "/s" * unit.endswith("_s")
+    if re.fullmatch("[kmgtp]i?b|[kmgtp]?flops?|tops", stem):
+        stem = stem.upper().replace("IB", "iB")
+    unit = stem + rate
+    return f"{value:,.0f} {unit}" if 1e5 <= abs(value) < 1e15 else f"{value:,.6g} {unit}"
 
 
 class Strict(
@@ -43,14 +166,6 @@ def _shaped(pattern: str, description: str, max_length: int | None = None) -> Me
     )
 
 
-Text50 = Annotated[str, Meta(max_length=50)]
-Text100 = Annotated[str, Meta(max_length=100)]
-Text120 = Annotated[str, Meta(max_length=120)]
-Text200 = Annotated[str, Meta(max_length=200)]
-Text500 = Annotated[str, Meta(max_length=500)]
-Text1000 = Annotated[str, Meta(max_length=1000)]
-Text2000 = Annotated[str, Meta(max_length=2000)]
-
 Token = Annotated[
     str, _shaped("[a-z][a-z0-9_]*", "a lowercase letter, then lowercase letters, digits or _")
 ]
@@ -69,30 +184,7 @@ AxisExpression = Annotated[
     str, _shaped("[a-z0-9_+*%/() -]+", "arithmetic on axis names and integers", 200)
 ]
 
-INSTANT_FORM = (
-    "[0-9]{4}-(?:0[1-9]|1[0-2])-(?:0[1-9]|[12][0-9]|3[01])"
-    "T(?:[01][0-9]|2[0-3]):[0-5][0-9](?::[0-5][0-9](?:\\.[0-9]+)?)?Z"
-)
 Instant = Annotated[str, _shaped(INSTANT_FORM, "a UTC instant such as 2026-03-04T05:06:07Z")]
-
-Integer = Annotated[int, Meta(ge=-MAX_SAFE_INTEGER, le=MAX_SAFE_INTEGER)]
-Natural = Annotated[int, Meta(ge=0, le=MAX_SAFE_INTEGER)]
-Count = Annotated[int, Meta(gt=0, le=MAX_SAFE_INTEGER)]
-NonNegative = Annotated[float, Meta(ge=0)]
-Positive = Annotated[float, Meta(gt=0)]
-Ratio = Annotated[float, Meta(ge=0, le=1)]
-
-# Text such as "8 us" is accepted too; the slow path converts it.
-Duration = Annotated[int, Meta(ge=0, le=MAX_SAFE_INTEGER, extra={"duration": True})]
-
-# The contents of a character class for what JavaScript counts as white space.
-SPACE = "\t\n\v\f\r \u00a0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000\ufeff"
-
-_HTTPS_URL = re.compile(
-    rf"[{SPACE}]*[hH][tT][tT][pP][sS]://(?:[^/\\?#]*@)?"
-    rf"(?:\[([0-9a-fA-F:.]+)\]|[^{SPACE}\x00-\x1f\x7f#/:<>?@\[\\\]^|]+)"
-    rf"(?::0*([0-9]{{0,5}}))?(?:[/\\?#]|[{SPACE}]*\Z)"
-)
 
 
 def check_url(url: str | UnsetType, field: str) -> None:
@@ -103,9 +195,6 @@ def check_url(url: str | UnsetType, field: str) -> None:
 
 
 def _is_ipv6(host: str) -> bool:
-    with IMPORTING:
-        import ipaddress
-
     try:
         return ipaddress.ip_address(host).version == 6
     except ValueError:
@@ -124,3 +213,40 @@ def tidy_number_values(mapping: dict[str, Any] | UnsetType) -> None:
         for key, value in mapping.items():
             if type(value) is float:
                 mapping[key] = canonical_number(value)
+
+
+class Author(Strict):
+    name: Text200 | UnsetType = UNSET
+    github: Text100 | UnsetType = UNSET
+
+
+class SourceRef(Strict):
+    url: Text2000
+
+    def __post_init__(self) -> None:
+        check_url(self.url, "url")
+
+
+class Metadata(Strict):
+    name: Name
+    title: Text200 | UnsetType = UNSET
+    description: Text2000 | UnsetType = UNSET
+    labels: dict[Token, Text200] | UnsetType = UNSET
+    authors: list[Author] | UnsetType = UNSET
+    source_refs: list[SourceRef] | UnsetType = UNSET
+
+
+class ArtifactRef(Strict):
+    uri: Text2000
+    digest: Digest
+
+
+class Measurement(Strict):
+    metric: Token
+    unit: Token
+    statistic: Token
+    value: float
+    sample_count: Count | UnsetType = UNSET
+
+    def __post_init__(self) -> None:
+        self.value = canonical_number(self.value)

@@ -12,8 +12,7 @@ from .serving import (
     ServingStackRevision,
     ServingWorkload,
 )
-from .software import ImplementationRevision, SoftwareProject
-from .tasks import Candidate, SourceTree, Task
+from .software import Candidate, ImplementationRevision, SoftwareProject, SourceTree, Task
 from .workloads import OperationSpec, WorkloadCase, WorkloadSuite
 
 API_VERSION = "kernelindex.dev/v1alpha1"

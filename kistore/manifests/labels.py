@@ -7,11 +7,8 @@ import msgspec
 from .. import limits
 from ..canonical import canonicalize, encode_struct, has_astral
 from ..errors import InputError
-from .common import Metadata
-from .fields import Natural
-from .patterns import pattern_check
-from .strict_json import DECODE_ERRORS, parse_json
-from .validation import validate
+from .fields import Metadata, Natural
+from .validation import DECODE_ERRORS, parse_json, pattern_check, validate
 
 
 class _Facts(msgspec.Struct, rename="camel", omit_defaults=True, frozen=True, gc=False):

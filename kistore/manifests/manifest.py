@@ -1,4 +1,9 @@
-"""From text or values to a validated manifest, its canonical bytes and its digest."""
+"""From text or values to a validated manifest, its canonical bytes and its digest.
+
+msgspec can check patterns itself, but its call per string costs more than the rest of decoding.
+Canonical form fixes the order and spelling of everything, so the check of a whole part is regular.
+Types, lengths and required fields are msgspec's job: this assumes that it has passed them.
+"""
 
 import functools
 import operator
@@ -12,17 +17,26 @@ import msgspec
 from .. import limits
 from ..canonical import canonicalize, encode_struct, has_astral
 from ..errors import InputError
-from ..phrases import nearest
-from .common import Metadata
+from ..phrases import did_you_mean
 from .custom import REGISTERED, Custom, check_registered, custom_object, is_custom
-from .fields import Strict
+from .fields import Metadata, Strict
 from .kinds import KINDS, api_version_of
 from .labels import Label
-from .patterns import pattern_check
-from .strict_json import DECODE_ERRORS, parse_json
-from .validation import check_keys, describe, validate
+from .validation import DECODE_ERRORS, check_keys, describe, parse_json, pattern_check, validate
 
 MANIFEST_FIELDS = ("apiVersion", "kind", "metadata", "spec")
+
+# An escaped character beyond U+FFFF, or an escaped colon, which would upset the count below.
+_RISKY_ESCAPE = re.compile(rb"\\u(?:[dD]|003)")
+
+_BACKSLASH, _COLON = ord("\\"), ord(":")
+
+_OBJECT_PREFIXES = {
+    spec: b'{"apiVersion":"%b","kind":"%b","spec":' % (api_version_of(spec).encode(), kind.encode())
+    for kind, spec in KINDS.items()
+}
+
+_BUILT_IN = (b'{"apiVersion":"kernelindex.dev/', b'{"apiVersion":"kistore/')
 
 
 class Manifest(msgspec.Struct, frozen=True, gc=False):
@@ -47,17 +61,6 @@ def parse_manifest(text: bytes) -> Labelled:
     if len(text) > limits.MANIFEST_BYTES:
         raise too_large()
     return parse_quickly(text) or manifest_from_value(parse_json(text))
-
-
-# An escaped character beyond U+FFFF, or an escaped colon, which would upset the count below.
-_RISKY_ESCAPE = re.compile(rb"\\u(?:[dD]|003)")
-
-_BACKSLASH, _COLON = ord("\\"), ord(":")
-
-_OBJECT_PREFIXES = {
-    spec: b'{"apiVersion":"%b","kind":"%b","spec":' % (api_version_of(spec).encode(), kind.encode())
-    for kind, spec in KINDS.items()
-}
 
 
 def parse_quickly(text: bytes) -> Labelled | None:
@@ -118,7 +121,7 @@ def _validate_object(value: Mapping[str, Any], *, logged: bool = False) -> Manif
     ):
         if value[field] not in known:
             reason = f"{describe(value[field])} is not a known {field}"
-            hint = nearest(value[field] if isinstance(value[field], str) else "", known)
+            hint = did_you_mean(value[field] if isinstance(value[field], str) else "", known)
             for version, name in pairs:
                 hint = f"{name} has the apiVersion {version}" if name == value[field] else hint
             raise InputError(reason, hint=hint, path=(field,))
@@ -129,9 +132,6 @@ def _validate_object(value: Mapping[str, Any], *, logged: bool = False) -> Manif
     canonical = canonicalize(msgspec.to_builtins(spec, enc_hook=float))
     data = _OBJECT_PREFIXES[type(spec)] + canonical + b"}"
     return Manifest(sha256(data).digest(), data, spec)
-
-
-_BUILT_IN = (b'{"apiVersion":"kernelindex.dev/', b'{"apiVersion":"kistore/')
 
 
 class _StoredCustom(Strict):

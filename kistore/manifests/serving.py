@@ -4,12 +4,12 @@ from typing import Annotated, Literal
 
 from msgspec import UNSET, Meta, UnsetType
 
-from .common import Measurement
 from .fields import (
     Commit,
     Count,
     Digest,
     Instant,
+    Measurement,
     Positive,
     Slug,
     Strict,
@@ -19,11 +19,11 @@ from .fields import (
     Text500,
     Text2000,
     Token,
+    check_calendar,
     check_url,
     tidy_number_values,
     tidy_numbers,
 )
-from .instants import check_calendar
 
 
 class ModelRepository(Strict):

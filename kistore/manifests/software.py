@@ -1,4 +1,4 @@
-"""What competes: SoftwareProject and ImplementationRevision."""
+"""What competes: KernelIndex's projects and implementations, and kistore's own kinds."""
 
 from typing import Literal
 
@@ -19,6 +19,7 @@ from .fields import (
     Text2000,
     Token,
     check_url,
+    tidy_number_values,
 )
 
 
@@ -125,3 +126,31 @@ class ImplementationRevision(Strict):
     licensing: Licensing
     source: SourceFile | UnsetType = UNSET
     build_variants: list[BuildVariant] | UnsetType = UNSET
+
+
+class Task(Strict):
+    """Stands in for a workload. Tasks of one name are the shapes of one operation."""
+
+    name: Text500
+    parameters: dict[Text200, bool | float | Text2000] | UnsetType = UNSET
+
+    def __post_init__(self) -> None:
+        tidy_number_values(self.parameters)
+
+
+class Candidate(Strict):
+    """Stands in for an implementation. `sources` maps paths to artifacts."""
+
+    name: Text2000
+    revision: Text200 | UnsetType = UNSET
+    commit: Commit | UnsetType = UNSET
+    dirty: bool | UnsetType = UNSET
+    language: Token | UnsetType = UNSET
+    sources: dict[Text500, Digest] | UnsetType = UNSET
+
+
+class SourceTree(Strict):
+    """What an implementation's `treeDigest` may name: its files, and its build options as JSON."""
+
+    sources: dict[Text500, Digest]
+    options: dict[Text200, str] | UnsetType = UNSET

@@ -1,25 +1,99 @@
-"""The slow, plain way from a value to a Struct. It decides every case that the fast path leaves.
-
-It walks the Structs' own type information, so the two paths share one definition, and it words
-every error.
-"""
+"""The slow path from JSON text to a Struct. It decides every unusual case, and words errors."""
 
 import functools
+import json
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar, cast
 
+import msgspec
 from msgspec import inspect as types
 
-from ..canonical import format_number
-from ..errors import InputError, quoted
-from ..phrases import nearest
-from .durations import parse_duration
-from .fields import INSTANT_FORM, RuleError
-from .instants import respell_instant
+from .. import limits
+from ..canonical import format_number, too_deep
+from ..errors import FieldPath, InputError, quoted
+from ..phrases import did_you_mean
+from .fields import INSTANT_FORM, RuleError, Strict, parse_duration, respell_instant
+
+# What msgspec raises on text that it cannot decode.
+DECODE_ERRORS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 T = TypeVar("T")
+
+_ANY_STRING = r'"[^"\\]*+(?:"|(?:\\.[^"\\]*+)+")'
+
+_ANY_OTHER_SCALAR = r'[^",\]}]++'
+
+# Canonical JSON holds no NUL. With that third range, `re` uses a bitmap and not two branches.
+_HEX_DIGIT = r"[0-9a-f\x00]"
+
+# An optional comma would let 1234 match as 12 and 34, and a mismatch take exponential time.
+_END = r"(?:,|(?=[\]}]))"
+
+
+def parse_json(text: bytes) -> Any:
+    """Read JSON as JavaScript does, but refuse duplicate keys. Slow, and exact about errors."""
+    try:
+        # Objects come as tuples of pairs, so that a duplicate can be reported with its path.
+        value = json.loads(
+            text.decode(), object_pairs_hook=tuple, parse_int=_integer, parse_constant=_Constant
+        )
+    except UnicodeDecodeError as error:
+        raise not_utf8(error) from None
+    except json.JSONDecodeError as error:
+        reason = f"not valid JSON at column {error.colno}: {error.msg.removesuffix(' at')}"
+        raise InputError(reason, hint=_syntax_hint(error), line=error.lineno) from None
+    except RecursionError:
+        raise too_deep() from None
+    return _checked(value, ())
+
+
+def not_utf8(error: UnicodeDecodeError) -> InputError:
+    return InputError(
+        f"byte 0x{error.object[error.start]:02x} is not valid UTF-8",
+        hint="save the file as UTF-8",
+        line=error.object.count(b"\n", 0, error.start) + 1,
+    )
+
+
+def _syntax_hint(error: json.JSONDecodeError) -> str | None:
+    before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
+    if not after.strip():
+        return "the text ends too early: was the file cut short?"
+    if (before.endswith(",") and after[0] in "]}") or "trailing comma" in error.msg:
+        return "JSON allows no comma after the last item"
+    if after[0] in "/#":
+        return "JSON has no comments"
+    return None
+
+
+class _Constant(str):
+    """NaN or an infinity: words that Python's `json` accepts, though JSON has none of them."""
+
+    __slots__ = ()
+
+
+def _checked(value: Any, path: FieldPath) -> Any:
+    if type(value) is _Constant:
+        raise InputError(f"{value} is not a finite number, and not valid JSON", path=path)
+    if not isinstance(value, list | tuple):
+        return value
+    if len(path) >= limits.NESTING:
+        raise too_deep()
+    if isinstance(value, list):
+        return [_checked(item, (*path, index)) for index, item in enumerate(value)]
+    members: dict[str, Any] = {}
+    for name, item in value:
+        if name in members:
+            raise InputError(f"duplicate key {quoted(name)}", path=(*path, name))
+        members[name] = _checked(item, (*path, name))
+    return members
+
+
+def _integer(text: str) -> int | float:
+    double = float(text)
+    return int(double) if abs(double) <= limits.MAX_SAFE_INTEGER else double
 
 
 class YamlNumber(float):
@@ -54,7 +128,7 @@ def describe(value: object) -> str:
 def check_keys(value: Mapping[Any, Any], known: Iterable[str], required: Iterable[str]) -> None:
     for key in value:
         if key not in known:
-            hint = "YAML 1.2 has no merge keys" if key == "<<" else nearest(str(key), known)
+            hint = "YAML 1.2 has no merge keys" if key == "<<" else did_you_mean(str(key), known)
             raise InputError("unknown field", hint=hint, path=(str(key),))
     for key in required:
         if key not in value:
@@ -166,7 +240,7 @@ def _items(value: object, least: int, most: int | None) -> list[Any] | tuple[Any
 
 def _choice(value: object, choices: list[str]) -> str:
     if value not in choices:
-        hint = nearest(value if isinstance(value, str) else "", choices)
+        hint = did_you_mean(value if isinstance(value, str) else "", choices)
         raise _mismatch("one of the accepted words", value, hint)
     return choices[choices.index(value)]
 
@@ -231,3 +305,37 @@ def _number(value: object, info: types.IntType | types.FloatType) -> float:
     if info.le is not None and double > info.le:
         raise _mismatch(f"at most {info.le}", value)
     return int(double) if whole else double
+
+
+@functools.cache
+def pattern_check(part: type[Strict]) -> Callable[[bytes], object]:
+    """A function of a part's canonical bytes, whose result is true if every pattern holds."""
+    return re.compile(_expression(types.type_info(part)).encode()).fullmatch
+
+
+def _expression(info: types.Type) -> str:
+    match info:
+        case types.Metadata(extra={"form": str(form)}):
+            # No form admits a character that JSON escapes, so it can match the text as written.
+            return '"' + form.replace("[0-9a-f]", _HEX_DIGIT) + '"'
+        case types.Metadata():
+            return _expression(info.type)
+        case types.StructType():
+            fields = sorted(info.fields, key=lambda field: field.encode_name)
+            return rf"\{{{''.join(map(_member, fields))}\}}"
+        case types.DictType():
+            return rf"\{{(?:{_expression(info.key_type)}:{_expression(info.value_type)}{_END})*\}}"
+        case types.ListType():
+            return rf"\[(?:{_expression(info.item_type)}{_END})*\]"
+        case types.TupleType():
+            return rf"\[{','.join(map(_expression, info.item_types))}\]"
+        case types.UnionType():
+            return f"(?:{'|'.join(map(_expression, info.types))})"
+        case types.StrType() | types.LiteralType():
+            return _ANY_STRING
+    return _ANY_OTHER_SCALAR
+
+
+def _member(field: types.Field) -> str:
+    member = f'"{field.encode_name}":{_expression(field.type)},?+'
+    return member if field.required else f"(?:{member}|)"

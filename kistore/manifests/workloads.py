@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 from msgspec import UNSET, Meta, UnsetType
 
-from .common import ArtifactRef
 from .fields import (
+    ArtifactRef,
     AxisExpression,
     Count,
     Digest,

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from ..manifests.fields import Strict
 from ..manifests.kinds import Run
 from ..tlog.note import VerifierKey
-from .standing import Standing, standing_of
+from .groups import Standing, standing_of
 from .statements import (
     CORRECTIONS,
     Cancellation,
@@ -30,8 +30,10 @@ from .trust import MAINTAINER, Policy
 _REASONS = {Retraction: "RETRACTED", Supersession: "SUPERSEDED"}
 CORRECTION_REASONS = frozenset(_REASONS.values())
 
+_Edges = dict[bytes, dict[bytes, list[Statement]]]
 
-class Record(Protocol):
+
+class LogView(Protocol):
     """What has been logged, as far as a store or a receipt knows it."""
 
     @property
@@ -50,8 +52,8 @@ class Record(Protocol):
 
 
 @dataclass
-class NothingLogged:
-    """The `Record` of someone without a store."""
+class EmptyView:
+    """The `LogView` of someone without a store."""
 
     policy: Policy
 
@@ -68,38 +70,38 @@ class NothingLogged:
         return None
 
 
-def may_cancel(record: Record, key: VerifierKey, statement: Statement) -> bool:
+def may_cancel(record: LogView, key: VerifierKey, statement: Statement) -> bool:
     if isinstance(statement.predicate, Cancellation):
         return False
     return key == statement.author or record.policy.gives(key, MAINTAINER)
 
 
-def cancellation_of(record: Record, statement: Statement) -> Statement | None:
+def cancellation_of(record: LogView, statement: Statement) -> Statement | None:
     offered = record.statements(Cancellation, statement.digest)
     return next((each for each in offered if may_cancel(record, each.author, statement)), None)
 
 
-def live(record: Record, kinds: Iterable[type[Predicate]], subject: bytes) -> list[Statement]:
+def live(record: LogView, kinds: Iterable[type[Predicate]], subject: bytes) -> list[Statement]:
     """The statements about a subject that nobody with the right to has cancelled."""
     found = (each for kind in kinds for each in record.statements(kind, subject))
     return [each for each in found if cancellation_of(record, each) is None]
 
 
-def corrections_of(record: Record, run: bytes) -> list[Statement]:
+def corrections_of(record: LogView, run: bytes) -> list[Statement]:
     """The retractions and supersessions that remove a run from its ranking."""
     said = live(record, CORRECTIONS, run)
     return _decisive(record, said, record.holders(run)) if said else []
 
 
 def redactions_of(
-    record: Record, artifact: bytes, holders: Collection[VerifierKey]
+    record: LogView, artifact: bytes, holders: Collection[VerifierKey]
 ) -> list[Statement]:
     """The redactions that end a descriptor which these logs hold."""
     return _decisive(record, live(record, [Redaction], artifact), holders)
 
 
 def _decisive(
-    record: Record, said: list[Statement], holders: Collection[VerifierKey]
+    record: LogView, said: list[Statement], holders: Collection[VerifierKey]
 ) -> list[Statement]:
     """A maintainer decides alone. The logs that hold the subject decide only all together."""
     unanimous = {each.author for each in said}.issuperset(holders)
@@ -110,7 +112,7 @@ def _decisive(
     ]
 
 
-def corrected_standing(record: Record, digest: bytes, run: Run) -> Standing:
+def corrected_standing(record: LogView, digest: bytes, run: Run) -> Standing:
     """The whole eligibility rule: what the run says of itself, and what was said of it."""
     standing = standing_of(run)
     if found := {type(each.predicate) for each in corrections_of(record, digest)}:
@@ -120,7 +122,7 @@ def corrected_standing(record: Record, digest: bytes, run: Run) -> Standing:
 
 
 def supersession_cycles(
-    record: Record, new: Sequence[Statement]
+    record: LogView, new: Sequence[Statement]
 ) -> Iterator[tuple[Statement, list[bytes]]]:
     """Those of the record's `new` supersessions that close a cycle, each with the runs around it.
 
@@ -150,9 +152,6 @@ def supersession_cycles(
             # Followed logs can form a cycle among themselves, which is no fault of this input.
             if order.pop(last.digest, None) is not None:
                 yield last, cycle
-
-
-_Edges = dict[bytes, dict[bytes, list[Statement]]]
 
 
 def _supersessions_from(

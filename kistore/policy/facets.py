@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING
 
 from msgspec import UNSET
 
 from ..canonical import digest_of, format_number
+from ..late import lazy_module
 from ..manifests.benchmarks import BenchmarkRun, ExecutionEnvironment
 from ..manifests.fields import Strict
 from ..manifests.labels import Label
@@ -15,9 +17,16 @@ from ..manifests.serving import (
     ServingRun,
     ServingStackRevision,
 )
-from ..manifests.software import ImplementationRevision
-from ..manifests.tasks import Candidate, Task
+from ..manifests.software import Candidate, ImplementationRevision, Task
 from ..manifests.workloads import OperationSpec, WorkloadCase
+
+if TYPE_CHECKING:
+    from packaging import licenses as spdx
+else:
+    spdx = lazy_module("packaging.licenses")
+
+
+_PERMISSIVE = ("apache-2.0", "mit", "bsd-2-clause", "bsd-3-clause", "isc", "zlib", "bsl-1.0")
 
 # Their order is part of the store's format.
 GROUP_FACETS = (
@@ -49,6 +58,48 @@ DTYPE_ALIASES = {
 
 Facet = tuple[str, str]
 _RUNS = (BenchmarkRun, ServingRun)
+
+
+def is_spdx(expression: str) -> bool:
+    try:
+        return bool(spdx.canonicalize_license_expression(expression))
+    except (ValueError, SyntaxError, RecursionError, MemoryError):
+        return False
+
+
+def license_ids(expression: str) -> list[str]:
+    """Of a lowercase expression, without its exceptions."""
+    words = re.findall(r"[^\s()]+", re.sub(r"\swith\s+[^\s()]+", "", expression))
+    return [word for word in words if word not in ("and", "or")]
+
+
+def is_permissive(expression: str) -> bool:
+    """Whether some choice among a lowercase expression's licences has only permissive ones."""
+
+    def truth(flat: str) -> str:
+        choices = (license_ids(choice) for choice in re.split(r"\sor\s", flat))
+        return " mit " if any(ids and set(ids) <= set(_PERMISSIVE) for ids in choices) else " no "
+
+    while inner := re.search(r"\(([^()]*)\)", expression):
+        expression = expression.replace(inner[0], truth(inner[1]))
+    return truth(expression) == " mit "
+
+
+def deployment_obstacles(spec: Strict | None) -> tuple[str, ...] | None:
+    """None where the implementation is not held."""
+    if isinstance(spec, Candidate):
+        found = {"NO_PUBLIC_SOURCE": not spec.sources, "NO_INSTALL_RECIPE": True}
+        found["LICENSE_UNKNOWN"] = True
+    elif isinstance(spec, ImplementationRevision):
+        terms = (spec.licensing.concluded, spec.licensing.declared)
+        found = {
+            "NO_PUBLIC_SOURCE": not has_source(spec),
+            "NO_INSTALL_RECIPE": not spec.build_variants,
+        }
+        found["LICENSE_UNKNOWN"] = not any(is_spdx(each) for each in terms if each)
+    else:
+        return None
+    return tuple(reason for reason, holds in found.items() if holds)
 
 
 def dtype_name(text: str) -> str:

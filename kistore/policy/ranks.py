@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 
-from .standing import Interval
+from .groups import Interval
 
 
 class Contender(msgspec.Struct, frozen=True, gc=False):

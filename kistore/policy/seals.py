@@ -9,11 +9,16 @@ from .. import limits
 from ..canonical import canonicalize, format_number
 from ..errors import InputError, VerificationError
 from ..manifests.fields import Natural, Strict, Text100
-from ..manifests.strict_json import parse_json
-from ..manifests.validation import validate
-from ..tlog.checkpoint import open_checkpoint, parse_checkpoint
+from ..manifests.validation import parse_json, validate
 from ..tlog.merkle import TreeHead
-from ..tlog.note import VerifierKey, decode_base64, encode_base64, split_note
+from ..tlog.note import (
+    VerifierKey,
+    decode_base64,
+    encode_base64,
+    open_checkpoint,
+    parse_checkpoint,
+    split_note,
+)
 from . import RULES
 
 GOOD, FALSE, NOT_AUDITED = "good", "false", "not audited"

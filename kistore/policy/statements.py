@@ -21,11 +21,11 @@ from ..manifests.fields import (
     Text500,
     Text2000,
     Token,
+    check_calendar,
     check_url,
+    instant_order,
 )
-from ..manifests.instants import check_calendar, instant_order
-from ..manifests.strict_json import parse_json
-from ..manifests.validation import describe, validate
+from ..manifests.validation import describe, parse_json, validate
 from ..tlog.dsse import Envelope, format_envelope, parse_envelope, signed_bytes
 from ..tlog.note import SigningKey, VerifierKey, decode_base64, encode_base64
 

@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from .standing import Interval
+from .groups import Interval
 
 
 def quantile(ordered: Sequence[float], share: float) -> float:

@@ -9,11 +9,9 @@ import msgspec
 from ..canonical import canonicalize
 from ..errors import InputError, VerificationError, quoted
 from ..manifests.validation import check_keys, describe, validate
-from ..tlog.checkpoint import open_checkpoint
 from ..tlog.entry import SEAL, Entry, parse_entry
 from ..tlog.merkle import TreeHead
-from ..tlog.note import VerifierKey
-from ..tlog.proof import Proof, format_proof, parse_proof
+from ..tlog.note import Proof, VerifierKey, format_proof, open_checkpoint, parse_proof
 
 _FIELDS = ("subject", "about", "entry", "proof")
 NO_ABOUT = b"null"

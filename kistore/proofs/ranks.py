@@ -1,17 +1,18 @@
 """The paths of a rank proof: from a run and its leader to their group, and on to a seal."""
 
+from .. import results
 from ..canonical import canonical_number, format_digest, parse_digest, plain_number
 from ..errors import InputError, VerificationError
 from ..manifests.benchmarks import BenchmarkRun
 from ..manifests.fields import Digest, Natural, Strict
 from ..manifests.manifest import Manifest
-from ..policy.groups import primary_measurement
-from ..policy.seals import Seal, group_leaf, run_leaf
-from ..policy.standing import standing_of, unit_direction
+from ..policy.corrections import LogView, live
+from ..policy.groups import primary_measurement, standing_of, unit_direction
+from ..policy.seals import LoggedSeal, Seal, group_leaf, run_leaf
+from ..policy.statements import Audit
 from ..results import ProvedRank
-from ..tlog.merkle import TreeHead, check_inclusion
-from ..tlog.note import decode_base64, encode_base64
-from ..tlog.tree import Tree
+from ..tlog.merkle import Tree, TreeHead, check_inclusion
+from ..tlog.note import VerifierKey, decode_base64, encode_base64
 
 
 class GroupPath(Strict):
@@ -83,3 +84,36 @@ def _check(name: str, leaf: bytes, place: GroupPath | RunPath, head: TreeHead) -
         check_inclusion(path, leaf=leaf, index=place.index, head=head)
     except VerificationError as error:
         raise InputError(error.reason, path=(name,)) from None
+
+
+def auditors_of(record: LogView, seal: Seal) -> list[VerifierKey]:
+    return list(dict.fromkeys(each.author for each in live(record, [Audit], seal.digest)))
+
+
+def describe_seal(
+    record: LogView,
+    signed: LoggedSeal,
+    state: str,
+    reason: str | None = None,
+    evidence: str | None = None,
+) -> results.Seal:
+    seal = signed.seal
+    return results.Seal(
+        digest=format_digest(seal.digest),
+        origin=signed.key.name,
+        key=str(signed.key),
+        index=signed.position,
+        at=signed.at,
+        rules=seal.rules,
+        logs=tuple(
+            results.SealedLog(origin=key.name, key=str(key), size=head.size)
+            for key, head in seal.basis.logs.items()
+        ),
+        maintainers=tuple(sorted(map(str, seal.basis.maintainers))),
+        groups=seal.head.size,
+        root=encode_base64(seal.head.root),
+        state=state,
+        reason=reason,
+        evidence=evidence,
+        audited_by=tuple(map(str, auditors_of(record, seal))),
+    )

@@ -22,9 +22,9 @@ from ..manifests.labels import accept_label
 from ..manifests.manifest import Manifest, accept_object
 from ..manifests.validation import check_keys, describe, validate
 from ..policy import RULES
-from ..policy.accounts import statements_about
-from ..policy.corrections import Record
-from ..policy.evidence import repeats
+from ..policy.corrections import LogView
+from ..policy.explanations import statements_about
+from ..policy.levels import repeats
 from ..policy.seals import LoggedSeal, Seal, accept_seal, misplacement
 from ..policy.statements import (
     CORRECTIONS,
@@ -76,7 +76,7 @@ class Belongings(NamedTuple):
     statements: list[Statement]
 
 
-def belongings(record: Record, run: bytes) -> Belongings:
+def belongings(record: LogView, run: bytes) -> Belongings:
     """All that a receipt may disclose for one run, as far as it is held."""
     manifests, seen, claim = [run], {run}, record.find_spec(format_digest(run))
     for digest in manifests:
@@ -101,7 +101,7 @@ def belongings(record: Record, run: bytes) -> Belongings:
     return Belongings(manifests, list(reruns), statements + cancellations)
 
 
-def audits_of(record: Record, seal: Seal) -> list[Statement]:
+def audits_of(record: LogView, seal: Seal) -> list[Statement]:
     """All that a rank proof may disclose about its seal."""
     audits = record.statements(Audit, seal.digest)
     return [*audits, *(s for each in audits for s in record.statements(Cancellation, each.digest))]
@@ -111,7 +111,7 @@ def audits_of(record: Record, seal: Seal) -> list[Statement]:
 class OpenedReceipt:
     """The content of a receipt that agrees with itself. Whose keys signed it is another matter.
 
-    It is a `Record`, under whatever `policy` its reader gives it.
+    It is a `LogView`, under whatever `policy` its reader gives it.
     """
 
     claims: list[bytes]

@@ -7,17 +7,16 @@ from ..canonical import format_digest, parse_digest, plain_number
 from ..manifests.artifacts import mentions
 from ..manifests.kinds import RUN_KINDS, links
 from ..manifests.labels import Label, parse_label
-from ..policy.accounts import Accountant
 from ..policy.corrections import corrected_standing
-from ..policy.evidence import counted_reruns, evidence_level
-from ..policy.groups import hardware_of
+from ..policy.explanations import StatementExplainer
+from ..policy.groups import hardware_of, headline
+from ..policy.levels import counted_reruns, evidence_level
 from ..policy.seals import NOT_AUDITED
-from ..policy.standing import headline
 from ..policy.trust import LOG
 from ..results import Disclosed, Problem, ProvedRun, Seal, Signer, Statement, Verdict
 from ..tlog.note import VerifierKey
+from .ranks import auditors_of, describe_seal
 from .receipts import OpenedReceipt, belongings
-from .seals import auditors_of, describe_seal
 
 CAVEATS = (
     "that the measurement was made honestly",
@@ -42,7 +41,7 @@ class Demands(NamedTuple):
 
 def judge_receipt(receipt: OpenedReceipt, demands: Demands) -> Verdict:
     """Under the receipt's `policy`."""
-    accountant = Accountant(receipt)
+    accountant = StatementExplainer(receipt)
     runs = tuple(
         _proved_run(receipt, claim, accountant)
         for claim in receipt.claims
@@ -116,7 +115,7 @@ def _unmet(receipt: OpenedReceipt, demands: Demands) -> Iterator[Problem]:
             yield Problem(message=f"the file has no audit of a seal by {key}", hint=hint)
 
 
-def _story(receipt: OpenedReceipt, claim: bytes, accountant: Accountant) -> list[Statement]:
+def _story(receipt: OpenedReceipt, claim: bytes, accountant: StatementExplainer) -> list[Statement]:
     """All that the receipt says of a run and of its reruns."""
     runs = (claim, *belongings(receipt, claim).reruns)
     return [said for run in runs for said in accountant.history(run)]
@@ -150,7 +149,7 @@ def _label(receipt: OpenedReceipt, manifest: bytes) -> Label | None:
     return parse_label(receipt.labels[manifest][logs[0]]) if logs else None
 
 
-def _proved_run(receipt: OpenedReceipt, digest: bytes, accountant: Accountant) -> ProvedRun:
+def _proved_run(receipt: OpenedReceipt, digest: bytes, accountant: StatementExplainer) -> ProvedRun:
     run = receipt.manifests[digest].spec
     assert isinstance(run, RUN_KINDS)
     label = parse_label(receipt.labels[digest][receipt.holders(digest)[0]])

@@ -8,15 +8,14 @@ from typing import NamedTuple
 from ..canonical import format_digest, parse_digest
 from ..errors import RefError
 from ..manifests.artifacts import Descriptor, Mention, mentions
-from ..policy.accounts import Accountant
 from ..policy.corrections import redactions_of
+from ..policy.explanations import StatementExplainer
 from ..policy.statements import Redaction, Statement
 from ..results import Artifact
-from ..storage.descriptors import descriptors_of, is_checked, logged_artifacts
+from ..storage.artifacts import descriptors_of, is_checked, logged_artifacts
 from ..storage.folder import Folder
 from ..storage.statements import subjects_of
-from .context import with_references
-from .snapshot import Held, Snapshot, snapshot
+from .snapshot import Snapshot, StoredManifest, snapshot, with_references
 
 HELD, ABSENT, REDACTED = "held", "absent", "redacted"
 
@@ -63,11 +62,11 @@ def artifact_row(view: Snapshot, artifact: bytes, mention: Mention | None = None
         media_type=claimed.media_type if claimed else None,
         role=mention.role if mention else None,
         name=mention.name if mention else None,
-        redaction=Accountant(view).account(status.redaction) if status.redaction else None,
+        redaction=StatementExplainer(view).account(status.redaction) if status.redaction else None,
     )
 
 
-def artifacts_of(view: Snapshot, held: Held) -> list[Artifact]:
+def artifacts_of(view: Snapshot, held: StoredManifest) -> list[Artifact]:
     """Those that a manifest names, itself or through its references, and its original file."""
     named = (m for each in with_references(view, held) for m in mentions(each.manifest.spec))
     # An implementation's entry file is in its source tree too, and a user's link may be a manifest.
@@ -102,6 +101,6 @@ def held_descriptor(view: Snapshot, artifact: bytes) -> Descriptor:
 
 
 def describe_redaction(view: Snapshot, redaction: Statement) -> str:
-    said = Accountant(view).account(redaction)
+    said = StatementExplainer(view).account(redaction)
     why = f" ({said.reason})" if said.reason else ""
     return f"redacted by {said.author_name} on {said.at[:10]}{why}"

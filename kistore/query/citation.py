@@ -3,14 +3,13 @@
 import re
 
 from ..canonical import format_digest
-from ..manifests.durations import format_value
-from ..manifests.instants import UNKNOWN_TIME, now
+from ..manifests.fields import UNKNOWN_TIME, format_value, now
 from ..policy.seals import LoggedSeal
 from ..results import Citation, RunDossier
 from ..storage.settings import run_path
 from .dossier import dossier_of
-from .seals import sealed_rank
-from .selection import resolve_run
+from .refs import resolve_run
+from .sealed import sealed_rank
 from .snapshot import Snapshot
 
 _TEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}

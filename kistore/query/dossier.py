@@ -1,6 +1,8 @@
 """`show`: everything that the store knows about one manifest."""
 
+import itertools
 import time
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
@@ -10,22 +12,20 @@ from ..canonical import format_digest
 from ..errors import quoted
 from ..manifests import kinds
 from ..manifests.benchmarks import BenchmarkRun
-from ..manifests.instants import UNKNOWN_TIME
+from ..manifests.fields import UNKNOWN_TIME
 from ..manifests.labels import Page, Source, fill_in
 from ..manifests.serving import ServingStackRevision
-from ..manifests.software import ImplementationRevision
-from ..manifests.tasks import Candidate
-from ..policy.accounts import Accountant
+from ..manifests.software import Candidate, ImplementationRevision, SoftwareProject
 from ..policy.corrections import corrections_of
-from ..policy.evidence import explain_level
-from ..policy.licenses import deployment_obstacles
-from ..policy.standing import doubts_about, standing_of
+from ..policy.explanations import StatementExplainer
+from ..policy.facets import deployment_obstacles
+from ..policy.groups import contestant_digest, doubts_about, standing_of
+from ..policy.levels import explain_level
 from ..policy.statistics import ratio
-from ..results import Logged, ManifestDossier, Reference, Run, RunDossier
-from ..storage.holdings import Holding, entry_of, read_label
+from ..results import Logged, ManifestDossier, Record, Reference, Run, RunDossier, Subject
+from ..storage.manifests import Holding, entry_of, read_label, read_manifest, with_value
 from ..storage.objects import read_object
 from .artifacts import artifacts_of
-from .context import contestant, linked, spec_of, title_of
 from .facts import (
     correctness_summary,
     measurements_of,
@@ -33,15 +33,18 @@ from .facts import (
     source_metrics,
     workload_summary,
 )
-from .listings import unfinished_pulls
+from .listings import rows_of, unfinished_pulls
 from .ranking import Ranking
-from .snapshot import Held, Snapshot
-from .usage import results_of
+from .records import history_of
+from .search import Match, users_of
+from .snapshot import Snapshot, StoredManifest, contestant, linked, spec_of, title_of
 
 _STALE_DAYS = 180
 
+MOST_ROWS = 1000
 
-def dossier_of(view: Snapshot, held: Held) -> RunDossier | ManifestDossier:
+
+def dossier_of(view: Snapshot, held: StoredManifest) -> RunDossier | ManifestDossier:
     spec, metadata = held.manifest.spec, held.label.metadata
     labels = [_stored_label(view, holding.label) for holding in held.holdings]
     logs = tuple(_logged(view, held, holding) for holding in held.holdings)
@@ -110,7 +113,7 @@ def dossier_of(view: Snapshot, held: Held) -> RunDossier | ManifestDossier:
         published_at=label.published_at or page.published,
         evidence_basis=basis,
         evidence_next=needs,
-        statements=Accountant(view).history(held.manifest.digest),
+        statements=StatementExplainer(view).history(held.manifest.digest),
         warnings=(*warnings, *_run_warnings(view, held, spec)),
         **shared,
     )
@@ -139,7 +142,7 @@ def _stored_label(view: Snapshot, number: int) -> Any:
     return msgspec.json.decode(read_object(view.tables, number)[1])
 
 
-def _logged(view: Snapshot, held: Held, holding: Holding) -> Logged:
+def _logged(view: Snapshot, held: StoredManifest, holding: Holding) -> Logged:
     log, entry = entry_of(view.tables, holding, held.manifest.digest)
     label = format_digest(entry.about or b"")
     return Logged(origin=log.key.name, index=holding.entry, at=entry.at, label=label)
@@ -180,7 +183,7 @@ def project_and_revision(view: Snapshot, run: kinds.Run) -> tuple[str | None, st
     return name, spec.project_revision.version or spec.project_revision.commit or None
 
 
-def _run_warnings(view: Snapshot, held: Held, run: kinds.Run) -> list[str]:
+def _run_warnings(view: Snapshot, held: StoredManifest, run: kinds.Run) -> list[str]:
     warnings = doubts_about(run)
     sides = (spec_of(linked(view, run, role)) for role in ("implementation", "workload"))
     operations = {link.digest for side in sides if side for link in kinds.links(side)[:1]}
@@ -204,3 +207,56 @@ def _run_warnings(view: Snapshot, held: Held, run: kinds.Run) -> list[str]:
                 "its source says that it was reproduced; unsigned, that raises no level"
             )
     return warnings
+
+
+def results_of(view: Snapshot, held: StoredManifest) -> dict[str, Any]:
+    """The groups and runs that lead to a manifest; for a project, through its implementations."""
+    spec, members = held.manifest.spec, [held]
+    if isinstance(spec, SoftwareProject):
+        members = list(implementations_of(view, held))
+    found = dict.fromkeys(each for member in members for each in users_of(view, member.number))
+    groups = sorted(each for each in found if isinstance(each, bytes))
+    named = {format_digest(each.manifest.digest) for each in members}
+    by_group: dict[bytes, set[int]] = {}
+    for number in (each for each in found if isinstance(each, int) and each != held.number):
+        run = read_manifest(view.tables, number).spec
+        if isinstance(run, kinds.RUN_KINDS) and (
+            isinstance(spec, ServingStackRevision) or contestant_digest(run) in named
+        ):
+            by_group.setdefault(standing_of(run).group, set()).add(number)
+    matches = itertools.chain(
+        (Match(Ranking(view, group), None, None) for group in groups),
+        (Match(Ranking(view, g), n.__contains__, n) for g, n in sorted(by_group.items())),
+    )
+    runs = list(itertools.islice((row for m in matches for row in rows_of(m)), MOST_ROWS + 1))
+    is_project, records = isinstance(spec, SoftwareProject), list[Record]()
+    for group, numbers in sorted(by_group.items()) if is_project else ():
+        ranking = Ranking(view, group)
+        if (top := next(ranking.tiers(), None)) and any(m.ident in numbers for m in top.members):
+            records += (r for r in history_of(view, ranking)[-1:] if _is_among(view, r, numbers))
+    return {
+        "groups": tuple(Ranking(view, group).summary() for group in groups[:MOST_ROWS]),
+        "runs": tuple(runs[:MOST_ROWS]),
+        "implementations": tuple(
+            Subject(digest=format_digest(each.manifest.digest), name=each.label.title)
+            for each in (members if is_project else ())
+        ),
+        "records": tuple(records),
+        "truncated": max(len(groups), len(runs)) > MOST_ROWS,
+    }
+
+
+def _is_among(view: Snapshot, record: Record, numbers: set[int]) -> bool:
+    held = view.find(record.digest)
+    return bool(held and held.number in numbers)
+
+
+def implementations_of(view: Snapshot, project: StoredManifest) -> Iterator[StoredManifest]:
+    """Those whose label names it by digest, or else by slug."""
+    digest = format_digest(project.manifest.digest)
+    slugs = {project.label.slug or project.label.metadata.name, project.label.metadata.name}
+    numbers = {n for slug in slugs for n in with_value(view.tables, "project", slug.lower())}
+    for each in sorted(map(view.held, numbers), key=lambda held: held.manifest.digest):
+        named = each.label.project
+        if named and (named.digest == digest if named.digest else named.slug in slugs):
+            yield each

@@ -7,15 +7,13 @@ import msgspec
 
 from ..canonical import format_number, plain_number
 from ..manifests.benchmarks import BenchmarkRun
-from ..manifests.durations import format_value
-from ..manifests.fields import Strict
+from ..manifests.fields import Strict, format_value
 from ..manifests.kinds import Run
 from ..manifests.workloads import WorkloadCase, WorkloadSuite
 from ..policy.facets import value_text
 from ..policy.groups import metric_key, primary_measurement, serving_conditions
 from ..results import Measurement, to_json
-from .context import linked, spec_of
-from .snapshot import Snapshot
+from .snapshot import Snapshot, linked, spec_of
 
 Facts = dict[str, str]
 

@@ -9,11 +9,10 @@ from typing import NamedTuple, get_args
 from ..canonical import format_number
 from ..errors import InputError, quoted
 from ..manifests.benchmarks import Status
-from ..manifests.instants import instant_order
-from ..phrases import nearest
-from ..policy.evidence import LEVELS
-from ..policy.facets import DTYPE_ALIASES, GROUP_FACETS, dtype_name
-from ..policy.licenses import is_permissive, license_ids
+from ..manifests.fields import instant_order
+from ..phrases import did_you_mean
+from ..policy.facets import DTYPE_ALIASES, GROUP_FACETS, dtype_name, is_permissive, license_ids
+from ..policy.levels import LEVELS
 
 _LONGEST_QUERY, _MOST_FILTERS = 4096, 64
 _WORD = re.compile(r'(?:"[^"]*"|\[[^\]]*\]|\S)+')
@@ -79,7 +78,8 @@ def _parse(text: str) -> Filter:
         name = SYNONYMS.get(name, name)
     if match[2] == ":" and name not in FILTERS:
         hint = (
-            nearest(f"{name}:", [f"{each}:" for each in FILTERS]) + " (quote a word with a colon)"
+            did_you_mean(f"{name}:", [f"{each}:" for each in FILTERS])
+            + " (quote a word with a colon)"
         )
         raise InputError(f"unknown filter {quoted(text)}", hint=hint)
     if not (name and value) or (match[2] == "=" and (name[-1] in "<>!" or value[0] == "=")):
@@ -219,7 +219,7 @@ def _time(name: str, text: str, when: str) -> Filter:
 
 def _check_choice(text: str, word: str, choices: tuple[str, ...]) -> None:
     if word not in choices:
-        raise InputError(f"{quoted(text)} has an unknown value", hint=nearest(word, choices))
+        raise InputError(f"{quoted(text)} has an unknown value", hint=did_you_mean(word, choices))
 
 
 FILTERS: dict[str, Callable[[str, str], Filter]] = {

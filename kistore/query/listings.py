@@ -9,8 +9,8 @@ from ..errors import InputError, RefError, StoreError, quoted
 from ..manifests.artifacts import parse_descriptor
 from ..results import Checkpoint, Group, LogEntry, Run
 from ..storage.folder import Folder
-from ..storage.holdings import HOLDING_KEY, read_label, read_manifest
 from ..storage.logs import ENTRY_KEY, NO_LOG, Log, all_logs, own_log, read_entry
+from ..storage.manifests import HOLDING_KEY, read_label, read_manifest
 from ..storage.objects import find_object, read_object
 from ..storage.statements import find_statement
 from ..storage.tables import NUMBER, Tables
@@ -18,9 +18,8 @@ from ..tlog.entry import ARTIFACT, SEAL, STATEMENT, parse_entry
 from ..tlog.note import encode_base64
 from . import refs
 from .filters import parse_query
-from .near import emptied_by, explain
 from .ranking import Ranking
-from .search import Match, matches_in, matching
+from .search import Match, emptied_by, explain, matches_in, matching
 from .snapshot import Snapshot
 
 _PAGE = 1000

@@ -1,30 +1,84 @@
 """A group's runs, best first, read from the `standings` index."""
 
+import functools
 from collections.abc import Callable, Iterable, Iterator
 
 from ..canonical import format_digest, plain_number
 from ..errors import DamagedStoreError
 from ..manifests import kinds
 from ..manifests.benchmarks import BenchmarkRun
-from ..manifests.instants import instant_order
+from ..manifests.fields import instant_order
 from ..manifests.kinds import RUN_KINDS
 from ..manifests.labels import Page
-from ..policy.corrections import corrected_standing
-from ..policy.evidence import LEVELS, evidence_level
-from ..policy.groups import comparison_key, primary_measurement
-from ..policy.ranks import Tier, benchmark_tiers, serving_tiers
-from ..policy.standing import headline, serving_objectives, standing_of
+from ..policy.corrections import corrected_standing, corrections_of
+from ..policy.groups import (
+    comparison_key,
+    headline,
+    primary_measurement,
+    serving_objectives,
+    standing_of,
+)
+from ..policy.levels import LEVELS, evidence_level
+from ..policy.ranks import Contender, Tier, benchmark_tiers, serving_tiers
 from ..results import Group, Measurement, Run
 from ..storage import standings
+from ..storage.manifests import read_manifest
+from ..storage.statements import corrected_runs, with_corrections
 from ..storage.tables import NUMBER
-from .context import contestant, setting_of, title_of
-from .roster import Roster
-from .snapshot import Held, Snapshot
+from .snapshot import Snapshot, StoredManifest, contestant, setting_of, title_of
 
 Keep = Callable[[int], bool]
 
 _NO_PAGE = Page()
 _NO_PLACE = Tier(None, None, [])
+
+
+class Roster:
+    def __init__(self, view: Snapshot, group: bytes) -> None:
+        self._view, self.group = view, group
+        self._corrected = corrected_runs(view.tables, group)
+        if view.covers:
+            self._corrected = set(filter(view.covers, self._corrected))
+
+    def contenders(self, whole_at: Iterable[float] | None = None) -> Iterator[Contender]:
+        """The eligible runs, best first. For `whole_at`, see `standings.contenders`."""
+        counts = self._counts_here if self._corrected else self._view.covers
+        return standings.contenders(self._view.tables, self.group, counts, whole_at)
+
+    def others(self) -> list[int]:
+        unranked = standings.unranked(self._view.tables, self.group)
+        covers = self._view.covers
+        return [*(filter(covers, unranked) if covers else unranked), *self.removed]
+
+    @functools.cached_property
+    def counts(self) -> standings.GroupCounts:
+        if self._view.covers:
+            eligible = sum(1 for _ in self.contenders())
+            return standings.GroupCounts(eligible + len(self.others()), eligible)
+        stored = standings.group_counts(self._view.tables, self.group)
+        return stored._replace(eligible=stored.eligible - len(self.removed))
+
+    @functools.cached_property
+    def removed(self) -> list[int]:
+        """The runs that would rank, but for a correction."""
+        return list(filter(self._is_removed, self._corrected))
+
+    def _counts_here(self, number: int) -> bool:
+        if number in self._corrected:
+            return not self._is_removed(number)
+        return self._view.covers is None or self._view.covers(number)
+
+    def _is_removed(self, number: int) -> bool:
+        manifest = read_manifest(self._view.tables, number)
+        if not isinstance(manifest.spec, RUN_KINDS) or standing_of(manifest.spec).reasons:
+            return False
+        if corrections_of(self._view, manifest.digest):
+            return True
+        # Two indexes know of each correction, so one that has lost it cannot bring a run back.
+        if not with_corrections(self._view.tables, [manifest.digest]):
+            reason = f"the indexes disagree about corrections of {format_digest(manifest.digest)}"
+            raise DamagedStoreError(reason, hint="run `kistore reindex`")
+        return False
 
 
 class Ranking(Roster):
@@ -66,7 +120,7 @@ class Ranking(Roster):
             tiers = benchmark_tiers(self.contenders(costs.values())) if is_dense else self.tiers()
             yield from self._rows_in(tiers, costs.__contains__, len(costs))
 
-    def row_of(self, held: Held) -> Run:
+    def row_of(self, held: StoredManifest) -> Run:
         for row in self.rows_of({held.number}):
             return row
         raise _out_of_place(held)
@@ -108,7 +162,7 @@ class Ranking(Roster):
         tiers = benchmark_tiers if isinstance(self.sample, BenchmarkRun) else serving_tiers
         return tiers(self.contenders())
 
-    def _row(self, held: Held, tier: Tier) -> Run:
+    def _row(self, held: StoredManifest, tier: Tier) -> Run:
         run, label, view = held.manifest.spec, held.label, self._view
         if not isinstance(run, RUN_KINDS):
             raise _out_of_place(held)
@@ -175,7 +229,7 @@ def _in_display_order(rows: list[Run]) -> list[Run]:
     return rows
 
 
-def _out_of_place(held: Held) -> DamagedStoreError:
+def _out_of_place(held: StoredManifest) -> DamagedStoreError:
     digest = format_digest(held.manifest.digest)
     return DamagedStoreError(f"the index of standings is wrong about {digest}")
 

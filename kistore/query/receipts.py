@@ -7,7 +7,7 @@ from .. import limits
 from ..canonical import format_digest, parse_digest
 from ..errors import DamagedStoreError, InputError, RefError
 from ..manifests.artifacts import mentions
-from ..manifests.strict_json import parse_json
+from ..manifests.validation import parse_json
 from ..policy.seals import LoggedSeal
 from ..policy.statements import Statement
 from ..proofs.entries import NO_ABOUT, Proved
@@ -16,18 +16,17 @@ from ..proofs.receipts import CLAIM_KINDS, audits_of, belongings, format_receipt
 from ..proofs.verdicts import contents_of
 from ..results import Receipt
 from ..storage.chunks import Chunks
-from ..storage.holdings import holdings_of
 from ..storage.logs import node_reader, read_entry
+from ..storage.manifests import holdings_of
 from ..storage.objects import read_by_digest
 from ..storage.statements import entries_of
 from ..tlog.entry import parse_entry
 from ..tlog.merkle import prove_inclusion
-from ..tlog.note import without_other_signatures
-from ..tlog.proof import Proof
+from ..tlog.note import Proof, without_other_signatures
 from .artifacts import status_of
 from .listings import unfinished_pulls
 from .refs import resolve_kind
-from .seals import seal_row
+from .sealed import seal_row
 from .snapshot import Snapshot
 
 # A log's number, and an entry's index in it.

@@ -7,19 +7,18 @@ from typing import NamedTuple
 from ..canonical import format_digest, plain_number
 from ..errors import RefError
 from ..manifests.benchmarks import BenchmarkRun
-from ..manifests.instants import instant_order
-from ..policy.accounts import Accountant
+from ..manifests.fields import instant_order
 from ..policy.corrections import corrections_of
-from ..policy.groups import primary_measurement
-from ..policy.standing import standing_of
+from ..policy.explanations import StatementExplainer
+from ..policy.groups import primary_measurement, standing_of
 from ..policy.statistics import ratio
 from ..results import Record, VoidedRecord
 from ..storage.folder import Folder
-from ..storage.holdings import read_manifest
+from ..storage.manifests import read_manifest
 from ..storage.standings import contenders
 from . import refs
-from .contenders import contestant_name
 from .filters import parse_query
+from .implementations import contestant_name
 from .listings import selected
 from .ranking import Ranking
 from .search import Match, matching
@@ -129,5 +128,5 @@ def _voided(view: Snapshot, attempt: _Attempt) -> VoidedRecord:
         implementation=contestant_name(view, view.held(attempt.number)),
         value=attempt.value,
         observed_at=attempt.run.observed_at,
-        correction=Accountant(view).account(corrections_of(view, attempt.digest)[0]),
+        correction=StatementExplainer(view).account(corrections_of(view, attempt.digest)[0]),
     )

@@ -2,24 +2,32 @@
 
 import itertools
 import re
-from collections.abc import Iterable, Iterator
-from typing import TypeVar
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple, TypeVar
 
-from ..canonical import DIGEST_PREFIX, format_digest
+from ..canonical import DIGEST_PREFIX, format_digest, parse_digest
 from ..errors import InputError, RefError, quoted
+from ..manifests.benchmarks import BenchmarkProtocol, ExecutionEnvironment
 from ..manifests.fields import Strict
-from ..manifests.kinds import RUN_KINDS
-from ..policy.standing import standing_of
-from ..policy.statements import Statement
-from ..storage.names import all_names, find_by_name, find_by_upstream_id, names_of, upstream_ids
+from ..manifests.kinds import IMPLEMENTATION_KINDS, RUN_KINDS, TASK_KINDS, links
+from ..manifests.serving import ServingConfiguration, ServingWorkload
+from ..policy.groups import standing_of
+from ..policy.statements import Predicate, Statement
+from ..storage.audits import places_of
+from ..storage.manifests import (
+    all_names,
+    find_by_name,
+    find_by_upstream_id,
+    names_of,
+    referrers,
+    upstream_ids,
+)
 from ..storage.objects import read_indexed, read_object
-from ..storage.seals import places_of
-from ..storage.standings import any_run
+from ..storage.standings import any_run, groups_naming, members
 from ..storage.statements import find_statement
 from ..storage.table import Row, Table
 from ..storage.tables import NUMBER
-from .context import contestant, setting_of
-from .snapshot import Held, Snapshot
+from .snapshot import Snapshot, StoredManifest, contestant, setting_of
 
 T = TypeVar("T")
 
@@ -29,18 +37,27 @@ _SUBMISSION = ("submission-", "submission/")
 _LISTED = 10
 _NAMES_SEARCHED_FOR_HINTS = 200_000
 
+_KINDS: dict[str, tuple[type[Strict], ...]] = {
+    "implementation": (*IMPLEMENTATION_KINDS, ServingConfiguration),
+    "workload": (*TASK_KINDS, ServingWorkload),
+    "protocol": (BenchmarkProtocol,),
+    "environment": (ExecutionEnvironment,),
+}
+
 
 def resolve_object(view: Snapshot, ref: str) -> int:
     """A manifest, or by digest any object."""
     return _only_object(view, ref, _objects(view, ref), "an object")
 
 
-def resolve_manifest(view: Snapshot, ref: str) -> Held:
+def resolve_manifest(view: Snapshot, ref: str) -> StoredManifest:
     found = filter(view.is_manifest, _objects(view, ref))
     return view.held(_only_object(view, ref, found, "a manifest"))
 
 
-def resolve_kind(view: Snapshot, ref: str, kinds: tuple[type[Strict], ...], what: str) -> Held:
+def resolve_kind(
+    view: Snapshot, ref: str, kinds: tuple[type[Strict], ...], what: str
+) -> StoredManifest:
     """Only these kinds compete, so a run and its implementation may share a name."""
     manifests = filter(view.is_manifest, _objects(view, ref))
     found = _first_distinct(n for n in manifests if isinstance(view.held(n).manifest.spec, kinds))
@@ -59,7 +76,7 @@ def resolve_seal_object(view: Snapshot, ref: str) -> int:
     return _only_object(view, ref, found, "a seal")
 
 
-def resolve_shown(view: Snapshot, ref: str) -> Held | Statement:
+def resolve_shown(view: Snapshot, ref: str) -> StoredManifest | Statement:
     found = (
         n for n in _objects(view, ref) if view.is_manifest(n) or find_statement(view.tables, n)
     )
@@ -237,3 +254,64 @@ def _unknown(view: Snapshot, ref: str) -> RefError:
         )[:3]:
             hint = f"did you mean {' or '.join(similar)}?"
     return RefError(f"nothing in the store matches {quoted(ref)}", hint=hint)
+
+
+class Selection(NamedTuple):
+    """Each is a REF. A run must match all that are given."""
+
+    implementation: str | None = None
+    workload: str | None = None
+    protocol: str | None = None
+    environment: str | None = None
+    group: str | None = None
+
+    def is_empty(self) -> bool:
+        return all(ref is None for ref in self)
+
+
+class StatementRequest(NamedTuple):
+    """One statement of type `kind` per subject. `other` is a REF to the second run, if any."""
+
+    kind: type[Predicate]
+    refs: Sequence[str]
+    fields: Mapping[str, object]
+    other: str | None = None
+    selection: Selection = Selection()
+    dry_run: bool = False
+
+
+def select_runs(view: Snapshot, selection: Selection) -> Iterator[StoredManifest]:
+    wanted = {
+        role: _digest(view, ref, role)
+        for role in _KINDS
+        if (ref := getattr(selection, role)) is not None
+    }
+    groups = [
+        set(groups_naming(view.tables, d)) for r, d in wanted.items() if r != "implementation"
+    ]
+    if selection.group is not None:
+        groups.append({resolve_group(view, selection.group)})
+    if groups:
+        numbers = (n for group in set.intersection(*groups) for n in members(view.tables, group))
+    else:
+        numbers = (n for n in referrers(view.tables, format_digest(wanted["implementation"])))
+    for held in map(view.held, numbers):
+        named = {link.role: parse_digest(link.digest) for link in links(held.manifest.spec)}
+        named.setdefault("implementation", named.get("configuration", b""))
+        if isinstance(held.manifest.spec, RUN_KINDS) and wanted.items() <= named.items():
+            yield held
+
+
+def _digest(view: Snapshot, ref: str, role: str) -> bytes:
+    """A whole digest will do for a manifest that is not held."""
+    try:
+        return resolve_kind(view, ref, _KINDS[role], f"the {role} of a run").manifest.digest
+    except RefError:
+        digest = whole_digest(ref)
+        if digest is None or view.find(format_digest(digest)):
+            raise
+        return digest
+
+
+def resolve_run(view: Snapshot, ref: str) -> StoredManifest:
+    return resolve_kind(view, ref, RUN_KINDS, "a run")

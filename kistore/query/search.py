@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
@@ -9,23 +10,24 @@ from ..canonical import format_digest
 from ..errors import InputError
 from ..manifests.kinds import IMPLEMENTATION_KINDS, RUN_KINDS, Run
 from ..manifests.serving import ServingConfiguration
+from ..phrases import did_you_mean
 from ..policy.corrections import corrected_standing
-from ..policy.evidence import REPLICATED, VERIFIED, evidence_level
-from ..policy.facets import facets_of
-from ..policy.standing import standing_of
+from ..policy.facets import FACETS, facets_of
+from ..policy.groups import standing_of
+from ..policy.levels import REPLICATED, VERIFIED, evidence_level
 from ..policy.statements import Rerun
-from ..storage import terms
+from ..results import Mismatch, NearMatch, Search
+from ..storage import manifests
 from ..storage.folder import Folder
-from ..storage.holdings import read_manifest
 from ..storage.logs import LOG_ID
+from ..storage.manifests import read_manifest, values_of
 from ..storage.objects import find_object
 from ..storage.standings import groups_naming, members
 from ..storage.statements import subjects_of
 from ..tlog.entry import parse_entry
-from .context import contestant, linked, spec_of, subject
-from .filters import Filter
+from .filters import FILTERS, Filter
 from .ranking import Ranking
-from .snapshot import Held, Snapshot, snapshot
+from .snapshot import Snapshot, StoredManifest, contestant, linked, snapshot, spec_of, subject
 
 T = TypeVar("T")
 
@@ -41,6 +43,10 @@ _PAGE = 1000
 _HEAD_START = 500
 _STEPS_PER_GROUP = 16
 
+NEAR_MATCHES = 10
+_GROUPS_CONSIDERED = 5000
+_VALUES_CONSIDERED = 2000
+
 
 class Match(NamedTuple):
     """A group that matches. `keep` says which of its runs do, by number; None is all."""
@@ -49,24 +55,24 @@ class Match(NamedTuple):
     keep: Callable[[int], bool] | None
     numbers: set[int] | None
 
-    def held(self, view: Snapshot) -> Iterator[Held]:
+    def held(self, view: Snapshot) -> Iterator[StoredManifest]:
         numbers = self.numbers or members(view.tables, self.ranking.group)
         return map(view.held, filter(self.keep, numbers) if self.keep else numbers)
 
 
-class Judge:
+class FilterMatcher:
     def __init__(self, view: Snapshot) -> None:
         self._view = view
         self._facets = functools.lru_cache(maxsize=4096)(self._read_facets)
 
-    def holds(self, wanted: Filter, run: Held) -> bool:
+    def holds(self, wanted: Filter, run: StoredManifest) -> bool:
         self._view.allowance -= 1
         if self._view.allowance < 0:
             hint = "name an operation, or clone the store and search there"
             raise InputError("this search would read too many runs", hint=hint)
         return any(map(wanted.matches, self.values(wanted, run))) != wanted.negated
 
-    def values(self, wanted: Filter, held: Held) -> Iterable[str]:
+    def values(self, wanted: Filter, held: StoredManifest) -> Iterable[str]:
         view, run, digest = self._view, held.manifest.spec, held.manifest.digest
         assert isinstance(run, RUN_KINDS)
         match wanted.facet:
@@ -82,7 +88,7 @@ class Judge:
         around = filter(None, self._around(run, of_group=wanted.is_about_groups))
         return itertools.chain(own, *(self._facets(e.number).get(wanted.facet, ()) for e in around))
 
-    def _around(self, run: Run, *, of_group: bool) -> Iterable[Held | None]:
+    def _around(self, run: Run, *, of_group: bool) -> Iterable[StoredManifest | None]:
         view = self._view
         if of_group:
             return (
@@ -121,7 +127,7 @@ def matching(
             groups = remaining
             if proposed is None:
                 groups = (key for key, _ in view.tables.groups.scan(start=start))
-            start, judge = None, Judge(view)
+            start, judge = None, FilterMatcher(view)
             for group in itertools.islice(groups, _PAGE):
                 start = group + b"\x00"
                 if match := _match(
@@ -138,7 +144,7 @@ def matching(
 
 def matches_in(view: Snapshot, filters: Sequence[Filter]) -> Iterator[Match]:
     """The same groups, inside one snapshot."""
-    judge = Judge(view)
+    judge = FilterMatcher(view)
     found = (_match(view, judge, filters, *each) for each in _candidates(view, filters))
     return filter(None, found)
 
@@ -163,7 +169,11 @@ def _candidates(
 
 
 def _match(
-    view: Snapshot, judge: Judge, filters: Sequence[Filter], group: bytes, numbers: set[int] | None
+    view: Snapshot,
+    judge: FilterMatcher,
+    filters: Sequence[Filter],
+    group: bytes,
+    numbers: set[int] | None,
 ) -> Match | None:
     if (first := next(members(view.tables, group), None)) is None:
         return None
@@ -233,9 +243,11 @@ def _proposals(view: Snapshot, wanted: Filter) -> Iterator[Proposal] | None:
             logs = [n for n, log in view.logs.items() if wanted.matches(log.key.name.lower())]
             entries = (parse_entry(e) for n in logs for _, e in tables.entries.scan(LOG_ID.pack(n)))
             return (find_object(tables, entry.subject) if entry else None for entry in entries)
-    found = terms.with_values(tables, wanted.facet, wanted.matches, wanted.prefix)
+    found = manifests.with_values(tables, wanted.facet, wanted.matches, wanted.prefix)
     if wanted.only:
-        found = (n for value in wanted.only for n in terms.with_value(tables, wanted.facet, value))
+        found = (
+            n for value in wanted.only for n in manifests.with_value(tables, wanted.facet, value)
+        )
     if wanted.facet in ("day", "status", "label"):
         return found
     return (each for number in found for each in users_of(view, number))
@@ -251,7 +263,7 @@ def users_of(view: Snapshot, number: int | None) -> Iterator[Proposal]:
         yield number
         return
     yield from groups_naming(view.tables, manifest.digest)
-    referrers = terms.referrers(view.tables, format_digest(manifest.digest))
+    referrers = manifests.referrers(view.tables, format_digest(manifest.digest))
     if isinstance(manifest.spec, (*IMPLEMENTATION_KINDS, ServingConfiguration)):
         yield from referrers
         return
@@ -261,3 +273,109 @@ def users_of(view: Snapshot, number: int | None) -> Iterator[Proposal]:
             read_manifest(view.tables, referrer).spec, IMPLEMENTATION_KINDS
         )
         yield from users_of(view, None if is_implementation else referrer)
+
+
+def search_groups(view: Snapshot, filters: Sequence[Filter], limit: int | None) -> Search:
+    found = itertools.islice(matches_in(view, filters), None if limit is None else max(limit, 1))
+    exact = [each.ranking.summary() for each in found]
+    culprit = None if exact else emptied_by(view, filters)
+    return Search(
+        groups=tuple(exact[:limit]),
+        near=tuple(near_matches(view, filters)),
+        emptied_by=culprit and culprit.text,
+        explanation=None if exact else explain(view, filters, culprit),
+    )
+
+
+def emptied_by(view: Snapshot, filters: Sequence[Filter]) -> Filter | None:
+    """The first that leaves nothing of what those before it found."""
+    for count, last in enumerate(filters, 1):
+        if next(matches_in(view, filters[:count]), None) is None:
+            return last
+    return None
+
+
+def explain(view: Snapshot, filters: Sequence[Filter], culprit: Filter | None) -> str:
+    if culprit is None or not view.tables.groups:
+        return "the store has no runs yet"
+    before = filters[: filters.index(culprit)]
+    text = f"no run matches `{culprit.text}`"
+    if before:
+        text = f"`{culprit.text}` leaves none of the runs of `{' '.join(f.text for f in before)}`"
+    if culprit.facet == "axis" and (advice := _mistyped_axis(view, culprit)):
+        return f"{text}; {advice}"
+    if known := _known_values(view, before, culprit):
+        few = len(known) <= 12
+        advice = did_you_mean(culprit.wanted, known)
+        if advice.startswith("did you mean") and culprit.facet != "axis":
+            return f"{text}; {advice}"
+        if few or before:
+            return (
+                f"{text}; there is {culprit.field}: {', '.join(known[:12])}{'' if few else ', …'}"
+            )
+    return text
+
+
+def _mistyped_axis(view: Snapshot, culprit: Filter) -> str | None:
+    values = itertools.islice(values_of(view.tables, "axis"), 10 * _VALUES_CONSIDERED)
+    if culprit.field in (names := {value.partition("=")[0] for value in values}):
+        return None
+    if culprit.field in FILTERS:
+        return f"did you mean {culprit.field}:{culprit.wanted}?"
+    advice = did_you_mean(culprit.field, sorted(names))
+    return advice if advice.startswith("did you mean") else None
+
+
+def _known_values(view: Snapshot, before: Sequence[Filter], culprit: Filter) -> list[str]:
+    if before and culprit.facet not in ("word", "day"):
+        judge, groups = FilterMatcher(view), itertools.islice(matches_in(view, before), 200)
+        runs = (run for each in groups for run in itertools.islice(each.held(view), 10))
+        values = {value for run in runs for value in _observed(judge, culprit, run)}
+    elif culprit.facet in FACETS and culprit.facet not in ("day", "axis"):
+        values = set(itertools.islice(values_of(view.tables, culprit.facet), _VALUES_CONSIDERED))
+    else:
+        values = {log.key.name for log in view.logs.values() if culprit.facet == "log"}
+    return sorted(values, key=lambda value: (_distance(culprit.wanted, [value]), value))
+
+
+def near_matches(view: Snapshot, filters: Sequence[Filter]) -> list[NearMatch]:
+    """Groups of the same work on other hardware or shapes; fewest differences first."""
+    loose = [each for each in filters if each.is_about_groups and not each.names_the_work]
+    if not (loose and any(each.names_the_work for each in filters)):
+        return []
+    judge, found = FilterMatcher(view), []
+    strict = [each for each in filters if each not in loose]
+    for match in itertools.islice(matches_in(view, strict), _GROUPS_CONSIDERED):
+        sample = view.held(next(members(view.tables, match.ranking.group)))
+        missed = [(f, _observed(judge, f, sample)) for f in loose if not judge.holds(f, sample)]
+        if missed:
+            distance = sum(_distance(each.wanted, values) for each, values in missed)
+            found.append(((len(missed), distance), match.ranking, missed))
+    found.sort(key=lambda each: each[0])
+    return [
+        NearMatch(
+            group=ranking.summary(),
+            differences=tuple(
+                Mismatch(field=each.field, requested=each.wanted, observed="; ".join(seen) or None)
+                for each, seen in missed
+            ),
+        )
+        for _, ranking, missed in found[:NEAR_MATCHES]
+    ]
+
+
+def _observed(judge: FilterMatcher, wanted: Filter, run: StoredManifest) -> list[str]:
+    values = dict.fromkeys(judge.values(wanted, run))
+    if wanted.facet != "axis":
+        return list(values)
+    pairs = (value.partition("=") for value in values)
+    return [value for name, _, value in pairs if name == wanted.field]
+
+
+def _distance(wanted: str, observed: list[str]) -> float:
+    """By ratio between whole numbers. Anything else is far, and nothing at all farther."""
+    if not observed:
+        return 200
+    if all(each.isascii() and each.isdigit() and len(each) < 20 for each in (wanted, observed[0])):
+        return abs(math.log((int(observed[0]) + 1) / (int(wanted) + 1)))
+    return 100

@@ -9,16 +9,15 @@ from msgspec.structs import replace
 
 from ..canonical import plain_number
 from ..errors import InputError, quoted
-from ..manifests.common import Measurement
+from ..manifests.fields import Measurement
 from ..manifests.serving import ServingRun, ServingWorkload
-from ..phrases import nearest
+from ..phrases import did_you_mean
+from ..policy.groups import SERVING_DIRECTIONS, serving_objectives, standing_of
 from ..policy.ranks import Contender, serving_tiers
-from ..policy.standing import SERVING_DIRECTIONS, serving_objectives, standing_of
 from ..results import Run
-from .context import linked, spec_of
 from .listings import rows_of, selected
 from .search import Match, matches_in
-from .snapshot import Snapshot
+from .snapshot import Snapshot, linked, spec_of
 
 NOT_REPORTED, NOT_MET, WRONG_UNIT = "METRIC_NOT_REPORTED", "CONSTRAINT_NOT_MET", "UNIT_MISMATCH"
 
@@ -42,7 +41,9 @@ class Constraint(NamedTuple):
 def parse_objective(text: str) -> Objective:
     match = re.fullmatch(_METRIC, text.strip().lower())
     if match is None or match[1] not in SERVING_DIRECTIONS:
-        raise InputError(f"{quoted(text)} is no objective", hint=nearest(text, SERVING_DIRECTIONS))
+        raise InputError(
+            f"{quoted(text)} is no objective", hint=did_you_mean(text, SERVING_DIRECTIONS)
+        )
     return Objective(match[1], match[2])
 
 
@@ -54,7 +55,7 @@ def parse_constraint(text: str) -> Constraint:
         raise InputError(f"{quoted(text)} is no constraint", hint=hint)
     if match[1] not in SERVING_DIRECTIONS:
         raise InputError(
-            f"unknown metric {quoted(match[1])}", hint=nearest(match[1], SERVING_DIRECTIONS)
+            f"unknown metric {quoted(match[1])}", hint=did_you_mean(match[1], SERVING_DIRECTIONS)
         )
     return Constraint(match[1], match[2] or "p99", match[3], float(match[4]))
 

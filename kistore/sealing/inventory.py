@@ -19,15 +19,15 @@ from ..errors import DamagedStoreError, InputError
 from ..iteration import batches
 from ..manifests.benchmarks import BenchmarkRun
 from ..manifests.manifest import accept_object, load_object
+from ..policy.groups import Interval, Standing, standing_of
 from ..policy.seals import Basis
-from ..policy.standing import Interval, Standing, standing_of
 from ..policy.statements import CORRECTIONS, Cancellation, Statement
 from ..progress import OnProgress, Progress
 from ..query.snapshot import Snapshot
-from ..storage.holdings import HOLDING_KEY
+from ..storage.indexer import accept_stored
 from ..storage.logs import ENTRY_KEY, LOG_ID, Log, node_reader
+from ..storage.manifests import HOLDING_KEY
 from ..storage.objects import find_object, read_by_digest, read_indexed
-from ..storage.replay import accept_stored
 from ..storage.statements import parse_statement
 from ..storage.tables import Tables
 from ..tlog.entry import MANIFEST, SEAL, STATEMENT, Entry, format_entry, parse_entry

@@ -8,14 +8,23 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .. import limits
 from ..canonical import format_digest
 from ..errors import DamagedStoreError, InputError
-from ..late import IMPORTING
+from ..late import lazy_module
 from ..manifests.artifacts import CHUNK_BYTES, Chunk, Descriptor
 from .files import BusyError, locked, make_folder, sync_path
+
+if TYPE_CHECKING:
+    from concurrent import futures
+
+    import blake3
+else:
+    blake3 = lazy_module("blake3")
+    futures = lazy_module("concurrent.futures")
+
 
 CHUNKS_FOLDER, STAGING_FOLDER, STAGING_LOCK = "chunks", "staging", "staging.lock"
 PENDING_FILE = "pending-chunks"
@@ -27,10 +36,7 @@ _MOST_THREADS = 8
 
 
 def _hasher(data: bytes = b"") -> Any:
-    with IMPORTING:
-        from blake3 import blake3
-
-    return blake3(data)
+    return blake3.blake3(data)
 
 
 def chunk_name(data: bytes) -> bytes:
@@ -108,10 +114,7 @@ class Chunks:
         chunks = descriptor.chunks()
         found = None
         if len(chunks) > 1:
-            with IMPORTING:
-                from concurrent.futures import ThreadPoolExecutor
-
-            with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
+            with futures.ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
                 try:
                     found = list(pool.map(self.fault, chunks))
                 except RuntimeError as error:

@@ -1,7 +1,6 @@
 """LMDB, made safe to share between threads, to fork and to grow. Nothing else imports it."""
 
 import errno
-import functools
 import gc
 import os
 import resource
@@ -12,16 +11,30 @@ import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 
 from .. import limits
 from ..errors import DamagedStoreError, StoreError
-from ..late import IMPORTING
+from ..late import lazy_module
 from .files import holds_lock, sync_path
-from .gate import Gate
 from .tables import ALL_TABLES, Tables
+
+# Checking a receipt opens no store, and must not need LMDB.
+if TYPE_CHECKING:
+    import tempfile
+
+    import lmdb
+    from lmdb import verify as lmdb_verify
+
+    from . import pages
+else:
+    pages = lazy_module("kistore.storage.pages")
+    lmdb = lazy_module("lmdb")
+    lmdb_verify = lazy_module("lmdb.verify")
+    tempfile = lazy_module("tempfile")
+
 
 T = TypeVar("T")
 
@@ -42,19 +55,72 @@ _SHARE_PIDS = (
     "Kubernetes: shareProcessNamespace), or give each a store of its own and pull from those"
 )
 RESTORE = "restore a backup, clone a mirror, or add the original files to a new store"
+_registry_lock = threading.RLock()
 
 
-@functools.cache
-def _lmdb() -> Any:
-    """Imported when a store is first touched: checking a receipt must not need it."""
-    with IMPORTING:
-        import lmdb
+class Gate:
+    """Any number of threads may be `inside`, unless one has `closed` the gate."""
 
-    return lmdb
+    def __init__(self) -> None:
+        # `with` takes the lock itself, which Ctrl-C cannot come between; a Condition's is Python.
+        self._lock = threading.RLock()
+        self._changed = threading.Condition(self._lock)
+        # The thread of each visit.
+        self._visits: dict[object, int] = {}
+        self._closer: int | None = None
+
+    @contextmanager
+    def inside(self) -> Iterator[None]:
+        me, visit = threading.get_ident(), object()
+        try:
+            with self._lock:
+                # A thread that is inside already must get through, or a closer would wait for ever.
+                while self._closer is not None and me not in self._visits.values():
+                    self._changed.wait()
+                self._visits[visit] = me
+            yield
+            self._leave(visit)
+        except BaseException:
+            # Not `finally`, which Ctrl-C could cut short with nothing to try again.
+            self._leave(visit)
+            raise
+
+    def _leave(self, visit: object) -> None:
+        with self._lock:
+            self._visits.pop(visit, None)
+            if self._closer is not None:
+                self._changed.notify_all()
+
+    @contextmanager
+    def closed(self) -> Iterator[None]:
+        if threading.get_ident() in list(self._visits.values()):
+            raise StoreError("a store cannot be changed or closed from its own progress callback")
+        try:
+            if not self.close(limits.LOCK_SECONDS):
+                raise StoreError("another thread has kept the store busy for too long")
+            yield
+            self.open()
+        except BaseException:
+            self.open()
+            raise
+
+    def close(self, seconds: float) -> bool:
+        """Keep other threads out until `open`. Returns whether those inside left in time."""
+        me = threading.get_ident()
+        with self._lock:
+            if not self._changed.wait_for(lambda: self._closer in (None, me), seconds):
+                return False
+            self._closer = me
+            return self._changed.wait_for(lambda: {*self._visits.values()} <= {me}, seconds)
+
+    def open(self) -> None:
+        with self._lock:
+            if self._closer == threading.get_ident():
+                self._changed.notify_all()
+                self._closer = None
 
 
 def _damage() -> tuple[type[Exception], ...]:
-    lmdb = _lmdb()
     return (
         lmdb.CorruptedError,
         lmdb.PageNotFoundError,
@@ -124,7 +190,7 @@ class Database:
                 try:
                     with self._transaction(write=True) as tables:
                         return work(tables)
-                except _lmdb().MapFullError:
+                except lmdb.MapFullError:
                     pass
                 with self._gate.closed():
                     self._open(writable=True, map_bytes=self._map_bytes * 3 // 2)
@@ -185,7 +251,7 @@ class Database:
                 txn.abort()
                 return self._catch_up()
             return txn
-        except _lmdb().MapResizedError:
+        except lmdb.MapResizedError:
             return None
 
     def _catch_up(self) -> Any:
@@ -222,7 +288,6 @@ class Database:
             # An environment variable could otherwise choose a format that older builds refuse.
             options["lib_version"] = 0
         self._check_room_for_lock_file(options["lock"])
-        lmdb = _lmdb()
         # Finished transactions in uncollected cycles can keep an earlier environment open.
         try:
             env = lmdb.Environment(os.fspath(self.folder), **options)
@@ -268,12 +333,12 @@ class Database:
             yield
         except _damage() as error:
             raise DamagedStoreError(f"{self.folder / DATA_FILE} is damaged: {error}") from None
-        except _lmdb().MemoryError:
+        except lmdb.MemoryError:
             raise StoreError(
                 f"cannot map {self.folder / DATA_FILE} into memory",
                 hint="raise the limit on address space (ulimit -v)",
             ) from None
-        except _lmdb().Error as error:
+        except lmdb.Error as error:
             # LMDB reports a full disk as an input/output error.
             cause = "the disk is full" if self._disk_is_full() else str(error).rpartition(": ")[2]
             hint = None
@@ -307,15 +372,16 @@ def _is_frozen(data_file: Path) -> bool:
 
 def check_structure(folder: Path) -> list[str]:
     """Faults in LMDB's pages, found without mapping the file. No write may be under way."""
-    with IMPORTING:
-        from lmdb import verify
-
-        from .pages import page_faults
-
     try:
-        problems = page_faults(verify, _lmdb().__version__, folder / DATA_FILE)
+        problems = pages.page_faults(lmdb_verify, lmdb.__version__, folder / DATA_FILE)
         return problems + _wrong_flags(folder / DATA_FILE)
-    except (verify.VerifyError, struct.error, RecursionError, MemoryError, OverflowError) as error:
+    except (
+        lmdb_verify.VerifyError,
+        struct.error,
+        RecursionError,
+        MemoryError,
+        OverflowError,
+    ) as error:
         return [str(error) or type(error).__name__]
 
 
@@ -332,8 +398,6 @@ def _wrong_flags(data_file: Path) -> list[str]:
 @contextmanager
 def scratch_database() -> Iterator[Database]:
     """Empty tables in a temporary folder, which keep large comparisons out of memory."""
-    with IMPORTING:
-        import tempfile
     with tempfile.TemporaryDirectory(prefix="kistore-") as folder:
         database = Database(Path(folder), durable=False)
         try:
@@ -347,7 +411,6 @@ def scratch_database() -> Iterator[Database]:
 
 
 _registry: weakref.WeakValueDictionary[tuple[int, int], Database] = weakref.WeakValueDictionary()
-_registry_lock = threading.RLock()
 
 
 def _before_fork() -> None:

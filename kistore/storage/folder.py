@@ -1,26 +1,33 @@
 """A store's folder: its files, its format version, and its write lock."""
 
 import functools
+import itertools
 import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
+from .. import limits
 from ..errors import DamagedStoreError, InputError, KistoreError, StoreError
 from ..input_files import decode_saved, holds_store
-from ..late import IMPORTING
+from ..late import lazy_module
 from ..policy.trust import Policy, parse_policy
+from .artifacts import unused_chunks
 from .chunks import Chunks
 from .commits import CommitNote, count_commit, loss_error, lost_commits
 from .database import LOCK_FILE, WRITE_LOCK_FILE, Database
-from .descriptors import unused_chunks
 from .files import explained, locked, make_folder, replacing, write_durably
 from .logs import all_logs
-from .tables import Tables
-from .upgrade import add_checksums
+from .tables import CHECKSUMMED, Tables
+
+if TYPE_CHECKING:
+    from . import semaphores
+else:
+    semaphores = lazy_module("kistore.storage.semaphores")
+
 
 T = TypeVar("T")
 
@@ -117,9 +124,7 @@ class Folder:
         with explained("write to the store"), locked(self.path / WRITE_LOCK_FILE) as descriptor:
             lock = WriteLock(self, CommitNote(descriptor))
             if was_killed := lock.note.begin():
-                with IMPORTING:
-                    from .semaphores import release_abandoned
-                release_abandoned(self.path / LOCK_FILE)
+                semaphores.release_abandoned(self.path / LOCK_FILE)
             try:
                 self.chunks.sweep()
                 self._reclaim_space(lock, after_failure=was_killed)
@@ -238,3 +243,17 @@ class WriteLock:
         result, note = self._folder.database.write(lambda to: (work(to), count_commit(to)))
         self.note.write(note)
         return result
+
+
+def add_checksums(database: Database, tables: Tables) -> None:
+    """Rewrite the indexes in this transaction, which must not have changed them yet.
+
+    The rows come from a snapshot of the last commit, so that the new pages are filled in order.
+    """
+    upgraded = tables.start_checksums()
+    with database.read() as old:
+        for name in CHECKSUMMED:
+            upgraded[name].clear()
+            rows = old[name].scan()
+            while batch := dict(itertools.islice(rows, limits.BATCH_MANIFESTS)):
+                upgraded[name].put_all(batch)

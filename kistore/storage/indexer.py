@@ -1,34 +1,47 @@
 """The one indexing path. Adding, rebuilding and verifying all feed entries through it."""
 
 import functools
+import itertools
+import operator
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager
 from hashlib import sha256
+from typing import Protocol, TypeVar
 
 import msgspec
 
+from .. import limits
 from ..canonical import parse_digest
-from ..manifests.artifacts import Descriptor
+from ..errors import DamagedStoreError, InputError
+from ..iteration import batches
+from ..manifests.artifacts import Descriptor, parse_descriptor
 from ..manifests.kinds import RUN_KINDS, WORKLOAD_KINDS
-from ..manifests.labels import Label, parse_label
-from ..manifests.manifest import Manifest, load_object
+from ..manifests.labels import Label, accept_label, parse_label
+from ..manifests.manifest import Manifest, accept_object, load_object
 from ..manifests.serving import ModelRevision, ServingWorkload
-from ..policy.groups import comparison_key, shared_inputs
-from ..policy.seals import Seal
-from ..policy.standing import Standing, standing_of
-from ..policy.statements import CORRECTIONS, Signed
-from .holdings import find_manifest, find_spec, holdings_of
-from .logs import ENTRY_KEY
-from .names import name_keys
+from ..policy.groups import Standing, comparison_key, shared_inputs, standing_of
+from ..policy.seals import Seal, accept_seal
+from ..policy.statements import CORRECTIONS, Signed, accept_statement
+from ..progress import OnProgress, Progress
+from ..tlog.entry import ARTIFACT, MANIFEST, SEAL, STATEMENT, Entry, parse_entry
+from ..tlog.merkle import Frontier
+from .database import scratch_database
+from .files import explained
+from .logs import ENTRY_KEY, LOG_ID, Log, append_hashes
+from .manifests import find_manifest, find_spec, holdings_of, name_keys, term_keys
+from .objects import read_by_digest, split_object
 from .standings import GROUP_COUNTS, any_run, standing_row
 from .statements import statement_key, with_corrections
-from .tables import NUMBER, Tables
-from .terms import term_keys
+from .table import Row
+from .tables import ALL_TABLES, INDEXES, NUMBER, Tables
 
 _KEY_INPUT_KINDS = frozenset((*WORKLOAD_KINDS, ModelRevision, ServingWorkload))
 
+T = TypeVar("T")
 
-class Prepared(msgspec.Struct, frozen=True, array_like=True, gc=False):
+
+class IndexedManifest(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """A labelled manifest, reduced to its two objects and what the indexes take from them.
 
     It needs no store, so this work is done before the write lock is taken.
@@ -43,26 +56,26 @@ class Prepared(msgspec.Struct, frozen=True, array_like=True, gc=False):
     standing: Standing | None
     is_key_input: bool
 
-    def relabelled(self, label: bytes) -> "Prepared":
+    def relabelled(self, label: bytes) -> "IndexedManifest":
         return prepare(load_object(self.digest, self.data), parse_label(label), label)
 
 
-class PreparedList(list[Prepared]):
+class IndexedManifests(list[IndexedManifest]):
     """Crosses to another process as MessagePack, which is much faster than pickling each item."""
 
-    def __reduce__(self) -> tuple[Callable[[bytes], "PreparedList"], tuple[bytes]]:
+    def __reduce__(self) -> tuple[Callable[[bytes], "IndexedManifests"], tuple[bytes]]:
         return _decode_prepared, (msgspec.msgpack.encode(list(self)),)
 
 
-def _decode_prepared(data: bytes) -> PreparedList:
-    return PreparedList(msgspec.msgpack.decode(data, type=list[Prepared]))
+def _decode_prepared(data: bytes) -> IndexedManifests:
+    return IndexedManifests(msgspec.msgpack.decode(data, type=list[IndexedManifest]))
 
 
 def prepare(
     manifest: Manifest, label: Label, label_data: bytes, label_digest: bytes | None = None
-) -> Prepared:
+) -> IndexedManifest:
     spec = manifest.spec
-    return Prepared(
+    return IndexedManifest(
         manifest.digest,
         manifest.data,
         label_digest or sha256(label_data).digest(),
@@ -74,7 +87,7 @@ def prepare(
     )
 
 
-Content = Prepared | Signed | Descriptor | Seal
+Content = IndexedManifest | Signed | Descriptor | Seal
 
 # An accepted entry: its content, the packed numbers of its subject and its `about`, and its index.
 Logged = tuple[Content, bytes, bytes, int]
@@ -85,12 +98,12 @@ def index_entries(tables: Tables, log: int, entries: Iterable[Logged]) -> None:
     holdings: dict[bytes, bytes] = {}
     names: dict[bytes, bytes] = {}
     terms: dict[bytes, bytes] = {}
-    newly_held: dict[bytes, Prepared] = {}
+    newly_held: dict[bytes, IndexedManifest] = {}
     # No manifest with a higher number can be held yet, which saves a lookup for new ones.
     last_held = tables.holdings.last_key()[: NUMBER.size]
     others: list[Logged] = []
     for item, number, label_number, index in entries:
-        if not isinstance(item, Prepared):
+        if not isinstance(item, IndexedManifest):
             others.append((item, number, label_number, index))
             continue
         holdings[number + ENTRY_KEY.pack(log, index)] = label_number
@@ -108,7 +121,7 @@ def index_entries(tables: Tables, log: int, entries: Iterable[Logged]) -> None:
     tables.standings.put_all(dict(map(standing_row, runs.values(), runs)))
     new_groups = _count_runs(tables, runs.values())
     members = {standing.group: newly_held[number] for number, standing in runs.items()}
-    groups: dict[bytes, Prepared | None] = {group: members[group] for group in new_groups}
+    groups: dict[bytes, IndexedManifest | None] = {group: members[group] for group in new_groups}
     for item in newly_held.values():
         if item.is_key_input:
             groups.update((key[32:], None) for key, _ in tables.dependents.scan(item.digest))
@@ -156,7 +169,7 @@ def _count_runs(tables: Tables, runs: Collection[Standing]) -> set[bytes]:
     return added.keys() - held
 
 
-def _name_groups(tables: Tables, groups: dict[bytes, Prepared | None]) -> None:
+def _name_groups(tables: Tables, groups: dict[bytes, IndexedManifest | None]) -> None:
     """A comparison key is known once a group and its inputs are held, whichever comes last.
 
     Each group comes with one of its runs, if one is at hand.
@@ -172,3 +185,128 @@ def _name_groups(tables: Tables, groups: dict[bytes, Prepared | None]) -> None:
             comparisons[key] = group
     tables.dependents.put_all(dependents)
     tables.comparisons.put_all(comparisons)
+
+
+class Write(Protocol):
+    def __call__(self, work: Callable[[Tables], T], /) -> T: ...
+
+
+def derive_hashes(tables: Tables, log: Log) -> None:
+    frontier = Frontier()
+    for batch in batches(entry for _, entry in tables.entries.scan(LOG_ID.pack(log.ident))):
+        append_hashes(tables, log.ident, frontier, batch)
+
+
+def derive_digests(tables: Tables, write: Write | None = None) -> None:
+    digests = ((split_object(row)[0], key) for key, row in tables.objects.scan())
+    for rows in batches((row for row in digests if len(row[0]) == 32), 200_000):
+        _step(tables, write, functools.partial(_put_digests, dict(rows)))
+
+
+def derive_indexes(
+    tables: Tables, origins: dict[int, str], progress: OnProgress, write: Write | None = None
+) -> list[str]:
+    """Fill the index tables, which must be empty, and say which entries were left out.
+
+    A signed entry that this version cannot accept stays in its log, unindexed: refusing the log
+    for it would let one bad entry stop every mirror. Given `write`, each batch goes through that.
+    """
+    derive_digests(tables, write)
+    left_out: list[str] = []
+    done, total = 0, len(tables.entries)
+    for log, origin in origins.items():
+        for batch in batches(tables.entries.scan(LOG_ID.pack(log))):
+            refused = _step(tables, write, functools.partial(_index_batch, log, batch))
+            left_out += (
+                f"entry {index} of {origin} is not indexed: {why}" for index, why in refused
+            )
+            del left_out[limits.FINDINGS_PER_PART :]
+            progress(Progress("deriving indexes", done := done + len(batch), total))
+    return left_out
+
+
+def _step(tables: Tables, write: Write | None, work: Callable[[Tables], T]) -> T:
+    return write(work) if write else work(tables)
+
+
+def _put_digests(rows: dict[bytes, bytes], tables: Tables) -> None:
+    tables.digests.put_all(rows)
+
+
+def _index_batch(log: int, batch: list[Row], tables: Tables) -> list[tuple[int, str]]:
+    accepted, refused = [], []
+    for key, data in batch:
+        index = int.from_bytes(key[LOG_ID.size : ENTRY_KEY.size])
+        try:
+            accepted.append(accept_stored(tables, index, data))
+        except (InputError, DamagedStoreError) as error:
+            refused.append((index, error.message))
+    index_entries(tables, log, accepted)
+    return refused
+
+
+def accept_stored(tables: Tables, index: int, data: bytes) -> Logged:
+    entry = parse_entry(data)
+    if entry is None:
+        raise InputError("it is malformed")
+    number, subject = read_by_digest(tables, entry.subject)
+    about_number, about = read_by_digest(tables, entry.about) if entry.about else (0, None)
+    return (
+        accept_entry(entry, subject, about),
+        NUMBER.pack(number),
+        NUMBER.pack(about_number),
+        index,
+    )
+
+
+def accept_entry(entry: Entry, subject: bytes, about: bytes | None) -> Content:
+    """Judge an entry by its objects, whose bytes have matched their digests."""
+    if entry.type == MANIFEST and about is not None:
+        manifest = accept_object(entry.subject, subject)
+        return prepare(manifest, accept_label(about), about, entry.about)
+    if entry.type == STATEMENT and about is not None:
+        return accept_statement(subject, about)
+    if entry.type == ARTIFACT:
+        return parse_descriptor(subject)
+    if entry.type == SEAL:
+        if about is not None:
+            raise InputError("a seal's entry must have no `about`")
+        return accept_seal(subject)
+    if entry.type in (MANIFEST, STATEMENT):
+        raise InputError(f"it names no {'label' if entry.type == MANIFEST else 'signature'}")
+    raise InputError(f"this version does not know the type `{entry.type}`")
+
+
+@contextmanager
+def rederived(
+    tables: Tables, origins: dict[int, str], progress: OnProgress
+) -> Iterator[tuple[Tables, list[str]]]:
+    """Gives the tables, and what was left out of them.
+
+    Each batch is a commit of its own, since LMDB keeps a transaction's pages in memory.
+    """
+
+    def write(work: Callable[[Tables], T], /) -> T:
+        return database.write(lambda scratch: work(_with_indexes(tables, scratch)))
+
+    with explained("make a temporary database"), scratch_database() as database:
+        if tables.has_checksums:
+            database.write(Tables.start_checksums)
+        unindexed = derive_indexes(tables, origins, progress, write)
+        with database.read() as derived:
+            yield derived, unindexed
+
+
+def differing(tables: Tables, derived: Tables) -> list[str]:
+    """The names of the indexes that are not as they were derived."""
+    ours, theirs = tables.as_stored(), derived.as_stored()
+
+    def differs(name: str) -> bool:
+        rows = itertools.zip_longest(ours[name].scan(), theirs[name].scan())
+        return any(itertools.starmap(operator.ne, rows))
+
+    return list(filter(differs, INDEXES))
+
+
+def _with_indexes(tables: Tables, scratch: Tables) -> Tables:
+    return Tables({name: (scratch if name in INDEXES else tables)[name] for name in ALL_TABLES})

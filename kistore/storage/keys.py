@@ -80,7 +80,7 @@ class Keyring:
         write_durably(self.key_file(key.verifier), key.secret_text().encode() + b"\n", mode=0o600)
 
     @contextmanager
-    def signer(self, verifier: VerifierKey) -> Iterator["Signer"]:
+    def signer(self, verifier: VerifierKey) -> Iterator["GuardedKey"]:
         """The key, locked for one check, commit and record."""
         path, supplied = self.key_file(verifier), self.supplied()
         if path.exists():
@@ -88,9 +88,9 @@ class Keyring:
             if key.verifier != verifier:
                 raise SigningError(f"{path} holds the key of another log")
             with locked(_record_file(path), mode=0o600) as record:
-                yield Signer(key, _record_file(path), record)
+                yield GuardedKey(key, _record_file(path), record)
         elif supplied and supplied.verifier == verifier:
-            yield Signer(supplied)
+            yield GuardedKey(supplied)
         else:
             also = ", and KISTORE_KEY holds another" if supplied else ""
             raise SigningError(
@@ -107,7 +107,7 @@ class Keyring:
             return None
 
 
-class Signer:
+class GuardedKey:
     """A key and its record of the last checkpoint signed. One from `KISTORE_KEY` has none."""
 
     def __init__(self, key: SigningKey, path: Path | None = None, record: int = -1) -> None:

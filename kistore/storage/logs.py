@@ -5,10 +5,17 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..errors import DamagedStoreError, InputError, VerificationError
-from ..tlog.checkpoint import open_checkpoint, sign_checkpoint
-from ..tlog.history import History, Prefix
-from ..tlog.merkle import Frontier, NodeRun, ReadNode, TreeHead, leaf_hash, node_hash
-from ..tlog.note import SigningKey, VerifierKey
+from ..tlog.merkle import (
+    Frontier,
+    History,
+    NodeRun,
+    Prefix,
+    ReadNode,
+    TreeHead,
+    leaf_hash,
+    node_hash,
+)
+from ..tlog.note import SigningKey, VerifierKey, open_checkpoint, sign_checkpoint
 from .tables import Tables
 
 LOG_ID = struct.Struct(">I")

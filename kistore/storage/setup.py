@@ -7,9 +7,8 @@ from pathlib import Path
 from ..errors import InputError, SigningError, StoreError, quoted
 from ..input_files import STORE_CONTENTS
 from ..policy.trust import HEADER, LOG, MAINTAINER, TrustedKey, with_key, with_key_first
-from ..tlog.checkpoint import sign_checkpoint
 from ..tlog.merkle import Frontier
-from ..tlog.note import SigningKey
+from ..tlog.note import SigningKey, sign_checkpoint
 from . import folder as layout
 from .commits import CommitNote
 from .database import DATA_FILE, LOCK_FILE, WRITE_LOCK_FILE

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from ..errors import DamagedStoreError
 from ..manifests.kinds import RUN_KINDS, Run
+from ..policy.groups import Standing
 from ..policy.ranks import Contender
-from ..policy.standing import Standing
-from .holdings import read_manifest
+from .manifests import read_manifest
 from .table import Row
 from .tables import NUMBER, Tables
 

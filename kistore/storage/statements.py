@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from ..canonical import format_digest
 from ..errors import DamagedStoreError, InputError
-from ..manifests.strict_json import DECODE_ERRORS
+from ..manifests.validation import DECODE_ERRORS
 from ..policy.statements import CORRECTIONS, TYPES, Predicate, Statement, load_statement
 from .logs import ENTRY_KEY
 from .objects import read_object

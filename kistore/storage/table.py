@@ -1,11 +1,21 @@
-"""One named LMDB database, seen through one transaction."""
+"""One named LMDB database in one transaction, with or without a checksum on each row.
+
+A checksum alone would miss a row whose key was damaged, since a lookup no longer finds it. But the
+row stays in its place in the page, and a binary search that it misleads ends right beside it. So
+every lookup also checks the rows on both sides of where it ended.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
+from zlib import crc32
 
 from ..errors import DamagedStoreError
 
 Row = tuple[bytes, bytes]
+
+CHECKSUM_BYTES = 4
+# The CRC-32 of any bytes followed by their own CRC-32 in little-endian order.
+_RESIDUE = 0x2144DF1C
 
 
 class Table:
@@ -90,3 +100,126 @@ class Table:
     def detach(self) -> None:
         """A finished transaction holds its reader slot while anything, even a traceback, has it."""
         self._txn = None
+
+
+class ChecksummedTable(Table):
+    """Adds a checksum to each row that is written, and checks and strips it on reading."""
+
+    __slots__ = ("_seed",)
+
+    def __init__(self, name: str, txn: Any, db: Any) -> None:
+        super().__init__(name, txn, db)
+        # With the name in the checksum, a page of another table cannot pass for one of this.
+        self._seed = crc32(name.encode())
+
+    def get(self, key: bytes) -> bytes | None:
+        stored = super().get(key)
+        if stored is not None:
+            return self._value(key, stored)
+        if self._seek(self._cursor(), key) == key:
+            raise self._damage()
+        return None
+
+    def get_all(self, keys: Iterable[bytes]) -> dict[bytes, bytes]:
+        """Return the rows that exist. Bulk loads mostly miss, so misses are not checked."""
+        return {key: self._value(key, stored) for key, stored in super().get_all(keys).items()}
+
+    def scan(self, prefix: bytes = b"", *, start: bytes = b"") -> Iterator[Row]:
+        cursor, seed, previous = self._cursor(), self._seed, b""
+        first = self._seek(cursor, max(prefix, start))
+        if first is None or not first.startswith(prefix):
+            return
+        for key, stored in cursor:
+            if crc32(stored, crc32(key, seed)) != _RESIDUE or key <= previous:
+                raise self._damage()
+            if not key.startswith(prefix):
+                return
+            previous = key
+            yield key, stored[:-CHECKSUM_BYTES]
+
+    def scan_back(self, prefix: bytes, *, before: bytes) -> Iterator[Row]:
+        self._seek(self._cursor(), before)
+        for key, stored in super().scan_back(b"", before=before):
+            value = self._value(key, stored)
+            if not key.startswith(prefix):
+                return
+            yield key, value
+
+    def has_prefix(self, prefix: bytes) -> bool:
+        key = self._seek(self._cursor(), prefix)
+        return key is not None and key.startswith(prefix)
+
+    def last_key(self) -> bytes:
+        cursor = self._cursor()
+        return self._checked_key(cursor) if cursor.last() else b""
+
+    def put(self, key: bytes, value: bytes) -> None:
+        super().put(key, self._stored(key, value))
+
+    def put_all(self, rows: dict[bytes, bytes]) -> None:
+        seed = self._seed
+        self._cursor().putmulti(
+            (key, (value := rows[key]) + crc32(key + value, seed).to_bytes(4, "little"))
+            for key in sorted(rows)
+        )
+
+    def extend(self, keys: Sequence[bytes], values: Iterable[bytes]) -> None:
+        super().extend(keys, map(self._stored, keys, values))
+
+    def _stored(self, key: bytes, value: bytes) -> bytes:
+        return value + crc32(key + value, self._seed).to_bytes(CHECKSUM_BYTES, "little")
+
+    def _value(self, key: bytes, stored: bytes) -> bytes:
+        if crc32(stored, crc32(key, self._seed)) != _RESIDUE:
+            raise self._damage()
+        return stored[:-CHECKSUM_BYTES]
+
+    def _checked_key(self, cursor: Any) -> bytes:
+        row: Row = cursor.item()
+        key, stored = row
+        if crc32(stored, crc32(key, self._seed)) != _RESIDUE:
+            raise self._damage()
+        return key
+
+    def _seek(self, cursor: Any, wanted: bytes) -> bytes | None:
+        """Move to the first key from `wanted` on and return it, having checked the row before."""
+        if not cursor.set_range(wanted):
+            if cursor.last() and self._checked_key(cursor) >= wanted:
+                raise self._damage()
+            return None
+        found = self._checked_key(cursor)
+        if cursor.prev():
+            if not self._checked_key(cursor) < wanted <= found:
+                raise self._damage()
+            cursor.next()
+        elif wanted <= found:
+            cursor.first()
+        else:
+            raise self._damage()
+        return found
+
+    def _damage(self) -> DamagedStoreError:
+        return DamagedStoreError(
+            f"a row of the index `{self.name}` is damaged", hint="run `kistore reindex`"
+        )
+
+
+class UncheckedTable(Table):
+    """Reads a `ChecksummedTable` without checking it, for those who look for damage themselves."""
+
+    __slots__ = ()
+
+    def get(self, key: bytes) -> bytes | None:
+        stored = super().get(key)
+        return None if stored is None else stored[:-CHECKSUM_BYTES]
+
+    def get_all(self, keys: Iterable[bytes]) -> dict[bytes, bytes]:
+        return {key: stored[:-CHECKSUM_BYTES] for key, stored in super().get_all(keys).items()}
+
+    def scan(self, prefix: bytes = b"", *, start: bytes = b"") -> Iterator[Row]:
+        rows = super().scan(prefix, start=start)
+        return ((key, stored[:-CHECKSUM_BYTES]) for key, stored in rows)
+
+    def scan_back(self, prefix: bytes, *, before: bytes) -> Iterator[Row]:
+        rows = super().scan_back(prefix, before=before)
+        return ((key, stored[:-CHECKSUM_BYTES]) for key, stored in rows)

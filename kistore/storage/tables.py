@@ -3,8 +3,7 @@
 import struct
 from typing import Any
 
-from .checksums import CHECKSUM_BYTES, ChecksummedTable, UncheckedTable
-from .table import Table
+from .table import CHECKSUM_BYTES, ChecksummedTable, Table, UncheckedTable
 
 # What cannot be rebuilt, and what can be rebuilt from it.
 TRUTH = ("meta", "logs", "entries", "objects")

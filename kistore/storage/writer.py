@@ -10,14 +10,14 @@ from typing import TypeVar
 
 from ..errors import SigningError, StoreError
 from ..manifests.artifacts import Descriptor, format_descriptor
-from ..manifests.instants import now
+from ..manifests.fields import now
 from ..policy.seals import Seal
 from ..policy.statements import Signed
 from ..tlog.entry import ARTIFACT, MANIFEST, SEAL, STATEMENT, Entry, format_entry
 from ..tlog.merkle import TreeHead
 from ..tlog.note import SigningKey
 from .folder import Folder
-from .indexer import Content, Prepared, index_entries
+from .indexer import Content, IndexedManifest, index_entries
 from .keys import Keyring
 from .logs import (
     NO_LOG,
@@ -43,7 +43,7 @@ class Appender:
         self.tables, self.log, self.key = tables, log, key
         self.frontier = checked_frontier(tables, log)
 
-    def append_manifests(self, items: list[Prepared]) -> list[int]:
+    def append_manifests(self, items: list[IndexedManifest]) -> list[int]:
         """Returns their object numbers."""
         objects = {}
         for item in items:

@@ -20,7 +20,7 @@ from .. import limits
 from ..errors import InputError, MirrorError, VerificationError, quoted
 from .layout import CHECKPOINT, INDEX, Read
 from .network import CA_VARIABLES, DEFAULT_PORTS, TOKEN, bypasses_proxy, configured_proxy, token_for
-from .transport import PIECE_BYTES, Mirror, MissingError, Pace, PassingError, bounded
+from .transport import PIECE_BYTES, Mirror, MissingError, Pace, TransientError, bounded
 
 T = TypeVar("T")
 # A scheme, a host and a port.
@@ -107,7 +107,7 @@ class HttpMirror(Mirror):
             hint = "for a private authority, name the file of its certificate in SSL_CERT_FILE"
             raise MirrorError(f"no secure connection: {error}", hint=hint) from None
         except (exceptions.HTTPError, OSError) as error:
-            raise PassingError(_cause(error)) from None
+            raise TransientError(_cause(error)) from None
         finally:
             if response:
                 # A response that was read to its end has given its connection back already.
@@ -192,7 +192,7 @@ def _check_status(response: urllib3.BaseHTTPResponse) -> None:
     if response.status in _MISSING:
         raise MissingError(answer)
     if response.status in _PASSING:
-        error, after = PassingError(answer), response.headers.get("Retry-After", "")
+        error, after = TransientError(answer), response.headers.get("Retry-After", "")
         error.pause = float(after) if after.isascii() and after.isdigit() else 0
         raise error
     if response.status == 401:

@@ -1,5 +1,12 @@
-"""The files of a mirror: their paths and headers, the index, and packs."""
+"""The files of a mirror: their paths and headers, the index, and packs.
 
+A fence is a last line on the published checkpoint, which readers take for an unknown signature. It
+fails the conditional write of every publisher that began earlier. It names the history that its
+owner is writing, so that later publishers know whether to wait for it.
+"""
+
+import os
+import re
 import zlib
 from collections.abc import Callable, Iterable
 from hashlib import sha256
@@ -10,9 +17,10 @@ from .. import limits
 from ..canonical import format_digest
 from ..errors import InputError, MirrorError, VerificationError
 from ..input_files import decode_saved
-from ..manifests.strict_json import DECODE_ERRORS
+from ..manifests.validation import DECODE_ERRORS
 from ..tlog.entry import Entry
-from ..tlog.note import VerifierKey
+from ..tlog.merkle import TreeHead
+from ..tlog.note import VerifierKey, decode_base64, encode_base64
 from ..tlog.tiles import Tile
 
 INDEX = "kistore.json"
@@ -23,6 +31,9 @@ CHECKPOINT, BUNDLES, PACKS = "checkpoint", "tile/entries", "pack"
 Read = Callable[[], bytes]
 
 _GZIP = zlib.MAX_WBITS | 16
+
+_MARK = "\u2014 kistore-fence ".encode()
+_FENCE = re.compile(rb"(?m)^%b([A-Za-z0-9+/]{64})\n" % _MARK)
 
 
 def log_folder(origin: str) -> str:
@@ -145,3 +156,19 @@ class _Unpacker:
             if not piece:
                 raise VerificationError("it is cut short")
         return b""
+
+
+def with_fence(note: bytes, head: TreeHead) -> bytes:
+    """Each differs from every other, and so changes the file's ETag."""
+    claim = os.urandom(8) + head.size.to_bytes(8) + head.root
+    return split_fence(note)[0] + _MARK + encode_base64(claim).encode() + b"\n"
+
+
+def split_fence(note: bytes) -> tuple[bytes, TreeHead | None]:
+    """The checkpoint, which is empty before the first is published, and the last fence's claim.
+
+    Every such line goes, or a mirror could have a relay publish one.
+    """
+    claims = (decode_base64(text.decode()) or b"" for text in _FENCE.findall(note))
+    heads = [TreeHead(int.from_bytes(claim[8:16]), claim[16:]) for claim in claims]
+    return _FENCE.sub(b"", note), heads[-1] if heads else None

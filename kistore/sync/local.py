@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from ..errors import DamagedStoreError, VerificationError
 from ..query.artifacts import status_of
 from ..query.snapshot import snapshot
+from ..storage.artifacts import users_of
 from ..storage.chunks import RE_ADD, chunk_path
-from ..storage.descriptors import users_of
 from ..storage.folder import Folder
 from ..storage.logs import ENTRY_KEY, Log, all_logs, node_reader
 from ..storage.objects import read_by_digest

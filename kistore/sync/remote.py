@@ -4,13 +4,14 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeVar
 
 from .. import limits
-from ..errors import VerificationError
+from ..errors import DamagedStoreError, ForkError, StoreError, VerificationError
 from ..iteration import concurrently
-from ..storage.logs import Log
-from ..tlog.checkpoint import open_checkpoint
+from ..proofs.misconduct import Fork, format_fork
+from ..storage.folder import Folder
+from ..storage.logs import Log, node_reader, was_own
 from ..tlog.entry import Entry, parse_entry
-from ..tlog.history import History
-from ..tlog.note import VerifierKey
+from ..tlog.merkle import History
+from ..tlog.note import VerifierKey, open_checkpoint
 from ..tlog.tiles import (
     BUNDLE_BYTES,
     WIDTH,
@@ -20,8 +21,16 @@ from ..tlog.tiles import (
     new_tiles,
     parse_bundle,
 )
-from .fences import split_fence
-from .layout import BUNDLES, PACKS, Read, checkpoint_path, named_objects, read_pack, tile_path
+from .layout import (
+    BUNDLES,
+    PACKS,
+    Read,
+    checkpoint_path,
+    named_objects,
+    read_pack,
+    split_fence,
+    tile_path,
+)
 from .transport import Mirror, MissingError, read_all
 
 T = TypeVar("T")
@@ -114,3 +123,38 @@ class RemoteLog:
                 return fetch(tile.completed())
             except MissingError:
                 raise missing from None
+
+
+def find_fork(folder: Folder, log: Log, remote: RemoteLog) -> Fork | None:
+    ours = log.history()
+    if not (ours.head.size and remote.head.size):
+        return None
+    if remote.head.size >= ours.head.size:
+        ours = ours._replace(prefixes=())
+    else:
+        with folder.read() as tables:
+            ours = ours.back_to(remote.head.size, node_reader(tables, log.ident))
+        try:
+            ours.check()
+        except VerificationError:
+            raise DamagedStoreError(f"the stored hashes of {log.key.name} are damaged") from None
+    theirs = remote.history(ours.start.size)
+    return None if theirs.start == ours.start else Fork(log.key, (ours, theirs))
+
+
+def fork_error(folder: Folder, fork: Fork) -> ForkError:
+    """Writes the evidence, as far as the store's folder can be written to."""
+    with folder.read() as tables:
+        is_ours = was_own(tables, fork.key)
+    error = ForkError(str(fork))
+    try:
+        error.evidence = str(folder.keep_evidence("fork", format_fork(fork)))
+        error.hint = f"anyone can check it with `kistore verify {error.evidence} --key KEY`"
+    except StoreError as failure:
+        error.hint = failure.message
+    if is_ours:
+        error.hint += (
+            "; this store is a diverged copy, and `kistore pull MIRROR --rejoin` "
+            "moves its own entries to a successor log"
+        )
+    return error

@@ -1,44 +1,141 @@
-"""The mirrors that a store remembers, in a file that people may edit."""
+"""Opens a mirror by the address that a user typed, and remembers those that a store pulled from."""
 
-from collections.abc import Callable
+import os
+import re
+import urllib.parse
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from .. import results
-from ..errors import InputError, RefError, quoted
+from ..errors import InputError, MirrorError, RefError, quoted
 from ..input_files import decode_saved
-from ..manifests.strict_json import DECODE_ERRORS
+from ..late import is_installed, lazy_module
+from ..manifests.validation import DECODE_ERRORS
+from ..phrases import how_to_install
 from ..query.listings import last_at
-from ..query.seals import count_false
+from ..query.sealed import count_false
 from ..query.snapshot import Snapshot
 from ..storage.files import explained, write_durably
-from ..storage.folder import SOURCES_FILE, Folder
+from ..storage.folder import DEFAULT_NAME, SOURCES_FILE, Folder, is_store
 from ..storage.logs import own_log
-from .addresses import Address, normal_address, without_password
+from .folders import FolderMirror
+from .layout import INDEX
+from .transport import Destination, Mirror
+
+if TYPE_CHECKING:
+    from . import archives, http, s3
+else:
+    archives = lazy_module("kistore.sync.archives")
+    http = lazy_module("kistore.sync.http")
+    s3 = lazy_module("kistore.sync.s3")
 
 
-class Source(msgspec.Struct, forbid_unknown_fields=True):
+Address = str | os.PathLike[str]
+
+
+def normal_address(given: Address) -> str:
+    address = os.fspath(given)
+    if not address.strip() or "\x00" in address:
+        raise InputError(f"{quoted(address)} is not a folder or a URL")
+    address = address.removesuffix(f"/{INDEX}")
+    match = re.match(r"\s*([A-Za-z][A-Za-z0-9+.-]+)://(.*?)\s*\Z", address, re.S)
+    if re.search("[\ud800-\udfff]", address):
+        raise InputError("a mirror's address must be valid UTF-8")
+    if match is None and re.match(r"(?i)(?:s3|https?):|[\w.-]+:[0-9]+(?:/|\Z)", address):
+        hint = "a URL begins with http://, https:// or s3://; for a folder, put ./ in front"
+        raise InputError(f"{quoted(address)} looks like a mistyped URL", hint=hint)
+    if match is None:
+        return os.path.abspath(os.path.expanduser(address))
+    if (scheme := match[1].lower()) == "file":
+        return os.path.abspath(urllib.parse.unquote(match[2].removeprefix("localhost")))
+    if scheme not in ("http", "https", "s3"):
+        hint = "give a folder, or an http://, https:// or s3:// URL"
+        raise InputError(f"{scheme}:// is not a known kind of mirror", hint=hint)
+    return f"{scheme}://{match[2].rstrip('/')}"
+
+
+def is_zip_name(address: str) -> bool:
+    return address.lower().endswith(".zip")
+
+
+def without_password(address: str) -> str:
+    return re.sub(r"^(https?://)[^/]*@", r"\1", address)
+
+
+def is_one_host(addresses: Iterable[Address]) -> bool:
+    """Whether those of the mirrors that are on the web all have one host and port."""
+    urls = (re.match("https?://[^/]*", without_password(os.fspath(each))) for each in addresses)
+    return len({url[0] for url in urls if url}) <= 1
+
+
+def open_mirror(given: Address, timeout: float, *, is_only_host: bool = True) -> Mirror:
+    """Open a folder or a URL. A zip file is opened one way to read, and another to write."""
+    if not 0 < timeout <= 86400:
+        raise InputError("the time-out must be above 0 seconds, and at most a day")
+    address = normal_address(given)
+    if address.startswith("s3://"):
+        if not is_installed("obstore"):
+            raise MirrorError("s3:// needs kistore's extra `s3`", hint=how_to_install("s3"))
+        return s3.S3Mirror(address, timeout)
+    if not address.startswith("/"):
+        return http.HttpMirror(address, timeout, is_only_host=is_only_host)
+    return FolderMirror(address, timeout)
+
+
+def open_source(given: Address, timeout: float, *, is_only_host: bool = True) -> Mirror:
+    mirror = open_mirror(given, timeout, is_only_host=is_only_host)
+    if isinstance(mirror, FolderMirror) and os.path.isfile(mirror.address):
+        return archives.ZipMirror(mirror.address, timeout)
+    if isinstance(mirror, FolderMirror) and not mirror.has(INDEX):
+        for path in (Path(mirror.address), Path(mirror.address, DEFAULT_NAME)):
+            if is_store(path):
+                hint = f"publish it first: kistore --store {path} publish FOLDER"
+                raise InputError(f"{path} is a store, and not a mirror", hint=hint)
+        if not os.path.isdir(mirror.address):
+            hint = "a mirror is a folder, a zip file, or a URL with its http://, https:// or s3://"
+            what = "file" if is_zip_name(mirror.address) else "folder"
+            raise MirrorError(f"there is no {what} {mirror.name}", hint=hint)
+    return mirror
+
+
+def open_destination(given: Address, timeout: float) -> Destination:
+    mirror = open_mirror(given, timeout)
+    if not isinstance(mirror, Destination):
+        hint = "publish to the folder or bucket that the server serves"
+        raise InputError(f"{mirror.name} can only be read", hint=hint)
+    if isinstance(mirror, FolderMirror) and is_store(Path(mirror.address)):
+        raise InputError(f"{mirror.name} is a store", hint="publish to a folder of its own")
+    is_local = isinstance(mirror, FolderMirror)
+    if is_local and is_zip_name(mirror.address) and not os.path.isdir(mirror.address):
+        return archives.ZipDestination(mirror.address, timeout)
+    return mirror
+
+
+class KnownSource(msgspec.Struct, forbid_unknown_fields=True):
     """`logs` are the origins that were pulled from it."""
 
     logs: list[str] = []
     artifacts: bool = True
 
 
-Sources = dict[str, Source]
+KnownSources = dict[str, KnownSource]
 
 
-def read_sources(folder: Folder) -> Sources:
+def read_sources(folder: Folder) -> KnownSources:
     path = folder.path / SOURCES_FILE
     with explained("read the list of sources"):
         text = decode_saved(path.read_bytes()) if path.exists() else ""
     try:
-        return msgspec.json.decode(text.strip() or "{}", type=Sources)
+        return msgspec.json.decode(text.strip() or "{}", type=KnownSources)
     except DECODE_ERRORS as error:
         hint = "mend it, or delete it and pull from each mirror again"
         raise InputError(str(error), hint=hint).at(file=str(path)) from None
 
 
-def _edit(folder: Folder, change: Callable[[Sources], object]) -> None:
+def _edit(folder: Folder, change: Callable[[KnownSources], object]) -> None:
     with folder.writing():
         change(sources := read_sources(folder))
         if sources != read_sources(folder):
@@ -48,15 +145,15 @@ def _edit(folder: Folder, change: Callable[[Sources], object]) -> None:
 
 
 def remember(folder: Folder, address: str, origin: str, artifacts: bool) -> None:
-    def change(sources: Sources) -> None:
+    def change(sources: KnownSources) -> None:
         logs = sources[address].logs if address in sources else []
-        sources[address] = Source(list(dict.fromkeys([*logs, origin])), artifacts)
+        sources[address] = KnownSource(list(dict.fromkeys([*logs, origin])), artifacts)
 
     _edit(folder, change)
 
 
 def forget_log(folder: Folder, origin: str) -> None:
-    def change(sources: Sources) -> None:
+    def change(sources: KnownSources) -> None:
         for address, source in list(sources.items()):
             source.logs = [each for each in source.logs if each != origin]
             if not source.logs:
@@ -68,7 +165,7 @@ def forget_log(folder: Folder, origin: str) -> None:
 def forget_source(folder: Folder, given: Address) -> None:
     wanted = without_password(normal_address(given))
 
-    def change(sources: Sources) -> None:
+    def change(sources: KnownSources) -> None:
         names = {without_password(address): address for address in sources}
         if wanted not in names:
             raise RefError(f"{quoted(wanted)} is not a source of this store", candidates=[*names])

@@ -23,7 +23,7 @@ class MissingError(MirrorError):
     """The mirror has no such file."""
 
 
-class PassingError(MirrorError):
+class TransientError(MirrorError):
     """Trying again may help, after `pause` seconds if the server named any."""
 
     pause = 0.0
@@ -130,7 +130,7 @@ def retrying(attempt: Callable[[], T]) -> T:
     for tries in itertools.count(1):
         try:
             return attempt()
-        except PassingError as error:
+        except TransientError as error:
             if tries >= limits.FETCH_ATTEMPTS:
                 raise MirrorError(f"{error.reason} ({tries} attempts)", hint=error.hint) from None
             backoff = limits.FETCH_BACKOFF_SECONDS * 2 ** (tries - 1) * random.uniform(0.5, 1.5)

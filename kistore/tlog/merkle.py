@@ -3,7 +3,7 @@
 Stored hashes come in through a `ReadNode` function, so a list can stand in for a database.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from hashlib import sha256
 from typing import NamedTuple
 
@@ -13,6 +13,8 @@ EMPTY_ROOT = sha256(b"").digest()
 
 # (height, index) -> the hash of the complete subtree over entries index·2^height and following.
 ReadNode = Callable[[int, int], bytes]
+
+_HASH = 32
 
 
 class TreeHead(NamedTuple):
@@ -172,3 +174,101 @@ def _range_hash(start: int, end: int, read: ReadNode) -> bytes:
         return read(height, start >> height)
     middle = _split(start, end)
     return node_hash(_range_hash(start, middle, read), _range_hash(middle, end, read))
+
+
+class Prefix(NamedTuple):
+    """The first entries of a larger tree, with the proof that it extends them."""
+
+    head: TreeHead
+    proof: list[bytes]
+
+
+def prefix_of(larger: int, size: int, read: ReadNode) -> Prefix:
+    proof = prove_consistency(old_size=size, new_size=larger, read=read)
+    return Prefix(Frontier.at(size, read).head(), proof)
+
+
+class History(NamedTuple):
+    """A checkpoint, its tree head, and ever shorter prefixes of that tree."""
+
+    checkpoint: bytes
+    head: TreeHead
+    prefixes: tuple[Prefix, ...] = ()
+
+    @property
+    def start(self) -> TreeHead:
+        return self.prefixes[-1].head if self.prefixes else self.head
+
+    def back_to(self, size: int, read: ReadNode) -> "History":
+        """`size` must not be 0, and `read` must know the nodes of `start`."""
+        if size >= self.start.size:
+            return self
+        return self._replace(prefixes=(*self.prefixes, prefix_of(self.start.size, size, read)))
+
+    def check(self) -> None:
+        larger = self.head
+        for prefix in self.prefixes:
+            check_consistency(prefix.proof, old=prefix.head, new=larger)
+            larger = prefix.head
+
+
+class Tree:
+    """Each level is one array of hashes. A node without a sibling moves up unchanged."""
+
+    def __init__(self, leaves: bytes = b"") -> None:
+        self.levels = [bytearray()]
+        self.replace_from(0, leaves)
+
+    @classmethod
+    def restored(cls, size: int, levels: memoryview) -> "Tree":
+        """From the `levels` of a tree of this size, joined."""
+        tree = cls()
+        tree.levels = [bytearray(levels[: size * _HASH])]
+        while size > 1:
+            levels, size = levels[size * _HASH :], (size + 1) // 2
+            tree.levels.append(bytearray(levels[: size * _HASH]))
+        return tree
+
+    def head(self) -> TreeHead:
+        return TreeHead(len(self.levels[0]) // _HASH, bytes(self.levels[-1]) or EMPTY_ROOT)
+
+    def path(self, index: int) -> list[bytes]:
+        return prove_inclusion(index=index, size=self.head().size, read=self._node)
+
+    def leaves(self, start: int, end: int) -> bytes:
+        return bytes(self.levels[0][start * _HASH : end * _HASH])
+
+    def replace(self, leaves: Iterable[tuple[int, bytes]]) -> None:
+        """Change leaves in place, which rehashes only their paths."""
+        changed = set()
+        for index, leaf in leaves:
+            self.levels[0][index * _HASH : (index + 1) * _HASH] = leaf
+            changed.add(index)
+        for below, level in zip(self.levels, self.levels[1:], strict=False):
+            for index in (changed := {each // 2 for each in changed}):
+                level[index * _HASH : (index + 1) * _HASH] = _parents(
+                    below[2 * index * _HASH : 2 * (index + 1) * _HASH]
+                )
+
+    def replace_from(self, index: int, leaves: bytes) -> None:
+        """Put any number of leaves in the place of those from `index` on."""
+        levels, height = self.levels, 0
+        levels[0][index * _HASH :] = leaves
+        while len(levels[height]) > _HASH:
+            if height + 1 == len(levels):
+                levels.append(bytearray())
+                index = 0
+            index //= 2
+            levels[height + 1][index * _HASH :] = _parents(levels[height][2 * index * _HASH :])
+            height += 1
+        del levels[height + 1 :]
+
+    def _node(self, height: int, index: int) -> bytes:
+        return bytes(self.levels[height][index * _HASH : (index + 1) * _HASH])
+
+
+def _parents(nodes: bytearray) -> bytes:
+    paired = len(nodes) - len(nodes) % (2 * _HASH)
+    pairs = range(0, paired, 2 * _HASH)
+    hashes = [sha256(b"\x01" + nodes[at : at + 2 * _HASH]).digest() for at in pairs]
+    return b"".join(hashes) + nodes[paired:]

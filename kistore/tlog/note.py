@@ -1,4 +1,4 @@
-"""C2SP signed notes with Ed25519 keys.
+"""C2SP signed notes with Ed25519 keys, and the checkpoints and proof files that are made of them.
 
 `cryptography` is imported on first use: commands that only read never pay for it.
 """
@@ -9,17 +9,32 @@ import os
 import re
 from collections.abc import Iterable
 from hashlib import sha256
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from .. import limits
 from ..errors import InputError, VerificationError, quoted
-from ..late import IMPORTING
+from ..late import lazy_module
+from .merkle import EMPTY_ROOT, TreeHead, check_inclusion, leaf_hash
+
+if TYPE_CHECKING:
+    from cryptography import exceptions as crypto_errors
+    from cryptography.hazmat.primitives.asymmetric import ed25519
+else:
+    crypto_errors = lazy_module("cryptography.exceptions")
+    ed25519 = lazy_module("cryptography.hazmat.primitives.asymmetric.ed25519")
+
 
 _ED25519 = b"\x01"
 _PRIVATE_PREFIX = "PRIVATE+KEY+"
 _SIGNATURE_PREFIX = "\u2014 "
 _NAME = re.compile(r"[^\s+\x00-\x1f\ud800-\udfff]+")
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f]")
+
+_BODY = re.compile(r"([^\n]+)\n(0|[1-9][0-9]{0,18})\n([^\n]+)\n(?:[^\n]+\n)*")
+
+HEADER = "c2sp.org/tlog-proof@v1"
+
+_HEAD = re.compile(re.escape(HEADER) + r"\nindex (0|[1-9][0-9]{0,18})\n((?:[^\n]{44}\n){0,63})\n")
 
 
 def encode_base64(data: bytes) -> str:
@@ -57,23 +72,16 @@ class VerifierKey(NamedTuple):
         return key
 
     def signed(self, message: bytes, signature: bytes) -> bool:
-        with IMPORTING:
-            from cryptography.exceptions import InvalidSignature
-            from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
-
         try:
-            Ed25519PublicKey.from_public_bytes(self.public).verify(signature, message)
-        except InvalidSignature:
+            ed25519.Ed25519PublicKey.from_public_bytes(self.public).verify(signature, message)
+        except crypto_errors.InvalidSignature:
             return False
         return True
 
 
 class SigningKey:
     def __init__(self, name: str, seed: bytes) -> None:
-        with IMPORTING:
-            from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-
-        self._private = Ed25519PrivateKey.from_private_bytes(seed)
+        self._private = ed25519.Ed25519PrivateKey.from_private_bytes(seed)
         self.verifier = VerifierKey(name, self._private.public_key().public_bytes_raw())
 
     @classmethod
@@ -175,3 +183,54 @@ def _signature_line(line: str) -> tuple[str, bytes]:
     if not (line.startswith(_SIGNATURE_PREFIX) and _NAME.fullmatch(name) and len(signature) > 4):
         raise VerificationError("a signature line of the note is malformed")
     return name, signature
+
+
+def format_checkpoint(origin: str, head: TreeHead) -> str:
+    return f"{origin}\n{head.size}\n{encode_base64(head.root)}\n"
+
+
+def parse_checkpoint(text: str) -> tuple[str, TreeHead]:
+    match = _BODY.fullmatch(text)
+    root = decode_base64(match[3]) if match else None
+    if match is None or root is None or len(root) != 32:
+        raise VerificationError("the checkpoint is malformed")
+    head = TreeHead(int(match[2]), root)
+    if head.size == 0 and root != EMPTY_ROOT:
+        raise VerificationError("the checkpoint has size 0, but not the empty tree's root")
+    return match[1], head
+
+
+def sign_checkpoint(head: TreeHead, key: SigningKey) -> bytes:
+    return key.sign_note(format_checkpoint(key.verifier.name, head))
+
+
+def open_checkpoint(note: bytes, key: VerifierKey) -> TreeHead:
+    """The tree head that `key` signed for its own log. Raises on anything else."""
+    origin, head = parse_checkpoint(open_note(note, [key]))
+    if origin != key.name:
+        raise VerificationError(f"the checkpoint is of {quoted(origin)}, not {quoted(key.name)}")
+    return head
+
+
+class Proof(NamedTuple):
+    position: int
+    path: list[bytes]
+    checkpoint: bytes
+
+    def check(self, entry: bytes, head: TreeHead) -> None:
+        """`head` must come from opening `checkpoint`."""
+        check_inclusion(self.path, leaf=leaf_hash(entry), index=self.position, head=head)
+
+
+def format_proof(proof: Proof) -> str:
+    lines = (HEADER, f"index {proof.position}", *map(encode_base64, proof.path), "")
+    return "\n".join(lines) + "\n" + proof.checkpoint.decode()
+
+
+def parse_proof(text: str) -> Proof:
+    """Refuses the format's `extra` line, which nothing would authenticate."""
+    match = _HEAD.match(text)
+    path = [decode_base64(line) or b"" for line in match[2].split("\n")[:-1]] if match else []
+    if match is None or not all(path):
+        raise VerificationError("the proof is malformed")
+    return Proof(int(match[1]), path, text[match.end() :].encode(errors="surrogatepass"))

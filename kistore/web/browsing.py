@@ -9,22 +9,21 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..canonical import format_digest
-from ..manifests.instants import instant_order
+from ..manifests.fields import instant_order
 from ..manifests.kinds import RUN_KINDS, Run
 from ..manifests.serving import ModelRevision
-from ..manifests.tasks import Task
+from ..manifests.software import Task
 from ..manifests.workloads import OperationSpec
-from ..policy.standing import standing_of
-from ..query.context import linked, setting_of, subject
+from ..policy.groups import standing_of
 from ..query.ranking import Ranking
 from ..query.search import users_of
-from ..query.snapshot import Held, Snapshot
+from ..query.snapshot import Snapshot, StoredManifest, linked, setting_of, subject
 from ..results import Run as Row
-from ..storage import terms
-from ..storage.holdings import read_manifest
+from ..storage import manifests
+from ..storage.manifests import read_manifest
 from ..storage.standings import any_run, contenders, groups_naming
 from ..storage.tables import NUMBER
-from .paging import ROWS, Page, page_of
+from .visits import ROWS, ListPage, page_of
 
 OPERATION_KINDS = (OperationSpec, ModelRevision, Task)
 
@@ -36,7 +35,7 @@ _RECENT = 200
 class Operation(NamedTuple):
     """What runs compute: an operation, a model, or all tasks of one name."""
 
-    held: Held
+    held: StoredManifest
 
     @property
     def digest(self) -> str:
@@ -55,7 +54,7 @@ class Operation(NamedTuple):
         return "task" if isinstance(spec, Task) else "model serving"
 
 
-def as_operation(view: Snapshot, held: Held) -> Operation:
+def as_operation(view: Snapshot, held: StoredManifest) -> Operation:
     """The task that was stored first stands for all of its name."""
     spec = held.manifest.spec
     return Operation(next(_tasks(view, spec.name), held) if isinstance(spec, Task) else held)
@@ -67,8 +66,8 @@ def operation_of(view: Snapshot, run: Run) -> Operation | None:
     return as_operation(view, held) if held else None
 
 
-def _tasks(view: Snapshot, name: str) -> Iterator[Held]:
-    for held in map(view.held, terms.with_value(view.tables, "op", name.lower())):
+def _tasks(view: Snapshot, name: str) -> Iterator[StoredManifest]:
+    for held in map(view.held, manifests.with_value(view.tables, "op", name.lower())):
         if isinstance(spec := held.manifest.spec, Task) and spec.name == name:
             yield held
 
@@ -80,17 +79,17 @@ def operations(view: Snapshot) -> Iterator[Operation]:
     operation that this misses is still linked from its groups.
     """
     facets = (
-        zip(terms.values_of(view.tables, facet), itertools.repeat(facet))
+        zip(manifests.values_of(view.tables, facet), itertools.repeat(facet))
         for facet in ("op", "model")
     )
     for name, facet in heapq.merge(*facets):
-        namesakes = itertools.islice(terms.with_value(view.tables, facet, name), _NAMESAKES)
+        namesakes = itertools.islice(manifests.with_value(view.tables, facet, name), _NAMESAKES)
         listed = (each for each in map(view.held, namesakes) if _listed_as(each) == (name, facet))
         distinct = {each.digest: each for each in (as_operation(view, held) for held in listed)}
         yield from (each for each in distinct.values() if any(_group_ids(view, each)))
 
 
-def _listed_as(held: Held) -> tuple[str, str]:
+def _listed_as(held: StoredManifest) -> tuple[str, str]:
     """The index also has its title and aliases."""
     spec = held.manifest.spec
     name = spec.name if isinstance(spec, Task) else held.label.metadata.name
@@ -106,7 +105,7 @@ def _group_ids(view: Snapshot, operation: Operation) -> Iterator[bytes]:
     return (each for each in users_of(view, operation.held.number) if isinstance(each, bytes))
 
 
-def groups_of(view: Snapshot, operation: Operation, number: int, size: int) -> Page[bytes]:
+def groups_of(view: Snapshot, operation: Operation, number: int, size: int) -> ListPage[bytes]:
     """By workload and hardware. To bound the cost, each hundred is sorted on its own."""
 
     def order(group: bytes) -> tuple[str, bytes]:
@@ -119,7 +118,7 @@ def groups_of(view: Snapshot, operation: Operation, number: int, size: int) -> P
     return page_of(itertools.chain.from_iterable(blocks), number, size, skipped=skipped)
 
 
-def standings(ranking: Ranking, number: int, size: int = ROWS) -> tuple[Page[Row], set[int]]:
+def standings(ranking: Ranking, number: int, size: int = ROWS) -> tuple[ListPage[Row], set[int]]:
     """A page of `rank --unranked`, and which of its ranks are shared.
 
     Ranks above the page are passed over in the index, without reading their runs.
@@ -153,8 +152,8 @@ def _newest_runs(view: Snapshot) -> list[tuple[int, Run]]:
     """Some from the last days, as after an import, and the last to arrive, as on a busy day."""
     # A run that is dated in the future would stay on top.
     tomorrow = time.strftime("%Y-%m-%d", time.gmtime(time.time() + 86400))
-    days = [day for day in terms.values_of(view.tables, "day") if day <= tomorrow]
-    by_day = (n for day in reversed(days) for n in terms.with_value(view.tables, "day", day))
+    days = [day for day in manifests.values_of(view.tables, "day") if day <= tomorrow]
+    by_day = (n for day in reversed(days) for n in manifests.with_value(view.tables, "day", day))
     last = int.from_bytes(view.tables.holdings.last_key()[: NUMBER.size])
     arrived = filter(view.is_manifest, range(last + 1)[-_RECENT:])
     numbers = sorted({*itertools.islice(by_day, _RECENT), *arrived}, reverse=True)

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from ..manifests.instants import UNKNOWN_TIME
+from ..manifests.fields import UNKNOWN_TIME
 from ..results import Record, Run
 
 # Beyond this ratio, a linear scale would put all the good values on one spot.
@@ -47,7 +47,7 @@ class Step(NamedTuple):
     y: float
 
 
-class History(NamedTuple):
+class HistoryChart(NamedTuple):
     """Unless it is `timed`, its steps are evenly spaced."""
 
     steps: list[Step]
@@ -55,7 +55,7 @@ class History(NamedTuple):
     timed: bool
 
 
-def history_chart(records: Sequence[Record]) -> History:
+def history_chart(records: Sequence[Record]) -> HistoryChart:
     times = [_seconds(each.observed_at) for each in records]
     timed = times[0] < times[-1] and all(each.observed_at != UNKNOWN_TIME for each in records)
     moments = [each - times[0] for each in times] if timed else range(len(records))
@@ -66,7 +66,7 @@ def history_chart(records: Sequence[Record]) -> History:
         Step(record, x, until, round(100 - scale.place(record.value), 2))
         for record, x, until in zip(records, xs, [*xs[1:], 100], strict=True)
     ]
-    return History(steps, scale, timed)
+    return HistoryChart(steps, scale, timed)
 
 
 def _seconds(instant: str) -> float:

@@ -8,18 +8,16 @@ from typing import NamedTuple
 from .. import limits
 from ..canonical import format_digest
 from ..errors import InputError, RefError
-from ..query import listings, near, refs
+from ..query import listings, refs
 from ..query.filters import parse_query
 from ..query.ranking import Ranking
-from ..query.search import matches_in
-from ..query.selection import resolve_run
+from ..query.refs import resolve_run
+from ..query.search import matches_in, search_groups
 from ..query.snapshot import Snapshot
 from ..results import Group
 from ..sync.layout import log_folder
 from . import browsing, paths
-from .paging import ROWS, page_of
-from .responses import Response, document, listing
-from .visits import MovedError, Visit
+from .visits import ROWS, MovedError, Response, Visit, document, listing, page_of
 
 _RECENT_RECORDS = 10
 
@@ -93,7 +91,7 @@ def search(visit: Visit) -> Response:
         error=None,
         rows=_with_operations(view, (match.ranking for match in page.rows)),
         # Near matches cost as much as their whole operation, so they are a last resort.
-        nothing=None if page.rows else near.search(view, filters, 0),
+        nothing=None if page.rows else search_groups(view, filters, 0),
         limit=number * ROWS,
     )
 
@@ -101,7 +99,7 @@ def search(visit: Visit) -> Response:
 def search_json(visit: Visit) -> Response:
     filters = parse_query(visit.fields.get("q", ""))
     visit.view.allowance = limits.SERVED_SEARCH_STEPS
-    return document(near.search(visit.view, filters, _page_number(visit) * ROWS))
+    return document(search_groups(visit.view, filters, _page_number(visit) * ROWS))
 
 
 def _page_number(visit: Visit) -> int:

@@ -5,8 +5,8 @@ from collections import Counter
 from ..canonical import format_digest
 from ..errors import InputError
 from ..manifests.serving import ServingRun
-from ..manifests.tasks import Task
-from ..policy.standing import serving_objectives
+from ..manifests.software import Task
+from ..policy.groups import serving_objectives
 from ..query import listings, refs
 from ..query.dossier import dossier_of
 from ..query.ranking import Ranking
@@ -15,9 +15,7 @@ from ..query.search import Match
 from ..query.serving import list_serving
 from ..results import Run
 from . import browsing, paths
-from .paging import Page, page_of
-from .responses import Response, document, listing
-from .visits import Visit
+from .visits import ListPage, Response, Visit, document, listing, page_of
 
 _GROUPS_PER_PAGE, _RUNS_PER_GROUP = 20, 5
 # A history reads every run of its group. Above this many it has a page of its own.
@@ -93,7 +91,7 @@ def group_json(visit: Visit, ref: str) -> Response:
     return listing(list(listings.rows_of(Match(ranking, None, None))))
 
 
-def _standings(visit: Visit, ranking: Ranking, number: int) -> tuple[Page[Run], set[int]]:
+def _standings(visit: Visit, ranking: Ranking, number: int) -> tuple[ListPage[Run], set[int]]:
     if not _options(visit, ranking):
         return browsing.standings(ranking, number)
     rows = _under_constraints(visit, ranking)

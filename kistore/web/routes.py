@@ -9,10 +9,9 @@ from ..errors import InputError, KistoreError, NotComparableError, RefError
 from ..query.snapshot import snapshot
 from ..storage.folder import Folder
 from . import overviews, paths, rankings, runs
-from .rendering import POLICY
-from .responses import Response, content, plain
+from .render import POLICY
 from .search_index import search_index
-from .visits import MovedError, Request, Visit
+from .visits import MovedError, Request, Response, Visit, content, plain
 
 _ASSETS = {
     "assets/style.css": "text/css; charset=utf-8",

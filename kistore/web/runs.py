@@ -5,27 +5,25 @@ import functools
 import msgspec
 
 from ..canonical import format_digest
-from ..policy.standing import standing_of
+from ..policy.groups import standing_of
 from ..policy.statements import REPORT_REASONS
 from ..query import refs
 from ..query.artifacts import held_descriptor
 from ..query.citation import citation_of
-from ..query.comparison import Comparer
-from ..query.context import linked
+from ..query.compare import Comparer
 from ..query.dossier import dossier_of, project_and_revision
 from ..query.facts import flattened, measurements_of, source_metrics
 from ..query.ranking import Ranking
 from ..query.receipts import make_receipt
-from ..query.seals import sealed_rank
-from ..query.selection import resolve_run
-from ..query.snapshot import Held, Snapshot
+from ..query.refs import resolve_run
+from ..query.sealed import sealed_rank
+from ..query.snapshot import Snapshot, StoredManifest, linked
 from ..results import Comparison, RunDossier
 from ..results import Run as Row
-from ..sealing.proving import Prover
+from ..sealing.make import Prover
 from ..wording import amounts, day_of, interval_of, place_of
 from . import browsing, paths
-from .responses import Response, content, document, download
-from .visits import Visit
+from .visits import Response, Visit, content, document, download
 
 # The dossier's own facts say these.
 _SAID_ELSEWHERE = (
@@ -111,7 +109,7 @@ def _comparison(visit: Visit, ref: str) -> tuple[list[str], Comparison]:
     return named, Comparer(visit.view, (), None).compare(named)
 
 
-def _side_by_side(view: Snapshot, held: Held) -> tuple[Row, dict[str, str | None]]:
+def _side_by_side(view: Snapshot, held: StoredManifest) -> tuple[Row, dict[str, str | None]]:
     spec = held.run
     row = Ranking(view, standing_of(spec).group).row_of(held)
     project, revision = project_and_revision(view, spec)
@@ -128,11 +126,11 @@ def _side_by_side(view: Snapshot, held: Held) -> tuple[Row, dict[str, str | None
     return row, facts
 
 
-def _run(visit: Visit, ref: str) -> Held:
+def _run(visit: Visit, ref: str) -> StoredManifest:
     held = resolve_run(visit.view, ref)
     visit.insist_on(paths.run(_digest(held)))
     return held
 
 
-def _digest(held: Held) -> str:
+def _digest(held: StoredManifest) -> str:
     return format_digest(held.manifest.digest)

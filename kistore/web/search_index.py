@@ -5,14 +5,13 @@ from collections.abc import Iterator
 from ..policy.facets import DTYPE_ALIASES, GROUP_FACETS
 from ..query.filters import BARE_ARCH, BARE_DTYPE, BARE_GPU, FILTERS, SYNONYMS, Filter
 from ..query.ranking import Ranking
-from ..query.search import Judge
+from ..query.search import FilterMatcher
 from ..query.snapshot import Snapshot
 from ..storage.standings import members
 from ..wording import best_of, safe, workload_of
 from . import paths
 from .browsing import operation_of
-from .responses import Response, document
-from .visits import Visit
+from .visits import Response, Visit, document
 
 
 def search_index(visit: Visit) -> Response:
@@ -24,7 +23,7 @@ def search_index(visit: Visit) -> Response:
 
 
 def _groups(view: Snapshot) -> Iterator[dict[str, object]]:
-    judge, asked = Judge(view), [Filter("", facet, "", bool) for facet in GROUP_FACETS]
+    judge, asked = FilterMatcher(view), [Filter("", facet, "", bool) for facet in GROUP_FACETS]
     for ident, _ in view.tables.groups.scan():
         ranking, sample = Ranking(view, ident), view.held(next(members(view.tables, ident)))
         group, operation = ranking.summary(), operation_of(view, ranking.sample)

@@ -1,16 +1,78 @@
-"""Runs the application on waitress, in background threads."""
+"""`serve`: the files of a mirror and the pages, as a WSGI application on waitress."""
 
 import logging
 import socket
 import threading
-from typing import Any, Self
+from collections.abc import Iterable
+from http import HTTPStatus
+from typing import TYPE_CHECKING, Any, Self
+from urllib.parse import parse_qsl
+from wsgiref.types import StartResponse, WSGIEnvironment
+from wsgiref.util import application_uri
 
-from ..errors import InputError
-from ..late import IMPORTING
+from ..errors import InputError, KistoreError
+from ..late import lazy_module
 from ..storage.files import explained
-from .app import Application
+from ..storage.folder import Folder
+from ..sync.layout import headers_for
+from ..sync.local import mirror_file
+from . import missing_extra
+from .visits import Response, plain
+
+if TYPE_CHECKING:
+    from waitress import server as waitress_server
+
+    from . import routes, visits
+else:
+    routes = lazy_module("kistore.web.routes")
+    visits = lazy_module("kistore.web.visits")
+    waitress_server = lazy_module("waitress.server")
+
 
 _THREADS = 8
+
+
+class Application:
+    def __init__(self, folder: Folder) -> None:
+        self._folder, self._without_pages = folder, missing_extra()
+        self.notices = (
+            (f"this is only a mirror: {self._without_pages}",) if self._without_pages else ()
+        )
+
+    def __call__(self, request: WSGIEnvironment, start: StartResponse) -> Iterable[bytes]:
+        if request["REQUEST_METHOD"] not in ("GET", "HEAD"):
+            response = plain(405, "this server is read-only", Allow="GET, HEAD")
+        else:
+            try:
+                response = self._answer(request)
+            except KistoreError as error:
+                # The message may name paths on this machine, so only the operator sees it.
+                request["wsgi.errors"].write(f"error: {error.message!r}\n")
+                response = plain(500, "the store cannot be read; its operator has the cause")
+        status, headers, body = response
+        headers["X-Content-Type-Options"] = "nosniff"
+        if isinstance(body, bytes):
+            headers["Content-Length"] = str(len(body))
+        start(f"{status} {HTTPStatus(status).phrase}", list(headers.items()))
+        if request["REQUEST_METHOD"] == "HEAD":
+            return []
+        return [body] if isinstance(body, bytes) else body
+
+    def _answer(self, request: WSGIEnvironment) -> Response:
+        # WSGI hands over bytes as Latin-1.
+        path = request["PATH_INFO"].encode("latin-1").decode(errors="replace").removeprefix("/")
+        if (data := mirror_file(self._folder, path)) is not None:
+            return Response(200, headers_for(path), data)
+        if self._without_pages:
+            if path:
+                return plain(404, "there is no such file")
+            how = "This is a kistore mirror: kistore clone THIS-URL DIR --key KEY"
+            return plain(200, f"{how}\n{self._without_pages}")
+        pairs = parse_qsl(request.get("QUERY_STRING", ""))
+        fields = {name: value.strip() for name, value in pairs if value.strip()}
+        return routes.answer(
+            self._folder, visits.Request(path, fields, application_uri(request).rstrip("/"))
+        )
 
 
 class Server:
@@ -20,8 +82,6 @@ class Server:
     """
 
     def __init__(self, application: Application, host: str, port: int) -> None:
-        with IMPORTING:
-            from waitress.server import create_server
         if not (host.isascii() and host.isprintable()):
             raise InputError("a host is an IP address, or a name in ASCII")
         if not 0 <= port <= 65535:
@@ -34,7 +94,7 @@ class Server:
         # It would warn each time that a request waits for a thread.
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)
         self._channels: dict[int, Any] = {}
-        self._server: Any = create_server(
+        self._server: Any = waitress_server.create_server(
             application,
             map=self._channels,
             sockets=[listener],

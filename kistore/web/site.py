@@ -11,12 +11,11 @@ from ..results import Site
 from ..storage import settings
 from ..storage.files import explained
 from ..storage.folder import Folder
-from ..storage.outlets import remember_outlet
+from ..storage.settings import remember_outlet
 from ..sync.layout import INDEX
-from .responses import HTML, Response
 from .routes import is_the_readers, page_at
 from .site_folder import redacted_chunks, site_folder
-from .visits import Request
+from .visits import HTML, Request, Response
 
 # Stored text cannot forge a match, since its quotation marks are escaped.
 _LINK = re.compile(rb' (?:href|src|action|data-index)="(\.[^"#]*)')

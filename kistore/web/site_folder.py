@@ -16,8 +16,8 @@ from ..canonical import format_digest
 from ..errors import InputError
 from ..query.artifacts import redacted_artifacts
 from ..query.snapshot import snapshot
+from ..storage.artifacts import unused_chunks
 from ..storage.chunks import chunk_path
-from ..storage.descriptors import unused_chunks
 from ..storage.files import locked, write_durably
 from ..storage.folder import Folder
 from . import paths

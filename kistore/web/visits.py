@@ -1,15 +1,56 @@
-"""One request for a page: what was asked, and the snapshot that answers it."""
+"""One visit to a page: the request, the snapshot that answers it, and the response."""
 
-from collections.abc import Mapping
+import itertools
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Generic, NamedTuple, TypeVar
 from urllib.parse import urlencode
 
+from ..errors import RefError
 from ..query.snapshot import Snapshot
 from ..storage import settings
+from ..wording import json_array, json_document
 from . import paths
-from .rendering import render
-from .responses import HTML, Response, content
+from .render import render
+
+HTML = "text/html; charset=utf-8"
+
+T = TypeVar("T")
+
+ROWS = 50
+
+
+class Response(NamedTuple):
+    """A body that is an iterator is read only after the store's snapshot has ended."""
+
+    status: int
+    headers: dict[str, str]
+    body: bytes | Iterator[bytes]
+
+
+def plain(status: int, text: str, **headers: str) -> Response:
+    """Never cached: a tile that is missing now will be there soon."""
+    headers |= {"Content-Type": "text/plain; charset=utf-8", "Cache-Control": "no-store"}
+    return Response(status, headers, text.encode(errors="replace") + b"\n")
+
+
+def content(media_type: str, body: bytes | Iterator[bytes], status: int = 200) -> Response:
+    """Any write may change a rank, so a cache must always ask again."""
+    return Response(status, {"Content-Type": media_type, "Cache-Control": "no-cache"}, body)
+
+
+def document(value: object) -> Response:
+    return content("application/json", json_document(value))
+
+
+def listing(rows: Iterable[object]) -> Response:
+    return content("application/json", json_array(rows))
+
+
+def download(media_type: str, body: bytes | Iterator[bytes]) -> Response:
+    response = content(media_type, body)
+    response.headers["Content-Disposition"] = "attachment"
+    return response
 
 
 class MovedError(Exception):
@@ -49,3 +90,21 @@ class Visit(Request):
         """Send a reader who came by a prefix or a name to the permalink, below `folder`."""
         if not self.path.startswith(folder):
             raise MovedError(folder + self.path.split("/", 2)[2], self.fields)
+
+
+@dataclass(frozen=True)
+class ListPage(Generic[T]):
+    """Its number counts from 1. Nothing counts the rest, which would mean reading it."""
+
+    rows: list[T]
+    number: int
+    has_next: bool
+
+
+def page_of(rows: Iterable[T], number: int, size: int = ROWS, *, skipped: int = 0) -> ListPage[T]:
+    """`skipped` is how many rows the caller has passed over already."""
+    start = (number - 1) * size - skipped
+    found = list(itertools.islice(rows, start, start + size + 1))
+    if number > 1 and not found:
+        raise RefError(f"this list has no page {number}")
+    return ListPage(found[:size], number, len(found) > size)

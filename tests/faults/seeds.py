@@ -10,8 +10,8 @@ from unittest import mock
 import yaml
 
 import kistore
-from kistore.proofs.seals import FORMAT
-from kistore.sync.fences import with_fence
+from kistore.proofs.misconduct import FORMAT
+from kistore.sync.layout import with_fence
 from kistore.tlog.merkle import Frontier
 from kistore.tlog.note import SigningKey
 

@@ -10,7 +10,7 @@ from hashlib import sha256
 import rfc8785
 
 import kistore
-from kistore.importers.sources import Reader
+from kistore.importers.reader import Reader
 from kistore.importers.tools import solutions
 from kistore.input_files import decode_saved
 from kistore.manifests.artifacts import parse_descriptor
@@ -21,12 +21,16 @@ from kistore.policy.statements import parse_statement
 from kistore.policy.trust import parse_policy
 from kistore.results import to_json
 from kistore.sync import layout
-from kistore.sync.fences import split_fence
+from kistore.sync.layout import split_fence
 from kistore.tlog import tiles
-from kistore.tlog.checkpoint import open_checkpoint, parse_checkpoint
 from kistore.tlog.entry import format_entry, parse_entry
-from kistore.tlog.note import SigningKey, VerifierKey
-from kistore.tlog.proof import parse_proof
+from kistore.tlog.note import (
+    SigningKey,
+    VerifierKey,
+    open_checkpoint,
+    parse_checkpoint,
+    parse_proof,
+)
 
 from .seeds import KEY, MANIFESTS, make_seeds
 

@@ -14,8 +14,8 @@ import msgspec
 
 import kistore
 from kistore import results
-from kistore.arguments import Given, RunFields, RunSetting
-from kistore.cli import app
+from kistore.arguments import ImportOptions, RunFields, RunSetting
+from kistore.cli import command as exit_codes
 from kistore.web.routes import _SERVED, _STATIC
 
 from ..conftest import all_commands
@@ -51,7 +51,7 @@ def _library():
         for name, method in inspect.getmembers(kind, inspect.isfunction):
             if not name.startswith("_"):
                 yield from _parameters(f"{kind.__name__}.{name}", method)
-    yield from (f"Store.add({name})" for name in Given.__annotations__)
+    yield from (f"Store.add({name})" for name in ImportOptions.__annotations__)
     for call, keywords in (
         ("Store.record", RunFields),
         ("Batch.record", RunFields),
@@ -59,8 +59,8 @@ def _library():
     ):
         yield from (f"{call}({name})" for name in keywords.__annotations__)
     yield from (f"Progress.{name}" for name in kistore.Progress.__struct_fields__)
-    for kind in (getattr(results, name) for name in results.__all__):
-        if isinstance(kind, type):
+    for kind in vars(results).values():
+        if isinstance(kind, type) and issubclass(kind, results.Result):
             yield from (
                 f"JSON {kind.__name__}.{f.encode_name}" for f in msgspec.structs.fields(kind)
             )
@@ -85,7 +85,7 @@ def _members():
 def _exit_codes_and_variables():
     names = ("FAILED", "USAGE", "NOT_VERIFIED", "FORKED", "REGRESSED", "NOT_COMPARABLE")
     for name in (*names, "INTERRUPTED", "PIPE_CLOSED"):
-        yield f"exit {getattr(app, name)}: {name.lower()}"
+        yield f"exit {getattr(exit_codes, name)}: {name.lower()}"
     sources = "".join(path.read_text() for path in Path(kistore.__file__).parent.rglob("*.py"))
     variables = r'"((?:KISTORE|AWS|XDG)_[A-Z_0-9]+|[A-Z]+_CA_BUNDLE|NO_COLOR)"'
     yield from (f"${name}" for name in re.findall(variables, sources))

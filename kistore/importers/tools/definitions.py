@@ -15,7 +15,7 @@ import msgspec
 from ...errors import InputError, quoted
 from ...manifests.drafts import checked, clipped, manifest, present, slug, token
 from ...manifests.manifest import Labelled
-from ..trials import called, digest_of, with_label
+from ..runs import called, digest_of, with_label
 
 COMPARATOR = "sol_execbench_eval"
 
@@ -38,13 +38,13 @@ _OPERATORS: dict[type, Callable[[int, int], int]] = {
 }
 
 
-class Axis(msgspec.Struct):
+class TraceAxis(msgspec.Struct):
     type: str
     value: int | None = None
     expression: str | None = None
 
 
-class Argument(msgspec.Struct):
+class TraceArgument(msgspec.Struct):
     dtype: str
     shape: list[int | str] | None = None
 
@@ -63,9 +63,9 @@ class Argument(msgspec.Struct):
 
 class Definition(msgspec.Struct):
     name: str
-    axes: dict[str, Axis]
-    inputs: dict[str, Argument]
-    outputs: dict[str, Argument]
+    axes: dict[str, TraceAxis]
+    inputs: dict[str, TraceArgument]
+    outputs: dict[str, TraceArgument]
     op_type: str | None = None
     tags: list[str] | None = None
     description: str | None = None
@@ -106,7 +106,7 @@ def operation_of(definition: Definition) -> Labelled:
     return with_label(called(found, definition.name), tags=tags)
 
 
-def _axis(axis: Axis) -> dict[str, Any]:
+def _axis(axis: TraceAxis) -> dict[str, Any]:
     if axis.type == "const":
         return {"type": "integer", "role": "constant", "value": axis.value}
     if axis.type == "expr":
@@ -116,7 +116,7 @@ def _axis(axis: Axis) -> dict[str, Any]:
     return {"type": "integer", "role": "variable"}
 
 
-def _argument(name: str, argument: Argument) -> dict[str, Any]:
+def _argument(name: str, argument: TraceArgument) -> dict[str, Any]:
     if not argument.shape:
         return {"name": token(name), "scalar": {"dtype": argument.plain_dtype}}
     return {

@@ -8,22 +8,22 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ... import limits
-from ...arguments import Given
+from ...arguments import ImportOptions
 from ...errors import InputError, quoted
 from ...manifests.validation import check_keys
-from ...phrases import nearest
+from ...phrases import did_you_mean
 from ..items import Item
 from ..streams import ForeignError, Text
 from . import gbench, hyperfine, kernelbench, liger, nvbench, pytest_benchmark, table, traces
 from .documents import json_values
-from .report import Report
+from .result_file import ResultFile
 
 
 class JsonFormat(NamedTuple):
     """Both are given one top-level object of the file."""
 
     recognises: Callable[[dict[str, Any]], object]
-    read: Callable[[Report, dict[str, Any]], Iterator[Item]]
+    read: Callable[[ResultFile, dict[str, Any]], Iterator[Item]]
 
 
 _JSON = {
@@ -33,7 +33,7 @@ _JSON = {
     "hyperfine": JsonFormat(hyperfine.recognises, hyperfine.read),
     "kernelbench": JsonFormat(kernelbench.recognises, kernelbench.read),
 }
-_WHOLE_FILE: dict[str, Callable[[Report], Iterator[Item]]] = {
+_WHOLE_FILE: dict[str, Callable[[ResultFile], Iterator[Item]]] = {
     "flashinfer": traces.read,
     "sol": traces.read,
     "liger": liger.read,
@@ -48,13 +48,15 @@ _SIGNS = re.compile(
 )
 
 
-def check_given(given: Given) -> None:
-    check_keys(given, Given.__annotations__, ())
+def check_given(given: ImportOptions) -> None:
+    check_keys(given, ImportOptions.__annotations__, ())
     if (name := given.get("format")) is not None and name not in FORMATS:
-        raise InputError(f"unknown format {quoted(str(name))}", hint=nearest(str(name), FORMATS))
+        raise InputError(
+            f"unknown format {quoted(str(name))}", hint=did_you_mean(str(name), FORMATS)
+        )
 
 
-def looks_like_results(text: Text, given: Given, *, in_folder: bool) -> bool:
+def looks_like_results(text: Text, given: ImportOptions, *, in_folder: bool) -> bool:
     """For text that has none of the marks of manifests."""
     head = text.buffer[: limits.MANIFEST_BYTES]
     if _JSON_START.search(head, 0, 65536):
@@ -64,10 +66,10 @@ def looks_like_results(text: Text, given: Given, *, in_folder: bool) -> bool:
     return liger.recognises(top) or table.recognises(top, loosely=is_asked_for)
 
 
-def read_results(text: Text, path: str | None, given: Given) -> Iterator[Item]:
+def read_results(text: Text, path: str | None, given: ImportOptions) -> Iterator[Item]:
     content = text.rest(limits.RESULT_FILE_BYTES, "a result file")
     try:
-        report = Report(content.decode(), path, given, _as_saved(path) or content)
+        report = ResultFile(content.decode(), path, given, _as_saved(path) or content)
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise InputError("it is not UTF-8", hint="save it as UTF-8", line=line) from None
@@ -86,7 +88,7 @@ def _as_saved(path: str | None) -> bytes | None:
     return None
 
 
-def _read_json(report: Report, name: str | None) -> Iterator[Item]:
+def _read_json(report: ResultFile, name: str | None) -> Iterator[Item]:
     for value, line in json_values(report.text):
         if isinstance(value, InputError):
             if name is None and '"evaluation"' in report.text:

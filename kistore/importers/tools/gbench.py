@@ -10,10 +10,8 @@ import msgspec
 from ...errors import InputError
 from ...policy.statistics import mean_interval
 from ..items import Item
-from ..measured import Measured, from_samples
-from ..trials import protocol_manifest
-from ..units import parse_unit
-from .report import Report, Trial, parse, scalar
+from ..runs import Measured, from_samples, parse_unit, protocol_manifest
+from .result_file import ResultFile, Trial, parse, scalar
 
 _AGGREGATE = re.compile(r"(.*)_(mean|median|stddev|cv|BigO|RMS)", re.S)
 _SETTING = re.compile(
@@ -49,7 +47,7 @@ def recognises(value: dict[str, Any]) -> bool:
     return "context" in value and "benchmarks" in value
 
 
-def read(report: Report, value: dict[str, Any]) -> Iterator[Item]:
+def read(report: ResultFile, value: dict[str, Any]) -> Iterator[Item]:
     context = parse(value.get("context", {}), _Context)
     rows = parse(value.get("benchmarks"), list[_Row])
     # Two benchmarks can have one name. Newer files tell them apart by number.
@@ -71,7 +69,7 @@ def read(report: Report, value: dict[str, Any]) -> Iterator[Item]:
     return report.trials(places, lambda each: _trial(report, context, *each))
 
 
-def _trial(report: Report, context: _Context, name: str, rows: list[_Row]) -> Trial | None:
+def _trial(report: ResultFile, context: _Context, name: str, rows: list[_Row]) -> Trial | None:
     if all(row.skipped for row in rows):
         report.remark("benchmarks that were skipped, and are left out")
         return None

@@ -14,9 +14,8 @@ from ...canonical import digest_of
 from ...errors import InputError
 from ...manifests.drafts import clipped
 from ..items import Item
-from ..measured import Measured, from_samples
-from ..trials import protocol_manifest
-from .report import Report, Trial, parse, scalar
+from ..runs import Measured, from_samples, protocol_manifest
+from .result_file import ResultFile, Trial, parse, scalar
 
 # With more than these, the command is too long to name a candidate anyway.
 _MOST_PLACES = 1000
@@ -37,7 +36,7 @@ def recognises(value: dict[str, Any]) -> bool:
     return isinstance(rows, list) and any(isinstance(r, dict) and "command" in r for r in rows)
 
 
-def read(report: Report, value: dict[str, Any]) -> Iterator[Item]:
+def read(report: ResultFile, value: dict[str, Any]) -> Iterator[Item]:
     results = parse(value.get("results"), list[_Result])
     readings = list(map(_templates, results))
     # A value may also stand in a command by chance. The true template fits the most rows.

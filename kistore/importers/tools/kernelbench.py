@@ -9,9 +9,8 @@ import msgspec
 
 from ...manifests.drafts import present
 from ..items import Item
-from ..measured import Measured
-from ..trials import protocol_manifest
-from .report import Report, Trial, parse, scalar
+from ..runs import Measured, protocol_manifest
+from .result_file import ResultFile, Trial, parse, scalar
 
 _NO_LEVEL = "kernelbench"
 
@@ -37,7 +36,7 @@ def recognises(value: dict[str, Any]) -> bool:
     return bool(value) and all(re.fullmatch("(?:level)?[0-9]+", key) for key in value)
 
 
-def read(report: Report, value: dict[str, Any]) -> Iterator[Item]:
+def read(report: ResultFile, value: dict[str, Any]) -> Iterator[Item]:
     for key, found in value.items():
         if key.startswith("level"):
             timings = parse(found, dict[str, Any]).items()
@@ -48,7 +47,7 @@ def read(report: Report, value: dict[str, Any]) -> Iterator[Item]:
             yield from report.trials(entries, lambda row: _result(report, *row))
 
 
-def _trial(report: Report, level: str, problem: str, hardware: object) -> Trial:
+def _trial(report: ResultFile, level: str, problem: str, hardware: object) -> Trial:
     name = report.stem
     if report.path and name == "eval_results":
         name = report.path.absolute().parent.name or name
@@ -67,14 +66,14 @@ def _measured(stats: _Stats) -> Measured:
     return Measured("ms", "mean", values, stats.num_trials)
 
 
-def _baseline(report: Report, level: str, name: str, value: object) -> Trial:
+def _baseline(report: ResultFile, level: str, name: str, value: object) -> Trial:
     stats = parse(value, _Stats)
     trial = _trial(report, level, name.partition("_")[0], stats.hardware)
     trial.measured = _measured(stats)
     return trial
 
 
-def _result(report: Report, problem: str, value: object) -> Trial:
+def _result(report: ResultFile, problem: str, value: object) -> Trial:
     entry, level = parse(value, _Entry), report.supplied("task")
     if not level:
         report.remark("problems of an unknown level, which rank with all such; use --task level1")

@@ -6,11 +6,9 @@ from collections.abc import Iterator
 from ...errors import InputError, quoted
 from ...manifests.drafts import present, token
 from ..items import Item
-from ..measured import Measured
-from ..trials import protocol_manifest
-from ..units import NANOSECONDS, parse_unit
+from ..runs import NANOSECONDS, Measured, parse_unit, protocol_manifest
 from .documents import csv_rows, decimal_marks, is_missing, number_in
-from .report import Report, Trial, parse, scalar
+from .result_file import ResultFile, Trial, parse, scalar
 
 _NEEDED = ("kernel_name", "kernel_provider", "metric_unit", "x_name", "x_value", "y_value_50")
 _STATISTICS = {"median": "y_value_50", "p20": "y_value_20", "p80": "y_value_80"}
@@ -20,7 +18,7 @@ def recognises(top: str) -> bool:
     return "kernel_provider" in top.lower() and "y_value_50" in top.lower()
 
 
-def read(report: Report) -> Iterator[Item]:
+def read(report: ResultFile) -> Iterator[Item]:
     rows = csv_rows(report.text)
     header = [name.lower() for name in next(rows, ([], 0))[0]]
     if missing := [name for name in _NEEDED if name not in header]:

@@ -11,10 +11,8 @@ from ...errors import InputError
 from ...manifests.drafts import present
 from ...policy.statistics import mean_interval
 from ..items import Item
-from ..measured import Measured
-from ..trials import protocol_manifest
-from ..units import finite
-from .report import Report, Trial, parse, scalar
+from ..runs import Measured, finite, protocol_manifest
+from .result_file import ResultFile, Trial, parse, scalar
 
 _TAGS_OF_TITLES = {
     "Average GPU Time (Cold)": "nv/cold/time/gpu/mean",
@@ -68,7 +66,7 @@ def recognises(value: dict[str, Any]) -> bool:
     return "devices" in value and "benchmarks" in value
 
 
-def read(report: Report, value: dict[str, Any]) -> Iterator[Item]:
+def read(report: ResultFile, value: dict[str, Any]) -> Iterator[Item]:
     file = parse(value, _File)
     rows = (
         ((each.name, state), f"{each.name}, state {n}")
@@ -84,7 +82,7 @@ def read(report: Report, value: dict[str, Any]) -> Iterator[Item]:
 
 
 def _trial(
-    report: Report, meta: _Meta, devices: _Devices, name: str, state: _State
+    report: ResultFile, meta: _Meta, devices: _Devices, name: str, state: _State
 ) -> Trial | None:
     crashed = state.is_skipped and state.skip_reason.startswith("Unexpected error")
     values = {} if state.is_skipped else _summaries(state.summaries)

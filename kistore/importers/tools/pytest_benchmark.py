@@ -9,9 +9,8 @@ import msgspec
 from ...canonical import digest_of
 from ...manifests.drafts import present, token
 from ..items import Item
-from ..measured import Measured, from_samples
-from ..trials import protocol_manifest
-from .report import Report, Trial, parse, scalar
+from ..runs import Measured, from_samples, protocol_manifest
+from .result_file import ResultFile, Trial, parse, scalar
 
 
 class _Cpu(msgspec.Struct):
@@ -61,13 +60,13 @@ def recognises(value: dict[str, Any]) -> bool:
     return "machine_info" in value and "benchmarks" in value
 
 
-def read(report: Report, value: dict[str, Any]) -> Iterator[Item]:
+def read(report: ResultFile, value: dict[str, Any]) -> Iterator[Item]:
     file = parse(value, _File)
     rows = ((row, f"benchmarks[{n}]") for n, row in enumerate(file.benchmarks))
     return report.trials(rows, lambda row: _trial(report, file, parse(row, _Row)))
 
 
-def _trial(report: Report, file: _File, row: _Row) -> Trial:
+def _trial(report: ResultFile, file: _File, row: _Row) -> Trial:
     machine, commit, stats = file.machine_info, file.commit_info, row.stats
     name, _, case = row.fullname.removesuffix("]").partition("[")
     # Other values are written as their repr, which may hold an address.

@@ -15,11 +15,10 @@ from ...input_files import open_input
 from ...manifests.drafts import checked, clipped, manifest, present, token
 from ...manifests.manifest import Labelled
 from ..items import Enclosed
-from ..measured import reference_to
+from ..runs import called, digest_of, reference_to
 from ..streams import Text
-from ..trials import called, digest_of
 from .documents import json_values
-from .report import parse
+from .result_file import parse
 
 _LEVELS_ABOVE = 5
 

@@ -7,13 +7,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from ...errors import InputError, quoted
-from ...phrases import nearest
+from ...phrases import did_you_mean
 from ..items import Item, Notice
-from ..measured import Measured
-from ..trials import protocol_manifest
-from ..units import parse_unit, usual_metric
+from ..runs import Measured, parse_unit, protocol_manifest, usual_metric
 from .documents import LOOKS_NUMERIC, csv_rows, decimal_marks, is_missing, number_in
-from .report import Report, Trial
+from .result_file import ResultFile, Trial
 
 _WITH_UNIT = re.compile(r"(.*\S)\s*[(\[]([^()\[\]]+)[)\]]", re.S)
 _DERIVED = re.compile(
@@ -41,7 +39,7 @@ def _split(heading: str) -> tuple[str, str | None]:
     return heading, None
 
 
-def read(report: Report) -> Iterator[Item]:
+def read(report: ResultFile) -> Iterator[Item]:
     header = next(csv_rows(report.text), ([], 0))[0]
     if len(set(header)) < len(header):
         raise InputError("two columns have the same heading")
@@ -96,12 +94,12 @@ def _columns(header: list[str], wanted: Iterable[str]) -> list[int]:
     found = []
     for name in wanted.split(",") if isinstance(wanted, str) else wanted:
         if name not in header and _split(name)[0].lower() not in plain:
-            raise InputError(f"there is no column {quoted(name)}", hint=nearest(name, header))
+            raise InputError(f"there is no column {quoted(name)}", hint=did_you_mean(name, header))
         found.append(header.index(name) if name in header else plain.index(_split(name)[0].lower()))
     return found
 
 
-def _layout(report: Report, header: list[str], names: list[int]) -> tuple[list[int], list[int]]:
+def _layout(report: ResultFile, header: list[str], names: list[int]) -> tuple[list[int], list[int]]:
     """The columns of axes, and of values. One without a heading is a row number."""
     axes, values = (
         _columns(header, named or ())
@@ -127,7 +125,7 @@ def _layout(report: Report, header: list[str], names: list[int]) -> tuple[list[i
     return axes or [n for n in rest if n not in values and n not in derived], values
 
 
-def _unit(report: Report, heading: str) -> str:
+def _unit(report: ResultFile, heading: str) -> str:
     own, given = _split(heading)[1], report.given.get("unit")
     if own and given and parse_unit(given) != own:
         raise InputError(f"the column {quoted(heading)} has another unit than {quoted(given)}")

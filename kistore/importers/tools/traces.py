@@ -11,12 +11,10 @@ from ...errors import InputError, quoted
 from ...manifests.drafts import checked, manifest, present
 from ...manifests.manifest import Labelled
 from ..items import Enclosed, Item
-from ..measured import whole_nanoseconds
-from ..trials import candidate_manifest
-from ..units import finite
+from ..runs import candidate_manifest, finite, whole_nanoseconds
 from .definitions import COMPARATOR, Definition, Workload, operation_of, workload_of
 from .documents import json_values
-from .report import Report, parse
+from .result_file import ResultFile, parse
 from .solutions import Found, Library, implementation_of, is_definition, is_solution, language_of
 
 _STATUSES = (
@@ -60,7 +58,7 @@ def recognises(value: dict[str, Any]) -> bool:
     return is_trace or is_solution(value)
 
 
-def read(report: Report) -> Iterator[Item]:
+def read(report: ResultFile) -> Iterator[Item]:
     return report.each(json_values(report.text), _TraceReader(report).items)
 
 
@@ -72,7 +70,7 @@ def _has_signs_of_sol(value: dict[str, Any]) -> bool:
 
 
 class _TraceReader:
-    def __init__(self, report: Report) -> None:
+    def __init__(self, report: ResultFile) -> None:
         self._report, self._library = report, Library(report.path, report.given.get("definitions"))
         self._definition = functools.cache(self._find_definition)
         self._solution = functools.cache(self._find_solution)

@@ -1,0 +1,99 @@
+"""`compare`, as a table and as Markdown."""
+
+import re
+
+import click
+
+from ..manifests.fields import format_value
+from ..results import Comparison, Pair, Side
+from ..wording import change_of, joined, remarks_on, safe, task_of
+from .command import NOT_COMPARABLE, REGRESSED, Invocation, command, name_argument
+from .terminal import Column, out, out_json, out_table
+
+_HEADINGS = ("Workload", "Baseline", "Value", "Candidate", "Value", "Change", "Verdict")
+
+
+@command
+@name_argument("refs", metavar="[BASELINE] CANDIDATE...", nargs=-1, required=True)
+@click.option(
+    "--allow-different",
+    multiple=True,
+    type=click.Choice(["software", "settings", "hardware", "protocol"]),
+    help="Compare across groups that differ only in this. May repeat.",
+)
+@click.option("--fail-if-slower", metavar="PERCENT", help="Exit 5 beyond this, such as 3%.")
+@click.option("--markdown", is_flag=True, help="Print Markdown, for a pull request.")
+def compare_command(
+    call: Invocation,
+    refs: tuple[str, ...],
+    allow_different: tuple[str, ...],
+    fail_if_slower: str | None,
+    markdown: bool,
+) -> int:
+    """Compare up to eight runs with the first; one run with #1; or two implementations.
+
+    Implementations are compared shape by shape, and each may be a query such as revision:main.
+    Exits 6 if nothing can be compared, and under --fail-if-slower if any shape cannot.
+    """
+    threshold = None
+    if fail_if_slower is not None:
+        if not re.fullmatch(r"[0-9]{1,5}(?:\.[0-9]+)?%", fail_if_slower):
+            raise click.UsageError("--fail-if-slower takes a percentage with its sign, such as 3%")
+        threshold = float(fail_if_slower[:-1])
+    result = call.store().compare(*refs, allow_different=allow_different, fail_if_slower=threshold)
+    (out_json if call.json else _as_markdown if markdown else _as_text)(result)
+    return REGRESSED if result.regressions else 0 if result.comparable else NOT_COMPARABLE
+
+
+def _cells(pair: Pair) -> list[str]:
+    def side(one: Side | None) -> tuple[str, str]:
+        if one is None or one.value is None:
+            return one.name if one else "", ", ".join(one.reasons or ()) if one else ""
+        failed = len(one.runs) - one.measured
+        notes = [f"median of {one.measured}"] * (one.measured > 1) + [f"{failed} failed"] * (
+            failed > 0
+        )
+        repeats = f" ({', '.join(notes)})" if notes else ""
+        return one.name, format_value(one.value, one.unit or "") + repeats
+
+    verdict = pair.verdict + ": REGRESSION" * pair.regression
+    metric = None if pair.metric == "latency" else pair.metric
+    where = joined(task_of(pair.operation, pair.workload), pair.hardware, metric)
+    return [where, *side(pair.baseline), *side(pair.candidate), change_of(pair), verdict]
+
+
+def _differences(result: Comparison) -> list[str]:
+    found = (each for pair in result.pairs for each in pair.differences)
+    lines = (f"{d.field}: {d.baseline or 'absent'} → {d.candidate or 'absent'}" for d in found)
+    return list(dict.fromkeys(lines))
+
+
+def _as_text(result: Comparison) -> None:
+    flexible, right = (0, 1, 3), (2, 4, 5)
+    columns = [Column(h.upper(), n in right, n in flexible) for n, h in enumerate(_HEADINGS)]
+    out_table(columns, map(_cells, result.pairs))
+    for line in _differences(result):
+        out(f"differs: {line}")
+    for remark in remarks_on(result):
+        out(remark, bold=True)
+
+
+def _as_markdown(result: Comparison) -> None:
+    out(f"| {' | '.join(_HEADINGS)} |")
+    out("|---|---|--:|---|--:|--:|---|")
+    for pair in result.pairs:
+        cells = _cells(pair)
+        cells[:5] = map(_literal, cells[:5])
+        out(f"| {' | '.join(cells)} |")
+    if differences := _differences(result):
+        out()
+        for line in differences:
+            out(f"- Differs: {_literal(line)}")
+    for remark in remarks_on(result):
+        out()
+        out(f"**{remark}**")
+
+
+def _literal(text: str) -> str:
+    """In a code span nothing is markup, a link or a mention. Only these two could end it."""
+    return f"`{safe(text).replace('`', chr(0x2CB)).replace('|', chr(0xA6))}`" if text else ""

@@ -1,0 +1,374 @@
+"""The commands that search and rank, and their tables."""
+
+import itertools
+import operator
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
+
+import click
+
+from ..manifests.fields import format_value
+from ..results import Group, ImplementationRank, NearMatch, Overall, Record, Run
+from ..store import Store
+from ..wording import (
+    best_of,
+    counted,
+    day_of,
+    interval_of,
+    joined,
+    metric_of,
+    name_of,
+    percent,
+    place_of,
+    record_note,
+    short,
+    task_of,
+    value_of,
+)
+from .arguments import default_limit, limit_option, query_of
+from .command import Invocation, command, name_argument
+from .terminal import Column, out, out_json, out_json_array, out_table, say
+
+T = TypeVar("T")
+
+_GROUPS_ON_A_TERMINAL = 10
+
+QUERY_HELP = """\b
+A QUERY has words, which match an operation's names, and filters:
+  op: family: model: gpu: arch: dtype: shape:[2048,4096] layout: framework: cuda:
+  AXIS=VALUE impl: revision: project: language: license: source: installable:
+  status: trust: since: until: log: label:KEY=VALUE"""
+
+
+def _query_command(function: Callable[..., int | None]) -> click.Command:
+    made = command(name_argument("query", nargs=-1)(function))
+    made.epilog = QUERY_HELP
+    return made
+
+
+def _listing(
+    call: Invocation,
+    limit: int | None,
+    ask: Callable[[int | None], Iterable[T]],
+    view: Callable[[Iterable[T]], int],
+    if_empty: Callable[[], str],
+) -> None:
+    cap = default_limit(call, limit)
+    rows = iter(ask(cap + 1 if cap else limit))
+    shown = itertools.islice(rows, cap)
+    if not (out_json_array(shown) if call.json else view(shown)) and limit != 0:
+        say("note", if_empty())
+    elif next(rows, None) is not None:
+        say("hint", f"these are the first {cap}; --limit N or a pipe gives more")
+
+
+def _why_empty(store: Store, query: str) -> Callable[[], str]:
+    def explain() -> str:
+        found = store.search(query, limit=0)
+        return (found.explanation or "none") + "; `kistore search` has near matches" * bool(
+            found.near
+        )
+
+    return explain
+
+
+@_query_command
+@limit_option
+def runs_command(call: Invocation, query: tuple[str, ...], limit: int | None) -> None:
+    """List runs, group by group."""
+    store, text = call.store(), query_of(query)
+    _listing(call, limit, lambda n: store.runs(text, limit=n), _out_runs, _why_empty(store, text))
+
+
+@_query_command
+@limit_option
+def groups_command(call: Invocation, query: tuple[str, ...], limit: int | None) -> None:
+    """List comparison groups, each with its leader."""
+    store, text = call.store(), query_of(query)
+    _listing(
+        call, limit, lambda n: store.groups(text, limit=n), _out_groups, _why_empty(store, text)
+    )
+
+
+@_query_command
+@limit_option
+def search_command(call: Invocation, query: tuple[str, ...], limit: int | None) -> None:
+    """List the groups that match, and apart from them those that nearly do."""
+    cap = default_limit(call, limit)
+    found = call.store().search(query_of(query), limit=cap or limit)
+    if call.json:
+        return out_json(found)
+    if _out_groups(found.groups) == cap:
+        say("hint", f"these are the first {cap}; --limit N or a pipe gives more")
+    if found.explanation:
+        say("note", found.explanation)
+    return _out_near_matches(found.near)
+
+
+def _apart(call: Invocation, rows: list[T], view: Callable[[list[T]], object], cut: bool) -> None:
+    """Each group under its own heading, since nothing compares across them."""
+    if call.json:
+        out_json_array(rows)
+        return
+    groups = [list(each) for _, each in itertools.groupby(rows, operator.attrgetter("group"))]
+    for number, group in enumerate(groups[: _GROUPS_ON_A_TERMINAL if cut else None]):
+        if number:
+            out()
+        view(group)
+    if cut and len(groups) > _GROUPS_ON_A_TERMINAL:
+        more = len(groups) - _GROUPS_ON_A_TERMINAL
+        say("hint", f"{more:,} more groups match; add a filter, or see `kistore groups`")
+
+
+@_query_command
+@click.option("--unranked", is_flag=True, help="Also list the runs that cannot rank, and why.")
+@click.option(
+    "--by",
+    type=click.Choice(["run", "implementation"]),
+    default="run",
+    help="With `implementation`, one row for each: the median of its repeats.",
+)
+@click.option("--all-shapes", is_flag=True, help="Geometric mean over an operation's workloads.")
+@click.option("--baseline", metavar="NAME", help="The implementation that --all-shapes divides by.")
+@click.option("--seal", metavar="SEAL", help="As of a seal: its digest, its log, or `latest`.")
+@limit_option
+def rank_command(
+    call: Invocation,
+    query: tuple[str, ...],
+    unranked: bool,
+    by: str,
+    all_shapes: bool,
+    baseline: str | None,
+    seal: str | None,
+    limit: int | None,
+) -> None:
+    """Rank a group, best first: by its id, its comparison key, any run in it, or a QUERY.
+
+    Groups that match are ranked apart, and --limit is for each.
+    """
+    if not query or all_shapes != (baseline is not None):
+        raise click.UsageError(
+            "--all-shapes and --baseline go together" if query else "name a group"
+        )
+    if seal is not None and (all_shapes or by != "run"):
+        raise click.UsageError("a seal ranks runs, so --seal excludes --by and --all-shapes")
+    store, text, cap = call.store(), query_of(query), default_limit(call, limit)
+    if baseline is not None:
+        tables = store.rank_all_shapes(text, baseline=baseline)
+        return out_json(tables) if call.json else _out_overall(tables, cap or limit)
+    if by == "implementation":
+        found = store.rank_implementations(text, limit=cap or limit)
+        return _apart(call, found, _out_implementations, bool(cap))
+    rows = store.rank(text, limit=cap or limit, unranked=unranked or not call.json, seal=seal)
+    shown = [row for row in rows if unranked or not row.reasons]
+    _apart(call, shown, _out_ranking, bool(cap))
+    if not shown and limit != 0:
+        say("note", "no run here can rank")
+    if len(shown) < len(rows):
+        say("hint", "--unranked also lists the runs that cannot rank, with their reasons")
+    if cap and cap in Counter(row.group for row in rows).values():
+        say("hint", f"these are the first {cap}; --limit N or a pipe gives more")
+    return None
+
+
+@_query_command
+@click.option("--history/--current", default=None, help="Default: history only for one group.")
+@limit_option
+def records_command(
+    call: Invocation, query: tuple[str, ...], history: bool | None, limit: int | None
+) -> None:
+    """List a group's record history; or the current record of every group that matches QUERY."""
+    records = call.store().records(query_of(query), history=history)
+    _listing(
+        call, limit, lambda n: itertools.islice(records, n), _out_records, lambda: "no records"
+    )
+
+
+@_query_command
+@click.option("--objective", metavar="METRIC[.STATISTIC]", help="Default: the Pareto frontier.")
+@click.option("--where", metavar="CONSTRAINT", multiple=True, help="Such as 'ttft_ms.p99<=450'.")
+def serving_command(
+    call: Invocation, query: tuple[str, ...], objective: str | None, where: tuple[str, ...]
+) -> None:
+    """Rank serving runs by an objective under constraints, or show their Pareto frontier."""
+    rows: list[Run] = call.store().serving(query_of(query), objective=objective, where=where)
+    _apart(call, rows, _out_ranking, bool(default_limit(call, None)))
+    if not rows:
+        say("note", "no serving run matches")
+    elif where and all("METRIC_NOT_REPORTED" in (row.reasons or ()) for row in rows):
+        named = {f"{m.metric}.{m.statistic}" for row in rows for m in row.objectives or ()}
+        say(
+            "hint",
+            f"a constraint means p99 unless it says otherwise; there is {', '.join(sorted(named))}",
+        )
+
+
+def _out_runs(rows: Iterable[Run]) -> int:
+    columns = (
+        Column("RUN"),
+        Column("GROUP"),
+        Column("RANK", right=True),
+        Column("VALUE", right=True),
+        Column("IMPLEMENTATION", flexible=True),
+        Column("WORKLOAD", flexible=True),
+        Column("HARDWARE", flexible=True),
+    )
+    cells = (
+        (
+            short(run.digest),
+            short(run.group),
+            place_of(run),
+            run.status if run.reasons and run.status not in ("passed", "valid") else value_of(run),
+            name_of(run),
+            task_of(run.operation, run.workload),
+            run.hardware,
+        )
+        for run in rows
+    )
+    return out_table(columns, cells)
+
+
+def _out_groups(rows: Iterable[Group]) -> int:
+    columns = (
+        Column("GROUP"),
+        Column("RUNS", right=True),
+        Column("BEST", right=True),
+        Column("WORKLOAD", flexible=True),
+        Column("HARDWARE", flexible=True),
+        Column("LEADER", flexible=True),
+    )
+    cells = (
+        (
+            short(group.group),
+            f"{group.runs:,}",
+            best_of(group),
+            task_of(group.operation, group.workload),
+            group.hardware,
+            group.leader_name
+            and group.leader_name + f" (one of {group.leaders})" * (group.leaders > 1),
+        )
+        for group in rows
+    )
+    return out_table(columns, cells)
+
+
+def _out_ranking(rows: Iterable[Run]) -> int:
+    shown = list(rows)
+    if not shown:
+        return 0
+    first = shown[0]
+    out(joined(task_of(first.operation, first.workload), first.hardware) or "(unnamed)", bold=True)
+    key = first.comparison_key and f"comparison key {short(first.comparison_key)}"
+    out(joined(metric_of(first), f"group {short(first.group)}", key))
+    out()
+    table: list[tuple[Column, list[str | None]]] = [
+        (Column("RANK", right=True), [place_of(run) for run in shown]),
+        (Column("VALUE", right=True), [value_of(run) for run in shown]),
+        (Column("95% INTERVAL"), [interval_of(run) for run in shown]),
+        (Column("IMPLEMENTATION", flexible=True), [name_of(run) for run in shown]),
+        (Column("EVIDENCE"), [run.evidence for run in shown]),
+        (Column("OBSERVED"), [day_of(run.observed_at) for run in shown]),
+        (Column("RUN"), [short(run.digest) for run in shown]),
+        (Column("REASONS"), [", ".join(run.reasons or ()) for run in shown]),
+    ]
+    _out_columns(table)
+    return len(shown)
+
+
+def _out_columns(table: list[tuple[Column, list[str | None]]]) -> None:
+    """Without those that are empty."""
+    columns, cells = zip(*(column for column in table if any(column[1])), strict=True)
+    out_table(columns, zip(*cells, strict=True))
+
+
+def _out_near_matches(rows: Sequence[NearMatch]) -> None:
+    if rows:
+        out()
+        out("Near matches, which are not what you asked for:", bold=True)
+    for group, differences in ((each.group, each.differences) for each in rows):
+        what = joined(task_of(group.operation, group.workload), group.hardware)
+        out(f"  {short(group.group)}  {what}")
+        for each in differences:
+            out(f"{'':16}{each.field}: asked for {each.requested}, has {each.observed or 'none'}")
+
+
+def _out_implementations(rows: list[ImplementationRank]) -> None:
+    first = rows[0]
+    out(joined(task_of(first.operation, first.workload), first.hardware) or "(unnamed)", bold=True)
+    out(f"median of each implementation's runs · group {short(first.group)}")
+    out()
+    values = [None if r.value is None else format_value(r.value, r.unit or "") for r in rows]
+    _out_columns(
+        [
+            (Column("RANK", right=True), [str(r.rank or "") for r in rows]),
+            (Column("MEDIAN", right=True), values),
+            (Column("95% INTERVAL"), [interval_of(r) for r in rows]),
+            (Column("RUNS", right=True), [str(r.runs) for r in rows]),
+            (
+                Column("SPREAD", right=True),
+                [percent(r.spread) if r.runs > 1 else None for r in rows],
+            ),
+            (Column("FAILED", right=True), [str(r.failed or "") for r in rows]),
+            (Column("IMPLEMENTATION", flexible=True), [r.implementation for r in rows]),
+            (Column("DIGEST"), [short(r.digest) for r in rows]),
+        ]
+    )
+
+
+def _out_overall(tables: Sequence[Overall], limit: int | None) -> None:
+    for number, table in enumerate(tables):
+        if number:
+            out()
+        out(joined(table.operation, table.hardware, table.protocol), bold=True)
+        left_out = f"; {table.without_baseline} more lack the baseline" * bool(
+            table.without_baseline
+        )
+        over = f"{counted(table.shapes, 'shape')}{left_out}"
+        out(f"geomean of {table.metric.partition(':')[0]} against {table.baseline} over {over}")
+        out()
+        rows = table.implementations[:limit]
+        reasons: list[str | None] = [
+            joined(
+                f"failed {counted(r.failed, 'shape')}" if r.failed else None,
+                f"has {r.shapes} of {table.shapes} shapes" if r.shapes < table.shapes else None,
+            )
+            for r in rows
+        ]
+        if rows:
+            _out_columns(
+                [
+                    (Column("RANK", right=True), [str(r.rank or "") for r in rows]),
+                    (
+                        Column("SPEEDUP", right=True),
+                        [f"{r.speedup:.3f}×" if r.speedup else None for r in rows],
+                    ),
+                    (Column("IMPLEMENTATION", flexible=True), [r.implementation for r in rows]),
+                    (Column("DIGEST"), [short(r.digest) for r in rows]),
+                    (Column("NOT RANKED"), reasons),
+                ]
+            )
+
+
+def _out_records(rows: Iterable[Record]) -> int:
+    columns = (
+        Column("SET"),
+        *(Column(heading, right=True) for heading in ("VALUE", "MARGIN", "LEAD")),
+        *(Column(heading, flexible=True) for heading in ("IMPLEMENTATION", "WORKLOAD", "HARDWARE")),
+        *map(Column, ("RUN", "NOTE")),
+    )
+    cells = (
+        (
+            day_of(each.observed_at),
+            format_value(each.value, each.unit),
+            percent(each.margin),
+            percent(each.lead),
+            each.implementation,
+            task_of(each.operation, each.workload),
+            each.hardware,
+            short(each.digest),
+            record_note(each),
+        )
+        for each in rows
+    )
+    return out_table(columns, cells)

@@ -1,0 +1,240 @@
+"""The commands that prove, check and rebuild, and how their verdicts read."""
+
+import shlex
+from typing import Any
+
+import click
+
+from ..manifests.fields import format_value
+from ..offline import verify
+from ..results import ProvedRank, ProvedRun, Receipt, Verdict, Verification
+from ..wording import counted, joined, short, size_of
+from .arguments import check_output, read_key, sizes_of, sources_of, write_output
+from .command import FORKED, NOT_VERIFIED, Invocation, command, name_argument
+from .seals import leader_in_words, rank_in_words, show_seal
+from .show import out_statements
+from .terminal import out, out_fields, out_json, progress_bar, say, say_all, say_problem
+
+_WHO_ELSE = ("no key that you trust", "a log that the seal covers")
+_FAULTS_OF_SIGNERS = {"key": "untrusted", "seal": "false seal", "fork": "forked"}
+
+
+@command
+@name_argument("refs", metavar="REF...", nargs=-1, required=True)
+@click.option("-o", "--output", metavar="FILE", help="Where to write it; - is stdout.")
+@click.option("--artifacts", is_flag=True, help="Include the runs' sources, logs and samples.")
+@click.option("--rank", is_flag=True, help="Prove their ranks too. This seals, if needed.")
+@click.option("--seal", metavar="SEAL", help="Prove their ranks in this seal.")
+def prove_command(
+    call: Invocation, refs: tuple[str, ...], output: str | None, **options: Any
+) -> None:
+    """Write a receipt that shows offline that these runs were logged.
+
+    Without -o, only list what it would disclose.
+    """
+    check_output(call, output)
+    with progress_bar() as progress:
+        receipt = call.store().prove(*refs, progress=progress, **options)
+    if output:
+        write_output(output, bytes(receipt))
+    say_all("note", receipt.notices)
+    if call.json:
+        out_json(receipt)
+    elif output == "-":
+        say_all("discloses", _disclosures(receipt))
+    else:
+        for rank in receipt.ranks:
+            out(f"{short(rank.digest)}: {rank_in_words(rank)}")
+        size = size_of(len(bytes(receipt)))
+        done = f"wrote {output} ({size}), which discloses" if output else "a receipt would disclose"
+        out(f"{done}:", bold=True)
+        for line in _disclosures(receipt):
+            out(f"  {line}")
+        needed = [receipt.seal.key] if receipt.seal else receipt.keys
+        keys = " ".join(f"--key {shlex.quote(key)}" for key in needed)
+        check = f"to check it: kistore verify {shlex.quote(output or '')} {keys}"
+        say("hint", check if output else "-o FILE writes it")
+
+
+def _disclosures(receipt: Receipt) -> list[str]:
+    rows = [f"{short(d.digest)}  {d.kind:<22}  {d.name or ''}" for d in receipt.disclosed]
+    return [*rows, "each manifest's label; each log's key and size; each entry's index and time"]
+
+
+@command
+@click.argument("file", required=False)
+@click.option("--quick", is_flag=True, help="Leave out the store's indexes.")
+@click.option(
+    "--key",
+    "keys",
+    metavar="KEY",
+    multiple=True,
+    help="The verifier key of a log that you trust, or a file that holds it. May repeat.",
+)
+@click.option("--trust", metavar="POLICY", help="For FILE: a trust policy, which can name runners.")
+@click.option("--min-size", multiple=True, metavar="[ORIGIN=]N", help="FILE must cover N entries.")
+@click.option("--audited-by", multiple=True, metavar="KEY", help="FILE must carry KEY's audit.")
+def verify_command(
+    call: Invocation,
+    file: str | None,
+    quick: bool,
+    keys: tuple[str, ...],
+    trust: str | None,
+    min_size: tuple[str, ...],
+    audited_by: tuple[str, ...],
+) -> int:
+    """Check the store, or a FILE: a proof, evidence, statements, a bundle or a page.
+
+    Exits 3 if anything has changed, or is not signed by a key that you gave.
+    """
+    if quick if file is not None else (trust or min_size or audited_by):
+        raise click.UsageError(
+            "--quick is for a store; --trust, --min-size and --audited-by for a FILE"
+        )
+    demanded = [read_key(key) for key in keys]
+    if file is not None:
+        verdict = verify(
+            sources_of([file])[0],
+            keys=demanded,
+            trust=trust,
+            min_size=sizes_of(min_size),
+            audited_by=map(read_key, audited_by),
+            store=call.locate(),
+        )
+        (out_json if call.json else show_verdict)(verdict)
+        if verdict.kind == "fork" and verdict.trusted:
+            return FORKED
+        return 0 if verdict.ok else NOT_VERIFIED
+    with progress_bar() as progress:
+        result = call.store().verify(quick=quick, keys=demanded, progress=progress)
+    (out_json if call.json else show_verification)(result)
+    if any(each.part == "fork" for each in result.findings):
+        return FORKED
+    return 0 if result.ok else NOT_VERIFIED
+
+
+@command
+def reindex_command(call: Invocation) -> None:
+    """Rebuild the stored hashes and every index from the logs and objects."""
+    with progress_bar() as progress:
+        result = call.store().reindex(progress=progress)
+    say_all("warning", result.warnings)
+    if call.json:
+        out_json(result)
+    else:
+        entries = counted(result.entries, "entry", "entries")
+        groups = counted(result.groups, "group")
+        out(f"reindexed {entries}: {counted(result.runs, 'run')} in {groups}")
+
+
+def show_verification(result: Verification) -> None:
+    for remedy in dict.fromkeys(finding.remedy for finding in result.findings):
+        for finding in result.findings:
+            if finding.remedy == remedy:
+                verdict = _FAULTS_OF_SIGNERS.get(finding.part, "damaged")
+                out(f"{verdict}: {finding.where}: {finding.problem}")
+        out(f"remedy: {remedy}")
+    say_all("warning", result.warnings)
+    if not result.ok:
+        unlisted = f", {result.omitted:,} of them not listed" if result.omitted else ""
+        count = counted(len(result.findings) + result.omitted, "finding")
+        out(f"verification failed: {count}{unlisted}", bold=True)
+        return
+    parts = (
+        counted(result.objects, "object"),
+        counted(result.entries, "entry", "entries"),
+        counted(result.artifacts, "artifact") if result.artifacts else None,
+        counted(result.good_seals, "good seal") if result.good_seals else None,
+        "indexes not checked" if result.quick else "all indexes derived again",
+    )
+    out(f"intact: {', '.join(filter(None, parts))}", bold=True)
+    for artifact in result.redacted:
+        out(f"redacted: {artifact}")
+    for each in result.checkpoints:
+        given = each.key in result.trusted_keys
+        whose = "a key that you gave" if given else "the store's own policy"
+        out(f"signed: {each.origin} at size {each.size:,}, root {each.root}")
+        out(f"    by: {each.key} (trusted through {whose})")
+    out("This shows that nothing has changed since it was logged, not that it was measured well.")
+
+
+def show_verdict(verdict: Verdict) -> None:
+    say_all("note", verdict.notices)
+    if verdict.intact:
+        _show_content(verdict)
+    for problem in verdict.problems:
+        say_problem("error", problem)
+    if verdict.kind == "fork" and verdict.trusted:
+        out("fork confirmed: this key signed two histories", bold=True)
+    elif verdict.kind == "false seal" and verdict.trusted and verdict.seal:
+        outcome = "confirmed" if verdict.seal.state == "false" else "NOT confirmed"
+        out(f"false seal {outcome}", bold=True)
+    elif not verdict.ok:
+        cause = "it falls short of a demand" if verdict.trusted else "no trusted key covers it"
+        if not verdict.intact:
+            cause = "the file is not intact, or not of a kind that `verify` reads"
+        out(f"verification failed: {cause}", bold=True)
+    elif verdict.caveats:
+        out("This does not show:")
+        for caveat in verdict.caveats:
+            out(f"  - {caveat}")
+
+
+def _show_content(verdict: Verdict) -> None:
+    if verdict.kind == "manifests":
+        count = counted(len(verdict.contents), "manifest")
+        out(f"well-formed: {count}, with these digests", bold=True)
+        for each in verdict.contents[:20]:
+            out(f"  {each.digest}  {each.kind}  {each.name}")
+        out("No signature was checked: the file has none.")
+        return
+    out("intact: every digest, proof and signature in the file holds", bold=True)
+    for signer in verdict.signers:
+        size = "" if signer.size is None else f" at size {signer.size:,}"
+        out(f"signed by: {signer.key}{size} ({'trusted' if signer.trusted else 'NOT trusted'})")
+    ranks = {each.digest: each for each in verdict.ranks}
+    for run in verdict.runs:
+        _show_run(run, ranks.get(run.digest))
+    if verdict.seal:
+        out()
+        show_seal(verdict.seal)
+    for each in verdict.contents:
+        if each.kind == "artifact":
+            out(f"  encloses {each.name}: {each.digest}")
+        elif len(verdict.runs) < len(verdict.claims):
+            verb = "claims" if each.digest in verdict.claims else "encloses"
+            out(f"  {verb} the {each.kind} {each.name}: {each.digest}")
+    subjects = {each.digest for each in verdict.runs} | {s.subject for s in verdict.statements}
+    out_statements(verdict.statements, with_subject=len(subjects) != 1)
+    out()
+
+
+def _show_run(run: ProvedRun, rank: ProvedRank | None) -> None:
+    out()
+    out(run.title or run.name, bold=True)
+    value = None if run.value is None else format_value(run.value, run.unit or "")
+    out_fields(
+        [
+            ("NOT RANKED", ", ".join(run.reasons or ())),
+            ("DISPUTED", _unheeded(run)),
+            ("sealed at", rank_in_words(rank) if rank else None),
+            ("leader", leader_in_words(rank) if rank else None),
+            ("result", joined(value, run.statistic, run.status)),
+            ("implementation", run.implementation),
+            ("workload", run.workload),
+            ("hardware", run.hardware),
+            ("observed", run.observed_at),
+            ("digest", run.digest),
+            ("group", run.group),
+            ("logged by", ", ".join(run.logged_by) or _WHO_ELSE[rank is not None]),
+            ("reproduced by", ", ".join(run.reproduced_by) or "no runner that you trust"),
+            ("evidence", run.evidence),
+        ]
+    )
+
+
+def _unheeded(run: ProvedRun) -> str | None:
+    if not run.unheeded:
+        return None
+    count = counted(len(run.unheeded), "correction")
+    return f"{count} below without effect for you; --trust can name their authors as maintainers"

@@ -1,0 +1,194 @@
+"""Artifacts on their way out: to a file or a stream, and as an implementation's sources."""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from hashlib import file_digest
+
+from msgspec.structs import replace
+
+from ..arguments import Writable
+from ..canonical import format_digest, parse_digest
+from ..errors import DamagedStoreError, InputError, RefError, quoted
+from ..manifests.artifacts import SOURCE, Descriptor, Mention, mentions
+from ..manifests.benchmarks import BenchmarkRun
+from ..manifests.kinds import IMPLEMENTATION_KINDS
+from ..manifests.software import ImplementationRevision, ProjectRevision
+from ..progress import OnProgress, Progress
+from ..query import refs
+from ..query.artifacts import artifact_row, held_descriptor, status_of
+from ..query.snapshot import Snapshot, StoredManifest, linked, snapshot
+from ..results import Artifact, CheckedOut
+from ..storage.chunks import RE_ADD, Chunks, name_chunk
+from ..storage.files import explained, replacing
+from ..storage.folder import Folder
+
+
+def get_artifact(
+    folder: Folder, ref: str, destination: str | os.PathLike[str] | Writable, progress: OnProgress
+) -> Artifact:
+    descriptor, row = _find(folder, ref)
+    with ExitStack() as stack:
+        if isinstance(destination, str | os.PathLike):
+            stack.enter_context(explained("write the artifact"))
+            destination = stack.enter_context(replacing(destination))
+        done = 0
+        for data in folder.chunks.stream(descriptor):
+            write_all(destination, data)
+            progress(Progress("writing", done := done + len(data), descriptor.size))
+    return row
+
+
+def check_artifact(folder: Folder, ref: str) -> Artifact:
+    descriptor, row = _find(folder, ref)
+    if faults := folder.chunks.faults(descriptor):
+        (number, fault), others = faults[0], len(faults) - 1
+        more = f"; `kistore verify` lists {others:,} more" if others else ""
+        raise DamagedStoreError(f"{name_chunk(descriptor, number)}: {fault}{more}", hint=RE_ADD)
+    return row
+
+
+def _find(folder: Folder, ref: str) -> tuple[Descriptor, Artifact]:
+    with snapshot(folder) as view:
+        artifact = refs.resolve_artifact(view, ref)
+        return held_descriptor(view, artifact), artifact_row(view, artifact)
+
+
+def write_all(stream: Writable, data: bytes) -> None:
+    """An unbuffered stream may take only part."""
+    while type(count := stream.write(data)) is int and 0 < count < len(data):
+        data = data[count:]
+
+
+def check_out(folder: Folder, ref: str, target: str | os.PathLike[str]) -> CheckedOut:
+    """Writes new, plain files below `target`. It replaces nothing, and follows no link."""
+    files: dict[tuple[str, ...], tuple[Descriptor, Artifact]] = {}
+    notices = []
+    with snapshot(folder) as view:
+        implementation = _implementation(view, ref)
+        tree = linked(view, implementation.manifest.spec, "sources")
+        named = list(mentions(implementation.manifest.spec))
+        if tree:
+            named = [*mentions(tree.manifest.spec), *(m for m in named if m.role != SOURCE)]
+        if SOURCE not in (each.role for each in named):
+            raise _no_source(implementation)
+        for mention in named:
+            artifact = parse_digest(mention.digest)
+            if mention.role != SOURCE and not status_of(view, artifact).held:
+                notices.append(f"its {mention.role} file {mention.digest} is not held")
+                continue
+            descriptor, steps = held_descriptor(view, artifact), _steps(mention)
+            row = replace(artifact_row(view, artifact, mention), name="/".join(steps))
+            if files.setdefault(steps, (descriptor, row))[0] != descriptor:
+                raise InputError(f"the implementation names two files {quoted('/'.join(steps))}")
+    with explained(f"write to {os.fspath(target)}"):
+        os.makedirs(target, exist_ok=True)
+        for steps, (descriptor, _) in files.items():
+            _write_new(target, steps, folder.chunks, descriptor)
+    return CheckedOut(
+        implementation=format_digest(implementation.manifest.digest),
+        folder=os.path.abspath(target),
+        files=tuple(row for _, row in files.values()),
+        notices=tuple(notices),
+    )
+
+
+def _implementation(view: Snapshot, ref: str) -> StoredManifest:
+    """A run stands for its implementation, even where the two share a name."""
+    with suppress(RefError):
+        return refs.resolve_kind(view, ref, IMPLEMENTATION_KINDS, "an implementation")
+    kinds = (*IMPLEMENTATION_KINDS, BenchmarkRun)
+    run = refs.resolve_kind(view, ref, kinds, "an implementation or a benchmark run")
+    if implementation := linked(view, run.manifest.spec, "implementation"):
+        return implementation
+    raise RefError(f"the implementation of {quoted(ref)} is not in the store")
+
+
+def _no_source(implementation: StoredManifest) -> RefError:
+    spec = implementation.manifest.spec
+    revision = (
+        spec.project_revision if isinstance(spec, ImplementationRevision) else ProjectRevision()
+    )
+    parts = (revision.repository, revision.commit or revision.version)
+    place = " at ".join(part for part in parts if part)
+    return RefError(
+        f"the implementation {implementation.label.title} names no source file",
+        hint=f"it names the repository {place}" if revision.repository else None,
+    )
+
+
+def _steps(mention: Mention) -> tuple[str, ...]:
+    name = mention.name or mention.digest.removeprefix("sha256:")
+    steps = tuple(step for step in name.split("/") if step not in ("", "."))
+    # Git runs what it finds in a folder of that name, as soon as anyone asks for a status.
+    forbidden = {"..", ".git"}.intersection(step.casefold().rstrip(" ") for step in steps)
+    if not steps or forbidden or name.startswith("/") or "\\" in name or not name.isprintable():
+        raise InputError(
+            f"the file name {quoted(name)} is not safe to write",
+            hint=f"`kistore artifact get {mention.digest[7:19]} -o FILE` uses a name of yours",
+        )
+    return steps
+
+
+@contextmanager
+def _opened(path: str | os.PathLike[str], flags: int, parent: int | None) -> Iterator[int]:
+    descriptor = os.open(path, flags, 0o666, dir_fd=parent)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def _write_new(
+    root: str | os.PathLike[str], steps: tuple[str, ...], chunks: Chunks, descriptor: Descriptor
+) -> None:
+    """Step by step from the root's descriptor, so that no link can lead out of it."""
+    name, in_the_way = steps[-1], f"{os.path.join(root, *steps)} cannot be written"
+    hint = "check out into an empty folder"
+    with ExitStack() as stack:
+        parent = stack.enter_context(_opened(root, os.O_RDONLY | os.O_DIRECTORY, None))
+        for step in steps[:-1]:
+            with suppress(FileExistsError):
+                os.mkdir(step, dir_fd=parent)
+            try:
+                flags = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+                parent = stack.enter_context(_opened(step, flags, parent))
+            except NotADirectoryError:
+                raise InputError(f"{in_the_way}: {step} is a link or a file", hint=hint) from None
+        if _has_content(name, parent, descriptor.artifact):
+            return
+        try:
+            _create(name, parent, chunks.stream(descriptor))
+        except FileExistsError:
+            raise InputError(f"{in_the_way}: something else has that name", hint=hint) from None
+
+
+def _create(name: str, parent: int, pieces: Iterator[bytes]) -> None:
+    """Through a draft, so that a kill never leaves part of a file under its name."""
+    draft = f".kistore-{os.urandom(8).hex()}"
+    try:
+        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+        with _opened(draft, flags, parent) as new, open(new, "wb", closefd=False) as file:
+            file.writelines(pieces)
+        try:
+            os.link(draft, name, src_dir_fd=parent, dst_dir_fd=parent)
+        except OSError:
+            # Not every file system has hard links. Claiming the name fails if it is taken.
+            with _opened(name, flags, parent):
+                try:
+                    os.replace(draft, name, src_dir_fd=parent, dst_dir_fd=parent)
+                except BaseException:
+                    os.unlink(name, dir_fd=parent)
+                    raise
+    finally:
+        with suppress(FileNotFoundError):
+            os.unlink(draft, dir_fd=parent)
+
+
+def _has_content(name: str, parent: int, digest: bytes) -> bool:
+    flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+    with suppress(OSError), _opened(name, flags, parent) as existing:
+        if os.path.isfile(existing):
+            with open(existing, "rb", closefd=False) as file:
+                return file_digest(file, "sha256").digest() == digest
+    return False

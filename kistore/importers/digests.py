@@ -1,0 +1,49 @@
+"""`digest`: manifests' digests, without a store."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ..arguments import Source
+from ..canonical import format_digest
+from ..errors import InputError
+from ..manifests.manifest import Labelled, manifest_from_value
+from ..proofs.receipts import OpenedReceipt
+from ..proofs.verdicts import contents_of
+from ..results import FileDigest, as_problem
+from .items import Offer
+from .reader import Reader
+
+
+def read_one_manifest(manifest: Mapping[str, Any] | bytes) -> Labelled:
+    if not isinstance(manifest, bytes):
+        return manifest_from_value(manifest)
+    found = []
+    for item in Reader((manifest,)):
+        if isinstance(item, InputError):
+            raise item
+        if isinstance(item, Labelled):
+            found.append(item)
+        if len(found) > 1:
+            raise InputError("the text holds several manifests", hint="use `digest_files`")
+    if not found:
+        raise InputError("the text holds no manifest", hint="use `digest_files`")
+    return found[0]
+
+
+def digest_sources(sources: tuple[Source, ...]) -> Iterator[FileDigest]:
+    reader = Reader(sources)
+    for item in reader:
+        if isinstance(item, InputError):
+            yield FileDigest(file=item.file, problem=as_problem(item))
+        elif isinstance(item, Labelled):
+            digest, name = format_digest(item.manifest.digest), item.label.metadata.name
+            yield FileDigest(file=reader.file, digest=digest, kind=item.manifest.kind, name=name)
+        elif isinstance(item, Offer):
+            said = item.signed.statement
+            digest, name = format_digest(said.digest), f"by {said.author.name}"
+            yield FileDigest(file=reader.file, digest=digest, kind=said.type, name=name)
+        elif isinstance(item, OpenedReceipt):
+            for each in contents_of(item):
+                yield FileDigest(
+                    file=reader.file, digest=each.digest, kind=each.kind, name=each.name
+                )

@@ -1,0 +1,382 @@
+"""`record`, `tried` and `put`: from their arguments to manifests, and on into the store."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from msgspec.structs import asdict
+
+from .. import limits
+from ..arguments import ManifestLike, PathLike, RunFields, RunSetting
+from ..canonical import format_digest
+from ..errors import InputError, quoted
+from ..importers.environment import capture_environment, git_state
+from ..importers.runs import (
+    Measured,
+    as_instant,
+    called,
+    candidate_manifest,
+    digest_of,
+    finite,
+    from_samples,
+    parse_time,
+    parse_unit,
+    protocol_manifest,
+    reference_to,
+    run_manifest,
+    task_manifest,
+)
+from ..importers.streams import unreadable
+from ..input_files import open_input
+from ..manifests.artifacts import mentions
+from ..manifests.benchmarks import BenchmarkProtocol, BenchmarkRun, ExecutionEnvironment
+from ..manifests.drafts import checked
+from ..manifests.fields import Strict, now
+from ..manifests.kinds import IMPLEMENTATION_KINDS, TASK_KINDS
+from ..manifests.labels import format_label
+from ..manifests.manifest import Labelled
+from ..manifests.software import Candidate
+from ..manifests.validation import check_keys
+from ..policy.facets import sources_key
+from ..policy.groups import shared_inputs, standing_of
+from ..query.ranking import Ranking
+from ..query.refs import whole_digest
+from ..query.snapshot import Snapshot, StoredManifest, snapshot
+from ..results import Recorded, Run
+from ..storage.folder import Folder
+from ..storage.indexer import prepare
+from ..storage.keys import Keyring
+from ..storage.manifests import referrers, with_value
+from ..storage.writer import Appender, append
+from .artifacts import Attachments
+from .labels import Tally, place
+
+KINDS_BY_ROLE: dict[str, tuple[type[Strict], ...]] = {
+    "workload": TASK_KINDS,
+    "implementation": IMPLEMENTATION_KINDS,
+    "protocol": (BenchmarkProtocol,),
+    "environment": (ExecutionEnvironment,),
+}
+_PIECE_BYTES = 64 * 1024
+_OF_A_CANDIDATE = ("revision", "language", "git")
+
+
+class RunDraft(NamedTuple):
+    """`references` are by role, and `manifests` all that are at hand. A run is the last of them."""
+
+    references: dict[str, Labelled | str]
+    manifests: list[Labelled]
+    files: list[bytes]
+
+
+def draft_setting(task: ManifestLike, candidate: ManifestLike, given: RunSetting) -> RunDraft:
+    _check_types(given)
+    draft = RunDraft({}, [], [])
+    parameters = {key: _plain(value) for key, value in (given.get("parameters") or {}).items()}
+    sources = _sources(given)
+    draft.files.extend(sources.values())
+    if _is_name(task):
+        draft.references["workload"] = task_manifest(str(task), parameters)
+    elif parameters:
+        raise InputError("parameters go with a task's name, and not with a manifest")
+    if _is_name(candidate):
+        digests = {path: reference_to(data)["digest"] for path, data in sources.items()}
+        draft.references["implementation"] = candidate_manifest(
+            str(candidate),
+            revision=given.get("revision"),
+            language=given.get("language"),
+            sources=digests,
+            **_git_state(given),
+        )
+    elif unused := [name for name in _OF_A_CANDIDATE if given.get(name)]:
+        raise InputError(f"`{unused[0]}` goes with a candidate's name, and not with a manifest")
+    protocol = given.get("protocol") or "kistore.record"
+    if _is_name(protocol):
+        statistic = given.get("statistic") or "median"
+        draft.references["protocol"] = protocol_manifest(str(protocol), None, "caller", statistic)
+    draft.manifests.extend(each for each in draft.references.values() if isinstance(each, Labelled))
+    subjects = task, candidate, protocol, given.get("environment") or capture_environment()
+    for (role, kinds), subject in zip(KINDS_BY_ROLE.items(), subjects, strict=True):
+        if role not in draft.references:
+            draft.references[role] = _given(subject, kinds, draft.manifests)
+    if not _is_name(candidate):
+        _check_named(sources.values(), draft.manifests)
+    return draft
+
+
+def _check_named(sources: Iterable[bytes], manifests: list[Labelled]) -> None:
+    """Sources beside a manifest are only its artifacts. Others would be credited to its code."""
+    named = {each.digest for found in manifests for each in mentions(found.manifest.spec)}
+    if any(reference_to(data)["digest"] not in named for data in sources):
+        hint = "give the candidate by its name, or as a manifest that has their digests"
+        raise InputError("the candidate does not name these sources", hint=hint)
+
+
+def draft_run(task: ManifestLike, candidate: ManifestLike, given: RunFields) -> RunDraft:
+    check_keys(given, RunFields.__annotations__, ())
+    draft = draft_setting(task, candidate, given)
+    statistic = _statistic(given, draft.references["protocol"])
+    status, log = given.get("status", "passed"), given.get("log")
+    measured = _measured(given, statistic)
+    if measured is None and status == "passed":
+        raise InputError("a run that passed needs samples or a value", hint="or give its status")
+    run = run_manifest(
+        draft.references,
+        draft.files,
+        status=status,
+        observed_at=_instant(given.get("observed_at")),
+        measured=measured,
+        log=_read(log) if isinstance(log, os.PathLike) else _content(log or b""),
+        labels={
+            key: value if isinstance(value, str) else str(value)
+            for key, value in (given.get("labels") or {}).items()
+        },
+    )
+    draft.manifests.append(run)
+    return draft
+
+
+def _check_types(given: Mapping[str, object]) -> None:
+    for name, kinds, what in (
+        ("parameters", Mapping, "a dict"),
+        ("labels", Mapping, "a dict"),
+        ("git", bool | str | os.PathLike, "True, False or a folder"),
+        ("files", str | os.PathLike | Iterable, "a path, or a list of paths"),
+    ):
+        if given.get(name) is not None and not isinstance(given[name], kinds):
+            raise InputError(f"`{name}` must be {what}, and not {type(given[name]).__name__}")
+
+
+def _statistic(given: RunFields, protocol: Labelled | str) -> str:
+    """A protocol's manifest says what its runs are ranked by."""
+    spec = protocol.manifest.spec if isinstance(protocol, Labelled) else None
+    named = spec.measurement.primary_statistic if isinstance(spec, BenchmarkProtocol) else None
+    statistic = given.get("statistic") or (named if named in ("median", "mean") else "median")
+    if statistic not in ("median", "mean"):
+        raise InputError(f"the statistic must be median or mean, and is {quoted(str(statistic))}")
+    if named in ("median", "mean") and statistic != named:
+        raise InputError(f"the protocol ranks by the {named}, and not by the {statistic}")
+    return str(statistic)
+
+
+def _is_name(subject: object) -> bool:
+    if isinstance(subject, str) and not subject.strip():
+        raise InputError("a name must not be empty")
+    return isinstance(subject, str) and not subject.startswith("sha256:")
+
+
+def _given(
+    subject: ManifestLike, kinds: tuple[type[Strict], ...], manifests: list[Labelled]
+) -> Labelled | str:
+    wanted = " or ".join(kind.__name__ for kind in kinds)
+    if isinstance(subject, str) and (digest := whole_digest(subject)):
+        return format_digest(digest)
+    values = [subject] if isinstance(subject, Mapping) else subject
+    if isinstance(values, list | tuple) and all(isinstance(each, Mapping) for each in values):
+        manifests += (found := list(map(checked, values)))
+        if len(fitting := [each for each in found if isinstance(each.manifest.spec, kinds)]) == 1:
+            return fitting[0]
+    raise InputError(
+        f"expected one {wanted}, as a manifest or a whole digest, in {quoted(str(subject))}"
+    )
+
+
+def _measured(given: RunFields, statistic: str) -> Measured | None:
+    samples, value, unit = given.get("samples"), given.get("value"), given.get("unit")
+    if samples is None and value is None:
+        return None
+    if unit is None or (samples is not None and value is not None):
+        raise InputError("give either samples or a value, and a unit", hint='such as unit="ms"')
+    if samples is None:
+        measured = Measured(parse_unit(unit), statistic, {statistic: finite(value, "the value")})
+    elif _is_series(samples):
+        measured = from_samples(samples, parse_unit(unit), statistic)
+    else:
+        raise InputError("samples must be a list of numbers", hint="pass one number as `value`")
+    return measured._replace(metric=given.get("metric"))
+
+
+def _is_series(samples: object) -> bool:
+    is_scalar = isinstance(samples, str | bytes | Mapping) or getattr(samples, "ndim", 1) == 0
+    return isinstance(samples, Iterable) and not is_scalar
+
+
+def _instant(given: str | datetime | None) -> str:
+    if given is None:
+        return now(6)
+    moment = parse_time(given) if isinstance(given, str) else given
+    if not isinstance(moment, datetime) or moment.tzinfo is None:
+        raise InputError("observed_at must be a date and time with a zone")
+    return as_instant(moment)
+
+
+def _plain(value: Any) -> Any:
+    """Shapes and dtypes become text, and NumPy's scalars Python's."""
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(str(_plain(each)) for each in value)}]"
+    if type(value).__name__.lower().endswith("dtype"):
+        return str(value)
+    value = value.item() if getattr(value, "ndim", None) == 0 else value
+    return str(value) if type(value) is int and abs(value) >= 2**53 else value
+
+
+def _sources(given: RunSetting) -> dict[str, bytes]:
+    """Files are named from the folder that they share, so that no path of this machine is kept."""
+    texts = given.get("sources") or {}
+    texts = texts if isinstance(texts, Mapping) else {"source": texts}
+    sources = {path: _content(text) for path, text in texts.items()}
+    if paths := _paths(given):
+        top = os.path.commonpath([path.parent for path in paths])
+        for path in paths:
+            if sources.setdefault(name := os.path.relpath(path, top), data := _read(path)) != data:
+                raise InputError(f"two different sources are named {quoted(name)}")
+    return sources
+
+
+def _paths(given: RunSetting) -> list[Path]:
+    files = given.get("files") or ()
+    files = [files] if isinstance(files, str | os.PathLike) else list(files)
+    if not all(isinstance(each, str | os.PathLike) and "\0" not in str(each) for each in files):
+        raise InputError("`files` must be a path, or a list of paths")
+    given["files"] = paths = [Path(os.path.abspath(each)) for each in files]
+    return paths
+
+
+def _git_state(given: RunSetting) -> dict[str, Any]:
+    """By default only for `files`: text that a program made is in no commit."""
+    git, paths = given.get("git"), _paths(given)
+    if git is False or (git is None and not paths):
+        return {}
+    folder = (paths[0].parent if paths else ".") if git is None or git is True else git
+    if not (state := git_state(folder, paths)) and git:
+        raise InputError(f"{quoted(os.fspath(folder))} is in no git repository that has a commit")
+    return state
+
+
+def _content(text: object) -> bytes:
+    if not isinstance(text, str | bytes):
+        raise InputError(f"a source or log must be text or bytes, and not {type(text).__name__}")
+    return text if isinstance(text, bytes) else text.encode(errors="backslashreplace")
+
+
+def _read(path: PathLike) -> bytes:
+    try:
+        # To its end: pipes and the files in /proc do not know their size.
+        with open_input(path) as file:
+            data = bytearray()
+            while len(data) <= limits.BATCH_BYTES and (piece := file.read(_PIECE_BYTES)):
+                data += piece
+    except OSError as error:
+        raise unreadable(error).at(file=os.fspath(path)) from None
+    if len(data) > limits.BATCH_BYTES:
+        reason = f"a source or log may be at most {limits.in_mib(limits.BATCH_BYTES)} here"
+        raise InputError(reason, hint="`artifact_add` takes any size").at(file=os.fspath(path))
+    return bytes(data)
+
+
+def commit_manifest(
+    folder: Folder, keyring: Keyring, value: Mapping[str, Any], name: str | None
+) -> str:
+    found = called(checked(value), name) if name else checked(value)
+    _store(folder, keyring, [RunDraft({}, [found], [])])
+    return digest_of(found)
+
+
+def _store(folder: Folder, keyring: Keyring, drafts: Sequence[RunDraft]) -> None:
+    attachments = Attachments(folder, skip_redacted=True)
+    batch = {}
+    for draft in drafts:
+        for data in draft.files:
+            attachments.enclose(data)
+        for each in draft.manifests:
+            if each.manifest.digest not in batch:
+                batch[each.manifest.digest] = prepare(
+                    each.manifest, each.label, format_label(each.label)
+                )
+
+    def fill(appender: Appender) -> None:
+        place(batch, folder, appender.tables, appender, Tally(), relabel=False, settled={})
+        attachments.attach(appender.tables, appender)
+
+    append(folder, keyring, fill, lambda _: None)
+
+
+def _check_digests(folder: Folder, drafts: Sequence[RunDraft]) -> None:
+    """A manifest that is named by digest may be absent, but not of another kind."""
+    named = [
+        (role, ref)
+        for draft in drafts
+        for role, ref in draft.references.items()
+        if isinstance(ref, str)
+    ]
+    if named:
+        with snapshot(folder) as view:
+            for role, digest in named:
+                held = view.find(digest)
+                if held and not isinstance(held.manifest.spec, KINDS_BY_ROLE[role]):
+                    raise InputError(f"{digest} is a {held.manifest.kind}, and so no {role}")
+
+
+def commit(folder: Folder, keyring: Keyring, drafts: Sequence[RunDraft]) -> list[Recorded]:
+    _check_digests(folder, drafts)
+    _store(folder, keyring, drafts)
+    with snapshot(folder) as view:
+        runs = [view.find(digest_of(draft.manifests[-1])) for draft in drafts]
+        rows, recorded, seen = _rows(view, filter(None, runs)), [], set()
+        new = {each.number for each in runs if each}
+        for draft, run in zip(drafts, runs, strict=True):
+            assert run is not None
+            others = (each.number for each in _repeats(view, draft) if each.number != run.number)
+            tried_before = any(each in seen or each not in new for each in others)
+            fields = asdict(rows[format_digest(run.manifest.digest)])
+            fields["implementation_digest"] = _digests(draft)["implementation"]
+            recorded.append(Recorded(**fields, tried_before=tried_before))
+            seen.add(run.number)
+    return recorded
+
+
+def tried(
+    folder: Folder, task: ManifestLike, candidate: ManifestLike, given: RunSetting
+) -> list[Run]:
+    check_keys(given, RunSetting.__annotations__, ())
+    draft = draft_setting(task, candidate, given)
+    with snapshot(folder) as view:
+        return list(_rows(view, _repeats(view, draft)).values())
+
+
+def _rows(view: Snapshot, runs: Iterable[StoredManifest]) -> dict[str, Run]:
+    groups: dict[bytes, set[int]] = {}
+    for held in runs:
+        assert isinstance(held.manifest.spec, BenchmarkRun)
+        groups.setdefault(standing_of(held.manifest.spec).group, set()).add(held.number)
+    return {
+        row.digest: row
+        for g, numbers in groups.items()
+        for row in Ranking(view, g).rows_of(numbers)
+    }
+
+
+def _repeats(view: Snapshot, draft: RunDraft) -> Iterator[StoredManifest]:
+    """The runs in this setting of the same sources, under any name; else of the same candidate."""
+    digests, candidate = _digests(draft), draft.references["implementation"]
+    same = {digests["implementation"]}
+    spec = candidate.manifest.spec if isinstance(candidate, Labelled) else None
+    if isinstance(spec, Candidate) and spec.sources:
+        namesakes = map(view.held, with_value(view.tables, "sources", sources_key(spec.sources)))
+        same.update(format_digest(each.manifest.digest) for each in namesakes)
+    setting = digests["workload"], digests["protocol"], digests["environment"]
+    for implementation in same:
+        for held in map(view.held, referrers(view.tables, implementation, digests["workload"])):
+            run = held.manifest.spec
+            if (
+                isinstance(run, BenchmarkRun)
+                and run.implementation_digest == implementation
+                and setting == tuple(shared_inputs(run))
+            ):
+                yield held
+
+
+def _digests(draft: RunDraft) -> dict[str, str]:
+    return {k: v if isinstance(v, str) else digest_of(v) for k, v in draft.references.items()}

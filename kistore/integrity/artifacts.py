@@ -1,0 +1,132 @@
+"""Rehash the chunks of every artifact that is held, and account for those that were redacted."""
+
+import struct
+from collections.abc import Iterator
+
+from ..canonical import format_digest
+from ..errors import DamagedStoreError, InputError, StoreError
+from ..progress import OnProgress, Progress
+from ..query.artifacts import redacted_artifacts
+from ..query.snapshot import Snapshot
+from ..storage.artifacts import (
+    checked_descriptor,
+    descriptors_of,
+    logged_artifacts,
+    mark_checked,
+    marks_sum,
+    set_marks_sum,
+    sum_of,
+    users_of,
+)
+from ..storage.chunks import RE_ADD, FalseDescriptorError, name_chunk
+from ..storage.folder import Folder
+from ..storage.tables import Tables
+from .report import REINDEX, DamageReport
+
+
+def check_artifacts(
+    folder: Folder, tables: Tables, report: DamageReport, progress: OnProgress, *, quick: bool
+) -> tuple[int, list[str]]:
+    """Returns how many are held, and the digests of those that were redacted."""
+    _check_marks(tables, report)
+    tables = tables.unchecked()
+    if not (tables.descriptors or tables.checked):
+        return 0, []
+    try:
+        redacted = list(_redacted(folder, tables, report))
+        gone, held, total = set(redacted), 0, len(tables.checked)
+        for artifact, _ in tables.checked.scan():
+            if artifact not in gone or not checked_descriptor(tables, artifact):
+                progress(Progress("rehashing artifacts", held := held + 1, total))
+                _check(folder, tables, artifact, report, quick=quick)
+    except (InputError, StoreError, DamagedStoreError, struct.error) as error:
+        if report.findings:
+            report.warn("the artifacts cannot be checked until the damage is repaired")
+        else:
+            remedy = "run `kistore verify` without --quick and --key, to find the cause"
+            report.damage("chunk", "artifacts", f"they cannot be checked: {error}", remedy)
+        return 0, []
+    return held, list(map(format_digest, redacted))
+
+
+def _check_marks(tables: Tables, report: DamageReport) -> None:
+    try:
+        if marks_sum(tables) != sum_of(key for key, _ in tables.checked.scan()):
+            report.damage("index", "table `checked`", "its rows differ from their sum", REINDEX)
+    except DamagedStoreError:
+        report.damage("index", "table `checked`", "a row does not match its checksum", REINDEX)
+
+
+def stray_chunks(folder: Folder, tables: Tables) -> list[bytes]:
+    """Return the chunks on disk that no descriptor names. No write may be under way."""
+    return [name for name in folder.chunks.names() if not tables.chunks.has_prefix(name)]
+
+
+def warn_of_stray_chunks(folder: Folder, report: DamageReport) -> None:
+    with folder.read() as tables:
+        suspects = stray_chunks(folder, tables.unchecked())
+    if suspects:
+        # A writer puts its chunks in place before it commits, so look again while none is at work.
+        with folder.without_writers(), folder.read() as tables:
+            strays = stray_chunks(folder, tables.unchecked())
+        if strays:
+            report.warn(
+                f"chunks that a failed write left, and no artifact names: {len(strays):,}; "
+                "`kistore reindex` erases them"
+            )
+
+
+def _redacted(folder: Folder, tables: Tables, report: DamageReport) -> Iterator[bytes]:
+    for artifact, status in redacted_artifacts(Snapshot(folder, tables)):
+        yield artifact
+        left = (name for each in status.ended for name in each.hashes)
+        if any(
+            folder.chunks.path(name).exists()
+            and all(user.artifact == artifact for user in users_of(tables, name))
+            for name in left
+        ):
+            report.warn(
+                f"{format_digest(artifact)} is redacted, but its bytes are still on disk; "
+                "`kistore reindex` erases them"
+            )
+
+
+def _check(
+    folder: Folder, tables: Tables, artifact: bytes, report: DamageReport, *, quick: bool
+) -> None:
+    where, descriptor = f"artifact {format_digest(artifact)}", checked_descriptor(tables, artifact)
+    if descriptor is None:
+        report.damage("index", where, "it is marked as held, but has no such descriptor", REINDEX)
+        return
+    try:
+        if not quick:
+            for _ in folder.chunks.stream(descriptor):
+                pass
+            return
+    except FalseDescriptorError as error:
+        report.damage("chunk", where, error.reason, RE_ADD)
+        return
+    except DamagedStoreError:
+        pass
+    if faults := folder.chunks.faults(descriptor):
+        # Files are in no snapshot, so it may have been redacted since this audit began.
+        with folder.read() as latest:
+            faults = faults if latest.unchecked().checked.get(artifact) else []
+    for number, fault in faults:
+        report.damage("chunk", name_chunk(descriptor, number), fault, RE_ADD)
+
+
+def rebuild_marks(folder: Folder, tables: Tables) -> None:
+    """Once the indexes are right, a mark that fits no descriptor is itself what was damaged."""
+    marks = dict(tables.unchecked().checked.scan())
+    tables.checked.clear()
+    tables.checked.put_all(marks)
+    for artifact in marks:
+        if checked_descriptor(tables, artifact) is None:
+            tables.checked.delete(artifact)
+    for artifact in logged_artifacts(tables):
+        if not tables.checked.get(artifact):
+            for descriptor, _ in descriptors_of(tables, artifact):
+                if folder.chunks.bear_out(descriptor):
+                    mark_checked(tables, descriptor)
+    set_marks_sum(tables, sum_of(key for key, _ in tables.checked.scan()))

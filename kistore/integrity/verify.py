@@ -1,0 +1,317 @@
+"""The order of an audit: the file's pages, then logs, keys, objects, indexes and artifacts."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, suppress
+
+from ..canonical import format_digest
+from ..errors import DamagedStoreError, InputError, StoreError
+from ..iteration import batches
+from ..policy import RULES
+from ..policy.seals import FALSE, GOOD, NOT_AUDITED
+from ..policy.trust import LOG
+from ..progress import OnProgress, Progress
+from ..query.listings import checkpoint_of, unfinished_pulls
+from ..query.sealed import all_seals, judgement_of, name_of
+from ..query.snapshot import Snapshot
+from ..results import Reindexed, Verification
+from ..sealing.audit import Auditor, audit_again, error_of, summaries
+from ..storage.audits import remembered
+from ..storage.commits import AFTER_LOSS, lost_commits
+from ..storage.database import DATA_FILE, RESTORE, check_structure
+from ..storage.folder import TRUST_FILE, Folder
+from ..storage.indexer import derive_hashes, derive_indexes, differing, rederived
+from ..storage.keys import Keyring, divergence
+from ..storage.logs import Log, node_reader, own_log
+from ..storage.objects import split_object
+from ..storage.table import Table
+from ..storage.tables import DERIVED, INDEXES, Tables
+from ..tlog.note import VerifierKey
+from .artifacts import check_artifacts, rebuild_marks, stray_chunks, warn_of_stray_chunks
+from .logs import LogCheck
+from .objects import check_objects
+from .report import REINDEX, DamageReport
+
+# The one structural fault past which LMDB still reads safely.
+_DISORDER = re.compile(r"(?:.*?'(\w+)'|(\w+)).* keys out of order")
+
+
+def verify_store(
+    folder: Folder,
+    keyring: Keyring,
+    keys: Sequence[VerifierKey],
+    *,
+    quick: bool,
+    progress: OnProgress,
+) -> Verification:
+    report = DamageReport()
+    objects = entries = artifacts = good_seals = 0
+    redacted: list[str] = []
+    signed: list[Log] = []
+    try:
+        with ExitStack() as stack:
+            # Writers wait only while the file's pages are checked. The rest reads a snapshot.
+            with folder.without_writers() as acknowledged:
+                _check_file(folder, report, progress)
+                tables = stack.enter_context(folder.read())
+                _check_nothing_was_lost(keyring, tables, acknowledged, report)
+            objects, entries = len(tables.objects), len(tables.entries)
+            logs = _check_truth(tables, report, progress)
+            signed = logs.signed
+            for warning in unfinished_pulls(signed):
+                report.warn(warning)
+            _check_keys(folder, signed, keys, report)
+            if not quick:
+                check_indexes(tables, logs.origins, report, progress)
+            # A damaged store could blame an honest signer.
+            if not report.findings:
+                view = Snapshot(folder, tables.unchecked())
+                good_seals = check_seals(view, report, progress, quick=quick)
+            elif tables.seals:
+                report.warn("the seals are not audited until these findings are mended")
+            artifacts, redacted = check_artifacts(folder, tables, report, progress, quick=quick)
+        if not report.findings:
+            warn_of_stray_chunks(folder, report)
+    except _UnreadableError:
+        report.warn("nothing more was checked, because the file cannot be read safely")
+    except DamagedStoreError as error:
+        report.damage("file", DATA_FILE, error.reason, RESTORE)
+    return Verification(
+        ok=not report.findings,
+        quick=quick,
+        rules=RULES,
+        objects=objects,
+        entries=entries,
+        artifacts=artifacts,
+        redacted=tuple(redacted),
+        checkpoints=tuple(checkpoint_of(log) for log in signed if log.checkpoint),
+        trusted_keys=tuple(str(log.key) for log in signed if log.key in keys),
+        good_seals=good_seals,
+        findings=tuple(report.findings),
+        omitted=report.omitted,
+        warnings=tuple(report.warnings),
+    )
+
+
+def reindex_store(
+    folder: Folder, progress: OnProgress, first: Callable[[Tables], object] | None = None
+) -> Reindexed:
+    """Rebuild hashes and indexes in one commit, after checking the logs and objects.
+
+    `first` may change those, in the same commit.
+    """
+
+    def rebuild(tables: Tables) -> Reindexed:
+        if first:
+            first(tables)
+        report = DamageReport()
+        logs = _check_truth(tables, report, progress)
+        _refuse_beyond_reindex(report)
+        if first or report.findings or is_disordered:
+            for name in DERIVED:
+                tables[name].clear()
+            for log in logs.signed:
+                derive_hashes(tables, log)
+            warnings = derive_indexes(tables, logs.origins, progress)
+        else:
+            warnings = _replace_what_differs(tables, logs.origins, progress)
+        rebuild_marks(folder, tables)
+        audit_again(folder, tables, progress)
+        return Reindexed(
+            entries=len(tables.entries),
+            runs=len(tables.standings),
+            groups=len(tables.groups),
+            warnings=tuple(warnings),
+        )
+
+    with folder.writing() as lock:
+        is_disordered = refuse_broken_file(folder, progress)
+        result = lock.commit(rebuild)
+        # Only now that the index of chunks is known to be right, and no commit to be missing.
+        with folder.read() as tables:
+            strays = [] if lock.loss(tables) else stray_chunks(folder, tables)
+        folder.chunks.erase(strays)
+    return result
+
+
+def _replace_what_differs(
+    tables: Tables, origins: dict[int, str], progress: OnProgress
+) -> list[str]:
+    """A commit holds its pages in memory, and needs room on disk for a second copy of them."""
+    with rederived(tables, origins, progress) as (derived, warnings):
+        for name in differing(tables, derived):
+            tables[name].clear()
+            for rows in batches(derived[name].scan()):
+                tables[name].extend([key for key, _ in rows], [value for _, value in rows])
+    return warnings
+
+
+def refuse_broken_file(folder: Folder, progress: OnProgress) -> bool:
+    """Before writing to a store that may be damaged. No write may be under way.
+
+    Returns whether it has faults that rebuilding the indexes mends.
+    """
+    report = DamageReport()
+    with suppress(_UnreadableError):
+        _check_file(folder, report, progress)
+    _refuse_beyond_reindex(report)
+    return bool(report.findings)
+
+
+def _refuse_beyond_reindex(report: DamageReport) -> None:
+    for finding in report.beyond_reindex():
+        raise DamagedStoreError(f"this cannot repair {finding.where}: {finding.problem}")
+
+
+class _UnreadableError(Exception):
+    """Mapping the file could crash the process."""
+
+
+def _check_file(folder: Folder, report: DamageReport, progress: OnProgress) -> None:
+    progress(Progress("checking the file", 0, None))
+    try:
+        problems = check_structure(folder.path)
+    except FileNotFoundError:
+        problems = ["it is missing"]
+    except OSError as error:
+        raise StoreError(f"cannot read {folder.path / DATA_FILE}: {error.strerror}") from None
+    for problem in problems:
+        disorder = _DISORDER.match(problem)
+        if disorder and (table := disorder[1] or disorder[2]) in DERIVED:
+            report.damage("index", f"table `{table}`", problem, REINDEX)
+        else:
+            report.damage("file", DATA_FILE, problem, RESTORE)
+    if not all(map(_DISORDER.match, problems)):
+        raise _UnreadableError
+
+
+def _check_truth(tables: Tables, report: DamageReport, progress: OnProgress) -> LogCheck:
+    logs = LogCheck(tables, report, progress)
+    logs.run()
+    check_objects(tables.unchecked(), logs, report, progress)
+    return logs
+
+
+def _check_nothing_was_lost(
+    keyring: Keyring, tables: Tables, acknowledged: int, report: DamageReport
+) -> None:
+    if loss := lost_commits(tables, acknowledged):
+        report.damage("file", DATA_FILE, loss, AFTER_LOSS)
+    # Damage that gets in the way here is reported by the audit of the logs.
+    with suppress(DamagedStoreError):
+        log = own_log(tables)
+        last = keyring.last_signed(log.key)
+        if last and (reason := divergence(last, log.head(), node_reader(tables, log.ident))):
+            report.warn(f"this is an old or second copy, and cannot be added to: {reason}")
+
+
+def _check_keys(
+    folder: Folder, signed: list[Log], demanded: Sequence[VerifierKey], report: DamageReport
+) -> None:
+    """Keys that the caller demands replace the store's own policy, which is only a local file."""
+    if demanded:
+        trusted, source = list(demanded), "is not among the keys given"
+        remedy = "check that this is the store, and those are the keys, that you meant"
+    else:
+        source = "is not listed as a log in the trust policy"
+        remedy = f"mend {folder.path / TRUST_FILE}; `kistore trust add KEY --role log` lists a key"
+        try:
+            trusted = folder.trust_policy().having(LOG)
+        except (InputError, StoreError) as error:
+            report.damage("key", "trust policy", error.message, remedy)
+            return
+    for log in signed:
+        if log.key not in trusted:
+            report.damage("key", f"log {log.key.name}", f"its key {log.key} {source}", remedy)
+    if not report.findings:
+        for key in demanded:
+            if all(log.key != key for log in signed):
+                report.warn(f"no log in this store is signed by {key}")
+
+
+def check_indexes(
+    tables: Tables, origins: dict[int, str], report: DamageReport, progress: OnProgress
+) -> None:
+    truth_is_damaged = bool(report.beyond_reindex())
+
+    with ExitStack() as stack:
+        try:
+            derived, unindexed = stack.enter_context(rederived(tables, origins, progress))
+        except DamagedStoreError:
+            if not truth_is_damaged:
+                raise
+            report.warn("the indexes cannot be checked until the damage is repaired")
+            return
+        for warning in () if truth_is_damaged else unindexed:
+            report.warn(warning)
+        ours, theirs = tables.as_stored(), derived.as_stored()
+        for name in INDEXES:
+            differences = _differences(ours[name], theirs[name])
+            if not truth_is_damaged:
+                for key, problem in differences:
+                    report.damage("index", _row_name(tables, name, key), problem, REINDEX)
+            elif count := sum(1 for _ in differences):
+                report.warn(
+                    f"index `{name}` differs in {count:,} rows from what the damaged store "
+                    "implies; verify again after the repair"
+                )
+
+
+def _differences(stored: Table, derived: Table) -> Iterator[tuple[bytes, str]]:
+    ours, theirs = stored.scan(), derived.scan()
+    held, implied = next(ours, None), next(theirs, None)
+    while held or implied:
+        if held and implied and held[0] == implied[0]:
+            if held[1] != implied[1]:
+                yield held[0], "the row has the wrong value"
+            held, implied = next(ours, None), next(theirs, None)
+        # Asking, rather than comparing keys, keeps one key out of order from spoiling the rest.
+        elif held and (
+            implied is None or not held[0] or derived.get(held[0]) is None or held[0] < implied[0]
+        ):
+            yield held[0], "the row follows from no entry"
+            held = next(ours, None)
+        elif implied:
+            yield implied[0], "the row is missing"
+            implied = next(theirs, None)
+
+
+def _row_name(tables: Tables, index: str, key: bytes) -> str:
+    """The row, by the object or group that it is about where that can be told."""
+    number = {"holdings": key[:8], "names": key[-8:], "terms": key[-8:], "standings": key[-8:]}.get(
+        index
+    )
+    row = tables.objects.get(number) if number else None
+    if row:
+        return f"index `{index}`, row for {format_digest(split_object(row)[0])}"
+    return f"index `{index}`, row {key.hex()[:128]}"
+
+
+def check_seals(view: Snapshot, report: DamageReport, progress: OnProgress, *, quick: bool) -> int:
+    """Returns how many are good. A quick check only repeats what is remembered."""
+    auditor, judged, rows = Auditor(view, progress, afresh=True), [], 0
+    for logged in all_seals(view):
+        old = remembered(view.tables, logged)
+        rows += old is not None
+        new, fork = (judgement_of(view, logged), None) if quick else auditor.judge(logged)
+        if old and NOT_AUDITED not in (old.state, new.state) and old.state != new.state:
+            problem = f"it is remembered as {old.state}, but is {new.state}"
+            report.damage("index", name_of(logged), problem, REINDEX)
+        if old and old.state != GOOD and new.state != GOOD:
+            new = old
+        elif fork or new.state == FALSE:
+            new = auditor.with_evidence(logged, new, fork)
+        if new.state == FALSE or fork or (old and new.state == old.state == NOT_AUDITED):
+            error = error_of(view, logged, new)
+            is_own = logged.key == own_log(view.tables).key
+            way_out = "`kistore init --successor` starts" if is_own else "`kistore unfollow` drops"
+            remedy = "; ".join(filter(None, (error.hint, f"{way_out} a log")))
+            part = "seal" if new.state == FALSE else "fork"
+            report.damage(part, f"log {logged.key.name}", error.reason, remedy)
+        else:
+            judged.append((logged, new))
+    if strays := len(view.tables.audits) - rows:
+        report.damage("index", "table `audits`", f"rows about no seal: {strays:,}", REINDEX)
+    for line in summaries(judged):
+        report.warn(line)
+    return sum(judgement.state == GOOD for _, judgement in judged)

@@ -1,0 +1,175 @@
+"""Evidence against a signer: of a fork (spec/mirrors.md), or of a false seal (spec/seals.md)."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import msgspec
+
+from .. import results
+from ..errors import InputError, TamperedError, VerificationError
+from ..manifests.fields import Natural, Strict
+from ..manifests.validation import check_keys, validate
+from ..policy.corrections import EmptyView
+from ..policy.seals import FALSE, GOOD, NOT_AUDITED, LoggedSeal, accept_seal
+from ..policy.trust import Policy
+from ..results import Problem, Signer, Verdict
+from ..tlog.entry import SEAL
+from ..tlog.merkle import History, Prefix, TreeHead
+from ..tlog.note import VerifierKey, decode_base64, encode_base64, open_checkpoint
+from .entries import EntryOpener, Proved
+from .ranks import describe_seal
+
+_FORK_FORMAT = "kistore fork 1"
+FORK_FIELDS = ("format", "key", "histories")
+
+_FALSE_SEAL_FORMAT = "kistore false seal 1"
+ACCUSATION_FIELDS = ("format", "signer", "accused")
+
+
+class _Prefix(Strict):
+    size: Natural
+    root: str
+    proof: list[str]
+
+
+class _History(Strict):
+    checkpoint: str
+    prefixes: list[_Prefix]
+
+
+class _Evidence(Strict):
+    format: str
+    key: str
+    histories: list[_History]
+
+
+class Fork(NamedTuple):
+    """The two histories go back to one size, and have different roots there."""
+
+    key: VerifierKey
+    histories: tuple[History, History]
+
+    def __str__(self) -> str:
+        one, other = self.histories
+        return (
+            f"{self.key.name} has forked: its key signed sizes {one.head.size:,} and "
+            f"{other.head.size:,}, which differ within their first {one.start.size:,} entries"
+        )
+
+
+def format_fork(fork: Fork) -> bytes:
+    histories = [
+        _History(
+            checkpoint=each.checkpoint.decode(),
+            prefixes=[
+                _Prefix(size=size, root=encode_base64(root), proof=list(map(encode_base64, proof)))
+                for (size, root), proof in each.prefixes
+            ],
+        )
+        for each in fork.histories
+    ]
+    evidence = _Evidence(format=_FORK_FORMAT, key=str(fork.key), histories=histories)
+    return msgspec.json.format(msgspec.json.encode(evidence), indent=2) + b"\n"
+
+
+def open_fork(value: Mapping[str, Any]) -> Fork:
+    try:
+        evidence = validate(value, _Evidence)
+        if evidence.format != _FORK_FORMAT or len(evidence.histories) != 2:
+            raise InputError(f"expected the format {_FORK_FORMAT!r}, and two histories")
+        key = VerifierKey.parse(evidence.key)
+        one, other = (_open_history(each, key) for each in evidence.histories)
+        if one.start.size != other.start.size or one.start == other.start:
+            raise InputError("its two histories do not contradict each other")
+    except (InputError, VerificationError) as error:
+        raise TamperedError(f"this is no evidence of a fork: {error.message}") from None
+    return Fork(key, (one, other))
+
+
+def _open_history(written: _History, key: VerifierKey) -> History:
+    def decoded(text: str) -> bytes:
+        return decode_base64(text) or b""
+
+    note = written.checkpoint.encode()
+    prefixes = tuple(
+        Prefix(TreeHead(each.size, decoded(each.root)), list(map(decoded, each.proof)))
+        for each in written.prefixes
+    )
+    history = History(note, open_checkpoint(note, key), prefixes)
+    history.check()
+    return history
+
+
+def judge_fork(fork: Fork, policy: Policy) -> Verdict:
+    """Never `ok`, so that no script takes it for a receipt."""
+    trusted = fork.key in policy.keys
+    if trusted:
+        problem = Problem(message=str(fork), hint="neither history can be relied on")
+    else:
+        reason = f"it shows a fork of {fork.key}, which is not a key that you gave"
+        problem = Problem(message=reason, hint="pass --key with the key that its owner gave you")
+    return Verdict(
+        ok=False,
+        kind="fork",
+        intact=True,
+        trusted=trusted,
+        signers=tuple(
+            Signer(key=str(fork.key), trusted=trusted, size=each.head.size)
+            for each in fork.histories
+        ),
+        problems=(problem,),
+    )
+
+
+class Accusation(NamedTuple):
+    """It proves that a key logged a seal. That the seal is false takes the logs to confirm."""
+
+    accused: LoggedSeal
+    size: int
+
+
+def format_accusation(signer: VerifierKey, proved: Proved) -> bytes:
+    evidence = {"format": _FALSE_SEAL_FORMAT, "signer": str(signer), "accused": proved.as_json()}
+    return msgspec.json.format(msgspec.json.encode(evidence), indent=2) + b"\n"
+
+
+def open_accusation(value: Mapping[str, Any]) -> Accusation:
+    try:
+        check_keys(value, ACCUSATION_FIELDS, ACCUSATION_FIELDS)
+        if value["format"] != _FALSE_SEAL_FORMAT:
+            raise InputError(f"expected the format {_FALSE_SEAL_FORMAT!r}")
+        opener = EntryOpener([VerifierKey.parse(validate(value["signer"], str))])
+        key, position, entry, subject, _ = opener.open(value["accused"], [SEAL])
+        accused = LoggedSeal(key, position, entry.at, accept_seal(subject))
+    except InputError as error:
+        raise TamperedError(f"this is no evidence of a false seal: {error.message}") from None
+    return Accusation(accused, opener.heads[key].size)
+
+
+def judge_accusation(
+    accusation: Accusation, policy: Policy, state: str, reason: str | None
+) -> results.Verdict:
+    """Never `ok`, so that no script takes it for a proof. Its seal's `state` is the answer."""
+    key = accusation.accused.key
+    message, hint = {
+        FALSE: (f"the seal is false: {reason}", None),
+        GOOD: ("the accusation is wrong: the seal follows from its logs", None),
+        NOT_AUDITED: (
+            f"the accusation is not confirmed: {reason}",
+            "clone the logs that the seal covers, and name that store with --store",
+        ),
+    }[state]
+    problems = [results.Problem(message=message, hint=hint)]
+    if not (trusted := key in policy.keys):
+        message = f"the seal is logged by {key}, which is not a key that you gave"
+        hint = "pass --key with the key that its owner gave you"
+        problems.append(results.Problem(message=message, hint=hint))
+    return results.Verdict(
+        ok=False,
+        kind="false seal",
+        intact=True,
+        trusted=trusted,
+        signers=(results.Signer(key=str(key), trusted=trusted, size=accusation.size),),
+        seal=describe_seal(EmptyView(policy), accusation.accused, state, reason),
+        problems=tuple(problems),
+    )

@@ -1,0 +1,259 @@
+"""Rankings of implementations: by the median of their repeats, and over all shapes."""
+
+import functools
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from ..canonical import format_digest, parse_digest, plain_number
+from ..errors import InputError, RefError, quoted
+from ..manifests.benchmarks import BenchmarkRun
+from ..manifests.kinds import RUN_KINDS, Run, links
+from ..manifests.software import Task
+from ..policy.corrections import CORRECTION_REASONS, corrected_standing
+from ..policy.facets import facets_of
+from ..policy.groups import HIGHER, contestant_digest, headline, metric_key
+from ..policy.ranks import Contender, benchmark_tiers
+from ..policy.statistics import Estimate, geometric_mean, ratio, without_luck
+from ..results import ImplementationRank, Overall, OverallRank
+from ..storage.standings import groups_naming
+from . import refs
+from .filters import parse_query
+from .listings import selected
+from .ranking import Ranking
+from .search import Match, matches_in
+from .snapshot import Snapshot, StoredManifest, linked, spec_of
+
+
+@dataclass
+class Repeats:
+    """One implementation's runs in one group, but for corrected ones. Estimates are of costs."""
+
+    name: str
+    eligible: list[Estimate] = field(default_factory=list)
+    failed: int = 0
+    # A cost times this is a value.
+    sign: int = 1
+    # Whether the query selects any of the runs. A filter hides rows, and changes no rank.
+    is_shown: bool = False
+
+    @functools.cached_property
+    def estimate(self) -> Estimate:
+        return without_luck(self.eligible)
+
+
+def contestant_name(view: Snapshot, held: StoredManifest) -> str:
+    assert isinstance(held.manifest.spec, RUN_KINDS)
+    digest, page = contestant_digest(held.manifest.spec), held.label.page
+    found = view.find(digest)
+    return found.label.title if found else (page and page.implementation) or digest[:19]
+
+
+def _repeats(view: Snapshot, match: Match) -> dict[str, Repeats]:
+    found: dict[str, Repeats] = {}
+    for held in Match(match.ranking, None, None).held(view):
+        run = held.manifest.spec
+        assert isinstance(run, RUN_KINDS)
+        standing, primary = corrected_standing(view, held.manifest.digest, run), headline(run)
+        if CORRECTION_REASONS.intersection(standing.reasons):
+            continue
+        mine = found.setdefault(contestant_digest(run), Repeats(contestant_name(view, held)))
+        mine.is_shown = mine.is_shown or match.keep is None or match.keep(held.number)
+        if standing.reasons:
+            mine.failed += 1
+        elif primary is None:
+            raise InputError("this group has several objectives", hint="use `kistore serving`")
+        else:
+            mine.eligible.append(Estimate(standing.costs[0], standing.interval))
+            mine.sign = HIGHER if standing.costs[0] != primary.value else mine.sign
+    return found
+
+
+def _ranks(estimates: dict[str, Estimate]) -> dict[str, int]:
+    """By the rule for runs, so that overlapping intervals share a place. Best first."""
+    order = sorted(estimates, key=lambda key: (estimates[key].value, key))
+    rows = (Contender((estimates[k].value,), estimates[k].interval, n) for n, k in enumerate(order))
+    tiers = benchmark_tiers(rows)
+    return {order[each.ident]: tier.rank or 0 for tier in tiers for each in tier.members}
+
+
+def rank_implementations(view: Snapshot, match: Match) -> Iterator[ImplementationRank]:
+    repeats, setting = _repeats(view, match), match.ranking.setting
+    estimates = {key: each.estimate for key, each in repeats.items() if each.eligible}
+    ranks, primary = _ranks(estimates), headline(match.ranking.sample)
+    for key in (k for k in (*ranks, *sorted(repeats.keys() - ranks)) if repeats[k].is_shown):
+        mine, estimate = repeats[key], estimates.get(key)
+        values = sorted(plain_number(mine.sign * each.value) for each in mine.eligible)
+        ends = sorted(mine.sign * end for end in estimate.interval or ()) if estimate else []
+        yield ImplementationRank(
+            group=format_digest(match.ranking.group),
+            operation=setting.operation,
+            workload=setting.workload,
+            hardware=setting.hardware,
+            implementation=mine.name,
+            digest=key,
+            rank=ranks.get(key),
+            value=mine.sign * estimate.value if estimate else None,
+            unit=primary.unit if primary else None,
+            interval=(ends[0], ends[1]) if ends else None,
+            runs=len(values),
+            failed=mine.failed,
+            minimum=values[0] if values else None,
+            maximum=values[-1] if values else None,
+            spread=ratio(values[-1] - values[0], abs(estimate.value)) or 0 if estimate else None,
+        )
+
+
+def all_shapes_of(view: Snapshot, query: str) -> Iterator[Match]:
+    """A run or group stands for its operation, in its protocol and environment."""
+    try:
+        run = Ranking(view, refs.resolve_group(view, query)).sample
+    except RefError:
+        return _shapes_of_query(view, query)
+    operation = _operation(view, run)
+    if not (operation and isinstance(run, BenchmarkRun)):
+        raise RefError("only a benchmark run whose workload is held has other shapes")
+    shared = (parse_digest(each) for each in (run.protocol_digest, run.environment_digest))
+    groups = set.intersection(*(set(groups_naming(view.tables, each)) for each in shared))
+    rankings = (Ranking(view, group) for group in sorted(groups))
+    return (Match(r, None, None) for r in rankings if _operation(view, r.sample) == operation)
+
+
+def _shapes_of_query(view: Snapshot, query: str) -> Iterator[Match]:
+    """Only filters on groups choose the shapes, or one on runs could hide a failure or a gap."""
+    shown = {match.ranking.group: match for match in selected(view, query)}
+    tables = {_table_of(view, match.ranking.sample) for match in shown.values()}
+    for match in matches_in(view, [each for each in parse_query(query) if each.is_about_groups]):
+        if _table_of(view, match.ranking.sample) in tables:
+            yield shown.get(match.ranking.group) or Match(match.ranking, lambda _: False, None)
+
+
+def _table_of(view: Snapshot, run: Run) -> tuple[str, str, str] | None:
+    if isinstance(run, BenchmarkRun) and (operation := _operation(view, run)):
+        return operation, run.protocol_digest, run.environment_digest
+    return None
+
+
+def _operation(view: Snapshot, run: Run) -> str | None:
+    task = spec_of(linked(view, run, "workload"))
+    if isinstance(task, Task):
+        return f"task {task.name}"
+    return links(task)[0].digest if task and isinstance(run, BenchmarkRun) else None
+
+
+def rank_overall(view: Snapshot, matches: Iterable[Match], baseline: str) -> list[Overall]:
+    """One table per operation, protocol, environment and metric in which the baseline ranks."""
+    tables: dict[tuple[str, ...], list[Match]] = {}
+    for match in matches:
+        if key := _table_of(view, match.ranking.sample):
+            tables.setdefault(key, []).append(match)
+    found, names = [], set[str]()
+    for groups in tables.values():
+        shapes = [(match, _repeats(view, match)) for match in groups]
+        names.update(e.name for _, repeats in shapes for e in repeats.values() if e.eligible)
+        for metric in dict.fromkeys(map(_metric, groups)):
+            if metric != "none" and (table := _overall(view, shapes, metric, baseline)):
+                found.append(table)
+    if not found:
+        raise RefError(
+            f"no implementation named {quoted(baseline)} ranks in these groups",
+            candidates=sorted(names)[:20],
+        )
+    return found
+
+
+def _metric(match: Match) -> str:
+    return metric_key(headline(match.ranking.sample))
+
+
+def _overall(
+    view: Snapshot, groups: Sequence[tuple[Match, dict[str, Repeats]]], metric: str, name: str
+) -> Overall | None:
+    # A run that failed mostly has no measurement, and so is in a group of its own.
+    related = [repeats for match, repeats in groups if _metric(match) in (metric, "none")]
+    measured = [(match, repeats) for match, repeats in groups if _metric(match) == metric]
+    names = {key: each.name for repeats in related for key, each in repeats.items()}
+    baseline = _find_baseline(view, names, name)
+    shapes = [r for _, r in measured if baseline in r and r[baseline].eligible] if baseline else []
+    if not (baseline and shapes):
+        return None
+    speedups: dict[str, list[Estimate]] = {key: [] for key in names}
+    for shape in shapes:
+        for key, each in shape.items():
+            speedups[key] += filter(None, [_speedup(shape[baseline], each)])
+    failed = Counter(key for repeats in related for key, each in repeats.items() if each.failed)
+    shown = {key for repeats in related for key, each in repeats.items() if each.is_shown}
+    overall = {key: _combined(each) for key, each in speedups.items() if each}
+    complete = (k for k in overall if len(speedups[k]) == len(shapes) and not failed[k])
+    ranks = _ranks({key: _as_cost(overall[key]) for key in complete})
+    rest = sorted(names.keys() - ranks, key=lambda key: (-len(speedups[key]), key))
+    setting = measured[0][0].ranking.setting
+    return Overall(
+        operation=setting.operation,
+        protocol=setting.protocol,
+        hardware=setting.hardware,
+        metric=metric,
+        baseline=names[baseline],
+        shapes=len(shapes),
+        without_baseline=len(measured) - len(shapes),
+        implementations=tuple(
+            OverallRank(
+                implementation=names[key],
+                digest=key,
+                rank=ranks.get(key),
+                speedup=overall[key].value if key in overall else None,
+                interval=overall[key].interval if key in overall else None,
+                shapes=len(speedups[key]),
+                failed=failed[key],
+            )
+            for key in (*ranks, *rest)
+            if key in shown
+        ),
+    )
+
+
+def _find_baseline(view: Snapshot, names: dict[str, str], wanted: str) -> str | None:
+    def is_called(digest: str) -> bool:
+        held, word = view.find(digest), wanted.lower()
+        facets = facets_of(held.manifest.spec, held.label) if held else []
+        called = (value for facet, value in facets if facet in ("impl", "project", "revision"))
+        by_digest = len(word) >= 4 and digest[7:].startswith(word.removeprefix("sha256:"))
+        return by_digest or word in (names[digest].lower(), *called)
+
+    found = list(filter(is_called, names))
+    if len(found) > 1:
+        raise RefError(
+            f"the baseline {quoted(wanted)} is ambiguous",
+            hint="name one by the start of its digest",
+            candidates=[f"{digest}  {names[digest]}" for digest in found[:10]],
+        )
+    return found[0] if found else None
+
+
+def _speedup(baseline: Repeats, repeats: Repeats) -> Estimate | None:
+    if not repeats.eligible:
+        return None
+    base, ours = baseline.estimate.value, repeats.estimate
+
+    def against_base(cost: float) -> float | None:
+        return ratio(-cost, -base) if repeats.sign == HIGHER else ratio(base, cost)
+
+    value, ends = (
+        against_base(ours.value),
+        list(filter(None, map(against_base, ours.interval or ()))),
+    )
+    return Estimate(value, (ends[1], ends[0]) if len(ends) == 2 else None) if value else None
+
+
+def _combined(speedups: list[Estimate]) -> Estimate:
+    value, intervals = geometric_mean([s.value for s in speedups]), [s.interval for s in speedups]
+    if not all(intervals):
+        return Estimate(value, None)
+    lows, highs = zip(*filter(None, intervals), strict=True)
+    return Estimate(value, (geometric_mean(lows), geometric_mean(highs)))
+
+
+def _as_cost(speedup: Estimate) -> Estimate:
+    return Estimate(
+        -speedup.value, speedup.interval and (-speedup.interval[1], -speedup.interval[0])
+    )

@@ -1,0 +1,331 @@
+"""Moves artifacts' chunks: from a mirror into the store, and from the store to a mirror."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from hashlib import sha256
+
+from ..canonical import format_digest
+from ..errors import InputError, MirrorError, VerificationError
+from ..iteration import batches, concurrently
+from ..manifests.artifacts import CHUNK_BYTES, Chunk, Descriptor, parse_descriptor
+from ..policy.statements import Cancellation, Redaction, Signed
+from ..progress import OnProgress, Progress
+from ..query.artifacts import redacted_artifacts, status_of
+from ..query.snapshot import Snapshot, snapshot
+from ..storage.artifacts import (
+    SUM_MODULUS,
+    claimants_of,
+    mark_checked,
+    marks_sum,
+    places_of,
+    sum_of,
+)
+from ..storage.chunks import Staging, chunk_name, chunk_path
+from ..storage.files import explained
+from ..storage.folder import PUBLISHED_FOLDER, Folder
+from ..storage.indexer import accept_entry
+from ..storage.logs import ENTRY_KEY, LOG_ID, Log, log_named
+from ..storage.objects import read_by_digest
+from ..storage.tables import NUMBER, Tables
+from ..tlog.entry import ARTIFACT, MANIFEST, parse_entry
+from ..tlog.note import VerifierKey
+from .layout import Read
+from .local import held_chunk
+from .remote import RemoteLog
+from .transport import Destination, Mirror, MissingError, read_all
+
+_ARTIFACTS_PER_COMMIT = 1000
+_ARTIFACT_ENTRY = b'"type":"%b"}' % ARTIFACT.encode()
+
+_LARGE_BYTES = 1 << 20
+
+
+def _cursor(key: VerifierKey) -> bytes:
+    return b"unfetched " + key.public
+
+
+def note_unfetched(tables: Tables, key: VerifierKey, index: int) -> None:
+    """The artifacts from this entry on have yet to be asked for."""
+    if tables.meta.get(_cursor(key)) is None:
+        tables.meta.put(_cursor(key), NUMBER.pack(index))
+
+
+def artifacts_in(tables: Tables, log: int, indexes: range) -> Iterator[bytes]:
+    end = ENTRY_KEY.pack(log, indexes.stop)
+    for key, data in tables.entries.scan(
+        LOG_ID.pack(log), start=ENTRY_KEY.pack(log, indexes.start)
+    ):
+        if key >= end:
+            return
+        if data.endswith(_ARTIFACT_ENTRY) and (entry := parse_entry(data)):
+            with suppress(InputError):
+                yield parse_descriptor(read_by_digest(tables, entry.subject)[1]).artifact
+
+
+class Fetcher:
+    def __init__(self, folder: Folder, mirror: Mirror, progress: OnProgress) -> None:
+        self._folder, self._mirror, self._progress = folder, mirror, progress
+        self.fetched = self.lacking = self.chunks = self._bytes = 0
+        self.notices: list[str] = []
+        # What the mirror's answer suggests, if it was more than that the file is absent.
+        self.why_lacking: str | None = None
+
+    def fetch_for_log(self, key: VerifierKey, *, everything: bool) -> None:
+        """Those that came with its latest pulls, unless `everything` is asked for."""
+        with self._folder.read() as tables:
+            log, cursor = log_named(tables, key.name), tables.meta.get(_cursor(key))
+            if log is None or not (everything or cursor):
+                return
+            first = 0 if everything else int.from_bytes(cursor or b"")
+            indexes = range(first, log.history().start.size)
+            artifacts = dict.fromkeys(artifacts_in(tables, log.ident, indexes))
+        self.fetch(artifacts)
+
+        def clear(tables: Tables) -> None:
+            if log_named(tables, key.name) == log:
+                tables.meta.delete(_cursor(key))
+
+        if cursor:
+            with self._folder.writing() as lock:
+                lock.commit(clear)
+
+    def fetch(self, artifacts: Iterable[bytes], *, repair: bool = False) -> None:
+        """With `repair`, those that are held; otherwise those that are not."""
+        failures: list[VerificationError] = []
+        for batch in batches(artifacts, _ARTIFACTS_PER_COMMIT):
+            with snapshot(self._folder) as view:
+                statuses = [status_of(view, artifact) for artifact in batch]
+            if repair:
+                self._fetch_chunks([each.held for each in statuses if each.held], failures)
+                continue
+            wanted = [each.live for each in statuses if each.live and not each.held]
+            complete = self._fetch_chunks([each for live in wanted for each in live], failures)
+            self.lacking += sum(not complete.intersection(live) for live in wanted)
+            self._keep([each for live in wanted for each in live if each in complete])
+        if failures:
+            raise failures[0]
+
+    def _fetch_chunks(
+        self, descriptors: list[Descriptor], failures: list[VerificationError]
+    ) -> set[Descriptor]:
+        """Returns those whose chunks are all here now."""
+        if not descriptors:
+            return set()
+        failed: set[Chunk] = set()
+        with explained("store the artifact"), self._folder.chunks.staging() as staging:
+
+            def fetch(chunk: Chunk) -> tuple[Chunk, bool | VerificationError | MissingError]:
+                try:
+                    return chunk, self._fetch_chunk(chunk, staging)
+                except (VerificationError, MissingError) as error:
+                    return chunk, error
+
+            present = set()
+            for chunk, outcome in concurrently(fetch, _chunks(descriptors, failed), writes=True):
+                if isinstance(outcome, bool):
+                    present.add(chunk.name)
+                    self.chunks += outcome
+                    self._bytes += chunk.size
+                    self._progress(Progress("fetching artifacts", self._bytes, None))
+                else:
+                    failed.add(chunk)
+                    self.why_lacking = outcome.hint or self.why_lacking
+                    if isinstance(outcome, VerificationError) and not failures:
+                        failures.append(outcome)
+        return {each for each in descriptors if present.issuperset(each.hashes)}
+
+    def _fetch_chunk(self, chunk: Chunk, staging: Staging) -> bool:
+        """Returns whether it had to be fetched."""
+
+        def parse(read: Read) -> bytes:
+            if chunk_name(data := read_all(read)) != chunk.name:
+                raise VerificationError("its bytes do not match its hash")
+            return data
+
+        if self._folder.chunks.fault(chunk) is None:
+            return False
+        # The limit is not the chunk's size, so that a false descriptor is not blamed on the mirror.
+        staging.put(chunk.name, self._mirror.fetch(chunk_path(chunk.name), CHUNK_BYTES, parse))
+        staging.install([chunk.name])
+        return True
+
+    def _keep(self, complete: list[Descriptor]) -> None:
+        if not complete:
+            return
+        true = {each for each in complete if self._folder.chunks.bear_out(each)}
+        self.notices += (
+            f"a descriptor of {format_digest(each.artifact)} is false, and its chunks are dropped"
+            for each in complete
+            if each not in true
+        )
+
+        def mark(tables: Tables) -> set[bytes]:
+            view, marked = Snapshot(self._folder, tables), set()
+            for each in true:
+                # A redaction may have come, or erased a shared chunk, since they were checked.
+                here = all(self._folder.chunks.path(name).exists() for name in each.hashes)
+                if here and each in status_of(view, each.artifact).live:
+                    mark_checked(tables, each)
+                    marked.add(each.artifact)
+            return marked
+
+        with self._folder.writing() as lock:
+            chunks = self._folder.chunks
+            chunks.sync_folders(name for each in true for name in each.hashes)
+            marked = lock.commit(mark)
+            spare = (each for each in complete if each not in true or each.artifact not in marked)
+            chunks.note_pending({name for each in spare for name in each.hashes})
+        self.fetched += len(marked)
+
+
+def _chunks(descriptors: list[Descriptor], failed: set[Chunk]) -> Iterator[Chunk]:
+    """Each once. When an artifact's first chunk has failed, the rest is not asked for."""
+    names: set[bytes] = set()
+    for descriptor in descriptors:
+        chunks = descriptor.chunks()
+        for chunk in chunks:
+            if chunks[0] in failed:
+                break
+            if chunk.name not in names:
+                names.add(chunk.name)
+                yield chunk
+
+
+class ChunkPublisher:
+    """New entries say which chunks are new. But an artifact may also be fetched long
+    after its entry, so the store notes per mirror a sum of what it held; if that sum does not
+    follow from the new entries, the mirror's chunks are listed and compared.
+    """
+
+    def __init__(
+        self, folder: Folder, target: Destination, progress: OnProgress, *, repair: bool
+    ) -> None:
+        self._folder, self._target, self._progress, self._repair = folder, target, progress, repair
+        name = sha256(target.address.encode(errors="replace")).hexdigest()[:32]
+        self._record = folder.path / PUBLISHED_FOLDER / name
+        self._covered: set[bytes] = set()
+        self._bytes = self.repaired = 0
+        self.sent: set[bytes] = set()
+        with snapshot(folder) as view:
+            self._has_any = bool(view.tables.descriptors)
+            self._redacted = dict(redacted_artifacts(view))
+            self._held = marks_sum(view.tables)
+
+    def send_for(self, log: Log, indexes: range) -> None:
+        with self._folder.read() as tables:
+            artifacts = set(artifacts_in(tables, log.ident, indexes)) - self._covered
+        self._send(artifacts, set())
+
+    def reconcile(self, logs: list[Log], offered: list[VerifierKey], *, settled: bool) -> list[str]:
+        """`logs` were published. Returns notices."""
+        if not self._has_any:
+            return []
+        expected = self._note((self._held - sum_of(self._covered)) % SUM_MODULUS)
+        if self._repair or self._target.lists_cheaply or self._noted() != expected:
+            present = set(self._target.paths_below("chunks"))
+            sizes = {log.ident: log.head().size for log in logs}
+            with self._folder.read() as tables:
+                held = (each for each, _ in tables.checked.scan() if each not in self._covered)
+                rest = [
+                    artifact
+                    for artifact in held
+                    if any(index < sizes.get(log, 0) for log, index in places_of(tables, artifact))
+                ]
+            self._send(rest, set() if self._repair else present)
+        known = {log.key for log in logs}
+        notices = self._erase([key for key in offered if key not in known])
+        # Only a shortcut, so a store that cannot be written to does without.
+        with suppress(OSError):
+            if settled:
+                self._record.parent.mkdir(exist_ok=True)
+                self._record.write_text(self._note(self._held))
+            else:
+                self._record.unlink()
+        return notices
+
+    def _note(self, held: int) -> str:
+        return f"{held:064x}\n"
+
+    def _noted(self) -> str | None:
+        with suppress(OSError, ValueError):
+            return self._record.read_text()
+        return None
+
+    def _send(self, artifacts: Iterable[bytes], present: set[str]) -> None:
+        for batch in batches(artifacts, 1000):
+            with snapshot(self._folder) as view:
+                held = list(filter(None, (status_of(view, each).held for each in batch)))
+            jobs = {
+                name: each.artifact
+                for each in held
+                for name in each.hashes
+                if chunk_path(name) not in present
+            }
+            sizes = concurrently(self._send_chunk, jobs, writes=True)
+            for artifact, size in zip(jobs.values(), sizes, strict=True):
+                if size:
+                    self.sent.add(artifact)
+                    self._bytes += size
+                    self.repaired += self._repair
+                    self._progress(Progress("publishing artifacts", self._bytes, None))
+            self._covered.update(each.artifact for each in held)
+
+    def _send_chunk(self, name: bytes) -> int:
+        """Returns how many bytes were written."""
+        path, target = chunk_path(name), self._target
+        if (data := held_chunk(self._folder, name)) is None:
+            return 0
+        found = target.version(path, 8 * len(data) + _LARGE_BYTES) if self._repair else None
+        if found.data == data if found else len(data) > _LARGE_BYTES and target.has(path):
+            return 0
+        return len(data) if target.put(path, data, replacing=found) else 0
+
+    def _erase(self, strangers: list[VerifierKey]) -> list[str]:
+        """Looks each time, since a stale copy may have sent them again."""
+        ended = (each for status in self._redacted.values() for each in status.ended)
+        names = list({name for each in ended for name in each.hashes})
+        names = list(
+            itertools.compress(names, concurrently(self._target.has, map(chunk_path, names)))
+        )
+        with snapshot(self._folder) as view:
+            doomed = {
+                name
+                for name in names
+                if not any(
+                    each in status_of(view, each.artifact).live
+                    for each in claimants_of(view.tables, name)
+                )
+            }
+        notices = []
+        for key in strangers if doomed else ():
+            try:
+                needed = doomed & _chunks_needed(RemoteLog(self._target, key))
+            except (MirrorError, VerificationError) as error:
+                notices.append(f"cannot tell whether {key.name} has a redacted artifact: {error}")
+                continue
+            if needed:
+                notices.append(f"redacted bytes stay at the mirror, since {key.name} logs them too")
+            doomed -= needed
+        self._target.delete([chunk_path(name) for name in doomed])
+        return notices
+
+
+def _chunks_needed(remote: RemoteLog) -> set[bytes]:
+    """Of a log that shares the mirror, but is not followed: so only its own word counts."""
+    descriptors, redactions, cancelled = [], {}, set()
+    for _, _, entries, objects in remote.bundles(0):
+        for entry in filter(None, entries):
+            with suppress(InputError):
+                about = objects[entry.about] if entry.about else None
+                is_other = entry.type != MANIFEST
+                match is_other and accept_entry(entry, objects[entry.subject], about):
+                    case Descriptor() as descriptor:
+                        descriptors.append(descriptor)
+                    case Signed(statement=said) if said.author == remote.key:
+                        if isinstance(said.predicate, Redaction):
+                            redactions[said.digest] = said.subject
+                        elif isinstance(said.predicate, Cancellation):
+                            cancelled.add(said.subject)
+    redacted = {artifact for digest, artifact in redactions.items() if digest not in cancelled}
+    return {name for each in descriptors if each.artifact not in redacted for name in each.hashes}

@@ -1,0 +1,344 @@
+"""Recovery: repairing from a mirror, rejoining after a fork, unfollowing, and backups."""
+
+import bisect
+import functools
+import os
+import shutil
+import struct
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from ..errors import DamagedStoreError, InputError, RefError, StoreError, quoted
+from ..ingest.redaction import erase_redacted
+from ..ingest.trust import remove_trust
+from ..integrity.verify import refuse_broken_file, reindex_store
+from ..iteration import batches
+from ..manifests.artifacts import Descriptor
+from ..manifests.fields import now
+from ..policy.corrections import cancellation_of
+from ..policy.statements import CORRECTIONS, Redaction, Signed, draft_statement, sign_statement
+from ..policy.trust import LOG
+from ..progress import OnProgress, Progress
+from ..query.snapshot import Snapshot
+from ..results import Backup, Unfollowed
+from ..storage import folder as layout
+from ..storage import setup
+from ..storage.artifacts import checked_descriptor, unmark
+from ..storage.database import DATA_FILE
+from ..storage.files import explained, make_folder, sync_path, write_durably
+from ..storage.folder import Folder
+from ..storage.indexer import IndexedManifest, accept_stored
+from ..storage.keys import SUCCESSOR, Keyring
+from ..storage.logs import (
+    ENTRY_KEY,
+    LOG_ID,
+    Log,
+    all_logs,
+    log_named,
+    node_reader,
+    own_log,
+    read_entry,
+    save_log,
+    was_own,
+)
+from ..storage.objects import read_by_digest
+from ..storage.repair import drop_entries, drop_unnamed_objects
+from ..storage.statements import subjects_of
+from ..storage.tables import NUMBER, Tables
+from ..storage.writer import Appender, append
+from ..tlog.entry import parse_entry
+from ..tlog.merkle import Frontier, leaf_hash, root_of
+from ..tlog.tiles import Tile, new_tiles
+from .artifacts import Fetcher
+from .layout import named_objects
+from .local import held_chunk
+from .remote import RemoteLog, find_fork, fork_error
+from .report import Transfer
+from .sources import forget_log
+
+_SMALL_FILES = (layout.TRUST_FILE, layout.SOURCES_FILE, layout.BASE_URL_FILE, layout.IGNORE_FILE)
+
+
+def prepare_repair(folder: Folder, progress: OnProgress) -> bool:
+    """Refuse a file that cannot be written safely. Returns whether it has lost commits."""
+    with folder.writing() as lock:
+        refuse_broken_file(folder, progress)
+        with folder.read() as tables:
+            return lock.loss(tables) is not None
+
+
+def end_loss(folder: Folder) -> None:
+    """Count commits again, if a pull has brought back every entry that was acknowledged."""
+    with folder.writing() as lock:
+        with folder.read() as tables:
+            lacking = lock.note.lacking(tables) if lock.loss(tables) else []
+        if lacking:
+            raise DamagedStoreError(
+                f"the lost commits are not all back: {'; '.join(lacking)}",
+                hint=f"repair from a mirror that has more; or accept the loss: {SUCCESSOR}",
+            )
+        lock.commit(lambda _: None, accept_loss=True)
+
+
+def finish_repair(folder: Folder, progress: OnProgress) -> None:
+    reindex_store(folder, progress, drop_unnamed_objects)
+
+
+def repair_chunks(folder: Folder, fetcher: Fetcher) -> None:
+    with folder.read() as tables:
+        held = [artifact for artifact, _ in tables.checked.scan()]
+    fetcher.fetch(held, repair=True)
+
+
+def repair_log(folder: Folder, remote: RemoteLog, transfer: Transfer, progress: OnProgress) -> int:
+    """Restore what the store and the mirror both have. Returns how many rows that changed."""
+    with folder.read() as tables:
+        log = log_named(tables, remote.key.name)
+    if log is None:
+        return 0
+    try:
+        log.head()
+        repaired, size = 0, log.history().start.size
+    except DamagedStoreError:
+        log = _with_checkpoint_of(remote, folder, log)
+        repaired, size = 1, log.history().start.size
+    transfer.before = transfer.size = size
+    transfer.behind = remote.head.size < size
+    if fork := find_fork(folder, log, remote):
+        raise fork_error(folder, fork)
+    for bundle in new_tiles(0, 0, remote.head.size):
+        if bundle.indexes.start >= size:
+            break
+        progress(Progress(f"repairing {log.key.name}", bundle.indexes.start, size))
+        repaired += _repair_bundle(folder, log, remote, bundle, size - bundle.indexes.start)
+
+    def drop_strays(tables: Tables) -> None:
+        if log_named(tables, log.key.name) == log:
+            drop_entries(tables, log.ident, size)
+
+    with folder.writing() as lock:
+        lock.commit(drop_strays)
+    return repaired
+
+
+def _with_checkpoint_of(remote: RemoteLog, folder: Folder, log: Log) -> Log:
+    """Only a mirror that has every held entry, unchanged, can stand in for a damaged checkpoint."""
+    with folder.read() as tables:
+        size = sum(1 for _ in tables.entries.scan(LOG_ID.pack(log.ident)))
+        entries = (entry for _, entry in tables.entries.scan(LOG_ID.pack(log.ident)))
+        roots = [root_of(list(map(leaf_hash, entries)))]
+        with suppress(DamagedStoreError):
+            roots.append(Frontier.at(size, node_reader(tables, log.ident)).head().root)
+    fits = 0 < size <= remote.head.size or size == remote.head.size
+    if not (fits and remote.history(size).start.root in roots):
+        raise DamagedStoreError(
+            "its checkpoint is damaged, and the mirror's does not cover the entries held",
+            hint="try another mirror, or restore a backup; `kistore export` still reads the runs",
+        )
+    mended = remote.as_pulled(log.ident, size)
+    with folder.writing() as lock:
+        lock.commit(lambda tables: save_log(tables, mended))
+    return mended
+
+
+def _repair_bundle(folder: Folder, log: Log, remote: RemoteLog, bundle: Tile, count: int) -> int:
+    """Of its entries, the store should have the first `count`."""
+    keys = [ENTRY_KEY.pack(log.ident, index) for index in bundle.indexes[:count]]
+    with folder.read() as tables:
+        ours = [tables.entries.get(key) or b"" for key in keys]
+        intact = all(_is_intact(tables, digest) for digest in named_objects(map(parse_entry, ours)))
+    expected = remote.tiles.root_of_bundle(bundle._replace(width=len(keys)))
+    if intact and root_of(list(map(leaf_hash, ours))) == expected:
+        return 0
+    _, entries, parsed, objects = remote.bundle(bundle, remote.tiles.root_of_bundle(bundle))
+
+    def restore(tables: Tables) -> int:
+        wrong = {
+            k: entry for k, old, entry in zip(keys, ours, entries, strict=False) if old != entry
+        }
+        tables.entries.put_all(wrong)
+        named = named_objects(parsed[:count])
+        return len(wrong) + sum(_restore(tables, digest, objects[digest]) for digest in named)
+
+    with folder.writing() as lock:
+        return lock.commit(restore)
+
+
+def _is_intact(tables: Tables, digest: bytes) -> bool:
+    with suppress(DamagedStoreError, struct.error):
+        return read_by_digest(tables, digest) is not None
+    return False
+
+
+def _restore(tables: Tables, digest: bytes, data: bytes) -> bool:
+    """As a new row, since the index may be what is wrong. Reindexing drops the old one."""
+    if _is_intact(tables, digest):
+        return False
+    key = NUMBER.pack(int.from_bytes(tables.objects.last_key()[: NUMBER.size]) + 1)
+    tables.objects.put(key, digest + data)
+    tables.digests.put(digest, key)
+    return True
+
+
+def rejoin(folder: Folder, keyring: Keyring, remote: RemoteLog, progress: OnProgress) -> list[str]:
+    """Returns a notice if there was anything to do. Safe to run again after a crash."""
+    with folder.read() as tables:
+        log = log_named(tables, remote.key.name)
+        if log is None or not was_own(tables, log.key):
+            return []
+        is_own = own_log(tables).ident == log.ident
+    if find_fork(folder, log, remote) is None:
+        return []
+    if is_own:
+        keyring = keyring.without_supplied()
+        setup.start_successor(folder, keyring, None)
+    size, shared = log.history().start.size, _shared_size(folder, log, remote)
+    successors: list[str] = []
+
+    def move(appender: Appender) -> str:
+        _log_again(folder, appender, log, range(shared, size))
+        return str(appender.log.key)
+
+    append(folder, keyring, move, successors.append)
+    rest = remote.as_pulled(log.ident, shared) if shared else None
+
+    def give_up(tables: Tables) -> None:
+        if log_named(tables, log.key.name) != log:
+            raise StoreError("the log changed meanwhile; try again")
+        drop_entries(tables, log.ident, shared)
+        if rest:
+            save_log(tables, rest)
+        else:
+            tables.logs.delete(LOG_ID.pack(log.ident))
+        drop_unnamed_objects(tables)
+
+    reindex_store(folder, progress, give_up)
+    return [
+        f"entries of {log.key.name} that only this copy had: {size - shared:,}; they are now in "
+        f"the log of {successors[0]}, a key that those who follow you will need"
+    ]
+
+
+def _shared_size(folder: Folder, log: Log, remote: RemoteLog) -> int:
+    def differs(size: int) -> bool:
+        with folder.read() as tables:
+            ours = Frontier.at(size, node_reader(tables, log.ident)).head()
+        return ours != Frontier.at(size, remote.tiles.read).head()
+
+    sizes = range(1, min(log.history().start.size, remote.head.size) + 1)
+    return bisect.bisect_left(sizes, True, key=differs)
+
+
+def _log_again(folder: Folder, appender: Appender, log: Log, indexes: range) -> None:
+    tables = appender.tables
+    for batch in batches(indexes):
+        contents = []
+        for index in batch:
+            with suppress(InputError):
+                contents.append(accept_stored(tables, index, read_entry(tables, log, index))[0])
+        appender.append_manifests([each for each in contents if isinstance(each, IndexedManifest)])
+        appender.append_descriptors([each for each in contents if isinstance(each, Descriptor)])
+        appender.append_statements([each for each in contents if isinstance(each, Signed)])
+    # Holding a run upholds it, so the successor must repeat what the old key took back.
+    appender.append_statements(list(_withdrawals(folder, appender, log)))
+
+
+def _withdrawals(folder: Folder, appender: Appender, log: Log) -> Iterator[Signed]:
+    view, key = Snapshot(folder, appender.tables), appender.key
+    for kind in (*CORRECTIONS, Redaction):
+        for subject in subjects_of(view.tables, kind):
+            holders = view.loggers(subject) if kind is Redaction else view.holders(subject)
+            for said in view.statements(kind, subject) if key.verifier in holders else ():
+                if said.author == log.key and not cancellation_of(view, said):
+                    fields = msgspec.to_builtins(said.predicate)
+                    yield sign_statement(
+                        draft_statement(key.verifier, kind, subject, now(6), fields), key
+                    )
+
+
+def unfollow(folder: Folder, which: str, progress: OnProgress, *, force: bool) -> Unfollowed:
+    with folder.read() as tables:
+        keys = [*(log.key for log in all_logs(tables)), *folder.trust_policy().having(LOG)]
+        before = len(tables.entries), len(tables.standings), len(tables.checked)
+    key = next((each for each in keys if which in (each.name, str(each))), None)
+    if key is None:
+        names = list(dict.fromkeys(each.name for each in keys))
+        raise RefError(f"the store follows no log named {quoted(which)}", candidates=names)
+
+    def drop(tables: Tables) -> None:
+        if log := log_named(tables, key.name):
+            if log.ident == own_log(tables).ident:
+                raise InputError(f"{key.name} is the log that this store signs")
+            if was_own(tables, key) and not force:
+                hint = "its runs may be nowhere else; publish or back it up, and then use --force"
+                raise InputError(f"{key.name} is a log that this store once signed", hint=hint)
+            drop_entries(tables, log.ident, 0)
+            tables.logs.delete(LOG_ID.pack(log.ident))
+            drop_unnamed_objects(tables)
+
+    reindex_store(folder, progress, drop)
+    forget_log(folder, key.name)
+    if folder.trust_policy().gives(key, LOG):
+        remove_trust(folder, str(key), [LOG])
+    erase_redacted(folder)
+    with folder.read() as tables:
+        after = len(tables.entries), len(tables.standings), len(tables.checked)
+    entries, runs, artifacts = (max(old - new, 0) for old, new in zip(before, after, strict=True))
+    return Unfollowed(origin=key.name, entries=entries, runs=runs, artifacts=artifacts)
+
+
+def back_up(folder: Folder, path: Path, progress: OnProgress) -> Backup:
+    """The format file comes last, so a backup that was cut short is never taken for a store."""
+    if path.resolve().is_relative_to(folder.path.resolve()):
+        raise InputError("a backup cannot lie inside the store")
+    with explained(f"back up to {path}"):
+        make_folder(path)
+        if os.listdir(path):
+            raise StoreError(f"{path} is not empty", hint="name a new folder for each backup")
+        try:
+            return _copy(folder, Folder(path), progress)
+        except BaseException:
+            for left in path.iterdir():
+                shutil.rmtree(left, ignore_errors=True) if left.is_dir() else left.unlink()
+            raise
+
+
+def _copy(folder: Folder, copy: Folder, progress: OnProgress) -> Backup:
+    progress(Progress("copying the database", 0, None))
+    # The copy would have no record of a loss, and so would hide it.
+    with folder.read_latest():
+        folder.database.copy_to(copy.path)
+    sync_path(copy.path / DATA_FILE)
+    with copy.read() as tables:
+        entries, held = len(tables.entries), [key for key, _ in tables.checked.scan()]
+    gone = []
+    with copy.chunks.staging() as staging:
+        for done, artifact in enumerate(held):
+            progress(Progress("copying artifacts", done, len(held)))
+            with copy.read() as tables:
+                descriptor = checked_descriptor(tables, artifact)
+            for name in descriptor.hashes if descriptor else ():
+                if (data := held_chunk(folder, name)) is None:
+                    gone.append(artifact)
+                    break
+                staging.put(name, data)
+                staging.install([name])
+    if gone:
+        with copy.writing() as lock:
+            lock.commit(functools.partial(_give_up, gone))
+    if (evidence := folder.path / layout.EVIDENCE_FOLDER).is_dir():
+        shutil.copytree(evidence, copy.path / layout.EVIDENCE_FOLDER)
+    for name_of_file in (*_SMALL_FILES, layout.FORMAT_FILE):
+        if (file := folder.path / name_of_file).exists():
+            mode = file.stat().st_mode & 0o666 | 0o600
+            write_durably(copy.path / name_of_file, file.read_bytes(), mode=mode)
+    return Backup(path=str(copy.path), entries=entries, artifacts=len(held) - len(gone))
+
+
+def _give_up(artifacts: list[bytes], tables: Tables) -> None:
+    """They were redacted after the database was copied."""
+    for artifact in artifacts:
+        unmark(tables, artifact)

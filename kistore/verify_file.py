@@ -1,0 +1,177 @@
+"""`verify FILE`: a receipt, evidence, signed statements, or manifests with only digests."""
+
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from .arguments import Source
+from .canonical import format_digest, parse_digest
+from .errors import InputError
+from .importers.items import Misconduct, Notice, Offer
+from .importers.reader import Reader
+from .importers.streams import unreadable
+from .input_files import decode_saved, open_input
+from .late import lazy_module
+from .manifests.kinds import links
+from .manifests.manifest import Labelled
+from .policy import RULES
+from .policy.corrections import EmptyView
+from .policy.explanations import StatementExplainer
+from .policy.seals import FALSE, NOT_AUDITED, misplacement
+from .policy.statements import Statement
+from .policy.trust import LOG, Policy, merged, parse_policy, trusted_key
+from .proofs.misconduct import Accusation, Fork, judge_accusation, judge_fork
+from .proofs.receipts import OpenedReceipt
+from .proofs.verdicts import Demands, judge_receipt
+from .results import Disclosed, Problem, Signer, Verdict, as_problem
+from .tlog.note import VerifierKey
+
+if TYPE_CHECKING:
+    from .sealing import audit
+else:
+    audit = lazy_module("kistore.sealing.audit")
+
+
+_UNSIGNED = (
+    "who made it",
+    "that a run's values are the published ones: compare its digest with one that you trust",
+)
+
+
+def check_file(
+    source: Source,
+    keys: Sequence[VerifierKey],
+    trust: str | os.PathLike[str] | None,
+    demands: Demands,
+    store: Path | None,
+) -> Verdict:
+    verdict = _check(source, _policy(keys, trust), demands, store, wants_key=bool(keys or trust))
+    if demands != Demands() and verdict.ok and not verdict.claims:
+        problem = Problem(
+            message="a size or an audit was demanded, but this is no proof", hint=None
+        )
+        return replace(verdict, ok=False, problems=(problem,))
+    return verdict
+
+
+def _check(
+    source: Source, policy: Policy, demands: Demands, store: Path | None, *, wants_key: bool
+) -> Verdict:
+    _check_readable(source)
+    receipts, evidence, statements, contents, problems, notices = [], [], [], {}, [], []
+    named: dict[str, str] = {}
+    for item in Reader((source,)):
+        if isinstance(item, InputError):
+            problems.append(as_problem(item))
+        elif isinstance(item, OpenedReceipt):
+            receipts.append(item)
+        elif isinstance(item, Misconduct):
+            evidence.append(item)
+        elif isinstance(item, Offer):
+            statements.append(item.signed.statement)
+        elif isinstance(item, Notice):
+            notices.append(item.text)
+        elif isinstance(item, Labelled):
+            manifest = item.manifest
+            named.update(
+                (link.digest, link.role) for link in links(manifest.spec) if not link.optional
+            )
+            contents[manifest.digest] = Disclosed(
+                kind=manifest.kind,
+                digest=format_digest(manifest.digest),
+                name=item.label.title,
+                size=len(manifest.data),
+            )
+    if not problems and len(receipts) + len(evidence) + bool(statements) + bool(contents) != 1:
+        reason = "expected one receipt, or statements, or manifests, and not a mixture"
+        problems.append(Problem(message=reason, hint="verify each on its own"))
+    if problems:
+        return Verdict(ok=False, kind=None, intact=False, trusted=False, problems=tuple(problems))
+    for each in evidence:
+        return judge_fork(each, policy) if isinstance(each, Fork) else _confirm(each, policy, store)
+    if receipts:
+        receipts[0].policy = policy
+        return judge_receipt(receipts[0], demands)
+    if statements:
+        return _judge_statements(statements, policy)
+    if absent := [role for digest, role in named.items() if parse_digest(digest) not in contents]:
+        notices.append(
+            f"of {len(named):,} manifests that are named by digest, {len(absent):,} are not in the "
+            f"file, or have been changed: {', '.join(dict.fromkeys(absent))}"
+        )
+    if wants_key:
+        reason = "the file carries no signature, so no key can vouch for it"
+        problems.append(Problem(message=reason, hint="ask for a receipt, which `prove` makes"))
+    return Verdict(
+        ok=not problems,
+        kind="manifests",
+        intact=True,
+        trusted=False,
+        contents=tuple(contents.values()),
+        problems=tuple(problems),
+        notices=tuple(notices),
+        caveats=_UNSIGNED,
+    )
+
+
+def _confirm(accusation: Accusation, policy: Policy, store: Path | None) -> Verdict:
+    """Only this kind of file needs a store, and so only here is one opened."""
+    accused = accusation.accused
+    if accused.seal.rules == RULES and (reason := misplacement(accused)):
+        return judge_accusation(accusation, policy, FALSE, reason)
+    if store is None:
+        return judge_accusation(accusation, policy, NOT_AUDITED, "there is no store here")
+    found = audit.judge_in(store, accused)
+    return judge_accusation(accusation, policy, found.state, found.reason)
+
+
+def _policy(keys: Iterable[VerifierKey], file: str | os.PathLike[str] | None) -> Policy:
+    policy = Policy({})
+    if file is not None:
+        try:
+            with open_input(file) as stream:
+                policy = parse_policy(decode_saved(stream.read()))
+        except OSError as error:
+            raise unreadable(error).at(file=os.fspath(file)) from None
+        except InputError as error:
+            raise error.at(file=os.fspath(file)) from None
+    for key in keys:
+        policy.keys[key] = merged(policy.keys.get(key), trusted_key(key, [LOG], None, None))
+    return policy
+
+
+def _check_readable(source: Source) -> None:
+    """A file that is not there has not failed verification."""
+    if isinstance(source, str | os.PathLike):
+        if os.path.isdir(source):
+            hint = "to check a store, name it with --store"
+            raise InputError("this is a folder", hint=hint).at(file=os.fspath(source))
+        if not os.access(source, os.R_OK):
+            reason = "it cannot be read" if os.path.exists(source) else "there is no such file"
+            raise InputError(reason).at(file=os.fspath(source)[:300])
+
+
+def _judge_statements(statements: list[Statement], policy: Policy) -> Verdict:
+    accountant = StatementExplainer(EmptyView(policy))
+    authors = dict.fromkeys(each.author for each in statements)
+    problems = tuple(
+        Problem(
+            message=f"signed by {key}, which is not a key that you gave",
+            hint="pass --key with the key that its owner gave you",
+        )
+        for key in authors
+        if key not in policy.keys
+    )
+    return Verdict(
+        ok=not problems,
+        kind="statements",
+        intact=True,
+        trusted=not problems,
+        signers=tuple(Signer(key=str(k), trusted=k in policy.keys, size=None) for k in authors),
+        statements=tuple(map(accountant.unlogged, statements)),
+        problems=problems,
+        caveats=("that any log holds these statements, or that they were not cancelled",),
+    )

@@ -227,10 +227,14 @@ class Run(Details, frozen=True, kw_only=True):
 
 
 class Recorded(Run, frozen=True, kw_only=True):
-    """A run that was just recorded. It was `tried_before` if `tried` had found another."""
+    """A run that was just recorded. It was `tried_before` if `tried` had found another.
+
+    `notices` are what `add` would have said of its commit, such as that a source is redacted.
+    """
 
     implementation_digest: str
     tried_before: bool
+    notices: tuple[str, ...] = ()
 
 
 class Group(Result, frozen=True, kw_only=True):

@@ -609,7 +609,7 @@ class Store(Signing):
 
     def checkpoint(self, *, origin: str | None = None) -> Checkpoint:
         """A log's latest signed checkpoint; by default that of the store's own log."""
-        with self._folder.read() as tables:
+        with self._folder.read_latest() as tables:
             return listings.checkpoint_of(listings.find_log(tables, origin))
 
     def log(

@@ -120,6 +120,8 @@ def test_nothing_but_a_successor_accepts_lost_commits(fallen_back):
         lambda store: store.reindex(),
         lambda store: store.rank("run-2"),
         lambda store: store.backup("backup"),
+        lambda store: store.checkpoint(),
+        lambda store: store.publish("relay"),
         lambda store: store.pull("mirror", rejoin=True),
         lambda store: store.pull("nowhere", repair=True),
         lambda store: store.pull("stale", repair=True),
@@ -139,6 +141,33 @@ def test_a_repair_that_brings_everything_back_ends_the_loss(fallen_back):
     assert [row.value for row in reopened().rank("run-2")] == [2]
     reopened().add(run(3))
     assert reopened().verify().findings == ()
+
+
+def test_a_store_that_lost_commits_is_not_served(fallen_back):
+    with reopened().serve() as server, pytest.raises(kistore.MirrorError):
+        kistore.clone(server.url, "clone", accept_keys=True, artifacts=False)
+
+
+def test_with_a_note_of_format_1_a_repair_must_at_least_bring_something(fallen_back):
+    os.truncate(".kistore/write.lock", 21)
+    with pytest.raises(DamagedStoreError, match="nothing that the store lacks"):
+        reopened().pull("stale", repair=True)
+    assert "does not note what it lost" in reopened().pull("mirror", repair=True).notices[0]
+    assert reopened().verify().findings == ()
+
+
+def test_a_refused_write_never_shortens_a_damaged_data_file():
+    with kistore.init(".kistore") as store:
+        store.add(map(run, range(1, 500)))
+    data = bytearray(Path(".kistore/data.mdb").read_bytes())
+    for meta in (0, 4096):
+        # The highest bit of the number of the last page.
+        last = int.from_bytes(data[meta + 136 : meta + 144], "little")
+        data[meta + 136 : meta + 144] = (last ^ 1 << last.bit_length() - 1).to_bytes(8, "little")
+    Path(".kistore/data.mdb").write_bytes(data)
+    for command in (["reindex"], ["retract", "deadbeef", "--reason", "wrong"]):
+        assert subprocess.run([*KISTORE, *command], capture_output=True).returncode
+        assert Path(".kistore/data.mdb").read_bytes() == data
 
 
 def record_into(batch):
@@ -367,8 +396,8 @@ def test_redact_names_copies_and_the_steps_that_remain(store, cli):
     for flags in (["--dry-run"], []):
         said = cli("redact", file_digest(original), "--reason", "secret", *flags).stderr
         assert [file_digest(each) in said for each in (*copies, unrelated)] == [True, True, False]
-    for step in ("publish", "site"):
-        assert f"kistore {step} '{Path('public dir').absolute()}'" in said
+    assert f"kistore --store {store.path} publish '{Path('public dir').absolute()}'" in said
+    assert "`kistore site`" in said
     assert "chunks of redacted artifacts: 1" in cli("site", "public dir").stderr
     store.publish("public dir")
     assert "redacted" not in cli("site", "public dir").stderr

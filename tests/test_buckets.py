@@ -10,6 +10,7 @@ import pytest
 
 import kistore
 from kistore import ForkError, InputError, MirrorError, limits
+from kistore.sync.s3 import s3_settings
 
 from . import build, servers
 from .build import run
@@ -175,11 +176,14 @@ def test_a_profile_gives_keys_region_and_endpoint(store, keyless, monkeypatch):
     Path("home/.aws/config").write_text(
         f"[profile lab]\nregion = eu-north-1\nendpoint_url = {keyless.url}\n"
         f"credential_process = {sys.executable} keys.py\n"
+        "[profile wrapped]\naws_access_key_id = a\naws_secret_access_key = b\n  c\n"
+        "[profile odd]\ncredential_process = echo [1]\n"
         "[profile empty]\nregion = eu-north-1\n"
         "[profile sso]\nsso_start_url = https://127.0.0.1:9\nsso_region = eu-north-1\n"
         "sso_account_id = 123456789012\nsso_role_name = writer\n"
     )
-    for profile, named in (("absent", "not be found"), ("empty", "credentials"), ("sso", "SSO")):
+    causes = {"absent": "not be found", "empty": "credentials", "sso": "SSO", "wrapped": "stray"}
+    for profile, named in (causes | {"odd": "list"}).items():
         monkeypatch.setenv("AWS_PROFILE", profile)
         with pytest.raises(MirrorError, match=f"AWS_PROFILE '{profile}'.*{named}"):
             store.publish(URL)
@@ -189,6 +193,12 @@ def test_a_profile_gives_keys_region_and_endpoint(store, keyless, monkeypatch):
     monkeypatch.delenv("AWS_ENDPOINT_URL")
     assert_clones_whole(store)
     assert all("=from-a-process/" in each and "/eu-north-1/" in each for each in keyless.logins)
+    # Keys from the environment come first, and still go to the profile's server.
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "explicit")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "secret")
+    assert s3_settings().config["endpoint"] == keyless.url
+    assert_clones_whole(store, "second")
+    assert "=explicit/" in keyless.logins[-1]
 
 
 @pytest.mark.parametrize(

@@ -82,7 +82,12 @@ def test_every_command_prints_one_json_document(cli, filled):
     }
     listings = {"digest", "log", "runs", "groups", "rank", "artifact add", "artifact list"}
     listings |= {"logs", "artifact fetch", "records", "serving", "seals"}
-    for name in (name for name, _ in all_commands() if name != "serve"):
+    # These change the store, or need what an earlier one did.
+    first = ["init", "add"]
+    last = ["rerun", "retract", "supersede", "seal", "audit", "publish", "clone", "pull"]
+    last += ["unfollow", "forget"]
+    others = [name for name, _ in all_commands() if name not in (*first, *last, "serve")]
+    for name in (*first, *sorted(others), *last):
         document = cli("--json", *name.split(), *arguments.get(name, [])).json
         assert isinstance(document, list if name in listings else dict)
     assert cli("show", "absent", "--json", code=1).json["error"]["type"] == "RefError"

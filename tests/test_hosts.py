@@ -166,9 +166,11 @@ def test_no_proxy_may_name_a_port(store, mirror, monkeypatch):
         clone = assert_clones_whole(store, mirror.url)
         assert proxy.requests == []
         monkeypatch.setenv("no_proxy", "127.0.0.1:1")
+        monkeypatch.setenv("KISTORE_TOKEN", "t0ken")
         with pytest.raises(MirrorError, match="404"):
             clone.pull()
-        assert proxy.requests
+        # The proxy would read it.
+        assert set(proxy.logins) == {None}
 
 
 def members(path):
@@ -261,3 +263,11 @@ def test_a_zip_bomb_is_refused_and_no_name_is_unpacked(store, method, named):
     with pytest.raises(kistore.KistoreError, match=named):
         kistore.clone("bomb.zip", "inner/clone", keys=store.key())
     assert list(Path().rglob("escaped")) == []
+
+
+def test_a_clone_keeps_what_it_was_told(store):
+    store.publish("mirror")
+    shutil.rmtree("mirror/chunks")
+    cloned = kistore.clone("mirror", "clone", keys=store.key()).cloned
+    assert (cloned.logs[0].size, "lacks: 1" in cloned.notices[0]) == (7, True)
+    assert kistore.open("clone").cloned is None

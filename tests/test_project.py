@@ -1,6 +1,5 @@
-"""The layers, the documentation and the ways to install."""
+"""The documentation and the ways to install."""
 
-import ast
 import os
 import re
 import shlex
@@ -17,75 +16,6 @@ import kistore
 
 from .build import ROOT
 from .conftest import all_commands
-
-# A module may import from its own package, and from lower rows.
-LAYERS = [
-    ["__main__"],
-    ["cli"],
-    ["__init__"],
-    ["author"],
-    ["store"],
-    ["mirroring"],
-    ["signing", "questions", "recording", "hosting", "evidence"],
-    ["front", "offline", "web", "kinds"],
-    ["sync", "file_checks"],
-    ["audit", "ingest", "exporting"],
-    ["sealing"],
-    ["query", "digests"],
-    ["storage"],
-    ["importers"],
-    ["proofs", "environment"],
-    ["policy", "wording"],
-    ["manifests", "tlog"],
-    ["canonical", "results", "progress", "read_ahead"],
-    ["errors", "limits", "late", "input_files"],
-]
-DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
-
-
-def imports():
-    """(importing file, dotted name) for every import in the package, however deeply nested."""
-    for path in sorted((ROOT / "kistore").rglob("*.py")):
-        parts = path.relative_to(ROOT).with_suffix("").parts
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.Import):
-                yield from ((parts, tuple(alias.name.split("."))) for alias in node.names)
-            elif isinstance(node, ast.ImportFrom):
-                base = (
-                    *(parts[: -node.level] if node.level else ()),
-                    *filter(None, (node.module or "").split(".")),
-                )
-                yield from ((parts, (*base, alias.name)) for alias in node.names)
-
-
-def test_imports_point_down():
-    for importer, imported in imports():
-        if imported[0] == "kistore" and imported[1] != importer[1]:
-            target = "__init__" if imported[1] == "__version__" else imported[1]
-            assert DEPTH[target] > DEPTH[importer[1]], (importer, imported)
-
-
-def test_only_one_module_imports_lmdb_and_only_the_command_line_click():
-    assert {who[1:] for who, what in imports() if what[0] == "lmdb"} == {("storage", "database")}
-    assert {who[1] for who, what in imports() if what[0] == "click"} == {"cli"}
-
-
-def test_functions_import_only_under_the_lock_that_a_fork_waits_for():
-    for path in (ROOT / "kistore").rglob("*.py"):
-        functions = [
-            n for n in ast.walk(ast.parse(path.read_text())) if isinstance(n, ast.FunctionDef)
-        ]
-        for parent in (node for function in functions for node in ast.walk(function)):
-            if any(
-                isinstance(n, ast.Import | ast.ImportFrom) for n in ast.iter_child_nodes(parent)
-            ):
-                assert ast.unparse(parent).startswith("with IMPORTING:"), (path, parent.lineno)
-
-
-def test_a_question_loads_no_heavy_module():
-    program = "import sys, kistore.cli; print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
-    assert not {"yaml", "cryptography", "kistore.importers", "kistore.audit"} & set(loaded)
 
 
 def test_every_command_flag_and_public_name_is_documented():

@@ -341,3 +341,10 @@ def test_what_is_put_comes_back_or_is_refused(store):
     ):
         with pytest.raises(kistore.InputError):
             call()
+
+
+def test_record_says_what_add_would(store):
+    fields = {"sources": "a secret", "value": 1, "unit": "ms"}
+    assert store.record("sort", "quick", **fields).notices == ()
+    store.redact(build.file_digest(b"a secret"), reason="secret")
+    assert "was redacted" in store.record("sort", "quick", **fields).notices[0]

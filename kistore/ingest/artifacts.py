@@ -20,7 +20,7 @@ from ..progress import OnProgress, Progress
 from ..query.artifacts import artifact_row, describe_redaction
 from ..query.snapshot import Snapshot, snapshot
 from ..results import Artifact
-from ..storage.artifacts import descriptors_of, is_checked, mark_checked
+from ..storage.artifacts import descriptors_of, is_checked
 from ..storage.chunks import Staging, describe, too_large
 from ..storage.files import explained
 from ..storage.folder import Folder
@@ -121,8 +121,7 @@ class Attachments:
                 lacking = (e for e in kept if not is_checked(tables, e) or chunks.faults(e))
                 chunks.write({name: self._in_memory[name] for e in lacking for name in e.hashes})
             appender.append_descriptors(new)
-            for descriptor in kept:
-                mark_checked(tables, descriptor)
+            appender.mark_held(kept)
         return Attached([each.artifact for each in new], notices)
 
     def take(self, result: Attached) -> None:

@@ -12,7 +12,7 @@ from ..storage.folder import Folder
 from ..storage.indexer import IndexedManifest
 from ..storage.logs import own_log
 from ..storage.manifests import entry_of, holdings_of, labels_of
-from ..storage.objects import read_object, repair_object
+from ..storage.objects import read_object
 from ..storage.tables import Tables
 from ..storage.writer import Appender
 
@@ -111,7 +111,7 @@ def place(
     for digest, packed in held.items():
         item, number = entries[digest], int.from_bytes(packed)
         if appender:
-            outcome.repaired += _repair(tables, item, number)
+            outcome.repaired += _repair(appender, item, number)
         if not (holdings := holdings_of(tables, number, order)):
             continue
         held_label = _read_held_label(tables, holdings[0].label, digest)
@@ -155,11 +155,10 @@ def _read_held_label(tables: Tables, label_number: int, manifest: bytes) -> byte
         ) from None
 
 
-def _repair(tables: Tables, item: IndexedManifest, number: int) -> int:
+def _repair(appender: Appender, item: IndexedManifest, number: int) -> int:
     """Restore damaged objects that this input implies, and count them. Digests decide."""
-    repaired = repair_object(tables, item.digest, item.data) + repair_object(
-        tables, item.label_digest, item.label
-    )
+    tables, repaired = appender.tables, int(appender.repair_object(item.digest, item.data))
+    repaired += appender.repair_object(item.label_digest, item.label)
     earlier = None
     labels = labels_of(tables, number)
     for label_number in labels if len(labels) > 1 else ():
@@ -169,5 +168,5 @@ def _repair(tables: Tables, item: IndexedManifest, number: int) -> int:
             # It was made from the label before it and some input, perhaps this one.
             for replacing in ((), facts_in(item.label)) if earlier else ():
                 guess, _ = combine_labels(earlier or b"", item.label, replacing)
-                repaired += repair_object(tables, sha256(guess).digest(), guess)
+                repaired += appender.repair_object(sha256(guess).digest(), guess)
     return repaired

@@ -44,14 +44,12 @@ from ..policy.groups import shared_inputs, standing_of
 from ..query.ranking import Ranking
 from ..query.refs import whole_digest
 from ..query.snapshot import Snapshot, StoredManifest, snapshot
-from ..results import Recorded, Run
+from ..results import AddResult, Recorded, Run
 from ..storage.folder import Folder
 from ..storage.indexer import prepare
 from ..storage.keys import Keyring
 from ..storage.manifests import referrers, with_value
-from ..storage.writer import Appender, append
-from .artifacts import Attachments
-from .labels import Tally, place
+from .batch import BatchWriter
 
 KINDS_BY_ROLE: dict[str, tuple[type[Strict], ...]] = {
     "workload": TASK_KINDS,
@@ -284,23 +282,17 @@ def commit_manifest(
     return digest_of(found)
 
 
-def _store(folder: Folder, keyring: Keyring, drafts: Sequence[RunDraft]) -> None:
-    attachments = Attachments(folder, skip_redacted=True)
-    batch = {}
+def _store(folder: Folder, keyring: Keyring, drafts: Sequence[RunDraft]) -> AddResult:
+    """Commit all the drafts as one batch. Where two label a manifest, the first counts."""
+    writer = BatchWriter(folder, keyring)
     for draft in drafts:
         for data in draft.files:
-            attachments.enclose(data)
+            writer.artifacts.enclose(data)
         for each in draft.manifests:
-            if each.manifest.digest not in batch:
-                batch[each.manifest.digest] = prepare(
-                    each.manifest, each.label, format_label(each.label)
-                )
-
-    def fill(appender: Appender) -> None:
-        place(batch, folder, appender.tables, appender, Tally(), relabel=False, settled={})
-        attachments.attach(appender.tables, appender)
-
-    append(folder, keyring, fill, lambda _: None)
+            if each.manifest.digest not in writer.manifests:
+                writer.put(prepare(each.manifest, each.label, format_label(each.label)))
+    writer.flush(last=True)
+    return writer.result()
 
 
 def _check_digests(folder: Folder, drafts: Sequence[RunDraft]) -> None:
@@ -321,7 +313,7 @@ def _check_digests(folder: Folder, drafts: Sequence[RunDraft]) -> None:
 
 def commit(folder: Folder, keyring: Keyring, drafts: Sequence[RunDraft]) -> list[Recorded]:
     _check_digests(folder, drafts)
-    _store(folder, keyring, drafts)
+    notices = _store(folder, keyring, drafts).notices
     with snapshot(folder) as view:
         runs = [view.find(digest_of(draft.manifests[-1])) for draft in drafts]
         rows, recorded, seen = _rows(view, filter(None, runs)), [], set()
@@ -332,7 +324,7 @@ def commit(folder: Folder, keyring: Keyring, drafts: Sequence[RunDraft]) -> list
             tried_before = any(each in seen or each not in new for each in others)
             fields = asdict(rows[format_digest(run.manifest.digest)])
             fields["implementation_digest"] = _digests(draft)["implementation"]
-            recorded.append(Recorded(**fields, tried_before=tried_before))
+            recorded.append(Recorded(**fields, tried_before=tried_before, notices=notices))
             seen.add(run.number)
     return recorded
 

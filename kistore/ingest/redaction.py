@@ -6,6 +6,7 @@ A reformatted, compressed or grown copy of a file has another digest, and may ho
 import heapq
 import io
 import re
+import shlex
 import zlib
 from collections.abc import Iterable, Iterator
 
@@ -17,10 +18,11 @@ from ..manifests.artifacts import Descriptor
 from ..phrases import first_few
 from ..query.artifacts import Status, redacted_artifacts, status_of
 from ..query.snapshot import Snapshot, snapshot
-from ..storage.artifacts import checked_descriptor, unmark, users_of
+from ..storage.artifacts import checked_descriptor, users_of
 from ..storage.folder import Folder
-from ..storage.settings import outlet_commands
+from ..storage.settings import published_mirrors
 from ..storage.tables import Tables
+from ..storage.writer import erase_artifacts
 
 # Words and numbers, which no change of layout, quoting or order splits.
 _WORD = re.compile(rb"[A-Za-z0-9_.+-]{6,}")
@@ -32,33 +34,27 @@ _LISTED = 20
 
 
 def erase_redacted(folder: Folder) -> list[str]:
-    """Returns notices. Artifacts are given up first, so a crash leaves spare files, not damage."""
+    """Erase the chunks of every redacted artifact, and return notices. Safe to repeat."""
     with snapshot(folder) as view:
         if not any(has_traces(folder, view.tables, *each) for each in redacted_artifacts(view)):
             return []
 
-    def give_up(tables: Tables) -> tuple[set[bytes], list[str]]:
-        redacted = dict(redacted_artifacts(Snapshot(folder, tables)))
-        given_up = {each for each in redacted if tables.checked.get(each)}
-        for artifact in given_up:
-            unmark(tables, artifact)
-        doomed, notices = set(), list[str]()
-        for artifact, status in redacted.items():
-            keepers: list[str] = []
-            for name in {name for descriptor in status.ended for name in descriptor.hashes}:
-                if user := next(users_of(tables, name), None):
-                    keepers.append(format_digest(user.artifact))
-                else:
-                    doomed.add(name)
-            if artifact in given_up:
-                notices += _account(format_digest(artifact), keepers)
-        return doomed, notices
+    def redacted_chunks(tables: Tables) -> dict[bytes, set[bytes]]:
+        return {
+            artifact: {name for descriptor in status.ended for name in descriptor.hashes}
+            for artifact, status in redacted_artifacts(Snapshot(folder, tables))
+        }
 
-    with folder.writing() as lock:
-        doomed, notices = lock.commit(give_up)
-        folder.chunks.erase(doomed)
-    if notices:
-        notices += (f"to erase it there too, run: {each}" for each in outlet_commands(folder))
+    erased, notices = erase_artifacts(folder, redacted_chunks), list[str]()
+    with folder.read() as tables:
+        for artifact, names in redacted_chunks(tables).items():
+            if artifact in erased:
+                users = (next(users_of(tables, name), None) for name in names)
+                keepers = [format_digest(user.artifact) for user in users if user]
+                notices += _account(format_digest(artifact), keepers)
+    for mirror in published_mirrors(folder) if notices else ():
+        command = shlex.join(["kistore", "--store", str(folder.path), "publish", mirror])
+        notices.append(f"to erase it at a mirror too, run: {command}")
     return notices
 
 
@@ -71,7 +67,8 @@ def has_traces(folder: Folder, tables: Tables, artifact: bytes, status: Status) 
 
 def _account(artifact: str, keepers: list[str]) -> Iterator[str]:
     if keepers:
-        yield f"part of {artifact} stays on disk, since these have the same bytes: {first_few(keepers)}"
+        sharing = first_few(keepers)
+        yield f"part of {artifact} stays on disk, since these have the same bytes: {sharing}"
     else:
         yield f"erased the bytes of {artifact}"
 

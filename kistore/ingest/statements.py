@@ -264,7 +264,8 @@ class Offers:
         for withheld in dict.fromkeys(self._total.withheld):
             yield f"not applied without --apply-corrections, as the run was held before: {withheld}"
         if unmatched := self._total.unmatched:
-            yield f"supersessions whose upstream id names no single held run: {first_few(unmatched)}"
+            listed = first_few(unmatched)
+            yield f"supersessions whose upstream id names no single held run: {listed}"
 
     def _envelope(
         self,

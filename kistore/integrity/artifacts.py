@@ -10,16 +10,13 @@ from ..query.artifacts import redacted_artifacts
 from ..query.snapshot import Snapshot
 from ..storage.artifacts import (
     checked_descriptor,
-    descriptors_of,
-    logged_artifacts,
-    mark_checked,
     marks_sum,
-    set_marks_sum,
     sum_of,
     users_of,
 )
 from ..storage.chunks import RE_ADD, FalseDescriptorError, name_chunk
 from ..storage.folder import Folder
+from ..storage.repair import stray_chunks
 from ..storage.tables import Tables
 from .report import REINDEX, DamageReport
 
@@ -55,11 +52,6 @@ def _check_marks(tables: Tables, report: DamageReport) -> None:
             report.damage("index", "table `checked`", "its rows differ from their sum", REINDEX)
     except DamagedStoreError:
         report.damage("index", "table `checked`", "a row does not match its checksum", REINDEX)
-
-
-def stray_chunks(folder: Folder, tables: Tables) -> list[bytes]:
-    """Return the chunks on disk that no descriptor names. No write may be under way."""
-    return [name for name in folder.chunks.names() if not tables.chunks.has_prefix(name)]
 
 
 def warn_of_stray_chunks(folder: Folder, report: DamageReport) -> None:
@@ -114,19 +106,3 @@ def _check(
             faults = faults if latest.unchecked().checked.get(artifact) else []
     for number, fault in faults:
         report.damage("chunk", name_chunk(descriptor, number), fault, RE_ADD)
-
-
-def rebuild_marks(folder: Folder, tables: Tables) -> None:
-    """Once the indexes are right, a mark that fits no descriptor is itself what was damaged."""
-    marks = dict(tables.unchecked().checked.scan())
-    tables.checked.clear()
-    tables.checked.put_all(marks)
-    for artifact in marks:
-        if checked_descriptor(tables, artifact) is None:
-            tables.checked.delete(artifact)
-    for artifact in logged_artifacts(tables):
-        if not tables.checked.get(artifact):
-            for descriptor, _ in descriptors_of(tables, artifact):
-                if folder.chunks.bear_out(descriptor):
-                    mark_checked(tables, descriptor)
-    set_marks_sum(tables, sum_of(key for key, _ in tables.checked.scan()))

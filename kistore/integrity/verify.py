@@ -3,12 +3,12 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
+from typing import NamedTuple
 
 from ..canonical import format_digest
 from ..errors import DamagedStoreError, InputError, StoreError
-from ..iteration import batches
 from ..policy import RULES
-from ..policy.seals import FALSE, GOOD, NOT_AUDITED
+from ..policy.seals import FALSE, GOOD, NOT_AUDITED, LoggedSeal
 from ..policy.trust import LOG
 from ..progress import OnProgress, Progress
 from ..query.listings import checkpoint_of, unfinished_pulls
@@ -16,18 +16,19 @@ from ..query.sealed import all_seals, judgement_of, name_of
 from ..query.snapshot import Snapshot
 from ..results import Reindexed, Verification
 from ..sealing.audit import Auditor, audit_again, error_of, summaries
-from ..storage.audits import remembered
+from ..storage.audits import Judgement, remembered
 from ..storage.commits import AFTER_LOSS, lost_commits
 from ..storage.database import DATA_FILE, RESTORE, check_structure
 from ..storage.folder import TRUST_FILE, Folder
-from ..storage.indexer import derive_hashes, derive_indexes, differing, rederived
+from ..storage.indexer import rederived
 from ..storage.keys import Keyring, divergence
 from ..storage.logs import Log, node_reader, own_log
 from ..storage.objects import split_object
+from ..storage.repair import rebuild
 from ..storage.table import Table
 from ..storage.tables import DERIVED, INDEXES, Tables
 from ..tlog.note import VerifierKey
-from .artifacts import check_artifacts, rebuild_marks, stray_chunks, warn_of_stray_chunks
+from .artifacts import check_artifacts, warn_of_stray_chunks
 from .logs import LogCheck
 from .objects import check_objects
 from .report import REINDEX, DamageReport
@@ -100,50 +101,25 @@ def reindex_store(
 
     `first` may change those, in the same commit.
     """
+    return rebuild(folder, _Audits(folder, progress), progress, first)
 
-    def rebuild(tables: Tables) -> Reindexed:
-        if first:
-            first(tables)
-        report = DamageReport()
-        logs = _check_truth(tables, report, progress)
+
+class _Audits(NamedTuple):
+    """The checks that a rebuild makes on its way."""
+
+    folder: Folder
+    progress: OnProgress
+
+    def check_file(self) -> bool:
+        return refuse_broken_file(self.folder, self.progress)
+
+    def check_logs(self, tables: Tables) -> bool:
+        _check_truth(tables, report := DamageReport(), self.progress)
         _refuse_beyond_reindex(report)
-        if first or report.findings or is_disordered:
-            for name in DERIVED:
-                tables[name].clear()
-            for log in logs.signed:
-                derive_hashes(tables, log)
-            warnings = derive_indexes(tables, logs.origins, progress)
-        else:
-            warnings = _replace_what_differs(tables, logs.origins, progress)
-        rebuild_marks(folder, tables)
-        audit_again(folder, tables, progress)
-        return Reindexed(
-            entries=len(tables.entries),
-            runs=len(tables.standings),
-            groups=len(tables.groups),
-            warnings=tuple(warnings),
-        )
+        return bool(report.findings)
 
-    with folder.writing() as lock:
-        is_disordered = refuse_broken_file(folder, progress)
-        result = lock.commit(rebuild)
-        # Only now that the index of chunks is known to be right, and no commit to be missing.
-        with folder.read() as tables:
-            strays = [] if lock.loss(tables) else stray_chunks(folder, tables)
-        folder.chunks.erase(strays)
-    return result
-
-
-def _replace_what_differs(
-    tables: Tables, origins: dict[int, str], progress: OnProgress
-) -> list[str]:
-    """A commit holds its pages in memory, and needs room on disk for a second copy of them."""
-    with rederived(tables, origins, progress) as (derived, warnings):
-        for name in differing(tables, derived):
-            tables[name].clear()
-            for rows in batches(derived[name].scan()):
-                tables[name].extend([key for key, _ in rows], [value for _, value in rows])
-    return warnings
+    def judge_seals(self, tables: Tables) -> Iterator[tuple[LoggedSeal, Judgement]]:
+        return audit_again(self.folder, tables, self.progress)
 
 
 def refuse_broken_file(folder: Folder, progress: OnProgress) -> bool:

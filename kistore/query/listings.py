@@ -110,7 +110,7 @@ def checkpoint_of(log: Log) -> Checkpoint:
 def list_entries(
     folder: Folder, origin: str | None, start: int, limit: int | None
 ) -> Iterator[LogEntry]:
-    with folder.read() as tables:
+    with folder.read_latest() as tables:
         log = find_log(tables, origin)
     return _entries(folder, log, range(log.history().start.size)[start:][: check_limit(limit)])
 

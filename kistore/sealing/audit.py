@@ -34,10 +34,11 @@ from ..query.sealed import (
     seal_row,
 )
 from ..query.snapshot import Snapshot, snapshot
-from ..storage.audits import Judgement, remember, remembered, seal_at
+from ..storage.audits import Judgement, remembered, seal_at
 from ..storage.folder import Folder, check_format
 from ..storage.logs import node_reader
 from ..storage.tables import Tables
+from ..storage.writer import remember_audits
 from ..tlog.merkle import History
 from ..tlog.note import VerifierKey, encode_base64
 from .inventory import REINDEX
@@ -193,13 +194,8 @@ def audit_new_seals(folder: Folder, progress: OnProgress) -> AuditResults:
             if judgement.state != GOOD:
                 done.errors.append(error_of(view, logged, judgement))
 
-    def remember_all(tables: Tables) -> None:
-        for logged, judgement in settled:
-            remember(tables, logged, judgement)
-
     if settled:
-        with folder.writing() as lock:
-            lock.commit(remember_all)
+        remember_audits(folder, settled)
     done.notices.extend(summaries([*((s, j) for s, j in known if j), *others]))
     return done
 
@@ -215,23 +211,25 @@ def summaries(judged: Iterable[tuple[LoggedSeal, Judgement]]) -> Iterator[str]:
         yield f"seals of {origin} that are {state}: {count:,}; {reasons[origin, state]}"
 
 
-def audit_again(folder: Folder, tables: Tables, progress: OnProgress) -> None:
-    """After the indexes were rebuilt. A seal stays false though a log of it is no longer held."""
+def audit_again(
+    folder: Folder, tables: Tables, progress: OnProgress
+) -> Iterator[tuple[LoggedSeal, Judgement]]:
+    """Yield what to remember of each seal, after the indexes were rebuilt.
+
+    A seal stays false though a log of it is no longer held.
+    """
     forget_boards(folder)
     if not tables.seals:
-        return tables.audits.clear()
+        return
     view = Snapshot(folder, tables)
-    before = [(each, remembered(tables, each)) for each in all_seals(view)]
-    tables.audits.clear()
     auditor = Auditor(view, progress, afresh=True)
-    for logged, old in before:
+    for logged in all_seals(view):
         # A new finding is left to the next pull or `verify`, which report it with its evidence.
-        new, fork = auditor.judge(logged)
+        old, (new, fork) = remembered(tables, logged), auditor.judge(logged)
         if new.state == GOOD:
-            remember(tables, logged, new)
+            yield logged, new
         elif old and (old.state == FALSE or (fork and old.state == NOT_AUDITED)):
-            remember(tables, logged, old)
-    return None
+            yield logged, old
 
 
 def vouchable(view: Snapshot, refs: Iterable[str], author: VerifierKey) -> list[bytes]:

@@ -10,7 +10,7 @@ from ..errors import DamagedStoreError, InputError, StoreError
 from ..manifests.benchmarks import BenchmarkRun
 from ..policy.corrections import corrected_standing
 from ..policy.groups import standing_of
-from ..policy.seals import GOOD, Basis, LoggedSeal, group_leaf, make_seal
+from ..policy.seals import Basis, LoggedSeal, group_leaf, make_seal
 from ..policy.trust import MAINTAINER
 from ..progress import OnProgress, ignore_progress
 from ..proofs.ranks import RankPaths, group_path, run_path
@@ -27,7 +27,7 @@ from ..query.sealed import (
 )
 from ..query.snapshot import Snapshot, SnapshotAt, StoredManifest, snapshot
 from ..results import Receipt, Sealed
-from ..storage.audits import Judgement, remember, seal_at, seals_before
+from ..storage.audits import seals_before
 from ..storage.folder import Folder
 from ..storage.keys import Keyring
 from ..storage.logs import NO_LOG, own_log
@@ -53,7 +53,7 @@ def present(view: Snapshot, signer: VerifierKey | None) -> Basis:
 
 def seal(folder: Folder, keyring: Keyring, progress: OnProgress, *, force: bool) -> Sealed:
     def fill(appender: Appender) -> tuple[Sealed, GroupTree]:
-        tables, log, index = appender.tables, appender.log, appender.frontier.size
+        tables, log = appender.tables, appender.log
         view = Snapshot(folder, tables)
         now, board = present(view, log.key), GroupTree.load(view, log.key)
         recomputed, head = board.move_to(view, now, progress), board.tree.head()
@@ -67,10 +67,7 @@ def seal(folder: Folder, keyring: Keyring, progress: OnProgress, *, force: bool)
         notes = {
             key: without_other_signatures(view.log_of[key].checkpoint, key) for key in now.logs
         }
-        appender.append_seal(make_seal(notes, now.maintainers, head))
-        logged = seal_at(tables, log, index)
-        assert logged is not None
-        remember(tables, logged, Judgement(GOOD))
+        logged = appender.append_seal(make_seal(notes, now.maintainers, head))
         return Sealed(seal=seal_row(view, logged), appended=True, recomputed=recomputed), board
 
     results: list[tuple[Sealed, GroupTree]] = []

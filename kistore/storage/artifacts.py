@@ -8,13 +8,14 @@ from typing import NamedTuple
 from ..canonical import format_digest
 from ..errors import DamagedStoreError, InputError
 from ..manifests.artifacts import Descriptor, parse_descriptor
+from ..tlog.note import VerifierKey
 from .objects import read_object
 from .tables import NUMBER, Tables
 
 # The artifact, the descriptor's number, the log, and the entry's index.
 DESCRIPTOR_KEY = struct.Struct(">32sQIQ")
 
-_MARKS = b"checked"
+_MARKS, _UNFETCHED = b"checked", b"unfetched "
 SUM_MODULUS = 2**256
 
 
@@ -117,3 +118,18 @@ def _read(tables: Tables, number: int) -> tuple[bytes, Descriptor]:
         raise DamagedStoreError(
             f"an index takes {format_digest(digest)} for a descriptor"
         ) from None
+
+
+def first_unfetched(tables: Tables, key: VerifierKey) -> int | None:
+    """Return the entry of a log from which artifacts have yet to be asked for, if any."""
+    index = tables.meta.get(_UNFETCHED + key.public)
+    return None if index is None else int.from_bytes(index)
+
+
+def note_unfetched(tables: Tables, key: VerifierKey, index: int) -> None:
+    if first_unfetched(tables, key) is None:
+        tables.meta.put(_UNFETCHED + key.public, NUMBER.pack(index))
+
+
+def clear_unfetched(tables: Tables, key: VerifierKey) -> None:
+    tables.meta.delete(_UNFETCHED + key.public)

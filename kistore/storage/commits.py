@@ -38,6 +38,10 @@ class CommitNote:
         noted = os.pread(self._descriptor, _DIGITS, 0)
         return int(noted) if noted.isdigit() else 0
 
+    def has_sizes(self) -> bool:
+        """Whether the note lists the logs' sizes. One of format 1 has only the count."""
+        return os.fstat(self._descriptor).st_size > _DIGITS + 1
+
     def lacking(self, tables: Tables) -> list[str]:
         """Describe each log that has fewer entries than were acknowledged."""
         text = os.pread(self._descriptor, os.fstat(self._descriptor).st_size, 0)

@@ -19,6 +19,7 @@ from .. import limits
 from ..errors import DamagedStoreError, StoreError
 from ..late import lazy_module
 from .files import holds_lock, sync_path
+from .gate import Gate
 from .tables import ALL_TABLES, Tables
 
 # Checking a receipt opens no store, and must not need LMDB.
@@ -56,68 +57,6 @@ _SHARE_PIDS = (
 )
 RESTORE = "restore a backup, clone a mirror, or add the original files to a new store"
 _registry_lock = threading.RLock()
-
-
-class Gate:
-    """Any number of threads may be `inside`, unless one has `closed` the gate."""
-
-    def __init__(self) -> None:
-        # `with` takes the lock itself, which Ctrl-C cannot come between; a Condition's is Python.
-        self._lock = threading.RLock()
-        self._changed = threading.Condition(self._lock)
-        # The thread of each visit.
-        self._visits: dict[object, int] = {}
-        self._closer: int | None = None
-
-    @contextmanager
-    def inside(self) -> Iterator[None]:
-        me, visit = threading.get_ident(), object()
-        try:
-            with self._lock:
-                # A thread that is inside already must get through, or a closer would wait for ever.
-                while self._closer is not None and me not in self._visits.values():
-                    self._changed.wait()
-                self._visits[visit] = me
-            yield
-            self._leave(visit)
-        except BaseException:
-            # Not `finally`, which Ctrl-C could cut short with nothing to try again.
-            self._leave(visit)
-            raise
-
-    def _leave(self, visit: object) -> None:
-        with self._lock:
-            self._visits.pop(visit, None)
-            if self._closer is not None:
-                self._changed.notify_all()
-
-    @contextmanager
-    def closed(self) -> Iterator[None]:
-        if threading.get_ident() in list(self._visits.values()):
-            raise StoreError("a store cannot be changed or closed from its own progress callback")
-        try:
-            if not self.close(limits.LOCK_SECONDS):
-                raise StoreError("another thread has kept the store busy for too long")
-            yield
-            self.open()
-        except BaseException:
-            self.open()
-            raise
-
-    def close(self, seconds: float) -> bool:
-        """Keep other threads out until `open`. Returns whether those inside left in time."""
-        me = threading.get_ident()
-        with self._lock:
-            if not self._changed.wait_for(lambda: self._closer in (None, me), seconds):
-                return False
-            self._closer = me
-            return self._changed.wait_for(lambda: {*self._visits.values()} <= {me}, seconds)
-
-    def open(self) -> None:
-        with self._lock:
-            if self._closer == threading.get_ident():
-                self._changed.notify_all()
-                self._closer = None
 
 
 def _damage() -> tuple[type[Exception], ...]:
@@ -185,7 +124,7 @@ class Database:
 
         The caller holds the store's write lock.
         """
-        with self._explained():
+        with self._trimmed_on_failure(), self._explained():
             while True:
                 try:
                     with self._transaction(write=True) as tables:
@@ -203,16 +142,6 @@ class Database:
         """One snapshot, without its free pages. Writers go on meanwhile."""
         with self.read():
             self._env.copy(os.fspath(folder), compact=True)
-
-    def trim(self) -> None:
-        """Cut off the pages that a failed commit wrote. The caller holds the store's write lock."""
-        data_file = self.folder / DATA_FILE
-        with self.read():
-            used = _used_bytes(self._env)
-        if data_file.stat().st_size > used:
-            # The disk must first agree on which commit is the last.
-            sync_path(data_file)
-            os.truncate(data_file, used)
 
     def close(self) -> None:
         with self._gate.closed():
@@ -313,6 +242,22 @@ class Database:
             raise
         self._env, self._handles, self._writable = env, handles, writable
         self._lags = False
+
+    @contextmanager
+    def _trimmed_on_failure(self) -> Iterator[None]:
+        """Give back the space that a commit took before it failed, as on a full disk."""
+        data_file = self.folder / DATA_FILE
+        size = data_file.stat().st_size
+        try:
+            yield
+        except StoreError:
+            with suppress(OSError, lmdb.Error):
+                if self._env is not None and data_file.stat().st_size > size:
+                    # The disk must first agree on which commit is the last.
+                    sync_path(data_file)
+                    # Never below the size before: the count of pages may be what is damaged.
+                    os.truncate(data_file, max(size, _used_bytes(self._env)))
+            raise
 
     def _check_room_for_lock_file(self, wanted: bool) -> None:
         """LMDB maps its lock file unwritten, which on a full disk is SIGBUS."""

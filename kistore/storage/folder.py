@@ -123,18 +123,22 @@ class Folder:
         """Hold the write lock, and clear away what this writer or a killed one leaves behind."""
         with explained("write to the store"), locked(self.path / WRITE_LOCK_FILE) as descriptor:
             lock = WriteLock(self, CommitNote(descriptor))
-            if was_killed := lock.note.begin():
+            if lock.note.begin():
                 semaphores.release_abandoned(self.path / LOCK_FILE)
             try:
                 self.chunks.sweep()
-                self._reclaim_space(lock, after_failure=was_killed)
+                self._erase_pending_chunks(lock)
                 yield lock
             except BaseException:
                 with suppress(OSError):
-                    self._reclaim_space(lock, after_failure=True)
+                    self._erase_pending_chunks(lock)
                 raise
             else:
-                self._reclaim_space(lock, after_failure=False)
+                self._erase_pending_chunks(lock)
+                if lock.wrote_format_1:
+                    # The write is done, so this must not fail it. The next one tries again.
+                    with suppress(OSError, KistoreError):
+                        lock.upgrade()
             finally:
                 lock.note.end()
 
@@ -182,20 +186,17 @@ class Folder:
         except OSError:
             return 0
 
-    def _reclaim_space(self, lock: "WriteLock", *, after_failure: bool) -> None:
-        """Erase the chunks and pages that no commit covers. It writes nothing, so a full disk
-        cannot stop it. A damaged store keeps them, since they may be part of what it lost.
+    def _erase_pending_chunks(self, lock: "WriteLock") -> None:
+        """Erase the noted chunks that no commit covers. It writes nothing, so a full disk cannot
+        stop it. A damaged store keeps them, since they may be part of what it lost.
         """
-        pending = self.chunks.pending()
-        if pending is None and not after_failure:
+        if (pending := self.chunks.pending()) is None:
             return
         with suppress(KistoreError):
             with self.read() as tables:
                 if lock.loss(tables):
                     return
-                unused = unused_chunks(tables, pending or ())
-            if after_failure:
-                self.database.trim()
+                unused = unused_chunks(tables, pending)
             self.chunks.erase(unused)
             self.chunks.clear_pending()
 
@@ -205,6 +206,7 @@ class WriteLock:
 
     def __init__(self, folder: Folder, note: CommitNote) -> None:
         self._folder, self.note = folder, note
+        self.wrote_format_1 = False
 
     def loss(self, tables: Tables) -> str | None:
         """Describe the commits that the data file has lost, if any."""
@@ -216,7 +218,7 @@ class WriteLock:
                 raise loss_error(loss)
 
     def commit(self, work: Callable[[Tables], T], *, accept_loss: bool = False) -> T:
-        """Run `work` in one durable transaction, having first upgraded a store of format 1.
+        """Run `work` in one durable transaction.
 
         Refuses to build on a data file that lost commits, which would hide the loss. A repair may,
         but its commits are not counted, so the loss shows until someone accepts it.
@@ -228,32 +230,27 @@ class WriteLock:
             if not self._folder.repairing:
                 raise loss_error(loss)
             return database.write(work)
-        if not (is_current or loss):
-            self._commit_counted(self._upgrade)
-        return self._commit_counted(work)
+        result = self._commit_counted(work)
+        self.wrote_format_1 = not is_current
+        return result
 
-    def _upgrade(self, tables: Tables) -> None:
-        add_checksums(self._folder.database, tables)
-        # Before the commit, so that no older version opens rows that it cannot read. A store that
-        # is being created gets the file last.
-        if is_store(self._folder.path):
-            write_format(self._folder.path)
+    def upgrade(self) -> None:
+        """Bring a store of format 1 to format 2, in which the rows of indexes have checksums."""
+        self._commit_counted(self._add_checksums)
+
+    def _add_checksums(self, tables: Tables) -> None:
+        upgraded = tables.start_checksums()
+        # The rows come from a snapshot of the last commit, so that new pages are filled in order.
+        with self._folder.read() as old:
+            for name in CHECKSUMMED:
+                upgraded[name].clear()
+                rows = old[name].scan()
+                while batch := dict(itertools.islice(rows, limits.BATCH_MANIFESTS)):
+                    upgraded[name].put_all(batch)
+        # Before the commit, so that no older version opens rows that it cannot read.
+        write_format(self._folder.path)
 
     def _commit_counted(self, work: Callable[[Tables], T]) -> T:
         result, note = self._folder.database.write(lambda to: (work(to), count_commit(to)))
         self.note.write(note)
         return result
-
-
-def add_checksums(database: Database, tables: Tables) -> None:
-    """Rewrite the indexes in this transaction, which must not have changed them yet.
-
-    The rows come from a snapshot of the last commit, so that the new pages are filled in order.
-    """
-    upgraded = tables.start_checksums()
-    with database.read() as old:
-        for name in CHECKSUMMED:
-            upgraded[name].clear()
-            rows = old[name].scan()
-            while batch := dict(itertools.islice(rows, limits.BATCH_MANIFESTS)):
-                upgraded[name].put_all(batch)

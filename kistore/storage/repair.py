@@ -1,16 +1,130 @@
-"""Letting go of a followed log. The caller checks what is left and reindexes, in one commit."""
+"""The commits that mend or shrink a store: rebuilding indexes, restoring rows, dropping logs."""
 
 import itertools
+import struct
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import Protocol
 
+from ..errors import DamagedStoreError
+from ..iteration import batches
+from ..policy.seals import LoggedSeal
+from ..progress import OnProgress
+from ..results import Reindexed
 from ..tlog.entry import parse_entry
-from .indexer import derive_digests
-from .logs import ENTRY_KEY, LOG_ID
-from .tables import NUMBER, Tables
+from .artifacts import (
+    checked_descriptor,
+    descriptors_of,
+    logged_artifacts,
+    mark_checked,
+    set_marks_sum,
+    sum_of,
+)
+from .audits import Judgement, remember
+from .folder import Folder
+from .indexer import derive_digests, derive_hashes, derive_indexes, differing, rederived
+from .keys import SUCCESSOR
+from .logs import ENTRY_KEY, LOG_ID, Log, all_logs, log_named, save_log
+from .objects import read_by_digest
+from .tables import DERIVED, NUMBER, Tables
 
 _PAGE = 10_000
 
 
-def drop_entries(tables: Tables, log: int, first: int) -> None:
+class Audits(Protocol):
+    """How `rebuild` has the layers above judge what it may not judge itself."""
+
+    def check_file(self) -> bool:
+        """Raise unless the data file is safe to write. Returns whether an index is out of order."""
+
+    def check_logs(self, tables: Tables) -> bool:
+        """Raise unless entries and objects are whole. Returns whether an index or hash is not."""
+
+    def judge_seals(self, tables: Tables) -> Iterable[tuple[LoggedSeal, Judgement]]:
+        """Yield what to remember of each seal."""
+
+
+def rebuild(
+    folder: Folder, audits: Audits, progress: OnProgress, change: Callable[[Tables], object] | None
+) -> Reindexed:
+    """Derive all hashes and indexes again, in one commit. `change` may first change the logs."""
+
+    def work(tables: Tables) -> Reindexed:
+        if change:
+            change(tables)
+        is_damaged, logs = audits.check_logs(tables), all_logs(tables)
+        origins = {log.ident: log.key.name for log in logs}
+        if change or is_damaged or is_disordered:
+            for name in DERIVED:
+                tables[name].clear()
+            for log in logs:
+                derive_hashes(tables, log)
+            warnings = derive_indexes(tables, origins, progress)
+        else:
+            warnings = _replace_what_differs(tables, origins, progress)
+        _rebuild_marks(folder, tables)
+        judged = list(audits.judge_seals(tables))
+        tables.audits.clear()
+        for logged, judgement in judged:
+            remember(tables, logged, judgement)
+        return Reindexed(
+            entries=len(tables.entries),
+            runs=len(tables.standings),
+            groups=len(tables.groups),
+            warnings=tuple(warnings),
+        )
+
+    with folder.writing() as lock:
+        is_disordered = audits.check_file()
+        result = lock.commit(work)
+        # Only now that the index of chunks is known to be right, and no commit to be missing.
+        with folder.read() as tables:
+            strays = [] if lock.loss(tables) else stray_chunks(folder, tables)
+        folder.chunks.erase(strays)
+    return result
+
+
+def restore_checkpoint(folder: Folder, log: Log) -> None:
+    with folder.writing() as lock:
+        lock.commit(lambda tables: save_log(tables, log))
+
+
+def restore_entries(
+    folder: Folder, entries: dict[bytes, bytes], objects: dict[bytes, bytes]
+) -> int:
+    """Put back entries by their keys, and those of the objects that are damaged. Counts both."""
+
+    def restore(tables: Tables) -> int:
+        tables.entries.put_all(entries)
+        return len(entries) + sum(_restore(tables, *each) for each in objects.items())
+
+    with folder.writing() as lock:
+        return lock.commit(restore)
+
+
+def drop_uncovered_entries(folder: Folder, log: Log) -> None:
+    """Delete the rows that lie beyond a log's checkpoint, which only damage can have put there."""
+
+    def drop(tables: Tables) -> None:
+        if log_named(tables, log.key.name) == log:
+            _drop_entries(tables, log.ident, log.history().start.size)
+
+    with folder.writing() as lock:
+        lock.commit(drop)
+
+
+def drop_log(tables: Tables, log: Log, *, keeping: Log | None = None) -> None:
+    """Delete a log, or all of it beyond `keeping`. For the `change` of `rebuild`."""
+    if keeping:
+        _drop_entries(tables, log.ident, keeping.history().start.size)
+        save_log(tables, keeping)
+    else:
+        _drop_entries(tables, log.ident, 0)
+        tables.logs.delete(LOG_ID.pack(log.ident))
+    drop_unnamed_objects(tables)
+
+
+def _drop_entries(tables: Tables, log: int, first: int) -> None:
     prefix, start = LOG_ID.pack(log), ENTRY_KEY.pack(log, first) if first else b""
     while rows := list(itertools.islice(tables.entries.scan(prefix, start=start), _PAGE)):
         for key, _ in rows:
@@ -33,3 +147,75 @@ def drop_unnamed_objects(tables: Tables) -> None:
             tables.objects.delete(key)
             if int.from_bytes(key) in named:
                 tables.objects.put(NUMBER.pack(next(gaps)), row)
+
+
+def _replace_what_differs(
+    tables: Tables, origins: dict[int, str], progress: OnProgress
+) -> list[str]:
+    """A commit holds its pages in memory, and needs room on disk for a second copy of them."""
+    with rederived(tables, origins, progress) as (derived, warnings):
+        for name in differing(tables, derived):
+            tables[name].clear()
+            for rows in batches(derived[name].scan()):
+                tables[name].extend([key for key, _ in rows], [value for _, value in rows])
+    return warnings
+
+
+def stray_chunks(folder: Folder, tables: Tables) -> list[bytes]:
+    """Return the chunks on disk that no descriptor names. No write may be under way."""
+    return [name for name in folder.chunks.names() if not tables.chunks.has_prefix(name)]
+
+
+def _rebuild_marks(folder: Folder, tables: Tables) -> None:
+    """Once the indexes are right, a mark that fits no descriptor is itself what was damaged."""
+    marks = dict(tables.unchecked().checked.scan())
+    tables.checked.clear()
+    tables.checked.put_all(marks)
+    for artifact in marks:
+        if checked_descriptor(tables, artifact) is None:
+            tables.checked.delete(artifact)
+    for artifact in logged_artifacts(tables):
+        if not tables.checked.get(artifact):
+            for descriptor, _ in descriptors_of(tables, artifact):
+                if folder.chunks.bear_out(descriptor):
+                    mark_checked(tables, descriptor)
+    set_marks_sum(tables, sum_of(key for key, _ in tables.checked.scan()))
+
+
+def end_loss(folder: Folder, *, has_grown: bool) -> list[str]:
+    """Count commits again, if a pull has brought back every entry that was acknowledged.
+
+    `has_grown` says whether the pull brought any. Returns notices.
+    """
+    with folder.writing() as lock:
+        with folder.read() as tables:
+            lacking = lock.note.lacking(tables) if lock.loss(tables) else []
+        is_known = lock.note.has_sizes()
+        if not (is_known or has_grown):
+            lacking = ["the mirror has nothing that the store lacks"]
+        if lacking:
+            raise DamagedStoreError(
+                f"the lost commits are not all back: {'; '.join(lacking)}",
+                hint=f"repair from a mirror that has more; or accept the loss: {SUCCESSOR}",
+            )
+        lock.commit(lambda _: None, accept_loss=True)
+    doubt = (
+        "a store of format 1 does not note what it lost; check the logs' sizes with their owners"
+    )
+    return [] if is_known else [doubt]
+
+
+def is_intact(tables: Tables, digest: bytes) -> bool:
+    with suppress(DamagedStoreError, struct.error):
+        return read_by_digest(tables, digest) is not None
+    return False
+
+
+def _restore(tables: Tables, digest: bytes, data: bytes) -> bool:
+    """As a new row, since the index may be what is wrong. Reindexing drops the old one."""
+    if is_intact(tables, digest):
+        return False
+    key = NUMBER.pack(int.from_bytes(tables.objects.last_key()[: NUMBER.size]) + 1)
+    tables.objects.put(key, digest + data)
+    tables.digests.put(digest, key)
+    return True

@@ -1,8 +1,7 @@
-"""A store's local settings: the address of its pages, and the places that it was written to."""
+"""A store's local settings: the address of its pages, and the mirrors that it was published to."""
 
 import os
 import re
-import shlex
 from contextlib import suppress
 from hashlib import sha256
 
@@ -42,19 +41,19 @@ def _checked(url: str) -> str | None:
     return url.rstrip("/") or None
 
 
-def remember_outlet(folder: Folder, command: str, destination: str) -> None:
-    """`command` is `publish` or `site`. A store that cannot be written to does without."""
-    line = os.fsencode(shlex.join(["kistore", command, destination]))
-    path = folder.path / PUBLISHED_FOLDER / f"{sha256(line).hexdigest()[:32]}.command"
+def remember_published(folder: Folder, mirror: str) -> None:
+    """Note a mirror for the advice after `redact`. A store that is read-only does without."""
+    name = os.fsencode(mirror)
+    path = folder.path / PUBLISHED_FOLDER / f"{sha256(name).hexdigest()[:32]}.address"
     with suppress(OSError):
-        if not (path.exists() and path.read_bytes() == line):
+        if not (path.exists() and path.read_bytes() == name):
             path.parent.mkdir(exist_ok=True)
-            path.write_bytes(line)
+            path.write_bytes(name)
 
 
-def outlet_commands(folder: Folder) -> list[str]:
-    """Return the commands that bring each remembered mirror and site up to date."""
+def published_mirrors(folder: Folder) -> list[str]:
+    """Return the mirrors that the store was published to."""
     with suppress(OSError):
-        files = (folder.path / PUBLISHED_FOLDER).glob("*.command")
+        files = (folder.path / PUBLISHED_FOLDER).glob("*.address")
         return sorted(filter(None, (path.read_text("utf-8", "replace") for path in files)))
     return []

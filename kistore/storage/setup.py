@@ -42,17 +42,23 @@ def create_store(path: Path, keyring: Keyring, origin: str | None, *, signs: boo
             with folder.read() as tables:
                 started = bool(tables.logs)
             lock = WriteLock(folder, CommitNote(descriptor))
-            # An earlier attempt may have noted commits, but they held no log.
-            if key and not started:
-                _start_log(path, lock, keyring, key, HEADER, accept_loss=True)
-            elif not started:
-                write_durably(path / layout.TRUST_FILE, HEADER.encode())
-                lock.commit(lambda tables: set_own_log(tables, NO_LOG), accept_loss=True)
+            if not started:
+                # An earlier attempt may have noted commits, but they held no log.
+                lock.commit(_start_empty, accept_loss=True)
+                if key:
+                    _start_log(path, lock, keyring, key, HEADER)
+                else:
+                    write_durably(path / layout.TRUST_FILE, HEADER.encode())
             lock.note.end()
             if not os.path.lexists(path / layout.IGNORE_FILE):
                 write_durably(path / layout.IGNORE_FILE, b"*\n")
             layout.write_format(path)
     return True
+
+
+def _start_empty(tables: Tables) -> None:
+    tables.start_checksums()
+    set_own_log(tables, NO_LOG)
 
 
 def _check_vacant(path: Path) -> None:

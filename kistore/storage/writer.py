@@ -1,21 +1,27 @@
-"""The one write path: a batch's objects, entries, hashes, indexes and checkpoint in one commit."""
+"""Every ordinary commit: to the store's own log, from a pull, and of what this copy has found.
+
+A batch's objects, entries, hashes, indexes and checkpoint go into one transaction. The commits that
+mend or shrink a store are in `repair`.
+"""
 
 import itertools
 import signal
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from hashlib import sha256
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
-from ..errors import SigningError, StoreError
+from ..errors import SigningError, StoreError, VerificationError
 from ..manifests.artifacts import Descriptor, format_descriptor
 from ..manifests.fields import now
-from ..policy.seals import Seal
+from ..policy.seals import GOOD, LoggedSeal, Seal
 from ..policy.statements import Signed
 from ..tlog.entry import ARTIFACT, MANIFEST, SEAL, STATEMENT, Entry, format_entry
-from ..tlog.merkle import TreeHead
+from ..tlog.merkle import Frontier, TreeHead
 from ..tlog.note import SigningKey
+from .artifacts import clear_unfetched, mark_checked, note_unfetched, unmark, unused_chunks
+from .audits import Judgement, remember, seal_at
 from .folder import Folder
 from .indexer import Content, IndexedManifest, index_entries
 from .keys import Keyring
@@ -24,9 +30,11 @@ from .logs import (
     Log,
     append_entries,
     checked_frontier,
+    log_named,
     node_reader,
     own_log,
     save_log,
+    unused_ident,
     with_new_head,
 )
 from .objects import put_objects, repair_object
@@ -59,10 +67,19 @@ class Appender:
             named.append((said.digest, signature))
         self._append(STATEMENT, items, named, objects)
 
+    def repair_object(self, digest: bytes, data: bytes) -> bool:
+        """Make a held object whole again, if it is damaged. Returns whether it was."""
+        return repair_object(self.tables, digest, data)
+
     def repair_statement(self, item: Signed) -> int:
         """Restore its two objects if they are held but damaged, and count those that were."""
         objects = (item.statement.data, item.signature)
-        return sum(repair_object(self.tables, sha256(data).digest(), data) for data in objects)
+        return sum(self.repair_object(sha256(data).digest(), data) for data in objects)
+
+    def mark_held(self, descriptors: Iterable[Descriptor]) -> None:
+        """Note that these artifacts' chunks are on disk, and have the sha256 that they claim."""
+        for descriptor in descriptors:
+            mark_checked(self.tables, descriptor)
 
     def append_descriptors(self, items: list[Descriptor]) -> None:
         """Their chunks must be durable before the commit."""
@@ -71,8 +88,14 @@ class Appender:
         named = [(digest, None) for digest in digests]
         self._append(ARTIFACT, items, named, dict(zip(digests, texts, strict=True)))
 
-    def append_seal(self, seal: Seal) -> None:
+    def append_seal(self, seal: Seal) -> LoggedSeal:
+        """Log a seal that was just computed, and so needs no audit here."""
+        index = self.frontier.size
         self._append(SEAL, [seal], [(seal.digest, None)], {seal.digest: seal.data})
+        logged = seal_at(self.tables, self.log, index)
+        assert logged is not None
+        remember(self.tables, logged, Judgement(GOOD))
+        return logged
 
     def _append(
         self,
@@ -136,6 +159,115 @@ def append(
                     f"cannot note the new checkpoint beside the key: {error.strerror}",
                     hint="the batch is stored; the next `add` will note it",
                 ) from None
+
+
+class OvertakenError(Exception):
+    """Another process changed a log in this store while it was being pulled."""
+
+
+class PulledBatch(NamedTuple):
+    """Entries from a mirror, with the objects that they name, by digest.
+
+    `accepted` has the content of each accepted entry, its subject, its `about` and its index.
+    """
+
+    entries: list[bytes]
+    objects: dict[bytes, bytes]
+    accepted: list[tuple[Content, bytes, bytes | None, int]]
+
+
+def append_pulled(
+    folder: Folder, held: Log | None, pulled: Log, batch: PulledBatch, *, wants_artifacts: bool
+) -> Log:
+    """Commit the entries that take a followed log from `held` to `pulled`, and return that log.
+
+    Raises unless they lead from the one's root to the other's.
+    """
+
+    def work(tables: Tables) -> Log:
+        if log_named(tables, pulled.key.name) != held:
+            raise OvertakenError
+        ident = held.ident if held else unused_ident(tables)
+        frontier = checked_frontier(tables, held) if held else Frontier()
+        first = frontier.size
+        append_entries(tables, ident, frontier, batch.entries)
+        if frontier.head() != pulled.history().start:
+            raise VerificationError("its new entries do not continue those that are held")
+        numbers = put_objects(tables, batch.objects)
+        logged = (
+            (content, numbers[subject], numbers[about] if about else b"", index)
+            for content, subject, about, index in batch.accepted
+        )
+        index_entries(tables, ident, logged)
+        has_artifacts = any(isinstance(each[0], Descriptor) for each in batch.accepted)
+        if wants_artifacts and has_artifacts:
+            note_unfetched(tables, pulled.key, first)
+        save_log(tables, log := pulled._replace(ident=ident))
+        return log
+
+    with folder.writing() as lock:
+        return lock.commit(work)
+
+
+def mark_fetched(
+    folder: Folder, fetched: list[Descriptor], is_wanted: Callable[[Tables, Descriptor], bool]
+) -> set[bytes]:
+    """Mark as held the fetched artifacts that are wanted, and return them. The rest is erased."""
+
+    def mark(tables: Tables) -> set[Descriptor]:
+        marked = {each for each in fetched if is_wanted(tables, each)}
+        for descriptor in marked:
+            mark_checked(tables, descriptor)
+        return marked
+
+    with folder.writing() as lock:
+        folder.chunks.sync_folders(name for each in fetched for name in each.hashes)
+        marked = lock.commit(mark)
+        spare = {name for each in fetched if each not in marked for name in each.hashes}
+        folder.chunks.note_pending(spare)
+    return {each.artifact for each in marked}
+
+
+def finish_fetching(folder: Folder, log: Log) -> None:
+    """Note that all of a log's artifacts have been asked for, unless it has grown meanwhile."""
+
+    def clear(tables: Tables) -> None:
+        if log_named(tables, log.key.name) == log:
+            clear_unfetched(tables, log.key)
+
+    with folder.writing() as lock:
+        lock.commit(clear)
+
+
+def erase_artifacts(
+    folder: Folder, choose: Callable[[Tables], Mapping[bytes, Iterable[bytes]]]
+) -> set[bytes]:
+    """Give up the artifacts that `choose` maps to their chunks. Returns those that were held.
+
+    A chunk goes unless another artifact has it, and only after the commit, so that a crash leaves
+    spare files and no damage.
+    """
+
+    def give_up(tables: Tables) -> tuple[set[bytes], list[bytes]]:
+        chosen = choose(tables)
+        held = {artifact for artifact in chosen if tables.checked.get(artifact)}
+        for artifact in held:
+            unmark(tables, artifact)
+        return held, unused_chunks(tables, {name for each in chosen.values() for name in each})
+
+    with folder.writing() as lock:
+        held, unused = lock.commit(give_up)
+        folder.chunks.erase(unused)
+    return held
+
+
+def remember_audits(folder: Folder, judged: list[tuple[LoggedSeal, Judgement]]) -> None:
+    def remember_all(tables: Tables) -> None:
+        for logged, judgement in judged:
+            remember(tables, logged, judgement)
+
+    with folder.writing() as lock:
+        lock.commit(remember_all)
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Moves artifacts' chunks: from a mirror into the store, and from the store to a mirror."""
 
+import functools
 import itertools
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -16,7 +17,7 @@ from ..query.snapshot import Snapshot, snapshot
 from ..storage.artifacts import (
     SUM_MODULUS,
     claimants_of,
-    mark_checked,
+    first_unfetched,
     marks_sum,
     places_of,
     sum_of,
@@ -27,7 +28,8 @@ from ..storage.folder import PUBLISHED_FOLDER, Folder
 from ..storage.indexer import accept_entry
 from ..storage.logs import ENTRY_KEY, LOG_ID, Log, log_named
 from ..storage.objects import read_by_digest
-from ..storage.tables import NUMBER, Tables
+from ..storage.tables import Tables
+from ..storage.writer import finish_fetching, mark_fetched
 from ..tlog.entry import ARTIFACT, MANIFEST, parse_entry
 from ..tlog.note import VerifierKey
 from .layout import Read
@@ -39,16 +41,6 @@ _ARTIFACTS_PER_COMMIT = 1000
 _ARTIFACT_ENTRY = b'"type":"%b"}' % ARTIFACT.encode()
 
 _LARGE_BYTES = 1 << 20
-
-
-def _cursor(key: VerifierKey) -> bytes:
-    return b"unfetched " + key.public
-
-
-def note_unfetched(tables: Tables, key: VerifierKey, index: int) -> None:
-    """The artifacts from this entry on have yet to be asked for."""
-    if tables.meta.get(_cursor(key)) is None:
-        tables.meta.put(_cursor(key), NUMBER.pack(index))
 
 
 def artifacts_in(tables: Tables, log: int, indexes: range) -> Iterator[bytes]:
@@ -74,21 +66,15 @@ class Fetcher:
     def fetch_for_log(self, key: VerifierKey, *, everything: bool) -> None:
         """Those that came with its latest pulls, unless `everything` is asked for."""
         with self._folder.read() as tables:
-            log, cursor = log_named(tables, key.name), tables.meta.get(_cursor(key))
-            if log is None or not (everything or cursor):
+            log, unfetched = log_named(tables, key.name), first_unfetched(tables, key)
+            first = 0 if everything else unfetched
+            if log is None or first is None:
                 return
-            first = 0 if everything else int.from_bytes(cursor or b"")
             indexes = range(first, log.history().start.size)
             artifacts = dict.fromkeys(artifacts_in(tables, log.ident, indexes))
         self.fetch(artifacts)
-
-        def clear(tables: Tables) -> None:
-            if log_named(tables, key.name) == log:
-                tables.meta.delete(_cursor(key))
-
-        if cursor:
-            with self._folder.writing() as lock:
-                lock.commit(clear)
+        if unfetched is not None:
+            finish_fetching(self._folder, log)
 
     def fetch(self, artifacts: Iterable[bytes], *, repair: bool = False) -> None:
         """With `repair`, those that are held; otherwise those that are not."""
@@ -160,23 +146,14 @@ class Fetcher:
             if each not in true
         )
 
-        def mark(tables: Tables) -> set[bytes]:
-            view, marked = Snapshot(self._folder, tables), set()
-            for each in true:
-                # A redaction may have come, or erased a shared chunk, since they were checked.
-                here = all(self._folder.chunks.path(name).exists() for name in each.hashes)
-                if here and each in status_of(view, each.artifact).live:
-                    mark_checked(tables, each)
-                    marked.add(each.artifact)
-            return marked
+        def is_wanted(tables: Tables, each: Descriptor) -> bool:
+            # A redaction may have come, or erased a shared chunk, since they were checked.
+            is_here = all(self._folder.chunks.path(name).exists() for name in each.hashes)
+            view = view_of(tables)
+            return each in true and is_here and each in status_of(view, each.artifact).live
 
-        with self._folder.writing() as lock:
-            chunks = self._folder.chunks
-            chunks.sync_folders(name for each in true for name in each.hashes)
-            marked = lock.commit(mark)
-            spare = (each for each in complete if each not in true or each.artifact not in marked)
-            chunks.note_pending({name for each in spare for name in each.hashes})
-        self.fetched += len(marked)
+        view_of = functools.cache(functools.partial(Snapshot, self._folder))
+        self.fetched += len(mark_fetched(self._folder, complete, is_wanted))
 
 
 def _chunks(descriptors: list[Descriptor], failed: set[Chunk]) -> Iterator[Chunk]:

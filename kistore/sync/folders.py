@@ -94,10 +94,13 @@ class FolderMirror(Destination):
             # The user's own file stays. One in a deeper folder overrides it.
             for folder in (*logs, CHUNKS_FOLDER):
                 self._create(f"{folder}/{_ATTRIBUTES}", b"* -text\n")
-        if not self.has("_config.yml"):
-            self._create(".nojekyll", b"")
-        elif not self.has(".nojekyll"):
+        if self.has(".nojekyll"):
+            return []
+        if self.has("_config.yml"):
             return [f"{self.name} is a Jekyll site, which alters a mirror; publish elsewhere"]
+        self._create(".nojekyll", b"")
+        if any(self._root.glob("*.md")):
+            return ["wrote .nojekyll: GitHub Pages will no longer render the Markdown files here"]
         return []
 
     def _create(self, path: str, data: bytes) -> bytes | None:

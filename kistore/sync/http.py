@@ -82,7 +82,7 @@ class HttpMirror(Mirror):
                 if location := response.get_redirect_location():
                     url = _redirected(url, location)
                     continue
-                _check_status(response)
+                _check_status(response, has_login=bool(self._credentials))
                 pieces = response.stream(PIECE_BYTES, decode_content=True)
                 yield functools.partial(next, pieces, b"")
                 return
@@ -187,17 +187,18 @@ def _login(url: Url) -> str | None:
     return urllib.parse.unquote(url.auth) if url.auth else None
 
 
-def _check_status(response: urllib3.BaseHTTPResponse) -> None:
+def _check_status(response: urllib3.BaseHTTPResponse, *, has_login: bool) -> None:
     answer = f"the server answered {response.status}"
+    refused = "the server may have refused the password or token"
     if response.status in _MISSING:
-        raise MissingError(answer)
+        raise MissingError(answer, hint=refused if has_login and response.status == 403 else None)
     if response.status in _PASSING:
         error, after = TransientError(answer), response.headers.get("Retry-After", "")
         error.pause = float(after) if after.isascii() and after.isdigit() else 0
         raise error
     if response.status == 401:
         hint = f"put user:password@ into the URL; or for https, set {TOKEN} to TOKEN@HOST"
-        raise MirrorError(f"{answer}, and wants a login", hint=hint)
+        raise MirrorError(f"{answer}, and wants a login", hint=refused if has_login else hint)
     if response.status != 200:
         raise MirrorError(answer)
 

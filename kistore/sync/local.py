@@ -75,7 +75,7 @@ class LocalLog:
 
 
 def publishable_logs(folder: Folder) -> list[Log]:
-    with folder.read() as tables:
+    with folder.read_latest() as tables:
         logs = {log.ident: log for log in all_logs(tables) if log.checkpoint or not log.unfinished}
         return [logs[ident] for ident in folder.log_order(tables) if ident in logs]
 

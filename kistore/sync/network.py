@@ -35,7 +35,8 @@ def token_for(scheme: str, host: str, port: int, *, is_only_host: bool) -> str |
         if not re.fullmatch("[!-~]+", token) or "/" in where:
             raise InputError(f"{TOKEN} must be TOKEN, or a list of TOKEN@HOST[:PORT]")
         tokens[where.lower()] = token
-    if scheme != "https" and not _is_loopback(host):
+    is_proxied = configured_proxy(scheme) and not bypasses_proxy(host, port)
+    if scheme != "https" and (is_proxied or not _is_loopback(host)):
         return None
     named = tokens.get(f"{host}:{port}") or tokens.get(host)
     return named or (tokens.get("") if is_only_host else None)

@@ -19,7 +19,7 @@ from ..query.listings import last_at, unfinished_pulls
 from ..results import Synced
 from ..storage.folder import Folder
 from ..storage.logs import Log, all_logs
-from ..storage.settings import remember_outlet
+from ..storage.settings import remember_published
 from ..tlog.note import VerifierKey
 from ..tlog.tiles import WIDTH, Tile, format_bundle, levels, new_tiles
 from . import layout
@@ -53,7 +53,6 @@ class Publication:
     def run(self) -> Synced:
         ledger, published = self._ledger, []
         self._index()
-        remember_outlet(self._folder, "publish", self._target.name)
         logs = publishable_logs(self._folder)
         ledger.notices += self._target.prepare([layout.log_folder(log.key.name) for log in logs])
         for log in logs:
@@ -72,6 +71,8 @@ class Publication:
             settled = settled and not behind
             ledger.notices += self._chunks.reconcile(current, offered, settled=settled)
         self._target.finish()
+        if published or self._chunks.sent:
+            remember_published(self._folder, self._target.name)
         ledger.artifacts = len(self._chunks.sent)
         ledger.repaired += self._chunks.repaired + len(self._created) * self._repair
         return ledger.finish()

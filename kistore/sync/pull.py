@@ -13,7 +13,6 @@ from ..canonical import parse_digest
 from ..errors import InputError, KistoreError, MirrorError, RefError, StoreError, VerificationError
 from ..ingest.redaction import erase_redacted
 from ..ingest.trust import add_trust
-from ..manifests.artifacts import Descriptor
 from ..manifests.labels import contests, parse_label
 from ..phrases import first_few
 from ..policy.trust import LOG, TrustedKey
@@ -31,27 +30,22 @@ from ..storage.indexer import (
     Content,
     IndexedManifest,
     IndexedManifests,
-    Logged,
     accept_entry,
-    index_entries,
 )
 from ..storage.keys import Keyring
 from ..storage.logs import (
     Log,
     all_logs,
-    append_entries,
-    checked_frontier,
     log_named,
-    save_log,
-    unused_ident,
 )
 from ..storage.manifests import holdings_of, read_label
-from ..storage.objects import put_objects
+from ..storage.repair import end_loss
 from ..storage.tables import Tables
-from ..tlog.merkle import Frontier
+from ..storage.writer import OvertakenError, PulledBatch, append_pulled
+from ..tlog.entry import parse_entry
 from ..tlog.note import VerifierKey
 from . import recover
-from .artifacts import Fetcher, note_unfetched
+from .artifacts import Fetcher
 from .layout import INDEX, NewerFormatError, parse_index
 from .recover import rejoin
 from .remote import RemoteLog, find_fork, fork_error
@@ -112,7 +106,8 @@ class Pull:
                 self._pull_from_all(addresses, sources, repair=False)
             if has_loss and not ledger.errors:
                 with ledger.step():
-                    recover.end_loss(self._folder)
+                    has_grown = any(each.size > each.before for each in ledger.logs)
+                    ledger.notices += end_loss(self._folder, has_grown=has_grown)
         else:
             self._pull_from_all(addresses, sources, repair=False)
         with ledger.step():
@@ -335,10 +330,6 @@ class Arrival(NamedTuple):
     size: int
 
 
-class _OvertakenError(Exception):
-    """Another process changed the log in this store meanwhile."""
-
-
 class LogPull:
     def __init__(
         self,
@@ -360,7 +351,7 @@ class LogPull:
         for _ in range(_ATTEMPTS):
             try:
                 return self._attempt()
-            except _OvertakenError:
+            except OvertakenError:
                 continue
         raise StoreError("other processes keep changing this log; try again")
 
@@ -406,31 +397,18 @@ class LogPull:
 
     def _commit(self, batch: list[Arrival]) -> None:
         remote, held, first = self._remote, self._held, self._transfer.size
-        entries = [entry for each in batch for entry in each.entries]
-        pulled = remote.as_pulled(0, first + len(entries))
-        reached = pulled.history().start
+        joined = _joined(batch)
+        size = first + len(joined.entries)
+        pulled = remote.as_pulled(0, size)
         if held and pulled.unfinished:
             pulled = pulled._replace(checkpoint=held.checkpoint)
-
-        def work(tables: Tables) -> tuple[Log, list[str], str | None]:
-            if log_named(tables, self._origin) != held:
-                raise _OvertakenError
-            ident = held.ident if held else unused_ident(tables)
-            frontier = checked_frontier(tables, held) if held else Frontier()
-            append_entries(tables, ident, frontier, entries)
-            if frontier.head() != reached:
-                raise VerificationError("its new entries do not continue those that are held")
-            contested = _contested(tables, ident, batch)
-            logged = _store_objects(tables, batch)
-            index_entries(tables, ident, logged)
-            if self._artifacts and any(isinstance(each[0], Descriptor) for each in logged):
-                note_unfetched(tables, remote.key, first)
-            save_log(tables, log := pulled._replace(ident=ident))
-            return log, contested, last_at(tables, log, reached.size)
-
-        with self._folder.writing() as lock:
-            self._held, contested, self._transfer.at = lock.commit(work)
-        self._transfer.size = reached.size
+        with self._folder.read() as tables:
+            contested = _contested(tables, held, batch)
+        self._held = append_pulled(
+            self._folder, held, pulled, joined, wants_artifacts=self._artifacts
+        )
+        last = parse_entry(joined.entries[-1]) if joined.entries else None
+        self._transfer.size, self._transfer.at = size, last.at if last else None
         self._contested += contested
         self._unaccepted += (
             f"entry {other.position}: {other.content[:300]}"
@@ -440,28 +418,23 @@ class LogPull:
         )
 
 
-def _store_objects(tables: Tables, batch: list[Arrival]) -> list[Logged]:
-    manifests = [item for each in batch for item in each.manifests]
-    positions = [index for each in batch for index in each.positions]
-    others = [other for each in batch for other in each.others]
-    objects = {}
-    for item in manifests:
-        objects[item.digest], objects[item.label_digest] = item.data, item.label
-    objects.update(named for other in others for named in other.objects)
-    numbers = put_objects(tables, objects)
-    logged: list[Logged] = [
-        (item, numbers[item.digest], numbers[item.label_digest], index)
-        for item, index in zip(manifests, positions, strict=True)
-    ]
-    logged += (
-        (other.content, numbers[other.objects[0][0]], b"", other.position)
-        for other in others
-        if not isinstance(other.content, str)
-    )
-    return logged
+def _joined(batch: list[Arrival]) -> PulledBatch:
+    joined = PulledBatch([], {}, [])
+    for arrival in batch:
+        joined.entries.extend(arrival.entries)
+        for item, index in zip(arrival.manifests, arrival.positions, strict=True):
+            joined.objects[item.digest], joined.objects[item.label_digest] = item.data, item.label
+            joined.accepted.append((item, item.digest, item.label_digest, index))
+    for other in (other for arrival in batch for other in arrival.others):
+        joined.objects.update(other.objects)
+        if not isinstance(other.content, str):
+            joined.accepted.append((other.content, other.objects[0][0], None, other.position))
+    return joined
 
 
-def _contested(tables: Tables, log: int, batch: list[Arrival]) -> list[str]:
+def _contested(tables: Tables, held: Log | None, batch: list[Arrival]) -> list[str]:
+    """Return the names of the manifests that another log names or credits otherwise."""
+    log = held.ident if held else None
     if not any(int.from_bytes(key) != log for key, _ in tables.logs.scan()):
         return []
     items: dict[bytes, IndexedManifest] = {

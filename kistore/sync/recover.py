@@ -1,10 +1,8 @@
 """Recovery: repairing from a mirror, rejoining after a fork, unfollowing, and backups."""
 
 import bisect
-import functools
 import os
 import shutil
-import struct
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -26,12 +24,12 @@ from ..query.snapshot import Snapshot
 from ..results import Backup, Unfollowed
 from ..storage import folder as layout
 from ..storage import setup
-from ..storage.artifacts import checked_descriptor, unmark
+from ..storage.artifacts import checked_descriptor
 from ..storage.database import DATA_FILE
 from ..storage.files import explained, make_folder, sync_path, write_durably
 from ..storage.folder import Folder
 from ..storage.indexer import IndexedManifest, accept_stored
-from ..storage.keys import SUCCESSOR, Keyring
+from ..storage.keys import Keyring
 from ..storage.logs import (
     ENTRY_KEY,
     LOG_ID,
@@ -41,14 +39,19 @@ from ..storage.logs import (
     node_reader,
     own_log,
     read_entry,
-    save_log,
     was_own,
 )
-from ..storage.objects import read_by_digest
-from ..storage.repair import drop_entries, drop_unnamed_objects
+from ..storage.repair import (
+    drop_log,
+    drop_uncovered_entries,
+    drop_unnamed_objects,
+    is_intact,
+    restore_checkpoint,
+    restore_entries,
+)
 from ..storage.statements import subjects_of
-from ..storage.tables import NUMBER, Tables
-from ..storage.writer import Appender, append
+from ..storage.tables import Tables
+from ..storage.writer import Appender, append, erase_artifacts
 from ..tlog.entry import parse_entry
 from ..tlog.merkle import Frontier, leaf_hash, root_of
 from ..tlog.tiles import Tile, new_tiles
@@ -68,19 +71,6 @@ def prepare_repair(folder: Folder, progress: OnProgress) -> bool:
         refuse_broken_file(folder, progress)
         with folder.read() as tables:
             return lock.loss(tables) is not None
-
-
-def end_loss(folder: Folder) -> None:
-    """Count commits again, if a pull has brought back every entry that was acknowledged."""
-    with folder.writing() as lock:
-        with folder.read() as tables:
-            lacking = lock.note.lacking(tables) if lock.loss(tables) else []
-        if lacking:
-            raise DamagedStoreError(
-                f"the lost commits are not all back: {'; '.join(lacking)}",
-                hint=f"repair from a mirror that has more; or accept the loss: {SUCCESSOR}",
-            )
-        lock.commit(lambda _: None, accept_loss=True)
 
 
 def finish_repair(folder: Folder, progress: OnProgress) -> None:
@@ -114,13 +104,7 @@ def repair_log(folder: Folder, remote: RemoteLog, transfer: Transfer, progress: 
             break
         progress(Progress(f"repairing {log.key.name}", bundle.indexes.start, size))
         repaired += _repair_bundle(folder, log, remote, bundle, size - bundle.indexes.start)
-
-    def drop_strays(tables: Tables) -> None:
-        if log_named(tables, log.key.name) == log:
-            drop_entries(tables, log.ident, size)
-
-    with folder.writing() as lock:
-        lock.commit(drop_strays)
+    drop_uncovered_entries(folder, log)
     return repaired
 
 
@@ -139,8 +123,7 @@ def _with_checkpoint_of(remote: RemoteLog, folder: Folder, log: Log) -> Log:
             hint="try another mirror, or restore a backup; `kistore export` still reads the runs",
         )
     mended = remote.as_pulled(log.ident, size)
-    with folder.writing() as lock:
-        lock.commit(lambda tables: save_log(tables, mended))
+    restore_checkpoint(folder, mended)
     return mended
 
 
@@ -149,38 +132,16 @@ def _repair_bundle(folder: Folder, log: Log, remote: RemoteLog, bundle: Tile, co
     keys = [ENTRY_KEY.pack(log.ident, index) for index in bundle.indexes[:count]]
     with folder.read() as tables:
         ours = [tables.entries.get(key) or b"" for key in keys]
-        intact = all(_is_intact(tables, digest) for digest in named_objects(map(parse_entry, ours)))
+        intact = all(is_intact(tables, digest) for digest in named_objects(map(parse_entry, ours)))
     expected = remote.tiles.root_of_bundle(bundle._replace(width=len(keys)))
     if intact and root_of(list(map(leaf_hash, ours))) == expected:
         return 0
     _, entries, parsed, objects = remote.bundle(bundle, remote.tiles.root_of_bundle(bundle))
-
-    def restore(tables: Tables) -> int:
-        wrong = {
-            k: entry for k, old, entry in zip(keys, ours, entries, strict=False) if old != entry
-        }
-        tables.entries.put_all(wrong)
-        named = named_objects(parsed[:count])
-        return len(wrong) + sum(_restore(tables, digest, objects[digest]) for digest in named)
-
-    with folder.writing() as lock:
-        return lock.commit(restore)
-
-
-def _is_intact(tables: Tables, digest: bytes) -> bool:
-    with suppress(DamagedStoreError, struct.error):
-        return read_by_digest(tables, digest) is not None
-    return False
-
-
-def _restore(tables: Tables, digest: bytes, data: bytes) -> bool:
-    """As a new row, since the index may be what is wrong. Reindexing drops the old one."""
-    if _is_intact(tables, digest):
-        return False
-    key = NUMBER.pack(int.from_bytes(tables.objects.last_key()[: NUMBER.size]) + 1)
-    tables.objects.put(key, digest + data)
-    tables.digests.put(digest, key)
-    return True
+    wrong = {
+        key: entry for key, old, entry in zip(keys, ours, entries, strict=False) if old != entry
+    }
+    named = {digest: objects[digest] for digest in named_objects(parsed[:count])}
+    return restore_entries(folder, wrong, named)
 
 
 def rejoin(folder: Folder, keyring: Keyring, remote: RemoteLog, progress: OnProgress) -> list[str]:
@@ -208,12 +169,7 @@ def rejoin(folder: Folder, keyring: Keyring, remote: RemoteLog, progress: OnProg
     def give_up(tables: Tables) -> None:
         if log_named(tables, log.key.name) != log:
             raise StoreError("the log changed meanwhile; try again")
-        drop_entries(tables, log.ident, shared)
-        if rest:
-            save_log(tables, rest)
-        else:
-            tables.logs.delete(LOG_ID.pack(log.ident))
-        drop_unnamed_objects(tables)
+        drop_log(tables, log, keeping=rest)
 
     reindex_store(folder, progress, give_up)
     return [
@@ -275,9 +231,7 @@ def unfollow(folder: Folder, which: str, progress: OnProgress, *, force: bool) -
             if was_own(tables, key) and not force:
                 hint = "its runs may be nowhere else; publish or back it up, and then use --force"
                 raise InputError(f"{key.name} is a log that this store once signed", hint=hint)
-            drop_entries(tables, log.ident, 0)
-            tables.logs.delete(LOG_ID.pack(log.ident))
-            drop_unnamed_objects(tables)
+            drop_log(tables, log)
 
     reindex_store(folder, progress, drop)
     forget_log(folder, key.name)
@@ -327,8 +281,8 @@ def _copy(folder: Folder, copy: Folder, progress: OnProgress) -> Backup:
                 staging.put(name, data)
                 staging.install([name])
     if gone:
-        with copy.writing() as lock:
-            lock.commit(functools.partial(_give_up, gone))
+        # They were redacted after the database was copied.
+        erase_artifacts(copy, lambda _: dict.fromkeys(gone, ()))
     if (evidence := folder.path / layout.EVIDENCE_FOLDER).is_dir():
         shutil.copytree(evidence, copy.path / layout.EVIDENCE_FOLDER)
     for name_of_file in (*_SMALL_FILES, layout.FORMAT_FILE):
@@ -336,9 +290,3 @@ def _copy(folder: Folder, copy: Folder, progress: OnProgress) -> Backup:
             mode = file.stat().st_mode & 0o666 | 0o600
             write_durably(copy.path / name_of_file, file.read_bytes(), mode=mode)
     return Backup(path=str(copy.path), entries=entries, artifacts=len(held) - len(gone))
-
-
-def _give_up(artifacts: list[bytes], tables: Tables) -> None:
-    """They were redacted after the database was copied."""
-    for artifact in artifacts:
-        unmark(tables, artifact)

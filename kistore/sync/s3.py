@@ -83,13 +83,16 @@ def s3_settings() -> ClientSettings:
     _check_characters()
     settings, environ = ClientSettings({}, {}), os.environ
     profile = environ.get("AWS_PROFILE")
-    if not (_is_true(environ.get("AWS_SKIP_SIGNATURE")) or any(map(_is_complete, _SOURCES))):
-        if profile:
-            settings = _from_profile(profile)
-        else:
-            _refuse_incomplete_source()
-            if not environ.get("AWS_SKIP_SIGNATURE"):
-                settings.config["skip_signature"] = True
+    needs_keys = not (
+        _is_true(environ.get("AWS_SKIP_SIGNATURE")) or any(map(_is_complete, _SOURCES))
+    )
+    if profile:
+        # Its endpoint counts even where the keys come from elsewhere, or they would go to Amazon.
+        settings = _from_profile(profile, needs_keys=needs_keys)
+    elif needs_keys:
+        _refuse_incomplete_source()
+        if not environ.get("AWS_SKIP_SIGNATURE"):
+            settings.config["skip_signature"] = True
     where = next(filter(environ.get, _ENDPOINTS), None)
     if endpoint := environ[where] if where else settings.config.get("endpoint"):
         _check_endpoint(endpoint, where or f"the endpoint of the profile {quoted(str(profile))}")
@@ -114,13 +117,19 @@ def _refuse_incomplete_source() -> None:
             raise InputError(f"{first} is set, but {rest[0]} is not", hint=f"set both; {_EXPORT}")
 
 
-def _from_profile(name: str) -> ClientSettings:
+def _from_profile(name: str, *, needs_keys: bool) -> ClientSettings:
     """Read a profile as the AWS command line does: keys, a role, a process or single sign-on."""
     if not is_installed("botocore"):
+        if not needs_keys:
+            return ClientSettings({}, {})
         raise MirrorError("AWS_PROFILE needs kistore's extra `s3`", hint=how_to_install("s3"))
 
     def provide() -> dict[str, Any]:
+        if (credentials := profile.get_credentials()) is None:
+            raise botocore_errors.NoCredentialsError
         keys = credentials.get_frozen_credentials()
+        if not re.fullmatch("[!-~]*", f"{keys.access_key}{keys.secret_key}{keys.token}"):
+            raise ValueError("its keys have white space or another stray character in them")
         return {
             "access_key_id": keys.access_key,
             "secret_access_key": keys.secret_key,
@@ -130,20 +139,18 @@ def _from_profile(name: str) -> ClientSettings:
 
     try:
         profile = botocore_session.Session(profile=name)
+        if not (needs_keys or name in profile.available_profiles):
+            return ClientSettings({}, {})
         profile.get_component("credential_provider").remove("iam-role")
-        if (credentials := profile.get_credentials()) is None:
-            raise botocore_errors.NoCredentialsError
-        provide()
-        client = profile.create_client("s3").meta
-    except (
-        botocore_errors.BotoCoreError,
-        botocore_errors.ClientError,
-        OSError,
-        ValueError,
-    ) as error:
+        if needs_keys:
+            provide()
+        # This client sends nothing, and given keys it looks for none.
+        client = profile.create_client("s3", aws_access_key_id="-", aws_secret_access_key="-").meta
+    except Exception as error:
+        # A profile can run any program, and botocore passes on whatever its output causes.
         hint = "mend the profile, or renew its session with `aws sso login`"
         raise MirrorError(f"AWS_PROFILE {quoted(name)}: {error}", hint=hint) from None
-    settings = ClientSettings({}, {}, provide)
+    settings = ClientSettings({}, {}, provide if needs_keys else None)
     if not os.environ.get("AWS_REGION") and (region := profile.get_config_variable("region")):
         settings.config["region"] = region
     is_own_server = not client.endpoint_url.endswith(".amazonaws.com")

@@ -17,7 +17,8 @@ from ..query.snapshot import Snapshot
 from ..results import Group
 from ..sync.layout import log_folder
 from . import browsing, paths
-from .visits import ROWS, MovedError, Response, Visit, document, listing, page_of
+from .responses import Response, document, listing
+from .visits import ROWS, MovedError, Visit, page_of
 
 _RECENT_RECORDS = 10
 

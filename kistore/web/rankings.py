@@ -15,7 +15,8 @@ from ..query.search import Match
 from ..query.serving import list_serving
 from ..results import Run
 from . import browsing, paths
-from .visits import ListPage, Response, Visit, document, listing, page_of
+from .responses import Response, document, listing
+from .visits import ListPage, Visit, page_of
 
 _GROUPS_PER_PAGE, _RUNS_PER_GROUP = 20, 5
 # A history reads every run of its group. Above this many it has a page of its own.

@@ -10,8 +10,9 @@ from ..query.snapshot import snapshot
 from ..storage.folder import Folder
 from . import overviews, paths, rankings, runs
 from .render import POLICY
+from .responses import Response, content, plain
 from .search_index import search_index
-from .visits import MovedError, Request, Response, Visit, content, plain
+from .visits import MovedError, Request, Visit
 
 _ASSETS = {
     "assets/style.css": "text/css; charset=utf-8",

@@ -23,7 +23,8 @@ from ..results import Run as Row
 from ..sealing.make import Prover
 from ..wording import amounts, day_of, interval_of, place_of
 from . import browsing, paths
-from .visits import Response, Visit, content, document, download
+from .responses import Response, content, document, download
+from .visits import Visit
 
 # The dossier's own facts say these.
 _SAID_ELSEWHERE = (

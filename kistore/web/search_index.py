@@ -11,7 +11,8 @@ from ..storage.standings import members
 from ..wording import best_of, safe, workload_of
 from . import paths
 from .browsing import operation_of
-from .visits import Response, Visit, document
+from .responses import Response, document
+from .visits import Visit
 
 
 def search_index(visit: Visit) -> Response:

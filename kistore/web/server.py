@@ -17,7 +17,7 @@ from ..storage.folder import Folder
 from ..sync.layout import headers_for
 from ..sync.local import mirror_file
 from . import missing_extra
-from .visits import Response, plain
+from .responses import Response, plain
 
 if TYPE_CHECKING:
     from waitress import server as waitress_server

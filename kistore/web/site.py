@@ -11,11 +11,11 @@ from ..results import Site
 from ..storage import settings
 from ..storage.files import explained
 from ..storage.folder import Folder
-from ..storage.settings import remember_outlet
 from ..sync.layout import INDEX
+from .responses import HTML, Response
 from .routes import is_the_readers, page_at
 from .site_folder import redacted_chunks, site_folder
-from .visits import HTML, Request, Response
+from .visits import Request
 
 # Stored text cannot forge a match, since its quotation marks are escaped.
 _LINK = re.compile(rb' (?:href|src|action|data-index)="(\.[^"#]*)')
@@ -31,7 +31,6 @@ def write_site(folder: Folder, target: Path, progress: OnProgress) -> Site:
         total = len(tables.standings)
     notices, pages, runs = list[str](), 0, 0
     with explained("write the site"), site_folder(target) as files:
-        remember_outlet(folder, "site", str(target))
         for path, response in _crawl(folder, notices):
             is_folder = f"/{path}".endswith("/")
             files.put(f"{path}index.html" if is_folder else path, response.body)

@@ -1,56 +1,21 @@
-"""One visit to a page: the request, the snapshot that answers it, and the response."""
+"""One visit to a page: what was asked, the snapshot that answers it, and its long lists."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, TypeVar
 from urllib.parse import urlencode
 
 from ..errors import RefError
 from ..query.snapshot import Snapshot
 from ..storage import settings
-from ..wording import json_array, json_document
 from . import paths
 from .render import render
-
-HTML = "text/html; charset=utf-8"
+from .responses import HTML, Response, content
 
 T = TypeVar("T")
 
 ROWS = 50
-
-
-class Response(NamedTuple):
-    """A body that is an iterator is read only after the store's snapshot has ended."""
-
-    status: int
-    headers: dict[str, str]
-    body: bytes | Iterator[bytes]
-
-
-def plain(status: int, text: str, **headers: str) -> Response:
-    """Never cached: a tile that is missing now will be there soon."""
-    headers |= {"Content-Type": "text/plain; charset=utf-8", "Cache-Control": "no-store"}
-    return Response(status, headers, text.encode(errors="replace") + b"\n")
-
-
-def content(media_type: str, body: bytes | Iterator[bytes], status: int = 200) -> Response:
-    """Any write may change a rank, so a cache must always ask again."""
-    return Response(status, {"Content-Type": media_type, "Cache-Control": "no-cache"}, body)
-
-
-def document(value: object) -> Response:
-    return content("application/json", json_document(value))
-
-
-def listing(rows: Iterable[object]) -> Response:
-    return content("application/json", json_array(rows))
-
-
-def download(media_type: str, body: bytes | Iterator[bytes]) -> Response:
-    response = content(media_type, body)
-    response.headers["Content-Disposition"] = "attachment"
-    return response
 
 
 class MovedError(Exception):

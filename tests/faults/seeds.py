@@ -10,7 +10,6 @@ from unittest import mock
 import yaml
 
 import kistore
-from kistore.proofs.misconduct import FORMAT
 from kistore.sync.layout import with_fence
 from kistore.tlog.merkle import Frontier
 from kistore.tlog.note import SigningKey
@@ -125,7 +124,9 @@ def _from_a_store(folder):
 def _accusation(rank_proof):
     entries = json.loads(rank_proof)["entries"]
     (sealed,) = (each for each in entries if each["entry"]["type"] == "seal")
-    return json.dumps({"format": FORMAT, "signer": str(KEY.verifier), "accused": sealed}).encode()
+    return json.dumps(
+        {"format": "kistore false seal 1", "signer": str(KEY.verifier), "accused": sealed}
+    ).encode()
 
 
 def _from_files():

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 import kistore
-from kistore.sync import transport
+from kistore import iteration
 
 from ..build import files_in
 from . import power, system
@@ -48,7 +48,7 @@ def check_mirror_and_runs(least):
 @pytest.mark.parametrize("name", amount(quick=_MAIN, long=_MAIN + _MORE))
 def test_nothing_acknowledged_is_lost(scene, tmp_path, monkeypatch, tally, name):
     system.need_linux()
-    monkeypatch.setattr(transport, "threading", SimpleNamespace(Thread=inline_thread))
+    monkeypatch.setattr(iteration, "threading", SimpleNamespace(Thread=inline_thread))
     rng, images = random.Random(name), []
     # Nothing unsynced; names without their contents, as on a journalling disk; and any mixture.
     survivals = [lambda _: False, lambda is_folder: is_folder, lambda _: rng.random() < 0.5]

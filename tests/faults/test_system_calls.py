@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from kistore.sync import transport
+from kistore import iteration
 
 from ..servers import program
 from . import system
@@ -47,7 +47,7 @@ def traced(work, log, *options):
 def test_each_call_fails_in_turn(scene, tmp_path, monkeypatch, tally, name):
     system.need_linux()
     program("strace")
-    monkeypatch.setattr(transport, "threading", SimpleNamespace(Thread=inline_thread))
+    monkeypatch.setattr(iteration, "threading", SimpleNamespace(Thread=inline_thread))
     scene.prepare(name)
     _, trace = traced(lambda: perform(name), tmp_path / "trace")
     counts = Counter(re.findall(r"(?m)^(\w+)\(", "\n".join(trace)))

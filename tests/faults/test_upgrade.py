@@ -7,9 +7,11 @@ import tarfile
 from collections import Counter
 from pathlib import Path
 
+import pytest
+
 import kistore
 
-from ..build import ROOT
+from ..build import ROOT, run
 from ..released import samples
 from ..released.test_promises import as_far_as
 from . import system
@@ -44,6 +46,8 @@ def test_reading_changes_nothing_and_the_first_write_upgrades():
     unpack()
     before = Path("store/data.mdb").read_bytes()
     check_whole()
+    with pytest.raises(kistore.SigningError):
+        kistore.open("store").add(run(1))
     assert Path("store/format").read_text() == "kistore store 1\n"
     assert Path("store/data.mdb").read_bytes() == before
     store = kistore.init("store", successor=True)
@@ -59,7 +63,9 @@ def test_a_kill_leaves_one_format_or_the_other_whole(tmp_path, tally):
     counts = Counter(re.findall(r"(?m)^(\w+)\(", "\n".join(trace)))
     cases = [(call, number + 1) for call, count in counts.items() for number in range(count)]
     formats = set()
-    for call, number in amount(quick=[("rename", 1), ("fdatasync", 1)], long=cases):
+    for call, number in amount(
+        quick=[("rename", 1), ("fdatasync", counts["fdatasync"])], long=cases
+    ):
         unpack()
         traced(upgrade, tmp_path / "trace", "-e", f"inject=?{call}:signal=KILL:when={number}")
         formats.add(Path("store/format").read_text())

@@ -21,7 +21,11 @@ def batches(items: Iterable[T], size: int = limits.BATCH_MANIFESTS) -> Iterator[
 
 
 def concurrently(
-    work: Callable[[S], T], items: Iterable[S], *, writes: bool = False
+    work: Callable[[S], T],
+    items: Iterable[S],
+    *,
+    writes: bool = False,
+    threads: int = limits.TRANSFERS_AT_ONCE,
 ) -> Generator[T, None, None]:
     """`map`, a few items ahead. After a failure, only work that `writes` is waited for.
 
@@ -34,6 +38,9 @@ def concurrently(
         except BaseException as error:
             future.set_exception(error)
 
+    if threads <= 1:
+        yield from map(work, items)
+        return
     running: deque[Future[T]] = deque()
     try:
         for item in items:
@@ -46,7 +53,7 @@ def concurrently(
                 # A limit on processes or address space leaves no room for a thread.
                 run(future, item)
             running.append(future)
-            if len(running) >= limits.TRANSFERS_AT_ONCE:
+            if len(running) >= threads:
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()

@@ -18,7 +18,7 @@ from .late import lazy_module
 from .manifests.kinds import links
 from .manifests.manifest import Labelled
 from .policy import RULES
-from .policy.corrections import EmptyView
+from .policy.corrections import ListedStatements
 from .policy.explanations import StatementExplainer
 from .policy.seals import FALSE, NOT_AUDITED, misplacement
 from .policy.statements import Statement
@@ -155,7 +155,7 @@ def _check_readable(source: Source) -> None:
 
 
 def _judge_statements(statements: list[Statement], policy: Policy) -> Verdict:
-    accountant = StatementExplainer(EmptyView(policy))
+    accountant = StatementExplainer(ListedStatements(policy))
     authors = dict.fromkeys(each.author for each in statements)
     problems = tuple(
         Problem(

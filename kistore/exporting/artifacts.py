@@ -20,7 +20,7 @@ from ..query.artifacts import artifact_row, held_descriptor, status_of
 from ..query.snapshot import Snapshot, StoredManifest, linked, snapshot
 from ..results import Artifact, CheckedOut
 from ..storage.chunks import RE_ADD, Chunks, name_chunk
-from ..storage.files import explained, replacing
+from ..storage.files import draft_file, explained, replacing
 from ..storage.folder import Folder
 
 
@@ -166,23 +166,19 @@ def _write_new(
 def _create(name: str, parent: int, pieces: Iterator[bytes]) -> None:
     """Through a draft, so that a kill never leaves part of a file under its name."""
     draft = f".kistore-{os.urandom(8).hex()}"
-    try:
-        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
-        with _opened(draft, flags, parent) as new, open(new, "wb", closefd=False) as file:
-            file.writelines(pieces)
+    with draft_file(draft, dir_fd=parent) as file:
+        file.writelines(pieces)
+        file.flush()
         try:
             os.link(draft, name, src_dir_fd=parent, dst_dir_fd=parent)
         except OSError:
             # Not every file system has hard links. Claiming the name fails if it is taken.
-            with _opened(name, flags, parent):
+            with _opened(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, parent):
                 try:
                     os.replace(draft, name, src_dir_fd=parent, dst_dir_fd=parent)
                 except BaseException:
                     os.unlink(name, dir_fd=parent)
                     raise
-    finally:
-        with suppress(FileNotFoundError):
-            os.unlink(draft, dir_fd=parent)
 
 
 def _has_content(name: str, parent: int, digest: bytes) -> bool:

@@ -8,7 +8,7 @@ from ..canonical import format_digest, parse_digest
 from ..errors import InputError, RefError, quoted
 from ..late import lazy_module
 from ..manifests.fields import now
-from ..policy.corrections import EmptyView, cancellation_of, live
+from ..policy.corrections import ListedStatements, cancellation_of, live
 from ..policy.explanations import StatementExplainer
 from ..policy.statements import (
     Attestation,
@@ -118,7 +118,7 @@ class _Plan:
 
     def result(self, signed: list[Signed]) -> Issued:
         draft, statements = self._draft, [each.statement for each in signed]
-        accountant = StatementExplainer(draft or EmptyView(Policy({})))
+        accountant = StatementExplainer(draft or ListedStatements(Policy({})))
         if draft and self._logged:
             accounts = [
                 accountant.account(s, target=draft.statement(s.subject)) for s in statements

@@ -20,12 +20,11 @@ from ..storage.audits import Judgement, remembered
 from ..storage.commits import AFTER_LOSS, lost_commits
 from ..storage.database import DATA_FILE, RESTORE, check_structure
 from ..storage.folder import TRUST_FILE, Folder
-from ..storage.indexer import rederived
+from ..storage.indexer import differences, rederived
 from ..storage.keys import Keyring, divergence
 from ..storage.logs import Log, node_reader, own_log
 from ..storage.objects import split_object
 from ..storage.repair import rebuild
-from ..storage.table import Table
 from ..storage.tables import DERIVED, INDEXES, Tables
 from ..tlog.note import VerifierKey
 from .artifacts import check_artifacts, warn_of_stray_chunks
@@ -220,36 +219,16 @@ def check_indexes(
             return
         for warning in () if truth_is_damaged else unindexed:
             report.warn(warning)
-        ours, theirs = tables.as_stored(), derived.as_stored()
         for name in INDEXES:
-            differences = _differences(ours[name], theirs[name])
+            found = differences(tables, derived, name)
             if not truth_is_damaged:
-                for key, problem in differences:
+                for key, problem in found:
                     report.damage("index", _row_name(tables, name, key), problem, REINDEX)
-            elif count := sum(1 for _ in differences):
+            elif count := sum(1 for _ in found):
                 report.warn(
                     f"index `{name}` differs in {count:,} rows from what the damaged store "
                     "implies; verify again after the repair"
                 )
-
-
-def _differences(stored: Table, derived: Table) -> Iterator[tuple[bytes, str]]:
-    ours, theirs = stored.scan(), derived.scan()
-    held, implied = next(ours, None), next(theirs, None)
-    while held or implied:
-        if held and implied and held[0] == implied[0]:
-            if held[1] != implied[1]:
-                yield held[0], "the row has the wrong value"
-            held, implied = next(ours, None), next(theirs, None)
-        # Asking, rather than comparing keys, keeps one key out of order from spoiling the rest.
-        elif held and (
-            implied is None or not held[0] or derived.get(held[0]) is None or held[0] < implied[0]
-        ):
-            yield held[0], "the row follows from no entry"
-            held = next(ours, None)
-        elif implied:
-            yield implied[0], "the row is missing"
-            implied = next(theirs, None)
 
 
 def _row_name(tables: Tables, index: str, key: bytes) -> str:

@@ -1,5 +1,7 @@
 """The table of kinds, and the references between them."""
 
+from collections.abc import Callable
+
 import msgspec
 
 from .benchmarks import BenchmarkProtocol, BenchmarkRun, ExecutionEnvironment
@@ -89,3 +91,15 @@ def links(spec: Strict) -> list[Link]:
         case ServingConfiguration():
             return [Link("stack", spec.stack_digest, (ServingStackRevision,))]
     return []
+
+
+def reachable(start: str, find_spec: Callable[[str], Strict | None]) -> list[str]:
+    """Return a manifest's digest, and those of all held manifests that its links lead to."""
+    found, seen = [start], {start}
+    for digest in found:
+        spec = find_spec(digest)
+        for link in links(spec) if spec else ():
+            if link.digest not in seen and isinstance(find_spec(link.digest), link.kinds):
+                seen.add(link.digest)
+                found.append(link.digest)
+    return found

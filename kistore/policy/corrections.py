@@ -7,7 +7,7 @@ import functools
 import graphlib
 import itertools
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from msgspec.structs import replace
@@ -52,13 +52,18 @@ class LogView(Protocol):
 
 
 @dataclass
-class EmptyView:
-    """The `LogView` of someone without a store."""
+class ListedStatements:
+    """A `LogView` without a store. It knows only the statements that were added to it."""
 
     policy: Policy
+    _by_subject: dict[bytes, list[Statement]] = field(default_factory=dict, init=False)
+
+    def add(self, statement: Statement) -> None:
+        self._by_subject.setdefault(statement.subject, []).append(statement)
 
     def statements(self, kind: type[Predicate], subject: bytes) -> Sequence[Statement]:
-        return ()
+        said = self._by_subject.get(subject, ())
+        return sorted((each for each in said if type(each.predicate) is kind), key=Statement.order)
 
     def holders(self, manifest: bytes) -> Sequence[VerifierKey]:
         return ()

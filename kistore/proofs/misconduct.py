@@ -9,7 +9,7 @@ from .. import results
 from ..errors import InputError, TamperedError, VerificationError
 from ..manifests.fields import Natural, Strict
 from ..manifests.validation import check_keys, validate
-from ..policy.corrections import EmptyView
+from ..policy.corrections import ListedStatements
 from ..policy.seals import FALSE, GOOD, NOT_AUDITED, LoggedSeal, accept_seal
 from ..policy.trust import Policy
 from ..results import Problem, Signer, Verdict
@@ -170,6 +170,6 @@ def judge_accusation(
         intact=True,
         trusted=trusted,
         signers=(results.Signer(key=str(key), trusted=trusted, size=accusation.size),),
-        seal=describe_seal(EmptyView(policy), accusation.accused, state, reason),
+        seal=describe_seal(ListedStatements(policy), accusation.accused, state, reason),
         problems=tuple(problems),
     )

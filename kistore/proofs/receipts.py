@@ -17,7 +17,7 @@ from ..errors import InputError, TamperedError, quoted
 from ..manifests.artifacts import mentions
 from ..manifests.custom import Custom
 from ..manifests.fields import Digest, Strict
-from ..manifests.kinds import RUN_KINDS, links
+from ..manifests.kinds import RUN_KINDS, reachable
 from ..manifests.labels import accept_label
 from ..manifests.manifest import Manifest, accept_object
 from ..manifests.validation import check_keys, describe, validate
@@ -78,14 +78,8 @@ class Belongings(NamedTuple):
 
 def belongings(record: LogView, run: bytes) -> Belongings:
     """All that a receipt may disclose for one run, as far as it is held."""
-    manifests, seen, claim = [run], {run}, record.find_spec(format_digest(run))
-    for digest in manifests:
-        spec = record.find_spec(format_digest(digest))
-        for link in links(spec) if spec else ():
-            target = parse_digest(link.digest)
-            if target not in seen and isinstance(record.find_spec(link.digest), link.kinds):
-                seen.add(target)
-                manifests.append(target)
+    manifests = list(map(parse_digest, reachable(format_digest(run), record.find_spec)))
+    claim = record.find_spec(format_digest(run))
     if not isinstance(claim, RUN_KINDS):
         return Belongings(manifests, [], [])
     statements, reruns = statements_about(record, run), dict[bytes, None]()

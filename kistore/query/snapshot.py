@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 import msgspec
 
-from ..canonical import parse_digest
+from ..caching import RecentValues
+from ..canonical import format_digest, parse_digest
 from ..errors import DamagedStoreError
 from ..manifests.benchmarks import BenchmarkRun
 from ..manifests.fields import Strict
-from ..manifests.kinds import RUN_KINDS, Run, links
+from ..manifests.kinds import RUN_KINDS, Run, links, reachable
 from ..manifests.labels import Label, contests
 from ..manifests.manifest import Manifest
 from ..manifests.software import Task
@@ -65,7 +66,7 @@ class Snapshot:
     def __init__(self, folder: Folder, tables: Tables) -> None:
         self.tables, self.folder = tables, folder
         self.log_order = folder.log_order(tables)
-        self._found: dict[str, StoredManifest | None] = {}
+        self._found: RecentValues[str, StoredManifest | None] = RecentValues(_REMEMBERED)
         self._has_statements = bool(tables.statements)
 
     @functools.cached_property
@@ -124,12 +125,11 @@ class Snapshot:
         return bool(holdings_of(self.tables, number))
 
     def find(self, digest: str) -> StoredManifest | None:
-        if digest not in self._found:
-            if len(self._found) >= _REMEMBERED:
-                self._found.clear()
+        def read() -> StoredManifest | None:
             found = find_manifest(self.tables, parse_digest(digest))
-            self._found[digest] = self._labelled(*found) if found else None
-        return self._found[digest]
+            return self._labelled(*found) if found else None
+
+        return self._found.get(digest, read)
 
     def find_spec(self, digest: str) -> Strict | None:
         held = self.find(digest)
@@ -205,18 +205,10 @@ def linked(view: Snapshot, spec: Strict | None, role: str) -> StoredManifest | N
 
 def with_references(view: Snapshot, held: StoredManifest) -> list[StoredManifest]:
     """A manifest, and all that are held of those that it leads to."""
-    found, seen = [held], {held.number}
-    for each in found:
-        for link in links(each.manifest.spec):
-            target = view.find(link.digest)
-            if (
-                target
-                and target.number not in seen
-                and isinstance(target.manifest.spec, link.kinds)
-            ):
-                seen.add(target.number)
-                found.append(target)
-    return found
+    start = format_digest(held.manifest.digest)
+    # A listing passes many runs, which would push what they share out of the view's cache.
+    _, *others = reachable(start, lambda d: held.manifest.spec if d == start else view.find_spec(d))
+    return [held, *filter(None, map(view.find, others))]
 
 
 def spec_of(held: StoredManifest | None) -> Strict | None:

@@ -1,10 +1,10 @@
 """`seal` and `prove --rank`: commit to the standings of all groups, and prove ranks in a seal."""
 
-from collections.abc import Callable, Sequence
-from typing import TypeVar
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from ..caching import RecentValues
 from ..canonical import format_digest
 from ..errors import DamagedStoreError, InputError, StoreError
 from ..manifests.benchmarks import BenchmarkRun
@@ -36,12 +36,9 @@ from ..tlog.note import VerifierKey, without_other_signatures
 from .audit import Precedents, conflicting_input
 from .tree import GroupTree, SealedGroup
 
-T = TypeVar("T")
-
 # What a seal commits to never changes, so a server or a site keeps some of it between proofs.
-_boards: dict[bytes, GroupTree] = {}
-_groups: dict[bytes, tuple[SealedGroup | None, dict[bytes, int]]] = {}
-_BOARDS_KEPT, _GROUPS_KEPT = 2, 8
+_boards: RecentValues[bytes, GroupTree] = RecentValues(2)
+_groups: RecentValues[bytes, tuple[SealedGroup | None, dict[bytes, int]]] = RecentValues(8)
 
 
 def present(view: Snapshot, signer: VerifierKey | None) -> Basis:
@@ -78,15 +75,6 @@ def seal(folder: Folder, keyring: Keyring, progress: OnProgress, *, force: bool)
     return sealed
 
 
-def _kept(held: dict[bytes, T], most: int, key: bytes, make: Callable[[], T]) -> T:
-    if (found := held.pop(key, None)) is None:
-        found = make()
-    for old in list(held)[: 1 - most]:
-        held.pop(old, None)
-    held[key] = found
-    return found
-
-
 class Prover:
     """Proves ranks in one seal."""
 
@@ -96,7 +84,7 @@ class Prover:
         require_good(view, logged, judgement_of(view, logged))
         self._view, self.logged, self._progress = view, logged, progress
         self._past = SnapshotAt(view, logged.seal.basis)
-        self._board = _kept(_boards, _BOARDS_KEPT, logged.seal.digest, self._compute_board)
+        self._board = _boards.get(logged.seal.digest, self._compute_board)
 
     def _compute_board(self) -> GroupTree:
         board = GroupTree.load(self._view, self.logged.key)
@@ -126,7 +114,7 @@ class Prover:
         digest, when = held.manifest.digest, f" in {name_of(self.logged)}"
         group = standing_of(_ranked_run(self._past, held, when)).group
         key = self.logged.seal.digest + group
-        sealed, places = _kept(_groups, _GROUPS_KEPT, key, lambda: self._compute_group(group))
+        sealed, places = _groups.get(key, lambda: self._compute_group(group))
         if sealed is None or digest not in places:
             hint = "it came later, or with a pull that is unfinished"
             raise StoreError(f"{held.label.title} is not{when}", hint=hint)

@@ -16,7 +16,7 @@ from blake3 import blake3
 from ..errors import DamagedStoreError, InputError
 from ..manifests.benchmarks import BenchmarkRun
 from ..policy import RULES
-from ..policy.corrections import EmptyView, corrections_of
+from ..policy.corrections import ListedStatements, corrections_of
 from ..policy.groups import primary_measurement, unit_direction
 from ..policy.ranks import Contender, benchmark_tiers
 from ..policy.seals import Basis, group_leaf, run_leaf
@@ -53,7 +53,7 @@ class SealedGroup(NamedTuple):
 
 
 @dataclass
-class _Corrections(EmptyView):
+class _Corrections(ListedStatements):
     """Answers the rules of corrections from an inventory, and from holdings that were checked."""
 
     tables: Tables

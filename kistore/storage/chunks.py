@@ -15,15 +15,15 @@ from ..canonical import format_digest
 from ..errors import DamagedStoreError, InputError
 from ..late import lazy_module
 from ..manifests.artifacts import CHUNK_BYTES, Chunk, Descriptor
-from .files import BusyError, locked, make_folder, sync_path
+from .files import BusyError, locked, make_folder, sync_file, sync_path
 
 if TYPE_CHECKING:
-    from concurrent import futures
-
     import blake3
+
+    from .. import iteration
 else:
     blake3 = lazy_module("blake3")
-    futures = lazy_module("concurrent.futures")
+    iteration = lazy_module("kistore.iteration")
 
 
 CHUNKS_FOLDER, STAGING_FOLDER, STAGING_LOCK = "chunks", "staging", "staging.lock"
@@ -112,16 +112,8 @@ class Chunks:
     def faults(self, descriptor: Descriptor) -> list[tuple[int, str]]:
         """The number and fault of each bad chunk. Reading and hashing both let threads run."""
         chunks = descriptor.chunks()
-        found = None
-        if len(chunks) > 1:
-            with futures.ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
-                try:
-                    found = list(pool.map(self.fault, chunks))
-                except RuntimeError as error:
-                    # A limit on processes or address space may leave no room for a thread.
-                    if "can't start" not in str(error):
-                        raise
-        found = found or list(map(self.fault, chunks))
+        threads = min(os.cpu_count() or 1, _MOST_THREADS, len(chunks))
+        found = iteration.concurrently(self.fault, chunks, threads=threads)
         return [(number, fault) for number, fault in enumerate(found) if fault]
 
     def write(self, chunks: dict[bytes, bytes]) -> None:
@@ -223,8 +215,7 @@ class Staging:
     def put(self, name: bytes, data: bytes) -> None:
         with suppress(FileExistsError), open(self._folder / name.hex(), "xb") as file:
             file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
+            sync_file(file)
 
     def install(self, names: Iterable[bytes]) -> None:
         """Move chunks into place, durably, over any damaged copy. Safe to repeat."""

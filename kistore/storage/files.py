@@ -1,6 +1,7 @@
 """Durable small files, and locks that can be interrupted."""
 
 import fcntl
+import functools
 import io
 import os
 import threading
@@ -77,15 +78,33 @@ def _acquire(descriptor: int, kind: int, path: Path, wait: bool) -> None:
             pause = min(pause * 1.5, 0.01)
 
 
+@contextmanager
+def draft_file(
+    path: str | Path, *, mode: int = 0o666, dir_fd: int | None = None
+) -> Iterator[BinaryIO]:
+    """Create a file for the block to fill and then rename or link. Its own name goes at the end."""
+    try:
+        opener = functools.partial(os.open, mode=mode, dir_fd=dir_fd)
+        with open(path, "xb", opener=opener) as file:
+            yield file
+    finally:
+        with suppress(FileNotFoundError):
+            os.unlink(path, dir_fd=dir_fd)
+
+
+def sync_file(file: BinaryIO) -> None:
+    file.flush()
+    os.fsync(file.fileno())
+
+
 def write_durably(path: Path, data: bytes, *, mode: int = 0o666) -> None:
     """Create or replace a file so that a crash leaves the old content or the new."""
     draft = path.with_name(path.name + ".new")
     draft.unlink(missing_ok=True)
-    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+    with draft_file(draft, mode=mode) as file:
         file.write(data)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
+        sync_file(file)
+        draft.replace(path)
     sync_path(path.parent)
 
 
@@ -99,16 +118,14 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     target = Path(os.path.realpath(path))
     draft = target.with_name(f".kistore-{os.urandom(8).hex()}")
     try:
-        with open(draft, "xb") as stream:
+        with draft_file(draft) as stream:
             yield stream
-            stream.flush()
-            os.fsync(stream.fileno())
-        with suppress(FileNotFoundError):
-            draft.chmod(target.stat().st_mode & 0o777)
-        draft.replace(target)
-    except BaseException as error:
-        draft.unlink(missing_ok=True)
-        if isinstance(error, OSError) and error.filename in (None, os.fspath(draft)):
+            sync_file(stream)
+            with suppress(FileNotFoundError):
+                draft.chmod(target.stat().st_mode & 0o777)
+            draft.replace(target)
+    except OSError as error:
+        if error.filename in (None, draft, os.fspath(draft)):
             error.filename = os.fspath(path)
         raise
 

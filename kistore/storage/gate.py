@@ -25,7 +25,8 @@ class Gate:
         try:
             with self._lock:
                 # A thread that is inside already must get through, or a closer would wait for ever.
-                while self._closer is not None and me not in self._visits.values():
+                # So must the closer itself, which Ctrl-C can keep from opening the gate again.
+                while self._closer not in (None, me) and me not in self._visits.values():
                     self._changed.wait()
                 self._visits[visit] = me
             yield

@@ -1,8 +1,6 @@
 """The one indexing path. Adding, rebuilding and verifying all feed entries through it."""
 
 import functools
-import itertools
-import operator
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
@@ -297,16 +295,26 @@ def rederived(
             yield derived, unindexed
 
 
-def differing(tables: Tables, derived: Tables) -> list[str]:
-    """The names of the indexes that are not as they were derived."""
-    ours, theirs = tables.as_stored(), derived.as_stored()
-
-    def differs(name: str) -> bool:
-        rows = itertools.zip_longest(ours[name].scan(), theirs[name].scan())
-        return any(itertools.starmap(operator.ne, rows))
-
-    return list(filter(differs, INDEXES))
-
-
 def _with_indexes(tables: Tables, scratch: Tables) -> Tables:
     return Tables({name: (scratch if name in INDEXES else tables)[name] for name in ALL_TABLES})
+
+
+def differences(tables: Tables, rebuilt: Tables, index: str) -> Iterator[tuple[bytes, str]]:
+    """Yield each key at which an index differs from the one that `rederived` gave, and how."""
+    stored, derived = tables.as_stored()[index], rebuilt.as_stored()[index]
+    ours, theirs = stored.scan(), derived.scan()
+    held, implied = next(ours, None), next(theirs, None)
+    while held or implied:
+        if held and implied and held[0] == implied[0]:
+            if held[1] != implied[1]:
+                yield held[0], "the row has the wrong value"
+            held, implied = next(ours, None), next(theirs, None)
+        # Asking, rather than comparing keys, keeps one key out of order from spoiling the rest.
+        elif held and (
+            implied is None or not held[0] or derived.get(held[0]) is None or held[0] < implied[0]
+        ):
+            yield held[0], "the row follows from no entry"
+            held = next(ours, None)
+        elif implied:
+            yield implied[0], "the row is missing"
+            implied = next(theirs, None)

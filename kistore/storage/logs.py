@@ -4,6 +4,7 @@ import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ..caching import RecentValues
 from ..errors import DamagedStoreError, InputError, VerificationError
 from ..tlog.merkle import (
     Frontier,
@@ -62,16 +63,11 @@ class Log(NamedTuple):
 
 
 # Checkpoints that this process has checked or signed. A check takes a tenth of a small write.
-_known: dict[tuple[bytes, VerifierKey], TreeHead] = {}
-_MOST_KNOWN = 1024
+_known: RecentValues[tuple[bytes, VerifierKey], TreeHead] = RecentValues(1024)
 
 
 def _head_of(checkpoint: bytes, key: VerifierKey, signed: TreeHead | None = None) -> TreeHead:
-    head = signed or _known.get((checkpoint, key)) or open_checkpoint(checkpoint, key)
-    if len(_known) >= _MOST_KNOWN:
-        _known.clear()
-    _known[checkpoint, key] = head
-    return head
+    return _known.get((checkpoint, key), lambda: signed or open_checkpoint(checkpoint, key))
 
 
 def with_new_head(log: Log, head: TreeHead, key: SigningKey) -> Log:

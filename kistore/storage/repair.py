@@ -22,11 +22,11 @@ from .artifacts import (
 )
 from .audits import Judgement, remember
 from .folder import Folder
-from .indexer import derive_digests, derive_hashes, derive_indexes, differing, rederived
+from .indexer import derive_digests, derive_hashes, derive_indexes, differences, rederived
 from .keys import SUCCESSOR
 from .logs import ENTRY_KEY, LOG_ID, Log, all_logs, log_named, save_log
 from .objects import read_by_digest
-from .tables import DERIVED, NUMBER, Tables
+from .tables import DERIVED, INDEXES, NUMBER, Tables
 
 _PAGE = 10_000
 
@@ -154,7 +154,7 @@ def _replace_what_differs(
 ) -> list[str]:
     """A commit holds its pages in memory, and needs room on disk for a second copy of them."""
     with rederived(tables, origins, progress) as (derived, warnings):
-        for name in differing(tables, derived):
+        for name in [each for each in INDEXES if any(differences(tables, derived, each))]:
             tables[name].clear()
             for rows in batches(derived[name].scan()):
                 tables[name].extend([key for key, _ in rows], [value for _, value in rows])

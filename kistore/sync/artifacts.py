@@ -10,7 +10,9 @@ from ..canonical import format_digest
 from ..errors import InputError, MirrorError, VerificationError
 from ..iteration import batches, concurrently
 from ..manifests.artifacts import CHUNK_BYTES, Chunk, Descriptor, parse_descriptor
-from ..policy.statements import Cancellation, Redaction, Signed
+from ..policy.corrections import ListedStatements, redactions_of
+from ..policy.statements import Signed
+from ..policy.trust import Policy
 from ..progress import OnProgress, Progress
 from ..query.artifacts import redacted_artifacts, status_of
 from ..query.snapshot import Snapshot, snapshot
@@ -289,20 +291,19 @@ class ChunkPublisher:
 
 
 def _chunks_needed(remote: RemoteLog) -> set[bytes]:
-    """Of a log that shares the mirror, but is not followed: so only its own word counts."""
-    descriptors, redactions, cancelled = [], {}, set()
+    """Return the chunks that a log at the mirror still needs, though the store does not follow it.
+
+    Nobody is a maintainer for such a log, so only its own key can redact its artifacts.
+    """
+    descriptors, said = [], ListedStatements(Policy({}))
     for _, _, entries, objects in remote.bundles(0):
-        for entry in filter(None, entries):
+        for entry in (each for each in entries if each and each.type != MANIFEST):
             with suppress(InputError):
                 about = objects[entry.about] if entry.about else None
-                is_other = entry.type != MANIFEST
-                match is_other and accept_entry(entry, objects[entry.subject], about):
+                match accept_entry(entry, objects[entry.subject], about):
                     case Descriptor() as descriptor:
                         descriptors.append(descriptor)
-                    case Signed(statement=said) if said.author == remote.key:
-                        if isinstance(said.predicate, Redaction):
-                            redactions[said.digest] = said.subject
-                        elif isinstance(said.predicate, Cancellation):
-                            cancelled.add(said.subject)
-    redacted = {artifact for digest, artifact in redactions.items() if digest not in cancelled}
-    return {name for each in descriptors if each.artifact not in redacted for name in each.hashes}
+                    case Signed(statement=statement):
+                        said.add(statement)
+    live = (each for each in descriptors if not redactions_of(said, each.artifact, [remote.key]))
+    return {name for each in live for name in each.hashes}

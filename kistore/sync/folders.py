@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ..errors import MirrorError, VerificationError
 from ..storage.chunks import CHUNKS_FOLDER
-from ..storage.files import locked, make_folder, sync_path
+from ..storage.files import draft_file, locked, make_folder, sync_file, sync_path
 from .layout import Read
 from .transport import PIECE_BYTES, Destination, MissingError, Version
 
@@ -135,14 +135,10 @@ class FolderMirror(Destination):
                     if old.stat().st_mtime < time.time() - _ABANDONED_SECONDS:
                         old.unlink()
         draft = folder / f"{os.urandom(12).hex()}.new"
-        try:
-            with open(draft, "xb") as file:
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
+        with draft_file(draft) as file:
+            file.write(data)
+            sync_file(file)
             yield draft
-        finally:
-            draft.unlink(missing_ok=True)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

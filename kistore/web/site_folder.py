@@ -18,7 +18,7 @@ from ..query.artifacts import redacted_artifacts
 from ..query.snapshot import snapshot
 from ..storage.artifacts import unused_chunks
 from ..storage.chunks import chunk_path
-from ..storage.files import locked, write_durably
+from ..storage.files import draft_file, locked, write_durably
 from ..storage.folder import Folder
 from . import paths
 
@@ -51,15 +51,13 @@ class SiteFolder:
         if isinstance(body, bytes) and target.is_file() and target.read_bytes() == body:
             return
         draft.unlink(missing_ok=True)
-        try:
-            with open(draft, "xb") as file:
-                file.writelines([body] if isinstance(body, bytes) else body)
+        with draft_file(draft) as file:
+            file.writelines([body] if isinstance(body, bytes) else body)
+            file.flush()
             if not (target.is_file() and filecmp.cmp(draft, target, shallow=False)):
                 target.parent.mkdir(parents=True, exist_ok=True)
                 draft.replace(target)
                 self.written += 1
-        finally:
-            draft.unlink(missing_ok=True)
 
     def remove_the_rest(self) -> int:
         """What an earlier run wrote and this one did not. Returns the count."""

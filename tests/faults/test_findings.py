@@ -12,7 +12,9 @@ import pytest
 
 import kistore
 from kistore import DamagedStoreError, InputError, Store
+from kistore.late import lazy_module
 from kistore.manifests.artifacts import CHUNK_BYTES
+from kistore.storage import chunks
 from kistore.storage.database import Database
 
 from ..build import lines, run
@@ -147,6 +149,7 @@ def test_work_goes_on_where_no_thread_can_start(store, monkeypatch):
 
 def test_a_library_that_cannot_be_loaded_is_an_error(cli, store, monkeypatch):
     monkeypatch.setitem(sys.modules, "blake3", None)
+    monkeypatch.setattr(chunks, "blake3", lazy_module("blake3"))
     assert "ulimit -v" in cli("artifact", "add", "-", stdin=b"x", code=1).stderr
 
 

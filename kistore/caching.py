@@ -1,0 +1,30 @@
+"""A cache whose key is less than all that goes into a value, which `lru_cache` cannot express."""
+
+from collections import OrderedDict
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Generic, TypeVar
+
+K = TypeVar("K")
+V = TypeVar("V")
+
+
+class RecentValues(Generic[K, V]):
+    """Keeps the values that were used last. It takes no lock, so a fork cannot inherit one."""
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._values: OrderedDict[K, V] = OrderedDict()
+
+    def get(self, key: K, compute: Callable[[], V]) -> V:
+        # Another thread may drop any key between two steps. The value is then computed again.
+        try:
+            self._values.move_to_end(key)
+            return self._values[key]
+        except KeyError:
+            pass
+        self._values[key] = value = compute()
+        if len(self._values) > self._size:
+            with suppress(KeyError):
+                self._values.popitem(last=False)
+        return value

@@ -1,4 +1,8 @@
-"""The `descriptors`, `chunks` and `checked` tables: what logs say of artifacts, and what is so."""
+"""The `descriptors`, `chunks` and `checked` tables: which artifacts are logged, and which are held.
+
+The first two index what the logs say. A row of `checked`, called a mark, says that this copy has an
+artifact's chunks and has verified its sha256.
+"""
 
 import functools
 import struct
@@ -13,111 +17,118 @@ from .objects import read_object
 from .tables import NUMBER, Tables
 
 # The artifact, the descriptor's number, the log, and the entry's index.
-DESCRIPTOR_KEY = struct.Struct(">32sQIQ")
+_DESCRIPTOR_KEY = struct.Struct(">32sQIQ")
 
-_MARKS, _UNFETCHED = b"checked", b"unfetched "
+# Keys in `meta`. The second is followed by a log's public key.
+_CHECKED_SUM = b"checked"
+_UNFETCHED = b"unfetched "
+
 SUM_MODULUS = 2**256
 
 
-class Described(NamedTuple):
+class LoggedDescriptor(NamedTuple):
     """A descriptor, and the numbers of the logs that hold it."""
 
     descriptor: Descriptor
     logs: set[int]
 
 
-def descriptors_of(tables: Tables, artifact: bytes) -> list[Described]:
-    """In order of their digests, so that the order of arrival plays no part."""
+def descriptors_of(tables: Tables, artifact: bytes) -> list[LoggedDescriptor]:
+    """Return an artifact's descriptors, sorted by digest so that arrival order has no effect."""
     logs: dict[int, set[int]] = {}
     for key, _ in tables.descriptors.scan(artifact):
-        _, number, log, _ = DESCRIPTOR_KEY.unpack(key)
+        _, number, log, _ = _DESCRIPTOR_KEY.unpack(key)
         logs.setdefault(number, set()).add(log)
     found = {}
     for number, holders in logs.items():
-        digest, descriptor = _read(tables, number)
+        digest, descriptor = _read_descriptor(tables, number)
         if descriptor.artifact != artifact:
             raise DamagedStoreError(f"the index is wrong about artifact {format_digest(artifact)}")
-        found[digest] = Described(descriptor, holders)
+        found[digest] = LoggedDescriptor(descriptor, holders)
     return [found[digest] for digest in sorted(found)]
 
 
 def logged_artifacts(tables: Tables, start: bytes = b"") -> Iterator[bytes]:
+    """Yield the digest of each artifact that has a descriptor, in order from `start` on."""
     last = None
     for key, _ in tables.descriptors.scan(start=start):
         if key[:32] != last:
-            yield (last := key[:32])
+            last = key[:32]
+            yield last
 
 
 def is_checked(tables: Tables, descriptor: Descriptor) -> bool:
-    """Whether its chunks were stored here, and together had the sha256 that it claims."""
+    """Whether the descriptor's chunks were stored here and together had the sha256 it claims."""
     return tables.checked.get(descriptor.artifact) == descriptor.layout()
 
 
 def checked_descriptor(tables: Tables, artifact: bytes) -> Descriptor | None:
-    """One that is true of the chunks stored here, whether or not it was redacted."""
+    """Return a descriptor that matches the chunks stored here, even a redacted one, or None."""
     found = (each.descriptor for each in descriptors_of(tables, artifact))
     return next((each for each in found if is_checked(tables, each)), None)
 
 
 def mark_checked(tables: Tables, descriptor: Descriptor) -> None:
+    """Mark an artifact as held, and update the checksum of the `checked` table."""
     if tables.checked.get(descriptor.artifact) is None:
         set_marks_sum(tables, marks_sum(tables) + int.from_bytes(descriptor.artifact))
     tables.checked.put(descriptor.artifact, descriptor.layout())
 
 
 def unmark(tables: Tables, artifact: bytes) -> None:
+    """Mark a held artifact as no longer held, and update the checksum of the `checked` table."""
     tables.checked.delete(artifact)
     set_marks_sum(tables, marks_sum(tables) - int.from_bytes(artifact))
 
 
 def sum_of(artifacts: Iterable[bytes]) -> int:
-    """A fingerprint of a set, which can follow its changes."""
+    """Return a checksum of a set of digests. It is a sum, so it is cheap to keep up to date."""
     return sum(map(int.from_bytes, artifacts)) % SUM_MODULUS
 
 
 def marks_sum(tables: Tables) -> int:
-    """Kept apart from the marks, or a lost one would pass for an artifact never fetched."""
-    return int.from_bytes(tables.meta.get(_MARKS) or b"")
+    """Return the stored checksum of the `checked` table.
+
+    It is kept in `meta`, so that `verify` can detect a deleted row. That would otherwise look like
+    an artifact that was never fetched.
+    """
+    return int.from_bytes(tables.meta.get(_CHECKED_SUM) or b"")
 
 
 def set_marks_sum(tables: Tables, total: int) -> None:
-    tables.meta.put(_MARKS, (total % SUM_MODULUS).to_bytes(32))
+    """Store the checksum of the `checked` table."""
+    tables.meta.put(_CHECKED_SUM, (total % SUM_MODULUS).to_bytes(32))
 
 
 def places_of(tables: Tables, artifact: bytes) -> Iterator[tuple[int, int]]:
-    """The log and index of each entry that describes it."""
-    return (DESCRIPTOR_KEY.unpack(key)[2:] for key, _ in tables.descriptors.scan(artifact))
+    """Yield the log number and index of each entry that describes an artifact."""
+    return (_DESCRIPTOR_KEY.unpack(key)[2:] for key, _ in tables.descriptors.scan(artifact))
 
 
 def claimants_of(tables: Tables, chunk: bytes) -> Iterator[Descriptor]:
-    """The descriptors that name a chunk."""
-    return (_read(tables, NUMBER.unpack(key[32:])[0])[1] for key, _ in tables.chunks.scan(chunk))
+    """Yield the descriptors that list a chunk."""
+    return (
+        _read_descriptor(tables, NUMBER.unpack(key[32:])[0])[1]
+        for key, _ in tables.chunks.scan(chunk)
+    )
 
 
 def users_of(tables: Tables, chunk: bytes) -> Iterator[Descriptor]:
-    """Those of them that were checked."""
+    """Yield the descriptors that list a chunk and whose bytes have been verified in this copy."""
     return (each for each in claimants_of(tables, chunk) if is_checked(tables, each))
 
 
 def unused_chunks(tables: Tables, names: Iterable[bytes]) -> list[bytes]:
     """Return those of the chunks that are part of no artifact held here."""
     # A large artifact's descriptor is large too, and must not be read once for each chunk.
-    is_held = functools.cache(lambda number: is_checked(tables, _read(tables, number)[1]))
+    is_held = functools.cache(
+        lambda number: is_checked(tables, _read_descriptor(tables, number)[1])
+    )
     return [
         name
         for name in names
         if not any(is_held(int.from_bytes(key[32:])) for key, _ in tables.chunks.scan(name))
     ]
-
-
-def _read(tables: Tables, number: int) -> tuple[bytes, Descriptor]:
-    digest, data = read_object(tables, number)
-    try:
-        return digest, parse_descriptor(data)
-    except InputError:
-        raise DamagedStoreError(
-            f"an index takes {format_digest(digest)} for a descriptor"
-        ) from None
 
 
 def first_unfetched(tables: Tables, key: VerifierKey) -> int | None:
@@ -127,9 +138,21 @@ def first_unfetched(tables: Tables, key: VerifierKey) -> int | None:
 
 
 def note_unfetched(tables: Tables, key: VerifierKey, index: int) -> None:
+    """Note that a log's artifacts are unfetched from `index` on, unless a note exists already."""
     if first_unfetched(tables, key) is None:
         tables.meta.put(_UNFETCHED + key.public, NUMBER.pack(index))
 
 
 def clear_unfetched(tables: Tables, key: VerifierKey) -> None:
+    """Note that all of a log's artifacts have been asked for."""
     tables.meta.delete(_UNFETCHED + key.public)
+
+
+def _read_descriptor(tables: Tables, number: int) -> tuple[bytes, Descriptor]:
+    digest, data = read_object(tables, number)
+    try:
+        return digest, parse_descriptor(data)
+    except InputError:
+        raise DamagedStoreError(
+            f"an index wrongly lists {format_digest(digest)} as a descriptor"
+        ) from None

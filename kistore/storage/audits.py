@@ -1,4 +1,4 @@
-"""The `seals` table, and in `audits` what this store found when it recomputed them."""
+"""The `seals` table, which indexes seals, and `audits`, which has this copy's findings on them."""
 
 from collections.abc import Iterator
 from hashlib import sha256
@@ -17,7 +17,10 @@ _END = 2**64 - 1
 
 
 class Judgement(msgspec.Struct, frozen=True):
-    """`evidence` names a file in the store: of a false seal, or of the fork of one of its logs."""
+    """The result of auditing a seal: good, false or not audited, and why.
+
+    `evidence` names a file in the store that proves the seal false, or one of its logs forked.
+    """
 
     state: str
     reason: str | None = None
@@ -25,32 +28,58 @@ class Judgement(msgspec.Struct, frozen=True):
 
 
 def seals_of(tables: Tables, log: Log) -> Iterator[LoggedSeal]:
-    """Oldest first, and only those that the log's checkpoint covers."""
+    """Yield the seals that a log's checkpoint covers, oldest first."""
     end = log.head().size if log.unfinished else _END
     for row in tables.seals.scan(LOG_ID.pack(log.ident)):
         if ENTRY_KEY.unpack(row[0])[1] < end:
-            yield _read(tables, log, row)
+            yield _read_seal(tables, log, row)
 
 
 def seals_before(tables: Tables, log: Log, index: int = _END) -> Iterator[LoggedSeal]:
-    """Latest first."""
+    """Yield the seals before entry `index` that a log's checkpoint covers, latest first."""
     end = ENTRY_KEY.pack(log.ident, min(index, log.head().size) if log.unfinished else index)
     rows = tables.seals.scan_back(LOG_ID.pack(log.ident), before=end)
-    return (_read(tables, log, row) for row in rows)
+    return (_read_seal(tables, log, row) for row in rows)
 
 
 def places_of(tables: Tables, number: int) -> list[tuple[int, int]]:
-    """The log and index of each entry that has this object as its seal."""
+    """Return the log number and index of each entry that logs this object as a seal."""
     packed = NUMBER.pack(number)
     return [ENTRY_KEY.unpack(key) for key, value in tables.seals.scan() if value == packed]
 
 
 def seal_at(tables: Tables, log: Log, index: int) -> LoggedSeal | None:
-    value = tables.seals.get(key := ENTRY_KEY.pack(log.ident, index))
-    return _read(tables, log, (key, value)) if value else None
+    """Return the seal at an index of a log, or None if that entry is no seal."""
+    key = ENTRY_KEY.pack(log.ident, index)
+    value = tables.seals.get(key)
+    return _read_seal(tables, log, (key, value)) if value else None
 
 
-def _read(tables: Tables, log: Log, row: Row) -> LoggedSeal:
+def remembered(tables: Tables, logged: LoggedSeal) -> Judgement | None:
+    """Return the stored judgement of a seal, or None if there is none.
+
+    A damaged row counts as none, and so does a row about another seal that was once at this index.
+    """
+    key = _audit_key(logged)
+    row = tables.audits.get(key) or b""
+    if row[:32] != sha256(key + logged.seal.digest + row[32:]).digest():
+        return None
+    return msgspec.json.decode(row[32:], type=Judgement)
+
+
+def remember(tables: Tables, logged: LoggedSeal, judgement: Judgement) -> None:
+    """Store a seal's judgement, with a checksum that ties it to that seal."""
+    key = _audit_key(logged)
+    text = msgspec.json.encode(judgement)
+    tables.audits.put(key, sha256(key + logged.seal.digest + text).digest() + text)
+
+
+def _audit_key(logged: LoggedSeal) -> bytes:
+    return sha256(str(logged.key).encode()).digest() + NUMBER.pack(logged.position)
+
+
+def _read_seal(tables: Tables, log: Log, row: Row) -> LoggedSeal:
+    """Return the seal that a row of `seals` refers to, after checking it against the log entry."""
     index = ENTRY_KEY.unpack(row[0])[1]
     entry = parse_entry(read_entry(tables, log, index))
     digest, data = read_object(tables, NUMBER.unpack(row[1])[0])
@@ -60,20 +89,3 @@ def _read(tables: Tables, log: Log, row: Row) -> LoggedSeal:
     except InputError:
         pass
     raise DamagedStoreError(f"the index of seals is wrong about entry {index} of {log.key.name}")
-
-
-def audit_key(logged: LoggedSeal) -> bytes:
-    return sha256(str(logged.key).encode()).digest() + NUMBER.pack(logged.position)
-
-
-def remembered(tables: Tables, logged: LoggedSeal) -> Judgement | None:
-    """A damaged row, or one about a seal that is gone, counts as none."""
-    row = tables.audits.get(key := audit_key(logged)) or b""
-    if row[:32] != sha256(key + logged.seal.digest + row[32:]).digest():
-        return None
-    return msgspec.json.decode(row[32:], type=Judgement)
-
-
-def remember(tables: Tables, logged: LoggedSeal, judgement: Judgement) -> None:
-    key, text = audit_key(logged), msgspec.json.encode(judgement)
-    tables.audits.put(key, sha256(key + logged.seal.digest + text).digest() + text)

@@ -1,8 +1,8 @@
-"""The note in `write.lock` of what was last acknowledged, which exposes lost commits.
+"""Detects lost commits, by a note in `write.lock` of the last commit that was acknowledged.
 
 One flipped bit can make LMDB fall back to the commit before, which is valid in itself. So the count
 of commits, and the size of each log, are also kept outside the database. The note is never synced:
-it may lag, as after a power cut, but cannot lead.
+it may be behind the database, as after a power cut, but is never ahead of it.
 """
 
 import os
@@ -28,7 +28,7 @@ _PAST_ALL_ENTRIES = b"\xff" * 9
 
 
 class CommitNote:
-    """The content of `write.lock`, through an open descriptor. Failing to write it is harmless."""
+    """Reads and writes the note through an open `write.lock`. Failing to write it is harmless."""
 
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
@@ -54,7 +54,7 @@ class CommitNote:
         ]
 
     def write(self, text: bytes) -> None:
-        """`text` comes from `count_commit`."""
+        """Replace the note with `text`, which comes from `count_commit`."""
         self._write(text, 0)
 
     def begin(self) -> bool:
@@ -64,6 +64,7 @@ class CommitNote:
         return was_killed
 
     def end(self) -> None:
+        """Note that the writer has finished."""
         self._write(_IDLE, _DIGITS)
 
     def _write(self, text: bytes, offset: int) -> None:
@@ -89,6 +90,7 @@ def lost_commits(tables: Tables, acknowledged: int) -> str | None:
 
 
 def loss_error(loss: str) -> DamagedStoreError:
+    """Return the error for a loss that `lost_commits` described."""
     return DamagedStoreError(f"{DATA_FILE}: {loss}", hint=AFTER_LOSS)
 
 

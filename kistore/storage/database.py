@@ -1,4 +1,7 @@
-"""LMDB, made safe to share between threads, to fork and to grow. Nothing else imports it."""
+"""Wraps LMDB so that it is safe to share between threads, to fork and to grow.
+
+No other module imports `lmdb`.
+"""
 
 import errno
 import gc
@@ -43,37 +46,25 @@ DATA_FILE = "data.mdb"
 LOCK_FILE = "lock.mdb"
 WRITE_LOCK_FILE = "write.lock"
 
-# Address space only: the file grows as pages are written.
+# This reserves only address space. The file grows as pages are written.
 RESERVED_MAP_BYTES = 32 << 30
 _MAX_READERS = 2048
 _FORK_WAIT_SECONDS = 60.0
 
-# Of a meta page, from its magic number on: the page size, and the free and main tables' flags.
-_MAGIC, _META, _INTEGER_KEYS = struct.pack("=I", 0xBEEFC0DE), struct.Struct("=24xIH46xH"), 8
+_MAGIC = struct.pack("=I", 0xBEEFC0DE)
+# Reads a meta page from its magic number on: the page size, and the free and main tables' flags.
+_META = struct.Struct("=24xIH46xH")
+_INTEGER_KEYS = 8
 
 _SHARE_PIDS = (
     "let the containers share process ids (Docker: --pid=host or --pid=container:NAME; "
     "Kubernetes: shareProcessNamespace), or give each a store of its own and pull from those"
 )
 RESTORE = "restore a backup, clone a mirror, or add the original files to a new store"
+
+# The open databases of this process, by the device and inode of their data files.
+_registry: "weakref.WeakValueDictionary[tuple[int, int], Database]" = weakref.WeakValueDictionary()
 _registry_lock = threading.RLock()
-
-
-def _damage() -> tuple[type[Exception], ...]:
-    return (
-        lmdb.CorruptedError,
-        lmdb.PageNotFoundError,
-        lmdb.InvalidError,
-        lmdb.VersionMismatchError,
-        lmdb.IncompatibleError,
-        lmdb.NotFoundError,
-        lmdb.CursorFullError,
-        lmdb.BadValsizeError,
-        lmdb.BadDbiError,
-        lmdb.BadTxnError,
-        struct.error,
-        msgspec.DecodeError,
-    )
 
 
 class Database:
@@ -89,12 +80,12 @@ class Database:
         self._gate = Gate()
         self._env: Any = None
         self._handles: dict[str, Any] = {}
-        self._writable = self._lags = False
+        self._writable = self._needs_catch_up = False
         self._map_bytes = 0
 
     @classmethod
     def shared(cls, folder: Path) -> "Database":
-        """The process's one Database for a folder. It closes when its last user lets go."""
+        """Return the process's one Database for a folder. It closes when no one refers to it."""
         try:
             status = os.stat(f"{folder}/{DATA_FILE}")
         except FileNotFoundError:
@@ -115,16 +106,17 @@ class Database:
 
     @contextmanager
     def read(self) -> Iterator[Tables]:
-        """A snapshot. Keep it short: until it ends, no page can be reused."""
-        with self._explained(), self._transaction(write=False) as tables:
+        """Open a read-only snapshot. Keep it short: until it ends, no page can be reused."""
+        with self._translated_errors(), self._transaction(write=False) as tables:
             yield tables
 
     def write(self, work: Callable[[Tables], T]) -> T:
-        """Run `work` in one durable transaction; again, from the start, if the map must grow.
+        """Run `work` in one durable transaction, and return its result.
 
-        The caller holds the store's write lock.
+        If the map must grow, `work` runs again from the start. The caller holds the store's write
+        lock.
         """
-        with self._trimmed_on_failure(), self._explained():
+        with self._trimmed_on_failure(), self._translated_errors():
             while True:
                 try:
                     with self._transaction(write=True) as tables:
@@ -135,11 +127,12 @@ class Database:
                     self._open(writable=True, map_bytes=self._map_bytes * 3 // 2)
 
     def create(self) -> None:
-        with self._explained(), self._gate.closed():
+        """Create the tables that do not exist yet, and open the database for writing."""
+        with self._translated_errors(), self._gate.closed():
             self._open(writable=True, create=True)
 
     def copy_to(self, folder: Path) -> None:
-        """One snapshot, without its free pages. Writers go on meanwhile."""
+        """Copy one snapshot into a folder, without its free pages. Writers are not blocked."""
         with self.read():
             self._env.copy(os.fspath(folder), compact=True)
 
@@ -156,7 +149,8 @@ class Database:
                     tables = Tables({})
                     try:
                         with txn:
-                            yield (tables := Tables.of(txn, self._handles))
+                            tables = Tables.of(txn, self._handles)
+                            yield tables
                         return
                     finally:
                         del txn, stale
@@ -164,10 +158,10 @@ class Database:
             with self._gate.closed():
                 if self._env is stale:
                     # Opening for writing takes LMDB's write lock, which a reader must not wait for.
-                    self._open(writable=write or self._lags)
+                    self._open(writable=write or self._needs_catch_up)
 
     def _begin(self, *, write: bool) -> Any:
-        """None if the environment must first be opened, or opened again."""
+        """Begin a transaction, or return None if the environment must first be (re)opened."""
         if self._env is None or (write and not self._writable):
             return None
         try:
@@ -184,13 +178,14 @@ class Database:
             return None
 
     def _catch_up(self) -> Any:
-        """A writer was killed after its commit, but before it told readers of it.
+        """Begin a read that sees a commit whose writer was killed before it told readers of it.
 
         LMDB tells them when the next write begins. That is too late for the next writer, which
-        would build on what it had read just before.
+        would build on what it had read just before. So this begins an empty write, or returns None
+        if the environment must first be opened for writing.
         """
-        self._lags = not self._writable
-        if self._lags:
+        self._needs_catch_up = not self._writable
+        if self._needs_catch_up:
             return None
         self._env.begin(write=True).abort()
         return self._env.begin()
@@ -208,7 +203,7 @@ class Database:
             "max_dbs": 64,
             "max_readers": _MAX_READERS,
             "readonly": not writable,
-            "lock": writable or not _is_frozen(data_file),
+            "lock": writable or not _is_read_only(data_file),
             "sync": self._durable,
             "mode": 0o777,
             "create": False,
@@ -241,7 +236,7 @@ class Database:
             env.close()
             raise
         self._env, self._handles, self._writable = env, handles, writable
-        self._lags = False
+        self._needs_catch_up = False
 
     @contextmanager
     def _trimmed_on_failure(self) -> Iterator[None]:
@@ -260,7 +255,10 @@ class Database:
             raise
 
     def _check_room_for_lock_file(self, wanted: bool) -> None:
-        """LMDB maps its lock file unwritten, which on a full disk is SIGBUS."""
+        """Raise if a lock file is needed on a full disk, where LMDB would die of SIGBUS.
+
+        LMDB maps a new lock file into memory without writing it first.
+        """
         if wanted and not (self.folder / LOCK_FILE).exists() and self._disk_is_full():
             raise StoreError(f"cannot open {self.folder}: the disk is full")
 
@@ -273,10 +271,11 @@ class Database:
         self._env, self._handles = None, {}
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _translated_errors(self) -> Iterator[None]:
+        """Turn LMDB's errors in the block into the library's."""
         try:
             yield
-        except _damage() as error:
+        except _damage_errors() as error:
             raise DamagedStoreError(f"{self.folder / DATA_FILE} is damaged: {error}") from None
         except lmdb.MemoryError:
             raise StoreError(
@@ -288,7 +287,9 @@ class Database:
             cause = "the disk is full" if self._disk_is_full() else str(error).rpartition(": ")[2]
             hint = None
             if cause == os.strerror(errno.EACCES):
-                hint = f"even a reader writes to {LOCK_FILE}; without that right, use a copy"
+                hint = (
+                    f"even a reader writes to {LOCK_FILE}; if you may not, use a copy of the store"
+                )
             elif cause == os.strerror(errno.EAGAIN):
                 # LMDB marks a live reader by locking the byte of the lock file at its process id.
                 cause = (
@@ -299,24 +300,8 @@ class Database:
             raise StoreError(f"cannot use the store in {self.folder}: {cause}", hint=hint) from None
 
 
-def _used_bytes(env: Any) -> int:
-    return int((env.info()["last_pgno"] + 1) * env.stat()["psize"])
-
-
-def _first_map_bytes(file_bytes: int) -> int:
-    if resource.getrlimit(resource.RLIMIT_AS)[0] == resource.RLIM_INFINITY:
-        return max(RESERVED_MAP_BYTES, 2 * file_bytes)
-    return file_bytes + file_bytes // 8 + 8 * limits.MIB
-
-
-def _is_frozen(data_file: Path) -> bool:
-    """Whether nothing can write to the store, so that reading needs no lock file."""
-    on_read_only_media = os.statvfs(data_file).f_flag & os.ST_RDONLY
-    return bool(on_read_only_media) or not data_file.stat().st_mode & 0o222
-
-
 def check_structure(folder: Path) -> list[str]:
-    """Faults in LMDB's pages, found without mapping the file. No write may be under way."""
+    """Return the faults in LMDB's pages, without mapping the file. No write may be under way."""
     try:
         problems = pages.page_faults(lmdb_verify, lmdb.__version__, folder / DATA_FILE)
         return problems + _wrong_flags(folder / DATA_FILE)
@@ -330,19 +315,9 @@ def check_structure(folder: Path) -> list[str]:
         return [str(error) or type(error).__name__]
 
 
-def _wrong_flags(data_file: Path) -> list[str]:
-    """Of LMDB's own two tables. Its verifier lets some pass on which the next write aborts."""
-    with open(data_file, "rb") as file:
-        start = file.read(64).find(_MAGIC)
-        page_bytes = _META.unpack(os.pread(file.fileno(), _META.size, start))[0]
-        metas = (os.pread(file.fileno(), _META.size, start + n * page_bytes) for n in (0, 1))
-        flags = [_META.unpack(meta)[1:] for meta in metas]
-    return [f"meta page {n} has wrong flags" for n in (0, 1) if flags[n] != (_INTEGER_KEYS, 0)]
-
-
 @contextmanager
 def scratch_database() -> Iterator[Database]:
-    """Empty tables in a temporary folder, which keep large comparisons out of memory."""
+    """Provide an empty database in a temporary folder, to keep large comparisons out of memory."""
     with tempfile.TemporaryDirectory(prefix="kistore-") as folder:
         database = Database(Path(folder), durable=False)
         try:
@@ -355,11 +330,56 @@ def scratch_database() -> Iterator[Database]:
                 database.close()
 
 
-_registry: weakref.WeakValueDictionary[tuple[int, int], Database] = weakref.WeakValueDictionary()
+def _damage_errors() -> tuple[type[Exception], ...]:
+    """Return the exceptions that mean a damaged file. As a constant, it would import `lmdb`."""
+    return (
+        lmdb.CorruptedError,
+        lmdb.PageNotFoundError,
+        lmdb.InvalidError,
+        lmdb.VersionMismatchError,
+        lmdb.IncompatibleError,
+        lmdb.NotFoundError,
+        lmdb.CursorFullError,
+        lmdb.BadValsizeError,
+        lmdb.BadDbiError,
+        lmdb.BadTxnError,
+        struct.error,
+        msgspec.DecodeError,
+    )
+
+
+def _used_bytes(env: Any) -> int:
+    return int((env.info()["last_pgno"] + 1) * env.stat()["psize"])
+
+
+def _first_map_bytes(file_bytes: int) -> int:
+    """Return the size of the map to start with, which is small if address space is limited."""
+    if resource.getrlimit(resource.RLIMIT_AS)[0] == resource.RLIM_INFINITY:
+        return max(RESERVED_MAP_BYTES, 2 * file_bytes)
+    return file_bytes + file_bytes // 8 + 8 * limits.MIB
+
+
+def _is_read_only(data_file: Path) -> bool:
+    """Whether nothing can write to the store, so that reading needs no lock file."""
+    on_read_only_media = os.statvfs(data_file).f_flag & os.ST_RDONLY
+    return bool(on_read_only_media) or not data_file.stat().st_mode & 0o222
+
+
+def _wrong_flags(data_file: Path) -> list[str]:
+    """Return faults in the flags of LMDB's own two tables.
+
+    py-lmdb's verifier accepts some flags that make the next write abort.
+    """
+    with open(data_file, "rb") as file:
+        start = file.read(64).find(_MAGIC)
+        page_bytes = _META.unpack(os.pread(file.fileno(), _META.size, start))[0]
+        metas = (os.pread(file.fileno(), _META.size, start + n * page_bytes) for n in (0, 1))
+        flags = [_META.unpack(meta)[1:] for meta in metas]
+    return [f"meta page {n} has wrong flags" for n in (0, 1) if flags[n] != (_INTEGER_KEYS, 0)]
 
 
 def _before_fork() -> None:
-    """A transaction of another thread could never be let go in the child, so wait for them."""
+    """Wait for other threads' transactions to end, since the child could never end them."""
     _registry_lock.acquire()
     for database in list(_registry.values()):
         database._gate.close(_FORK_WAIT_SECONDS)

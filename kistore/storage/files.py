@@ -1,4 +1,4 @@
-"""Durable small files, and locks that can be interrupted."""
+"""File helpers: durable and atomic writes, and file locks that Ctrl-C can interrupt."""
 
 import fcntl
 import functools
@@ -29,7 +29,7 @@ os.register_at_fork(after_in_child=_close_inherited_locks)
 
 
 class BusyError(StoreError):
-    """Someone else holds a lock."""
+    """Another process or thread holds a lock."""
 
 
 @contextmanager
@@ -41,7 +41,7 @@ def locked(
     LMDB has a write lock of its own, but waiting for it ignores Ctrl-C and never times out.
     """
     descriptor = os.open(path, (os.O_RDONLY if shared else os.O_RDWR) | os.O_CREAT, mode)
-    # Closing the file lets go too, and Ctrl-C cannot keep its `with` from doing so.
+    # Closing the file also releases the lock, and Ctrl-C cannot keep `with` from closing it.
     with io.FileIO(descriptor) as file:
         _lock_files[file] = None
         try:
@@ -54,7 +54,7 @@ def locked(
 
 
 def holds_lock(path: Path) -> bool:
-    """Whether this thread holds the file's lock, and alone."""
+    """Whether this thread holds the file's exclusive lock."""
     files = (ref() for ref in _lock_files.keyrefs())
     return any(
         os.path.samestat(os.fstat(file.fileno()), path.stat())
@@ -82,7 +82,10 @@ def _acquire(descriptor: int, kind: int, path: Path, wait: bool) -> None:
 def draft_file(
     path: str | Path, *, mode: int = 0o666, dir_fd: int | None = None
 ) -> Iterator[BinaryIO]:
-    """Create a file for the block to fill and then rename or link. Its own name goes at the end."""
+    """Create a temporary file for the block to fill and then rename or link.
+
+    `path` itself is unlinked when the block ends.
+    """
     try:
         opener = functools.partial(os.open, mode=mode, dir_fd=dir_fd)
         with open(path, "xb", opener=opener) as file:
@@ -110,7 +113,10 @@ def write_durably(path: Path, data: bytes, *, mode: int = 0o666) -> None:
 
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """A user's output file, which appears whole or not at all. Pipes and devices are written to."""
+    """Open an output file that appears whole when the block ends, or not at all.
+
+    A pipe or a device cannot be replaced, and is written to directly.
+    """
     if os.path.exists(path) and not os.path.isfile(path):
         with open(path, "wb") as stream:
             yield stream
@@ -131,6 +137,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 
 
 def make_folder(path: Path, *, mode: int = 0o777) -> None:
+    """Create a folder and any missing parents, durably."""
     if not path.is_dir():
         make_folder(path.parent)
         path.mkdir(mode, exist_ok=True)
@@ -138,6 +145,7 @@ def make_folder(path: Path, *, mode: int = 0o777) -> None:
 
 
 def sync_path(path: Path) -> None:
+    """Flush a file or a folder to disk."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -147,7 +155,7 @@ def sync_path(path: Path) -> None:
 
 @contextmanager
 def explained(action: str) -> Iterator[None]:
-    """Turn the operating system's errors into the library's."""
+    """Turn an `OSError` in the block into a `StoreError` that says "cannot `action`"."""
     try:
         yield
     except OSError as error:

@@ -31,7 +31,7 @@ else:
 
 T = TypeVar("T")
 
-FORMAT_VERSION = 2
+_FORMAT_VERSION = 2
 DEFAULT_NAME = ".kistore"
 
 FORMAT_FILE = "format"
@@ -47,7 +47,7 @@ _parsed_policy = functools.lru_cache(maxsize=4)(parse_policy)
 
 
 def find_store(start: Path) -> Path | None:
-    """`start` itself if it is a store, as a clone is; or the nearest `.kistore` at or above it."""
+    """Return `start` if it is a store, like a clone, or the nearest `.kistore` at or above it."""
     if holds_store(start):
         return start
     candidates = (folder / DEFAULT_NAME for folder in (start, *start.parents))
@@ -55,11 +55,12 @@ def find_store(start: Path) -> Path | None:
 
 
 def is_store(path: Path) -> bool:
-    """The format file is written last, so a store that has it is complete."""
+    """Whether a folder is a complete store. It is if it has the format file, written last."""
     return os.path.isfile(path / FORMAT_FILE)
 
 
 def check_format(path: Path) -> None:
+    """Raise unless `path` is a store in a format that this version can read."""
     if not is_store(path) and os.path.exists(path / WRITE_LOCK_FILE):
         # Another process may be creating it. Wait for that one.
         with Folder(path).without_writers():
@@ -74,42 +75,47 @@ def check_format(path: Path) -> None:
             rb"kistore store ([1-9][0-9]{0,8})\s*", (path / FORMAT_FILE).read_bytes()
         )
     if match is None:
-        hint = f"if this version made the store, it should read: kistore store {FORMAT_VERSION}"
+        hint = f"if this version made the store, it should read: kistore store {_FORMAT_VERSION}"
         raise DamagedStoreError(f"{path / FORMAT_FILE} names no format version", hint=hint)
-    if int(match[1]) > FORMAT_VERSION:
+    if int(match[1]) > _FORMAT_VERSION:
         raise StoreError(
-            f"{path} has format {int(match[1])}, but this kistore reads up to {FORMAT_VERSION}",
+            f"{path} has format {int(match[1])}, but this kistore reads up to {_FORMAT_VERSION}",
             hint="upgrade kistore",
         )
 
 
 def write_format(path: Path) -> None:
-    write_durably(path / FORMAT_FILE, b"kistore store %d\n" % FORMAT_VERSION)
+    """Write the format file, with the current version."""
+    write_durably(path / FORMAT_FILE, b"kistore store %d\n" % _FORMAT_VERSION)
 
 
 class Folder:
-    """An existing store. The database is first touched by `read` or `write`."""
+    """The files and database of an existing store. The database is opened on first use."""
 
     def __init__(self, path: Path, *, repairing: bool = False) -> None:
-        """A `repairing` folder can be read and written after lost commits, but hides no loss."""
+        """With `repairing`, allow reads and writes after lost commits, without hiding the loss."""
         self.path, self.repairing = path, repairing
         self.chunks = Chunks(path)
         self._database: Database | None = None
 
     @property
     def database(self) -> Database:
-        """Looked up each time: the folder may have been replaced, as by restoring a backup."""
+        """The store's database.
+
+        It is looked up each time, since the folder may have been replaced, as by a restored backup.
+        """
         with explained("open the store"):
             self._database = Database.shared(self.path)
         return self._database
 
     def read(self) -> AbstractContextManager[Tables]:
+        """Open a read-only snapshot of the tables."""
         return self.database.read()
 
     @contextmanager
     def read_latest(self) -> Iterator[Tables]:
-        """As `read`, but refuses a data file that lost commits, which may lack a retraction."""
-        # A note that is read while it is being written may be torn. A real loss shows twice.
+        """Open a snapshot, but raise if commits were lost, since one may have had a retraction."""
+        # A note that is read while it is being written may be torn, so a loss must show twice.
         for _ in range(2):
             acknowledged = 0 if self.repairing else self._acknowledged()
             with self.read() as tables:
@@ -154,6 +160,7 @@ class Folder:
             yield acknowledged
 
     def keep_evidence(self, kind: str, data: bytes) -> Path:
+        """Write evidence of misconduct into the store's folder, and return the file's path."""
         path = self.path / EVIDENCE_FOLDER / f"{kind}-{sha256(data).hexdigest()[:16]}.json"
         with explained("write the evidence"):
             make_folder(path.parent)
@@ -172,7 +179,7 @@ class Folder:
             raise error.at(file=str(self.path / TRUST_FILE)) from None
 
     def log_order(self, tables: Tables) -> list[int]:
-        """Log numbers in the order in which their labels count: by the policy, then by origin."""
+        """Return the log numbers in the order in which labels count: by policy, then by origin."""
         logs = sorted(all_logs(tables), key=lambda log: log.key)
         if len(logs) > 1:
             listed = {key: place for place, key in enumerate(self.trust_policy().keys)}
@@ -187,8 +194,10 @@ class Folder:
             return 0
 
     def _erase_pending_chunks(self, lock: "WriteLock") -> None:
-        """Erase the noted chunks that no commit covers. It writes nothing, so a full disk cannot
-        stop it. A damaged store keeps them, since they may be part of what it lost.
+        """Erase the pending chunks that no committed artifact uses.
+
+        It writes nothing, so a full disk cannot stop it. A damaged store keeps them, since they may
+        be part of what it lost.
         """
         if (pending := self.chunks.pending()) is None:
             return
@@ -213,6 +222,7 @@ class WriteLock:
         return lost_commits(tables, self.note.acknowledged())
 
     def refuse_loss(self) -> None:
+        """Raise if the data file has lost commits."""
         with self._folder.read() as tables:
             if loss := self.loss(tables):
                 raise loss_error(loss)
@@ -247,10 +257,13 @@ class WriteLock:
                 rows = old[name].scan()
                 while batch := dict(itertools.islice(rows, limits.BATCH_MANIFESTS)):
                     upgraded[name].put_all(batch)
-        # Before the commit, so that no older version opens rows that it cannot read.
+        # This comes before the commit, so that no older version opens rows that it cannot read.
         write_format(self._folder.path)
 
     def _commit_counted(self, work: Callable[[Tables], T]) -> T:
-        result, note = self._folder.database.write(lambda to: (work(to), count_commit(to)))
+        """Commit `work` along with a new count of commits, and then update the note."""
+        result, note = self._folder.database.write(
+            lambda tables: (work(tables), count_commit(tables))
+        )
         self.note.write(note)
         return result

@@ -1,4 +1,4 @@
-"""Keeps transactions and remapping apart inside one process."""
+"""A readers-writer lock for threads, which keeps LMDB from being reopened during a transaction."""
 
 import threading
 from collections.abc import Iterator
@@ -9,18 +9,20 @@ from ..errors import StoreError
 
 
 class Gate:
-    """Any number of threads may be `inside`, unless one has `closed` the gate."""
+    """A lock that any number of threads may be `inside`, unless one thread has `closed` it."""
 
     def __init__(self) -> None:
-        # `with` takes the lock itself, which Ctrl-C cannot come between; a Condition's is Python.
+        # `with` is used on the lock and not on the Condition, whose `__enter__` is Python code
+        # that Ctrl-C could interrupt.
         self._lock = threading.RLock()
         self._changed = threading.Condition(self._lock)
-        # The thread of each visit.
+        # Maps a token for each open `inside` block to the id of its thread.
         self._visits: dict[object, int] = {}
         self._closer: int | None = None
 
     @contextmanager
     def inside(self) -> Iterator[None]:
+        """Hold the gate in shared mode, first waiting while another thread has it closed."""
         me, visit = threading.get_ident(), object()
         try:
             with self._lock:
@@ -32,7 +34,7 @@ class Gate:
             yield
             self._leave(visit)
         except BaseException:
-            # Not `finally`, which Ctrl-C could cut short with nothing to try again.
+            # Ctrl-C could cut a `finally` short. This way, an interrupted `_leave` runs again.
             self._leave(visit)
             raise
 
@@ -44,6 +46,7 @@ class Gate:
 
     @contextmanager
     def closed(self) -> Iterator[None]:
+        """Hold the gate exclusively, first waiting for other threads to leave."""
         if threading.get_ident() in list(self._visits.values()):
             raise StoreError("a store cannot be changed or closed from its own progress callback")
         try:
@@ -65,6 +68,7 @@ class Gate:
             return self._changed.wait_for(lambda: {*self._visits.values()} <= {me}, seconds)
 
     def open(self) -> None:
+        """Let other threads in again, if this thread closed the gate."""
         with self._lock:
             if self._closer == threading.get_ident():
                 self._changed.notify_all()

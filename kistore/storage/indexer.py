@@ -1,4 +1,7 @@
-"""The one indexing path. Adding, rebuilding and verifying all feed entries through it."""
+"""Decides which log entries are accepted, and derives the index tables from them.
+
+Adding, pulling, rebuilding and verifying all use this one path, so they agree on every row.
+"""
 
 import functools
 from collections import Counter
@@ -40,9 +43,10 @@ T = TypeVar("T")
 
 
 class IndexedManifest(msgspec.Struct, frozen=True, array_like=True, gc=False):
-    """A labelled manifest, reduced to its two objects and what the indexes take from them.
+    """A manifest and its label as stored bytes, with the keys that the indexes take from them.
 
-    It needs no store, so this work is done before the write lock is taken.
+    Making one needs no store, so that is done before the write lock is taken. `is_key_input` says
+    that manifests of its kind go into the comparison keys of groups.
     """
 
     digest: bytes
@@ -55,23 +59,37 @@ class IndexedManifest(msgspec.Struct, frozen=True, array_like=True, gc=False):
     is_key_input: bool
 
     def relabelled(self, label: bytes) -> "IndexedManifest":
+        """Return the same manifest with another label, given as its stored bytes."""
         return prepare(load_object(self.digest, self.data), parse_label(label), label)
 
 
 class IndexedManifests(list[IndexedManifest]):
-    """Crosses to another process as MessagePack, which is much faster than pickling each item."""
+    """A list that pickles as MessagePack, which is much faster than pickling each item."""
 
     def __reduce__(self) -> tuple[Callable[[bytes], "IndexedManifests"], tuple[bytes]]:
-        return _decode_prepared, (msgspec.msgpack.encode(list(self)),)
+        return _decode_manifests, (msgspec.msgpack.encode(list(self)),)
 
 
-def _decode_prepared(data: bytes) -> IndexedManifests:
+Content = IndexedManifest | Signed | Descriptor | Seal
+
+# An accepted entry: its content, the packed numbers of its subject and its `about`, and its index.
+_AcceptedEntry = tuple[Content, bytes, bytes, int]
+
+
+class _Write(Protocol):
+    """A function that runs `work` in a write transaction, like `Database.write`."""
+
+    def __call__(self, work: Callable[[Tables], T], /) -> T: ...
+
+
+def _decode_manifests(data: bytes) -> IndexedManifests:
     return IndexedManifests(msgspec.msgpack.decode(data, type=list[IndexedManifest]))
 
 
 def prepare(
     manifest: Manifest, label: Label, label_data: bytes, label_digest: bytes | None = None
 ) -> IndexedManifest:
+    """Compute a labelled manifest's index keys, and return it ready to be stored."""
     spec = manifest.spec
     return IndexedManifest(
         manifest.digest,
@@ -85,13 +103,43 @@ def prepare(
     )
 
 
-Content = IndexedManifest | Signed | Descriptor | Seal
+def accept_entry(entry: Entry, subject: bytes, about: bytes | None) -> Content:
+    """Validate an entry's objects and return their content, or raise `InputError`.
 
-# An accepted entry: its content, the packed numbers of its subject and its `about`, and its index.
-Logged = tuple[Content, bytes, bytes, int]
+    The objects' bytes must already have been checked against their digests.
+    """
+    if entry.type == MANIFEST and about is not None:
+        manifest = accept_object(entry.subject, subject)
+        return prepare(manifest, accept_label(about), about, entry.about)
+    if entry.type == STATEMENT and about is not None:
+        return accept_statement(subject, about)
+    if entry.type == ARTIFACT:
+        return parse_descriptor(subject)
+    if entry.type == SEAL:
+        if about is not None:
+            raise InputError("a seal's entry must have no `about`")
+        return accept_seal(subject)
+    if entry.type in (MANIFEST, STATEMENT):
+        raise InputError(f"it names no {'label' if entry.type == MANIFEST else 'signature'}")
+    raise InputError(f"this version does not know the type `{entry.type}`")
 
 
-def index_entries(tables: Tables, log: int, entries: Iterable[Logged]) -> None:
+def accept_stored(tables: Tables, index: int, data: bytes) -> _AcceptedEntry:
+    """Read a stored entry's objects and return it ready for indexing, or raise if it is refused."""
+    entry = parse_entry(data)
+    if entry is None:
+        raise InputError("it is malformed")
+    number, subject = read_by_digest(tables, entry.subject)
+    about_number, about = read_by_digest(tables, entry.about) if entry.about else (0, None)
+    return (
+        accept_entry(entry, subject, about),
+        NUMBER.pack(number),
+        NUMBER.pack(about_number),
+        index,
+    )
+
+
+def index_entries(tables: Tables, log: int, entries: Iterable[_AcceptedEntry]) -> None:
     """Index a batch whose objects are stored. The result never depends on order or batching."""
     holdings: dict[bytes, bytes] = {}
     names: dict[bytes, bytes] = {}
@@ -99,7 +147,7 @@ def index_entries(tables: Tables, log: int, entries: Iterable[Logged]) -> None:
     newly_held: dict[bytes, IndexedManifest] = {}
     # No manifest with a higher number can be held yet, which saves a lookup for new ones.
     last_held = tables.holdings.last_key()[: NUMBER.size]
-    others: list[Logged] = []
+    others: list[_AcceptedEntry] = []
     for item, number, label_number, index in entries:
         if not isinstance(item, IndexedManifest):
             others.append((item, number, label_number, index))
@@ -124,7 +172,7 @@ def index_entries(tables: Tables, log: int, entries: Iterable[Logged]) -> None:
         if item.is_key_input:
             groups.update((key[32:], None) for key, _ in tables.dependents.scan(item.digest))
     if groups:
-        _name_groups(tables, groups)
+        _index_comparison_keys(tables, groups)
 
     # A run and a correction of it may come in either order, and the later one notes the pair.
     if corrected := with_corrections(tables, (newly_held[number].digest for number in runs)):
@@ -135,7 +183,8 @@ def index_entries(tables: Tables, log: int, entries: Iterable[Logged]) -> None:
         _index_others(tables, log, others)
 
 
-def _index_others(tables: Tables, log: int, entries: list[Logged]) -> None:
+def _index_others(tables: Tables, log: int, entries: list[_AcceptedEntry]) -> None:
+    """Index the entries that are not manifests: descriptors, seals and statements."""
     statements, corrected, descriptors, chunks = (dict[bytes, bytes]() for _ in range(4))
     for item, number, _, index in entries:
         if isinstance(item, Descriptor):
@@ -144,11 +193,13 @@ def _index_others(tables: Tables, log: int, entries: list[Logged]) -> None:
         elif isinstance(item, Seal):
             tables.seals.put(ENTRY_KEY.pack(log, index), number)
         elif isinstance(item, Signed):
-            said = item.statement
-            statements[statement_key(said, number, log, index)] = b""
-            held = isinstance(said.predicate, CORRECTIONS) and find_manifest(tables, said.subject)
-            if held and isinstance(held[1].spec, RUN_KINDS):
-                corrected[standing_of(held[1].spec).group + NUMBER.pack(held[0])] = b""
+            statement = item.statement
+            statements[statement_key(statement, number, log, index)] = b""
+            is_correction = isinstance(statement.predicate, CORRECTIONS)
+            if is_correction and (held := find_manifest(tables, statement.subject)):
+                run_number, manifest = held
+                if isinstance(manifest.spec, RUN_KINDS):
+                    corrected[standing_of(manifest.spec).group + NUMBER.pack(run_number)] = b""
     tables.statements.put_all(statements)
     tables.corrected.put_all(corrected)
     tables.descriptors.put_all(descriptors)
@@ -156,7 +207,7 @@ def _index_others(tables: Tables, log: int, entries: list[Logged]) -> None:
 
 
 def _count_runs(tables: Tables, runs: Collection[Standing]) -> set[bytes]:
-    """Returns the groups that are new."""
+    """Add runs to the counts in the `groups` table, and return the groups that are new."""
     added = Counter([each.group for each in runs])
     unranked = Counter([each.group for each in runs if each.reasons])
     held, rows = tables.groups.get_all(added), {}
@@ -167,10 +218,11 @@ def _count_runs(tables: Tables, runs: Collection[Standing]) -> set[bytes]:
     return added.keys() - held
 
 
-def _name_groups(tables: Tables, groups: dict[bytes, IndexedManifest | None]) -> None:
-    """A comparison key is known once a group and its inputs are held, whichever comes last.
+def _index_comparison_keys(tables: Tables, groups: dict[bytes, IndexedManifest | None]) -> None:
+    """Index the manifests that each group depends on, and its comparison key if that is known.
 
-    Each group comes with one of its runs, if one is at hand.
+    The key is known once a group and its inputs are held, whichever comes last. `groups` maps each
+    group to one of its runs, or to None if one must be read from the store.
     """
     find = functools.cache(functools.partial(find_spec, tables))
     dependents, comparisons = {}, {}
@@ -185,45 +237,44 @@ def _name_groups(tables: Tables, groups: dict[bytes, IndexedManifest | None]) ->
     tables.comparisons.put_all(comparisons)
 
 
-class Write(Protocol):
-    def __call__(self, work: Callable[[Tables], T], /) -> T: ...
-
-
 def derive_hashes(tables: Tables, log: Log) -> None:
+    """Compute and store the Merkle hashes of a log from its entries."""
     frontier = Frontier()
     for batch in batches(entry for _, entry in tables.entries.scan(LOG_ID.pack(log.ident))):
         append_hashes(tables, log.ident, frontier, batch)
 
 
-def derive_digests(tables: Tables, write: Write | None = None) -> None:
+def derive_digests(tables: Tables, write: _Write | None = None) -> None:
+    """Fill the `digests` table from the `objects` table."""
     digests = ((split_object(row)[0], key) for key, row in tables.objects.scan())
     for rows in batches((row for row in digests if len(row[0]) == 32), 200_000):
-        _step(tables, write, functools.partial(_put_digests, dict(rows)))
+        _run_step(tables, write, functools.partial(_put_digests, dict(rows)))
 
 
 def derive_indexes(
-    tables: Tables, origins: dict[int, str], progress: OnProgress, write: Write | None = None
+    tables: Tables, origins: dict[int, str], progress: OnProgress, write: _Write | None = None
 ) -> list[str]:
-    """Fill the index tables, which must be empty, and say which entries were left out.
+    """Fill the empty index tables, and return a warning for each entry that was left out.
 
-    A signed entry that this version cannot accept stays in its log, unindexed: refusing the log
-    for it would let one bad entry stop every mirror. Given `write`, each batch goes through that.
+    A signed entry that this version cannot accept stays in its log, unindexed: refusing the log for
+    it would let one bad entry stop every mirror. Given `write`, each batch is committed through it.
     """
     derive_digests(tables, write)
     left_out: list[str] = []
     done, total = 0, len(tables.entries)
     for log, origin in origins.items():
         for batch in batches(tables.entries.scan(LOG_ID.pack(log))):
-            refused = _step(tables, write, functools.partial(_index_batch, log, batch))
+            refused = _run_step(tables, write, functools.partial(_index_batch, log, batch))
             left_out += (
                 f"entry {index} of {origin} is not indexed: {why}" for index, why in refused
             )
             del left_out[limits.FINDINGS_PER_PART :]
-            progress(Progress("deriving indexes", done := done + len(batch), total))
+            done += len(batch)
+            progress(Progress("deriving indexes", done, total))
     return left_out
 
 
-def _step(tables: Tables, write: Write | None, work: Callable[[Tables], T]) -> T:
+def _run_step(tables: Tables, write: _Write | None, work: Callable[[Tables], T]) -> T:
     return write(work) if write else work(tables)
 
 
@@ -232,6 +283,7 @@ def _put_digests(rows: dict[bytes, bytes], tables: Tables) -> None:
 
 
 def _index_batch(log: int, batch: list[Row], tables: Tables) -> list[tuple[int, str]]:
+    """Index rows of `entries`, and return the index and reason of each that was refused."""
     accepted, refused = [], []
     for key, data in batch:
         index = int.from_bytes(key[LOG_ID.size : ENTRY_KEY.size])
@@ -243,43 +295,11 @@ def _index_batch(log: int, batch: list[Row], tables: Tables) -> list[tuple[int, 
     return refused
 
 
-def accept_stored(tables: Tables, index: int, data: bytes) -> Logged:
-    entry = parse_entry(data)
-    if entry is None:
-        raise InputError("it is malformed")
-    number, subject = read_by_digest(tables, entry.subject)
-    about_number, about = read_by_digest(tables, entry.about) if entry.about else (0, None)
-    return (
-        accept_entry(entry, subject, about),
-        NUMBER.pack(number),
-        NUMBER.pack(about_number),
-        index,
-    )
-
-
-def accept_entry(entry: Entry, subject: bytes, about: bytes | None) -> Content:
-    """Judge an entry by its objects, whose bytes have matched their digests."""
-    if entry.type == MANIFEST and about is not None:
-        manifest = accept_object(entry.subject, subject)
-        return prepare(manifest, accept_label(about), about, entry.about)
-    if entry.type == STATEMENT and about is not None:
-        return accept_statement(subject, about)
-    if entry.type == ARTIFACT:
-        return parse_descriptor(subject)
-    if entry.type == SEAL:
-        if about is not None:
-            raise InputError("a seal's entry must have no `about`")
-        return accept_seal(subject)
-    if entry.type in (MANIFEST, STATEMENT):
-        raise InputError(f"it names no {'label' if entry.type == MANIFEST else 'signature'}")
-    raise InputError(f"this version does not know the type `{entry.type}`")
-
-
 @contextmanager
 def rederived(
     tables: Tables, origins: dict[int, str], progress: OnProgress
 ) -> Iterator[tuple[Tables, list[str]]]:
-    """Gives the tables, and what was left out of them.
+    """Derive all indexes again in a temporary database, and provide its tables and the warnings.
 
     Each batch is a commit of its own, since LMDB keeps a transaction's pages in memory.
     """
@@ -296,6 +316,7 @@ def rederived(
 
 
 def _with_indexes(tables: Tables, scratch: Tables) -> Tables:
+    """Return tables whose indexes come from `scratch`, and all the rest from `tables`."""
     return Tables({name: (scratch if name in INDEXES else tables)[name] for name in ALL_TABLES})
 
 
@@ -309,11 +330,11 @@ def differences(tables: Tables, rebuilt: Tables, index: str) -> Iterator[tuple[b
             if held[1] != implied[1]:
                 yield held[0], "the row has the wrong value"
             held, implied = next(ours, None), next(theirs, None)
-        # Asking, rather than comparing keys, keeps one key out of order from spoiling the rest.
+        # The lookup keeps one key that is out of order from making all later rows seem wrong.
         elif held and (
             implied is None or not held[0] or derived.get(held[0]) is None or held[0] < implied[0]
         ):
-            yield held[0], "the row follows from no entry"
+            yield held[0], "no entry accounts for the row"
             held = next(ours, None)
         elif implied:
             yield implied[0], "the row is missing"

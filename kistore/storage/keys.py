@@ -1,4 +1,7 @@
-"""Signing keys, kept outside the store, and the guard against signing two histories."""
+"""Private keys, which are kept outside the store, and the guard against signing two histories.
+
+Beside each key file, a `.signed` file has the last tree head that the key signed.
+"""
 
 import os
 from collections.abc import Callable, Iterator
@@ -14,6 +17,8 @@ from .files import explained, locked, make_folder, sync_path, write_durably
 
 SUCCESSOR = "`kistore init --successor` starts a new log in this store and keeps every run"
 
+_sync_data: Callable[[int], None] = getattr(os, "fdatasync", os.fsync)
+
 
 class Keyring:
     """The user's key folder, and the key in `KISTORE_KEY` if there is one."""
@@ -25,25 +30,29 @@ class Keyring:
         self._supplied_text = os.environ.get("KISTORE_KEY", "").strip()
 
     def supplied(self) -> SigningKey | None:
+        """Return the key in `KISTORE_KEY`, or None if that is not set."""
         return _parse_key(self._supplied_text, "KISTORE_KEY") if self._supplied_text else None
 
     def without_supplied(self) -> "Keyring":
+        """Return a keyring for the same folder that ignores `KISTORE_KEY`."""
         other = Keyring(self.folder)
         other._supplied_text = ""
         return other
 
     def key_file(self, key: VerifierKey) -> Path:
-        """Named by hashes, since an origin is the user's text."""
+        """Return the path of a key's file. Its name is made of hashes, as an origin is any text."""
         return self.folder / f"{_origin_hash(key.name)}-{sha256(key.public).hexdigest()[:16]}.key"
 
     def files_named(self, name: str) -> list[Path]:
+        """Return the files of all keys with this name."""
         return sorted(self.folder.glob(f"{_origin_hash(name)}-*.key"))
 
     def others_of_origin(self, key: VerifierKey) -> list[Path]:
+        """Return the files of the other keys that have this key's name."""
         return [path for path in self.files_named(key.name) if path != self.key_file(key)]
 
     def find(self, which: str) -> SigningKey:
-        """A key for signing statements: by its name, its verifier key, or the path of its file."""
+        """Return a key for signing statements, given its name, verifier key or file path."""
         if which.lstrip().startswith("PRIVATE+KEY+"):
             raise SigningError("that is a private key itself", hint="put it into KISTORE_KEY")
         name, supplied = which.partition("+")[0], self.supplied()
@@ -75,20 +84,21 @@ class Keyring:
                 )
 
     def save(self, key: SigningKey) -> None:
+        """Write a private key into the key folder, readable only by its owner."""
         self.check_outside()
         make_folder(self.folder, mode=0o700)
         write_durably(self.key_file(key.verifier), key.secret_text().encode() + b"\n", mode=0o600)
 
     @contextmanager
     def signer(self, verifier: VerifierKey) -> Iterator["GuardedKey"]:
-        """The key, locked for one check, commit and record."""
+        """Provide a log's private key, locked while the caller checks, commits and notes a head."""
         path, supplied = self.key_file(verifier), self.supplied()
         if path.exists():
             key = _read_key(path)
             if key.verifier != verifier:
                 raise SigningError(f"{path} holds the key of another log")
-            with locked(_record_file(path), mode=0o600) as record:
-                yield GuardedKey(key, _record_file(path), record)
+            with locked(_signed_file(path), mode=0o600) as descriptor:
+                yield GuardedKey(key, _signed_file(path), descriptor)
         elif supplied and supplied.verifier == verifier:
             yield GuardedKey(supplied)
         else:
@@ -99,23 +109,27 @@ class Keyring:
             )
 
     def last_signed(self, verifier: VerifierKey) -> TreeHead | None:
-        """What the guard has on record, where this machine has a readable record."""
-        path = _record_file(self.key_file(verifier))
+        """Return the last tree head that a key signed here, or None if that cannot be read."""
+        path = _signed_file(self.key_file(verifier))
         try:
-            return _parse_record(path.read_bytes(), path)
+            return _parse_signed_file(path.read_bytes(), path)
         except (OSError, SigningError):
             return None
 
 
 class GuardedKey:
-    """A key and its record of the last checkpoint signed. One from `KISTORE_KEY` has none."""
+    """A private key and the last tree head that it signed.
 
-    def __init__(self, key: SigningKey, path: Path | None = None, record: int = -1) -> None:
+    A key from `KISTORE_KEY` has no `.signed` file, and so is not guarded.
+    """
+
+    def __init__(self, key: SigningKey, path: Path | None = None, descriptor: int = -1) -> None:
         self.key = key
-        self._path, self._record = path, record
-        self._last = _parse_record(os.pread(record, 256, 0), path) if path else None
+        self._path, self._descriptor = path, descriptor
+        self._last = _parse_signed_file(os.pread(descriptor, 256, 0), path) if path else None
 
     def check_extends(self, head: TreeHead, read: ReadNode) -> None:
+        """Raise unless the log at `head` extends the last tree head that this key signed."""
         if self._last and (reason := divergence(self._last, head, read)):
             raise SigningError(
                 f"refusing to sign: {reason}. This store is a restored backup or a second copy, "
@@ -123,21 +137,21 @@ class GuardedKey:
                 hint=f"catch up with `kistore pull MIRROR`, or use the latest copy; or {SUCCESSOR}",
             )
 
-    def record(self, head: TreeHead) -> None:
-        """In place, within one sector: replacing the file would cost two more syncs."""
+    def note_signed(self, head: TreeHead) -> None:
+        """Durably save `head` as the last tree head that this key signed.
+
+        It is written in place, within one sector: replacing the file would cost two more syncs.
+        """
         if self._path and head != self._last:
-            os.pwrite(self._record, b"%020d %b\n" % (head.size, head.root.hex().encode()), 0)
-            _sync_data(self._record)
+            os.pwrite(self._descriptor, b"%020d %b\n" % (head.size, head.root.hex().encode()), 0)
+            _sync_data(self._descriptor)
             if self._last is None:
                 sync_path(self._path.parent)
             self._last = head
 
 
-_sync_data: Callable[[int], None] = getattr(os, "fdatasync", os.fsync)
-
-
 def divergence(last: TreeHead, head: TreeHead, read: ReadNode) -> str | None:
-    """How a log fails to extend the last checkpoint that its key signed, if it does."""
+    """Return why the log at `head` does not extend the signed head `last`, or None if it does."""
     if head.size < last.size:
         return f"the key has signed {last.size:,} entries, but the log here has {head.size:,}"
     if head != last and Frontier.at(last.size, read).head() != last:
@@ -149,7 +163,7 @@ def _origin_hash(origin: str) -> str:
     return sha256(origin.encode(errors="replace")).hexdigest()[:16]
 
 
-def _record_file(key_file: Path) -> Path:
+def _signed_file(key_file: Path) -> Path:
     return key_file.with_suffix(".signed")
 
 
@@ -165,7 +179,7 @@ def _parse_key(text: str, where: str) -> SigningKey:
         raise SigningError(f"{where}: {error.reason}") from None
 
 
-def _parse_record(data: bytes, path: Path) -> TreeHead | None:
+def _parse_signed_file(data: bytes, path: Path) -> TreeHead | None:
     if not data:
         return None
     try:

@@ -25,17 +25,21 @@ HASH_KEY = struct.Struct(">IBQ")
 
 # Storing every fourth height costs 1.07 hashes per entry, gives any node from at most 8 of them,
 # and includes the heights that tiles hold.
-STORED_HEIGHT_STEP = 4
+_STORED_HEIGHT_STEP = 4
 
-OWN_LOG = b"own log"
+_OWN_LOG = b"own log"
 _NONE = b"none"
 
 
 class Log(NamedTuple):
-    """`ident` is a local number. The log's name everywhere else is its key's name, the origin.
+    """One log of the store: a row of the `logs` table.
 
-    While a pull is `unfinished`, more entries are held than `checkpoint` covers: a prefix of what
-    a later checkpoint signs. During a first pull, `checkpoint` is empty.
+    `ident` is a local number. Everywhere else a log is known by its origin, which is its key's
+    name.
+
+    While a pull is unfinished, more entries are held than `checkpoint` covers. `unfinished` then
+    has the checkpoint being pulled, and the prefix of its tree that is held. During a first pull,
+    `checkpoint` is empty.
     """
 
     ident: int
@@ -44,16 +48,20 @@ class Log(NamedTuple):
     unfinished: tuple[bytes, Prefix] | None = None
 
     def head(self) -> TreeHead:
-        """The size and root, once the checkpoint's signature has been checked."""
+        """Return the size and root of `checkpoint`, after checking its signature."""
         if self.unfinished and not self.checkpoint:
             return Frontier().head()
-        return self._proved(self.checkpoint).head
+        return self._checked_history(self.checkpoint).head
 
     def history(self) -> History:
-        """The latest checkpoint that is known. Its `start` is what is held."""
-        return self._proved(*self.unfinished) if self.unfinished else self._proved(self.checkpoint)
+        """Return the latest known checkpoint, checked. Its `start` is the tree that is held."""
+        return (
+            self._checked_history(*self.unfinished)
+            if self.unfinished
+            else self._checked_history(self.checkpoint)
+        )
 
-    def _proved(self, checkpoint: bytes, *prefixes: Prefix) -> History:
+    def _checked_history(self, checkpoint: bytes, *prefixes: Prefix) -> History:
         try:
             history = History(checkpoint, _head_of(checkpoint, self.key), prefixes)
             history.check()
@@ -62,24 +70,29 @@ class Log(NamedTuple):
         return history
 
 
-# Checkpoints that this process has checked or signed. A check takes a tenth of a small write.
-_known: RecentValues[tuple[bytes, VerifierKey], TreeHead] = RecentValues(1024)
-
-
-def _head_of(checkpoint: bytes, key: VerifierKey, signed: TreeHead | None = None) -> TreeHead:
-    return _known.get((checkpoint, key), lambda: signed or open_checkpoint(checkpoint, key))
-
-
-def with_new_head(log: Log, head: TreeHead, key: SigningKey) -> Log:
-    _head_of(checkpoint := sign_checkpoint(head, key), key.verifier, head)
-    return log._replace(checkpoint=checkpoint)
-
-
 # Stands in for the log of a store that has signed nothing yet. No held log has its number.
 NO_LOG = Log(0, VerifierKey("this-store", bytes(32)), b"")
 
+# Caches the checkpoints that this process has checked or signed, since checking a signature takes
+# a tenth of the time of a small write.
+_known_heads: RecentValues[tuple[bytes, VerifierKey], TreeHead] = RecentValues(1024)
+
+
+def with_new_head(log: Log, head: TreeHead, key: SigningKey) -> Log:
+    """Sign a checkpoint for `head`, and return the log with that checkpoint."""
+    checkpoint = sign_checkpoint(head, key)
+    # This fills the cache, so that the next write need not check the signature.
+    _head_of(checkpoint, key.verifier, head)
+    return log._replace(checkpoint=checkpoint)
+
+
+def _head_of(checkpoint: bytes, key: VerifierKey, signed: TreeHead | None = None) -> TreeHead:
+    """Return a checkpoint's tree head. Passing the head that was just `signed` skips the check."""
+    return _known_heads.get((checkpoint, key), lambda: signed or open_checkpoint(checkpoint, key))
+
 
 def parse_log(key: bytes, value: bytes) -> Log:
+    """Decode a row of the `logs` table. No signature is checked."""
     verifier, _, rest = value.partition(b"\n")
     checkpoint, *pull = rest.split(b"\x00", 2)
     try:
@@ -95,6 +108,7 @@ def parse_log(key: bytes, value: bytes) -> Log:
 
 
 def save_log(tables: Tables, log: Log) -> None:
+    """Write a log's row in the `logs` table."""
     parts = [str(log.key).encode() + b"\n" + log.checkpoint]
     if log.unfinished:
         target, ((size, root), proof) = log.unfinished
@@ -107,17 +121,19 @@ def all_logs(tables: Tables) -> list[Log]:
 
 
 def log_named(tables: Tables, origin: str) -> Log | None:
+    """Return the log with this origin, or None if it is not held."""
     prefix = origin.encode(errors="replace") + b"+"
     return next((parse_log(*row) for row in tables.logs.scan() if row[1].startswith(prefix)), None)
 
 
 def unused_ident(tables: Tables) -> int:
+    """Return the local number for a new log."""
     return int.from_bytes(tables.logs.last_key()) + 1
 
 
 def own_log(tables: Tables) -> Log:
-    """The one log that this store signs, or `NO_LOG`."""
-    key = tables.meta.get(OWN_LOG)
+    """Return the one log that this store signs, or `NO_LOG`."""
+    key = tables.meta.get(_OWN_LOG)
     if key == _NONE:
         return NO_LOG
     value = tables.logs.get(key) if key else None
@@ -127,17 +143,19 @@ def own_log(tables: Tables) -> Log:
 
 
 def set_own_log(tables: Tables, log: Log) -> None:
-    tables.meta.put(OWN_LOG, LOG_ID.pack(log.ident) if log.ident else _NONE)
+    """Make this the log that the store signs from now on."""
+    tables.meta.put(_OWN_LOG, LOG_ID.pack(log.ident) if log.ident else _NONE)
     if log.ident:
         tables.meta.put(b"signed " + log.key.public, b"")
 
 
 def was_own(tables: Tables, key: VerifierKey) -> bool:
+    """Whether this store signs, or once signed, the log of this key."""
     return tables.meta.get(b"signed " + key.public) is not None
 
 
 def read_entry(tables: Tables, log: Log, index: int) -> bytes:
-    """One entry, checked against its stored leaf hash."""
+    """Return one entry, checked against its stored leaf hash."""
     entry = tables.entries.get(ENTRY_KEY.pack(log.ident, index))
     if entry is None or leaf_hash(entry) != node_reader(tables, log.ident)(0, index):
         raise DamagedStoreError(f"entry {index} of {log.key.name} does not match its stored hash")
@@ -145,8 +163,10 @@ def read_entry(tables: Tables, log: Log, index: int) -> bytes:
 
 
 def node_reader(tables: Tables, log: int) -> ReadNode:
+    """Return a `ReadNode` for a log's tree, which computes the heights that are not stored."""
+
     def read(height: int, index: int) -> bytes:
-        if height % STORED_HEIGHT_STEP:
+        if height % _STORED_HEIGHT_STEP:
             return node_hash(read(height - 1, 2 * index), read(height - 1, 2 * index + 1))
         stored = tables.hashes.get(HASH_KEY.pack(log, height, index))
         if stored is None:
@@ -157,7 +177,10 @@ def node_reader(tables: Tables, log: int) -> ReadNode:
 
 
 def checked_frontier(tables: Tables, log: Log) -> Frontier:
-    """The tree's edge, proved against the checkpoint, so that damage never gets signed."""
+    """Return the right edge of a log's tree, after checking it against the checkpoint.
+
+    The check keeps damaged hashes from ever being signed.
+    """
     head = log.history().start
     frontier = Frontier.at(head.size, node_reader(tables, log.ident))
     if frontier.head() != head:
@@ -166,17 +189,19 @@ def checked_frontier(tables: Tables, log: Log) -> Frontier:
 
 
 def hash_rows(log: int, completed: list[NodeRun]) -> Iterator[tuple[list[bytes], list[bytes]]]:
-    """The keys and hashes to store for newly completed nodes, in order, a height at a time."""
-    for height, first, hashes in completed[::STORED_HEIGHT_STEP]:
+    """Yield the keys and hashes to store for newly completed nodes, one height at a time."""
+    for height, first, hashes in completed[::_STORED_HEIGHT_STEP]:
         yield [HASH_KEY.pack(log, height, first + n) for n in range(len(hashes))], hashes
 
 
 def append_entries(tables: Tables, log: int, frontier: Frontier, entries: list[bytes]) -> None:
+    """Store entries and their hashes at the end of a log, and advance `frontier`."""
     indexes = range(frontier.size, frontier.size + len(entries))
     tables.entries.extend([ENTRY_KEY.pack(log, index) for index in indexes], entries)
     append_hashes(tables, log, frontier, entries)
 
 
 def append_hashes(tables: Tables, log: int, frontier: Frontier, entries: list[bytes]) -> None:
+    """Store the hashes that these entries add to a log's tree, and advance `frontier`."""
     for keys, hashes in hash_rows(log, frontier.extend(list(map(leaf_hash, entries)))):
         tables.hashes.extend(keys, hashes)

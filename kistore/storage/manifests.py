@@ -1,6 +1,8 @@
-"""The tables that lead to a manifest: `holdings` by its number, `names` by name, `terms` by facet.
+"""Reads manifests and labels, and the three indexes that find them.
 
-Keys are cut short, and former labels count too. So a match is a candidate, to be confirmed.
+`holdings` gives a manifest's log entries, `names` finds it by name, and `terms` by facet or by what
+it refers to. Their keys are truncated, and former labels are indexed too. So a match is only a
+candidate, which the caller must confirm against the manifest or its label.
 """
 
 import functools
@@ -29,14 +31,14 @@ from .tables import NUMBER, Tables
 # The manifest's object number, the log, and the entry's index. The value is the label's number.
 HOLDING_KEY = struct.Struct(">QIQ")
 
-# Keys are cut to a safe length, so a match is only a candidate: confirm it against the label.
+# Names are truncated to this length, which keeps their keys within LMDB's limit.
 _KEY_BYTES = 96
 
 # Upstream ids are looked up by prefix, so they are kept apart, behind a byte that UTF-8 lacks.
 _ID_MARK = b"\xff"
 
 _VALUE_BYTES = 160
-# UTF-8 has neither byte, so they can end a value.
+# These mark the end of a facet's value, and that it was truncated. UTF-8 has neither byte.
 _END, _CUT = b"\xfe", b"\xfd"
 _REFERENCE = b"\xff"
 _CODES = {facet: bytes([number]) for number, facet in enumerate(FACETS)}
@@ -51,7 +53,10 @@ class Holding(msgspec.Struct, frozen=True, gc=False):
 
 
 def holdings_of(tables: Tables, number: int, order: Sequence[int] = ()) -> list[Holding]:
-    """One per log: those of the logs in `order` first, so the first has the label to show."""
+    """Return each log's latest entry for a manifest.
+
+    The logs in `order` come first, so that the first holding has the label to show.
+    """
     latest = {}
     for key, label in tables.holdings.scan(NUMBER.pack(number)):
         _, log, entry = HOLDING_KEY.unpack(key)
@@ -60,12 +65,12 @@ def holdings_of(tables: Tables, number: int, order: Sequence[int] = ()) -> list[
 
 
 def labels_of(tables: Tables, number: int) -> list[int]:
-    """The numbers of all labels that a manifest has had, log by log, oldest first."""
+    """Return the numbers of all labels that a manifest has had, log by log, oldest first."""
     return [NUMBER.unpack(label)[0] for _, label in tables.holdings.scan(NUMBER.pack(number))]
 
 
 def entry_of(tables: Tables, holding: Holding, manifest: bytes) -> tuple[Log, Entry]:
-    """The log and entry behind a holding, which must say what the index says."""
+    """Return the log and entry of a holding. Raises if the entry contradicts the index."""
     log = next((log for log in all_logs(tables) if log.ident == holding.log), None)
     entry = parse_entry(read_entry(tables, log, holding.entry)) if log else None
     label = read_object(tables, holding.label)[0]
@@ -75,19 +80,22 @@ def entry_of(tables: Tables, holding: Holding, manifest: bytes) -> tuple[Log, En
 
 
 def read_manifest(tables: Tables, number: int) -> Manifest:
+    """Return the manifest with this object number."""
     return load_object(*read_object(tables, number))
 
 
 def read_label(tables: Tables, number: int) -> Label:
+    """Return the label with this object number."""
     digest, data = read_object(tables, number)
     try:
         return parse_label(data)
     except InputError:
-        raise DamagedStoreError(f"an index takes {format_digest(digest)} for a label") from None
+        reason = f"an index wrongly lists {format_digest(digest)} as a label"
+        raise DamagedStoreError(reason) from None
 
 
 def find_manifest(tables: Tables, digest: bytes) -> tuple[int, Manifest] | None:
-    """The number and content of a manifest, if some log holds it as one."""
+    """Return a manifest's number and content, or None if no log holds it as a manifest."""
     number = find_object(tables, digest)
     if number is None or not tables.holdings.has_prefix(NUMBER.pack(number)):
         return None
@@ -95,11 +103,13 @@ def find_manifest(tables: Tables, digest: bytes) -> tuple[int, Manifest] | None:
 
 
 def find_spec(tables: Tables, digest: str) -> Strict | None:
+    """Return the spec of the manifest with this digest, or None if it is not held."""
     found = find_manifest(tables, parse_digest(digest))
     return found[1].spec if found else None
 
 
 def names_of(spec: Strict, label: Label) -> list[str]:
+    """Return every name by which a manifest with this label can be found."""
     names = [label.metadata.name, label.slug, label.page.external_id if label.page else None]
     if label.aliases:
         names += label.aliases
@@ -111,11 +121,12 @@ def names_of(spec: Strict, label: Label) -> list[str]:
 
 
 def upstream_ids(label: Label) -> list[str]:
+    """Return the ids that a label and its page have in the catalog that they came from."""
     return [ident for ident in (label.id, label.page and label.page.id) if ident]
 
 
 def name_keys(spec: Strict, label: Label) -> list[bytes]:
-    """The keys of a manifest's rows, but for the object number at their end."""
+    """Return a manifest's keys in `names`, without the object number that ends each."""
     keys = [name.encode()[:_KEY_BYTES] + b"\x00" for name in names_of(spec, label)]
     if label.id or label.page:
         keys += (_ID_MARK + each.encode()[:_KEY_BYTES] + b"\x00" for each in upstream_ids(label))
@@ -123,35 +134,83 @@ def name_keys(spec: Strict, label: Label) -> list[bytes]:
 
 
 def find_by_name(tables: Tables, name: str) -> Iterator[int]:
+    """Yield the numbers of the manifests that may have this name."""
     return _numbers(tables.names, name.encode(errors="replace")[:_KEY_BYTES] + b"\x00")
 
 
 def find_by_upstream_id(tables: Tables, ident: str, *, whole: bool) -> Iterator[int]:
+    """Yield the numbers of the manifests whose upstream id may be `ident`.
+
+    Unless `whole` is set, an id that begins with `ident` matches too.
+    """
     prefix = _ID_MARK + ident.encode(errors="replace")[:_KEY_BYTES]
     return _numbers(tables.names, prefix + b"\x00" if whole else prefix)
 
 
 def all_names(tables: Tables, start: str = "") -> Iterator[str]:
-    """Former names too."""
+    """Yield the indexed names that begin with `start`, including former names."""
     rows = tables.names.scan(start.encode(errors="replace")[:_KEY_BYTES])
     keys = (key for key, _ in rows if not key.startswith(_ID_MARK))
     return (key[:-9].decode(errors="replace") for key in keys)
 
 
 def term_keys(spec: Strict, label: Label) -> list[bytes]:
-    """The keys of a manifest's rows, but for the object number at their end."""
-    keys = list(map(_key_of, facets_of(spec, label)))
+    """Return a manifest's keys in `terms`, without the object number that ends each."""
+    keys = list(map(_facet_key, facets_of(spec, label)))
     if isinstance(spec, BenchmarkRun):
-        keys.append(_reference(spec.implementation_digest, spec.workload_digest))
+        keys.append(_reference_key(spec.implementation_digest, spec.workload_digest))
     elif isinstance(spec, ServingRun):
-        keys.append(_reference(spec.configuration_digest, spec.workload_digest))
+        keys.append(_reference_key(spec.configuration_digest, spec.workload_digest))
     elif not isinstance(spec, Custom):
-        keys += (_reference(link.digest) for link in links(spec))
+        keys += (_reference_key(link.digest) for link in links(spec))
     return keys
 
 
+def referrers(tables: Tables, digest: str, workload: str = "") -> Iterator[int]:
+    """Yield the numbers of the manifests that may refer to `digest`.
+
+    A run is found only by the implementation or configuration that it measures, and `workload`
+    narrows that to one workload. What the runs of a group share is indexed in `dependents`.
+    """
+    return _numbers(tables.terms, _reference_key(digest, workload))
+
+
+def with_value(tables: Tables, facet: str, value: str) -> Iterator[int]:
+    """Yield the numbers of the manifests that may have this value for a facet."""
+    return _numbers(tables.terms, _facet_key((facet, value)))
+
+
+def with_values(
+    tables: Tables, facet: str, wanted: Callable[[str], object], prefix: str = ""
+) -> Iterator[int | None]:
+    """Yield the numbers of the manifests whose value for a facet may be `wanted`.
+
+    Each distinct value that begins with `prefix` is read once. It yields None for each value that
+    is not wanted, so that the caller can count the work.
+    """
+    for stem, value in _distinct_values(tables, facet, prefix):
+        if value is None or wanted(value):
+            yield from _numbers(tables.terms, stem)
+        else:
+            yield None
+
+
+def values_of(tables: Tables, facet: str, prefix: str = "") -> Iterator[str]:
+    """Yield a facet's distinct values that begin with `prefix`, except truncated ones."""
+    return (value for _, value in _distinct_values(tables, facet, prefix) if value is not None)
+
+
+def _distinct_values(tables: Tables, facet: str, prefix: str) -> Iterator[tuple[bytes, str | None]]:
+    """Yield the key prefix of each value of a facet, with the value, or None if it is truncated."""
+    within, start = _CODES[facet] + _encoded(prefix).removesuffix(_CUT), b""
+    while row := next(tables.terms.scan(within, start=start), None):
+        stem = row[0][:-8]
+        yield stem, None if _CUT in stem else stem[1:-1].decode(errors="replace")
+        start = stem + b"\xff" * 9
+
+
 @functools.lru_cache(maxsize=4096)
-def _key_of(facet: Facet) -> bytes:
+def _facet_key(facet: Facet) -> bytes:
     return _CODES[facet[0]] + _encoded(facet[1]) + _END
 
 
@@ -160,41 +219,8 @@ def _encoded(value: str) -> bytes:
     return data if len(data) <= _VALUE_BYTES else data[:_VALUE_BYTES] + _CUT
 
 
-def _reference(digest: str, workload: str = "") -> bytes:
+def _reference_key(digest: str, workload: str = "") -> bytes:
     return _REFERENCE + bytes.fromhex(digest[7:23] + workload[7:15])
-
-
-def referrers(tables: Tables, digest: str, workload: str = "") -> Iterator[int]:
-    """Runs are found through what they measure, perhaps on one workload; groups in `dependents`."""
-    return _numbers(tables.terms, _reference(digest, workload))
-
-
-def with_value(tables: Tables, facet: str, value: str) -> Iterator[int]:
-    return _numbers(tables.terms, _key_of((facet, value)))
-
-
-def with_values(
-    tables: Tables, facet: str, wanted: Callable[[str], object], prefix: str = ""
-) -> Iterator[int | None]:
-    """Reads each distinct value once, and yields None for one that is not wanted."""
-    for stem, value in _values(tables, facet, prefix):
-        if value is None or wanted(value):
-            yield from _numbers(tables.terms, stem)
-        else:
-            yield None
-
-
-def values_of(tables: Tables, facet: str, prefix: str = "") -> Iterator[str]:
-    return (value for _, value in _values(tables, facet, prefix) if value is not None)
-
-
-def _values(tables: Tables, facet: str, prefix: str) -> Iterator[tuple[bytes, str | None]]:
-    """Each value's keys but for their numbers, and the value unless it was cut."""
-    within, start = _CODES[facet] + _encoded(prefix).removesuffix(_CUT), b""
-    while row := next(tables.terms.scan(within, start=start), None):
-        stem = row[0][:-8]
-        yield stem, None if _CUT in stem else stem[1:-1].decode(errors="replace")
-        start = stem + b"\xff" * 9
 
 
 def _numbers(table: Table, prefix: bytes) -> Iterator[int]:

@@ -1,4 +1,4 @@
-"""Objects by sha256. They are kept in order of arrival, so a bulk load only appends.
+"""Stores objects by sha256. They are kept in order of arrival, so a bulk load only appends.
 
 An object's place in that order is its number, which the indexes use as a short local handle.
 """
@@ -11,17 +11,18 @@ from .tables import NUMBER, Tables
 
 
 def find_object(tables: Tables, digest: bytes) -> int | None:
+    """Return the number of the object with this digest, or None if it is not stored."""
     number = tables.digests.get(digest)
     return None if number is None else int(NUMBER.unpack(number)[0])
 
 
 def split_object(row: bytes) -> tuple[bytes, bytes]:
-    """The digest that an object was stored under, and its bytes. Nothing is checked."""
+    """Split a row of `objects` into its digest and its bytes. Nothing is checked."""
     return row[:32], row[32:]
 
 
 def read_object(tables: Tables, number: int) -> tuple[bytes, bytes]:
-    """An object's digest and its bytes, which are checked against it."""
+    """Return the digest and bytes of the object with this number, checked against each other."""
     row = tables.objects.get(NUMBER.pack(number))
     if row is None:
         raise DamagedStoreError(f"object number {number} is missing")
@@ -32,7 +33,7 @@ def read_object(tables: Tables, number: int) -> tuple[bytes, bytes]:
 
 
 def read_indexed(tables: Tables, digest: bytes, number: int) -> bytes:
-    """The bytes of the object that the index gives for `digest`, which must be that object."""
+    """Return the bytes of object `number`, which an index gave. Raises unless it has `digest`."""
     found, data = read_object(tables, number)
     if found != digest:
         raise DamagedStoreError(f"an index leads from {format_digest(digest)} to another object")
@@ -40,7 +41,7 @@ def read_indexed(tables: Tables, digest: bytes, number: int) -> bytes:
 
 
 def read_by_digest(tables: Tables, digest: bytes) -> tuple[int, bytes]:
-    """The number and checked bytes of an object that must be held."""
+    """Return the number and checked bytes of an object. Raises if it is missing."""
     number = find_object(tables, digest)
     if number is None:
         raise DamagedStoreError(f"object {format_digest(digest)} is missing")
@@ -48,7 +49,7 @@ def read_by_digest(tables: Tables, digest: bytes) -> tuple[int, bytes]:
 
 
 def put_objects(tables: Tables, objects: dict[bytes, bytes]) -> dict[bytes, bytes]:
-    """Store those objects that are not held yet. Maps each digest to its packed number."""
+    """Store new objects and repair damaged ones. Returns each digest's packed number."""
     held = tables.digests.get_all(objects)
     new = [digest for digest in objects if digest not in held]
     last = tables.objects.last_key()

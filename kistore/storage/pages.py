@@ -1,7 +1,8 @@
-"""py-lmdb's verifier of a data file's pages, with a quick way through plain leaves.
+"""Runs py-lmdb's verifier on a data file's pages, with a fast path for plain leaf pages.
 
-It is pure Python, and spends most of `verify --quick` on leaves that hold only small keys and
-values. The quick way only ever accepts: any other page goes to the verifier, which words the fault.
+The verifier is pure Python, and would spend most of `verify --quick` on leaves that hold only small
+keys and values. The fast path only ever accepts: any other page goes to the verifier, which words
+the fault.
 """
 
 import operator
@@ -10,7 +11,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-# It overrides a private method, so it is used only with the releases that it was tested against.
+# The fast path overrides a private method, so it is used only with releases that were tested.
 _TESTED_RELEASES = ("3.0.",)
 _HEADER_BYTES, _NODE_BYTES = 16, 8
 _BOUNDS = struct.Struct("<12xHH").unpack_from
@@ -19,7 +20,10 @@ _NODE = struct.Struct("<IHH").unpack_from
 
 
 def page_faults(verify: Any, release: str, data_file: Path) -> list[str]:
-    """`verify` is py-lmdb's module of that name."""
+    """Return the faults in a data file's pages.
+
+    `verify` is the module `lmdb.verify`, and `release` is py-lmdb's version.
+    """
     if not release.startswith(_TESTED_RELEASES) or sys.byteorder != "little":
         return list(verify.verify(str(data_file.parent)))
 
@@ -38,7 +42,7 @@ def page_faults(verify: Any, release: str, data_file: Path) -> list[str]:
 
 
 def _keys_of_plain_leaf(page: bytes) -> list[bytes] | None:
-    """None unless every node is inside the page, has no flags, and is in order."""
+    """Return a leaf's keys, or None if a node is out of bounds, has flags or is out of order."""
     (lower, upper), room = _BOUNDS(page), len(page) - _NODE_BYTES
     if not _HEADER_BYTES + 2 <= lower <= upper <= len(page):
         return None

@@ -28,31 +28,35 @@ from .logs import ENTRY_KEY, LOG_ID, Log, all_logs, log_named, save_log
 from .objects import read_by_digest
 from .tables import DERIVED, INDEXES, NUMBER, Tables
 
-_PAGE = 10_000
+_ROWS_AT_ONCE = 10_000
 
 
-class Audits(Protocol):
-    """How `rebuild` has the layers above judge what it may not judge itself."""
+class RebuildChecks(Protocol):
+    """The checks that `rebuild` needs from higher layers, which `storage` cannot import."""
 
     def check_file(self) -> bool:
         """Raise unless the data file is safe to write. Returns whether an index is out of order."""
 
     def check_logs(self, tables: Tables) -> bool:
-        """Raise unless entries and objects are whole. Returns whether an index or hash is not."""
+        """Raise if an entry or object is damaged. Returns whether an index or a hash is."""
 
     def judge_seals(self, tables: Tables) -> Iterable[tuple[LoggedSeal, Judgement]]:
-        """Yield what to remember of each seal."""
+        """Yield each seal whose judgement should be stored, with that judgement."""
 
 
 def rebuild(
-    folder: Folder, audits: Audits, progress: OnProgress, change: Callable[[Tables], object] | None
+    folder: Folder,
+    checks: RebuildChecks,
+    progress: OnProgress,
+    change: Callable[[Tables], object] | None,
 ) -> Reindexed:
     """Derive all hashes and indexes again, in one commit. `change` may first change the logs."""
 
     def work(tables: Tables) -> Reindexed:
         if change:
             change(tables)
-        is_damaged, logs = audits.check_logs(tables), all_logs(tables)
+        is_damaged = checks.check_logs(tables)
+        logs = all_logs(tables)
         origins = {log.ident: log.key.name for log in logs}
         if change or is_damaged or is_disordered:
             for name in DERIVED:
@@ -63,7 +67,7 @@ def rebuild(
         else:
             warnings = _replace_what_differs(tables, origins, progress)
         _rebuild_marks(folder, tables)
-        judged = list(audits.judge_seals(tables))
+        judged = list(checks.judge_seals(tables))
         tables.audits.clear()
         for logged, judgement in judged:
             remember(tables, logged, judgement)
@@ -75,16 +79,52 @@ def rebuild(
         )
 
     with folder.writing() as lock:
-        is_disordered = audits.check_file()
+        is_disordered = checks.check_file()
         result = lock.commit(work)
-        # Only now that the index of chunks is known to be right, and no commit to be missing.
+        # Erasing is safe only now that the index of chunks is right, and if no commit is missing.
         with folder.read() as tables:
             strays = [] if lock.loss(tables) else stray_chunks(folder, tables)
         folder.chunks.erase(strays)
     return result
 
 
+def _replace_what_differs(
+    tables: Tables, origins: dict[int, str], progress: OnProgress
+) -> list[str]:
+    """Rewrite only the indexes that differ from newly derived ones, and return the warnings.
+
+    Rewriting all of them would be costly: a commit holds its pages in memory, and needs room on
+    disk for a second copy of them.
+    """
+    with rederived(tables, origins, progress) as (derived, warnings):
+        for name in [each for each in INDEXES if any(differences(tables, derived, each))]:
+            tables[name].clear()
+            for rows in batches(derived[name].scan()):
+                tables[name].extend([key for key, _ in rows], [value for _, value in rows])
+    return warnings
+
+
+def _rebuild_marks(folder: Folder, tables: Tables) -> None:
+    """Rebuild the `checked` table from the descriptors and the chunks on disk.
+
+    The indexes are right by now, so a mark that fits no descriptor is itself damaged.
+    """
+    marks = dict(tables.unchecked().checked.scan())
+    tables.checked.clear()
+    tables.checked.put_all(marks)
+    for artifact in marks:
+        if checked_descriptor(tables, artifact) is None:
+            tables.checked.delete(artifact)
+    for artifact in logged_artifacts(tables):
+        if not tables.checked.get(artifact):
+            for descriptor, _ in descriptors_of(tables, artifact):
+                if folder.chunks.bear_out(descriptor):
+                    mark_checked(tables, descriptor)
+    set_marks_sum(tables, sum_of(key for key, _ in tables.checked.scan()))
+
+
 def restore_checkpoint(folder: Folder, log: Log) -> None:
+    """Overwrite a log's stored key and checkpoint with those of `log`."""
     with folder.writing() as lock:
         lock.commit(lambda tables: save_log(tables, log))
 
@@ -92,14 +132,27 @@ def restore_checkpoint(folder: Folder, log: Log) -> None:
 def restore_entries(
     folder: Folder, entries: dict[bytes, bytes], objects: dict[bytes, bytes]
 ) -> int:
-    """Put back entries by their keys, and those of the objects that are damaged. Counts both."""
+    """Write back entries by their keys, and any damaged objects. Returns how many in all."""
 
     def restore(tables: Tables) -> int:
         tables.entries.put_all(entries)
-        return len(entries) + sum(_restore(tables, *each) for each in objects.items())
+        return len(entries) + sum(_restore_object(tables, *each) for each in objects.items())
 
     with folder.writing() as lock:
         return lock.commit(restore)
+
+
+def _restore_object(tables: Tables, digest: bytes, data: bytes) -> bool:
+    """Store an object again unless it is intact, and return whether it did.
+
+    It gets a new row, since the index may be what is wrong. Reindexing drops the old one.
+    """
+    if is_intact(tables, digest):
+        return False
+    key = NUMBER.pack(int.from_bytes(tables.objects.last_key()[: NUMBER.size]) + 1)
+    tables.objects.put(key, digest + data)
+    tables.digests.put(digest, key)
+    return True
 
 
 def drop_uncovered_entries(folder: Folder, log: Log) -> None:
@@ -114,7 +167,7 @@ def drop_uncovered_entries(folder: Folder, log: Log) -> None:
 
 
 def drop_log(tables: Tables, log: Log, *, keeping: Log | None = None) -> None:
-    """Delete a log, or all of it beyond `keeping`. For the `change` of `rebuild`."""
+    """Delete a log, or only its entries after `keeping`. Call it in `rebuild`'s `change`."""
     if keeping:
         _drop_entries(tables, log.ident, keeping.history().start.size)
         save_log(tables, keeping)
@@ -126,13 +179,17 @@ def drop_log(tables: Tables, log: Log, *, keeping: Log | None = None) -> None:
 
 def _drop_entries(tables: Tables, log: int, first: int) -> None:
     prefix, start = LOG_ID.pack(log), ENTRY_KEY.pack(log, first) if first else b""
-    while rows := list(itertools.islice(tables.entries.scan(prefix, start=start), _PAGE)):
+    while rows := list(itertools.islice(tables.entries.scan(prefix, start=start), _ROWS_AT_ONCE)):
         for key, _ in rows:
             tables.entries.delete(key)
 
 
 def drop_unnamed_objects(tables: Tables) -> None:
-    """The last objects move into the gaps, so that numbers still run from 0 without any."""
+    """Delete the objects that no entry names.
+
+    The last objects move into the gaps, so that numbers still run from 0 without a break. The
+    indexes must be rebuilt afterwards.
+    """
     tables.digests.clear()
     derive_digests(tables)
     named: set[int] = set()
@@ -149,49 +206,21 @@ def drop_unnamed_objects(tables: Tables) -> None:
                 tables.objects.put(NUMBER.pack(next(gaps)), row)
 
 
-def _replace_what_differs(
-    tables: Tables, origins: dict[int, str], progress: OnProgress
-) -> list[str]:
-    """A commit holds its pages in memory, and needs room on disk for a second copy of them."""
-    with rederived(tables, origins, progress) as (derived, warnings):
-        for name in [each for each in INDEXES if any(differences(tables, derived, each))]:
-            tables[name].clear()
-            for rows in batches(derived[name].scan()):
-                tables[name].extend([key for key, _ in rows], [value for _, value in rows])
-    return warnings
-
-
 def stray_chunks(folder: Folder, tables: Tables) -> list[bytes]:
     """Return the chunks on disk that no descriptor names. No write may be under way."""
     return [name for name in folder.chunks.names() if not tables.chunks.has_prefix(name)]
 
 
-def _rebuild_marks(folder: Folder, tables: Tables) -> None:
-    """Once the indexes are right, a mark that fits no descriptor is itself what was damaged."""
-    marks = dict(tables.unchecked().checked.scan())
-    tables.checked.clear()
-    tables.checked.put_all(marks)
-    for artifact in marks:
-        if checked_descriptor(tables, artifact) is None:
-            tables.checked.delete(artifact)
-    for artifact in logged_artifacts(tables):
-        if not tables.checked.get(artifact):
-            for descriptor, _ in descriptors_of(tables, artifact):
-                if folder.chunks.bear_out(descriptor):
-                    mark_checked(tables, descriptor)
-    set_marks_sum(tables, sum_of(key for key, _ in tables.checked.scan()))
-
-
 def end_loss(folder: Folder, *, has_grown: bool) -> list[str]:
-    """Count commits again, if a pull has brought back every entry that was acknowledged.
+    """Clear the state of lost commits after a repair, or raise if entries are still missing.
 
-    `has_grown` says whether the pull brought any. Returns notices.
+    `has_grown` says whether the repairing pull brought any entries. Returns notices for the user.
     """
     with folder.writing() as lock:
         with folder.read() as tables:
             lacking = lock.note.lacking(tables) if lock.loss(tables) else []
-        is_known = lock.note.has_sizes()
-        if not (is_known or has_grown):
+        has_sizes = lock.note.has_sizes()
+        if not (has_sizes or has_grown):
             lacking = ["the mirror has nothing that the store lacks"]
         if lacking:
             raise DamagedStoreError(
@@ -199,23 +228,15 @@ def end_loss(folder: Folder, *, has_grown: bool) -> list[str]:
                 hint=f"repair from a mirror that has more; or accept the loss: {SUCCESSOR}",
             )
         lock.commit(lambda _: None, accept_loss=True)
-    doubt = (
+    if has_sizes:
+        return []
+    return [
         "a store of format 1 does not note what it lost; check the logs' sizes with their owners"
-    )
-    return [] if is_known else [doubt]
+    ]
 
 
 def is_intact(tables: Tables, digest: bytes) -> bool:
+    """Whether the object with this digest can be found, and matches it."""
     with suppress(DamagedStoreError, struct.error):
         return read_by_digest(tables, digest) is not None
     return False
-
-
-def _restore(tables: Tables, digest: bytes, data: bytes) -> bool:
-    """As a new row, since the index may be what is wrong. Reindexing drops the old one."""
-    if is_intact(tables, digest):
-        return False
-    key = NUMBER.pack(int.from_bytes(tables.objects.last_key()[: NUMBER.size]) + 1)
-    tables.objects.put(key, digest + data)
-    tables.digests.put(digest, key)
-    return True

@@ -13,7 +13,7 @@ from pathlib import Path
 # The lock file's header names the semaphore of the readers' table, and that of the writer.
 _NAME = re.compile(rb"/MDB[rw][!-~]+")
 _HEADER_BYTES = 128
-# Beside the holder of the store's write lock, a live process holds one only for an instant.
+# A live process without the store's write lock holds a semaphore only for an instant.
 _PATIENCE_SECONDS = 2.0
 # `SEM_FAILED` is a null pointer on Linux, and -1 on macOS.
 _FAILED = (None, ctypes.c_void_p(-1).value)
@@ -35,7 +35,10 @@ def release_abandoned(lock_file: Path) -> None:
 
 
 def _header(lock_file: Path) -> bytes:
-    """Another process reads it, since closing the file here would drop this one's locks on it."""
+    """Return the lock file's first bytes, or nothing if they cannot be read.
+
+    A subprocess reads them, since closing the file here would drop this process's locks on it.
+    """
     command = ["head", "-c", str(_HEADER_BYTES), str(lock_file)]
     try:
         return subprocess.run(command, capture_output=True, env={}, check=False).stdout

@@ -14,35 +14,30 @@ _URL = re.compile(r"https?://[A-Za-z0-9.\[\]:-]+(?:/[A-Za-z0-9._~%/+=,-]*)?")
 
 
 def base_url(folder: Folder) -> str | None:
+    """Return the address under which the store's pages are published, or None if unset."""
     path = folder.path / BASE_URL_FILE
     with explained("read the base URL"):
         text = decode_saved(path.read_bytes()).strip() if path.exists() else ""
     try:
-        return _checked(text)
+        return _checked_url(text)
     except InputError as error:
         raise error.at(file=str(path)) from None
 
 
 def set_base_url(folder: Folder, url: str) -> None:
-    line = f"{_checked(url.strip()) or ''}\n"
+    """Save the address of the store's pages. Empty text unsets it."""
+    line = f"{_checked_url(url.strip()) or ''}\n"
     with folder.writing():
         write_durably(folder.path / BASE_URL_FILE, line.encode())
 
 
 def run_path(digest: str) -> str:
-    """Of a run's page, below the base URL."""
+    """Return the path of a run's page, relative to the base URL."""
     return f"run/{digest.removeprefix('sha256:')}/"
 
 
-def _checked(url: str) -> str | None:
-    if url and not _URL.fullmatch(url):
-        hint = "write one such as https://example.org/results, with no query"
-        raise InputError(f"{quoted(url)} is not a base URL", hint=hint)
-    return url.rstrip("/") or None
-
-
 def remember_published(folder: Folder, mirror: str) -> None:
-    """Note a mirror for the advice after `redact`. A store that is read-only does without."""
+    """Note a mirror's address for the advice after `redact`, unless the store is read-only."""
     name = os.fsencode(mirror)
     path = folder.path / PUBLISHED_FOLDER / f"{sha256(name).hexdigest()[:32]}.address"
     with suppress(OSError):
@@ -57,3 +52,11 @@ def published_mirrors(folder: Folder) -> list[str]:
         files = (folder.path / PUBLISHED_FOLDER).glob("*.address")
         return sorted(filter(None, (path.read_text("utf-8", "replace") for path in files)))
     return []
+
+
+def _checked_url(url: str) -> str | None:
+    """Return a base URL without its final slash, or None if it is empty. Raises if invalid."""
+    if url and not _URL.fullmatch(url):
+        hint = "write one such as https://example.org/results, with no query"
+        raise InputError(f"{quoted(url)} is not a base URL", hint=hint)
+    return url.rstrip("/") or None

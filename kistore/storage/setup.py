@@ -25,7 +25,10 @@ _FIRST_FILES = (
 
 
 def create_store(path: Path, keyring: Keyring, origin: str | None, *, signs: bool = True) -> bool:
-    """Returns False if there is a store already. Safe to race, and to run again after a crash."""
+    """Create a store and return True, or return False if there is one already.
+
+    Several processes may call it at once, and it can run again after a crash.
+    """
     if layout.is_store(path):
         return False
     key = _new_key(keyring, origin) if signs else None
@@ -62,7 +65,7 @@ def _start_empty(tables: Tables) -> None:
 
 
 def _check_vacant(path: Path) -> None:
-    """A folder may hold a `.gitignore`, which is kept, and what an earlier attempt left.
+    """Raise if a folder holds more than a `.gitignore` and what an earlier attempt left.
 
     `write.lock` is created first, so a file named `trust` without it is the user's own.
     """
@@ -103,16 +106,20 @@ def start_successor(
 
 
 def start_signing(folder: Folder, lock: WriteLock, keyring: Keyring) -> None:
-    """For a clone's first write. Only KISTORE_KEY makes it continue a log that it has pulled."""
+    """Start the log of a clone, on its first write.
+
+    It continues a log that it has pulled only if `KISTORE_KEY` is that log's key.
+    """
     key = _new_key(keyring, None)
     with folder.read() as tables:
-        namesake = log_named(tables, key.verifier.name)
-    if namesake and namesake.key != key.verifier:
+        existing = log_named(tables, key.verifier.name)
+    if existing and existing.key != key.verifier:
         raise SigningError(f"KISTORE_KEY is not the key of the log {key.verifier.name} held here")
     _start_log(folder.path, lock, keyring, key, with_key(folder.trust_text(), key.verifier, None))
 
 
 def _new_key(keyring: Keyring, origin: str | None) -> SigningKey:
+    """Return the key in `KISTORE_KEY`, or else generate one for `origin` or a random name."""
     supplied = keyring.supplied()
     if supplied is None:
         return SigningKey.generate(f"kistore/{os.urandom(8).hex()}" if origin is None else origin)
@@ -130,6 +137,7 @@ def _start_log(
     *,
     accept_loss: bool = False,
 ) -> None:
+    """Save a key, list it first in the trust policy, and make its log the store's own."""
     if not accept_loss:
         lock.refuse_loss()
     # The key and its line in the policy go first: a crash may leave them unused, but never absent.

@@ -23,22 +23,28 @@ GROUP_COUNTS = struct.Struct(">QQ")
 
 
 class GroupCounts(NamedTuple):
+    """How many runs a group has, and how many of them are eligible to rank."""
+
     runs: int
     eligible: int
 
 
 def standing_row(standing: Standing, number: bytes) -> Row:
-    """The key sorts by first cost. The value holds an interval, or several costs."""
+    """Return a run's row in `standings`.
+
+    The key sorts by the first cost. The value holds an interval, or all costs if there are several.
+    """
     group, costs = standing.group, standing.costs
     if standing.reasons:
         return group + _UNRANKED + number, b""
-    key = group + _ELIGIBLE + NUMBER.pack(_stand_in(costs[0])) + number
+    key = group + _ELIGIBLE + NUMBER.pack(_sortable_cost(costs[0])) + number
     if standing.interval:
         return key, _INTERVAL.pack(0, *standing.interval)
     return key, b"\x01" + struct.pack(f">{len(costs)}d", *costs) if len(costs) > 1 else b""
 
 
-def _stand_in(cost: float) -> int:
+def _sortable_cost(cost: float) -> int:
+    """Return a 64-bit integer that sorts as the cost does."""
     # Adding 0.0 turns -0.0 into 0.0. With these bits flipped, doubles sort as their bytes do.
     bits = int.from_bytes(_DOUBLE.pack(cost + 0.0))
     return bits ^ (_ALL_BITS if bits & _SIGN else _SIGN)
@@ -50,18 +56,21 @@ def contenders(
     counts: Callable[[int], bool] | None = None,
     whole_at: Iterable[float] | None = None,
 ) -> Iterator[Contender]:
-    """A group's eligible runs, best first. A single cost comes as a number that sorts like it.
+    """Yield a group's eligible runs, best first, except those whose number `counts` rejects.
 
-    Given `whole_at`, the runs of any other cost end with the first that has no interval. That one
-    keeps them all from tying with another cost, so the rest can change no dense rank.
+    A single cost is given as an integer that sorts like it, and `cost_of` converts it back.
+
+    `whole_at` saves work for dense ranks: only at those costs are all runs yielded. At any other
+    cost, the runs after the first one without an interval are skipped. That one keeps them all from
+    tying with another cost, so the rest can change no dense rank.
     """
-    whole = None if whole_at is None else set(map(_stand_in, whole_at))
+    whole = None if whole_at is None else set(map(_sortable_cost, whole_at))
     prefix = start = group + _ELIGIBLE
-    settled = None
+    finished_cost = None
     while True:
         for key, value in tables.standings.scan(prefix, start=start):
             ordered, number = _COST_AND_NUMBER.unpack(key)
-            if ordered == settled:
+            if ordered == finished_cost:
                 start = key[:-8] + _PAST_ALL_NUMBERS
                 break
             if counts and not counts(number):
@@ -69,7 +78,7 @@ def contenders(
             if not value:
                 yield Contender((ordered,), None, number)
                 if whole is not None and ordered not in whole:
-                    settled = ordered
+                    finished_cost = ordered
             elif value[0] == 0:
                 yield Contender((ordered,), _INTERVAL.unpack(value)[1:], number)
             else:
@@ -79,7 +88,7 @@ def contenders(
 
 
 def cost_of(contender: Contender) -> float:
-    """The single cost that `contenders` gave a stand-in for."""
+    """Return the real cost of a contender that `contenders` yielded with a single cost."""
     ordered = int(contender.costs[0])
     bits = ordered ^ (_SIGN if ordered & _SIGN else _ALL_BITS)
     cost: float = _DOUBLE.unpack(NUMBER.pack(bits))[0]
@@ -87,16 +96,18 @@ def cost_of(contender: Contender) -> float:
 
 
 def unranked(tables: Tables, group: bytes) -> Iterator[int]:
+    """Yield the numbers of a group's runs that are not eligible to rank."""
     return (NUMBER.unpack(key[-8:])[0] for key, _ in tables.standings.scan(group + _UNRANKED))
 
 
 def group_counts(tables: Tables, group: bytes) -> GroupCounts:
+    """Return a group's counts of runs, which take no account of corrections."""
     value = tables.groups.get(group)
     return GroupCounts(*GROUP_COUNTS.unpack(value)) if value else GroupCounts(0, 0)
 
 
 def any_run(tables: Tables, group: bytes) -> Run:
-    """One run of a group. Any will do for what they all share."""
+    """Return some run of a group, from which to read what all its runs share."""
     for key, _ in tables.standings.scan(group):
         spec = read_manifest(tables, NUMBER.unpack(key[-8:])[0]).spec
         if isinstance(spec, RUN_KINDS):
@@ -105,9 +116,10 @@ def any_run(tables: Tables, group: bytes) -> Run:
 
 
 def groups_naming(tables: Tables, digest: bytes) -> Iterator[bytes]:
-    """The groups whose workload, protocol, environment or model this is."""
+    """Yield the groups that have this manifest as workload, protocol, environment or model."""
     return (key[32:] for key, _ in tables.dependents.scan(digest))
 
 
 def members(tables: Tables, group: bytes) -> Iterator[int]:
+    """Yield the numbers of all runs of a group, eligible or not."""
     return (int.from_bytes(key[-8:]) for key, _ in tables.standings.scan(group))

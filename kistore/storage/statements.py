@@ -1,4 +1,4 @@
-"""The `statements` and `corrected` tables: what was said, by type and subject."""
+"""The `statements` table, by type and subject, and `corrected`, the runs that corrections name."""
 
 import struct
 from collections.abc import Iterable, Iterator
@@ -16,16 +16,14 @@ _KEY = struct.Struct(">B32sQIQ")
 
 
 def statement_key(statement: Statement, number: bytes, log: int, index: int) -> bytes:
+    """Return the key in `statements` of one entry. `number` is the statement's, packed."""
     return (
         _prefix(type(statement.predicate), statement.subject) + number + ENTRY_KEY.pack(log, index)
     )
 
 
-def _prefix(kind: type[Predicate], subject: bytes = b"") -> bytes:
-    return bytes([TYPES.index(kind)]) + subject
-
-
 def read_statements(tables: Tables, kind: type[Predicate], subject: bytes) -> list[Statement]:
+    """Return the statements of one type about a subject, sorted by `Statement.order`."""
     numbers = {_KEY.unpack(key)[2] for key, _ in tables.statements.scan(_prefix(kind, subject))}
     found = []
     for number in numbers:
@@ -39,23 +37,24 @@ def read_statements(tables: Tables, kind: type[Predicate], subject: bytes) -> li
 
 
 def find_statement(tables: Tables, number: int) -> Statement | None:
-    """The object of this number, if some log holds it as a statement."""
+    """Return the statement with this object number, or None if no log holds it as one."""
     statement = _load(tables, number)
     return statement if statement and entries_of(tables, statement, number) else None
 
 
 def entries_of(tables: Tables, statement: Statement, number: int) -> list[tuple[int, int]]:
-    """The log and index of each entry that establishes a statement."""
+    """Return the log number and index of each accepted entry of a statement."""
     prefix = _prefix(type(statement.predicate), statement.subject) + NUMBER.pack(number)
     return [ENTRY_KEY.unpack(key[len(prefix) :]) for key, _ in tables.statements.scan(prefix)]
 
 
 def subjects_of(tables: Tables, kind: type[Predicate]) -> Iterator[bytes]:
+    """Yield each distinct subject of the statements of one type."""
     return iter(dict.fromkeys(key[1:33] for key, _ in tables.statements.scan(_prefix(kind))))
 
 
 def with_corrections(tables: Tables, runs: Iterable[bytes]) -> set[bytes]:
-    """Those of the runs that some retraction or supersession names, whoever signed it."""
+    """Return the runs among `runs` that a retraction or supersession names, whoever signed it."""
     prefixes = [
         _prefix(kind) for kind in CORRECTIONS if tables.statements.has_prefix(_prefix(kind))
     ]
@@ -66,12 +65,11 @@ def with_corrections(tables: Tables, runs: Iterable[bytes]) -> set[bytes]:
 
 
 def corrected_runs(tables: Tables, group: bytes) -> set[int]:
-    """The runs of a group that the trust policy may remove."""
+    """Return the numbers of a group's runs that a correction names.
+
+    The trust policy decides which of them are removed.
+    """
     return {NUMBER.unpack(key[32:])[0] for key, _ in tables.corrected.scan(group)}
-
-
-def _load(tables: Tables, number: int) -> Statement | None:
-    return parse_statement(*read_object(tables, number))
 
 
 def parse_statement(digest: bytes, data: bytes) -> Statement | None:
@@ -83,3 +81,11 @@ def parse_statement(digest: bytes, data: bytes) -> Statement | None:
     except (*DECODE_ERRORS, InputError, LookupError, TypeError, ValueError):
         # Any bytes at all can be an object, and only the index says which are statements.
         return None
+
+
+def _prefix(kind: type[Predicate], subject: bytes = b"") -> bytes:
+    return bytes([TYPES.index(kind)]) + subject
+
+
+def _load(tables: Tables, number: int) -> Statement | None:
+    return parse_statement(*read_object(tables, number))

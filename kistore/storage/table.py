@@ -19,7 +19,7 @@ _RESIDUE = 0x2144DF1C
 
 
 class Table:
-    """Ordered bytes to bytes. Only copies leave it, never views of the map."""
+    """An ordered map from bytes to bytes. It returns copies, never views of LMDB's memory map."""
 
     __slots__ = ("_db", "_txn", "name")
 
@@ -30,7 +30,7 @@ class Table:
         return int(self._txn.stat(self._db)["entries"])
 
     def __bool__(self) -> bool:
-        """Whether it has a row. The stored count is not asked: one flipped bit makes a 1 a 0."""
+        """Whether it has a row. The stored count is not used: one flipped bit makes a 1 a 0."""
         return bool(self._cursor().first())
 
     def get(self, key: bytes) -> bytes | None:
@@ -38,11 +38,11 @@ class Table:
         return value
 
     def get_all(self, keys: Iterable[bytes]) -> dict[bytes, bytes]:
-        """The rows that exist, of those asked for."""
+        """Return the value of each of these keys that exists, by key."""
         return dict(self._cursor().getmulti(sorted(keys)))
 
     def scan(self, prefix: bytes = b"", *, start: bytes = b"") -> Iterator[Row]:
-        """The rows whose keys begin with `prefix`, from the key `start` on."""
+        """Yield the rows whose keys begin with `prefix`, from the key `start` on."""
         cursor = self._cursor()
         if cursor.set_range(max(prefix, start)):
             for row in cursor:
@@ -51,9 +51,10 @@ class Table:
                 yield row
 
     def scan_back(self, prefix: bytes, *, before: bytes) -> Iterator[Row]:
-        """Last first, the rows whose keys begin with `prefix` and are lower than `before`."""
+        """Yield, last first, the rows whose keys begin with `prefix` and are below `before`."""
         cursor = self._cursor()
-        if cursor.prev() if cursor.set_range(before) else cursor.last():
+        has_row = cursor.prev() if cursor.set_range(before) else cursor.last()
+        if has_row:
             for row in cursor.iterprev():
                 if not row[0].startswith(prefix):
                     return
@@ -64,6 +65,7 @@ class Table:
         return bool(cursor.set_range(prefix) and cursor.key().startswith(prefix))
 
     def last_key(self) -> bytes:
+        """Return the highest key, or empty bytes if there is no row."""
         cursor = self._cursor()
         return bytes(cursor.key()) if cursor.last() else b""
 
@@ -81,7 +83,8 @@ class Table:
     def extend(self, keys: Sequence[bytes], values: Iterable[bytes]) -> None:
         """Insert new rows, given in key order. Past the last key, this fills pages completely."""
         if keys:
-            rows, at_end = zip(keys, values, strict=True), keys[0] > self.last_key()
+            rows = zip(keys, values, strict=True)
+            at_end = keys[0] > self.last_key()
             cursor = self._cursor()
             # LMDB skips a row that is out of order or already there, and says so only by count.
             if cursor.putmulti(rows, overwrite=False, append=at_end)[1] != len(keys):
@@ -98,7 +101,10 @@ class Table:
         return self._txn.cursor(self._db)
 
     def detach(self) -> None:
-        """A finished transaction holds its reader slot while anything, even a traceback, has it."""
+        """Drop the reference to the transaction.
+
+        A finished transaction keeps its reader slot while anything, even a traceback, refers to it.
+        """
         self._txn = None
 
 
@@ -205,7 +211,7 @@ class ChecksummedTable(Table):
 
 
 class UncheckedTable(Table):
-    """Reads a `ChecksummedTable` without checking it, for those who look for damage themselves."""
+    """Reads a `ChecksummedTable` without checking it, for code that looks for damage itself."""
 
     __slots__ = ()
 

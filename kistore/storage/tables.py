@@ -5,17 +5,18 @@ from typing import Any
 
 from .table import CHECKSUM_BYTES, ChecksummedTable, Table, UncheckedTable
 
-# What cannot be rebuilt, and what can be rebuilt from it.
-TRUTH = ("meta", "logs", "entries", "objects")
+# The primary tables cannot be rebuilt. The indexes and hashes are derived from them.
+_PRIMARY = ("meta", "logs", "entries", "objects")
 INDEXES = (
     *("digests", "holdings", "names", "standings", "groups", "dependents", "comparisons"),
     *("terms", "statements", "corrected", "descriptors", "chunks", "seals"),
 )
 DERIVED = ("hashes", *INDEXES)
-# What is so of this copy alone.
-LOCAL = ("checked", "audits")
-ALL_TABLES = (*TRUTH, *DERIVED, *LOCAL)
-# From format 2 on. The rows of the other tables are checked against digests or signatures.
+# These describe this copy alone: the artifacts that it holds, and the seals that it audited.
+_LOCAL = ("checked", "audits")
+ALL_TABLES = (*_PRIMARY, *DERIVED, *_LOCAL)
+# These have a checksum on each row from format 2 on. The rows of the other tables are checked
+# against digests or signatures.
 CHECKSUMMED = (*INDEXES, "checked")
 
 # The row of `meta` that format 1 lacks.
@@ -25,6 +26,8 @@ NUMBER = struct.Struct(">Q")
 
 
 class Tables:
+    """All tables of one transaction, as attributes or by name."""
+
     meta: Table
     logs: Table
     entries: Table
@@ -68,6 +71,7 @@ class Tables:
 
     @property
     def has_checksums(self) -> bool:
+        """Whether the indexes' rows have checksums, as they do from format 2 on."""
         return type(self.digests) is not Table
 
     def start_checksums(self) -> "Tables":
@@ -84,6 +88,7 @@ class Tables:
         return self._with_checksummed_as(Table)
 
     def detach(self) -> None:
+        """Drop every table's reference to the finished transaction."""
         for table in self._opened:
             table.detach()
 

@@ -1,4 +1,4 @@
-"""Every ordinary commit: to the store's own log, from a pull, and of what this copy has found.
+"""The ordinary commits: appending to the store's own log, pulling, and saving local findings.
 
 A batch's objects, entries, hashes, indexes and checkpoint go into one transaction. The commits that
 mend or shrink a store are in `repair`.
@@ -44,35 +44,53 @@ from .tables import Tables
 T = TypeVar("T")
 
 
+class OvertakenError(Exception):
+    """Another process changed a log in this store while it was being pulled."""
+
+
+class PulledBatch(NamedTuple):
+    """Entries from a mirror, with the objects that they name, by digest.
+
+    `accepted` has the content of each accepted entry, its subject, its `about` and its index.
+    """
+
+    entries: list[bytes]
+    objects: dict[bytes, bytes]
+    accepted: list[tuple[Content, bytes, bytes | None, int]]
+
+
 class Appender:
-    """Adds to the store's own log, inside one transaction. `key` is that log's."""
+    """Appends to the store's own log inside one transaction. `key` is that log's private key."""
 
     def __init__(self, tables: Tables, log: Log, key: SigningKey) -> None:
         self.tables, self.log, self.key = tables, log, key
         self.frontier = checked_frontier(tables, log)
 
     def append_manifests(self, items: list[IndexedManifest]) -> list[int]:
-        """Returns their object numbers."""
+        """Log manifests with their labels, and return the manifests' object numbers."""
         objects = {}
         for item in items:
             objects[item.digest], objects[item.label_digest] = item.data, item.label
-        named = [(item.digest, item.label_digest) for item in items]
-        return self._append(MANIFEST, items, named, objects)
+        entry_digests = [(item.digest, item.label_digest) for item in items]
+        return self._append(MANIFEST, items, entry_digests, objects)
 
     def append_statements(self, items: list[Signed]) -> None:
-        objects, named = {}, []
+        """Log statements with their signatures."""
+        objects, entry_digests = {}, []
         for item in items:
-            said, signature = item.statement, sha256(item.signature).digest()
-            objects[said.digest], objects[signature] = said.data, item.signature
-            named.append((said.digest, signature))
-        self._append(STATEMENT, items, named, objects)
+            statement = item.statement
+            signature_digest = sha256(item.signature).digest()
+            objects[statement.digest] = statement.data
+            objects[signature_digest] = item.signature
+            entry_digests.append((statement.digest, signature_digest))
+        self._append(STATEMENT, items, entry_digests, objects)
 
     def repair_object(self, digest: bytes, data: bytes) -> bool:
         """Make a held object whole again, if it is damaged. Returns whether it was."""
         return repair_object(self.tables, digest, data)
 
     def repair_statement(self, item: Signed) -> int:
-        """Restore its two objects if they are held but damaged, and count those that were."""
+        """Repair a held statement and its signature, and return how many were damaged."""
         objects = (item.statement.data, item.signature)
         return sum(self.repair_object(sha256(data).digest(), data) for data in objects)
 
@@ -82,11 +100,11 @@ class Appender:
             mark_checked(self.tables, descriptor)
 
     def append_descriptors(self, items: list[Descriptor]) -> None:
-        """Their chunks must be durable before the commit."""
+        """Log descriptors. Their chunks must be durable before the commit."""
         texts = list(map(format_descriptor, items))
         digests = [sha256(text).digest() for text in texts]
-        named = [(digest, None) for digest in digests]
-        self._append(ARTIFACT, items, named, dict(zip(digests, texts, strict=True)))
+        entry_digests = [(digest, None) for digest in digests]
+        self._append(ARTIFACT, items, entry_digests, dict(zip(digests, texts, strict=True)))
 
     def append_seal(self, seal: Seal) -> LoggedSeal:
         """Log a seal that was just computed, and so needs no audit here."""
@@ -101,18 +119,24 @@ class Appender:
         self,
         entry_type: str,
         items: Sequence[Content],
-        named: Sequence[tuple[bytes, bytes | None]],
+        entry_digests: Sequence[tuple[bytes, bytes | None]],
         objects: dict[bytes, bytes],
     ) -> list[int]:
-        """Store, log and index. `named` has each item's subject and `about`."""
+        """Store objects, log and index an entry for each item, and return the subjects' numbers.
+
+        `entry_digests` has each item's subject and `about`.
+        """
         if not items:
             return []
         packed = put_objects(self.tables, objects)
-        numbers = [packed[subject] for subject, _ in named]
-        about_numbers = [packed[about] if about else b"" for _, about in named]
+        numbers = [packed[subject] for subject, _ in entry_digests]
+        about_numbers = [packed[about] if about else b"" for _, about in entry_digests]
 
-        first, at = self.frontier.size, now()
-        entries = [format_entry(Entry(entry_type, subject, about, at)) for subject, about in named]
+        first = self.frontier.size
+        at = now()
+        entries = [
+            format_entry(Entry(entry_type, subject, about, at)) for subject, about in entry_digests
+        ]
         append_entries(self.tables, self.log.ident, self.frontier, entries)
         logged = zip(items, numbers, about_numbers, itertools.count(first))
         index_entries(self.tables, self.log.ident, logged)
@@ -153,7 +177,7 @@ def append(
             result, head = lock.commit(work)
             on_durable(result)
             try:
-                signer.record(head)
+                signer.note_signed(head)
             except OSError as error:
                 raise StoreError(
                     f"cannot note the new checkpoint beside the key: {error.strerror}",
@@ -161,27 +185,12 @@ def append(
                 ) from None
 
 
-class OvertakenError(Exception):
-    """Another process changed a log in this store while it was being pulled."""
-
-
-class PulledBatch(NamedTuple):
-    """Entries from a mirror, with the objects that they name, by digest.
-
-    `accepted` has the content of each accepted entry, its subject, its `about` and its index.
-    """
-
-    entries: list[bytes]
-    objects: dict[bytes, bytes]
-    accepted: list[tuple[Content, bytes, bytes | None, int]]
-
-
 def append_pulled(
     folder: Folder, held: Log | None, pulled: Log, batch: PulledBatch, *, wants_artifacts: bool
 ) -> Log:
     """Commit the entries that take a followed log from `held` to `pulled`, and return that log.
 
-    Raises unless they lead from the one's root to the other's.
+    Raises unless appending them to `held` gives the root of `pulled`.
     """
 
     def work(tables: Tables) -> Log:
@@ -202,7 +211,8 @@ def append_pulled(
         has_artifacts = any(isinstance(each[0], Descriptor) for each in batch.accepted)
         if wants_artifacts and has_artifacts:
             note_unfetched(tables, pulled.key, first)
-        save_log(tables, log := pulled._replace(ident=ident))
+        log = pulled._replace(ident=ident)
+        save_log(tables, log)
         return log
 
     with folder.writing() as lock:
@@ -212,7 +222,10 @@ def append_pulled(
 def mark_fetched(
     folder: Folder, fetched: list[Descriptor], is_wanted: Callable[[Tables, Descriptor], bool]
 ) -> set[bytes]:
-    """Mark as held the fetched artifacts that are wanted, and return them. The rest is erased."""
+    """Mark the fetched artifacts that are still wanted as held, and return their digests.
+
+    The chunks of the others are erased.
+    """
 
     def mark(tables: Tables) -> set[Descriptor]:
         marked = {each for each in fetched if is_wanted(tables, each)}
@@ -223,8 +236,8 @@ def mark_fetched(
     with folder.writing() as lock:
         folder.chunks.sync_folders(name for each in fetched for name in each.hashes)
         marked = lock.commit(mark)
-        spare = {name for each in fetched if each not in marked for name in each.hashes}
-        folder.chunks.note_pending(spare)
+        unwanted = {name for each in fetched if each not in marked for name in each.hashes}
+        folder.chunks.note_pending(unwanted)
     return {each.artifact for each in marked}
 
 
@@ -242,13 +255,13 @@ def finish_fetching(folder: Folder, log: Log) -> None:
 def erase_artifacts(
     folder: Folder, choose: Callable[[Tables], Mapping[bytes, Iterable[bytes]]]
 ) -> set[bytes]:
-    """Give up the artifacts that `choose` maps to their chunks. Returns those that were held.
+    """Erase the artifacts that `choose` maps to their chunks, and return those that were held.
 
-    A chunk goes unless another artifact has it, and only after the commit, so that a crash leaves
-    spare files and no damage.
+    A chunk is deleted unless another artifact uses it. That happens only after the commit, so that
+    a crash leaves unused files and no damage.
     """
 
-    def give_up(tables: Tables) -> tuple[set[bytes], list[bytes]]:
+    def unmark_chosen(tables: Tables) -> tuple[set[bytes], list[bytes]]:
         chosen = choose(tables)
         held = {artifact for artifact in chosen if tables.checked.get(artifact)}
         for artifact in held:
@@ -256,12 +269,14 @@ def erase_artifacts(
         return held, unused_chunks(tables, {name for each in chosen.values() for name in each})
 
     with folder.writing() as lock:
-        held, unused = lock.commit(give_up)
+        held, unused = lock.commit(unmark_chosen)
         folder.chunks.erase(unused)
     return held
 
 
 def remember_audits(folder: Folder, judged: list[tuple[LoggedSeal, Judgement]]) -> None:
+    """Store the judgements of seals, in one commit."""
+
     def remember_all(tables: Tables) -> None:
         for logged, judgement in judged:
             remember(tables, logged, judgement)
@@ -272,7 +287,10 @@ def remember_audits(folder: Folder, judged: list[tuple[LoggedSeal, Judgement]]) 
 
 @contextmanager
 def _ctrl_c_deferred() -> Iterator[None]:
-    """Ctrl-C during a commit's sync would otherwise leave it unrecorded and uncounted."""
+    """Delay Ctrl-C until the block ends.
+
+    During a commit's sync, it would leave the commit on disk but not noted or counted.
+    """
     handler = signal.getsignal(signal.SIGINT)
     if threading.current_thread() is not threading.main_thread() or not callable(handler):
         yield

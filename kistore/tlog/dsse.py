@@ -11,7 +11,7 @@ ENVELOPE_FIELDS = ("payload", "payloadType", "signatures")
 
 
 class Envelope(NamedTuple):
-    """Nothing in it has been verified. Key ids are dropped: they are only hints."""
+    """A decoded DSSE envelope, not yet verified. Key ids are dropped, as they are only hints."""
 
     payload_type: str
     payload: bytes
@@ -19,12 +19,13 @@ class Envelope(NamedTuple):
 
 
 def signed_bytes(payload_type: str, payload: bytes) -> bytes:
-    """The pre-authentication encoding."""
+    """Return the bytes that a signature covers: DSSE's pre-authentication encoding."""
     kind = payload_type.encode()
     return b"DSSEv1 %d %b %d %b" % (len(kind), kind, len(payload), payload)
 
 
 def format_envelope(envelope: Envelope, key_id: str) -> dict[str, Any]:
+    """Return an envelope as a JSON object, with `key_id` on every signature."""
     return {
         "payload": encode_base64(envelope.payload),
         "payloadType": envelope.payload_type,
@@ -35,7 +36,7 @@ def format_envelope(envelope: Envelope, key_id: str) -> dict[str, Any]:
 
 
 def parse_envelope(value: Mapping[str, Any]) -> Envelope:
-    """Unknown members are ignored, and so are signatures that cannot be decoded."""
+    """Decode an envelope's JSON object, ignoring unknown members and undecodable signatures."""
     payload_type, listed = value.get("payloadType"), value.get("signatures")
     if (payload := _decode(value.get("payload"))) is None:
         raise InputError("expected base64 text", path=("payload",))
@@ -50,7 +51,7 @@ def parse_envelope(value: Mapping[str, Any]) -> Envelope:
 
 
 def _decode(text: object) -> bytes | None:
-    """Either alphabet, padded or not."""
+    """Decode standard or URL-safe base64, padded or not. Returns None for anything else."""
     if not isinstance(text, str):
         return None
     standard = text.replace("-", "+").replace("_", "/")

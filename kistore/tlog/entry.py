@@ -1,4 +1,4 @@
-"""Log entries. Every type has one shape, so a reader can relay types that it does not know."""
+"""The format of log entries. All types share it, so a reader can relay types it does not know."""
 
 import re
 from binascii import hexlify, unhexlify
@@ -8,7 +8,8 @@ import msgspec
 MANIFEST, STATEMENT, ARTIFACT, SEAL = "manifest", "statement", "artifact", "seal"
 
 # No field can hold a character that JSON escapes, so matching this proves the canonical form.
-# With a third range, `re` uses a bitmap and not two branches; the NUL is refused apart.
+# The NUL in the hex classes is for speed: with a third range, `re` uses a bitmap and not two
+# branches. `parse_entry` refuses a NUL separately.
 _ENTRY = re.compile(
     rb'\{"about":(?:null|"sha256:([0-9a-f\0]{64})"),'
     rb'"at":"([0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]{1,9})?)?Z)",'
@@ -17,7 +18,11 @@ _ENTRY = re.compile(
 
 
 class Entry(msgspec.Struct, frozen=True, gc=False):
-    """`about` is a manifest's label, or a statement's signature. `at` is the operator's word."""
+    """One entry of a log, which names one or two objects by digest.
+
+    `about` is a manifest's label, or a statement's signature. `at` is the time that the log's
+    operator claims, which nothing verifies.
+    """
 
     type: str
     subject: bytes
@@ -26,13 +31,17 @@ class Entry(msgspec.Struct, frozen=True, gc=False):
 
 
 def format_entry(entry: Entry) -> bytes:
+    """Return an entry as canonical JSON, which is what the log stores and hashes."""
     about = b"null" if entry.about is None else b'"sha256:%b"' % hexlify(entry.about)
     fields = (about, entry.at.encode(), hexlify(entry.subject), entry.type.encode())
     return b'{"about":%b,"at":"%b","subject":"sha256:%b","type":"%b"}' % fields
 
 
 def parse_entry(data: bytes) -> Entry | None:
-    """None for a malformed entry, which keeps its place in the log but names no objects."""
+    """Decode an entry, or return None if it is malformed.
+
+    A malformed entry keeps its place in the log, but names no objects.
+    """
     match = _ENTRY.fullmatch(data)
     if match is None or 0 in data:
         return None

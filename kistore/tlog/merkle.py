@@ -18,7 +18,7 @@ _HASH = 32
 
 
 class TreeHead(NamedTuple):
-    """Size and root travel together, since a proof alone authenticates neither."""
+    """A tree's size and root. They travel together, since a proof alone authenticates neither."""
 
     size: int
     root: bytes
@@ -50,6 +50,7 @@ class Frontier:
 
     @classmethod
     def at(cls, size: int, read: ReadNode) -> "Frontier":
+        """Return the frontier of a stored tree's first `size` leaves."""
         frontier = cls()
         frontier.size = size
         for height in range(size.bit_length()):
@@ -80,14 +81,14 @@ class Frontier:
 
 
 def root_of(leaves: list[bytes]) -> bytes:
-    """Of leaf hashes, or of complete subtrees of one height."""
+    """Return the root over leaf hashes, or over complete subtrees of one height."""
     frontier = Frontier()
     frontier.extend(leaves)
     return frontier.head().root
 
 
 def prove_inclusion(*, index: int, size: int, read: ReadNode) -> list[bytes]:
-    """The path from a leaf to the root, the leaf's sibling first."""
+    """Return the path from a leaf to the root, the leaf's sibling first."""
     if not 0 <= index < size:
         raise ValueError(f"a tree of size {size} has no entry {index}")
     start, end, proof = 0, size, []
@@ -103,6 +104,7 @@ def prove_inclusion(*, index: int, size: int, read: ReadNode) -> list[bytes]:
 
 
 def prove_consistency(*, old_size: int, new_size: int, read: ReadNode) -> list[bytes]:
+    """Return the proof that the tree of `new_size` extends the tree of `old_size`."""
     if not 0 < old_size <= new_size:
         raise ValueError(f"there is no proof from size {old_size} to size {new_size}")
     start, end, proof = 0, new_size, []
@@ -120,13 +122,14 @@ def prove_consistency(*, old_size: int, new_size: int, read: ReadNode) -> list[b
 
 
 def check_inclusion(proof: Sequence[bytes], *, leaf: bytes, index: int, head: TreeHead) -> None:
+    """Raise unless the proof puts the leaf hash at `index` in the tree of `head`."""
     _check_lengths(leaf, head.root, *proof)
     if not 0 <= index < head.size or _climb(leaf, index, head.size - 1, proof)[1] != head.root:
         raise VerificationError(f"the proof does not put the entry at {index} of {head.size}")
 
 
 def check_consistency(proof: Sequence[bytes], *, old: TreeHead, new: TreeHead) -> None:
-    """Check that `new` extends `old`. RFC 6962 defines no proof from an empty tree."""
+    """Raise unless `new` extends `old`. RFC 6962 defines no proof from an empty tree."""
     _check_lengths(old.root, new.root, *proof)
     if old.size > 0 and old == new and not proof:
         return
@@ -142,7 +145,10 @@ def check_consistency(proof: Sequence[bytes], *, old: TreeHead, new: TreeHead) -
 
 
 def _climb(start: bytes, position: int, last: int, path: Sequence[bytes]) -> tuple[bytes, bytes]:
-    """RFC 9162 §2.1.3.2, §2.1.4.2: the roots of the tree that ends at `start`, and of the whole."""
+    """Follow a proof up, and return the roots of the tree that ends at `start` and of the whole.
+
+    This is the loop of RFC 9162 §2.1.3.2 and §2.1.4.2.
+    """
     prefix = whole = start
     for sibling in path:
         if last == 0:
@@ -165,6 +171,7 @@ def _check_lengths(*hashes: bytes) -> None:
 
 
 def _split(start: int, end: int) -> int:
+    """Return where RFC 6962 splits a range: after the largest power of two below its length."""
     return start + (1 << (end - start - 1).bit_length() - 1)
 
 
@@ -183,11 +190,6 @@ class Prefix(NamedTuple):
     proof: list[bytes]
 
 
-def prefix_of(larger: int, size: int, read: ReadNode) -> Prefix:
-    proof = prove_consistency(old_size=size, new_size=larger, read=read)
-    return Prefix(Frontier.at(size, read).head(), proof)
-
-
 class History(NamedTuple):
     """A checkpoint, its tree head, and ever shorter prefixes of that tree."""
 
@@ -197,15 +199,20 @@ class History(NamedTuple):
 
     @property
     def start(self) -> TreeHead:
+        """The head of the shortest prefix, or of the whole tree if there is none."""
         return self.prefixes[-1].head if self.prefixes else self.head
 
     def back_to(self, size: int, read: ReadNode) -> "History":
-        """`size` must not be 0, and `read` must know the nodes of `start`."""
+        """Return the history with the prefix of `size` entries added, if that is shorter.
+
+        `size` must not be 0, and `read` must know the nodes of `start`.
+        """
         if size >= self.start.size:
             return self
-        return self._replace(prefixes=(*self.prefixes, prefix_of(self.start.size, size, read)))
+        return self._replace(prefixes=(*self.prefixes, _prefix_of(self.start.size, size, read)))
 
     def check(self) -> None:
+        """Raise unless each prefix is consistent with the tree before it."""
         larger = self.head
         for prefix in self.prefixes:
             check_consistency(prefix.proof, old=prefix.head, new=larger)
@@ -213,7 +220,10 @@ class History(NamedTuple):
 
 
 class Tree:
-    """Each level is one array of hashes. A node without a sibling moves up unchanged."""
+    """A Merkle tree in memory, whose leaves can be changed.
+
+    Each level is one array of hashes. A node without a sibling moves up unchanged.
+    """
 
     def __init__(self, leaves: bytes = b"") -> None:
         self.levels = [bytearray()]
@@ -221,7 +231,7 @@ class Tree:
 
     @classmethod
     def restored(cls, size: int, levels: memoryview) -> "Tree":
-        """From the `levels` of a tree of this size, joined."""
+        """Return the tree of `size` leaves whose `levels` were saved end to end."""
         tree = cls()
         tree.levels = [bytearray(levels[: size * _HASH])]
         while size > 1:
@@ -233,9 +243,11 @@ class Tree:
         return TreeHead(len(self.levels[0]) // _HASH, bytes(self.levels[-1]) or EMPTY_ROOT)
 
     def path(self, index: int) -> list[bytes]:
+        """Return the inclusion proof of a leaf."""
         return prove_inclusion(index=index, size=self.head().size, read=self._node)
 
     def leaves(self, start: int, end: int) -> bytes:
+        """Return the leaf hashes from `start` up to `end`, joined."""
         return bytes(self.levels[0][start * _HASH : end * _HASH])
 
     def replace(self, leaves: Iterable[tuple[int, bytes]]) -> None:
@@ -245,7 +257,8 @@ class Tree:
             self.levels[0][index * _HASH : (index + 1) * _HASH] = leaf
             changed.add(index)
         for below, level in zip(self.levels, self.levels[1:], strict=False):
-            for index in (changed := {each // 2 for each in changed}):
+            changed = {each // 2 for each in changed}
+            for index in changed:
                 level[index * _HASH : (index + 1) * _HASH] = _parents(
                     below[2 * index * _HASH : 2 * (index + 1) * _HASH]
                 )
@@ -268,7 +281,13 @@ class Tree:
 
 
 def _parents(nodes: bytearray) -> bytes:
+    """Return the level above these nodes. A last node without a sibling is kept as it is."""
     paired = len(nodes) - len(nodes) % (2 * _HASH)
     pairs = range(0, paired, 2 * _HASH)
     hashes = [sha256(b"\x01" + nodes[at : at + 2 * _HASH]).digest() for at in pairs]
     return b"".join(hashes) + nodes[paired:]
+
+
+def _prefix_of(larger: int, size: int, read: ReadNode) -> Prefix:
+    proof = prove_consistency(old_size=size, new_size=larger, read=read)
+    return Prefix(Frontier.at(size, read).head(), proof)

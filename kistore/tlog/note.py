@@ -30,11 +30,13 @@ _SIGNATURE_PREFIX = "\u2014 "
 _NAME = re.compile(r"[^\s+\x00-\x1f\ud800-\udfff]+")
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f]")
 
-_BODY = re.compile(r"([^\n]+)\n(0|[1-9][0-9]{0,18})\n([^\n]+)\n(?:[^\n]+\n)*")
+_CHECKPOINT = re.compile(r"([^\n]+)\n(0|[1-9][0-9]{0,18})\n([^\n]+)\n(?:[^\n]+\n)*")
 
-HEADER = "c2sp.org/tlog-proof@v1"
+_PROOF_HEADER = "c2sp.org/tlog-proof@v1"
 
-_HEAD = re.compile(re.escape(HEADER) + r"\nindex (0|[1-9][0-9]{0,18})\n((?:[^\n]{44}\n){0,63})\n")
+_PROOF_START = re.compile(
+    re.escape(_PROOF_HEADER) + r"\nindex (0|[1-9][0-9]{0,18})\n((?:[^\n]{44}\n){0,63})\n"
+)
 
 
 def encode_base64(data: bytes) -> str:
@@ -42,7 +44,10 @@ def encode_base64(data: bytes) -> str:
 
 
 def decode_base64(text: str) -> bytes | None:
-    """None unless `text` is the one canonical spelling, so that no character can change unseen."""
+    """Decode base64, or return None unless `text` is the canonical spelling of its bytes.
+
+    With only one spelling accepted, no character can change unnoticed.
+    """
     try:
         data = base64.b64decode(text, validate=True)
     except ValueError:
@@ -51,11 +56,14 @@ def decode_base64(text: str) -> bytes | None:
 
 
 class VerifierKey(NamedTuple):
+    """A named Ed25519 public key. As text it is `NAME+ID+BASE64`."""
+
     name: str
     public: bytes
 
     @property
     def key_id(self) -> bytes:
+        """The four bytes that identify this key in a signature line."""
         return sha256(self.name.encode() + b"\n" + _ED25519 + self.public).digest()[:4]
 
     def __str__(self) -> str:
@@ -72,6 +80,7 @@ class VerifierKey(NamedTuple):
         return key
 
     def signed(self, message: bytes, signature: bytes) -> bool:
+        """Whether `signature` is this key's signature of `message`."""
         try:
             ed25519.Ed25519PublicKey.from_public_bytes(self.public).verify(signature, message)
         except crypto_errors.InvalidSignature:
@@ -80,12 +89,15 @@ class VerifierKey(NamedTuple):
 
 
 class SigningKey:
+    """A named Ed25519 private key. `verifier` is its public half."""
+
     def __init__(self, name: str, seed: bytes) -> None:
         self._private = ed25519.Ed25519PrivateKey.from_private_bytes(seed)
         self.verifier = VerifierKey(name, self._private.public_key().public_bytes_raw())
 
     @classmethod
     def generate(cls, name: str) -> "SigningKey":
+        """Return a new random key. Raises if `name` cannot name a key or a log."""
         if not (_NAME.fullmatch(name) and name.isprintable()) or name.startswith("#"):
             raise InputError(
                 f"{quoted(name)} cannot name a key or a log: it must be printable, with no space, "
@@ -108,6 +120,7 @@ class SigningKey:
         return key
 
     def secret_text(self) -> str:
+        """Return the private key as the text that `parse` reads."""
         seed = encode_base64(_ED25519 + self._private.private_bytes_raw())
         return f"{_PRIVATE_PREFIX}{self.verifier.name}+{self.verifier.key_id.hex()}+{seed}"
 
@@ -115,13 +128,14 @@ class SigningKey:
         return self._private.sign(message)
 
     def sign_note(self, text: str) -> bytes:
-        """`text` must end in a newline."""
+        """Return a signed note of `text`, which must end in a newline."""
         return _format_note(
             text, self.verifier.name, self.verifier.key_id + self.sign(text.encode())
         )
 
 
 def _split_key(text: str, what: str) -> tuple[str, bytes]:
+    """Return the name and the 32 key bytes in a key's text. `what` names it in errors."""
     # Base64 may itself contain a plus. Errors never quote the text, which may be a secret.
     parts = text.split("+", 2)
     material = decode_base64(parts[2]) if len(parts) == 3 else None
@@ -133,7 +147,7 @@ def _split_key(text: str, what: str) -> tuple[str, bytes]:
 
 
 def open_note(note: bytes, keys: Iterable[VerifierKey]) -> str:
-    """The note's text, if at least one of `keys` signed it and none of their lines is false."""
+    """Return a note's text. Raises unless one of `keys` signed it and none has a bad signature."""
     text, signatures = split_note(note)
     trusted = {(key.name, key.key_id): key for key in keys}
     verified = False
@@ -148,7 +162,7 @@ def open_note(note: bytes, keys: Iterable[VerifierKey]) -> str:
 
 
 def without_other_signatures(note: bytes, key: VerifierKey) -> bytes:
-    """A note that `key` signed, with that one signature line."""
+    """Return a note that `key` signed, with only that key's signature line."""
     text, signatures = split_note(note)
     signature = next(
         each for name, each in signatures if (name, each[:4]) == (key.name, key.key_id)
@@ -161,7 +175,10 @@ def _format_note(text: str, name: str, signature: bytes) -> bytes:
 
 
 def split_note(note: bytes) -> tuple[str, list[tuple[str, bytes]]]:
-    """The text and the (name, key id and signature) lines. Nothing is verified."""
+    """Split a note into its text and its signatures, without verifying any.
+
+    Each signature is a key's name, and the key id followed by the signature's bytes.
+    """
     if len(note) > limits.NOTE_BYTES:
         raise VerificationError(f"the note is larger than {limits.in_mib(limits.NOTE_BYTES)}")
     try:
@@ -174,10 +191,10 @@ def split_note(note: bytes) -> tuple[str, list[tuple[str, bytes]]]:
     lines = block[:-1].split("\n")
     if len(lines) > limits.NOTE_SIGNATURES:
         raise VerificationError(f"the note has more than {limits.NOTE_SIGNATURES} signatures")
-    return text + "\n", [_signature_line(line) for line in lines]
+    return text + "\n", [_parse_signature_line(line) for line in lines]
 
 
-def _signature_line(line: str) -> tuple[str, bytes]:
+def _parse_signature_line(line: str) -> tuple[str, bytes]:
     name, _, encoded = line.removeprefix(_SIGNATURE_PREFIX).partition(" ")
     signature = decode_base64(encoded) or b""
     if not (line.startswith(_SIGNATURE_PREFIX) and _NAME.fullmatch(name) and len(signature) > 4):
@@ -185,12 +202,13 @@ def _signature_line(line: str) -> tuple[str, bytes]:
     return name, signature
 
 
-def format_checkpoint(origin: str, head: TreeHead) -> str:
+def _format_checkpoint(origin: str, head: TreeHead) -> str:
     return f"{origin}\n{head.size}\n{encode_base64(head.root)}\n"
 
 
 def parse_checkpoint(text: str) -> tuple[str, TreeHead]:
-    match = _BODY.fullmatch(text)
+    """Return the origin and tree head in a checkpoint's text."""
+    match = _CHECKPOINT.fullmatch(text)
     root = decode_base64(match[3]) if match else None
     if match is None or root is None or len(root) != 32:
         raise VerificationError("the checkpoint is malformed")
@@ -201,11 +219,12 @@ def parse_checkpoint(text: str) -> tuple[str, TreeHead]:
 
 
 def sign_checkpoint(head: TreeHead, key: SigningKey) -> bytes:
-    return key.sign_note(format_checkpoint(key.verifier.name, head))
+    """Return a signed checkpoint of `head` for the key's own log."""
+    return key.sign_note(_format_checkpoint(key.verifier.name, head))
 
 
 def open_checkpoint(note: bytes, key: VerifierKey) -> TreeHead:
-    """The tree head that `key` signed for its own log. Raises on anything else."""
+    """Return a checkpoint's tree head. Raises unless `key` signed it for its own log."""
     origin, head = parse_checkpoint(open_note(note, [key]))
     if origin != key.name:
         raise VerificationError(f"the checkpoint is of {quoted(origin)}, not {quoted(key.name)}")
@@ -213,23 +232,25 @@ def open_checkpoint(note: bytes, key: VerifierKey) -> TreeHead:
 
 
 class Proof(NamedTuple):
+    """A C2SP tlog-proof: an entry's index, its inclusion proof, and a signed checkpoint."""
+
     position: int
     path: list[bytes]
     checkpoint: bytes
 
     def check(self, entry: bytes, head: TreeHead) -> None:
-        """`head` must come from opening `checkpoint`."""
+        """Raise unless `entry` is at `position` under `head`, which must be `checkpoint`'s."""
         check_inclusion(self.path, leaf=leaf_hash(entry), index=self.position, head=head)
 
 
 def format_proof(proof: Proof) -> str:
-    lines = (HEADER, f"index {proof.position}", *map(encode_base64, proof.path), "")
+    lines = (_PROOF_HEADER, f"index {proof.position}", *map(encode_base64, proof.path), "")
     return "\n".join(lines) + "\n" + proof.checkpoint.decode()
 
 
 def parse_proof(text: str) -> Proof:
-    """Refuses the format's `extra` line, which nothing would authenticate."""
-    match = _HEAD.match(text)
+    """Decode a proof's text. The format's `extra` line is refused, as nothing authenticates it."""
+    match = _PROOF_START.match(text)
     path = [decode_base64(line) or b"" for line in match[2].split("\n")[:-1]] if match else []
     if match is None or not all(path):
         raise VerificationError("the proof is malformed")

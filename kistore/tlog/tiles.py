@@ -1,4 +1,4 @@
-"""C2SP tlog-tiles: how a tree is cut into files, and a reader that believes none of them."""
+"""C2SP tlog-tiles: how a tree is cut into files, and a reader that verifies each of them."""
 
 import functools
 import re
@@ -16,7 +16,7 @@ _NAME = re.compile(r"((?:x[0-9]{3}/){0,5}[0-9]{3})(?:\.p/([1-9][0-9]{0,2}))?")
 
 
 class Tile(NamedTuple):
-    """`width` hashes of one level, or at level 0 as many entries."""
+    """The position of one file: `width` hashes of one level, or at level 0 as many entries."""
 
     level: int
     number: int
@@ -31,14 +31,16 @@ class Tile(NamedTuple):
 
     @property
     def indexes(self) -> range:
+        """The positions in its level that the tile covers."""
         return range(self.number * WIDTH, self.number * WIDTH + self.width)
 
     def completed(self) -> "Tile":
+        """Return the full tile at the same position."""
         return self._replace(width=WIDTH)
 
 
 def parse_tile_name(level: int, name: str) -> Tile | None:
-    """None for all but the one right spelling."""
+    """Return the tile with this name, or None unless the name is spelt canonically."""
     if match := _NAME.fullmatch(name):
         tile = Tile(level, int(re.sub("[x/]", "", match[1])), int(match[2] or WIDTH))
         return tile if tile.name == name and tile.width <= WIDTH else None
@@ -46,26 +48,31 @@ def parse_tile_name(level: int, name: str) -> Tile | None:
 
 
 def tile_at(size: int, level: int, number: int) -> Tile:
-    """As wide as it is in a tree of this size, which may be not at all."""
+    """Return a tile with the width that it has in a tree of this size, which may be 0."""
     return Tile(level, number, max(0, min(WIDTH, (size >> HEIGHT * level) - number * WIDTH)))
 
 
 def levels(size: int) -> range:
+    """Return the levels at which a tree of this size has tiles."""
     return range(-(-size.bit_length() // HEIGHT))
 
 
 def new_tiles(level: int, old_size: int, new_size: int) -> Iterator[Tile]:
-    """Those of one level that the larger tree has and the smaller lacks."""
+    """Yield the tiles of one level that the tree of `new_size` has and that of `old_size` lacks."""
     old, new = old_size >> HEIGHT * level, new_size >> HEIGHT * level
-    for number in range(old // WIDTH, -(-new // WIDTH)) if new > old else ():
+    if new <= old:
+        return
+    for number in range(old // WIDTH, -(-new // WIDTH)):
         yield tile_at(new_size, level, number)
 
 
 def format_bundle(entries: Sequence[bytes]) -> bytes:
+    """Return entries as a bundle: each one after its length in two bytes."""
     return b"".join(len(entry).to_bytes(2) + entry for entry in entries)
 
 
 def parse_bundle(data: bytes, width: int) -> list[bytes]:
+    """Return a bundle's entries. Raises unless it holds exactly `width` of them."""
     entries, end = [], 0
     for _ in range(width):
         start = end + 2
@@ -77,9 +84,9 @@ def parse_bundle(data: bytes, width: int) -> list[bytes]:
 
 
 class TileReader:
-    """The hashes of a signed tree. None is given out before it was proved against the root.
+    """Reads the hashes of a signed tree from tiles, proving each against the root first.
 
-    `fetch` returns a tile's bytes, from anywhere.
+    `fetch` returns a tile's bytes, and need not be trusted.
     """
 
     def __init__(self, head: TreeHead, fetch: Callable[[Tile], bytes]) -> None:
@@ -88,6 +95,7 @@ class TileReader:
         self._full = functools.lru_cache(maxsize=64)(self._read_full)
 
     def hashes(self, level: int, number: int) -> list[bytes]:
+        """Return the verified hashes of one tile."""
         if tile_at(self.head.size, level, number).width == WIDTH:
             return self._full(level, number)
         if self._edge is None:
@@ -95,32 +103,39 @@ class TileReader:
         return self._edge[level]
 
     def read(self, height: int, index: int) -> bytes:
-        """A `ReadNode`."""
+        """Return the verified hash of one node. This method is a `ReadNode`."""
         return _node(self.hashes, height, index)
 
     def root_of_bundle(self, bundle: Tile) -> bytes:
-        """A full bundle's root is in the level above, so its own tile is not needed."""
+        """Return the verified root over a bundle's entries.
+
+        A full bundle's root is in the level above, so its own tile is not fetched.
+        """
         if bundle.width == WIDTH:
             return self.read(HEIGHT, bundle.number)
         return root_of(self.hashes(0, bundle.number)[: bundle.width])
 
     def _read_edge(self) -> dict[int, list[bytes]]:
-        """The partial tiles together give the root, and every hash in them goes into it."""
+        """Fetch and verify the partial tile of each level.
+
+        Together they give the root, and every hash in them goes into it.
+        """
         size = self.head.size
         last = (tile_at(size, level, size >> HEIGHT * (level + 1)) for level in levels(size))
-        edge = {tile.level: self._split(tile) for tile in last if tile.width}
+        edge = {tile.level: self._fetch_hashes(tile) for tile in last if tile.width}
         read = functools.partial(_node, lambda level, _: edge[level])
         if Frontier.at(size, read).head() != self.head:
             raise VerificationError("the partial tiles do not give the root that is signed")
         return edge
 
     def _read_full(self, level: int, number: int) -> list[bytes]:
-        hashes = self._split(tile := Tile(level, number, WIDTH))
+        tile = Tile(level, number, WIDTH)
+        hashes = self._fetch_hashes(tile)
         if root_of(hashes) != self.read(HEIGHT * (level + 1), number):
             raise VerificationError(f"tile/{level}/{tile.name} is not part of the signed tree")
         return hashes
 
-    def _split(self, tile: Tile) -> list[bytes]:
+    def _fetch_hashes(self, tile: Tile) -> list[bytes]:
         data = self._fetch(tile)
         if len(data) != 32 * tile.width:
             raise VerificationError(f"tile/{tile.level}/{tile.name} has the wrong length")
@@ -128,12 +143,13 @@ class TileReader:
 
 
 def check_entries(entries: Sequence[bytes], root: bytes) -> None:
-    """`root` comes from `TileReader.root_of_bundle`, for a bundle of as many entries."""
+    """Raise unless a bundle's entries give `root`, which is from `TileReader.root_of_bundle`."""
     if root_of(list(map(leaf_hash, entries))) != root:
         raise VerificationError("its entries are not those of the signed tree")
 
 
 def _node(hashes: Callable[[int, int], list[bytes]], height: int, index: int) -> bytes:
+    """Compute a node's hash from the tile that holds the nodes below it."""
     level, above = divmod(height, HEIGHT)
     number, first = divmod(index << above, WIDTH)
     return root_of(hashes(level, number)[first : first + (1 << above)])

@@ -42,20 +42,32 @@ from ..storage.writer import remember_audits
 from ..tlog.merkle import History
 from ..tlog.note import VerifierKey, encode_base64
 from .inventory import REINDEX
-from .tree import GroupTree, forget_boards, holds
+from .tree import GroupTree, delete_saved_trees, holds_prefix
+
+
+class AuditResults(NamedTuple):
+    """The seals that `audit_new_seals` settled, with the errors and notices for the user."""
+
+    seals: list[results.Seal]
+    errors: list[KistoreError]
+    notices: list[str]
 
 
 class Auditor:
-    """Give it each log's seals in order: then each costs only what changed since the last."""
+    """Recomputes seals and judges them.
 
-    def __init__(self, view: Snapshot, progress: OnProgress, *, afresh: bool) -> None:
-        """`afresh` trusts no saved board, and saves none."""
-        self._view, self._progress, self._afresh = view, progress, afresh
+    Give it each log's seals in order: then each costs only what changed since the one before.
+    """
+
+    def __init__(self, view: Snapshot, progress: OnProgress, *, from_scratch: bool) -> None:
+        """With `from_scratch`, no saved `GroupTree` is loaded, and none is saved."""
+        self._view, self._progress, self._from_scratch = view, progress, from_scratch
         self._signer: VerifierKey | None = None
-        self._board = GroupTree()
-        self._precedents: Precedents | None = None
+        self._tree = GroupTree()
+        self._earlier_seals: EarlierSeals | None = None
 
     def judge(self, logged: LoggedSeal) -> tuple[Judgement, Fork | None]:
+        """Return a seal's judgement, and the fork that it reveals in one of its logs, if any."""
         view, seal = self._view, logged.seal
         if seal.rules == RULES and (reason := misplacement(logged)):
             return Judgement(FALSE, reason), None
@@ -64,14 +76,14 @@ class Auditor:
         if reason := obstacle(view, logged):
             return Judgement(NOT_AUDITED, reason), None
         if self._signer != logged.key:
-            self._save()
-            self._signer, self._precedents = logged.key, None
-            self._board = GroupTree() if self._afresh else GroupTree.load(view, self._signer)
-        self._precedents = self._precedents or Precedents(view, logged.key)
-        self._board.move_to(view, seal.basis, self._progress)
-        if reason := self._precedents.shrunken_input(self._board):
+            self._save_tree()
+            self._signer, self._earlier_seals = logged.key, None
+            self._tree = GroupTree() if self._from_scratch else GroupTree.load(view, self._signer)
+        self._earlier_seals = self._earlier_seals or EarlierSeals(view, logged.key)
+        self._tree.move_to(view, seal.basis, self._progress)
+        if reason := self._earlier_seals.shrunken_input(self._tree):
             return Judgement(FALSE, reason), None
-        if (head := self._board.tree.head()) == seal.head:
+        if (head := self._tree.merkle.head()) == seal.head:
             return Judgement(GOOD), None
         reason = (
             f"it has {seal.head.size:,} groups and the root {encode_base64(seal.head.root)}, "
@@ -80,33 +92,37 @@ class Auditor:
         return Judgement(FALSE, reason), None
 
     def audit(self, seals: Iterable[LoggedSeal]) -> Iterator[tuple[LoggedSeal, Judgement, bool]]:
-        """Judge each and write the evidence. The flag says that a log was found to have forked."""
+        """Yield each seal, its judgement and whether it reveals a fork, and write any evidence."""
         for logged in seals:
             judgement, fork = self.judge(logged)
             yield logged, self.with_evidence(logged, judgement, fork), fork is not None
-        self._save()
+        self._save_tree()
 
     def with_evidence(self, logged: LoggedSeal, found: Judgement, fork: Fork | None) -> Judgement:
-        """Where no file can be written, as on read-only media, the finding still stands."""
+        """Write the evidence of a fork or a false seal, and return the judgement that names it.
+
+        If no file can be written, as on read-only media, the judgement is returned unchanged.
+        """
         with suppress(StoreError):
             if fork or found.state == FALSE:
-                return replace(found, evidence=self._keep(logged, fork))
+                return replace(found, evidence=self._write_evidence(logged, fork))
         return found
 
-    def _keep(self, logged: LoggedSeal, fork: Fork | None) -> str:
+    def _write_evidence(self, logged: LoggedSeal, fork: Fork | None) -> str:
+        """Write the evidence of the fork, or else of the false seal, and return the file's name."""
         folder = self._view.folder
         if fork:
             return folder.keep_evidence("fork", format_fork(fork)).name
         (proved,) = prove_entries(self._view, [place_of_seal(self._view, logged)])
         return folder.keep_evidence("false-seal", format_accusation(logged.key, proved)).name
 
-    def _save(self) -> None:
-        if self._signer and not self._afresh:
-            self._board.save(self._view.folder, self._signer)
+    def _save_tree(self) -> None:
+        if self._signer and not self._from_scratch:
+            self._tree.save(self._view.folder, self._signer)
 
 
-def error_of(view: Snapshot, logged: LoggedSeal, judgement: Judgement) -> KistoreError:
-    """For a seal that is false, or that shows a fork."""
+def audit_error(view: Snapshot, logged: LoggedSeal, judgement: Judgement) -> KistoreError:
+    """Return the error for a seal that is false, or that reveals a fork."""
     if judgement.state == FALSE:
         return false_seal_error(view, logged, judgement)
     error = ForkError(f"{judgement.reason}; the other history is in {name_of(logged)}")
@@ -117,9 +133,12 @@ def error_of(view: Snapshot, logged: LoggedSeal, judgement: Judgement) -> Kistor
 
 
 def conflicting_input(view: Snapshot, seal: Seal) -> Fork | None:
-    """A checkpoint that contradicts ours blames its log's signer, and not whoever sealed it."""
+    """Return the fork, if a checkpoint in the seal contradicts the same log as held here.
+
+    Such a checkpoint is the fault of that log's signer, and not of whoever sealed it.
+    """
     for key, head in seal.basis.logs.items():
-        if head.size <= view.sizes.get(key, -1) and not holds(view, key, head):
+        if head.size <= view.sizes.get(key, -1) and not holds_prefix(view, key, head):
             log = view.log_of[key]
             ours = log.history().back_to(head.size, node_reader(view.tables, log.ident))
             try:
@@ -131,8 +150,8 @@ def conflicting_input(view: Snapshot, seal: Seal) -> Fork | None:
     return None
 
 
-class Precedents:
-    """How much of each log one signer's earlier seals covered."""
+class EarlierSeals:
+    """Tracks how much of each log one signer's earlier seals covered."""
 
     def __init__(self, view: Snapshot, signer: VerifierKey) -> None:
         self._view, self._signer = view, signer
@@ -141,18 +160,19 @@ class Precedents:
         self._first = self._end = 0
         self._last: dict[VerifierKey, tuple[int, int]] = {}
 
-    def shrunken_input(self, board: GroupTree) -> str | None:
-        """Say which input of the board's basis is smaller than in the last seal to name it.
+    def shrunken_input(self, tree: GroupTree) -> str | None:
+        """Describe a log of which the basis covers less than the last seal to name it, if any.
 
-        Given boards in order, it reads no seal twice.
+        Given trees in the order of their seals, it reads no seal twice.
         """
-        positions = board.inventory.seals.get(str(self._signer), [])
+        positions = tree.inventory.seals.get(str(self._signer), [])
         if len(positions) < self._end or not self._last:
-            self._first, self._end, self._last = len(positions), len(positions), {}
+            self._first = self._end = len(positions)
+            self._last = {}
         for position in positions[self._end :]:
             self._last |= self._coverage(position)
         self._end = len(positions)
-        for key, head in board.basis.logs.items():
+        for key, head in tree.basis.logs.items():
             if key == self._signer:
                 continue
             while key not in self._last and self._first:
@@ -167,6 +187,7 @@ class Precedents:
         return None
 
     def _coverage(self, position: int) -> dict[VerifierKey, tuple[int, int]]:
+        """Return, for each log in the seal at `position`, the size covered and that position."""
         logged = seal_at(self._view.tables, self._view.log_of[self._signer], position)
         if logged is None:
             reason = f"the index of seals lacks entry {position} of {self._signer.name}"
@@ -174,38 +195,40 @@ class Precedents:
         return {key: (head.size, position) for key, head in logged.seal.basis.logs.items()}
 
 
-class AuditResults(NamedTuple):
-    seals: list[results.Seal]
-    errors: list[KistoreError]
-    notices: list[str]
-
-
 def audit_new_seals(folder: Folder, progress: OnProgress) -> AuditResults:
-    done, settled, others = AuditResults([], [], []), [], []
+    """Audit the seals that have no stored judgement, and store the new judgements.
+
+    A seal that cannot be recomputed here gets none, so that the next pull tries it again.
+    """
+    outcome = AuditResults([], [], [])
+    settled, postponed = [], []
     with snapshot(folder) as view:
         known = [(each, remembered(view.tables, each)) for each in all_seals(view)]
         new = (logged for logged, judgement in known if judgement is None)
-        for logged, judgement, forked in Auditor(view, progress, afresh=False).audit(new):
+        for logged, judgement, forked in Auditor(view, progress, from_scratch=False).audit(new):
             if judgement.state == NOT_AUDITED and not forked:
-                others.append((logged, judgement))
+                postponed.append((logged, judgement))
                 continue
             settled.append((logged, judgement))
-            done.seals.append(seal_row(view, logged, judgement))
+            outcome.seals.append(seal_row(view, logged, judgement))
             if judgement.state != GOOD:
-                done.errors.append(error_of(view, logged, judgement))
+                outcome.errors.append(audit_error(view, logged, judgement))
 
     if settled:
         remember_audits(folder, settled)
-    done.notices.extend(summaries([*((s, j) for s, j in known if j), *others]))
-    return done
+    earlier = [(logged, judgement) for logged, judgement in known if judgement]
+    outcome.notices.extend(summarize_audits([*earlier, *postponed]))
+    return outcome
 
 
-def summaries(judged: Iterable[tuple[LoggedSeal, Judgement]]) -> Iterator[str]:
-    """One line per log for its seals that are false, and one for those not audited."""
-    counts, reasons = Counter[tuple[str, str]](), {}
+def summarize_audits(judged: Iterable[tuple[LoggedSeal, Judgement]]) -> Iterator[str]:
+    """Yield one line per log for its seals that are false, and one for those not audited."""
+    counts = Counter[tuple[str, str]]()
+    reasons = {}
     for logged, judgement in judged:
         if judgement.state != GOOD:
-            counts[key := (logged.key.name, judgement.state)] += 1
+            key = (logged.key.name, judgement.state)
+            counts[key] += 1
             reasons[key] = f"entry {logged.position:,}: {judgement.reason}"
     for (origin, state), count in counts.items():
         yield f"seals of {origin} that are {state}: {count:,}; {reasons[origin, state]}"
@@ -214,18 +237,19 @@ def summaries(judged: Iterable[tuple[LoggedSeal, Judgement]]) -> Iterator[str]:
 def audit_again(
     folder: Folder, tables: Tables, progress: OnProgress
 ) -> Iterator[tuple[LoggedSeal, Judgement]]:
-    """Yield what to remember of each seal, after the indexes were rebuilt.
+    """Audit all seals after the indexes were rebuilt, and yield the judgements to store.
 
-    A seal stays false though a log of it is no longer held.
+    A seal that was found false stays false, even if one of its logs is no longer held.
     """
-    forget_boards(folder)
+    delete_saved_trees(folder)
     if not tables.seals:
         return
     view = Snapshot(folder, tables)
-    auditor = Auditor(view, progress, afresh=True)
+    auditor = Auditor(view, progress, from_scratch=True)
     for logged in all_seals(view):
         # A new finding is left to the next pull or `verify`, which report it with its evidence.
-        old, (new, fork) = remembered(tables, logged), auditor.judge(logged)
+        old = remembered(tables, logged)
+        new, fork = auditor.judge(logged)
         if new.state == GOOD:
             yield logged, new
         elif old and (old.state == FALSE or (fork and old.state == NOT_AUDITED)):
@@ -233,20 +257,23 @@ def audit_again(
 
 
 def vouchable(view: Snapshot, refs: Iterable[str], author: VerifierKey) -> list[bytes]:
-    """Recompute the seals named, by default the latest of each other log, and refuse any fault."""
+    """Recompute seals for `author` to vouch for, and return their digests.
+
+    Without `refs`, it takes the latest seal of each other log. Raises unless all are good.
+    """
     seals = [resolve_seal(view, ref) for ref in refs]
     seals = seals or [each for each in latest_seals(view) if each.key != author]
     if not seals:
         raise RefError("the store holds no seal of another log", hint="`kistore seals` lists all")
-    for logged, judgement, forked in Auditor(view, ignore_progress, afresh=True).audit(seals):
+    for logged, judgement, forked in Auditor(view, ignore_progress, from_scratch=True).audit(seals):
         if forked:
-            raise error_of(view, logged, judgement)
+            raise audit_error(view, logged, judgement)
         require_good(view, logged, judgement)
     return list(dict.fromkeys(each.seal.digest for each in seals))
 
 
 def judge_in(store: Path, accused: LoggedSeal) -> Judgement:
-    """The store needs the logs that the seal covers, but not the seal."""
+    """Judge a seal by the store at a path, which needs the seal's logs but not the seal."""
     check_format(store)
     with snapshot(Folder(store)) as view:
-        return Auditor(view, ignore_progress, afresh=True).judge(accused)[0]
+        return Auditor(view, ignore_progress, from_scratch=True).judge(accused)[0]

@@ -1,8 +1,8 @@
-"""Reads from the logs themselves all that a seal depends on, so that no index is believed.
+"""Reads all that a seal depends on from the logs themselves, so that no index need be trusted.
 
 Entries are checked against a signed root, and objects against their digests. Corrections and seals
-are few, and are kept whole. Of the runs, each group keeps only a checksum, which the rows that the
-index gives for that group must then add up to.
+are few, and each is listed. Of the runs, each group keeps only a checksum. The rows that the index
+gives for that group must then add up to it.
 """
 
 import itertools
@@ -42,15 +42,11 @@ _RUN_MARK = b'"kind":"BenchmarkRun"'
 _COST, _COST_AND_INTERVAL = struct.Struct(">d"), struct.Struct(">ddd")
 
 
-def run_checksum(log: bytes, run: bytes, cost: float, interval: Interval | None) -> int:
-    """Return what one entry of an eligible run adds to its group's checksum. `log` is its key."""
-    # Adding 0.0 turns -0.0 into 0.0, as the index does.
-    numbers = _COST_AND_INTERVAL.pack(cost + 0.0, *interval) if interval else _COST.pack(cost + 0.0)
-    return int.from_bytes(sha256(log + run + numbers).digest()[:CHECKSUM_BYTES])
+class _EntryRange(NamedTuple):
+    """The entries of one log from `start` up to `end`.
 
-
-class Stretch(NamedTuple):
-    """The entries of one log from `start` up to `end`. `sign` is 1 if they come, -1 if they go."""
+    `sign` is 1 if the new basis adds them, and -1 if it drops them.
+    """
 
     key: VerifierKey
     start: int
@@ -58,18 +54,16 @@ class Stretch(NamedTuple):
     sign: int
 
 
-def stretches(old: Basis, new: Basis) -> Iterator[Stretch]:
-    """Yield the entries that only one of two bases covers."""
-    for key in {*old.logs, *new.logs}:
-        before, after = old.size_of(key) or 0, new.size_of(key) or 0
-        if before < after:
-            yield Stretch(key, before, new.logs[key], 1)
-        elif after < before:
-            yield Stretch(key, after, old.logs[key], -1)
+def run_checksum(log: bytes, run: bytes, cost: float, interval: Interval | None) -> int:
+    """Return what one entry of an eligible run adds to its group's checksum. `log` is its key."""
+    # Adding 0.0 turns -0.0 into 0.0, as the index does.
+    numbers = _COST_AND_INTERVAL.pack(cost + 0.0, *interval) if interval else _COST.pack(cost + 0.0)
+    return int.from_bytes(sha256(log + run + numbers).digest()[:CHECKSUM_BYTES])
 
 
-def distance(old: Basis, new: Basis) -> int:
-    return sum(each.end.size - each.start for each in stretches(old, new))
+def entries_between(old: Basis, new: Basis) -> int:
+    """Return how many entries must be read to get from one basis to another."""
+    return sum(each.end.size - each.start for each in _changed_ranges(old, new))
 
 
 class Inventory(msgspec.Struct):
@@ -83,45 +77,51 @@ class Inventory(msgspec.Struct):
     def move(
         self, view: Snapshot, old: Basis, new: Basis, progress: OnProgress
     ) -> dict[bytes, int]:
-        """Follow the logs from one basis to another.
+        """Update the inventory from the basis `old` to `new`, by reading the entries between.
 
         Returns each group whose standings may differ, with the change in its checksum.
         """
-        changes, corrected = defaultdict[bytes, int](int), set[bytes]()
-        tables, done, total = view.tables, 0, distance(old, new)
-        for stretch in stretches(old, new):
-            log, name = view.log_of[stretch.key], str(stretch.key).encode()
-            for batch in _entries(tables, log, stretch):
+        tables = view.tables
+        changes = defaultdict[bytes, int](int)
+        corrected = set[bytes]()
+        done, total = 0, entries_between(old, new)
+        for span in _changed_ranges(old, new):
+            log = view.log_of[span.key]
+            key_text = str(span.key).encode()
+            for batch in _checked_entries(tables, log, span):
                 for index, entry in batch:
                     if entry.type == MANIFEST:
-                        if found := _eligible_run(tables, log, index, entry):
-                            part = run_checksum(name, entry.subject, found.costs[0], found.interval)
-                            changes[found.group] += stretch.sign * part
+                        if found := _eligible_standing(tables, log, index, entry):
+                            cost = found.costs[0]
+                            part = run_checksum(key_text, entry.subject, cost, found.interval)
+                            changes[found.group] += span.sign * part
                     elif entry.type == STATEMENT:
-                        if said := _correction(tables, index, entry):
-                            self._note_correction(said, stretch.sign)
-                            corrected.add(said.subject)
-                    elif entry.type == SEAL and stretch.sign > 0:
+                        if statement := _accepted_correction(tables, index, entry):
+                            self._note_correction(statement, span.sign)
+                            corrected.add(statement.subject)
+                    elif entry.type == SEAL and span.sign > 0:
                         self._note_seal(tables, log, index, entry)
-                progress(Progress("reading logs", done := done + len(batch), total))
-            if stretch.sign < 0:
-                positions = self.seals.get(str(stretch.key), [])
-                self.seals[str(stretch.key)] = [at for at in positions if at < stretch.start]
+                done += len(batch)
+                progress(Progress("reading logs", done, total))
+            if span.sign < 0:
+                positions = self.seals.get(str(span.key), [])
+                self.seals[str(span.key)] = [at for at in positions if at < span.start]
         if old.maintainers != new.maintainers:
             corrected.update(self.corrections)
-        # From nothing, every group has changed already.
-        for group in _groups_of(view, new, corrected) if old.logs else ():
-            changes.setdefault(group, 0)
+        # If the old basis is empty, every group is among the changes already.
+        if old.logs:
+            for group in _groups_of(view, new, corrected):
+                changes.setdefault(group, 0)
         return changes
 
-    def _note_correction(self, said: Statement, sign: int) -> None:
-        digests = self.corrections.setdefault(said.subject, [])
+    def _note_correction(self, statement: Statement, sign: int) -> None:
+        digests = self.corrections.setdefault(statement.subject, [])
         if sign > 0:
-            digests.append(said.digest)
-        elif said.digest in digests:
-            digests.remove(said.digest)
+            digests.append(statement.digest)
+        elif statement.digest in digests:
+            digests.remove(statement.digest)
         if not digests:
-            del self.corrections[said.subject]
+            del self.corrections[statement.subject]
 
     def _note_seal(self, tables: Tables, log: Log, index: int, entry: Entry) -> None:
         is_indexed = tables.seals.get(ENTRY_KEY.pack(log.ident, index)) is not None
@@ -129,27 +129,43 @@ class Inventory(msgspec.Struct):
             self.seals.setdefault(str(log.key), []).append(index)
 
 
-def _entries(tables: Tables, log: Log, stretch: Stretch) -> Iterator[list[tuple[int, Entry]]]:
-    """Yield the well-formed entries with their indexes, in batches. Only the end proves them."""
-    frontier = Frontier.at(stretch.start, node_reader(tables, log.ident))
-    start = ENTRY_KEY.pack(log.ident, stretch.start)
+def _changed_ranges(old: Basis, new: Basis) -> Iterator[_EntryRange]:
+    """Yield the ranges of entries that only one of two bases covers."""
+    for key in {*old.logs, *new.logs}:
+        before, after = old.size_of(key) or 0, new.size_of(key) or 0
+        if before < after:
+            yield _EntryRange(key, before, new.logs[key], 1)
+        elif after < before:
+            yield _EntryRange(key, after, old.logs[key], -1)
+
+
+def _checked_entries(
+    tables: Tables, log: Log, span: _EntryRange
+) -> Iterator[list[tuple[int, Entry]]]:
+    """Yield a range's well-formed entries with their indexes, in batches.
+
+    They are checked against the range's root only after the last batch, so read to the end.
+    """
+    frontier = Frontier.at(span.start, node_reader(tables, log.ident))
+    start = ENTRY_KEY.pack(log.ident, span.start)
     rows = tables.entries.scan(LOG_ID.pack(log.ident), start=start)
-    for batch in batches(
-        data for _, data in itertools.islice(rows, stretch.end.size - stretch.start)
-    ):
+    for batch in batches(data for _, data in itertools.islice(rows, span.end.size - span.start)):
         parsed = enumerate(map(parse_entry, batch), frontier.size)
         frontier.extend(list(map(leaf_hash, batch)))
         yield [(index, entry) for index, entry in parsed if entry]
-    if frontier.head() != stretch.end:
+    if frontier.head() != span.end:
         raise DamagedStoreError(f"the entries of {log.key.name} do not match its checkpoint")
 
 
-def _eligible_run(tables: Tables, log: Log, index: int, entry: Entry) -> Standing | None:
-    """Return the standing of the entry's run, if that is accepted and ranks but for corrections."""
+def _eligible_standing(tables: Tables, log: Log, index: int, entry: Entry) -> Standing | None:
+    """Return the standing of the entry's run, or None unless it is accepted and eligible.
+
+    Corrections play no part here.
+    """
     number, data = read_by_digest(tables, entry.subject)
     if _RUN_MARK not in data:
         return None
-    # The index saves judging the entry again. Where it has no row, it must be right about that.
+    # A row in the index saves validating the entry again. A missing row is not taken on trust.
     if tables.holdings.get(HOLDING_KEY.pack(number, log.ident, index)) is None:
         if _is_accepted(tables, index, entry):
             reason = f"the index of holdings lacks entry {index} of {log.key.name}"
@@ -160,11 +176,11 @@ def _eligible_run(tables: Tables, log: Log, index: int, entry: Entry) -> Standin
     return standing if standing and not standing.reasons else None
 
 
-def _correction(tables: Tables, index: int, entry: Entry) -> Statement | None:
+def _accepted_correction(tables: Tables, index: int, entry: Entry) -> Statement | None:
     """Return the entry's statement, if it is an accepted correction or cancellation."""
-    said = parse_statement(entry.subject, read_by_digest(tables, entry.subject)[1])
-    matters = said and isinstance(said.predicate, (*CORRECTIONS, Cancellation))
-    return said if matters and _is_accepted(tables, index, entry) else None
+    statement = parse_statement(entry.subject, read_by_digest(tables, entry.subject)[1])
+    matters = statement and isinstance(statement.predicate, (*CORRECTIONS, Cancellation))
+    return statement if matters and _is_accepted(tables, index, entry) else None
 
 
 def _is_accepted(tables: Tables, index: int, entry: Entry) -> bool:
@@ -186,10 +202,11 @@ def _groups_of(view: Snapshot, basis: Basis, subjects: Iterable[bytes]) -> Itera
         return read_indexed(view.tables, digest, number)
 
     for subject in subjects:
-        if said := parse_statement(subject, data := read(subject)):
-            if not isinstance(said.predicate, CORRECTIONS):
+        data = read(subject)
+        if statement := parse_statement(subject, data):
+            if not isinstance(statement.predicate, CORRECTIONS):
                 continue
-            subject, data = said.subject, read(said.subject)
+            subject, data = statement.subject, read(statement.subject)
         try:
             run = accept_object(subject, data).spec if _RUN_MARK in data else None
         except InputError:
@@ -201,10 +218,16 @@ def _groups_of(view: Snapshot, basis: Basis, subjects: Iterable[bytes]) -> Itera
 
 
 def _confirm_unlogged(view: Snapshot, basis: Basis, digests: set[bytes]) -> None:
-    """A followed log may correct a run that is held nowhere. Only all entries can show that."""
+    """Raise if one of these digests, which the index lacks, is the subject of an entry.
+
+    A followed log may correct a run that is held nowhere. Only reading every entry of the basis can
+    tell that from a damaged index.
+    """
     for key, head in basis.logs.items():
-        stretch = Stretch(key, 0, head, 1)
-        for batch in _entries(view.tables, view.log_of[key], stretch) if head.size else ():
-            for digest in digests.intersection(entry.subject for _, entry in batch):
-                reason = f"the index of digests lacks {format_digest(digest)}"
+        if not head.size:
+            continue
+        span = _EntryRange(key, 0, head, 1)
+        for batch in _checked_entries(view.tables, view.log_of[key], span):
+            if logged := digests.intersection(entry.subject for _, entry in batch):
+                reason = f"the index of digests lacks {format_digest(next(iter(logged)))}"
                 raise DamagedStoreError(reason, hint=REINDEX)

@@ -33,45 +33,45 @@ from ..storage.keys import Keyring
 from ..storage.logs import NO_LOG, own_log
 from ..storage.writer import Appender, append
 from ..tlog.note import VerifierKey, without_other_signatures
-from .audit import Precedents, conflicting_input
+from .audit import EarlierSeals, conflicting_input
 from .tree import GroupTree, SealedGroup
 
 # What a seal commits to never changes, so a server or a site keeps some of it between proofs.
-_boards: RecentValues[bytes, GroupTree] = RecentValues(2)
+_trees: RecentValues[bytes, GroupTree] = RecentValues(2)
 _groups: RecentValues[bytes, tuple[SealedGroup | None, dict[bytes, int]]] = RecentValues(8)
 
 
-def present(view: Snapshot, signer: VerifierKey | None) -> Basis:
-    """Each log at its checkpoint, which leaves out what an unfinished pull has brought."""
-    heads = {log.key: log.head() for log in view.logs.values()}
-    logs = {key: head for key, head in heads.items() if head.size or key == signer}
-    return Basis(logs, frozenset(view.policy.having(MAINTAINER)))
-
-
 def seal(folder: Folder, keyring: Keyring, progress: OnProgress, *, force: bool) -> Sealed:
+    """Append a seal of the current standings to the store's own log.
+
+    If the last seal has the same standings and is still usable, return that one, unless `force`.
+    """
+
     def fill(appender: Appender) -> tuple[Sealed, GroupTree]:
         tables, log = appender.tables, appender.log
         view = Snapshot(folder, tables)
-        now, board = present(view, log.key), GroupTree.load(view, log.key)
-        recomputed, head = board.move_to(view, now, progress), board.tree.head()
+        basis = _current_basis(view, log.key)
+        tree = GroupTree.load(view, log.key)
+        recomputed = tree.move_to(view, basis, progress)
+        head = tree.merkle.head()
         last = next(seals_before(tables, log), None)
         unchanged = last and last.seal.head == head and is_usable(view, last)
         if last and unchanged and not force and not conflicting_input(view, last.seal):
-            return Sealed(seal=seal_row(view, last), appended=False, recomputed=recomputed), board
-        if reason := Precedents(view, log.key).shrunken_input(board):
+            return Sealed(seal=seal_row(view, last), appended=False, recomputed=recomputed), tree
+        if reason := EarlierSeals(view, log.key).shrunken_input(tree):
             hint = "pull that log further, or `unfollow` it; or go on with `init --successor`"
             raise StoreError(f"a seal would be false: {reason}", hint=hint)
         notes = {
-            key: without_other_signatures(view.log_of[key].checkpoint, key) for key in now.logs
+            key: without_other_signatures(view.log_of[key].checkpoint, key) for key in basis.logs
         }
-        logged = appender.append_seal(make_seal(notes, now.maintainers, head))
-        return Sealed(seal=seal_row(view, logged), appended=True, recomputed=recomputed), board
+        logged = appender.append_seal(make_seal(notes, basis.maintainers, head))
+        return Sealed(seal=seal_row(view, logged), appended=True, recomputed=recomputed), tree
 
     results: list[tuple[Sealed, GroupTree]] = []
     append(folder, keyring, fill, results.append)
-    sealed, board = results[0]
+    sealed, tree = results[0]
     if sealed.appended or sealed.recomputed:
-        board.save(folder, VerifierKey.parse(sealed.seal.key))
+        tree.save(folder, VerifierKey.parse(sealed.seal.key))
     return sealed
 
 
@@ -83,44 +83,49 @@ class Prover:
     ) -> None:
         require_good(view, logged, judgement_of(view, logged))
         self._view, self.logged, self._progress = view, logged, progress
-        self._past = SnapshotAt(view, logged.seal.basis)
-        self._board = _boards.get(logged.seal.digest, self._compute_board)
+        self._sealed_view = SnapshotAt(view, logged.seal.basis)
+        self._tree = _trees.get(logged.seal.digest, self._compute_tree)
 
-    def _compute_board(self) -> GroupTree:
-        board = GroupTree.load(self._view, self.logged.key)
-        board.move_to(self._view, self.logged.seal.basis, self._progress)
-        if board.tree.head() != self.logged.seal.head:
+    def _compute_tree(self) -> GroupTree:
+        tree = GroupTree.load(self._view, self.logged.key)
+        tree.move_to(self._view, self.logged.seal.basis, self._progress)
+        if tree.merkle.head() != self.logged.seal.head:
             raise self._damage()
-        return board
+        return tree
 
     def _compute_group(self, group: bytes) -> tuple[SealedGroup | None, dict[bytes, int]]:
-        found = self._board.sealed_group(self._view, group)
-        place, is_there = self._board.place_of(group)
+        """Return a group's sealed standings, and the index of each run in them by digest."""
+        found = self._tree.sealed_group(self._view, group)
+        place, is_there = self._tree.place_of(group)
         leaf = group_leaf(group, found.tree.head(), found.removed) if found else b""
-        if leaf != self._board.tree.leaves(place, place + is_there):
+        if leaf != self._tree.merkle.leaves(place, place + is_there):
             raise self._damage()
-        return found, {row[0]: n for n, row in enumerate(found.rows)} if found else {}
+        places = {row[0]: n for n, row in enumerate(found.rows)} if found else {}
+        return found, places
 
     def _damage(self) -> DamagedStoreError:
         return DamagedStoreError(f"the indexes no longer give the root of {name_of(self.logged)}")
 
     def receipt(self, runs: Sequence[StoredManifest], *, artifacts: bool = False) -> Receipt:
-        distinct = {held.manifest.digest: held for held in runs}
+        """Return a rank proof for these runs. Raises unless each is ranked in the seal."""
+        distinct = {stored.manifest.digest: stored for stored in runs}
         sealed = SealedPart(self.logged, list(map(self._paths, distinct.values())))
         chunks = self._view.folder.chunks if artifacts else None
         return make_receipt(self._view, list(map(format_digest, distinct)), chunks, sealed)
 
-    def _paths(self, held: StoredManifest) -> RankPaths:
-        digest, when = held.manifest.digest, f" in {name_of(self.logged)}"
-        group = standing_of(_ranked_run(self._past, held, when)).group
+    def _paths(self, stored: StoredManifest) -> RankPaths:
+        """Return the Merkle paths of a run's group, of the run, and of the group's leader."""
+        digest = stored.manifest.digest
+        when = f" in {name_of(self.logged)}"
+        group = standing_of(_ranked_run(self._sealed_view, stored, when)).group
         key = self.logged.seal.digest + group
         sealed, places = _groups.get(key, lambda: self._compute_group(group))
         if sealed is None or digest not in places:
-            hint = "it came later, or with a pull that is unfinished"
-            raise StoreError(f"{held.label.title} is not{when}", hint=hint)
-        place, tree = self._board.place_of(group)[0], self._board.tree
+            hint = "it was logged after the seal, or came with a pull that is unfinished"
+            raise StoreError(f"{stored.label.title} is not{when}", hint=hint)
+        place, _ = self._tree.place_of(group)
         return RankPaths(
-            group=group_path(group, sealed.tree.head(), sealed.removed, place, tree),
+            group=group_path(group, sealed.tree.head(), sealed.removed, place, self._tree.merkle),
             run=run_path(*sealed.rows[places[digest]], places[digest], sealed.tree),
             leader=run_path(*sealed.rows[0], 0, sealed.tree),
         )
@@ -135,36 +140,43 @@ def prove_ranks(
     which: str | None,
     artifacts: bool,
 ) -> Receipt:
-    """In the seal named, or else in one that has today's standings, which is made if need be."""
+    """Return a rank proof for the runs that `refs` name.
+
+    It uses the seal `which`, or else one with the current standings, which is made if need be.
+    """
     if not refs:
         raise InputError("a rank proof needs at least one run")
     notices: list[str] = []
     with snapshot(folder) as view:
         runs = [resolve_run(view, ref) for ref in refs]
         if which is None:
-            for held in runs:
-                _ranked_run(view, held, "")
-            which = _seal_at_hand(view, progress, notices)
+            for stored in runs:
+                _ranked_run(view, stored, "")
+            which = _existing_seal(view, progress, notices)
     if which is None:
         sealed = seal(folder, keyring, progress, force=False)
         which = sealed.seal.digest
-        notices += [f"sealed the standings, under the key {sealed.seal.key}"] * sealed.appended
+        if sealed.appended:
+            notices.append(f"sealed the standings, under the key {sealed.seal.key}")
     with snapshot(folder) as view:
-        runs = [resolve_run(view, format_digest(held.manifest.digest)) for held in runs]
+        runs = [resolve_run(view, format_digest(stored.manifest.digest)) for stored in runs]
         proof = Prover(view, resolve_seal(view, which), progress).receipt(runs, artifacts=artifacts)
     return replace(proof, notices=(*notices, *proof.notices))
 
 
-def _seal_at_hand(view: Snapshot, progress: OnProgress, notices: list[str]) -> str | None:
-    """The store's own, if it has today's standings. A mirror takes one that it follows, even an
-    older one: its readers know that key, and would not know a new one.
+def _existing_seal(view: Snapshot, progress: OnProgress, notices: list[str]) -> str | None:
+    """Return the digest of a seal to prove ranks in, or None if a new one must be made.
+
+    A store with a log of its own needs a seal in that log with the current standings. A store
+    without one takes a seal that it follows, even an outdated one, and then adds to `notices`: its
+    readers know that key, and would not know a new one.
     """
     own = own_log(view.tables)
     usable = [each for each in usable_seals(view) if own is NO_LOG or each.key == own.key]
     for logged in usable:
-        board = GroupTree.load(view, logged.key)
-        board.move_to(view, present(view, None), progress)
-        if board.tree.head() == logged.seal.head:
+        tree = GroupTree.load(view, logged.key)
+        tree.move_to(view, _current_basis(view, None), progress)
+        if tree.merkle.head() == logged.seal.head:
             return format_digest(logged.seal.digest)
     if not usable or own is not NO_LOG:
         return None
@@ -172,10 +184,23 @@ def _seal_at_hand(view: Snapshot, progress: OnProgress, notices: list[str]) -> s
     return format_digest(usable[0].seal.digest)
 
 
-def _ranked_run(view: Snapshot, held: StoredManifest, when: str) -> BenchmarkRun:
-    run, hint = held.manifest.spec, "without --rank, a receipt still shows that it was logged"
+def _ranked_run(view: Snapshot, stored: StoredManifest, when: str) -> BenchmarkRun:
+    """Return a run's spec, or raise if it is not ranked in `view`. `when` goes into the error."""
+    run = stored.manifest.spec
+    hint = "without --rank, a receipt still shows that it was logged"
     if not isinstance(run, BenchmarkRun):
-        raise InputError(f"{held.label.title} is a serving run, and no seal has those", hint=hint)
-    if reasons := corrected_standing(view, held.manifest.digest, run).reasons:
-        raise InputError(f"{held.label.title} is not ranked{when}: {', '.join(reasons)}", hint=hint)
+        raise InputError(f"{stored.label.title} is a serving run, and no seal has those", hint=hint)
+    if reasons := corrected_standing(view, stored.manifest.digest, run).reasons:
+        reason = f"{stored.label.title} is not ranked{when}: {', '.join(reasons)}"
+        raise InputError(reason, hint=hint)
     return run
+
+
+def _current_basis(view: Snapshot, signer: VerifierKey | None) -> Basis:
+    """Return the basis of a seal made now: each log at its checkpoint, and the maintainers.
+
+    That leaves out the entries of an unfinished pull. An empty log counts only if it is `signer`'s.
+    """
+    heads = {log.key: log.head() for log in view.logs.values()}
+    logs = {key: head for key, head in heads.items() if head.size or key == signer}
+    return Basis(logs, frozenset(view.policy.having(MAINTAINER)))

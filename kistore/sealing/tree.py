@@ -1,4 +1,7 @@
-"""The two levels of a seal: a tree for each group, and the tree over all groups."""
+"""Computes the two levels of a seal: a Merkle tree for each group, and one over all groups.
+
+The tree over all groups is cached in the store's `boards/` folder, one file for each signer.
+"""
 
 import bisect
 import itertools
@@ -33,19 +36,30 @@ from ..storage.standings import contenders, cost_of
 from ..storage.tables import NUMBER, Tables
 from ..tlog.merkle import Frontier, Tree, TreeHead
 from ..tlog.note import VerifierKey
-from .inventory import CHECKSUM_BYTES, CHECKSUM_MODULUS, REINDEX, Inventory, distance, run_checksum
+from .inventory import (
+    CHECKSUM_BYTES,
+    CHECKSUM_MODULUS,
+    REINDEX,
+    Inventory,
+    entries_between,
+    run_checksum,
+)
 
 _ID = 32
 # A group's id, and then the checksum of its runs.
 _ROW = _ID + CHECKSUM_BYTES
-_NOTHING = Basis({}, frozenset())
+_EMPTY_BASIS = Basis({}, frozenset())
 _GROUPS_PER_PROGRESS = 1000
-# Begins the file. A board of an older version rested on indexes, and is not believed.
+# A saved tree begins with this. One of an older version relied on indexes, and is ignored.
 _MAGIC = b"kistore board 2\n"
 
 
 class SealedGroup(NamedTuple):
-    """`rows` are a digest, a rank and a value each. `tree` has their leaves."""
+    """A group's standings as a seal commits to them.
+
+    `rows` has each ranked run's digest, rank and value, and `tree` has their leaves. `removed`
+    counts the runs that corrections removed.
+    """
 
     rows: list[tuple[bytes, int, float]]
     tree: Tree
@@ -54,7 +68,7 @@ class SealedGroup(NamedTuple):
 
 @dataclass
 class _Corrections(ListedStatements):
-    """Answers the rules of corrections from an inventory, and from holdings that were checked."""
+    """Gives `corrections_of` its facts from an inventory and checked holdings, not from indexes."""
 
     tables: Tables
     inventory: Inventory
@@ -62,15 +76,15 @@ class _Corrections(ListedStatements):
 
     def statements(self, kind: type[Predicate], subject: bytes) -> Sequence[Statement]:
         digests = set(self.inventory.corrections.get(subject, ()))
-        said = (load_statement(each, read_by_digest(self.tables, each)[1]) for each in digests)
-        return sorted((each for each in said if type(each.predicate) is kind), key=Statement.order)
+        found = (load_statement(each, read_by_digest(self.tables, each)[1]) for each in digests)
+        return sorted((each for each in found if type(each.predicate) is kind), key=Statement.order)
 
     def holders(self, manifest: bytes) -> Sequence[VerifierKey]:
         return self.held_by[manifest]
 
 
-class GroupSealer:
-    """Computes groups in one basis, which `inventory` must describe."""
+class _GroupSealer:
+    """Computes the standings of groups in one basis, which `inventory` must describe."""
 
     def __init__(self, view: Snapshot, basis: Basis, inventory: Inventory) -> None:
         self._tables, self._inventory = view.tables, inventory
@@ -90,14 +104,15 @@ class GroupSealer:
         if not checksum:
             return None
         runs, held_by = self._checked_runs(group, checksum)
-        record = _Corrections(self._policy, self._tables, self._inventory, held_by)
-        removed = {run for run in held_by if corrections_of(record, run)}
+        corrections = _Corrections(self._policy, self._tables, self._inventory, held_by)
+        removed = {run for run in held_by if corrections_of(corrections, run)}
         digests = {row.ident: run for run, row in runs.items()}
         ranked = sorted(
             (row for run, row in runs.items() if run not in removed),
             key=operator.attrgetter("costs"),
         )
-        direction, rows = self._direction(next(iter(digests))), []
+        direction = self._direction(next(iter(digests)))
+        rows = []
         for tier in benchmark_tiers(ranked):
             members = sorted((cost_of(each), digests[each.ident]) for each in tier.members)
             rows += [(run, tier.rank or 0, direction * cost) for cost, run in members]
@@ -107,16 +122,18 @@ class GroupSealer:
         self, group: bytes, checksum: int
     ) -> tuple[dict[bytes, Contender], dict[bytes, list[VerifierKey]]]:
         """Return the group's runs by digest, and the logs that hold each corrected one."""
-        runs, held_by, total, count = {}, {}, 0, 0
+        runs, held_by = {}, {}
+        total = count = 0
         for row in contenders(self._tables, group):
             if not (logs := self._logs_holding(row.ident)):
                 continue
             run, cost = read_object(self._tables, row.ident)[0], cost_of(row)
-            runs[run], count = row, count + 1
+            runs[run] = row
+            count += 1
             total += sum(run_checksum(name, run, cost, row.interval) for _, name in logs)
             if run in self._inventory.corrections:
                 held_by[run] = [key for key, _ in logs]
-        # A run that was stored twice would add up, and take two places.
+        # A run that was stored twice could match the checksum, but would take two places.
         if total % CHECKSUM_MODULUS != checksum or count != len(runs):
             reason = f"the indexes differ from the logs about the runs of group {group.hex()}"
             raise DamagedStoreError(reason, hint=REINDEX)
@@ -132,6 +149,7 @@ class GroupSealer:
         return found
 
     def _direction(self, number: int) -> int:
+        """Return the sign, 1 or -1, that turns this run's cost back into its value."""
         run = read_manifest(self._tables, number).spec
         assert isinstance(run, BenchmarkRun)
         primary = primary_measurement(run)
@@ -141,6 +159,8 @@ class GroupSealer:
 
 
 class _Header(msgspec.Struct):
+    """The start of a saved tree's file, which the groups' rows and the tree's levels follow."""
+
     rules: str
     logs: dict[str, tuple[int, bytes]]
     maintainers: list[str]
@@ -149,34 +169,43 @@ class _Header(msgspec.Struct):
 
 
 class GroupTree:
-    """All sealed groups in order, the tree over their leaves, and what the logs say of them."""
+    """The sealed groups of one basis, in order, with the Merkle tree over their leaves.
+
+    `merkle` is that tree, and `inventory` has the corrections and seals in the basis.
+    """
 
     def __init__(self) -> None:
         self._clear()
 
     def _clear(self) -> None:
-        self.basis, self.tree, self.inventory = _NOTHING, Tree(), Inventory()
+        self.basis = _EMPTY_BASIS
+        self.merkle = Tree()
+        self.inventory = Inventory()
         self._rows = bytearray()
 
     def place_of(self, group: bytes) -> tuple[int, bool]:
-        """Where a group is or would be, and whether it is there."""
+        """Return the index at which a group is or would be, and whether it is there."""
         place = bisect.bisect_left(range(len(self._rows) // _ROW), group, key=self._id_at)
         return place, self._id_at(place) == group
 
     def sealed_group(self, view: Snapshot, group: bytes) -> SealedGroup | None:
-        return GroupSealer(view, self.basis, self.inventory).seal(group, self._checksum_of(group))
+        """Compute a group's standings in this basis, or return None if it is not sealed."""
+        return _GroupSealer(view, self.basis, self.inventory).seal(group, self._checksum_of(group))
 
     def move_to(self, view: Snapshot, basis: Basis, progress: OnProgress) -> int:
-        """Returns how many groups were recomputed. Both bases must be held."""
-        if distance(_NOTHING, basis) < distance(self.basis, basis):
+        """Update the tree to another basis, and return how many groups were recomputed.
+
+        The store must hold the entries of both bases.
+        """
+        if entries_between(_EMPTY_BASIS, basis) < entries_between(self.basis, basis):
             self._clear()
         changes = self.inventory.move(view, self.basis, basis, progress)
-        self._update(self._leaves(GroupSealer(view, basis, self.inventory), changes, progress))
+        self._update(self._leaves(_GroupSealer(view, basis, self.inventory), changes, progress))
         self.basis = basis
         return len(changes)
 
     def _leaves(
-        self, sealer: GroupSealer, changes: dict[bytes, int], progress: OnProgress
+        self, sealer: _GroupSealer, changes: dict[bytes, int], progress: OnProgress
     ) -> Iterator[tuple[bytes, bytes]]:
         """Yield each changed group's row and leaf, in order. One that is not sealed has no leaf."""
         for done, group in enumerate(sorted(changes)):
@@ -188,9 +217,11 @@ class GroupTree:
             yield group + checksum.to_bytes(CHECKSUM_BYTES), leaf
 
     def _update(self, leaves: Iterable[tuple[bytes, bytes]]) -> None:
+        """Apply the rows and leaves from `_leaves`, replacing, inserting or removing groups."""
         in_place: list[tuple[int, bytes]] = []
         # From the first group that comes or goes, all later ones move, and are written anew.
-        first, done, rows, tail = None, 0, bytearray(), bytearray()
+        first, done = None, 0
+        rows, tail = bytearray(), bytearray()
         for row, leaf in leaves:
             place, is_there = self.place_of(row[:_ID])
             if first is None and is_there == bool(leaf):
@@ -201,13 +232,13 @@ class GroupTree:
             if first is None:
                 first = done = place
             rows += self._rows[done * _ROW : place * _ROW] + (row if leaf else b"")
-            tail += self.tree.leaves(done, place) + leaf
+            tail += self.merkle.leaves(done, place) + leaf
             done = place + is_there
-        self.tree.replace(in_place)
+        self.merkle.replace(in_place)
         if first is not None:
-            rest = self.tree.leaves(done, len(self._rows) // _ROW)
+            rest = self.merkle.leaves(done, len(self._rows) // _ROW)
             self._rows[first * _ROW :] = rows + self._rows[done * _ROW :]
-            self.tree.replace_from(first, bytes(tail) + rest)
+            self.merkle.replace_from(first, bytes(tail) + rest)
 
     def _id_at(self, place: int) -> bytes:
         return bytes(self._rows[place * _ROW : place * _ROW + _ID])
@@ -219,48 +250,57 @@ class GroupTree:
         )
 
     def save(self, folder: Folder, signer: VerifierKey) -> None:
-        """Only a shortcut for the next process, so failing to write it is no failure."""
+        """Save the tree for a signer's next seal. It is only a cache, so errors are ignored."""
         logs = {str(key): (head.size, head.root) for key, head in self.basis.logs.items()}
-        maintainers, groups = list(map(str, self.basis.maintainers)), self.tree.head().size
+        maintainers = list(map(str, self.basis.maintainers))
+        groups = self.merkle.head().size
         header = msgspec.msgpack.encode(_Header(RULES, logs, maintainers, groups, self.inventory))
-        data = b"".join((_MAGIC, NUMBER.pack(len(header)), header, self._rows, *self.tree.levels))
+        data = b"".join((_MAGIC, NUMBER.pack(len(header)), header, self._rows, *self.merkle.levels))
         with suppress(OSError):
-            _path(folder, signer).parent.mkdir(exist_ok=True)
-            with replacing(_path(folder, signer)) as file:
+            _saved_path(folder, signer).parent.mkdir(exist_ok=True)
+            with replacing(_saved_path(folder, signer)) as file:
                 file.write(data)
                 file.write(blake3(data).digest())
 
     @classmethod
     def load(cls, view: Snapshot, signer: VerifierKey) -> "GroupTree":
-        """As saved for a signer's seals. Empty if that is damaged, or rests on logs not held."""
-        board = cls()
+        """Return the tree that was saved for a signer's seals.
+
+        It is empty if the file is missing or damaged, or covers entries that are not held.
+        """
+        tree = cls()
         with suppress(OSError, InputError, msgspec.DecodeError):
-            data = _path(view.folder, signer).read_bytes()
-            content, start = memoryview(data)[:-32], len(_MAGIC) + NUMBER.size
+            data = _saved_path(view.folder, signer).read_bytes()
+            content = memoryview(data)[:-32]
+            start = len(_MAGIC) + NUMBER.size
             if not data.startswith(_MAGIC) or blake3(content).digest() != data[-32:]:
-                return board
+                return tree
             rows = start + int.from_bytes(content[len(_MAGIC) : start])
             header = msgspec.msgpack.decode(content[start:rows], type=_Header)
             logs = {VerifierKey.parse(key): TreeHead(*head) for key, head in header.logs.items()}
-            if header.rules == RULES and all(holds(view, key, head) for key, head in logs.items()):
-                board.basis = Basis(logs, frozenset(map(VerifierKey.parse, header.maintainers)))
+            if header.rules == RULES and all(
+                holds_prefix(view, key, head) for key, head in logs.items()
+            ):
+                tree.basis = Basis(logs, frozenset(map(VerifierKey.parse, header.maintainers)))
                 levels = rows + header.groups * _ROW
-                board._rows, board.inventory = bytearray(content[rows:levels]), header.inventory
-                board.tree = Tree.restored(header.groups, content[levels:])
-        return board
+                tree._rows = bytearray(content[rows:levels])
+                tree.inventory = header.inventory
+                tree.merkle = Tree.restored(header.groups, content[levels:])
+        return tree
 
 
-def forget_boards(folder: Folder) -> None:
+def delete_saved_trees(folder: Folder) -> None:
+    """Delete every file that `GroupTree.save` wrote."""
     for path in (folder.path / BOARDS_FOLDER).glob("*"):
         path.unlink(missing_ok=True)
 
 
-def holds(view: Snapshot, key: VerifierKey, head: TreeHead) -> bool:
-    """Whether the log of this key, as it is held, begins with that tree."""
+def holds_prefix(view: Snapshot, key: VerifierKey, head: TreeHead) -> bool:
+    """Whether the log of this key, as it is held, begins with the tree of `head`."""
     if not 0 < head.size <= view.sizes.get(key, 0):
         return head.size == 0
     return Frontier.at(head.size, node_reader(view.tables, view.log_of[key].ident)).head() == head
 
 
-def _path(folder: Folder, signer: VerifierKey) -> Path:
+def _saved_path(folder: Folder, signer: VerifierKey) -> Path:
     return folder.path / BOARDS_FOLDER / sha256(str(signer).encode()).hexdigest()[:32]

@@ -1,4 +1,4 @@
-"""Rehash the chunks of every artifact that is held, and account for those that were redacted."""
+"""Rehash the chunks of every held artifact, and check that redacted ones are erased."""
 
 import struct
 from collections.abc import Iterator
@@ -24,18 +24,20 @@ from .report import REINDEX, DamageReport
 def check_artifacts(
     folder: Folder, tables: Tables, report: DamageReport, progress: OnProgress, *, quick: bool
 ) -> tuple[int, list[str]]:
-    """Returns how many are held, and the digests of those that were redacted."""
+    """Check all artifacts. Returns how many are held, and the digests of the redacted ones."""
     _check_marks(tables, report)
     tables = tables.unchecked()
     if not (tables.descriptors or tables.checked):
         return 0, []
     try:
-        redacted = list(_redacted(folder, tables, report))
-        gone, held, total = set(redacted), 0, len(tables.checked)
+        redacted = list(_check_redacted(folder, tables, report))
+        gone = set(redacted)
+        held, total = 0, len(tables.checked)
         for artifact, _ in tables.checked.scan():
             if artifact not in gone or not checked_descriptor(tables, artifact):
-                progress(Progress("rehashing artifacts", held := held + 1, total))
-                _check(folder, tables, artifact, report, quick=quick)
+                held += 1
+                progress(Progress("rehashing artifacts", held, total))
+                _check_artifact(folder, tables, artifact, report, quick=quick)
     except (InputError, StoreError, DamagedStoreError, struct.error) as error:
         if report.findings:
             report.warn("the artifacts cannot be checked until the damage is repaired")
@@ -46,15 +48,8 @@ def check_artifacts(
     return held, list(map(format_digest, redacted))
 
 
-def _check_marks(tables: Tables, report: DamageReport) -> None:
-    try:
-        if marks_sum(tables) != sum_of(key for key, _ in tables.checked.scan()):
-            report.damage("index", "table `checked`", "its rows differ from their sum", REINDEX)
-    except DamagedStoreError:
-        report.damage("index", "table `checked`", "a row does not match its checksum", REINDEX)
-
-
 def warn_of_stray_chunks(folder: Folder, report: DamageReport) -> None:
+    """Warn if there are chunks on disk that no descriptor lists."""
     with folder.read() as tables:
         suspects = stray_chunks(folder, tables.unchecked())
     if suspects:
@@ -68,14 +63,25 @@ def warn_of_stray_chunks(folder: Folder, report: DamageReport) -> None:
             )
 
 
-def _redacted(folder: Folder, tables: Tables, report: DamageReport) -> Iterator[bytes]:
+def _check_marks(tables: Tables, report: DamageReport) -> None:
+    """Check the `checked` table against its checksum in `meta`, and each row against its own."""
+    try:
+        if marks_sum(tables) != sum_of(key for key, _ in tables.checked.scan()):
+            problem = "its rows do not match the table's checksum"
+            report.damage("index", "table `checked`", problem, REINDEX)
+    except DamagedStoreError:
+        report.damage("index", "table `checked`", "a row does not match its checksum", REINDEX)
+
+
+def _check_redacted(folder: Folder, tables: Tables, report: DamageReport) -> Iterator[bytes]:
+    """Yield each redacted artifact, and warn if chunks that only it uses are still on disk."""
     for artifact, status in redacted_artifacts(Snapshot(folder, tables)):
         yield artifact
-        left = (name for each in status.ended for name in each.hashes)
+        chunk_names = (name for each in status.ended for name in each.hashes)
         if any(
             folder.chunks.path(name).exists()
             and all(user.artifact == artifact for user in users_of(tables, name))
-            for name in left
+            for name in chunk_names
         ):
             report.warn(
                 f"{format_digest(artifact)} is redacted, but its bytes are still on disk; "
@@ -83,10 +89,12 @@ def _redacted(folder: Folder, tables: Tables, report: DamageReport) -> Iterator[
             )
 
 
-def _check(
+def _check_artifact(
     folder: Folder, tables: Tables, artifact: bytes, report: DamageReport, *, quick: bool
 ) -> None:
-    where, descriptor = f"artifact {format_digest(artifact)}", checked_descriptor(tables, artifact)
+    """Check a held artifact's chunks against their hashes, and its sha256 too unless `quick`."""
+    where = f"artifact {format_digest(artifact)}"
+    descriptor = checked_descriptor(tables, artifact)
     if descriptor is None:
         report.damage("index", where, "it is marked as held, but has no such descriptor", REINDEX)
         return
@@ -101,8 +109,9 @@ def _check(
     except DamagedStoreError:
         pass
     if faults := folder.chunks.faults(descriptor):
-        # Files are in no snapshot, so it may have been redacted since this audit began.
+        # No snapshot covers chunk files, so a redaction may have erased them during this check.
         with folder.read() as latest:
-            faults = faults if latest.unchecked().checked.get(artifact) else []
+            if not latest.unchecked().checked.get(artifact):
+                return
     for number, fault in faults:
         report.damage("chunk", name_chunk(descriptor, number), fault, RE_ADD)

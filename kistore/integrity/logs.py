@@ -1,4 +1,4 @@
-"""Rebuild each log's tree from its entries, and hold it against checkpoint and stored hashes."""
+"""Rebuild each log's tree from its entries, and compare with its checkpoint and stored hashes."""
 
 import itertools
 from collections.abc import Iterator
@@ -24,19 +24,24 @@ from .report import REINDEX, REPAIR, DamageReport
 
 
 class LogCheck:
-    """Afterwards, `signed` has the logs with a good checkpoint, and `origins` names them all."""
+    """Checks the checkpoints, entries and stored hashes of all logs.
+
+    After `run`, `signed` has the logs with a good checkpoint, and `origins` maps the number of
+    every log to its name.
+    """
 
     def __init__(self, tables: Tables, report: DamageReport, progress: OnProgress) -> None:
         self._tables, self._report, self._progress = tables, report, progress
         self.signed: list[Log] = []
         self.origins: dict[int, str] = {}
-        # The keys of entries that cannot be believed, so that what they name is not blamed.
+        # The keys of damaged entries. The objects that these name are not reported as missing.
         self.damaged_entries: set[bytes] = set()
-        # Of logs whose pull is unfinished, the last checkpoint that was pulled whole.
+        # For each log whose pull is unfinished, the last checkpoint that was pulled whole.
         self._earlier: dict[int, TreeHead] = {}
         self._entries_seen = self._hashes_seen = 0
 
     def run(self) -> None:
+        """Check every log, and report the rows that belong to none."""
         tables, report = self._tables, self._report
         for key, value in tables.logs.scan():
             ident = int.from_bytes(key[:4])
@@ -53,10 +58,12 @@ class LogCheck:
             report.damage("hash", "table `hashes`", f"rows in no tree: {strays:,}", REINDEX)
 
     def name(self, key: bytes) -> str:
+        """Return the phrase by which findings identify the entry with this key."""
         ident, index = int.from_bytes(key[:4]), int.from_bytes(key[4:])
         return f"entry {index} of {self.origins.get(ident, f'log number {ident}')}"
 
     def _signed_head(self, key: bytes, value: bytes) -> TreeHead | None:
+        """Return the signed head of what is held, or report a bad checkpoint and return None."""
         ident = int.from_bytes(key[:4])
         try:
             log = parse_log(key, value)
@@ -74,6 +81,10 @@ class LogCheck:
         return history.start
 
     def _check_tree(self, ident: int, head: TreeHead | None) -> None:
+        """Recompute a log's tree, and report the entries or stored hashes that are wrong.
+
+        Without a signed `head`, entries can only be compared with their stored hashes.
+        """
         tables, report, origin = self._tables, self._report, self.origins[ident]
         findings_before = len(report.findings)
         if head and head.size > len(tables.entries) + len(tables.hashes):
@@ -113,7 +124,10 @@ class LogCheck:
             report.damage("entry", f"log {origin}", problem, RESTORE)
 
     def _leaves(self, ident: int, head: TreeHead | None) -> Iterator[bytes]:
-        """Leaf hashes by position. Stored ones fill gaps, so that later entries can be checked."""
+        """Yield a log's leaf hashes in order, and report entries that are missing or not signed.
+
+        Stored hashes fill the gaps, so that later entries can still be checked.
+        """
         expected = 0
         for key, entry in self._tables.entries.scan(LOG_ID.pack(ident)):
             self._entries_seen += 1
@@ -124,13 +138,14 @@ class LogCheck:
                 self._report.damage("entry", self.name(key), "no checkpoint covers it", REPAIR)
                 continue
             if index > expected:
-                yield from self._stand_ins(ident, range(expected, index))
+                yield from self._fill_gap(ident, range(expected, index))
             yield leaf_hash(entry)
             expected = index + 1
         if head:
-            yield from self._stand_ins(ident, range(expected, head.size))
+            yield from self._fill_gap(ident, range(expected, head.size))
 
-    def _stand_ins(self, ident: int, missing: range) -> Iterator[bytes]:
+    def _fill_gap(self, ident: int, missing: range) -> Iterator[bytes]:
+        """Report each missing entry, and yield its stored leaf hash in its place."""
         for index in missing:
             where = self.name(ENTRY_KEY.pack(ident, index))
             self._report.damage("entry", where, "it is missing", REPAIR)

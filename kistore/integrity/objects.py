@@ -22,10 +22,13 @@ _ROWS_AT_ONCE = 2000
 def check_objects(
     tables: Tables, logs: LogCheck, report: DamageReport, progress: OnProgress
 ) -> None:
-    """The `digests` index serves as a shortcut only: what it fails to find is searched for."""
+    """Report objects that are damaged, missing, or named by no entry.
+
+    The `digests` index is only a shortcut: an object that it fails to find is searched for.
+    """
     total = len(tables.objects)
     confirmed = bytearray(total)
-    # Digests that the shortcut did not confirm, and who names each of them.
+    # Maps each digest that the index did not lead to, to a description for the report.
     wanted: dict[bytes, str] = {}
     done = 0
     for rows in batches(tables.entries.scan(), _ROWS_AT_ONCE):
@@ -33,27 +36,33 @@ def check_objects(
             (key, parse_entry(data)) for key, data in rows if key not in logs.damaged_entries
         ]
         named = [each for _, e in entries if e for each in (e.subject, e.about) if each]
-        if rest := _confirm_in_step(tables, named, confirmed):
+        if rest := _confirm_by_scan(tables, named, confirmed):
             for key, entry in entries:
-                for digest in rest.intersection((entry.subject, entry.about)) if entry else ():
-                    if entry and not _confirm(tables, digest, confirmed):
+                if entry is None:
+                    continue
+                for digest in rest.intersection((entry.subject, entry.about)):
+                    if not _confirm(tables, digest, confirmed):
                         wanted[digest] = _describe(tables, entry, digest, logs.name(key))
-        progress(Progress("rehashing objects", done := done + len(rows), len(tables.entries)))
+        done += len(rows)
+        progress(Progress("rehashing objects", done, len(tables.entries)))
 
     last = tables.objects.last_key()
     if wanted or 0 in confirmed or (total and last != NUMBER.pack(total - 1)):
-        _explain_the_rest(tables, report, confirmed, wanted)
+        _report_unconfirmed(tables, report, confirmed, wanted)
 
 
-def _confirm_in_step(tables: Tables, named: list[bytes], confirmed: bytearray) -> set[bytes]:
-    """Objects lie in the order of the entries that first name them, so one scan finds most.
+def _confirm_by_scan(tables: Tables, named: list[bytes], confirmed: bytearray) -> set[bytes]:
+    """Rehash the named objects in one scan, and return the digests that it did not confirm.
 
-    Returns the digests that it did not find.
+    Objects are stored in the order of the entries that first name them, so the scan finds most.
     """
-    rest, keys = set(named), tables.digests.get_all(named)
+    rest = set(named)
+    keys = tables.digests.get_all(named)
     numbers = map(int.from_bytes, filter(None, map(keys.get, named)))
     first = next((n for n in numbers if n < len(confirmed) and not confirmed[n]), None)
-    for key, row in () if first is None else tables.objects.scan(start=NUMBER.pack(first)):
+    if first is None:
+        return rest
+    for key, row in tables.objects.scan(start=NUMBER.pack(first)):
         digest, number = row[:32], int.from_bytes(key)
         if keys.get(digest) != key or number >= len(confirmed) or len(key) != NUMBER.size:
             break
@@ -64,7 +73,7 @@ def _confirm_in_step(tables: Tables, named: list[bytes], confirmed: bytearray) -
 
 
 def _describe(tables: Tables, entry: Entry, digest: bytes, place: str) -> str:
-    """With enough about the manifest to tell which file it came from."""
+    """Describe an object for a finding, with enough detail to tell which file it came from."""
     if entry.type == MANIFEST and digest != entry.subject:
         return f"label {format_digest(digest)} ({place}) of {format_digest(entry.subject)}"
     name = ""
@@ -75,6 +84,7 @@ def _describe(tables: Tables, entry: Entry, digest: bytes, place: str) -> str:
 
 
 def _confirm(tables: Tables, digest: bytes, confirmed: bytearray) -> bool:
+    """Look up and rehash one object. Returns whether it is intact, and notes so in `confirmed`."""
     key = tables.digests.get(digest)
     if not key or len(key) != NUMBER.size or (number := int.from_bytes(key)) >= len(confirmed):
         return False
@@ -85,8 +95,11 @@ def _confirm(tables: Tables, digest: bytes, confirmed: bytearray) -> bool:
     return True
 
 
-def _is_spare_copy(tables: Tables, digest: bytes, confirmed: bytearray) -> bool:
-    """Adding a manifest while `digests` had lost it stores it a second time, which does no harm."""
+def _is_duplicate(tables: Tables, digest: bytes, confirmed: bytearray) -> bool:
+    """Whether the index leads to an intact, confirmed copy of this object.
+
+    Adding a manifest while `digests` had lost it stores it a second time, which does no harm.
+    """
     key = tables.digests.get(digest)
     number = int.from_bytes(key) if key else len(confirmed)
     return (
@@ -94,10 +107,11 @@ def _is_spare_copy(tables: Tables, digest: bytes, confirmed: bytearray) -> bool:
     )
 
 
-def _explain_the_rest(
+def _report_unconfirmed(
     tables: Tables, report: DamageReport, confirmed: bytearray, wanted: dict[bytes, str]
 ) -> None:
-    # A damaged entry leaves its objects unnamed. That is no second fault.
+    """Report what is wrong with each unconfirmed object, and the `wanted` ones that are missing."""
+    # A damaged entry leaves its objects unnamed, which is not reported as a second fault.
     entries_are_whole = not report.beyond_reindex()
     for key, row in tables.objects.scan():
         number = int.from_bytes(key)
@@ -114,7 +128,7 @@ def _explain_the_rest(
             report.damage("object", where, "its number is out of sequence", RESTORE)
         elif named:
             report.damage("index", where, "the index `digests` does not lead to it", REINDEX)
-        elif entries_are_whole and not _is_spare_copy(tables, actual, confirmed):
+        elif entries_are_whole and not _is_duplicate(tables, actual, confirmed):
             report.damage("object", where, "no entry names it", RESTORE)
     for where in wanted.values():
         report.damage("object", where, "it is missing", REPAIR)

@@ -1,4 +1,4 @@
-"""The order of an audit: the file's pages, then logs, keys, objects, indexes and artifacts."""
+"""`verify` and `reindex`, with the checks of the data file, keys, indexes and seals."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -15,7 +15,7 @@ from ..query.listings import checkpoint_of, unfinished_pulls
 from ..query.sealed import all_seals, judgement_of, name_of
 from ..query.snapshot import Snapshot
 from ..results import Reindexed, Verification
-from ..sealing.audit import Auditor, audit_again, error_of, summaries
+from ..sealing.audit import Auditor, audit_again, audit_error, summarize_audits
 from ..storage.audits import Judgement, remembered
 from ..storage.commits import AFTER_LOSS, lost_commits
 from ..storage.database import DATA_FILE, RESTORE, check_structure
@@ -32,8 +32,31 @@ from .logs import LogCheck
 from .objects import check_objects
 from .report import REINDEX, DamageReport
 
-# The one structural fault past which LMDB still reads safely.
+# Keys out of order are the one structural fault with which LMDB can still read safely.
 _DISORDER = re.compile(r"(?:.*?'(\w+)'|(\w+)).* keys out of order")
+
+
+class _UnreadableError(Exception):
+    """The data file is so damaged that mapping it could crash the process."""
+
+
+class _RebuildChecks(NamedTuple):
+    """The checks that `rebuild` calls, as `repair.RebuildChecks` describes them."""
+
+    folder: Folder
+    progress: OnProgress
+
+    def check_file(self) -> bool:
+        return refuse_broken_file(self.folder, self.progress)
+
+    def check_logs(self, tables: Tables) -> bool:
+        report = DamageReport()
+        _check_logs_and_objects(tables, report, self.progress)
+        _refuse_beyond_reindex(report)
+        return bool(report.findings)
+
+    def judge_seals(self, tables: Tables) -> Iterator[tuple[LoggedSeal, Judgement]]:
+        return audit_again(self.folder, tables, self.progress)
 
 
 def verify_store(
@@ -44,6 +67,11 @@ def verify_store(
     quick: bool,
     progress: OnProgress,
 ) -> Verification:
+    """Check a whole store, and return what was found.
+
+    The order is the file's pages, then logs, objects, keys, indexes, seals and artifacts. A `quick`
+    check derives no index and recomputes no seal. Any `keys` replace the store's trust policy.
+    """
     report = DamageReport()
     objects = entries = artifacts = good_seals = 0
     redacted: list[str] = []
@@ -56,17 +84,17 @@ def verify_store(
                 tables = stack.enter_context(folder.read())
                 _check_nothing_was_lost(keyring, tables, acknowledged, report)
             objects, entries = len(tables.objects), len(tables.entries)
-            logs = _check_truth(tables, report, progress)
+            logs = _check_logs_and_objects(tables, report, progress)
             signed = logs.signed
             for warning in unfinished_pulls(signed):
                 report.warn(warning)
             _check_keys(folder, signed, keys, report)
             if not quick:
-                check_indexes(tables, logs.origins, report, progress)
-            # A damaged store could blame an honest signer.
+                _check_indexes(tables, logs.origins, report, progress)
+            # Auditing seals in a damaged store could blame an honest signer.
             if not report.findings:
                 view = Snapshot(folder, tables.unchecked())
-                good_seals = check_seals(view, report, progress, quick=quick)
+                good_seals = _check_seals(view, report, progress, quick=quick)
             elif tables.seals:
                 report.warn("the seals are not audited until these findings are mended")
             artifacts, redacted = check_artifacts(folder, tables, report, progress, quick=quick)
@@ -100,31 +128,13 @@ def reindex_store(
 
     `first` may change those, in the same commit.
     """
-    return rebuild(folder, _Audits(folder, progress), progress, first)
-
-
-class _Audits(NamedTuple):
-    """The checks that a rebuild makes on its way."""
-
-    folder: Folder
-    progress: OnProgress
-
-    def check_file(self) -> bool:
-        return refuse_broken_file(self.folder, self.progress)
-
-    def check_logs(self, tables: Tables) -> bool:
-        _check_truth(tables, report := DamageReport(), self.progress)
-        _refuse_beyond_reindex(report)
-        return bool(report.findings)
-
-    def judge_seals(self, tables: Tables) -> Iterator[tuple[LoggedSeal, Judgement]]:
-        return audit_again(self.folder, tables, self.progress)
+    return rebuild(folder, _RebuildChecks(folder, progress), progress, first)
 
 
 def refuse_broken_file(folder: Folder, progress: OnProgress) -> bool:
-    """Before writing to a store that may be damaged. No write may be under way.
+    """Raise unless the data file is safe to write to. No write may be under way.
 
-    Returns whether it has faults that rebuilding the indexes mends.
+    Returns whether it has faults that rebuilding the indexes repairs.
     """
     report = DamageReport()
     with suppress(_UnreadableError):
@@ -134,15 +144,13 @@ def refuse_broken_file(folder: Folder, progress: OnProgress) -> bool:
 
 
 def _refuse_beyond_reindex(report: DamageReport) -> None:
-    for finding in report.beyond_reindex():
-        raise DamagedStoreError(f"this cannot repair {finding.where}: {finding.problem}")
-
-
-class _UnreadableError(Exception):
-    """Mapping the file could crash the process."""
+    """Raise if the report has damage that `reindex` cannot repair."""
+    if findings := report.beyond_reindex():
+        raise DamagedStoreError(f"this cannot repair {findings[0].where}: {findings[0].problem}")
 
 
 def _check_file(folder: Folder, report: DamageReport, progress: OnProgress) -> None:
+    """Report faults in the data file's pages. Raises `_UnreadableError` if it is unsafe to read."""
     progress(Progress("checking the file", 0, None))
     try:
         problems = check_structure(folder.path)
@@ -160,7 +168,7 @@ def _check_file(folder: Folder, report: DamageReport, progress: OnProgress) -> N
         raise _UnreadableError
 
 
-def _check_truth(tables: Tables, report: DamageReport, progress: OnProgress) -> LogCheck:
+def _check_logs_and_objects(tables: Tables, report: DamageReport, progress: OnProgress) -> LogCheck:
     logs = LogCheck(tables, report, progress)
     logs.run()
     check_objects(tables.unchecked(), logs, report, progress)
@@ -170,9 +178,10 @@ def _check_truth(tables: Tables, report: DamageReport, progress: OnProgress) -> 
 def _check_nothing_was_lost(
     keyring: Keyring, tables: Tables, acknowledged: int, report: DamageReport
 ) -> None:
+    """Report lost commits, and warn if the store's key has signed a later or different log."""
     if loss := lost_commits(tables, acknowledged):
         report.damage("file", DATA_FILE, loss, AFTER_LOSS)
-    # Damage that gets in the way here is reported by the audit of the logs.
+    # Damage that gets in the way here is reported by the check of the logs.
     with suppress(DamagedStoreError):
         log = own_log(tables)
         last = keyring.last_signed(log.key)
@@ -183,12 +192,16 @@ def _check_nothing_was_lost(
 def _check_keys(
     folder: Folder, signed: list[Log], demanded: Sequence[VerifierKey], report: DamageReport
 ) -> None:
-    """Keys that the caller demands replace the store's own policy, which is only a local file."""
+    """Report each log whose key is not trusted.
+
+    Keys that the caller demands replace the store's own policy, which is only a local file.
+    """
     if demanded:
-        trusted, source = list(demanded), "is not among the keys given"
+        trusted = list(demanded)
+        problem = "is not among the keys given"
         remedy = "check that this is the store, and those are the keys, that you meant"
     else:
-        source = "is not listed as a log in the trust policy"
+        problem = "is not listed as a log in the trust policy"
         remedy = f"mend {folder.path / TRUST_FILE}; `kistore trust add KEY --role log` lists a key"
         try:
             trusted = folder.trust_policy().having(LOG)
@@ -197,31 +210,36 @@ def _check_keys(
             return
     for log in signed:
         if log.key not in trusted:
-            report.damage("key", f"log {log.key.name}", f"its key {log.key} {source}", remedy)
+            report.damage("key", f"log {log.key.name}", f"its key {log.key} {problem}", remedy)
     if not report.findings:
         for key in demanded:
             if all(log.key != key for log in signed):
                 report.warn(f"no log in this store is signed by {key}")
 
 
-def check_indexes(
+def _check_indexes(
     tables: Tables, origins: dict[int, str], report: DamageReport, progress: OnProgress
 ) -> None:
-    truth_is_damaged = bool(report.beyond_reindex())
+    """Derive the indexes again, and report the rows that differ.
+
+    If the logs or objects are damaged, differences are only counted in a warning.
+    """
+    logs_are_damaged = bool(report.beyond_reindex())
 
     with ExitStack() as stack:
         try:
             derived, unindexed = stack.enter_context(rederived(tables, origins, progress))
         except DamagedStoreError:
-            if not truth_is_damaged:
+            if not logs_are_damaged:
                 raise
             report.warn("the indexes cannot be checked until the damage is repaired")
             return
-        for warning in () if truth_is_damaged else unindexed:
-            report.warn(warning)
+        if not logs_are_damaged:
+            for warning in unindexed:
+                report.warn(warning)
         for name in INDEXES:
             found = differences(tables, derived, name)
-            if not truth_is_damaged:
+            if not logs_are_damaged:
                 for key, problem in found:
                     report.damage("index", _row_name(tables, name, key), problem, REINDEX)
             elif count := sum(1 for _ in found):
@@ -232,22 +250,27 @@ def check_indexes(
 
 
 def _row_name(tables: Tables, index: str, key: bytes) -> str:
-    """The row, by the object or group that it is about where that can be told."""
-    number = {"holdings": key[:8], "names": key[-8:], "terms": key[-8:], "standings": key[-8:]}.get(
-        index
-    )
+    """Describe an index row for a finding: by its object where that is known, or by its key."""
+    numbers = {"holdings": key[:8], "names": key[-8:], "terms": key[-8:], "standings": key[-8:]}
+    number = numbers.get(index)
     row = tables.objects.get(number) if number else None
     if row:
         return f"index `{index}`, row for {format_digest(split_object(row)[0])}"
     return f"index `{index}`, row {key.hex()[:128]}"
 
 
-def check_seals(view: Snapshot, report: DamageReport, progress: OnProgress, *, quick: bool) -> int:
-    """Returns how many are good. A quick check only repeats what is remembered."""
-    auditor, judged, rows = Auditor(view, progress, afresh=True), [], 0
+def _check_seals(view: Snapshot, report: DamageReport, progress: OnProgress, *, quick: bool) -> int:
+    """Audit every seal, report false ones and forks, and return how many are good.
+
+    A quick check recomputes nothing, and only repeats the stored judgements.
+    """
+    auditor = Auditor(view, progress, from_scratch=True)
+    judged = []
+    rows = 0
     for logged in all_seals(view):
         old = remembered(view.tables, logged)
-        rows += old is not None
+        if old is not None:
+            rows += 1
         new, fork = (judgement_of(view, logged), None) if quick else auditor.judge(logged)
         if old and NOT_AUDITED not in (old.state, new.state) and old.state != new.state:
             problem = f"it is remembered as {old.state}, but is {new.state}"
@@ -257,16 +280,16 @@ def check_seals(view: Snapshot, report: DamageReport, progress: OnProgress, *, q
         elif fork or new.state == FALSE:
             new = auditor.with_evidence(logged, new, fork)
         if new.state == FALSE or fork or (old and new.state == old.state == NOT_AUDITED):
-            error = error_of(view, logged, new)
+            error = audit_error(view, logged, new)
             is_own = logged.key == own_log(view.tables).key
-            way_out = "`kistore init --successor` starts" if is_own else "`kistore unfollow` drops"
-            remedy = "; ".join(filter(None, (error.hint, f"{way_out} a log")))
+            advice = "`kistore init --successor` starts" if is_own else "`kistore unfollow` drops"
+            remedy = "; ".join(filter(None, (error.hint, f"{advice} a log")))
             part = "seal" if new.state == FALSE else "fork"
             report.damage(part, f"log {logged.key.name}", error.reason, remedy)
         else:
             judged.append((logged, new))
     if strays := len(view.tables.audits) - rows:
         report.damage("index", "table `audits`", f"rows about no seal: {strays:,}", REINDEX)
-    for line in summaries(judged):
+    for line in summarize_audits(judged):
         report.warn(line)
     return sum(judgement.state == GOOD for _, judgement in judged)

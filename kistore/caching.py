@@ -1,4 +1,4 @@
-"""A cache whose key is less than all that goes into a value, which `lru_cache` cannot express."""
+"""An LRU cache for values that take more than their key to compute, unlike `lru_cache`'s."""
 
 from collections import OrderedDict
 from collections.abc import Callable
@@ -10,13 +10,17 @@ V = TypeVar("V")
 
 
 class RecentValues(Generic[K, V]):
-    """Keeps the values that were used last. It takes no lock, so a fork cannot inherit one."""
+    """A cache of the `size` most recently used values.
+
+    It takes no lock, so a forked child cannot inherit one that is held.
+    """
 
     def __init__(self, size: int) -> None:
         self._size = size
         self._values: OrderedDict[K, V] = OrderedDict()
 
     def get(self, key: K, compute: Callable[[], V]) -> V:
+        """Return the cached value for `key`, or else call `compute` and cache its result."""
         # Another thread may drop any key between two steps. The value is then computed again.
         try:
             self._values.move_to_end(key)

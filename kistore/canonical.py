@@ -17,7 +17,7 @@ DIGEST_PREFIX = "sha256:"
 
 
 def canonicalize(value: object) -> bytes:
-    """The RFC 8785 form of a value made of dicts, lists, strings, numbers, booleans and None."""
+    """Return the RFC 8785 form of a value of dicts, lists, strings, numbers, booleans and None."""
     try:
         return _encode_in_order(_prepare(value, 0))
     except UnicodeEncodeError:
@@ -25,25 +25,27 @@ def canonicalize(value: object) -> bytes:
 
 
 def digest_of(value: object) -> bytes:
+    """Return the sha256 of a value's canonical form."""
     return sha256(canonicalize(value)).digest()
 
 
 def digest_of_texts(members: dict[str, str | int | None]) -> bytes:
-    """`digest_of` by the fast path, for a flat object with ASCII keys and no large integers."""
+    """Return `digest_of` a flat object, but faster. It needs ASCII keys and no large integers."""
     return sha256(encode_struct(members)).digest()
 
 
 def format_digest(digest: bytes) -> str:
+    """Return a digest as text: `sha256:` and its hex digits."""
     return DIGEST_PREFIX + digest.hex()
 
 
 def parse_digest(text: str) -> bytes:
-    """The inverse of `format_digest`, for text whose form has been checked."""
+    """Return the bytes of a digest's text, whose form the caller has checked."""
     return bytes.fromhex(text[7:])
 
 
 def format_number(value: float) -> str:
-    """ECMAScript's text for a finite double (RFC 8785 §3.2.2.3)."""
+    """Return ECMAScript's text for a finite double (RFC 8785 §3.2.2.3)."""
     if value == 0:
         return "0"
     # repr gives the shortest digits that parse back; only their layout differs.
@@ -64,13 +66,16 @@ def format_number(value: float) -> str:
 
 
 class _Respelled(float):
-    """A double that msgspec would spell otherwise. As a subclass, it reaches `_spell`."""
+    """A double that msgspec would not write canonically.
+
+    msgspec does not know this subclass, and so hands it to `_spell`.
+    """
 
     __slots__ = ()
 
 
 def canonical_number(value: float) -> float:
-    """An equal number that this module's encoders spell canonically. `value` must be finite."""
+    """Return an equal number that this module's encoders write canonically. It must be finite."""
     if -1e15 < value < 1e15:
         whole = int(value)
         if whole == value:
@@ -81,7 +86,7 @@ def canonical_number(value: float) -> float:
 
 
 def plain_number(number: float) -> float:
-    """Without the subclass that steers canonical spelling."""
+    """Return a result of `canonical_number` as an ordinary `int` or `float`."""
     return number if type(number) is int else float(number)
 
 
@@ -91,13 +96,13 @@ def _spell(value: float) -> msgspec.Raw:
 
 _encode_in_order = msgspec.json.Encoder(enc_hook=_spell).encode
 
-# The fast path. Canonical for Structs whose numbers went through `canonical_number` and whose
-# mapping keys have no character beyond U+FFFF.
+# This is the fast path. Its output is canonical for Structs whose numbers went through
+# `canonical_number` and whose mapping keys have no character beyond U+FFFF.
 encode_struct = msgspec.json.Encoder(enc_hook=_spell, order="sorted").encode
 
 
 def has_astral(text: bytes) -> bool:
-    """Whether UTF-8 text has a character beyond U+FFFF. Those sort and count apart in UTF-16."""
+    """Whether UTF-8 text has a character beyond U+FFFF, which UTF-16 sorts and counts otherwise."""
     # Such a character begins with one of five bytes, and five searches beat one pass in Python.
     return not text.isascii() and (
         0xF0 in text or 0xF1 in text or 0xF2 in text or 0xF3 in text or 0xF4 in text
@@ -105,10 +110,12 @@ def has_astral(text: bytes) -> bool:
 
 
 def utf16_order(text: str) -> bytes:
+    """Return a sort key that orders text by UTF-16 code units, as RFC 8785 orders names."""
     return text.encode("utf-16-be")
 
 
 def _prepare(value: object, depth: int) -> object:
+    """Return a copy of a value with its keys sorted and its numbers ready to be encoded."""
     if isinstance(value, str):
         return value if type(value) is str else str.__str__(value)
     if value is None or value is True or value is False:
@@ -129,6 +136,7 @@ def _prepare(value: object, depth: int) -> object:
 
 
 def _exact_double(number: int | float) -> float:
+    """Return a number as a double. Raises if it is not finite, or would lose digits."""
     try:
         double = float(number)
     except OverflowError:
@@ -144,4 +152,5 @@ def _exact_double(number: int | float) -> float:
 
 
 def too_deep() -> InputError:
+    """Return the error for a value that is nested beyond the limit."""
     return InputError(f"nested more than {limits.NESTING} levels deep, which is the limit")

@@ -1,4 +1,4 @@
-"""The one family of errors that the library raises."""
+"""The exceptions that the library raises. All derive from `KistoreError`."""
 
 from collections.abc import Sequence
 from typing import Any, Self
@@ -9,7 +9,7 @@ FieldPath = tuple[str | int, ...]
 class KistoreError(Exception):
     """Base of every error: `message` names the cause and `hint`, if any, the remedy.
 
-    Where some logs of a pull or publish failed, `result` says what became of each.
+    If some logs of a pull or publish failed, `result` has the outcome for each log.
     """
 
     result: Any = None
@@ -21,6 +21,7 @@ class KistoreError(Exception):
 
     @property
     def message(self) -> str:
+        """The cause, without the hint."""
         return self.reason
 
     def __str__(self) -> str:
@@ -28,7 +29,10 @@ class KistoreError(Exception):
 
 
 class InputError(KistoreError):
-    """A file, manifest or argument cannot be accepted. Says where, as far as that is known."""
+    """A file, manifest or argument cannot be accepted.
+
+    `file`, `line` and `field` say where the problem is, as far as that is known.
+    """
 
     def __init__(
         self,
@@ -45,7 +49,7 @@ class InputError(KistoreError):
 
     @property
     def field(self) -> str | None:
-        """The path as text, such as `spec.inputs[0].name`."""
+        """The path of the field at fault, such as `spec.inputs[0].name`, or None."""
         steps = (f"[{step}]" if isinstance(step, int) else f".{step[:80]}" for step in self.path)
         # A key from a Python value may hold a surrogate, which no output could encode.
         steps = (step.encode(errors="backslashreplace").decode() for step in steps)
@@ -53,6 +57,7 @@ class InputError(KistoreError):
 
     @property
     def message(self) -> str:
+        """The cause, after the file, line and field where those are known."""
         if self.file and self.line:
             place: str | None = f"{self.file}:{self.line}"
         else:
@@ -60,12 +65,12 @@ class InputError(KistoreError):
         return ": ".join(part for part in (place, self.field, self.reason) if part)
 
     def under(self, *parents: str | int) -> Self:
-        """Place the error inside enclosing fields."""
+        """Put the enclosing fields `parents` in front of the error's path, and return the error."""
         self.path = (*parents, *self.path)
         return self
 
     def at(self, *, file: str | None = None, line: int | None = None) -> Self:
-        """Fill in the file and the line, unless a more exact place is known already."""
+        """Set the file and the line unless they are known already, and return the error."""
         self.file = self.file or file
         self.line = self.line or line
         return self
@@ -86,7 +91,7 @@ class StoreError(KistoreError):
 
 
 class SigningError(KistoreError):
-    """The store's key is missing, or signing with it could release a second history."""
+    """The store's key is missing, or signing with it could give its log two histories."""
 
 
 class VerificationError(KistoreError):
@@ -108,7 +113,10 @@ class ForkError(VerificationError):
 
 
 class FalseSealError(VerificationError):
-    """A log sealed standings that do not follow from its inputs. `evidence` is a file's path."""
+    """A log sealed standings that do not follow from its inputs.
+
+    `evidence` is the path of a file that proves it to anyone who holds those logs.
+    """
 
     evidence: str | None = None
 
@@ -127,5 +135,5 @@ class DamagedStoreError(VerificationError):
 
 
 def quoted(text: str) -> str:
-    """Someone's text for use in a message: short, with control characters escaped."""
+    """Return untrusted text quoted for a message: shortened, with control characters escaped."""
     return repr(text if len(text) <= 80 else text[:77] + "...")

@@ -1,4 +1,4 @@
-"""Opens the files that users name, but never the lock file of an LMDB database."""
+"""Helpers for files that users name: opening them safely, decoding them, and spotting a store."""
 
 import errno
 import io
@@ -12,10 +12,10 @@ STORE_CONTENTS = (
 
 
 def open_input(path: str | os.PathLike[str]) -> io.BufferedReader:
-    """Open a file for reading. Raises OSError, as `open` does.
+    """Open a file for reading, unless it is LMDB's lock file. Raises OSError, as `open` does.
 
     Closing a lock file drops every lock that the process has on it. Other processes would then
-    take its readers for dead, and write over the pages that they are reading.
+    assume that its readers are dead, and write over the pages that they are reading.
     """
     real = os.path.realpath(path) if os.path.islink(path) else os.fspath(path)
     folder, name = os.path.split(real)
@@ -26,10 +26,11 @@ def open_input(path: str | os.PathLike[str]) -> io.BufferedReader:
 
 
 def holds_store(folder: str | os.PathLike[str]) -> bool:
+    """Whether a folder has a store's format file and data file."""
     return all(os.path.isfile(os.path.join(folder, name)) for name in ("format", "data.mdb"))
 
 
 def decode_saved(file_content: bytes) -> str:
-    """A small file of keys, as editors and shells save it."""
+    """Decode a small text file as editors and shells save it: UTF-8 or UTF-16, with any BOM."""
     encoding = "utf-16" if b"\x00" in file_content else "utf-8-sig"
     return file_content.decode(encoding, "replace")

@@ -1,4 +1,4 @@
-"""Going through many items: in batches, and on several threads."""
+"""Helpers for iterating over many items: in batches, and on several threads."""
 
 import itertools
 import threading
@@ -9,12 +9,12 @@ from typing import TypeVar
 
 from . import limits
 
-T = TypeVar("T")
-
 S = TypeVar("S")
+T = TypeVar("T")
 
 
 def batches(items: Iterable[T], size: int = limits.BATCH_MANIFESTS) -> Iterator[list[T]]:
+    """Yield the items in lists of `size`. The last list may be shorter."""
     remaining = iter(items)
     while batch := list(itertools.islice(remaining, size)):
         yield batch
@@ -27,9 +27,11 @@ def concurrently(
     writes: bool = False,
     threads: int = limits.TRANSFERS_AT_ONCE,
 ) -> Generator[T, None, None]:
-    """`map`, a few items ahead. After a failure, only work that `writes` is waited for.
+    """Yield `work(item)` for each item, in order, running up to `threads` of them at once.
 
-    A pool's threads would keep an interrupted process alive until their fetches time out.
+    After a failure, the calls that are still running are waited for only if `writes` is set. Each
+    call has a daemon thread, since a pool's threads would keep an interrupted process alive until
+    their fetches time out.
     """
 
     def run(future: Future[T], item: S) -> None:

@@ -26,7 +26,7 @@ os.register_at_fork(
     before=_IMPORTING.acquire, after_in_parent=_IMPORTING.release, after_in_child=_IMPORTING.release
 )
 
-# Python imports a codec on first use.
+# Python imports a codec on first use, outside the lock above. So these are loaded now.
 for _encoding in ("utf-8-sig", "utf-16-be", "utf-16-le", "utf-32-be", "utf-32-le"):
     codecs.lookup(_encoding)
 
@@ -49,5 +49,6 @@ def lazy_module(name: str) -> Any:
 
 
 def is_installed(package: str) -> bool:
+    """Whether a package can be imported. It is not imported to find out."""
     with _IMPORTING:
         return importlib.import_module("importlib.util").find_spec(package) is not None

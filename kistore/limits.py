@@ -10,18 +10,18 @@ LABEL_BYTES = 2 * MIB
 # each of their items and not the whole.
 DOCUMENT_BYTES = 4 * MIB
 NESTING = 64
-# What aliases may add to one manifest or bundle, counting 16 per node and 1 per character; and
-# beyond that to a whole file, per byte of it.
+# How much expanding aliases may add to one manifest or bundle, at 16 per node and 1 per character.
 YAML_ALIAS_COST = 4 * MIB
+# How much more they may add to a whole file, per byte of that file.
 YAML_ALIAS_RATIO = 20
 
-# The real catalog shrinks 16-fold. Small files may have any ratio.
+# The real catalog compresses 16-fold. A file may always expand to the free bytes.
 DECOMPRESSION_RATIO = 500
 DECOMPRESSION_FREE_BYTES = 32 * MIB
 COMPRESSION_LAYERS = 2
 
 STATEMENT_BYTES = 64 * 1024
-# Room for about 10,000 logs.
+# This leaves room for about 10,000 logs.
 SEAL_BYTES = 4 * MIB
 # At this size a descriptor has 9 MB.
 ARTIFACT_BYTES = 1 << 40
@@ -39,22 +39,24 @@ NOTE_BYTES = MIB
 NOTE_SIGNATURES = 100
 ORIGIN_BYTES = 255
 
-# In a mirror. The largest valid object is a descriptor, and a pack may hold 256 manifests.
+# These bound a mirror's files. The largest valid object is a descriptor, and a pack may hold 256
+# manifests.
 OBJECT_BYTES = 16 * MIB
 PACK_BYTES = 1024 * MIB
 INDEX_BYTES = 4 * MIB
-# A fetch may take this long, and a second more for every so many bytes that have arrived.
+# A fetch may take this long, plus a second for each `FETCH_BYTES_PER_SECOND` that have arrived.
 FETCH_SECONDS = 30.0
 FETCH_BYTES_PER_SECOND = 16 * 1024
 FETCH_ATTEMPTS = 5
 FETCH_BACKOFF_SECONDS = 0.25
+# How long `publish` waits while another publisher's claim on a log stays unchanged.
 FENCE_SECONDS = 60.0
 TRANSFERS_AT_ONCE = 8
 REDIRECTS = 10
-# On a server without conditional writes, how long a rival's write may take to show.
+# On a server without conditional writes, how long another publisher's write may take to show.
 SETTLE_SECONDS = 2.0
 
-# How often one search of a reader of `serve` may try a filter on a run: about two seconds.
+# How many times one search in `serve` may test a run against a filter. That is about two seconds.
 SERVED_SEARCH_STEPS = 50_000
 
 # How much of the other artifacts `redact` reads in search of copies.
@@ -67,4 +69,5 @@ FINDINGS_PER_PART = 1000
 
 
 def in_mib(size: int) -> str:
+    """Return a limit as text for a message, such as `4 MiB`."""
     return f"{size // MIB} MiB"

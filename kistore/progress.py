@@ -1,4 +1,4 @@
-"""How long work reports on itself."""
+"""Progress reports, which long operations pass to a callback."""
 
 from collections.abc import Callable
 
@@ -6,9 +6,10 @@ import msgspec
 
 
 class Progress(msgspec.Struct, frozen=True):
-    """`done` of `total` steps of `task`; the total is None where it cannot be known.
+    """How far a long operation has come: `done` of `total` steps of `task`.
 
-    During `add`, `stored` counts the new manifests that are durable so far.
+    `total` is None where it cannot be known. During `add`, `stored` counts the new manifests that
+    are durable so far.
     """
 
     task: str
@@ -21,4 +22,4 @@ OnProgress = Callable[[Progress], object]
 
 
 def ignore_progress(_: Progress) -> None:
-    """The default callback."""
+    """Do nothing. This is the default callback."""

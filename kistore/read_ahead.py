@@ -25,17 +25,18 @@ _READY = b"ready\n"
 _BOOTSTRAP = f"""
 import pickle, sys
 sys.path[:] = pickle.load(sys.stdin.buffer)
-from {__name__} import serve
-serve(*pickle.load(sys.stdin.buffer))
+from {__name__} import _run_helper
+_run_helper(*pickle.load(sys.stdin.buffer))
 """
 
 
 def read_ahead(produce: Callable[[], Iterable[T]], depth: int) -> Generator[T, None, None]:
-    """What `produce` yields and raises, through a helper where one can start.
+    """Yield the items of `produce()`, and raise its errors, running it in a helper process.
 
-    The items must pickle, and none may be None. At most `depth` of them wait.
+    Where no helper can start, it runs in this process. The items must pickle, and none may be None.
+    At most `depth` of them are queued.
     """
-    helper = _start(produce, depth) if _can_help() else None
+    helper = _start(produce, depth) if _can_start_helper() else None
     if helper is None:
         yield from produce()
         return
@@ -51,13 +52,15 @@ def read_ahead(produce: Callable[[], Iterable[T]], depth: int) -> Generator[T, N
         _stop(helper)
 
 
-def _can_help() -> bool:
+def _can_start_helper() -> bool:
+    """Whether there is a second core, and a Python executable to run on it."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     # In an embedded or frozen interpreter, the executable is some other program.
     return (cores or 1) > 1 and Path(sys.executable or "").name.startswith("python")
 
 
 def _start(produce: Callable[[], object], depth: int) -> subprocess.Popen[bytes] | None:
+    """Start the helper and send it the job. Returns None if that fails."""
     try:
         job = pickle.dumps((produce, depth))
     except Exception:
@@ -91,8 +94,8 @@ def _stop(helper: subprocess.Popen[bytes]) -> None:
         helper.kill()
 
 
-def serve(produce: Callable[[], Iterable[object]], depth: int) -> None:
-    """The helper's main function."""
+def _run_helper(produce: Callable[[], Iterable[object]], depth: int) -> None:
+    """Write each item of `produce()` to stdout as a pickle. This is the helper's main function."""
     # Its work makes millions of short-lived objects, and hardly a cycle.
     gc.set_threshold(100_000)
     # The sender needs the interpreter between writes, and by default waits 5 ms for it each time.

@@ -21,6 +21,13 @@ T = TypeVar("T")
 # The lists of a submission bundle. Their items are streamed one by one, like those of an array.
 SECTIONS = ("projects", "operations", "workloads", "implementations", "runs")
 
+FORMATS_HINT = (
+    "kistore reads manifests in JSON or YAML, run bundles, submission bundles, "
+    "saved run pages, catalog exports, signed statements and receipts; and the results of "
+    "SOL-ExecBench, FlashInfer-Bench, NVBench, Google Benchmark, pytest-benchmark, hyperfine, "
+    "KernelBench and Liger, and CSV tables"
+)
+
 # Errors are yielded, not raised, so that the caller can choose to go on.
 Misconduct = Fork | Accusation
 

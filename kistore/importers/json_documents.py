@@ -24,19 +24,14 @@ _SPACE = re.compile(rb"[ \t\r\n]*+")
 _BETWEEN = re.compile(rb"(?:[ \t\r\n\x1a]++|\xef\xbb\xbf|(?:---|\.\.\.)(?=\s)|#[^\r\n]*+)*+")
 _SUBMISSION = re.compile(rb'\{\s*+"(?:%b)"\s*+:' % "|".join(SECTIONS).encode())
 _PLAIN_OBJECT = re.compile(rb"(?!%b)\{" % _SUBMISSION.pattern)
-_OPENING = re.compile(rb'(?:\[\s*+)*+(?:\{\s*+(?:["}]|\Z)|\])|\[\s*+(?:null|[0-9"\[]|\Z)')
-_LATER_OBJECT = re.compile(rb'\n\{\s*+"')
 _QUICK_BYTES = 64 * 1024
 
 _check_syntax = msgspec.json.Decoder(msgspec.Raw).decode
 
 
-def looks_like_json(text: Text) -> bool:
-    """Also true of JSON that begins with something else, such as a harness's greeting."""
-    head = text.buffer[text.position : text.position + limits.MANIFEST_BYTES]
-    if re.search(rb"(?m)^[ -]*+apiVersion:", head):
-        return False
-    return bool(_OPENING.match(head, _end_of(_BETWEEN, head, 0)) or _LATER_OBJECT.search(head))
+def start_of_document(data: bytes) -> int:
+    """Return the position after any leading white space, comments and separators."""
+    return _end_of(_BETWEEN, data, 0)
 
 
 def json_documents(text: Text) -> Iterator[Document | InputError]:

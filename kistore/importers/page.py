@@ -19,9 +19,8 @@ from .json_documents import next_value, too_long
 from .kernelindex import read_run_bundle
 from .streams import Text
 
-_HEADLINE_HEADING = rb"(?mi)^[ \t]*Primary measurement[ \t]*$"
-_MANIFEST_HEADING = rb"(?mi)^[ \t]*Canonical manifest[ \t]*$"
-_BUNDLE_START = re.compile(_MANIFEST_HEADING + rb"[^{]{0,200}(?=\{)")
+MANIFEST_HEADING = rb"(?mi)^[ \t]*Canonical manifest[ \t]*$"
+_BUNDLE_START = re.compile(MANIFEST_HEADING + rb"[^{]{0,200}(?=\{)")
 _QUANTITY = re.compile(r"(-?[0-9][0-9,]*(?:\.([0-9]+))?)\s*(.*)")
 
 # In the page's order. A browser puts a tab, a line break or nothing between term and value.
@@ -37,16 +36,7 @@ _IDENTITY_TERMS = {
 _EDITED = "the page was changed after it was published; save it again"
 
 
-def looks_like_page(text: Text) -> bool:
-    head = text.buffer[: limits.MANIFEST_BYTES]
-    if b"primary measurement" not in head.lower():
-        return False
-    head = _tidied(head)
-    is_page = re.search(_HEADLINE_HEADING, head) and re.search(_MANIFEST_HEADING, head)
-    return bool(is_page) and not re.search(rb"(?m)^ ?(?:- )?apiVersion:", head)
-
-
-def _tidied(data: bytes) -> bytes:
+def normalize_whitespace(data: bytes) -> bytes:
     """Undo a browser's copying: other line ends, and no-break spaces as indentation."""
     data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     return re.sub(rb"(?m)^(?: |\xc2\xa0)+", b" ", data)
@@ -56,7 +46,7 @@ def read_page(text: Text) -> list[Labelled]:
     if not text.ended or len(text.buffer) > limits.DOCUMENT_BYTES:
         raise too_long()
     text.check_complete()
-    text.buffer = _tidied(text.buffer)
+    text.buffer = normalize_whitespace(text.buffer)
     start = _BUNDLE_START.search(text.buffer)
     if start is None:
         hint = 'open "Show manifest" before saving it, or use its JSON link'

@@ -5,22 +5,15 @@ import itertools
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..arguments import ImportOptions, Readable, Source
 from ..errors import InputError
 from ..input_files import STORE_CONTENTS, holds_store, open_input
-from ..late import lazy_module
-from .forms import FORMS, holds_results, mentions_manifests, read_text, read_values
-from .items import Item, Notice, Offer
-from .page import looks_like_page
+from .document_reader import read_values
+from .formats import is_page, read_text
+from .items import FORMATS_HINT, Item, Notice, Offer
 from .streams import ForeignError, Text, unreadable
-
-if TYPE_CHECKING:
-    from .tools import formats
-else:
-    formats = lazy_module("kistore.importers.tools.formats")
-
 
 # Code and prose that may quote a manifest. In a folder, they count only if they begin with one.
 _QUOTING_SUFFIXES = frozenset(
@@ -91,7 +84,7 @@ class Reader:
                 found = found or not isinstance(item, Notice)
                 yield item
         if not found:
-            yield InputError("the folder holds no manifests", hint=FORMS).at(file=folder)
+            yield InputError("the folder holds no manifests", hint=FORMATS_HINT).at(file=folder)
 
     def _read_file(self, path: str, *, in_folder: bool = False) -> Iterator[Item]:
         self.file = path
@@ -109,7 +102,7 @@ class Reader:
         empty = True
         try:
             self._text = Text(stream)
-            for item in self._read_text(self._text, in_folder=in_folder):
+            for item in read_text(self._text, self.file, self._given, in_folder=in_folder):
                 if isinstance(item, InputError):
                     if empty and in_folder and self._only_quotes(item):
                         raise item
@@ -121,7 +114,7 @@ class Reader:
                 empty = empty and isinstance(item, Notice)
                 yield item
             if empty:
-                raise InputError("holds no manifests", hint=FORMS)
+                raise InputError("holds no manifests", hint=FORMATS_HINT)
         except InputError as error:
             if empty and in_folder and isinstance(error, ForeignError):
                 yield Notice(f"{self.file}: passed over: {error}")
@@ -133,19 +126,11 @@ class Reader:
             self._bytes_finished = self.bytes_read
             self._text = None
 
-    def _read_text(self, text: Text, *, in_folder: bool) -> Iterator[Item]:
-        if holds_results(text, self._given, in_folder=in_folder):
-            return formats.read_results(text, self.file, self._given)
-        if in_folder and not mentions_manifests(text):
-            text.check_complete()
-            raise ForeignError("it mentions no manifest")
-        return read_text(text)
-
     def _only_quotes(self, first_error: InputError) -> bool:
         """A page, or a manifest with a bad field, is an error under any name."""
         # Errors inside these fields come only after `apiVersion` and `kind` have passed.
         in_a_manifest = {"spec", "metadata"}.intersection(first_error.path[:-1])
-        if in_a_manifest or (self._text and looks_like_page(self._text)):
+        if in_a_manifest or (self._text and is_page(self._text)):
             return False
         return Path(self.file or "").suffix.lower() in _QUOTING_SUFFIXES
 

@@ -3,15 +3,15 @@
 import functools
 from collections.abc import Collection, Iterator
 from contextlib import closing, suppress
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from .. import limits
 from ..arguments import ImportOptions, Source
 from ..canonical import format_digest
 from ..errors import DamagedStoreError, InputError, KistoreError
+from ..importers import formats
 from ..importers.items import Correction, Enclosed, Notice, Offer
 from ..importers.reader import Reader
-from ..late import lazy_module
 from ..manifests.kinds import RUN_KINDS, links
 from ..manifests.labels import parse_label
 from ..manifests.manifest import load_object
@@ -27,12 +27,6 @@ from ..storage.manifests import find_spec
 from .batch import BatchWriter
 from .parcels import Remark, SignedBy, parcels_of
 from .redaction import erase_redacted
-
-if TYPE_CHECKING:
-    from ..importers.tools import formats
-else:
-    formats = lazy_module("kistore.importers.tools.formats")
-
 
 # Larger inputs come from programs, and may well be partial on purpose.
 MOST_MANIFESTS = 100

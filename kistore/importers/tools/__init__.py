@@ -1,1 +1,1 @@
-"""The files that benchmark tools write: one module for each, behind the table in `formats`."""
+"""Importers of benchmark tools' result files. The table in `importers/formats.py` lists them."""

@@ -14,7 +14,7 @@ _NEEDED = ("kernel_name", "kernel_provider", "metric_unit", "x_name", "x_value",
 _STATISTICS = {"median": "y_value_50", "p20": "y_value_20", "p80": "y_value_80"}
 
 
-def recognises(top: str) -> bool:
+def recognises(top: str, *, loosely: bool) -> bool:
     return "kernel_provider" in top.lower() and "y_value_50" in top.lower()
 
 

@@ -1,9 +1,11 @@
 """One result file, and the way from its rows to manifests."""
 
 import json
+import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC
 from pathlib import Path
@@ -11,6 +13,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from ... import limits
 from ...arguments import ImportOptions
 from ...errors import InputError
 from ...manifests.drafts import checked, manifest, present, vendor_of
@@ -216,3 +219,20 @@ class ResultFile:
             what, flags = (" and ".join(each) for each in zip(*asked, strict=True))
             hint = f"give {flags}; the value `unknown` will do"
             raise InputError(f"the file does not say {what} this ran", hint=hint)
+
+
+def decode_result_file(content: bytes, path: str | None, given: ImportOptions) -> ResultFile:
+    """Return the result file with this decompressed content. Raise unless it is UTF-8."""
+    try:
+        return ResultFile(content.decode(), path, given, _as_saved(path) or content)
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise InputError("it is not UTF-8", hint="save it as UTF-8", line=line) from None
+
+
+def _as_saved(path: str | None) -> bytes | None:
+    """Return the file's bytes as they are on disk, or None for a stream, which cannot be reread."""
+    with suppress(OSError, ValueError):
+        if path and os.path.isfile(path) and os.path.getsize(path) <= limits.RESULT_FILE_BYTES:
+            return Path(path).read_bytes()
+    return None

@@ -1,0 +1,118 @@
+"""Turn documents into items: tell from its keys what each one is, and validate it.
+
+A document may be a manifest, a bundle, a catalog row, a statement, a receipt or evidence of
+misconduct. It comes from a JSON or YAML file, or from Python values.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+import msgspec
+
+from ..errors import InputError
+from ..manifests.labels import EXTRA_FACTS
+from ..manifests.manifest import MANIFEST_FIELDS, parse_quickly
+from ..manifests.validation import check_keys
+from ..policy.statements import unwrap
+from ..proofs.misconduct import ACCUSATION_FIELDS, FORK_FIELDS, open_accusation, open_fork
+from ..proofs.receipts import RECEIPT_FIELDS, open_receipt
+from ..tlog.dsse import ENVELOPE_FIELDS
+from .items import (
+    FORMATS_HINT,
+    SECTIONS,
+    Document,
+    Item,
+    Offer,
+    line_of,
+    members,
+    plain,
+    read_exported,
+    read_manifest,
+)
+from .kernelindex import RUN_BUNDLE_FIELDS, CatalogReader, read_run_bundle, read_submission_item
+
+
+def read_file_documents(documents: Iterator[Document | InputError]) -> Iterator[Item]:
+    """Yield the items of a file's documents. Raise only if the rest of the file cannot be read."""
+    return _read_documents(_noting_the_end(documents))
+
+
+def read_values(values: Iterable[Mapping[str, object]]) -> Iterator[Item]:
+    """The same forms, given as dicts and lists. Catalog rows among them count as one export."""
+    return _read_documents(document for value in values for document in _split(value))
+
+
+def _split(value: Mapping[str, object]) -> Iterator[Document | InputError]:
+    if next(iter(value), None) not in SECTIONS:
+        yield Document(value)
+        return
+    for section, items in value.items():
+        try:
+            check_keys({section: items}, SECTIONS, ())
+            if not isinstance(items, list | tuple):
+                raise InputError("expected a list", path=(section,))
+        except InputError as error:
+            yield error
+        else:
+            yield from (Document(item, None, (section, n)) for n, item in enumerate(items))
+
+
+def _noting_the_end(documents: Iterator[Document | InputError]) -> Iterator[Document | InputError]:
+    try:
+        yield from documents
+    except InputError as error:
+        error.reason += "; nothing after this was read"
+        raise
+
+
+def _read_documents(documents: Iterable[Document | InputError]) -> Iterator[Item]:
+    catalog = CatalogReader()
+    failure = None
+    try:
+        for document in documents:
+            if isinstance(document, InputError):
+                yield document
+            else:
+                yield from _read(document, catalog)
+    except InputError as error:
+        failure = error
+    for document in catalog.finish():
+        yield from _read(document, catalog)
+    yield from catalog.notices()
+    if failure:
+        raise failure
+
+
+def _read(document: Document, catalog: CatalogReader) -> Iterable[Item]:
+    node, path = document.node, document.path
+    try:
+        if path and isinstance(path[0], str):
+            return read_submission_item(path[0], node)
+        if isinstance(node, msgspec.Raw) and (found := parse_quickly(bytes(node))):
+            return (found,)
+        fields = members(node, "a manifest or a bundle")
+        if EXTRA_FACTS in fields:
+            return (read_exported(fields),)
+        if fields.keys() & MANIFEST_FIELDS:
+            return (read_manifest(node),)
+        if len(fields.keys() & RECEIPT_FIELDS) > 2:
+            return (open_receipt(plain(node)),)
+        if len(fields.keys() & ACCUSATION_FIELDS) > 1:
+            return (open_accusation(plain(node)),)
+        if len(fields.keys() & FORK_FIELDS) > 1:
+            return (open_fork(plain(node)),)
+        if len(fields.keys() & ENVELOPE_FIELDS) > 1:
+            return (Offer(unwrap(plain(node)), line=document.line),)
+        if fields.keys() & {"table", "row"}:
+            return catalog.read(document, fields)
+        if fields.keys() & RUN_BUNDLE_FIELDS:
+            return read_run_bundle(node)
+        if fields.keys() & SECTIONS:
+            check_keys(fields, SECTIONS, ())
+            raise InputError("a submission bundle must be a document of its own")
+        plain(node)  # Broken JSON is the likelier cause, if there is any.
+        raise InputError(
+            "this is no manifest: it has no `apiVersion` and no `kind`", hint=FORMATS_HINT
+        )
+    except InputError as error:
+        error.line = line_of(document, error.path)
+        return (error.under(*path),)

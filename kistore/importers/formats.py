@@ -1,0 +1,324 @@
+"""The table of file formats, and how a file's format is told from its content.
+
+To add a tool's format, write a module in `tools/` with the functions `recognises` and `read`, and
+give it a row in `_FORMATS`. The class of the row says what those two functions are passed. The
+module is imported only when a file may be of that format, so reading manifests never loads it.
+"""
+
+import functools
+import re
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+
+from .. import limits
+from ..arguments import ImportOptions
+from ..errors import InputError, quoted
+from ..late import lazy_module
+from ..manifests.custom import REGISTERED
+from ..manifests.kinds import KINDS, OWN_KINDS
+from ..manifests.validation import check_keys, parse_json
+from ..phrases import did_you_mean
+from ..proofs.receipts import RANK_FIELDS, open_receipt
+from .document_reader import read_file_documents
+from .items import FORMATS_HINT, Item
+from .json_documents import json_documents, start_of_document
+from .page import MANIFEST_HEADING, normalize_whitespace, read_page
+from .streams import ForeignError, Text
+
+if TYPE_CHECKING:
+    from . import yaml_documents
+    from .tools import documents, result_file
+else:
+    yaml_documents = lazy_module("kistore.importers.yaml_documents")
+    documents = lazy_module("kistore.importers.tools.documents")
+    result_file = lazy_module("kistore.importers.tools.result_file")
+
+# How much of the start of a tool's file is searched for JSON, or for a table's header.
+_TOP = 65536
+
+# Keys that only kistore's and KernelIndex's own formats have.
+_OWN_KEY = re.compile(
+    rb"""(?<!\\)"(?:apiVersion|payloadType|row|accused)"\s*:|(?m:^[ -]*apiVersion:)"""
+)
+_MANIFEST_MENTION = re.compile(
+    rb"""kernelindex\.dev|kistore/v1|vnd\.in-toto|"""
+    rb"""\"table"\s*:\s*"\w+"\s*,\s*"row"|kind["']?\s*:\s*["']?(?:%b)\b"""
+    % "|".join(name for name, kind in KINDS.items() if kind not in OWN_KINDS).encode()
+)
+_RECEIPT_START = re.compile(rb'\s*\{\s*"(?:%b)"\s*:' % "|".join(RANK_FIELDS).encode())
+_JSON_START = re.compile(rb'(?:\[\s*+)*+(?:\{\s*+(?:["}]|\Z)|\])|\[\s*+(?:null|[0-9"\[]|\Z)')
+_LATER_OBJECT = re.compile(rb'\n\{\s*+"')
+
+
+class _ToolFormat:
+    """A tool's result format: the names that `--format` takes for it, and its module in tools/."""
+
+    def __init__(self, *names: str, module: str) -> None:
+        self.names = names
+        self.module = lazy_module(f"kistore.importers.tools.{module}")
+
+
+class _JsonObjects(_ToolFormat):
+    """JSON in which each top-level object stands alone.
+
+    The module has `recognises(value)` and `read(file, value)`, where `value` is one such object and
+    `file` is a `ResultFile`. `signature` is a regular expression that every file of the format
+    matches in its first MiB. JSON that matches no row's signature is not decoded as a result file.
+    """
+
+    def __init__(self, *names: str, module: str, signature: str) -> None:
+        super().__init__(*names, module=module)
+        self.signature = signature
+
+
+class _JsonFile(_ToolFormat):
+    """JSON whose objects are read together, because they depend on each other.
+
+    The module has `recognises(value)`, for any one top-level object, and `read(file)`. `signature`
+    is as for `_JsonObjects`. A file with invalid JSON has this format if it contains `if_invalid`.
+    """
+
+    def __init__(
+        self, *names: str, module: str, signature: str, if_invalid: str | None = None
+    ) -> None:
+        super().__init__(*names, module=module)
+        self.signature = signature
+        self.if_invalid = if_invalid
+
+
+class _TextFile(_ToolFormat):
+    """Text that is not JSON, such as a table.
+
+    The module has `recognises(top, *, loosely)` and `read(file)`. `top` is the start of the text.
+    `loosely` is true if the user asked for this file or for tables, so that weak signs are enough.
+    """
+
+
+class _OwnFormat(NamedTuple):
+    """A format of kistore or KernelIndex, or a common mistake for one, which `read` refuses."""
+
+    recognises: Callable[[Text], object]
+    read: Callable[[Text], Iterable[Item]]
+
+
+def _is_html(text: Text) -> bool:
+    return bool(re.match(rb"(?i)\s*<(?:!doctype html|html)", text.buffer))
+
+
+def _is_markdown(text: Text) -> bool:
+    return bool(re.match(rb"\s*```", text.buffer))
+
+
+def _is_binary(text: Text) -> bool:
+    return b"\x00" in text.buffer[:1024]
+
+
+def is_page(text: Text) -> bool:
+    """Whether the text has the two headings of a saved run page, and is not a YAML manifest."""
+    head = text.buffer[: limits.MANIFEST_BYTES]
+    if b"primary measurement" not in head.lower():
+        return False
+    head = normalize_whitespace(head)
+    return bool(
+        re.search(rb"(?mi)^[ \t]*Primary measurement[ \t]*$", head)
+        and re.search(MANIFEST_HEADING, head)
+        and not re.search(rb"(?m)^ ?(?:- )?apiVersion:", head)
+    )
+
+
+def _is_large_receipt(text: Text) -> bool:
+    # Only a receipt may be larger than a document, and only if it is alone in its file.
+    return len(text.buffer) > limits.DOCUMENT_BYTES and bool(_RECEIPT_START.match(text.buffer))
+
+
+def _is_json(text: Text) -> bool:
+    """Whether the text is JSON, even if something precedes it, such as a harness's greeting."""
+    head = text.buffer[text.position : text.position + limits.MANIFEST_BYTES]
+    if re.search(rb"(?m)^[ -]*+apiVersion:", head):
+        return False
+    return bool(_JSON_START.match(head, start_of_document(head)) or _LATER_OBJECT.search(head))
+
+
+def _refuse(reason: str, hint: str, line: int | None = None) -> Callable[[Text], NoReturn]:
+    """Return a reader that raises this error."""
+
+    def read(_: Text) -> NoReturn:
+        raise InputError(reason, hint=hint, line=line)
+
+    return read
+
+
+def _read_large_receipt(text: Text) -> list[Item]:
+    return [open_receipt(parse_json(text.rest(limits.RECEIPT_BYTES, "a receipt")))]
+
+
+def _read_json(text: Text) -> Iterator[Item]:
+    return read_file_documents(json_documents(text))
+
+
+def _read_yaml(text: Text) -> Iterator[Item]:
+    return read_file_documents(yaml_documents.yaml_documents(text))
+
+
+# The first row that recognises a file reads it. The tools' rows are skipped for a file that has a
+# key of kistore's own formats. `csv` accepts almost any table, so it stays the last of the tools.
+_FORMATS = (
+    _JsonFile(
+        "flashinfer",
+        "sol",
+        module="traces",
+        signature=r'"(?:evaluation|entry_point|axes)"\s*:',
+        if_invalid='"evaluation"',
+    ),
+    _JsonObjects("nvbench", module="nvbench", signature=r'"benchmarks"\s*:\s*\['),
+    _JsonObjects("pytest-benchmark", module="pytest_benchmark", signature=r'"machine_info"\s*:'),
+    _JsonObjects("gbench", module="gbench", signature=r'"benchmarks"\s*:\s*\['),
+    _JsonObjects("hyperfine", module="hyperfine", signature=r'"results"\s*:\s*\['),
+    _JsonObjects("kernelbench", module="kernelbench", signature=r'"(?:compiled|num_trials)"\s*:'),
+    _TextFile("liger", module="liger"),
+    _TextFile("csv", module="table"),
+    _OwnFormat(
+        _is_html, _refuse("this is HTML", "save the run page as text, or use its JSON link")
+    ),
+    _OwnFormat(
+        _is_markdown, _refuse("this is a Markdown code block", "remove the lines with ```", line=1)
+    ),
+    _OwnFormat(_is_binary, _refuse("this is not a text file", FORMATS_HINT)),
+    _OwnFormat(is_page, read_page),
+    _OwnFormat(_is_large_receipt, _read_large_receipt),
+    _OwnFormat(_is_json, _read_json),
+    _OwnFormat(lambda _: True, _read_yaml),
+)
+
+_JSON_FORMATS = [row for row in _FORMATS if isinstance(row, _JsonObjects | _JsonFile)]
+_TEXT_FORMATS = [row for row in _FORMATS if isinstance(row, _TextFile)]
+_OWN_FORMATS = [row for row in _FORMATS if isinstance(row, _OwnFormat)]
+
+# What `--format` takes, in the order in which hints list it.
+_BY_NAME: dict[str, _ToolFormat] = {
+    name: row
+    for kind in (_JsonObjects, _JsonFile, _TextFile)
+    for row in _FORMATS
+    if isinstance(row, kind)
+    for name in row.names
+}
+_NAMES = (*_BY_NAME, "manifests")
+
+
+def check_given(given: ImportOptions) -> None:
+    """Raise unless every import option, and the format that they name, is known."""
+    check_keys(given, ImportOptions.__annotations__, ())
+    name = given.get("format")
+    if name is not None and name not in _NAMES:
+        raise InputError(
+            f"unknown format {quoted(str(name))}", hint=did_you_mean(str(name), _NAMES)
+        )
+
+
+def read_text(
+    text: Text, path: str | None, given: ImportOptions, *, in_folder: bool
+) -> Iterable[Item]:
+    """Tell a file's format, and return its items.
+
+    Errors are among the items. One is raised, here or while iterating, only if the rest of the
+    file cannot be read. A `ForeignError` means that the file is about something else.
+    """
+    loosely = not in_folder or any(map(given.get, ("unit", "axes", "columns")))
+    if _is_result_file(text, given.get("format"), in_folder=in_folder, loosely=loosely):
+        return _read_result_file(text, path, given, loosely=loosely)
+    if in_folder and not _mentions_manifests(text):
+        text.check_complete()
+        raise ForeignError("it mentions no manifest")
+    return next(row for row in _OWN_FORMATS if row.recognises(text)).read(text)
+
+
+def _is_result_file(text: Text, name: str | None, *, in_folder: bool, loosely: bool) -> bool:
+    """Whether the text is a tool's result file. `name` is the format that the user named.
+
+    A named format is trusted for a single file, but not for everything in a folder.
+    """
+    if name == "manifests":
+        return False
+    if name and not in_folder:
+        return True
+    if not name and _OWN_KEY.search(text.buffer, 0, limits.MANIFEST_BYTES):
+        return False
+    if _has_json_object(text.buffer):
+        return bool(_any_signature().search(text.buffer, 0, limits.MANIFEST_BYTES))
+    top = text.buffer[:_TOP].decode(errors="replace")
+    return any(row.module.recognises(top, loosely=loosely) for row in _TEXT_FORMATS)
+
+
+def _has_json_object(data: bytes) -> bool:
+    """Whether a line near the top begins a JSON object."""
+    return bool(re.search(rb'(?m)^[ \t\r\f\v\[]*+\{\s*+"', data[:_TOP]))
+
+
+@functools.cache
+def _any_signature() -> re.Pattern[bytes]:
+    return re.compile("|".join(row.signature for row in _JSON_FORMATS).encode())
+
+
+def _mentions_manifests(text: Text) -> bool:
+    """Whether the text may hold manifests, even broken ones, and is not about something else."""
+    head = text.buffer[: limits.MANIFEST_BYTES]
+    if _MANIFEST_MENTION.search(head):
+        return True
+    return any(api_version.encode() in head for api_version, _ in REGISTERED)
+
+
+def _read_result_file(
+    text: Text, path: str | None, given: ImportOptions, *, loosely: bool
+) -> Iterator[Item]:
+    content = text.rest(limits.RESULT_FILE_BYTES, "a result file")
+    file = result_file.decode_result_file(content, path, given)
+    name = given.get("format")
+    if name is not None:
+        row = _BY_NAME[name]
+    elif _has_json_object(content):
+        row = None
+    else:
+        *others, csv = _TEXT_FORMATS
+        top = file.text[:_TOP]
+        row = next((each for each in others if each.module.recognises(top, loosely=loosely)), csv)
+    if row is None or isinstance(row, _JsonObjects):
+        yield from _read_json_objects(file, row)
+    else:
+        yield from row.module.read(file)
+    yield from file.notices()
+
+
+def _read_json_objects(
+    file: "result_file.ResultFile", named: _JsonObjects | None
+) -> Iterator[Item]:
+    """Yield the items of each top-level object, read in the `named` format or else in its own."""
+    for value, line in documents.json_values(file.text):
+        row: _ToolFormat
+        if named and isinstance(value, InputError):
+            raise value
+        if isinstance(value, InputError):
+            row = _format_of_invalid_json(file.text, value)
+        else:
+            row = named or _format_of_object(value, line)
+        if isinstance(row, _JsonFile):
+            yield from row.module.read(file)
+            return
+        yield from row.module.read(file, value)
+
+
+def _format_of_object(value: dict[str, Any], line: int) -> _ToolFormat:
+    for row in _JSON_FORMATS:
+        if row.module.recognises(value):
+            return row
+    hint = f"--format takes {', '.join(_NAMES)}"
+    raise ForeignError(
+        "this is no manifest, and no result file that is known", hint=hint, line=line
+    )
+
+
+def _format_of_invalid_json(text: str, error: InputError) -> _JsonFile:
+    """Return the format that reads on past the `error` in this text, or else raise the error."""
+    for row in _JSON_FORMATS:
+        if isinstance(row, _JsonFile) and row.if_invalid and row.if_invalid in text:
+            return row
+    raise error

@@ -1,4 +1,8 @@
-"""Split JSON text into documents without decoding them: JSON Lines, pretty values, or arrays."""
+"""Split a stream of JSON into documents without decoding them.
+
+The text may be JSON Lines, indented objects, arrays or submission bundles. `json_syntax` has the
+rules that this shares with the splitter for tools' files, and says why there are two.
+"""
 
 import re
 from collections.abc import Iterator
@@ -11,6 +15,7 @@ from ..canonical import too_deep
 from ..errors import FieldPath, InputError, quoted
 from ..manifests.validation import DECODE_ERRORS, parse_json
 from .items import SECTIONS, Document, enter_section
+from .json_syntax import gap_pattern, invalid_json, resume_pattern
 from .streams import Text
 
 _STRING = rb'"(?:[^"\\\n]++|\\.)*+"'
@@ -19,9 +24,8 @@ _NO_BRACKET = re.compile(rb'(?:[^"\[\]{}]++|%b)*+' % _STRING)
 _SCALAR = re.compile(_STRING + rb"|[^\s,\]}]++")
 _KEY = re.compile(rb"(%b)\s*+:" % _STRING)
 _SPACE = re.compile(rb"[ \t\r\n]*+")
-# Files joined with `cat` leave byte-order marks between documents, and JSON documents are also
-# YAML documents, with its separators and comments.
-_BETWEEN = re.compile(rb"(?:[ \t\r\n\x1a]++|\xef\xbb\xbf|(?:---|\.\.\.)(?=\s)|#[^\r\n]*+)*+")
+# JSON documents are also YAML documents, so YAML's separators and comments may stand between them.
+_BETWEEN = re.compile(gap_pattern(r" \t\r\n", r"(?:---|\.\.\.)(?=\s)", r"#[^\r\n]*+").encode())
 _SUBMISSION = re.compile(rb'\{\s*+"(?:%b)"\s*+:' % "|".join(SECTIONS).encode())
 _PLAIN_OBJECT = re.compile(rb"(?!%b)\{" % _SUBMISSION.pattern)
 _QUICK_BYTES = 64 * 1024
@@ -101,7 +105,7 @@ def _pass_bad_object(text: Text, error: InputError) -> InputError:
     # The next document begins a line, and is indented no further than this one.
     before = buffer[max(start - 80, 0) : start]
     indent = len(before) - len(before.rstrip(b" \t"))
-    following = re.compile(rb"[\r\n](?=(?:\xef\xbb\xbf)?[ \t]{0,%d}[\[{])" % indent)
+    following = re.compile(resume_pattern(rf"[ \t]{{0,{indent}}}[\[{{]").encode())
     resume = following.search(buffer, start)
     if resume is None:
         if not text.ended:
@@ -111,7 +115,7 @@ def _pass_bad_object(text: Text, error: InputError) -> InputError:
     last_line = first_line + buffer[start:end].rstrip().count(b"\n")
     text.advance(end)
     if (error.line or 0) > last_line:
-        error = InputError("not valid JSON: the object is never closed", line=first_line)
+        error = invalid_json("the object is never closed", first_line)
     if last_line > first_line:
         error.reason += f"; lines {first_line} to {last_line} were not read"
     return error
@@ -219,4 +223,4 @@ def _unexpected(text: Text, expected: str) -> InputError:
     if not rest:
         text.check_complete()
     found = quoted(rest.decode(errors="replace")) if rest else "the end of the file"
-    return InputError(f"not valid JSON: expected {expected}, found {found}", line=text.line)
+    return invalid_json(f"expected {expected}, found {found}", text.line)

@@ -1,4 +1,8 @@
-"""JSON and CSV as tools and spreadsheets really write them."""
+"""Read JSON and CSV leniently, as benchmark tools and spreadsheets write them.
+
+`json_syntax` has the rules that this shares with the strict splitter for manifests, and says why
+there are two.
+"""
 
 import csv
 import io
@@ -11,12 +15,13 @@ from typing import Any
 
 from ... import limits
 from ...errors import InputError, quoted
+from ..json_syntax import gap_pattern, invalid_json, resume_pattern
 
 _TOP_LINES = 30
 
 LOOKS_NUMERIC = re.compile(r"[-+]?[0-9][0-9.,eE+-]*")
-_START = re.compile(r"[\s\ufeff\x1a]*")
-_NEXT_OBJECT = re.compile(r"[\r\n]\ufeff?(?=\{)")
+_BETWEEN = re.compile(gap_pattern(r"\s"))
+_NEXT_OBJECT = re.compile(resume_pattern(r"\{"))
 _EITHER = re.compile(r"[-+]?[1-9][0-9]{0,2}(?P<mark>[,.])[0-9]{3}")
 _FRACTION = re.compile(r"[-+]?[0-9][0-9.,' \xa0]{0,30}(?P<mark>[,.])[0-9]++(?:[eE][-+]?[0-9]+)?")
 _GROUPED = re.compile(
@@ -45,7 +50,7 @@ def json_values(text: str) -> Iterator[tuple[dict[str, Any] | InputError, int]]:
     # From `first` up to the next line that begins an object. A syntax error costs a pass over all
     # text before it, so values are decoded from this stretch alone.
     stretch, first, first_line = "", 0, 1
-    while (start := _START.match(text, position)) and (position := start.end()) < len(text):
+    while (start := _BETWEEN.match(text, position)) and (position := start.end()) < len(text):
         line, counted = line + text.count("\n", counted, position), position
         if position >= first + len(stretch):
             following = _NEXT_OBJECT.search(text, position)
@@ -56,7 +61,7 @@ def json_values(text: str) -> Iterator[tuple[dict[str, Any] | InputError, int]]:
         except (ValueError, RecursionError) as error:
             reason = getattr(error, "msg", None) or str(error).partition(";")[0]
             at = first_line + error.lineno - 1 if isinstance(error, json.JSONDecodeError) else line
-            yield InputError(f"not valid JSON: {reason}", line=at), line
+            yield invalid_json(reason, at), line
             position = first + len(stretch)
             continue
         for each in value if isinstance(value, list) else [value]:

@@ -1,1 +1,1 @@
-"""KernelIndex's manifest kinds, their validation, and the labels that go with them."""
+"""The kinds of manifest, how they are validated and digested, and their labels."""

@@ -1,4 +1,4 @@
-"""Artifacts: the descriptors that list their chunks, and the manifests' fields that name them."""
+"""Artifact descriptors, which list an artifact's chunks, and manifests' references to artifacts."""
 
 import re
 from collections.abc import Iterator
@@ -20,18 +20,21 @@ from .workloads import OperationSpec, WorkloadCase
 
 CHUNK_BYTES = 8 * limits.MIB
 
+# The role of an artifact that is source code.
+SOURCE = "source"
+
 _MEDIA_TYPE = re.compile(r"[a-z0-9][a-z0-9!#$&^_.+-]{0,126}/[a-z0-9][a-z0-9!#$&^_.+-]{0,126}")
 
 
 class Chunk(NamedTuple):
-    """`name` is the BLAKE3 hash of its bytes."""
+    """One piece of an artifact. Its `name` is the BLAKE3 hash of its bytes."""
 
     name: bytes
     size: int
 
 
 class Descriptor(msgspec.Struct, frozen=True, gc=False):
-    """A claim that these chunks, joined, have the sha256 `artifact`."""
+    """A claim that the chunks with these `hashes`, once joined, have the sha256 `artifact`."""
 
     artifact: bytes
     size: int
@@ -39,57 +42,28 @@ class Descriptor(msgspec.Struct, frozen=True, gc=False):
     hashes: tuple[bytes, ...]
 
     def chunks(self) -> list[Chunk]:
+        """Return the chunks in order. All but the last have `CHUNK_BYTES`."""
         return [
             Chunk(name, min(CHUNK_BYTES, self.size - number * CHUNK_BYTES))
             for number, name in enumerate(self.hashes)
         ]
 
     def layout(self) -> bytes:
-        """Chunks have one size, so all true descriptors of an artifact have one layout."""
+        """Return a hash of the size and the chunks' names, which leaves out the media type.
+
+        The chunk size is fixed, so all true descriptors of one artifact have the same layout.
+        """
         return sha256(b"%d\n" % self.size + b"".join(self.hashes)).digest()
 
 
-class _Stored(msgspec.Struct, rename="camel", gc=False):
+class _StoredDescriptor(msgspec.Struct, rename="camel", gc=False):
+    """A descriptor's JSON form."""
+
     chunk_size: int
     chunks: list[str]
     digest: str
     media_type: str
     size: int
-
-
-def format_descriptor(descriptor: Descriptor) -> bytes:
-    chunks, digest = [each.hex() for each in descriptor.hashes], format_digest(descriptor.artifact)
-    return encode_struct(
-        _Stored(CHUNK_BYTES, chunks, digest, descriptor.media_type, descriptor.size)
-    )
-
-
-def parse_descriptor(data: bytes) -> Descriptor:
-    """Refuses all but the one canonical form."""
-    try:
-        stored = msgspec.json.decode(data, type=_Stored)
-        hashes = tuple(map(bytes.fromhex, stored.chunks))
-        descriptor = Descriptor(parse_digest(stored.digest), stored.size, stored.media_type, hashes)
-    except (*DECODE_ERRORS, ValueError) as error:
-        raise InputError(f"not a valid artifact descriptor: {error}") from None
-    check_media_type(stored.media_type)
-    if not 0 <= stored.size <= limits.ARTIFACT_BYTES or len(hashes) != -(
-        -stored.size // CHUNK_BYTES
-    ):
-        raise InputError("the descriptor's size does not fit its count of chunks")
-    if {len(descriptor.artifact), *map(len, hashes)} != {32} or format_descriptor(
-        descriptor
-    ) != data:
-        raise InputError("the descriptor is not in canonical form")
-    return descriptor
-
-
-def check_media_type(media_type: str) -> None:
-    if not (isinstance(media_type, str) and _MEDIA_TYPE.fullmatch(media_type)):
-        raise InputError(
-            f"{quoted(str(media_type))} is not a media type",
-            hint="write one in lowercase and without parameters, such as text/plain",
-        )
 
 
 class Mention(NamedTuple):
@@ -100,30 +74,65 @@ class Mention(NamedTuple):
     name: str | None
 
 
-SOURCE, LICENSE = "source", "license"
+def format_descriptor(descriptor: Descriptor) -> bytes:
+    """Return the descriptor as canonical JSON."""
+    chunks = [each.hex() for each in descriptor.hashes]
+    digest = format_digest(descriptor.artifact)
+    return encode_struct(
+        _StoredDescriptor(CHUNK_BYTES, chunks, digest, descriptor.media_type, descriptor.size)
+    )
+
+
+def parse_descriptor(data: bytes) -> Descriptor:
+    """Decode a descriptor. Raise unless it is valid and in canonical form."""
+    try:
+        stored = msgspec.json.decode(data, type=_StoredDescriptor)
+        hashes = tuple(map(bytes.fromhex, stored.chunks))
+        descriptor = Descriptor(parse_digest(stored.digest), stored.size, stored.media_type, hashes)
+    except (*DECODE_ERRORS, ValueError) as error:
+        raise InputError(f"not a valid artifact descriptor: {error}") from None
+    check_media_type(stored.media_type)
+    chunk_count = (stored.size + CHUNK_BYTES - 1) // CHUNK_BYTES
+    if not 0 <= stored.size <= limits.ARTIFACT_BYTES or len(hashes) != chunk_count:
+        raise InputError("the descriptor's size does not fit its count of chunks")
+    hash_lengths = {len(descriptor.artifact), *map(len, hashes)}
+    if hash_lengths != {32} or format_descriptor(descriptor) != data:
+        raise InputError("the descriptor is not in canonical form")
+    return descriptor
+
+
+def check_media_type(media_type: str) -> None:
+    """Raise unless this is a media type in lowercase and without parameters."""
+    if not (isinstance(media_type, str) and _MEDIA_TYPE.fullmatch(media_type)):
+        raise InputError(
+            f"{quoted(str(media_type))} is not a media type",
+            hint="write one in lowercase and without parameters, such as text/plain",
+        )
 
 
 def mentions(spec: Strict) -> Iterator[Mention]:
+    """Yield every reference to an artifact in a manifest's `spec`."""
     match spec:
         case BenchmarkRun(timing=timing, evidence=evidence):
-            yield from _of("samples", timing and timing.raw_samples)
-            yield from _of("samples", evidence and evidence.raw_samples)
-            yield from _of("logs", evidence and evidence.logs)
+            yield from _mention_of("samples", timing and timing.raw_samples)
+            yield from _mention_of("samples", evidence and evidence.raw_samples)
+            yield from _mention_of("logs", evidence and evidence.logs)
         case ImplementationRevision(source=source, callable=entry, licensing=licensing):
             if source:
                 name = source.file_name or entry.path or None
                 yield Mention(SOURCE, source.content_digest, name)
-            if (terms := licensing.evidence) and terms.digest:
-                yield Mention(LICENSE, terms.digest, terms.path or None)
+            terms = licensing.evidence
+            if terms and terms.digest:
+                yield Mention("license", terms.digest, terms.path or None)
         case Candidate(sources=sources) | SourceTree(sources=sources):
             yield from (Mention(SOURCE, digest, path) for path, digest in (sources or {}).items())
         case Custom():
             yield from (Mention(path, digest, None) for path, digest in spec.digests())
         case OperationSpec(reference=reference):
-            yield from _of("reference", reference and reference.artifact)
+            yield from _mention_of("reference", reference and reference.artifact)
         case WorkloadCase(tensors=tensors):
             for tensor in tensors.values():
-                yield from _of("input", tensor.data and tensor.data.artifact)
+                yield from _mention_of("input", tensor.data and tensor.data.artifact)
         case ServingWorkload(dataset=dataset, tokens=tokens):
             if dataset and dataset.digest:
                 yield Mention("dataset", dataset.digest, dataset.name)
@@ -132,6 +141,7 @@ def mentions(spec: Strict) -> Iterator[Mention]:
                     yield Mention("tokens", side.artifact_digest, None)
 
 
-def _of(role: str, reference: object) -> Iterator[Mention]:
+def _mention_of(role: str, reference: object) -> Iterator[Mention]:
+    """Yield the mention for an optional `ArtifactRef` field, if it is set."""
     if isinstance(reference, ArtifactRef):
         yield Mention(role, reference.digest, reference.uri)

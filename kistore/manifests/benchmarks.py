@@ -1,4 +1,4 @@
-"""How and where it was measured: BenchmarkProtocol, ExecutionEnvironment and BenchmarkRun."""
+"""The kinds that describe a measurement: its protocol, its environment and the run itself."""
 
 from typing import Literal
 
@@ -25,10 +25,10 @@ from .fields import (
     Text1000,
     Text2000,
     Token,
+    canonicalize_number_values,
+    canonicalize_numbers,
     check_calendar,
     check_url,
-    tidy_number_values,
-    tidy_numbers,
 )
 
 
@@ -67,7 +67,7 @@ class DevicePolicy(Strict):
     persistence_mode: bool | UnsetType = UNSET
 
     def __post_init__(self) -> None:
-        tidy_numbers(self, "power_limit_watts")
+        canonicalize_numbers(self, "power_limit_watts")
 
 
 class Comparability(Strict):
@@ -127,7 +127,9 @@ class CorrectnessResult(Strict):
     matched_ratio: Ratio | UnsetType = UNSET
 
     def __post_init__(self) -> None:
-        tidy_numbers(self, "maximum_absolute_error", "maximum_relative_error", "matched_ratio")
+        canonicalize_numbers(
+            self, "maximum_absolute_error", "maximum_relative_error", "matched_ratio"
+        )
 
 
 class Latency(Strict):
@@ -159,7 +161,7 @@ class SourceNative(Strict):
     metrics: dict[Token, float] | UnsetType = UNSET
 
     def __post_init__(self) -> None:
-        tidy_number_values(self.metrics)
+        canonicalize_number_values(self.metrics)
 
 
 class HarnessRevision(Strict):

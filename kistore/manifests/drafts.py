@@ -1,4 +1,4 @@
-"""Writing manifests as plain values, from names that people and other tools chose."""
+"""Helpers for building manifests as plain values, from names that people and other tools chose."""
 
 import functools
 import re
@@ -18,23 +18,28 @@ _VENDORS = {
     "apple": r"apple",
 }
 
+# The rows of one file repeat the same few protocols, environments and tasks.
+_parse_cached = functools.lru_cache(maxsize=256)(parse_quickly)
 
-def token(text: str) -> str:
+
+def as_token(text: str) -> str:
+    """Return the text as a valid `Token`: a lowercase letter, then letters, digits or _."""
     word = re.sub("[^a-z0-9_]", "_", text.lower())
     return word if "a" <= word[:1] <= "z" else f"x_{word}"
 
 
-def slug(text: str) -> str:
+def as_slug(text: str) -> str:
+    """Return the text in the form of a `Slug`: lowercase letters and digits, joined by hyphens."""
     return re.sub("[^a-z0-9]+", "-", text.lower()).strip("-")[:100]
 
 
 def name_for(text: str) -> str:
-    """The nearest valid `metadata.name`."""
+    """Return the valid `metadata.name` that is closest to the text."""
     return re.sub(r"[^a-z0-9._]+", "-", text.lower()).strip("-._")[:200] or "unnamed"
 
 
-def clipped(text: str, units: int) -> str:
-    """To a length in UTF-16 units, for titles and notes. The middle goes."""
+def shortened(text: str, units: int) -> str:
+    """Return the text cut to at most this many UTF-16 units, with … in place of its middle."""
     if len(text) * 2 <= units or len(text.encode("utf-16-le", "replace")) <= 2 * units:
         return text
     half = (units - 1) // (2 if text.isascii() else 4)
@@ -42,36 +47,42 @@ def clipped(text: str, units: int) -> str:
 
 
 def vendor_of(product: str) -> str:
+    """Return the vendor that a CPU's or GPU's product name suggests, or "unknown"."""
     plain = product.lower().replace("_", " ")
     return next((name for name, words in _VENDORS.items() if re.search(words, plain)), "unknown")
 
 
-def present(**fields: Any) -> dict[str, Any]:
-    """Without those that are None or an empty collection, which a manifest leaves out."""
+def non_empty(**fields: Any) -> dict[str, Any]:
+    """Return the fields that are neither None nor empty, since a manifest leaves those out."""
     return {name: value for name, value in fields.items() if value not in (None, {}, [], "")}
 
 
-def names_for(title: str) -> dict[str, Any]:
+def name_and_title(title: str) -> dict[str, Any]:
+    """Return metadata with a valid `name`, and with the `title` too if that differs."""
     name = name_for(title)
-    return {"name": name} if name == title else {"name": name, "title": clipped(title, 200)}
+    return {"name": name} if name == title else {"name": name, "title": shortened(title, 200)}
 
 
-def manifest(kind: str, title: str, spec: Mapping[str, Any], **metadata: Any) -> dict[str, Any]:
+def draft_manifest(
+    kind: str, title: str, spec: Mapping[str, Any], **metadata: Any
+) -> dict[str, Any]:
+    """Return a manifest of a built-in kind as plain values, without validating it."""
     header = {"apiVersion": api_version_of(KINDS[kind]), "kind": kind}
-    return {**header, "metadata": names_for(title) | present(**metadata), "spec": spec}
+    return {**header, "metadata": name_and_title(title) | non_empty(**metadata), "spec": spec}
 
 
 def checked(value: Mapping[str, Any]) -> Labelled:
-    """By the fast path where it can. Errors name the kind, since the user wrote no manifest."""
+    """Validate a drafted manifest, by the fast path where possible.
+
+    An error's path begins with the kind instead of `spec`, since the user wrote no manifest.
+    """
     try:
-        found = _parse_repeated(msgspec.json.encode(value))
+        found = _parse_cached(msgspec.json.encode(value))
     except (TypeError, ValueError, OverflowError, RecursionError):
         found = None
     try:
         return found or manifest_from_value(value)
     except InputError as error:
-        error.path = (str(value.get("kind")), *error.path[error.path[:1] == ("spec",) :])
+        inner = error.path[1:] if error.path[:1] == ("spec",) else error.path
+        error.path = (str(value.get("kind")), *inner)
         raise
-
-
-_parse_repeated = functools.lru_cache(maxsize=256)(parse_quickly)

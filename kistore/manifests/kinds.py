@@ -1,4 +1,4 @@
-"""The table of kinds, and the references between them."""
+"""The table of built-in kinds, and the links from one manifest to others."""
 
 from collections.abc import Callable
 
@@ -17,8 +17,10 @@ from .serving import (
 from .software import Candidate, ImplementationRevision, SoftwareProject, SourceTree, Task
 from .workloads import OperationSpec, WorkloadCase, WorkloadSuite
 
-API_VERSION = "kernelindex.dev/v1alpha1"
-OWN_API_VERSION = "kistore/v1"
+_API_VERSION = "kernelindex.dev/v1alpha1"
+_OWN_API_VERSION = "kistore/v1"
+
+# The kinds that kistore defines. All others are KernelIndex's.
 OWN_KINDS = (Candidate, SourceTree, Task)
 
 # Each class is the `spec` of the kind that it is named after.
@@ -49,14 +51,10 @@ TASK_KINDS = (*WORKLOAD_KINDS, Task)
 IMPLEMENTATION_KINDS = (ImplementationRevision, Candidate)
 
 
-def api_version_of(kind: type[Strict]) -> str:
-    return OWN_API_VERSION if kind in OWN_KINDS else API_VERSION
-
-
 class Link(msgspec.Struct, frozen=True, gc=False):
-    """A reference by digest. Only a manifest of one of `kinds` satisfies it.
+    """A manifest's reference to another by digest. Only a manifest of one of `kinds` satisfies it.
 
-    An `optional` one may as well name something that is no manifest.
+    An `optional` link may instead name something that is not a manifest, such as an artifact.
     """
 
     role: str
@@ -65,7 +63,13 @@ class Link(msgspec.Struct, frozen=True, gc=False):
     optional: bool = False
 
 
+def api_version_of(kind: type[Strict]) -> str:
+    """Return the apiVersion of a built-in kind."""
+    return _OWN_API_VERSION if kind in OWN_KINDS else _API_VERSION
+
+
 def links(spec: Strict) -> list[Link]:
+    """Return the links from a manifest's `spec` to other manifests."""
     match spec:
         case BenchmarkRun():
             return [

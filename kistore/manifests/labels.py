@@ -1,4 +1,4 @@
-"""Labels: a manifest's metadata, and the facts about it that are in no manifest."""
+"""Labels: a manifest's metadata, and other facts about it that are no part of its digest."""
 
 from typing import Any
 
@@ -10,9 +10,18 @@ from ..errors import InputError
 from .fields import Metadata, Natural
 from .validation import DECODE_ERRORS, parse_json, pattern_check, validate
 
+# The key under which an exported manifest carries its label's facts other than `metadata`.
+EXTRA_FACTS = "kistoreLabel"
+# The paths in a label at which each key is a fact of its own, and not part of a compound fact.
+_MERGED_BY_KEY = {(), ("metadata",), ("metadata", "labels")}
+
 
 class _Facts(msgspec.Struct, rename="camel", omit_defaults=True, frozen=True, gc=False):
-    """Unknown facts are passed over when reading, so that later versions can add some."""
+    """The base class of a label and its parts.
+
+    Unknown facts are ignored when reading, so that later versions can add some. A subclass's
+    docstring is published in `spec/schemas/`.
+    """
 
 
 class Project(_Facts, frozen=True):
@@ -73,17 +82,15 @@ class Label(_Facts, frozen=True):
 
     @property
     def title(self) -> str:
-        """The name to show to people."""
+        """Return the name to show to people."""
         return self.metadata.title or self.metadata.name
 
-
-# In an export, the member of a manifest that carries its label's facts beyond `metadata`.
-EXTRA_FACTS = "kistoreLabel"
 
 _decode_label = msgspec.json.Decoder(Label).decode
 
 
 def parse_label(data: bytes) -> Label:
+    """Decode a label, without the checks of `accept_label`."""
     try:
         return _decode_label(data)
     except DECODE_ERRORS as error:
@@ -91,32 +98,34 @@ def parse_label(data: bytes) -> Label:
 
 
 def format_label(label: Label) -> bytes:
+    """Return the label as canonical JSON."""
     # A label has no fractions and only ASCII keys, so the fast path is always canonical.
     return encode_struct(label)
 
 
 def accept_label(data: bytes) -> Label:
-    """Check that a logged object is a valid label, and in its one canonical form."""
+    """Decode a logged label. Raise unless it is valid and in canonical form."""
     check_label_size(data)
     label = parse_label(data)
     metadata = encode_struct(label.metadata)
-    plain = data == b'{"metadata":%b}' % metadata or data == format_label(label)
-    if has_astral(data) or not (plain and pattern_check(Metadata)(metadata)):
+    is_canonical = data == b'{"metadata":%b}' % metadata or data == format_label(label)
+    if has_astral(data) or not (is_canonical and pattern_check(Metadata)(metadata)):
         value = parse_json(data)
         validate(value["metadata"], Metadata)
-        # A receipt holds it three levels down, where it must still be within the limit on nesting.
+        # A receipt nests the label three levels deep, and it must be within the limit there.
         if canonicalize([[[value]]])[3:-3] != data:
             raise InputError("the label is not in canonical form")
     return label
 
 
 def check_label_size(data: bytes) -> None:
+    """Raise if an encoded label is larger than the limit."""
     if len(data) > limits.LABEL_BYTES:
         raise InputError(f"a label may be at most {limits.in_mib(limits.LABEL_BYTES)}")
 
 
 def contests(other: Label, shown: Label) -> bool:
-    """Whether showing one label hides a name or credit that the other gives."""
+    """Whether showing the label `shown` would hide a name or credit that `other` gives."""
     credits = [
         {"metadata": each.metadata, "project": each.project, "source": each.source}
         for each in (shown, other)
@@ -125,20 +134,17 @@ def contests(other: Label, shown: Label) -> bool:
     return fill_in(ours, theirs) != (ours, False)
 
 
-_MERGED_BY_KEY = {(), ("metadata",), ("metadata", "labels")}
-
-
 def fill_in(held: Any, offered: Any, path: tuple[str, ...] = ()) -> tuple[Any, bool]:
-    """`held` plus the facts that only `offered` has, and whether the two disagree anywhere.
+    """Return `held` plus the facts that only `offered` has, and whether the two disagree anywhere.
 
-    A compound fact is completed only if the two agree on all that both say. Otherwise one
-    source's name could end up beside another's licence.
+    A compound fact is completed only if the two agree on all that both say. Otherwise one source's
+    name could end up beside another's licence.
     """
     if not (isinstance(held, dict) and isinstance(offered, dict)):
         return held, held != offered
     merged, disagree = offered | held, False
     for key in held.keys() & offered.keys():
         merged[key], differs = fill_in(held[key], offered[key], (*path, key))
-        # One run may stand in many files, such as one that has grown. The first stays named.
+        # A run may come from several files, as when one grows. The label keeps naming the first.
         disagree |= differs and (*path, key) != ("original",)
     return (held if disagree and path not in _MERGED_BY_KEY else merged), disagree

@@ -1,8 +1,7 @@
-"""From text or values to a validated manifest, its canonical bytes and its digest.
+"""Validate a manifest, given as text or values, and compute its canonical bytes and digest.
 
-msgspec can check patterns itself, but its call per string costs more than the rest of decoding.
-Canonical form fixes the order and spelling of everything, so the check of a whole part is regular.
-Types, lengths and required fields are msgspec's job: this assumes that it has passed them.
+The fast path decodes JSON straight into Structs, and only ever accepts. Anything unusual goes to
+the slow path in `validation`, which also words the errors.
 """
 
 import functools
@@ -26,7 +25,7 @@ from .validation import DECODE_ERRORS, check_keys, describe, parse_json, pattern
 
 MANIFEST_FIELDS = ("apiVersion", "kind", "metadata", "spec")
 
-# An escaped character beyond U+FFFF, or an escaped colon, which would upset the count below.
+# The fast path cannot handle an escaped character beyond U+FFFF, nor count an escaped colon.
 _RISKY_ESCAPE = re.compile(rb"\\u(?:[dD]|003)")
 
 _BACKSLASH, _COLON = ord("\\"), ord(":")
@@ -36,11 +35,15 @@ _OBJECT_PREFIXES = {
     for kind, spec in KINDS.items()
 }
 
-_BUILT_IN = (b'{"apiVersion":"kernelindex.dev/', b'{"apiVersion":"kistore/')
+_BUILT_IN_PREFIXES = (b'{"apiVersion":"kernelindex.dev/', b'{"apiVersion":"kistore/')
 
 
 class Manifest(msgspec.Struct, frozen=True, gc=False):
-    """`data` is the stored object: `{apiVersion, kind, spec}` in canonical form."""
+    """A valid manifest without its metadata.
+
+    `data` is the stored object: `{apiVersion, kind, spec}` in canonical form. `digest` is its
+    sha256.
+    """
 
     digest: bytes
     data: bytes
@@ -52,8 +55,21 @@ class Manifest(msgspec.Struct, frozen=True, gc=False):
 
 
 class Labelled(msgspec.Struct, frozen=True, gc=False):
+    """A manifest together with its label."""
+
     manifest: Manifest
     label: Label
+
+
+class _StoredCustom(Strict):
+    """The JSON form of a stored manifest of a user's kind."""
+
+    api_version: str
+    kind: str
+    spec: Any
+
+    def parsed(self) -> Custom:
+        return Custom(self.api_version, self.kind, self.spec)
 
 
 def parse_manifest(text: bytes) -> Labelled:
@@ -64,11 +80,12 @@ def parse_manifest(text: bytes) -> Labelled:
 
 
 def parse_quickly(text: bytes) -> Labelled | None:
-    """The fast path: None unless `text` is a valid manifest that needs no special care."""
+    """Return the manifest by the fast path, or None if it is invalid or needs the slow path."""
     if (document := _decode_quickly(text, with_metadata=True)) is None:
         return None
+    kind = document.spec.__class__
     spec, metadata = encode_struct(document.spec), encode_struct(document.metadata)
-    data = b"%b%b}" % (_OBJECT_PREFIXES[kind := document.spec.__class__], spec)
+    data = b"%b%b}" % (_OBJECT_PREFIXES[kind], spec)
     # msgspec keeps the last of duplicate keys. A dropped member takes its colon along, so equal
     # counts prove that there was none. The one extra colon follows "metadata".
     if (
@@ -80,19 +97,8 @@ def parse_quickly(text: bytes) -> Labelled | None:
     return Labelled(Manifest(sha256(data).digest(), data, document.spec), Label(document.metadata))
 
 
-def _decode_quickly(text: bytes, *, with_metadata: bool) -> Any:
-    if len(text) > limits.MANIFEST_BYTES or has_astral(text):
-        return None
-    if _BACKSLASH in text and _RISKY_ESCAPE.search(text):
-        return None
-    try:
-        return _decoder(with_metadata)(text)
-    except DECODE_ERRORS:
-        return None
-
-
 def manifest_from_value(value: object) -> Labelled:
-    """The slow path: validate a manifest given as dicts and lists."""
+    """Validate a manifest given as dicts and lists, by the slow path."""
     if not isinstance(value, Mapping):
         raise InputError(f"expected a manifest, found {describe(value)}")
     check_keys(value, MANIFEST_FIELDS, MANIFEST_FIELDS)
@@ -106,10 +112,44 @@ def manifest_from_value(value: object) -> Labelled:
     return Labelled(manifest, Label(metadata))
 
 
+def load_object(digest: bytes, data: bytes) -> Manifest:
+    """Decode a stored manifest, trusting that `accept_object` or validation has passed it."""
+    if data.startswith(_BUILT_IN_PREFIXES):
+        return Manifest(digest, data, _decoder(False)(data).spec)
+    return Manifest(digest, data, msgspec.json.decode(data, type=_StoredCustom).parsed())
+
+
+def accept_object(digest: bytes, data: bytes) -> Manifest:
+    """Decode a logged manifest. Raise unless it is valid and in canonical form."""
+    if len(data) > limits.MANIFEST_BYTES:
+        raise too_large()
+    document = _decode_quickly(data, with_metadata=False)
+    if document:
+        kind = document.spec.__class__
+        spec = encode_struct(document.spec)
+        if data == _OBJECT_PREFIXES[kind] + spec + b"}" and pattern_check(kind)(spec):
+            return Manifest(digest, data, document.spec)
+    value = parse_json(data)
+    if not isinstance(value, dict):
+        raise InputError(f"expected a manifest, found {describe(value)}")
+    fields = ("apiVersion", "kind", "spec")
+    check_keys(value, fields, fields)
+    manifest = _validate_object(value, logged=True)
+    if manifest.data != data:
+        raise InputError("the manifest is not in canonical form")
+    return manifest
+
+
+def too_large() -> InputError:
+    """Return the error for a manifest that is larger than the limit."""
+    return InputError(f"a manifest may be at most {limits.in_mib(limits.MANIFEST_BYTES)}")
+
+
 def _validate_object(value: Mapping[str, Any], *, logged: bool = False) -> Manifest:
+    """Validate `apiVersion`, `kind` and `spec`. A `logged` user's kind need not be registered."""
     api_version, kind = value["apiVersion"], value["kind"]
-    is_users = is_custom(api_version, kind) and kind not in KINDS
-    if is_users and (logged or (api_version, kind) in REGISTERED):
+    is_users_kind = is_custom(api_version, kind) and kind not in KINDS
+    if is_users_kind and (logged or (api_version, kind) in REGISTERED):
         data, custom = custom_object(api_version, kind, value["spec"])
         if not logged:
             check_registered(api_version, kind, custom.value)
@@ -123,7 +163,8 @@ def _validate_object(value: Mapping[str, Any], *, logged: bool = False) -> Manif
             reason = f"{describe(value[field])} is not a known {field}"
             hint = did_you_mean(value[field] if isinstance(value[field], str) else "", known)
             for version, name in pairs:
-                hint = f"{name} has the apiVersion {version}" if name == value[field] else hint
+                if name == value[field]:
+                    hint = f"{name} has the apiVersion {version}"
             raise InputError(reason, hint=hint, path=(field,))
     try:
         spec = validate(value["spec"], KINDS[value["kind"]])
@@ -134,47 +175,21 @@ def _validate_object(value: Mapping[str, Any], *, logged: bool = False) -> Manif
     return Manifest(sha256(data).digest(), data, spec)
 
 
-class _StoredCustom(Strict):
-    api_version: str
-    kind: str
-    spec: Any
-
-    def parsed(self) -> Custom:
-        return Custom(self.api_version, self.kind, self.spec)
-
-
-def load_object(digest: bytes, data: bytes) -> Manifest:
-    """Decode a stored manifest that `accept_object` or validation has passed before."""
-    if data.startswith(_BUILT_IN):
-        return Manifest(digest, data, _decoder(False)(data).spec)
-    return Manifest(digest, data, msgspec.json.decode(data, type=_StoredCustom).parsed())
-
-
-def accept_object(digest: bytes, data: bytes) -> Manifest:
-    """Check that a logged object is a valid manifest, and in its one canonical form."""
-    if len(data) > limits.MANIFEST_BYTES:
-        raise too_large()
-    document = _decode_quickly(data, with_metadata=False)
-    if document:
-        kind, spec = document.spec.__class__, encode_struct(document.spec)
-        if data == _OBJECT_PREFIXES[kind] + spec + b"}" and pattern_check(kind)(spec):
-            return Manifest(digest, data, document.spec)
-    value = parse_json(data)
-    if not isinstance(value, dict):
-        raise InputError(f"expected a manifest, found {describe(value)}")
-    fields = ("apiVersion", "kind", "spec")
-    check_keys(value, fields, fields)
-    if (manifest := _validate_object(value, logged=True)).data != data:
-        raise InputError("the manifest is not in canonical form")
-    return manifest
-
-
-def too_large() -> InputError:
-    return InputError(f"a manifest may be at most {limits.in_mib(limits.MANIFEST_BYTES)}")
+def _decode_quickly(text: bytes, *, with_metadata: bool) -> Any:
+    """Return the text decoded into Structs, or None if the fast path cannot be trusted with it."""
+    if len(text) > limits.MANIFEST_BYTES or has_astral(text):
+        return None
+    if _BACKSLASH in text and _RISKY_ESCAPE.search(text):
+        return None
+    try:
+        return _decoder(with_metadata)(text)
+    except DECODE_ERRORS:
+        return None
 
 
 @functools.cache
 def _decoder(with_metadata: bool) -> Callable[[bytes], Any]:
+    """Return a function that decodes a manifest of any built-in kind, chosen by its `kind`."""
     metadata: list[Any] = [("metadata", Metadata)] if with_metadata else []
     documents = (
         msgspec.defstruct(

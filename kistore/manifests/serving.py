@@ -1,4 +1,4 @@
-"""The five kinds that describe model serving."""
+"""The kinds that describe model serving: model, stack, configuration, workload and run."""
 
 from typing import Annotated, Literal
 
@@ -19,10 +19,10 @@ from .fields import (
     Text500,
     Text2000,
     Token,
+    canonicalize_number_values,
+    canonicalize_numbers,
     check_calendar,
     check_url,
-    tidy_number_values,
-    tidy_numbers,
 )
 
 
@@ -119,7 +119,7 @@ class TokenDistribution(Strict):
     artifact_digest: Digest | UnsetType = UNSET
 
     def __post_init__(self) -> None:
-        tidy_numbers(self, "mean")
+        canonicalize_numbers(self, "mean")
 
 
 class TokenCounts(Strict):
@@ -135,7 +135,7 @@ class ServiceBound(Strict):
     unit: Token
 
     def __post_init__(self) -> None:
-        tidy_numbers(self, "value")
+        canonicalize_numbers(self, "value")
 
 
 class Sampling(Strict):
@@ -143,7 +143,7 @@ class Sampling(Strict):
     seeded: bool | UnsetType = UNSET
 
     def __post_init__(self) -> None:
-        tidy_numbers(self, "temperature")
+        canonicalize_numbers(self, "temperature")
 
 
 class ServingWorkload(Strict):
@@ -159,7 +159,7 @@ class ServingWorkload(Strict):
     request_count: Count | UnsetType = UNSET
 
     def __post_init__(self) -> None:
-        tidy_numbers(self, "request_rate_per_second")
+        canonicalize_numbers(self, "request_rate_per_second")
 
 
 class Topology(Strict):
@@ -185,7 +185,7 @@ class ServingSourceNative(Strict):
     metrics: dict[Token, float | Text500] | UnsetType = UNSET
 
     def __post_init__(self) -> None:
-        tidy_number_values(self.metrics)
+        canonicalize_number_values(self.metrics)
 
 
 class ServingRun(Strict):

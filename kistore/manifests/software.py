@@ -1,4 +1,8 @@
-"""What competes: KernelIndex's projects and implementations, and kistore's own kinds."""
+"""The kinds that describe software, and kistore's own simpler kinds.
+
+SoftwareProject and ImplementationRevision are KernelIndex's. Task, Candidate and SourceTree are
+kistore's.
+"""
 
 from typing import Literal
 
@@ -18,8 +22,8 @@ from .fields import (
     Text1000,
     Text2000,
     Token,
+    canonicalize_number_values,
     check_url,
-    tidy_number_values,
 )
 
 
@@ -135,7 +139,7 @@ class Task(Strict):
     parameters: dict[Text200, bool | float | Text2000] | UnsetType = UNSET
 
     def __post_init__(self) -> None:
-        tidy_number_values(self.parameters)
+        canonicalize_number_values(self.parameters)
 
 
 class Candidate(Strict):

@@ -1,4 +1,8 @@
-"""The slow path from JSON text to a Struct. It decides every unusual case, and words errors."""
+"""Validate plain values against the manifests' Structs, and say exactly what is wrong.
+
+`parse_json` and `validate` are the slow path, which decides every unusual case. `pattern_check`
+gives the fast path the same patterns as one regular expression.
+"""
 
 import functools
 import json
@@ -14,7 +18,7 @@ from .. import limits
 from ..canonical import format_number, too_deep
 from ..errors import FieldPath, InputError, quoted
 from ..phrases import did_you_mean
-from .fields import INSTANT_FORM, RuleError, Strict, parse_duration, respell_instant
+from .fields import INSTANT_FORM, RuleError, Strict, instant_hint, parse_duration
 
 # What msgspec raises on text that it cannot decode.
 DECODE_ERRORS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
@@ -25,15 +29,28 @@ _ANY_STRING = r'"[^"\\]*+(?:"|(?:\\.[^"\\]*+)+")'
 
 _ANY_OTHER_SCALAR = r'[^",\]}]++'
 
-# Canonical JSON holds no NUL. With that third range, `re` uses a bitmap and not two branches.
+# Adding NUL makes `re` use a bitmap instead of two branches. Canonical JSON never holds a NUL.
 _HEX_DIGIT = r"[0-9a-f\x00]"
 
-# An optional comma would let 1234 match as 12 and 34, and a mismatch take exponential time.
-_END = r"(?:,|(?=[\]}]))"
+# A merely optional comma would let 1234 match as 12 and 34, and a mismatch take exponential time.
+_ITEM_END = r"(?:,|(?=[\]}]))"
+
+
+class _Constant(str):
+    """NaN or an infinity, which Python's `json` accepts although JSON does not."""
+
+    __slots__ = ()
+
+
+class YamlNumber(float):
+    """A number that remembers its spelling, in case the author meant text: `1.10` is not `1.1`."""
+
+    __slots__ = ("text",)
+    text: str
 
 
 def parse_json(text: bytes) -> Any:
-    """Read JSON as JavaScript does, but refuse duplicate keys. Slow, and exact about errors."""
+    """Decode JSON as JavaScript does, but refuse duplicate keys. It is slow, with exact errors."""
     try:
         # Objects come as tuples of pairs, so that a duplicate can be reported with its path.
         value = json.loads(
@@ -46,10 +63,11 @@ def parse_json(text: bytes) -> Any:
         raise InputError(reason, hint=_syntax_hint(error), line=error.lineno) from None
     except RecursionError:
         raise too_deep() from None
-    return _checked(value, ())
+    return _build_json(value, ())
 
 
 def not_utf8(error: UnicodeDecodeError) -> InputError:
+    """Return the error for text that is not UTF-8, with the line of the bad byte."""
     return InputError(
         f"byte 0x{error.object[error.start]:02x} is not valid UTF-8",
         hint="save the file as UTF-8",
@@ -68,13 +86,8 @@ def _syntax_hint(error: json.JSONDecodeError) -> str | None:
     return None
 
 
-class _Constant(str):
-    """NaN or an infinity: words that Python's `json` accepts, though JSON has none of them."""
-
-    __slots__ = ()
-
-
-def _checked(value: Any, path: FieldPath) -> Any:
+def _build_json(value: Any, path: FieldPath) -> Any:
+    """Turn tuples of pairs into dicts. Refuse duplicate keys, NaN, infinity and deep nesting."""
     if type(value) is _Constant:
         raise InputError(f"{value} is not a finite number, and not valid JSON", path=path)
     if not isinstance(value, list | tuple):
@@ -82,33 +95,29 @@ def _checked(value: Any, path: FieldPath) -> Any:
     if len(path) >= limits.NESTING:
         raise too_deep()
     if isinstance(value, list):
-        return [_checked(item, (*path, index)) for index, item in enumerate(value)]
+        return [_build_json(item, (*path, index)) for index, item in enumerate(value)]
     members: dict[str, Any] = {}
     for name, item in value:
         if name in members:
             raise InputError(f"duplicate key {quoted(name)}", path=(*path, name))
-        members[name] = _checked(item, (*path, name))
+        members[name] = _build_json(item, (*path, name))
     return members
 
 
 def _integer(text: str) -> int | float:
+    """Parse an integer as JavaScript does: a large one becomes the nearest double."""
     double = float(text)
     return int(double) if abs(double) <= limits.MAX_SAFE_INTEGER else double
 
 
-class YamlNumber(float):
-    """A number with its spelling, in case the author meant text: `1.10` is not `1.1`."""
-
-    __slots__ = ("text",)
-    text: str
-
-
 def validate(value: object, kind: type[T]) -> T:
+    """Build a `kind` from dicts and lists, or raise an error that names the bad field."""
     built: T = _build(value, _type_info(cast(type, kind)))
     return built
 
 
 def describe(value: object) -> str:
+    """Return a phrase for the value in an error, such as "the number 3" or "a list"."""
     if value is None:
         return "null"
     if isinstance(value, bool):
@@ -126,6 +135,7 @@ def describe(value: object) -> str:
 
 
 def check_keys(value: Mapping[Any, Any], known: Iterable[str], required: Iterable[str]) -> None:
+    """Raise unless every key is `known` and every `required` one is present."""
     for key in value:
         if key not in known:
             hint = "YAML 1.2 has no merge keys" if key == "<<" else did_you_mean(str(key), known)
@@ -142,6 +152,7 @@ def _type_info(kind: type) -> types.Type:
 
 
 def _build(value: object, info: types.Type) -> Any:
+    """Validate a value against one type, and return it as that type."""
     match info:
         case types.Metadata(extra={"duration": True}) if isinstance(value, str):
             return parse_duration(value)
@@ -167,12 +178,12 @@ def _build(value: object, info: types.Type) -> Any:
             return _mapping(value, info)
         case types.ListType():
             items = _items(value, info.min_length or 0, info.max_length)
-            return [_child(item, info.item_type, index) for index, item in enumerate(items)]
+            return [_build_child(item, info.item_type, index) for index, item in enumerate(items)]
         case types.TupleType():
             items = _items(value, len(info.item_types), len(info.item_types))
-            return tuple(map(_child, items, info.item_types, range(len(items))))
+            return tuple(map(_build_child, items, info.item_types, range(len(items))))
         case types.UnionType():
-            # Every union is of one kind of number, one kind of text, and perhaps booleans.
+            # Every union consists of one type of number, one type of text, and perhaps booleans.
             others = [each for each in info.types if not isinstance(each, types.BoolType)]
             if isinstance(value, bool) and len(others) < len(info.types):
                 return value
@@ -185,7 +196,8 @@ def _is_text(info: types.Type) -> bool:
     return isinstance(info.type if isinstance(info, types.Metadata) else info, types.StrType)
 
 
-def _child(value: object, info: types.Type, step: str | int) -> Any:
+def _build_child(value: object, info: types.Type, step: str | int) -> Any:
+    """Call `_build` for a member or item, and add its `step` to the path of any error."""
     try:
         return _build(value, info)
     except InputError as error:
@@ -193,6 +205,7 @@ def _child(value: object, info: types.Type, step: str | int) -> Any:
 
 
 def _mismatch(expected: str, value: object, hint: str | None = None) -> InputError:
+    """Return the error "expected ..., found ..."."""
     if value is None:
         hint = "give a value, or leave the field out if it is optional"
     return InputError(f"expected {expected}, found {describe(value)}", hint=hint)
@@ -203,7 +216,7 @@ def _struct(value: object, info: types.StructType) -> object:
         raise _mismatch("an object", value)
     fields = {field.encode_name: field for field in info.fields}
     check_keys(value, fields, (name for name, field in fields.items() if field.required))
-    arguments = {fields[key].name: _child(value[key], fields[key].type, key) for key in value}
+    arguments = {fields[key].name: _build_child(value[key], fields[key].type, key) for key in value}
     try:
         return info.cls(**arguments)
     except RuleError as error:
@@ -224,7 +237,7 @@ def _mapping(value: object, info: types.DictType) -> dict[str, Any]:
             raise InputError(
                 f"bad key: {error.reason}", hint=error.hint, path=(str(key),)
             ) from None
-        built[name] = _child(item, info.value_type, name)
+        built[name] = _build_child(item, info.value_type, name)
     return built
 
 
@@ -265,13 +278,14 @@ def _text(value: object, info: types.StrType, expected: str) -> str:
 def _text_of_form(value: object, info: types.StrType, form: str, expected: str) -> str:
     text = _text(value, info, expected)
     if not re.fullmatch(form, text):
-        raise _mismatch(expected, text, _respell(text, form))
+        raise _mismatch(expected, text, _spelling_hint(text, form))
     return text
 
 
-def _respell(text: str, pattern: str) -> str | None:
+def _spelling_hint(text: str, pattern: str) -> str | None:
+    """Return a hint on how to rewrite the text so that it matches the pattern, if there is one."""
     if pattern == INSTANT_FORM:
-        return respell_instant(text)
+        return instant_hint(text)
     plain = text[:200].strip().lower()
     joined = (re.sub("[^a-z0-9]+", glue, plain).strip(glue) for glue in "-_")
     for guess in (plain, f"sha256:{plain}", *joined):
@@ -281,6 +295,7 @@ def _respell(text: str, pattern: str) -> str | None:
 
 
 def _double(number: int | float) -> float:
+    """Return the number as a float, which is infinite if it is too large."""
     try:
         return float(number)
     except OverflowError:
@@ -309,33 +324,39 @@ def _number(value: object, info: types.IntType | types.FloatType) -> float:
 
 @functools.cache
 def pattern_check(part: type[Strict]) -> Callable[[bytes], object]:
-    """A function of a part's canonical bytes, whose result is true if every pattern holds."""
-    return re.compile(_expression(types.type_info(part)).encode()).fullmatch
+    """Return a function that tests whether all patterns hold in a part's canonical bytes.
+
+    msgspec can check patterns itself, but its call per string costs more than the rest of decoding.
+    Canonical form fixes the order and spelling of everything, so one regular expression can check a
+    whole part. It assumes that msgspec has checked types, lengths and required fields.
+    """
+    return re.compile(_regex(types.type_info(part)).encode()).fullmatch
 
 
-def _expression(info: types.Type) -> str:
+def _regex(info: types.Type) -> str:
+    """Return a regular expression for the canonical JSON of a value of this type."""
     match info:
         case types.Metadata(extra={"form": str(form)}):
             # No form admits a character that JSON escapes, so it can match the text as written.
             return '"' + form.replace("[0-9a-f]", _HEX_DIGIT) + '"'
         case types.Metadata():
-            return _expression(info.type)
+            return _regex(info.type)
         case types.StructType():
             fields = sorted(info.fields, key=lambda field: field.encode_name)
-            return rf"\{{{''.join(map(_member, fields))}\}}"
+            return rf"\{{{''.join(map(_member_regex, fields))}\}}"
         case types.DictType():
-            return rf"\{{(?:{_expression(info.key_type)}:{_expression(info.value_type)}{_END})*\}}"
+            return rf"\{{(?:{_regex(info.key_type)}:{_regex(info.value_type)}{_ITEM_END})*\}}"
         case types.ListType():
-            return rf"\[(?:{_expression(info.item_type)}{_END})*\]"
+            return rf"\[(?:{_regex(info.item_type)}{_ITEM_END})*\]"
         case types.TupleType():
-            return rf"\[{','.join(map(_expression, info.item_types))}\]"
+            return rf"\[{','.join(map(_regex, info.item_types))}\]"
         case types.UnionType():
-            return f"(?:{'|'.join(map(_expression, info.types))})"
+            return f"(?:{'|'.join(map(_regex, info.types))})"
         case types.StrType() | types.LiteralType():
             return _ANY_STRING
     return _ANY_OTHER_SCALAR
 
 
-def _member(field: types.Field) -> str:
-    member = f'"{field.encode_name}":{_expression(field.type)},?+'
+def _member_regex(field: types.Field) -> str:
+    member = f'"{field.encode_name}":{_regex(field.type)},?+'
     return member if field.required else f"(?:{member}|)"

@@ -1,4 +1,4 @@
-"""What is computed: OperationSpec, WorkloadCase and WorkloadSuite."""
+"""The kinds that describe what is computed: OperationSpec, WorkloadCase and WorkloadSuite."""
 
 from typing import Annotated, Literal
 
@@ -20,8 +20,8 @@ from .fields import (
     Text500,
     Text2000,
     Token,
-    tidy_number_values,
-    tidy_numbers,
+    canonicalize_number_values,
+    canonicalize_numbers,
 )
 
 
@@ -87,7 +87,7 @@ class TensorData(Strict):
     artifact: ArtifactRef | UnsetType = UNSET
 
     def __post_init__(self) -> None:
-        tidy_number_values(self.parameters)
+        canonicalize_number_values(self.parameters)
 
 
 class Tensor(Strict):
@@ -103,7 +103,7 @@ class Scalar(Strict):
     value: float
 
     def __post_init__(self) -> None:
-        tidy_numbers(self, "value")
+        canonicalize_numbers(self, "value")
 
 
 class Tolerances(Strict):
@@ -115,7 +115,9 @@ class Tolerances(Strict):
     infinity_policy: Literal["reject", "exact_match", "ignore"] | UnsetType = UNSET
 
     def __post_init__(self) -> None:
-        tidy_numbers(self, "max_absolute_error", "max_relative_error", "required_matched_ratio")
+        canonicalize_numbers(
+            self, "max_absolute_error", "max_relative_error", "required_matched_ratio"
+        )
 
 
 class WorkloadCase(Strict):

@@ -1,1 +1,1 @@
-"""From files to labelled manifests. No store."""
+"""Read files and Python values into labelled manifests. Nothing here touches a store."""

@@ -1,4 +1,4 @@
-"""`digest`: manifests' digests, without a store."""
+"""Compute the digests of manifests and files without a store, for `digest` and `digest_files`."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -15,6 +15,7 @@ from .reader import Reader
 
 
 def read_one_manifest(manifest: Mapping[str, Any] | bytes) -> Labelled:
+    """Validate a manifest given as a mapping, or as text that must hold exactly one."""
     if not isinstance(manifest, bytes):
         return manifest_from_value(manifest)
     found = []
@@ -31,17 +32,20 @@ def read_one_manifest(manifest: Mapping[str, Any] | bytes) -> Labelled:
 
 
 def digest_sources(sources: tuple[Source, ...]) -> Iterator[FileDigest]:
+    """Yield a row for each manifest, statement, part of a receipt and error in the sources."""
     reader = Reader(sources)
     for item in reader:
         if isinstance(item, InputError):
             yield FileDigest(file=item.file, problem=as_problem(item))
         elif isinstance(item, Labelled):
-            digest, name = format_digest(item.manifest.digest), item.label.metadata.name
+            digest = format_digest(item.manifest.digest)
+            name = item.label.metadata.name
             yield FileDigest(file=reader.file, digest=digest, kind=item.manifest.kind, name=name)
         elif isinstance(item, Offer):
-            said = item.signed.statement
-            digest, name = format_digest(said.digest), f"by {said.author.name}"
-            yield FileDigest(file=reader.file, digest=digest, kind=said.type, name=name)
+            statement = item.signed.statement
+            digest = format_digest(statement.digest)
+            name = f"by {statement.author.name}"
+            yield FileDigest(file=reader.file, digest=digest, kind=statement.type, name=name)
         elif isinstance(item, OpenedReceipt):
             for each in contents_of(item):
                 yield FileDigest(

@@ -22,9 +22,9 @@ from .items import (
     Document,
     Item,
     Offer,
+    as_value,
     line_of,
     members,
-    plain,
     read_exported,
     read_manifest,
 )
@@ -33,15 +33,16 @@ from .kernelindex import RUN_BUNDLE_FIELDS, CatalogReader, read_run_bundle, read
 
 def read_file_documents(documents: Iterator[Document | InputError]) -> Iterator[Item]:
     """Yield the items of a file's documents. Raise only if the rest of the file cannot be read."""
-    return _read_documents(_noting_the_end(documents))
+    return _read_documents(_noting_where_reading_stops(documents))
 
 
 def read_values(values: Iterable[Mapping[str, object]]) -> Iterator[Item]:
-    """The same forms, given as dicts and lists. Catalog rows among them count as one export."""
-    return _read_documents(document for value in values for document in _split(value))
+    """Yield the items of documents given as dicts. Catalog rows among them count as one export."""
+    return _read_documents(document for value in values for document in _documents_of_value(value))
 
 
-def _split(value: Mapping[str, object]) -> Iterator[Document | InputError]:
+def _documents_of_value(value: Mapping[str, object]) -> Iterator[Document | InputError]:
+    """Yield the value as one document or, for a submission bundle, each item of its sections."""
     if next(iter(value), None) not in SECTIONS:
         yield Document(value)
         return
@@ -56,7 +57,10 @@ def _split(value: Mapping[str, object]) -> Iterator[Document | InputError]:
             yield from (Document(item, None, (section, n)) for n, item in enumerate(items))
 
 
-def _noting_the_end(documents: Iterator[Document | InputError]) -> Iterator[Document | InputError]:
+def _noting_where_reading_stops(
+    documents: Iterator[Document | InputError],
+) -> Iterator[Document | InputError]:
+    """Pass the documents on, and add to a raised error that the rest was not read."""
     try:
         yield from documents
     except InputError as error:
@@ -65,6 +69,7 @@ def _noting_the_end(documents: Iterator[Document | InputError]) -> Iterator[Docu
 
 
 def _read_documents(documents: Iterable[Document | InputError]) -> Iterator[Item]:
+    """Yield the documents' items. Catalog rows that were set aside are read even after an error."""
     catalog = CatalogReader()
     failure = None
     try:
@@ -72,17 +77,18 @@ def _read_documents(documents: Iterable[Document | InputError]) -> Iterator[Item
             if isinstance(document, InputError):
                 yield document
             else:
-                yield from _read(document, catalog)
+                yield from _read_document(document, catalog)
     except InputError as error:
         failure = error
     for document in catalog.finish():
-        yield from _read(document, catalog)
+        yield from _read_document(document, catalog)
     yield from catalog.notices()
     if failure:
         raise failure
 
 
-def _read(document: Document, catalog: CatalogReader) -> Iterable[Item]:
+def _read_document(document: Document, catalog: CatalogReader) -> Iterable[Item]:
+    """Return the items of one document, or else its error."""
     node, path = document.node, document.path
     try:
         if path and isinstance(path[0], str):
@@ -95,13 +101,13 @@ def _read(document: Document, catalog: CatalogReader) -> Iterable[Item]:
         if fields.keys() & MANIFEST_FIELDS:
             return (read_manifest(node),)
         if len(fields.keys() & RECEIPT_FIELDS) > 2:
-            return (open_receipt(plain(node)),)
+            return (open_receipt(as_value(node)),)
         if len(fields.keys() & ACCUSATION_FIELDS) > 1:
-            return (open_accusation(plain(node)),)
+            return (open_accusation(as_value(node)),)
         if len(fields.keys() & FORK_FIELDS) > 1:
-            return (open_fork(plain(node)),)
+            return (open_fork(as_value(node)),)
         if len(fields.keys() & ENVELOPE_FIELDS) > 1:
-            return (Offer(unwrap(plain(node)), line=document.line),)
+            return (Offer(unwrap(as_value(node)), line=document.line),)
         if fields.keys() & {"table", "row"}:
             return catalog.read(document, fields)
         if fields.keys() & RUN_BUNDLE_FIELDS:
@@ -109,7 +115,7 @@ def _read(document: Document, catalog: CatalogReader) -> Iterable[Item]:
         if fields.keys() & SECTIONS:
             check_keys(fields, SECTIONS, ())
             raise InputError("a submission bundle must be a document of its own")
-        plain(node)  # Broken JSON is the likelier cause, if there is any.
+        as_value(node)  # If the JSON is invalid too, that is the more useful error.
         raise InputError(
             "this is no manifest: it has no `apiVersion` and no `kind`", hint=FORMATS_HINT
         )

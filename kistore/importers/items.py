@@ -1,4 +1,8 @@
-"""What the readers pass on: documents on the way in, and items on the way out."""
+"""Documents, which the splitters yield, and items, which readers make of them; with helpers.
+
+A "node" is a document or a part of one: either undecoded JSON, as a `msgspec.Raw`, or a plain
+value.
+"""
 
 import re
 from collections.abc import Mapping
@@ -21,6 +25,7 @@ T = TypeVar("T")
 # The lists of a submission bundle. Their items are streamed one by one, like those of an array.
 SECTIONS = ("projects", "operations", "workloads", "implementations", "runs")
 
+# The hint for input that is of no known format.
 FORMATS_HINT = (
     "kistore reads manifests in JSON or YAML, run bundles, submission bundles, "
     "saved run pages, catalog exports, signed statements and receipts; and the results of "
@@ -28,13 +33,12 @@ FORMATS_HINT = (
     "KernelBench and Liger, and CSV tables"
 )
 
-# Errors are yielded, not raised, so that the caller can choose to go on.
 Misconduct = Fork | Accusation
 
 _decode_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
-class LinedMapping(dict[str, Any]):
+class MappingWithLines(dict[str, Any]):
     """A mapping that knows the line of each key."""
 
     def __init__(self) -> None:
@@ -44,7 +48,7 @@ class LinedMapping(dict[str, Any]):
 class Document(msgspec.Struct, frozen=True, gc=False):
     """One top-level value of a file, or one item of its array or submission bundle.
 
-    `node` is JSON text as a `msgspec.Raw`, which keeps the fast path open, or else a plain value.
+    `node` is left as undecoded JSON where possible, so that the fast path can decode it.
     """
 
     node: Any
@@ -53,13 +57,13 @@ class Document(msgspec.Struct, frozen=True, gc=False):
 
 
 class Notice(NamedTuple):
-    """Something that the user should know, though nothing was refused."""
+    """A message for the user about input that was not refused."""
 
     text: str
 
 
 class Offer(NamedTuple):
-    """A statement whose signature is good, and where it stood."""
+    """A statement whose signature has been verified, and the file and line that it came from."""
 
     signed: Signed
     file: str | None = None
@@ -67,7 +71,10 @@ class Offer(NamedTuple):
 
 
 class Correction(NamedTuple):
-    """An export's word that `run` supersedes the run of an upstream id, or else was retracted."""
+    """An export's unsigned claim that `run` supersedes another run, or else was retracted.
+
+    `supersedes_id` is the other run's id in the export.
+    """
 
     run: bytes
     supersedes_id: str | None = None
@@ -76,17 +83,18 @@ class Correction(NamedTuple):
 
 
 class Enclosed(NamedTuple):
-    """An artifact that came with its manifests. An original is the file that they came from."""
+    """An artifact that came with manifests. `is_original` marks the file that they came from."""
 
     data: bytes
     is_original: bool = False
 
 
+# Errors are yielded, not raised, so that the caller can choose to go on.
 Item = Labelled | InputError | Notice | Offer | Correction | OpenedReceipt | Misconduct | Enclosed
 
 
 def enter_section(section: str, seen: set[str]) -> None:
-    """Check the next key of a submission bundle, and add it to those `seen`."""
+    """Raise unless this is a new, known key of a submission bundle, and add it to `seen`."""
     check_keys({section: None}, SECTIONS, ())
     if section in seen:
         raise InputError(f"duplicate key {quoted(section)}")
@@ -94,7 +102,7 @@ def enter_section(section: str, seen: set[str]) -> None:
 
 
 def members(node: Any, expected: str = "an object") -> Mapping[str, Any]:
-    """An object's members, still as nodes. Refuses duplicate keys."""
+    """Return an object's members as nodes. Raise for a duplicate key, or if it is not an object."""
     if isinstance(node, msgspec.Raw):
         text = bytes(node)
         try:
@@ -102,7 +110,7 @@ def members(node: Any, expected: str = "an object") -> Mapping[str, Any]:
         except DECODE_ERRORS:
             pass
         else:
-            # The same count of colons as in `parse_quickly`.
+            # As in `parse_quickly`, equal counts of colons prove that no duplicate key was dropped.
             if b"\\u003" not in text and msgspec.json.encode(found).count(b":") == text.count(b":"):
                 return found
         node = parse_json(text)
@@ -111,12 +119,13 @@ def members(node: Any, expected: str = "an object") -> Mapping[str, Any]:
     return node
 
 
-def plain(node: Any) -> Any:
+def as_value(node: Any) -> Any:
+    """Return a node as a plain value, decoding it if it is JSON text."""
     return parse_json(bytes(node)) if isinstance(node, msgspec.Raw) else node
 
 
-def typed(node: Any, kind: type[T]) -> T:
-    """A node that is no manifest, as a value of the given type. `4.0` passes for an integer."""
+def as_type(node: Any, kind: type[T]) -> T:
+    """Convert a node that is not a manifest to the given type. `4.0` counts as an integer."""
     try:
         if isinstance(node, msgspec.Raw):
             return msgspec.json.decode(node, type=kind, strict=False)
@@ -129,7 +138,10 @@ def typed(node: Any, kind: type[T]) -> T:
 
 
 def read_manifest(node: Any, *path: str, kinds: tuple[type[Strict], ...] = ()) -> Labelled:
-    """The manifest at `path`, which must be of one of `kinds` if any are given."""
+    """Validate a node as a manifest, which must be of one of `kinds` if any are given.
+
+    `path` is the node's place in its document, for errors.
+    """
     try:
         is_text = isinstance(node, msgspec.Raw)
         found = parse_manifest(bytes(node)) if is_text else manifest_from_value(node)
@@ -142,36 +154,37 @@ def read_manifest(node: Any, *path: str, kinds: tuple[type[Strict], ...] = ()) -
 
 
 def with_facts(found: Labelled, **facts: Any) -> Labelled:
+    """Return the manifest labelled with its metadata and these facts, within the size limit."""
     label = Label(found.label.metadata, **facts)
     check_label_size(format_label(label))
     return Labelled(found.manifest, label)
 
 
 def read_exported(fields: Mapping[str, Any]) -> Labelled:
-    """A manifest that carries the rest of its label."""
+    """Read a manifest that `export` wrote with the rest of its label under `EXTRA_FACTS`."""
     rest = {name: node for name, node in fields.items() if name != EXTRA_FACTS}
     is_text = isinstance(fields[EXTRA_FACTS], msgspec.Raw)
     found = read_manifest(msgspec.Raw(msgspec.json.encode(rest)) if is_text else rest)
     try:
-        facts = {name: plain(node) for name, node in members(fields[EXTRA_FACTS]).items()}
+        facts = {name: as_value(node) for name, node in members(fields[EXTRA_FACTS]).items()}
         check_keys(facts, Label.__struct_encode_fields__[1:], ())
-        label = accept_label(canonicalize(facts | {"metadata": plain(fields["metadata"])}))
+        label = accept_label(canonicalize(facts | {"metadata": as_value(fields["metadata"])}))
     except InputError as error:
         raise error.under(EXTRA_FACTS) from None
     return Labelled(found.manifest, label)
 
 
 def line_of(document: Document, path: FieldPath) -> int | None:
-    """The line of the last step of `path` that can be found."""
+    """Return the line of the field at `path`, or of its nearest ancestor that can be found."""
     node, line = document.node, document.line
     if isinstance(node, msgspec.Raw):
         return line and line + _lines_before(bytes(node), path)
     for step in path:
-        if isinstance(node, LinedMapping) and isinstance(step, str) and step in node:
+        if isinstance(node, MappingWithLines) and isinstance(step, str) and step in node:
             node, line = node[step], node.lines[step]
         elif isinstance(node, list) and isinstance(step, int):
             node = node[step]
-            if isinstance(node, LinedMapping):
+            if isinstance(node, MappingWithLines):
                 line = min(node.lines.values(), default=line)
         else:
             break
@@ -179,6 +192,7 @@ def line_of(document: Document, path: FieldPath) -> int | None:
 
 
 def _lines_before(text: bytes, path: FieldPath) -> int:
+    """Return the count of line breaks in JSON text before the value at `path`."""
     if not path or b"\n" not in text:
         return 0
     try:

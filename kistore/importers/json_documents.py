@@ -26,8 +26,8 @@ _KEY = re.compile(rb"(%b)\s*+:" % _STRING)
 _SPACE = re.compile(rb"[ \t\r\n]*+")
 # JSON documents are also YAML documents, so YAML's separators and comments may stand between them.
 _BETWEEN = re.compile(gap_pattern(r" \t\r\n", r"(?:---|\.\.\.)(?=\s)", r"#[^\r\n]*+").encode())
-_SUBMISSION = re.compile(rb'\{\s*+"(?:%b)"\s*+:' % "|".join(SECTIONS).encode())
-_PLAIN_OBJECT = re.compile(rb"(?!%b)\{" % _SUBMISSION.pattern)
+_SUBMISSION_START = re.compile(rb'\{\s*+"(?:%b)"\s*+:' % "|".join(SECTIONS).encode())
+_PLAIN_OBJECT = re.compile(rb"(?!%b)\{" % _SUBMISSION_START.pattern)
 _QUICK_BYTES = 64 * 1024
 
 _check_syntax = msgspec.json.Decoder(msgspec.Raw).decode
@@ -39,11 +39,14 @@ def start_of_document(data: bytes) -> int:
 
 
 def json_documents(text: Text) -> Iterator[Document | InputError]:
-    """Goes on after a bad document where the next one can be found, and otherwise raises."""
+    """Yield each document of the text, or the error for a bad one.
+
+    Raise instead if the start of the next document cannot be found.
+    """
     while first := _skip(text, _BETWEEN):
         if first == b"[":
             yield from _array(text, ())
-        elif _SUBMISSION.match(text.buffer, text.position):
+        elif _SUBMISSION_START.match(text.buffer, text.position):
             yield from _submission(text)
         elif lines := _whole_lines(text):
             yield from lines
@@ -53,25 +56,26 @@ def json_documents(text: Text) -> Iterator[Document | InputError]:
 
 
 def _end_of(pattern: re.Pattern[bytes], data: bytes, position: int) -> int:
+    """Return where a match of `pattern` at `position` ends, or `position` if there is none."""
     match = pattern.match(data, position)
     return match.end() if match else position
 
 
 def _skip(text: Text, pattern: re.Pattern[bytes] = _SPACE) -> bytes:
-    """Pass over what `pattern` matches, and return the byte after it."""
+    """Skip what `pattern` matches, and return the byte after it, or b"" at the end of the text."""
     while (end := _end_of(pattern, text.buffer, text.position)) > text.position:
         text.advance(end)
     return text.buffer[end : end + 1]
 
 
 def _whole_lines(text: Text) -> list[Document]:
-    """The quick way through JSON Lines: those that lie just ahead and are each one object."""
+    """Consume and return the next lines that are each one object. This makes JSON Lines fast."""
     documents: list[Document] = []
     buffer, position, line = text.buffer, text.position, text.line
     limit = position + _QUICK_BYTES
-    while (end := buffer.find(b"\n", position, limit)) > 0 and _PLAIN_OBJECT.match(
-        buffer, position
-    ):
+    while (end := buffer.find(b"\n", position, limit)) > 0:
+        if not _PLAIN_OBJECT.match(buffer, position):
+            break
         try:
             documents.append(Document(_check_syntax(buffer[position:end]), line))
         except DECODE_ERRORS:
@@ -82,6 +86,7 @@ def _whole_lines(text: Text) -> list[Document]:
 
 
 def _top_level_object(text: Text) -> Document | InputError:
+    """Consume the next object and return it, or skip what is there and return the error."""
     if not text.buffer.startswith(b"{", text.position):
         error = _unexpected(text, "a JSON object")
         _skip(text, re.compile(rb"[^\r\n]*+"))
@@ -89,16 +94,16 @@ def _top_level_object(text: Text) -> Document | InputError:
     try:
         return next_value(text, ())
     except InputError as error:
-        return _pass_bad_object(text, error)
+        return _skip_bad_object(text, error)
 
 
-def _pass_bad_object(text: Text, error: InputError) -> InputError:
-    """Move on to the next document, and return the error with an account of what that skipped."""
+def _skip_bad_object(text: Text, error: InputError) -> InputError:
+    """Move on to the next document, and return the error, which then says what was skipped."""
     buffer, start, first_line = text.buffer, text.position, text.line
     with suppress(InputError):
         end, closed = _value_end(text)
         after = _end_of(_BETWEEN, buffer, end)
-        # With an opening brace missing, the object closes early, and no document follows.
+        # If an opening brace is missing, the object closes early and no document follows it.
         if closed and buffer[after : after + 1] in (b"{", b"[", b""):
             text.advance(end)
             return error
@@ -122,6 +127,7 @@ def _pass_bad_object(text: Text, error: InputError) -> InputError:
 
 
 def next_value(text: Text, path: FieldPath) -> Document:
+    """Consume the JSON value at the current position, and return it with its syntax checked."""
     line = text.line
     try:
         end, _ = _value_end(text)
@@ -140,7 +146,10 @@ def next_value(text: Text, path: FieldPath) -> Document:
 
 
 def _raise_syntax_error(data: bytes) -> None:
-    """Any other fault is left to validation, which spares the documents that follow."""
+    """Raise the error in the text's syntax, if it has one.
+
+    An error about a field is left to validation, so that the documents after it are still read.
+    """
     try:
         parse_json(data.rstrip())
     except InputError as error:
@@ -149,7 +158,10 @@ def _raise_syntax_error(data: bytes) -> None:
 
 
 def _value_end(text: Text) -> tuple[int, bool]:
-    """Where the value ends, and whether it is closed. If not, a place past its first fault."""
+    """Return where the next value ends, and whether it is closed.
+
+    For a value that is not closed, the position is somewhere past its first fault.
+    """
     buffer, position, depth = text.buffer, text.position, 0
     limit = position + limits.DOCUMENT_BYTES
     if buffer[position : position + 1] not in (b"{", b"["):
@@ -160,11 +172,11 @@ def _value_end(text: Text) -> tuple[int, bool]:
         if depth == 0:
             return match.start() + len(match[0].rstrip()), True
         if match[2]:
-            # Two values with no comma between them: a line was cut short before this one.
+            # Two values have no comma between them, so the line before this one was cut short.
             return position + 1, False
         if depth > limits.NESTING:
             raise too_deep()
-    # A string that its line does not close, or text that ends or is too long.
+    # Either a string is not closed on its line, or the text has ended, or the value is too long.
     stop = _NO_BRACKET.match(buffer, position, limit)
     line_end = buffer.find(b"\n", stop.end() if stop else position, limit)
     if line_end < 0 and len(buffer) > limit:
@@ -173,6 +185,7 @@ def _value_end(text: Text) -> tuple[int, bool]:
 
 
 def too_long() -> InputError:
+    """Return the error for a document that is larger than the limit."""
     return InputError(
         f"one document is larger than {limits.in_mib(limits.DOCUMENT_BYTES)}, which is the limit",
         hint=f"a manifest may be at most {limits.in_mib(limits.MANIFEST_BYTES)}",
@@ -180,7 +193,7 @@ def too_long() -> InputError:
 
 
 def _each_item(text: Text, closing: bytes) -> Iterator[int]:
-    """Stop at the start of each item of the array or object that opens here."""
+    """Yield each index of the array or object that opens here, with the text at that item."""
     text.advance(text.position + 1)
     index = 0
     while _skip(text) != closing:
@@ -201,6 +214,7 @@ def _array(text: Text, path: FieldPath) -> Iterator[Document]:
 
 
 def _submission(text: Text) -> Iterator[Document]:
+    """Yield the items of each section of the submission bundle that opens here."""
     seen: set[str] = set()
     for _ in _each_item(text, b"}"):
         match = _KEY.match(text.buffer, text.position)
@@ -219,6 +233,7 @@ def _submission(text: Text) -> Iterator[Document]:
 
 
 def _unexpected(text: Text, expected: str) -> InputError:
+    """Return the error "expected ..., found ..." for the current position."""
     rest = text.buffer[text.position : text.position + 40].partition(b"\n")[0].strip()
     if not rest:
         text.check_complete()

@@ -1,7 +1,8 @@
-"""KernelIndex's files: run bundles, submission bundles and catalog exports.
+"""Read KernelIndex's files: run bundles, submission bundles and catalog exports.
 
-Columns that repeat a manifest are claims. A wrong digest refuses its row, because the manifest is
-then not the one that was published. Any other wrong claim is reported, and ours is used.
+In an export, columns that repeat a manifest are only claims. A row with a wrong digest is refused,
+because its manifest is then not the one that was published. Any other wrong claim gives a notice,
+and the value computed from the manifest is used.
 """
 
 import functools
@@ -36,10 +37,10 @@ from .items import (
     Document,
     Item,
     Notice,
+    as_type,
+    as_value,
     members,
-    plain,
     read_manifest,
-    typed,
     with_facts,
 )
 
@@ -54,64 +55,15 @@ _SECTION_KINDS: dict[str, tuple[type[Strict], ...]] = {
 _RUN_COLUMNS = """sourceId status observedAt publishedAt protocolKey reported supersedesId
     retractedAt retractionReason workloadId """
 
-# Derived from the manifests, or describing files that an export does not hold.
-DERIVED_TABLES = ("measurements", "serving_measurements", "record_events", "artifacts")
+# These tables are skipped: they derive from the manifests, or describe files that are not exported.
+_DERIVED_TABLES = ("measurements", "serving_measurements", "record_events", "artifacts")
 
 
-def read_run_bundle(node: Any) -> list[Labelled]:
-    """The run, then its protocol and its environment."""
-    bundle = members(node, "a run bundle")
-    check_keys(bundle, RUN_BUNDLE_FIELDS, RUN_BUNDLE_FIELDS)
-    run = read_manifest(bundle["run"], "run", kinds=(BenchmarkRun,))
-    spec = run.manifest.spec
-    assert isinstance(spec, BenchmarkRun)
-    return [
-        run,
-        _companion(bundle["protocol"], "protocol", BenchmarkProtocol, spec.protocol_digest),
-        _companion(
-            bundle["environment"], "environment", ExecutionEnvironment, spec.environment_digest
-        ),
-    ]
+class _CatalogTable(NamedTuple):
+    """One table of a catalog export.
 
-
-def _companion(node: Any, role: str, kind: type[Strict], named: str) -> Labelled:
-    if isinstance(node, msgspec.Raw) and len(node) < 16384:
-        found = _repeated_companion(bytes(node), role, kind)
-    else:
-        found = read_manifest(node, role, kinds=(kind,))
-    if (actual := format_digest(found.manifest.digest)) != named:
-        raise InputError(
-            f"the run names {named}, but the bundle's {role} has the digest {actual}",
-            hint=f"the {role} was changed after the run was made, or belongs to another run",
-            path=("run", "spec", f"{role}Digest"),
-        )
-    return found
-
-
-@functools.lru_cache(maxsize=256)
-def _repeated_companion(text: bytes, role: str, kind: type[Strict]) -> Labelled:
-    """Thousands of bundles carry the same few protocols and environments."""
-    return read_manifest(msgspec.Raw(text), role, kinds=(kind,))
-
-
-def read_submission_item(section: str, node: Any) -> list[Labelled]:
-    if section == "runs":
-        return read_run_bundle(node)
-    if section != "implementations":
-        return [read_manifest(node, kinds=_SECTION_KINDS[section])]
-    item = members(node)
-    fields = ("projectSlug", "manifest")
-    check_keys(item, fields, fields)
-    try:
-        slug = validate(plain(item["projectSlug"]), str)
-    except InputError as error:
-        raise error.under("projectSlug") from None
-    found = read_manifest(item["manifest"], "manifest", kinds=(ImplementationRevision,))
-    return [with_facts(found, project=Project(slug))]
-
-
-class CatalogTable(NamedTuple):
-    """`columns` are all that are known: those that are read, and those that repeat a manifest."""
+    `columns` are all the known ones: those that are read, and those that only repeat a manifest.
+    """
 
     columns: frozenset[str]
     kinds: tuple[type[Strict], ...] = ()
@@ -120,14 +72,15 @@ class CatalogTable(NamedTuple):
 
 def _table(
     kinds: tuple[type[Strict], ...], digest_column: str | None, columns: str
-) -> CatalogTable:
+) -> _CatalogTable:
+    """Describe a table of manifests, given the columns that it has beyond the shared ones."""
     shared = ("id", "manifest", "schemaVersion", "createdAt", digest_column or "id")
-    return CatalogTable(frozenset((*shared, *columns.split())), kinds, digest_column)
+    return _CatalogTable(frozenset((*shared, *columns.split())), kinds, digest_column)
 
 
-TABLES = {
-    "sources": CatalogTable(frozenset(("id", "slug", "kind", "name", "policy", "createdAt"))),
-    "operation_aliases": CatalogTable(frozenset(("operationId", "alias"))),
+_TABLES = {
+    "sources": _CatalogTable(frozenset(("id", "slug", "kind", "name", "policy", "createdAt"))),
+    "operation_aliases": _CatalogTable(frozenset(("operationId", "alias"))),
     "projects": _table(
         (SoftwareProject,), None, "slug name normalizedName canonicalUrl licenseExpression"
     ),
@@ -191,15 +144,63 @@ class _Columns(Claims, frozen=True):
     source_id: str | None = None
 
 
-def _corrections(run: Labelled, columns: _Columns) -> Iterator[Correction]:
-    if columns.retracted_at:
-        yield Correction(run.manifest.digest, None, columns.retracted_at, columns.retraction_reason)
-    if columns.supersedes_id:
-        yield Correction(run.manifest.digest, columns.supersedes_id)
+def read_run_bundle(node: Any) -> list[Labelled]:
+    """Return a bundle's run, protocol and environment, in that order."""
+    bundle = members(node, "a run bundle")
+    check_keys(bundle, RUN_BUNDLE_FIELDS, RUN_BUNDLE_FIELDS)
+    run = read_manifest(bundle["run"], "run", kinds=(BenchmarkRun,))
+    spec = run.manifest.spec
+    assert isinstance(spec, BenchmarkRun)
+    return [
+        run,
+        _read_companion(bundle["protocol"], "protocol", BenchmarkProtocol, spec.protocol_digest),
+        _read_companion(
+            bundle["environment"], "environment", ExecutionEnvironment, spec.environment_digest
+        ),
+    ]
+
+
+def _read_companion(node: Any, role: str, kind: type[Strict], named: str) -> Labelled:
+    """Read a bundle's protocol or environment, which must have the digest that the run names."""
+    if isinstance(node, msgspec.Raw) and len(node) < 16384:
+        found = _read_cached(bytes(node), role, kind)
+    else:
+        found = read_manifest(node, role, kinds=(kind,))
+    actual = format_digest(found.manifest.digest)
+    if actual != named:
+        raise InputError(
+            f"the run names {named}, but the bundle's {role} has the digest {actual}",
+            hint=f"the {role} was changed after the run was made, or belongs to another run",
+            path=("run", "spec", f"{role}Digest"),
+        )
+    return found
+
+
+@functools.lru_cache(maxsize=256)
+def _read_cached(text: bytes, role: str, kind: type[Strict]) -> Labelled:
+    """Read a protocol or environment through a cache, since thousands of bundles share a few."""
+    return read_manifest(msgspec.Raw(text), role, kinds=(kind,))
+
+
+def read_submission_item(section: str, node: Any) -> list[Labelled]:
+    """Return the manifests in one item of a submission bundle's section."""
+    if section == "runs":
+        return read_run_bundle(node)
+    if section != "implementations":
+        return [read_manifest(node, kinds=_SECTION_KINDS[section])]
+    item = members(node)
+    fields = ("projectSlug", "manifest")
+    check_keys(item, fields, fields)
+    try:
+        slug = validate(as_value(item["projectSlug"]), str)
+    except InputError as error:
+        raise error.under("projectSlug") from None
+    found = read_manifest(item["manifest"], "manifest", kinds=(ImplementationRevision,))
+    return [with_facts(found, project=Project(slug))]
 
 
 class CatalogReader:
-    """Reads one file's rows. Call `finish` after the last."""
+    """Reads the rows of one catalog export, in any order. Call `finish` after the last."""
 
     def __init__(self) -> None:
         self._sources: dict[str | None, Source] = {}
@@ -212,22 +213,23 @@ class CatalogReader:
         self._waiting_count = 0
         self._finishing = False
         self._unknown: set[str] = set()
-        self._remarks: Counter[str] = Counter()
+        self._notice_counts: Counter[str] = Counter()
 
-    def read(self, document: Document, line: Mapping[str, Any]) -> list[Item]:
-        check_keys(line, line, ("table", "row"))
-        name = typed(line["table"], str)
-        if name not in TABLES:
-            if name not in DERIVED_TABLES:
+    def read(self, document: Document, fields: Mapping[str, Any]) -> list[Item]:
+        """Return the items of one `{table, row}` document, or none yet if it needs a later row."""
+        check_keys(fields, fields, ("table", "row"))
+        name = as_type(fields["table"], str)
+        if name not in _TABLES:
+            if name not in _DERIVED_TABLES:
                 self._unknown.add(f"table {quoted(name)}")
             return []
         try:
-            return self._read_row(document, name, line["row"])
+            return self._read_row(document, name, fields["row"])
         except InputError as error:
             raise error.under("row") from None
 
     def finish(self) -> Iterator[Document]:
-        """The rows that had to wait. Read them again, and then take the `notices`."""
+        """Yield the rows that were set aside. The caller reads them again, then takes `notices`."""
         self._finishing = True
         if self._waiting is not None:
             with self._waiting as waiting:
@@ -237,15 +239,17 @@ class CatalogReader:
                     yield Document(msgspec.Raw(node) if type(node) is bytes else node, line, path)
 
     def notices(self) -> list[Notice]:
-        notices = [f"{remark}: {count:,}" for remark, count in self._remarks.items()]
+        """Return the notices about the export as a whole."""
+        notices = [f"{text}: {count:,}" for text, count in self._notice_counts.items()]
         if self._unknown:
             names = ", ".join(sorted(self._unknown)[:50])
             notices.append(f"ignored what this version does not know: {names}")
         return [Notice(text) for text in notices]
 
     def _read_row(self, document: Document, name: str, node: Any) -> list[Item]:
-        table, row = TABLES[name], members(node)
-        columns = typed(node, _Columns)
+        table = _TABLES[name]
+        row = members(node)
+        columns = as_type(node, _Columns)
         for column in row.keys() - table.columns:
             self._unknown.add(f"column {quoted(f'{name}.{column}')}")
         if name == "sources":
@@ -265,9 +269,11 @@ class CatalogReader:
             except InputError as error:
                 raise error.under("manifest") from None
         else:
-            found, companions = read_manifest(row["manifest"], "manifest", kinds=table.kinds), []
-        digest, spec = format_digest(found.manifest.digest), found.manifest.spec
-        claimed = plain(row.get(table.digest_column or ""))
+            found = read_manifest(row["manifest"], "manifest", kinds=table.kinds)
+            companions = []
+        digest = format_digest(found.manifest.digest)
+        spec = found.manifest.spec
+        claimed = as_value(row.get(table.digest_column or ""))
         if claimed is not None and claimed != digest:
             raise InputError(
                 f"the row claims {quoted(str(claimed))}, but its manifest has the digest {digest}",
@@ -276,18 +282,20 @@ class CatalogReader:
             )
         self._remember(columns, digest, spec)
 
-        if not self._finishing and (name == "operations" or self._lacks(columns, spec)):
-            self._wait(document)
+        # An operation always waits, because a row with an alias for it may still follow.
+        if not self._finishing and (name == "operations" or self._needs_later_row(columns, spec)):
+            self._set_aside(document)
             return []
         # Corrections go first, so that no commit can hold the run without them.
         return [
             *(_corrections(found, columns) if isinstance(spec, RUN_KINDS) else ()),
             self._labelled(found, columns),
             *companions,
-            *self._check(document, row, spec),
+            *self._wrong_claims(document, row, spec),
         ]
 
     def _remember(self, columns: _Columns, digest: str, spec: Strict) -> None:
+        """Keep what other rows need from this one."""
         if isinstance(spec, SoftwareProject) and columns.slug:
             self._projects[columns.id] = Project(columns.slug, spec.name, digest)
         elif isinstance(spec, WORKLOAD_KINDS):
@@ -295,21 +303,23 @@ class CatalogReader:
         elif isinstance(spec, ModelRevision | ServingWorkload):
             self._serving_inputs[digest] = spec
 
-    def _lacks(self, columns: _Columns, spec: Strict) -> bool:
-        if self._lacks_credit(columns):
+    def _needs_later_row(self, columns: _Columns, spec: Strict) -> bool:
+        """Whether the row refers to another that has not been read yet."""
+        if self._lacks_source_or_project(columns):
             return True
         if isinstance(spec, BenchmarkRun):
             return spec.workload_digest not in self._workloads
         needed = groups.shared_inputs(spec) if isinstance(spec, ServingRun) else []
         return any(digest not in self._serving_inputs for digest in needed)
 
-    def _lacks_credit(self, columns: _Columns) -> bool:
+    def _lacks_source_or_project(self, columns: _Columns) -> bool:
         return bool(
             (columns.source_id and columns.source_id not in self._sources)
             or (columns.project_id and columns.project_id not in self._projects)
         )
 
-    def _wait(self, document: Document) -> None:
+    def _set_aside(self, document: Document) -> None:
+        """Write the row to a temporary file, from which `finish` reads it back."""
         node, line, path = msgspec.structs.astuple(document)
         try:
             self._waiting = self._waiting or tempfile.TemporaryFile()  # noqa: SIM115
@@ -321,8 +331,9 @@ class CatalogReader:
         self._waiting_count += 1
 
     def _labelled(self, found: Labelled, columns: _Columns) -> Labelled:
-        if self._lacks_credit(columns):
-            self._remarks["rows whose source or project is not in the export"] += 1
+        """Return the manifest with the label facts that its row and related rows give."""
+        if self._lacks_source_or_project(columns):
+            self._notice_counts["rows whose source or project is not in the export"] += 1
         claimed = {name: getattr(columns, name) or None for name in Claims.__struct_fields__}
         return with_facts(
             found,
@@ -336,17 +347,21 @@ class CatalogReader:
             claims=Claims(**claimed) if any(claimed.values()) else None,
         )
 
-    def _check(self, document: Document, row: Mapping[str, Any], spec: Strict) -> list[Notice]:
+    def _wrong_claims(
+        self, document: Document, row: Mapping[str, Any], spec: Strict
+    ) -> list[Notice]:
+        """Return a notice for each column that disagrees with the row's manifest."""
         return [
             Notice(
                 f"line {document.line}: the row claims {column} {str(claimed)[:80]}, "
                 f"but its manifest gives {derived}, which is used"
             )
-            for column, derived in self._derive(spec).items()
-            if (claimed := plain(row.get(column))) is not None and claimed != derived
+            for column, derived in self._derived_columns(spec).items()
+            if (claimed := as_value(row.get(column))) is not None and claimed != derived
         ]
 
-    def _derive(self, spec: Strict) -> dict[str, object]:
+    def _derived_columns(self, spec: Strict) -> dict[str, object]:
+        """Return the values that a run's columns should have, as far as they can be computed."""
         if isinstance(spec, ServingRun):
             key = groups.comparison_key(spec, self._serving_inputs.get)
             return {"status": spec.status} | ({"cohortKey": format_digest(key)} if key else {})
@@ -364,3 +379,11 @@ class CatalogReader:
             derived["correctnessKey"] = workload.correctness
             derived["comparisonKey"] = format_digest(groups.benchmark_key(spec, workload))
         return derived
+
+
+def _corrections(run: Labelled, columns: _Columns) -> Iterator[Correction]:
+    """Yield the retraction and the supersession that a run's row claims, if any."""
+    if columns.retracted_at:
+        yield Correction(run.manifest.digest, None, columns.retracted_at, columns.retraction_reason)
+    if columns.supersedes_id:
+        yield Correction(run.manifest.digest, columns.supersedes_id)

@@ -1,4 +1,7 @@
-"""A run page saved as text: a run bundle, and a summary that must agree with it."""
+"""Read a KernelIndex run page that was saved as text.
+
+The page holds a run bundle, below a summary that must agree with it.
+"""
 
 import re
 from fractions import Fraction
@@ -23,7 +26,8 @@ MANIFEST_HEADING = rb"(?mi)^[ \t]*Canonical manifest[ \t]*$"
 _BUNDLE_START = re.compile(MANIFEST_HEADING + rb"[^{]{0,200}(?=\{)")
 _QUANTITY = re.compile(r"(-?[0-9][0-9,]*(?:\.([0-9]+))?)\s*(.*)")
 
-# In the page's order. A browser puts a tab, a line break or nothing between term and value.
+# The terms of the Identity section in the page's order, and the label fact that each gives.
+# A browser puts a tab, a line break or nothing between a term and its value.
 _IDENTITY_TERMS = {
     "implementation": "implementation",
     "project": "project",
@@ -33,16 +37,11 @@ _IDENTITY_TERMS = {
     "source": "source",
     "external id": "external_id",
 }
-_EDITED = "the page was changed after it was published; save it again"
-
-
-def normalize_whitespace(data: bytes) -> bytes:
-    """Undo a browser's copying: other line ends, and no-break spaces as indentation."""
-    data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    return re.sub(rb"(?m)^(?: |\xc2\xa0)+", b" ", data)
+_EDITED_HINT = "the page was changed after it was published; save it again"
 
 
 def read_page(text: Text) -> list[Labelled]:
+    """Return the page's run, protocol and environment. Raise if its summary contradicts them."""
     if not text.ended or len(text.buffer) > limits.DOCUMENT_BYTES:
         raise too_long()
     text.check_complete()
@@ -72,36 +71,49 @@ def read_page(text: Text) -> list[Labelled]:
     return [with_facts(run, page=_facts(summary, _decode(footer))), *companions]
 
 
+def normalize_whitespace(data: bytes) -> bytes:
+    """Undo what a browser's copying does: other line ends, and no-break spaces as indentation."""
+    data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return re.sub(rb"(?m)^(?: |\xc2\xa0)+", b" ", data)
+
+
 def _decode(data: bytes) -> str:
+    """Decode UTF-8, and strip each line."""
     try:
         return "\n".join(line.strip() for line in data.decode().split("\n"))
     except UnicodeDecodeError as error:
         raise not_utf8(error) from None
 
 
-def _disagreement(summary: str, position: int, reason: str) -> InputError:
-    return InputError(reason, hint=_EDITED, line=summary.count("\n", 0, position) + 1)
+def _edited_error(summary: str, position: int, reason: str) -> InputError:
+    """Return the error for a summary that contradicts the manifest at `position`."""
+    return InputError(reason, hint=_EDITED_HINT, line=summary.count("\n", 0, position) + 1)
 
 
 def _check_digest(summary: str, digest: str) -> None:
+    """Raise unless the summary shows the run's digest, or at least its first 16 digits."""
     shown = [
         match
         for match in re.finditer(r"(?mi)^(comparison key\s*)?(?:digest\s*)?(sha256:\w*)", summary)
         if not match[1]
     ]
     if not shown or len(shown[0][2]) < len("sha256:") + 16:
-        raise InputError("the page shows no digest to check its manifest against", hint=_EDITED)
+        raise InputError(
+            "the page shows no digest to check its manifest against", hint=_EDITED_HINT
+        )
     if not digest.startswith(shown[0][2]):
         reason = f"the page shows the digest {shown[0][2][:71]}…, but its manifest has {digest}"
-        raise _disagreement(summary, shown[0].start(), reason)
+        raise _edited_error(summary, shown[0].start(), reason)
 
 
 def _check_headline(summary: str, primary: Primary | None) -> None:
+    """Raise unless the summary's headline is the run's primary measurement."""
     # The number, its unit and its statistic may be on one line or on three.
     match = re.search(r"(?mi)^Primary measurement\n+(.*(?:\n+.*){0,2})", summary)
     headline = match[1] if match else ""
     if primary is None:
-        actual, agrees = "no measurement", not _QUANTITY.match(headline)
+        actual = "no measurement"
+        agrees = not _QUANTITY.match(headline)
     else:
         actual = f"{format_value(primary.value, primary.unit)} {primary.statistic}"
         rest = _after_value(headline.replace("\n", " "), primary.value, primary.unit)
@@ -109,15 +121,15 @@ def _check_headline(summary: str, primary: Primary | None) -> None:
     if not agrees:
         shown = quoted(headline.partition("\n")[0])
         reason = f"the page's headline is {shown}, but its manifest has {actual}"
-        raise _disagreement(summary, match.start(1) if match else 0, reason)
+        raise _edited_error(summary, match.start(1) if match else 0, reason)
 
 
 def _check_details(summary: str, run: BenchmarkRun) -> None:
-    """The other places where the summary repeats the manifest's latency and date."""
+    """Raise unless the date and the latencies elsewhere in the summary agree with the run."""
     observed = re.search(r"· observed ([0-9]{4}-[0-9]{2}-[0-9]{2})", summary)
     if observed and observed[1] != run.observed_at[:10]:
         reason = f"the page says observed {observed[1]}, but its manifest has {run.observed_at}"
-        raise _disagreement(summary, observed.start(), reason)
+        raise _edited_error(summary, observed.start(), reason)
     if run.timing is UNSET:
         return
     for row in re.finditer(r"(?m)^latency · (mean|median)\s*([0-9].*)", summary):
@@ -127,11 +139,14 @@ def _check_details(summary: str, run: BenchmarkRun) -> None:
             reason = (
                 f"the page's {row[1]} latency is {quoted(row[2])}, but its manifest has {actual}"
             )
-            raise _disagreement(summary, row.start(), reason)
+            raise _edited_error(summary, row.start(), reason)
 
 
 def _after_value(shown: str, value: float, unit: str) -> str | None:
-    """What follows the number and unit in `shown`, if they are `value` to three digits or more."""
+    """Return what follows the number and unit in `shown`, or None if they are not `value`.
+
+    They must agree with it to three digits or more.
+    """
     match = _QUANTITY.match(shown[:200])
     if match is None:
         return None
@@ -149,6 +164,7 @@ def _after_value(shown: str, value: float, unit: str) -> str | None:
 
 
 def _facts(summary: str, footer: str) -> Page:
+    """Return the names and the date that the page shows, for the run's label."""
     facts = {}
     identity = re.search(r"(?msi)^Identity$(.*?)(?:^Correctness$|\Z)", summary)
     rest = identity[1] if identity else ""

@@ -15,27 +15,29 @@ from .formats import is_page, read_text
 from .items import FORMATS_HINT, Item, Notice, Offer
 from .streams import ForeignError, Text, unreadable
 
-# Code and prose that may quote a manifest. In a folder, they count only if they begin with one.
+# Code and prose may quote a manifest. In a folder, such a file is read only if it begins with one.
 _QUOTING_SUFFIXES = frozenset(
     (".md", ".rst", ".html", ".ipynb", ".py", ".pyc", ".sh", ".js", ".ts")
 )
 
 
 class Reader:
-    """Iterates over the items of all sources, knowing its file and how far it has got."""
+    """An iterable over the items of all sources. `file` names the file that is being read."""
 
     def __init__(self, sources: tuple[Source, ...], given: ImportOptions | None = None) -> None:
-        self._sources, self._given = sources, given or {}
+        self._sources = sources
+        self._given = given or {}
         self._text: Text | None = None
         self._bytes_finished = 0
         self.file: str | None = None
 
     @property
     def bytes_read(self) -> int:
+        """Return how many bytes have been read from all sources, before decompression."""
         return self._bytes_finished + (self._text.bytes_read if self._text else 0)
 
     def total_bytes(self) -> int | None:
-        """None unless every source is a regular file or a folder."""
+        """Return the size of all sources, or None unless each is a regular file or a folder."""
         total = 0
         for source in self._sources:
             if not isinstance(source, str | os.PathLike):
@@ -53,7 +55,10 @@ class Reader:
         self.file = None
         if isinstance(source, str | os.PathLike):
             path = os.fspath(source)
-            yield from self._read_folder(path) if os.path.isdir(path) else self._read_file(path)
+            if os.path.isdir(path):
+                yield from self._read_folder(path)
+            else:
+                yield from self._read_file(path)
         elif isinstance(source, bytes | bytearray):
             yield from self._read_stream(io.BytesIO(source))
         elif isinstance(source, Mapping):
@@ -64,12 +69,12 @@ class Reader:
             yield from self._read_stream(source)
         elif isinstance(source, Iterable):
             parts: Iterable[Any] = source
-            for are_values, stretch in itertools.groupby(parts, lambda x: isinstance(x, Mapping)):
+            for are_values, group in itertools.groupby(parts, lambda x: isinstance(x, Mapping)):
                 self.file = None
                 if are_values:
-                    yield from read_values(stretch)
+                    yield from read_values(group)
                 else:
-                    for each in stretch:
+                    for each in group:
                         yield from self._read(each)
         else:
             yield InputError(f"cannot read manifests from a {type(source).__name__} object")
@@ -99,12 +104,13 @@ class Reader:
                 yield from self._read_stream(stream, in_folder=in_folder)
 
     def _read_stream(self, stream: Readable, *, in_folder: bool = False) -> Iterator[Item]:
-        empty = True
+        """Yield a stream's items. In a folder, an unrelated file gives a notice, not an error."""
+        empty = True  # Whether the stream has given nothing but notices so far.
         try:
             self._text = Text(stream)
             for item in read_text(self._text, self.file, self._given, in_folder=in_folder):
                 if isinstance(item, InputError):
-                    if empty and in_folder and self._only_quotes(item):
+                    if empty and in_folder and self._is_code_or_prose(item):
                         raise item
                     item.at(file=self.file)
                 elif isinstance(item, Offer):
@@ -118,7 +124,7 @@ class Reader:
         except InputError as error:
             if empty and in_folder and isinstance(error, ForeignError):
                 yield Notice(f"{self.file}: passed over: {error}")
-            elif empty and in_folder and self._only_quotes(error):
+            elif empty and in_folder and self._is_code_or_prose(error):
                 yield Notice(f"{self.file}: passed over: it is code or prose, by its name and form")
             else:
                 yield error.at(file=self.file)
@@ -126,8 +132,11 @@ class Reader:
             self._bytes_finished = self.bytes_read
             self._text = None
 
-    def _only_quotes(self, first_error: InputError) -> bool:
-        """A page, or a manifest with a bad field, is an error under any name."""
+    def _is_code_or_prose(self, first_error: InputError) -> bool:
+        """Whether the current file, which begins with this error, merely quotes manifests.
+
+        A page, or a manifest with a bad field, is an error whatever the file's name.
+        """
         # Errors inside these fields come only after `apiVersion` and `kind` have passed.
         in_a_manifest = {"spec", "metadata"}.intersection(first_error.path[:-1])
         if in_a_manifest or (self._text and is_page(self._text)):
@@ -136,9 +145,9 @@ class Reader:
 
 
 def _walk(folder: str | os.PathLike[str]) -> Iterator[str | InputError]:
-    """Every file below a folder, in order of name. Follows a link once.
+    """Yield every file below a folder, in order of name. A linked folder is entered only once.
 
-    Skips hidden files, and a store's own: its chunks are artifacts, which are not to be imported.
+    Hidden files are skipped. So are a store's own, since its chunks are artifacts and not input.
     """
     visited = set()
     pending = [os.fspath(folder)]

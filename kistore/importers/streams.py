@@ -1,4 +1,4 @@
-"""From a binary stream to UTF-8 text, whatever its compression and encoding. Names play no part."""
+"""Read a binary stream as UTF-8 text, telling its compression and encoding from its content."""
 
 import codecs
 import re
@@ -27,9 +27,21 @@ else:
 
 _CHUNK = 256 * 1024
 
+# A zstd file may begin with a skippable frame, as pzstd's do.
+_ZSTD = re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18")
+_UNSUPPORTED = {b"PK\x03\x04": "zip", b"\xfd7zXZ\x00": "xz", b"BZh91AY&": "bzip2"}
 
-class CutShortError(InputError):
-    """The stream ends early. Unlike after other damage, what came before it is good."""
+# Without a byte-order mark, the first character's zero bytes show the encoding (YAML 1.2 §5.2).
+_ENCODINGS = (
+    (re.compile(rb"\x00\x00\xfe\xff|\x00\x00\x00[^\x00]"), "utf-32-be"),
+    (re.compile(rb"\xff\xfe\x00\x00|[^\x00]\x00\x00\x00"), "utf-32-le"),
+    (re.compile(rb"\xfe\xff|\x00[^\x00]"), "utf-16-be"),
+    (re.compile(rb"\xff\xfe|[^\x00]\x00"), "utf-16-le"),
+)
+
+
+class _CutShortError(InputError):
+    """The stream ends early. Unlike with other damage, the text before that point is good."""
 
 
 class ForeignError(InputError):
@@ -37,11 +49,12 @@ class ForeignError(InputError):
 
 
 class _Peekable:
-    """A stream whose first bytes are known, and which counts what has been read from it."""
+    """A stream that shows its first bytes as `head`, and counts what has been read from it."""
 
-    def __init__(self, stream: Readable, most: Callable[[], int] | None = None) -> None:
-        """`most` says how many bytes a decompressed stream may have given by now."""
-        self._read, self._most = getattr(stream, "read1", stream.read), most
+    def __init__(self, stream: Readable, max_bytes: Callable[[], int] | None = None) -> None:
+        """Wrap a stream. For a decompressed one, `max_bytes` returns its current size limit."""
+        self._read = getattr(stream, "read1", stream.read)
+        self._max_bytes = max_bytes
         self.head = b""
         while len(self.head) < 8 and (more := self._read(8 - len(self.head))):
             if isinstance(more, str):
@@ -55,22 +68,24 @@ class _Peekable:
         data: bytes = self._unread[:size] if self._unread else self._read(size)
         self._unread = self._unread[size:]
         self.count += len(data)
-        if self._most and self.count > self._most():
+        if self._max_bytes and self.count > self._max_bytes():
             raise InputError(
                 f"expands past the limit: {limits.DECOMPRESSION_RATIO}-fold, in one layer only",
                 hint="if the file is what it seems, decompress it first",
             )
         return data
 
-    def restrict(self, most: Callable[[], int]) -> None:
-        self._most = self._most and most
+    def restrict(self, max_bytes: Callable[[], int]) -> None:
+        """Replace the limit of a decompressed stream. The original stream stays without one."""
+        if self._max_bytes:
+            self._max_bytes = max_bytes
 
     def seek(self, _: int, /) -> int:
         raise OSError("the stream cannot seek")
 
 
 class Text:
-    """A window on UTF-8 text that always reaches past the largest allowed document.
+    """A sliding window on UTF-8 text, which always reaches past the largest allowed document.
 
     Readers can therefore search `buffer` from `position` on without ever resuming a search.
     """
@@ -78,7 +93,7 @@ class Text:
     def __init__(self, stream: Readable) -> None:
         self._source: _Peekable | None = None
         self._chunks = self._read(stream)
-        self._cut_short: CutShortError | None = None
+        self._cut_short: _CutShortError | None = None
         self.ended = False
         self.buffer = b""
         self.position = 0
@@ -87,29 +102,30 @@ class Text:
 
     @property
     def bytes_read(self) -> int:
-        """Before decompression."""
+        """Return how many bytes have been read from the stream, before decompression."""
         return self._source.count if self._source else 0
 
     def advance(self, position: int) -> None:
-        """Move on to `position`. This may replace the buffer, and so all positions in it."""
+        """Move on to `position`. This may replace the buffer, which voids all positions in it."""
         self.line += self.buffer.count(b"\n", self.position, position)
         self.position = position
         if not self.ended and len(self.buffer) - position <= limits.DOCUMENT_BYTES:
             self._refill()
 
     def rest(self, limit: int, what: str) -> bytes:
-        """For the few forms that are read whole."""
+        """Consume and return the remaining text. Raise an error about `what` if over `limit`."""
         parts, size = [], 0
         while self.position < len(self.buffer):
             parts.append(self.buffer[self.position :])
-            if (size := size + len(parts[-1])) > limit:
+            size += len(parts[-1])
+            if size > limit:
                 raise InputError(f"{what} may be at most {limits.in_mib(limit)}")
             self.advance(len(self.buffer))
         self.check_complete()
         return b"".join(parts)
 
     def check_complete(self) -> None:
-        """Call on reaching the end of the text."""
+        """Raise if the stream was cut short. Call this on reaching the end of the text."""
         if self._cut_short:
             raise self._cut_short
 
@@ -122,14 +138,17 @@ class Text:
                 size += len(parts[-1])
         except StopIteration:
             self.ended = True
-        except CutShortError as error:
-            self.ended, self._cut_short = True, error
-        self.buffer, self.position = b"".join(parts), 0
+        except _CutShortError as error:
+            self.ended = True
+            self._cut_short = error
+        self.buffer = b"".join(parts)
+        self.position = 0
 
-    def _most_text(self) -> int:
+    def _max_text_bytes(self) -> int:
         return max(self.bytes_read * limits.DECOMPRESSION_RATIO, limits.DECOMPRESSION_FREE_BYTES)
 
     def _read(self, stream: Readable) -> Iterator[bytes]:
+        """Yield the stream in chunks of UTF-8, undoing each layer of compression."""
         damage: tuple[type[Exception], ...] = ()
         try:
             self._source = plain = _Peekable(stream)
@@ -137,14 +156,17 @@ class Text:
             while opened := _decompress(plain):
                 if layers == limits.COMPRESSION_LAYERS:
                     raise InputError(f"compressed more than {layers} times, which is the limit")
-                damage += opened[1]
+                decompressed, errors = opened
+                damage += errors
                 # Compressed data does not shrink again, so only the last layer may expand.
                 plain.restrict(lambda: 2 * self.bytes_read + _CHUNK)
-                plain = _Peekable(opened[0], self._most_text)
+                plain = _Peekable(decompressed, self._max_text_bytes)
                 layers += 1
             yield from _as_utf8(plain)
         except EOFError:
-            raise CutShortError("the compressed data is cut short", hint="fetch it again") from None
+            raise _CutShortError(
+                "the compressed data is cut short", hint="fetch it again"
+            ) from None
         except damage as error:
             raise InputError(f"the compressed data is damaged: {error}") from None
         except OSError as error:
@@ -154,16 +176,12 @@ class Text:
 
 
 def unreadable(error: OSError) -> InputError:
+    """Return the error for input that the operating system cannot read."""
     return InputError(f"cannot be read: {error.strerror or error}")
 
 
-# A zstd file may begin with a skippable frame, as pzstd's do.
-_ZSTD = re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18")
-_UNSUPPORTED = {b"PK\x03\x04": "zip", b"\xfd7zXZ\x00": "xz", b"BZh91AY&": "bzip2"}
-
-
 def _decompress(stream: _Peekable) -> tuple[Readable, tuple[type[Exception], ...]] | None:
-    """The decompressed stream and the errors that mean damage, or None if it is not compressed."""
+    """Return the decompressed stream and the errors that mean damage, or None if not compressed."""
     if stream.head.startswith(b"\x1f\x8b"):
         return gzip.GzipFile(fileobj=stream, mode="rb"), (gzip.BadGzipFile, zlib.error)
     if _ZSTD.match(stream.head):
@@ -174,16 +192,8 @@ def _decompress(stream: _Peekable) -> tuple[Readable, tuple[type[Exception], ...
     return None
 
 
-# Without a byte-order mark, the zero bytes of the first character tell (YAML 1.2 §5.2).
-_ENCODINGS = (
-    (re.compile(rb"\x00\x00\xfe\xff|\x00\x00\x00[^\x00]"), "utf-32-be"),
-    (re.compile(rb"\xff\xfe\x00\x00|[^\x00]\x00\x00\x00"), "utf-32-le"),
-    (re.compile(rb"\xfe\xff|\x00[^\x00]"), "utf-16-be"),
-    (re.compile(rb"\xff\xfe|[^\x00]\x00"), "utf-16-le"),
-)
-
-
 def _as_utf8(stream: _Peekable) -> Iterator[bytes]:
+    """Yield the stream in chunks, converted to UTF-8 and without leading byte-order marks."""
     encoding = next((name for mark, name in _ENCODINGS if mark.match(stream.head)), None)
     chunks = iter(lambda: stream.read(_CHUNK), b"")
     if encoding:

@@ -1,7 +1,7 @@
-"""YAML 1.2 with the core schema, composed from libyaml's events.
+"""Split YAML into documents, following YAML 1.2 and its core schema.
 
-PyYAML's own loaders follow YAML 1.1, where `no` is false and `012` is ten, and would change
-digests. Only its parser is used, which does not recurse.
+PyYAML's own loaders follow YAML 1.1, where `no` is false and `012` is ten, which would change
+digests. So only its parser is used, which does not recurse, and values are built from its events.
 """
 
 import codecs
@@ -17,14 +17,14 @@ from ..canonical import format_number, too_deep
 from ..errors import FieldPath, InputError, quoted
 from ..manifests.manifest import MANIFEST_FIELDS, too_large
 from ..manifests.validation import YamlNumber, not_utf8
-from .items import SECTIONS, Document, LinedMapping, enter_section
+from .items import SECTIONS, Document, MappingWithLines, enter_section
 from .json_documents import too_long
 from .streams import Text
 
 _Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 _TAG_PREFIX = "tag:yaml.org,2002:"
-_WORDS = {
+_KEYWORDS = {
     **dict.fromkeys(("", "~", "null", "Null", "NULL")),
     **dict.fromkeys(("true", "True", "TRUE"), True),
     **dict.fromkeys(("false", "False", "FALSE"), False),
@@ -34,11 +34,15 @@ _NUMBER = re.compile(
     r"|(?P<based>0o[0-7]+|0x[0-9a-fA-F]+)|(?P<special>[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN))"
 )
 _TAG_TYPES = {"null": type(None), "bool": bool, "int": YamlNumber, "float": YamlNumber}
+# What each node counts, in bytes and beside its text, towards the limits on expanding aliases.
 _NODE_COST = 16
 
 
 def yaml_documents(text: Text) -> Iterator[Document | InputError]:
-    """Goes on after a bad value. A syntax error raises, since nothing after it can be trusted."""
+    """Yield each document of the text, or the error for one that has a bad value.
+
+    A syntax error is raised instead, since nothing after it can be trusted.
+    """
     try:
         yield from _Composer(text).documents()
     except yaml.MarkedYAMLError as error:
@@ -59,7 +63,7 @@ def yaml_documents(text: Text) -> Iterator[Document | InputError]:
 
 
 class _Feed:
-    """Hands text to libyaml, checking what libyaml would get wrong or would buffer without end."""
+    """The stream that libyaml reads. It refuses what libyaml would misread or buffer forever."""
 
     # YAML 1.1 reads the last three as line breaks; YAML 1.2 does not.
     _FORBIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u2028\u2029]")
@@ -99,15 +103,17 @@ class _Feed:
 
 
 class _Composer:
+    """Builds plain values from the parser's events, within the limits on size and aliases."""
+
     def __init__(self, text: Text) -> None:
         self._feed = _Feed(text)
         self._parser: Any = _Parser(self._feed)
         # Each anchor's value, and what it would cost to walk it with every alias expanded.
         self._anchors: dict[str, tuple[Any, int]] = {}
         self._cost = self._alias_cost = self._all_alias_cost = 0
-        # Where the text of a bare manifest would pass its limit.
+        # The position at which the current document, if it is a manifest, becomes too large.
         self._last_index = math.inf
-        self._fault: InputError | None = None
+        self._first_error: InputError | None = None
 
     def documents(self) -> Iterator[Document | InputError]:
         self._parser.get_event()
@@ -123,19 +129,23 @@ class _Composer:
             self._parser.get_event()
 
     def _next_text(self) -> str | None:
+        """Return the text of the next event, if it is a scalar, without consuming it."""
         return getattr(self._parser.peek_event(), "value", None)
 
     def _items(self, start: Any, path: FieldPath) -> Iterator[Document | InputError]:
+        """Yield each item of the sequence that `start` opens as a document."""
         if start.anchor and isinstance(self._parser.peek_event(), yaml.SequenceEndEvent):
             self._anchors[start.anchor] = [], _NODE_COST
         for index, event in enumerate(self._until(yaml.SequenceEndEvent)):
             yield self._document(event, (*path, index))
 
     def _until(self, end: type) -> Iterator[Any]:
+        """Yield events up to the next one of type `end`, which is consumed."""
         while not isinstance(event := self._parser.get_event(), end):
             yield event
 
     def _submission(self) -> Iterator[Document | InputError]:
+        """Yield the items of each section of a submission bundle."""
         seen: set[str] = set()
         for key in self._until(yaml.MappingEndEvent):
             section = str(getattr(key, "value", ""))
@@ -152,7 +162,8 @@ class _Composer:
                 yield from self._items(start, (section,))
 
     def _document(self, start: Any, path: FieldPath) -> Document | InputError:
-        self._fault, self._alias_cost = None, 0
+        self._first_error = None
+        self._alias_cost = 0
         is_manifest = (
             isinstance(start, yaml.MappingStartEvent) and self._next_text() in MANIFEST_FIELDS
         )
@@ -161,13 +172,14 @@ class _Composer:
         )
         value = self._node(start, 0)
         self._feed.since_document = 0
-        return self._fault or Document(value, _line(start), path)
+        return self._first_error or Document(value, _line(start), path)
 
-    def _refuse(self, event: Any, reason: str, hint: str | None = None) -> None:
-        """Keep the document's first fault. Composing goes on, to find where it ends."""
-        self._fault = self._fault or InputError(reason, hint=hint, line=_line(event))
+    def _note_error(self, event: Any, reason: str, hint: str | None = None) -> None:
+        """Keep the document's first error. Composing goes on, to find where the document ends."""
+        self._first_error = self._first_error or InputError(reason, hint=hint, line=_line(event))
 
     def _node(self, event: Any, depth: int) -> Any:
+        """Return the value that begins with this event."""
         if isinstance(event, yaml.AliasEvent):
             return self._alias(event)
         if event.end_mark.index > self._last_index:
@@ -191,7 +203,8 @@ class _Composer:
 
     def _alias(self, event: Any) -> Any:
         if event.anchor not in self._anchors:
-            return self._refuse(event, f"the alias *{event.anchor} names no earlier, whole value")
+            self._note_error(event, f"the alias *{event.anchor} names no earlier, whole value")
+            return None
         value, cost = self._anchors[event.anchor]
         self._cost += cost
         self._alias_cost += cost
@@ -206,48 +219,53 @@ class _Composer:
         return value
 
     def _mapping(self, depth: int) -> dict[str, Any]:
-        mapping = LinedMapping()
+        mapping = MappingWithLines()
         for event in self._until(yaml.MappingEndEvent):
             key = self._key(event, self._node(event, depth))
             if key in mapping:
-                self._refuse(event, f"duplicate key {quoted(key)}")
+                self._note_error(event, f"duplicate key {quoted(key)}")
             mapping.lines[key] = _line(event)
             mapping[key] = self._node(self._parser.get_event(), depth)
         return mapping
 
     def _key(self, event: Any, key: Any) -> str:
-        """JavaScript turns any key into text. Accept that only where it keeps the spelling."""
+        """Return a mapping's key as text.
+
+        JavaScript turns any key into text. That is accepted only where it keeps the spelling.
+        """
         if isinstance(key, str):
             return key
         written = str(getattr(event, "value", ""))
         same_number = isinstance(key, float) and abs(key) < 1e21 and format_number(key) == written
         if not (same_number or written in ("true", "false")):
-            self._refuse(event, "a key must be text", "put it in quotes")
+            self._note_error(event, "a key must be text", "put it in quotes")
         return written
 
     def _check_tag(self, event: Any, expected: str) -> None:
         if event.tag not in (None, "!", _TAG_PREFIX + expected):
-            self._refuse(event, f"the tag {quoted(event.tag)} does not apply here")
+            self._note_error(event, f"the tag {quoted(event.tag)} does not apply here")
 
     def _scalar(self, event: Any) -> Any:
         # YAML 1.2 reads `&a:b c` as the anchor `a:b`; libyaml as `a`, followed by the text `:b c`.
         if event.anchor and event.value and not event.style:
             length = event.end_mark.index - event.start_mark.index
             if length == 1 + len(event.anchor) + len(event.value):
-                self._refuse(event, "an anchor's name may have only letters, digits, - and _")
+                self._note_error(event, "an anchor's name may have only letters, digits, - and _")
         if event.tag is None:
             return event.value if event.style else _resolve(event.value)
         tag = event.tag.removeprefix(_TAG_PREFIX)
-        if tag in _TAG_TYPES and isinstance(value := _resolve(event.value), _TAG_TYPES[tag]):
-            return value
+        if tag in _TAG_TYPES:
+            value = _resolve(event.value)
+            if isinstance(value, _TAG_TYPES[tag]):
+                return value
         self._check_tag(event, "str")
         return event.value
 
 
 def _resolve(plain: str) -> Any:
-    """The core schema's meaning of an unquoted scalar (YAML 1.2 §10.3.2)."""
-    if plain in _WORDS:
-        return _WORDS[plain]
+    """Return the value of an unquoted scalar under the core schema (YAML 1.2 §10.3.2)."""
+    if plain in _KEYWORDS:
+        return _KEYWORDS[plain]
     match = _NUMBER.fullmatch(plain)
     if match is None:
         return plain

@@ -1,6 +1,6 @@
-"""The definitions and workloads of traces, mapped as KernelIndex maps them.
+"""Convert the definitions and workloads of traces to manifests, exactly as KernelIndex does.
 
-Any departure changes a digest, and takes a run out of its published group.
+Any difference would change a digest, and take a run out of its published group.
 """
 
 import ast
@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 
 from ...errors import InputError, quoted
-from ...manifests.drafts import checked, clipped, manifest, present, slug, token
+from ...manifests.drafts import as_slug, as_token, checked, draft_manifest, non_empty, shortened
 from ...manifests.manifest import Labelled
 from ..runs import called, digest_of, with_label
 
@@ -28,7 +28,7 @@ _DTYPES = {
 }
 _DTYPES |= {"float64": "fp64", "double": "fp64", "float8_e4m3fn": "fp8_e4m3"}
 _DTYPES |= {"float8_e4m3": "fp8_e4m3", "float8_e5m2": "fp8_e5m2", "float4_e2m1": "fp4_e2m1"}
-_NO_FAMILY = ("L1", "L2", "Quant", "FlashInfer-Bench")
+_NON_FAMILY_TAGS = ("L1", "L2", "Quant", "FlashInfer-Bench")
 _OPERATORS: dict[type, Callable[[int, int], int]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -38,19 +38,19 @@ _OPERATORS: dict[type, Callable[[int, int], int]] = {
 }
 
 
-class TraceAxis(msgspec.Struct):
+class _Axis(msgspec.Struct):
     type: str
     value: int | None = None
     expression: str | None = None
 
 
-class TraceArgument(msgspec.Struct):
+class _Argument(msgspec.Struct):
     dtype: str
     shape: list[int | str] | None = None
 
     @property
-    def plain_dtype(self) -> str:
-        return _DTYPES.get(self.dtype.lower()) or token(self.dtype)
+    def manifest_dtype(self) -> str:
+        return _DTYPES.get(self.dtype.lower()) or as_token(self.dtype)
 
     @property
     def dimensions(self) -> list[int | str]:
@@ -62,51 +62,56 @@ class TraceArgument(msgspec.Struct):
 
 
 class Definition(msgspec.Struct):
+    """A trace's description of an operation."""
+
     name: str
-    axes: dict[str, TraceAxis]
-    inputs: dict[str, TraceArgument]
-    outputs: dict[str, TraceArgument]
+    axes: dict[str, _Axis]
+    inputs: dict[str, _Argument]
+    outputs: dict[str, _Argument]
     op_type: str | None = None
     tags: list[str] | None = None
     description: str | None = None
     reference: str | None = None
 
 
-class Input(msgspec.Struct):
+class _Input(msgspec.Struct):
     type: str
     value: Any = None
     path: str | None = None
     tensor_key: str | None = None
 
 
-class Tolerance(msgspec.Struct):
+class _Tolerance(msgspec.Struct):
     max_atol: float | None = None
     max_rtol: float | None = None
 
 
 class Workload(msgspec.Struct):
+    """The axes and inputs with which a trace ran its definition."""
+
     axes: dict[str, int]
-    inputs: dict[str, Input] = {}
-    tolerance: Tolerance | None = None
+    inputs: dict[str, _Input] = {}
+    tolerance: _Tolerance | None = None
 
 
 def operation_of(definition: Definition) -> Labelled:
+    """Return the OperationSpec for a definition."""
     tags = definition.tags or []
-    families = (tag for tag in tags if tag not in _NO_FAMILY and not tag.startswith("model:"))
+    families = (tag for tag in tags if tag not in _NON_FAMILY_TAGS and not tag.startswith("model:"))
     spec = {
-        "family": slug(definition.op_type or next(families, "uncategorized")),
+        "family": as_slug(definition.op_type or next(families, "uncategorized")),
         "axes": {name.lower(): _axis(axis) for name, axis in definition.axes.items()},
         "inputs": [_argument(*each) for each in definition.inputs.items()],
         "outputs": [_argument(*each) for each in definition.outputs.items()],
         "semantics": {"mutation": "none", "determinism": "unspecified"},
-        **present(reference=definition.reference and {"language": "python"}),
+        **non_empty(reference=definition.reference and {"language": "python"}),
     }
-    description = clipped(definition.description or "", 2000)
-    found = checked(manifest("OperationSpec", definition.name, spec, description=description))
+    description = shortened(definition.description or "", 2000)
+    found = checked(draft_manifest("OperationSpec", definition.name, spec, description=description))
     return with_label(called(found, definition.name), tags=tags)
 
 
-def _axis(axis: TraceAxis) -> dict[str, Any]:
+def _axis(axis: _Axis) -> dict[str, Any]:
     if axis.type == "const":
         return {"type": "integer", "role": "constant", "value": axis.value}
     if axis.type == "expr":
@@ -116,50 +121,53 @@ def _axis(axis: TraceAxis) -> dict[str, Any]:
     return {"type": "integer", "role": "variable"}
 
 
-def _argument(name: str, argument: TraceArgument) -> dict[str, Any]:
+def _argument(name: str, argument: _Argument) -> dict[str, Any]:
     if not argument.shape:
-        return {"name": token(name), "scalar": {"dtype": argument.plain_dtype}}
+        return {"name": as_token(name), "scalar": {"dtype": argument.manifest_dtype}}
     return {
-        "name": token(name),
-        "tensor": {"shape": argument.dimensions, "dtype": argument.plain_dtype},
+        "name": as_token(name),
+        "tensor": {"shape": argument.dimensions, "dtype": argument.manifest_dtype},
     }
 
 
 def workload_of(definition: Definition, operation: Labelled, workload: Workload) -> Labelled:
+    """Return the WorkloadCase for a workload, with every tensor's shape worked out."""
     own = {name.lower(): value for name, value in workload.axes.items()}
     axes = definition.axes.items()
     bound = own | {k.lower(): a.value for k, a in axes if a.type == "const" and a.value is not None}
     for name, axis in axes:
         if axis.type == "expr" and name.lower() not in bound:
             bound[name.lower()] = _evaluate((axis.expression or "").lower(), bound)
-    scalars, tensors = {}, dict[str, Any]()
+    scalars = {}
+    tensors: dict[str, Any] = {}
     for name, argument in definition.inputs.items():
         given = workload.inputs.get(name)
         if given and given.type == "scalar" and type(given.value) in (int, float):
-            scalars[token(name)] = {"dtype": argument.plain_dtype, "value": given.value}
+            scalars[as_token(name)] = {"dtype": argument.manifest_dtype, "value": given.value}
         elif argument.shape:
             shape = [d if isinstance(d, int) else _evaluate(d, bound) for d in argument.dimensions]
-            tensors[token(name)] = present(
-                shape=shape, dtype=argument.plain_dtype, data=given and _data(given)
+            tensors[as_token(name)] = non_empty(
+                shape=shape, dtype=argument.manifest_dtype, data=given and _tensor_data(given)
             )
-    tolerance = workload.tolerance or Tolerance()
-    errors = present(maxAbsoluteError=tolerance.max_atol, maxRelativeError=tolerance.max_rtol)
+    tolerance = workload.tolerance or _Tolerance()
+    errors = non_empty(maxAbsoluteError=tolerance.max_atol, maxRelativeError=tolerance.max_rtol)
     spec = {
         "operationSpecDigest": digest_of(operation),
         "axes": own,
         "tensors": tensors,
         "correctness": {"comparator": COMPARATOR, **errors},
-        **present(scalars=scalars),
+        **non_empty(scalars=scalars),
     }
     title = f"{definition.name} · {', '.join(f'{k}={v}' for k, v in sorted(own.items()))}"
-    files = clipped(" ".join(each.path for each in workload.inputs.values() if each.path), 2000)
-    return checked(manifest("WorkloadCase", title, spec, description=files))
+    files = shortened(" ".join(each.path for each in workload.inputs.values() if each.path), 2000)
+    return checked(draft_manifest("WorkloadCase", title, spec, description=files))
 
 
-def _data(given: Input) -> dict[str, Any]:
+def _tensor_data(given: _Input) -> dict[str, Any]:
+    """Return the `data` field of an input tensor, which says where its values come from."""
     if given.type != "safetensors":
         return {"generator": "random"}
-    # The file is seldom at hand, so its content has no digest. A number made from its name is what
+    # The file is seldom available, so its content cannot be hashed. A number made from its name
     # keeps workloads with different inputs apart.
     name = f"{(given.path or '').removeprefix('./')}\n{given.tensor_key}".encode(errors="replace")
     return {
@@ -169,6 +177,8 @@ def _data(given: Input) -> dict[str, Any]:
 
 
 def _evaluate(expression: str, bound: Mapping[str, int]) -> int:
+    """Return the value of integer arithmetic on the `bound` axes."""
+
     def value(node: ast.expr) -> int:
         match node:
             case ast.Constant(value=int(number)):

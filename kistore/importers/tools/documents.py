@@ -22,7 +22,8 @@ _TOP_LINES = 30
 LOOKS_NUMERIC = re.compile(r"[-+]?[0-9][0-9.,eE+-]*")
 _BETWEEN = re.compile(gap_pattern(r"\s"))
 _NEXT_OBJECT = re.compile(resume_pattern(r"\{"))
-_EITHER = re.compile(r"[-+]?[1-9][0-9]{0,2}(?P<mark>[,.])[0-9]{3}")
+# In `1,024` or `1.024`, the mark may be a decimal mark or a separator of thousands.
+_AMBIGUOUS = re.compile(r"[-+]?[1-9][0-9]{0,2}(?P<mark>[,.])[0-9]{3}")
 _FRACTION = re.compile(r"[-+]?[0-9][0-9.,' \xa0]{0,30}(?P<mark>[,.])[0-9]++(?:[eE][-+]?[0-9]+)?")
 _GROUPED = re.compile(
     r"[-+]?[1-9][0-9]{0,2}(?P<mark>[,. '\u2019])[0-9]{3}(?:(?P=mark)[0-9]{3})*"
@@ -31,7 +32,9 @@ _GROUPED = re.compile(
 
 
 def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(found := dict(pairs)) < len(pairs):
+    """Return an object's pairs as a dict. Raise for a duplicate key."""
+    found = dict(pairs)
+    if len(found) < len(pairs):
         seen = set()
         for key, _ in pairs:
             if key in seen:
@@ -40,54 +43,68 @@ def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
-# The standard decoder, since these files have bare NaN and Infinity.
+# These files have bare NaN and Infinity, which the standard decoder accepts and msgspec does not.
 _decode = json.JSONDecoder(object_pairs_hook=_without_duplicates).raw_decode
 
 
 def json_values(text: str) -> Iterator[tuple[dict[str, Any] | InputError, int]]:
-    """Each top-level object, or item of an array, with its line. A bad one does not end it."""
-    position, counted, line = 0, 0, 1
-    # From `first` up to the next line that begins an object. A syntax error costs a pass over all
-    # text before it, so values are decoded from this stretch alone.
-    stretch, first, first_line = "", 0, 1
-    while (start := _BETWEEN.match(text, position)) and (position := start.end()) < len(text):
-        line, counted = line + text.count("\n", counted, position), position
-        if position >= first + len(stretch):
+    """Yield each top-level object, or item of a top-level array, with its line.
+
+    A bad one is yielded as an error, and reading goes on.
+    """
+    position = counted = 0
+    line = 1
+    # A syntax error costs a pass over all text before it, so values are decoded from a window. It
+    # runs from `first` up to the next line that begins an object.
+    window, first, first_line = "", 0, 1
+    while (position := _after_gap(text, position)) < len(text):
+        line += text.count("\n", counted, position)
+        counted = position
+        if position >= first + len(window):
             following = _NEXT_OBJECT.search(text, position)
-            stretch = text[position : following.start() if following else None]
+            window = text[position : following.start() if following else None]
             first, first_line = position, line
         try:
-            value, position = _one_value(text, stretch, first, position)
+            value, position = _one_value(text, window, first, position)
         except (ValueError, RecursionError) as error:
             reason = getattr(error, "msg", None) or str(error).partition(";")[0]
             at = first_line + error.lineno - 1 if isinstance(error, json.JSONDecodeError) else line
             yield invalid_json(reason, at), line
-            position = first + len(stretch)
+            position = first + len(window)
             continue
         for each in value if isinstance(value, list) else [value]:
-            yield (
-                each if isinstance(each, dict) else InputError("expected an object", line=line),
-                line,
-            )
+            if isinstance(each, dict):
+                yield each, line
+            else:
+                yield InputError("expected an object", line=line), line
 
 
-def _one_value(text: str, stretch: str, first: int, start: int) -> tuple[Any, int]:
+def _after_gap(text: str, position: int) -> int:
+    gap = _BETWEEN.match(text, position)
+    return gap.end() if gap else position
+
+
+def _one_value(text: str, window: str, first: int, start: int) -> tuple[Any, int]:
+    """Decode the value at `start` in the text, and return it with the position of its end."""
     try:
-        value, end = _decode(stretch, start - first)
+        value, end = _decode(window, start - first)
     except json.JSONDecodeError as error:
         # Objects inside the first value may begin a line, if it is written without indentation.
-        if first + len(stretch) == len(text) or start > 16:
+        if first + len(window) == len(text) or start > 16:
             raise
         try:
             value, end = _decode(text[first:], start - first)
         except json.JSONDecodeError as later:
-            raise (later if "\n" in stretch[start - first :] else error) from None
+            raise (later if "\n" in window[start - first :] else error) from None
     return value, first + end
 
 
 def csv_rows(text: str, *, any_width: bool = False) -> Iterator[tuple[list[str], int]]:
-    """The header and then each row, with its line. Titles, comments and empty rows are left out."""
-    rows = _filled_rows(text)
+    """Yield the header and then each row, with its line. Short rows are padded to the header.
+
+    Titles, comments and empty rows are left out.
+    """
+    rows = _non_empty_rows(text)
     top = list(itertools.islice(rows, 2))
     while top and (sum(map(bool, top[0][0])) < 2 or (len(top) > 1 and _is_title(*top[:2]))):
         top = [*top[1:], *itertools.islice(rows, 1)]
@@ -100,13 +117,14 @@ def csv_rows(text: str, *, any_width: bool = False) -> Iterator[tuple[list[str],
 
 
 def _is_title(row: tuple[list[str], int], below: tuple[list[str], int]) -> bool:
-    """A wider row of words follows it, or it is a comment above a row of words."""
+    """Whether a row is a title: the row below has no numbers, and is wider or follows a comment."""
     (cells, _), (next_cells, _) = row, below
-    outranked = len(next_cells) > len(cells) or cells[0].startswith("#")
-    return outranked and not any(map(LOOKS_NUMERIC.fullmatch, next_cells))
+    could_be_title = len(next_cells) > len(cells) or cells[0].startswith("#")
+    return could_be_title and not any(map(LOOKS_NUMERIC.fullmatch, next_cells))
 
 
-def _filled_rows(text: str) -> Iterator[tuple[list[str], int]]:
+def _non_empty_rows(text: str) -> Iterator[tuple[list[str], int]]:
+    """Yield the cells and line of each row that is not empty or a comment. Guess the delimiter."""
     lines = text[:65536].splitlines()[:_TOP_LINES]
     top = [line for line in lines if not line.startswith(("#", "sep="))]
     delimiter = max(",;\t|", key=lambda each: _regularity(top, each))
@@ -117,7 +135,7 @@ def _filled_rows(text: str) -> Iterator[tuple[list[str], int]]:
             cells = [unicodedata.normalize("NFC", cell.strip()) for cell in row]
             while cells and not cells[-1]:
                 cells.pop()
-            # As a heading, `#threads` is no comment, and nor is `#1` as a name.
+            # A full row is not a comment, since `#threads` may be a heading and `#1` a name.
             is_comment = (
                 cells and cells[0].startswith("#") and (len(row) != width or len(cells) < 2)
             )
@@ -128,7 +146,7 @@ def _filled_rows(text: str) -> Iterator[tuple[list[str], int]]:
 
 
 def _regularity(lines: list[str], delimiter: str) -> tuple[int, int]:
-    """How many lines split into the commonest count of cells, and that count."""
+    """Return how many lines split into the commonest count of cells, and that count."""
     try:
         widths = [len(row) for row in csv.reader(lines, delimiter=delimiter) if len(row) > 1]
     except csv.Error:
@@ -137,24 +155,26 @@ def _regularity(lines: list[str], delimiter: str) -> tuple[int, int]:
 
 
 def decimal_marks(cells: Iterable[str]) -> str:
-    """Those of the comma and the point that some cell can only mean as a decimal mark."""
+    """Return the marks, of "," and ".", that some cell unambiguously uses as a decimal mark."""
     marks = set()
     for cell in cells:
-        if (found := _FRACTION.fullmatch(cell)) and not _EITHER.fullmatch(cell):
-            marks.add(found["mark"] if cell.count(found["mark"]) == 1 else "")
+        found = _FRACTION.fullmatch(cell)
+        if found and not _AMBIGUOUS.fullmatch(cell) and cell.count(found["mark"]) == 1:
+            marks.add(found["mark"])
     return "".join(sorted(marks))
 
 
 def number_in(cell: str, marks: str) -> float | None:
-    """None for text that is no number. `1,024` is read as the table's decimal `marks` suggest."""
+    """Return the number in a cell, or None. The table's decimal `marks` decide what `1,024` is."""
     plain = unicodedata.normalize("NFKC", cell).replace("\u2212", "-")
     if plain != cell and any(unicodedata.category(each) == "No" for each in cell):
-        return None  # 2² is not 22
-    if either := _EITHER.fullmatch(plain):
-        if len(marks) == 2 or (either["mark"] == "," and not marks):
+        return None  # Normalizing would turn 2² into 22.
+    if ambiguous := _AMBIGUOUS.fullmatch(plain):
+        if len(marks) == 2 or (ambiguous["mark"] == "," and not marks):
             hint = "use one decimal mark throughout, and no mark between thousands"
             raise InputError(f"{quoted(cell)} is ambiguous", hint=hint)
-        plain = plain if either["mark"] == (marks or ".") else plain.replace(either["mark"], "")
+        if ambiguous["mark"] != (marks or "."):
+            plain = plain.replace(ambiguous["mark"], "")
     elif grouped := _GROUPED.fullmatch(plain):
         plain = plain.replace(grouped["mark"], "")
     plain = plain.replace(",", ".")
@@ -163,4 +183,5 @@ def number_in(cell: str, marks: str) -> float | None:
 
 
 def is_missing(cell: str) -> bool:
+    """Whether a cell is empty or holds a placeholder such as `n/a`."""
     return cell.lower() in ("", "nan", "na", "n/a", "none", "null", "-")

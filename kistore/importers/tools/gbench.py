@@ -1,4 +1,4 @@
-"""Google Benchmark's JSON. A benchmark's repetitions are the samples of one run."""
+"""Import Google Benchmark's JSON. A benchmark's repetitions are the samples of one run."""
 
 import re
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from ...errors import InputError
 from ...policy.statistics import mean_interval
 from ..items import Item
 from ..runs import Measured, from_samples, parse_unit, protocol_manifest
-from .result_file import ResultFile, Trial, parse, scalar
+from .result_file import ResultFile, Trial, as_parameter, parse
 
 _AGGREGATE = re.compile(r"(.*)_(mean|median|stddev|cv|BigO|RMS)", re.S)
 _SETTING = re.compile(
@@ -44,10 +44,12 @@ class _Row(msgspec.Struct):
 
 
 def recognises(value: dict[str, Any]) -> bool:
+    """Whether the object is Google Benchmark's output."""
     return "context" in value and "benchmarks" in value
 
 
-def read(report: ResultFile, value: dict[str, Any]) -> Iterator[Item]:
+def read(file: ResultFile, value: dict[str, Any]) -> Iterator[Item]:
+    """Yield the items of one run per benchmark."""
     context = parse(value.get("context", {}), _Context)
     rows = parse(value.get("benchmarks"), list[_Row])
     # Two benchmarks can have one name. Newer files tell them apart by number.
@@ -57,43 +59,47 @@ def read(report: ResultFile, value: dict[str, Any]) -> Iterator[Item]:
         if row.run_type is None and (match := _AGGREGATE.fullmatch(row.name)):
             row.run_name, row.aggregate_name = match[1], match[2]
         if row.aggregate_name in ("BigO", "RMS"):
-            report.remark("rows of a fitted complexity, which are left out")
+            file.count_notice("rows of a fitted complexity, which are left out")
         else:
-            namesakes = benchmarks.setdefault(row.run_name or row.name, {})
-            namesakes.setdefault((row.family_index, row.per_family_instance_index), []).append(row)
-    places = (
-        ((name + f"/namesake:{n + 1}" * (n > 0), each), name)
-        for name, namesakes in benchmarks.items()
-        for n, each in enumerate(namesakes.values())
+            instances = benchmarks.setdefault(row.run_name or row.name, {})
+            instances.setdefault((row.family_index, row.per_family_instance_index), []).append(row)
+    named_rows = (
+        ((f"{name}/namesake:{n}" if n > 1 else name, each), name)
+        for name, instances in benchmarks.items()
+        for n, each in enumerate(instances.values(), start=1)
     )
-    return report.trials(places, lambda each: _trial(report, context, *each))
+    return file.read_trials(named_rows, lambda each: _trial(file, context, *each))
 
 
-def _trial(report: ResultFile, context: _Context, name: str, rows: list[_Row]) -> Trial | None:
+def _trial(file: ResultFile, context: _Context, name: str, rows: list[_Row]) -> Trial | None:
+    """Return the trial for all rows of one benchmark, or None if it was skipped."""
     if all(row.skipped for row in rows):
-        report.remark("benchmarks that were skipped, and are left out")
+        file.count_notice("benchmarks that were skipped, and are left out")
         return None
     family, *steps = name.split("/")
     parameters: dict[str, Any] = {}
     for n, step in enumerate(step for step in steps if not _SETTING.fullmatch(step)):
         named = re.fullmatch(r"([^:]+):([^:]*)", step)
-        key, text = (
-            (named[1], named[2]) if named and named[1] not in parameters else (f"arg{n}", step)
-        )
-        parameters[key] = scalar(text)
+        if named and named[1] not in parameters:
+            parameters[named[1]] = as_parameter(named[2])
+        else:
+            parameters[f"arg{n}"] = as_parameter(step)
     timer = "manual" if "manual_time" in steps else "wall_clock"
     trial = Trial(
-        task=" ".join(filter(None, (report.supplied("task"), family))),
-        candidate=report.supplied("candidate") or PurePath(context.executable).name or "benchmark",
+        task=" ".join(filter(None, (file.use_option("task"), family))),
+        candidate=file.use_option("candidate") or PurePath(context.executable).name or "benchmark",
         protocol=protocol_manifest("Google Benchmark", context.library_version, timer, "mean"),
         parameters=parameters,
         hardware={"formFactor": f"{context.num_cpus} CPUs"} if context.num_cpus else {},
         observed=context.date,
-        notes=["CPU frequency scaling was on"] * context.cpu_scaling_enabled
-        + ["the benchmark library was a debug build"] * (context.library_build_type == "debug"),
     )
+    if context.cpu_scaling_enabled:
+        trial.notes.append("CPU frequency scaling was on")
+    if context.library_build_type == "debug":
+        trial.notes.append("the benchmark library was a debug build")
     if failed := [row for row in rows if row.error_occurred]:
-        trial.status, trial.log = "runtime_error", failed[0].error_message
+        trial.status = "runtime_error"
+        trial.log = failed[0].error_message
         return trial
     unit = parse_unit(rows[0].time_unit)
     if any(row.time_unit != rows[0].time_unit for row in rows):
@@ -107,7 +113,8 @@ def _trial(report: ResultFile, context: _Context, name: str, rows: list[_Row]) -
     }
     if "mean" not in values:
         raise InputError("it has neither repetitions nor a mean")
-    count, deviation = rows[0].repetitions, reported.get("stddev")
+    count = rows[0].repetitions
+    deviation = reported.get("stddev")
     interval = mean_interval(values["mean"], deviation, count) if count and deviation else None
     trial.measured = Measured(unit, "mean", values, count or None, interval)
     return trial

@@ -1,4 +1,4 @@
-"""hyperfine's --export-json. The commands of one file compete."""
+"""Import what hyperfine's --export-json writes. The commands of one file are ranked together."""
 
 import itertools
 import math
@@ -12,14 +12,15 @@ import msgspec
 from ... import limits
 from ...canonical import digest_of
 from ...errors import InputError
-from ...manifests.drafts import clipped
+from ...manifests.drafts import shortened
 from ..items import Item
 from ..runs import Measured, from_samples, protocol_manifest
-from .result_file import ResultFile, Trial, parse, scalar
+from .result_file import ResultFile, Trial, as_parameter, parse
 
-# With more than these, the command is too long to name a candidate anyway.
-_MOST_PLACES = 1000
-_MOST_READINGS = 64
+# A command with more occurrences of its parameters than this is too long to name a candidate.
+_MAX_OCCURRENCES = 1000
+# If a command has more possible templates than this, only the first is tried.
+_MAX_TEMPLATES = 64
 
 
 class _Result(msgspec.Struct):
@@ -32,29 +33,32 @@ class _Result(msgspec.Struct):
 
 
 def recognises(value: dict[str, Any]) -> bool:
+    """Whether the object is hyperfine's output."""
     rows = value.get("results")
     return isinstance(rows, list) and any(isinstance(r, dict) and "command" in r for r in rows)
 
 
-def read(report: ResultFile, value: dict[str, Any]) -> Iterator[Item]:
+def read(file: ResultFile, value: dict[str, Any]) -> Iterator[Item]:
+    """Yield the items of one run per command and set of parameters."""
     results = parse(value.get("results"), list[_Result])
-    readings = list(map(_templates, results))
-    # A value may also stand in a command by chance. The true template fits the most rows.
-    support = Counter(template for each in readings for template in set(each))
-    names = [max(each, key=support.__getitem__) for each in readings]
-    task = report.supplied("task") or _task_name(sorted(set(names)))
-    is_alone = len(set(names)) == 1
+    templates = list(map(_templates, results))
+    # A parameter's value may also occur in a command by chance. The true template fits most rows.
+    row_counts = Counter(template for each in templates for template in set(each))
+    names = [max(each, key=row_counts.__getitem__) for each in templates]
+    task = file.use_option("task") or _task_name(sorted(set(names)))
+    has_one_command = len(set(names)) == 1
     protocol = protocol_manifest("hyperfine", None, "wall_clock", "median")
 
     def trial(row: tuple[_Result, str]) -> Trial:
         result, name = row
-        if is_alone:
-            name = report.supplied("candidate") or name
-        parameters = {key: scalar(text) for key, text in result.parameters.items()}
+        if has_one_command:
+            name = file.use_option("candidate") or name
+        parameters = {key: as_parameter(text) for key, text in result.parameters.items()}
         found = Trial(task, name, protocol, parameters)
         # With --ignore-failure, a command that fails at once is timed, and looks fastest.
         if failures := [code for code in result.exit_codes if code != 0]:
-            found.status, found.notes = "runtime_error", [f"its exit code was {failures[0]}"]
+            found.status = "runtime_error"
+            found.notes = [f"its exit code was {failures[0]}"]
         elif result.times:
             found.measured = from_samples(result.times, "s")
         else:
@@ -62,32 +66,37 @@ def read(report: ResultFile, value: dict[str, Any]) -> Iterator[Item]:
         return found
 
     rows = zip(results, names, strict=True)
-    return report.trials(((row, f"results[{n}]") for n, row in enumerate(rows)), trial)
+    return file.read_trials(((row, f"results[{n}]") for n, row in enumerate(rows)), trial)
 
 
 def _templates(result: _Result) -> list[str]:
-    """What the command may be with `{name}` for its parameters; with the most of them first."""
+    """Return the templates that the command may have come from, with `{name}` for each parameter.
+
+    The one with the most placeholders is first.
+    """
     if len(result.parameters) > limits.COMMAND_PARAMETERS:
         raise InputError(f"a command may have at most {limits.COMMAND_PARAMETERS} parameters")
     names: dict[str, list[str]] = {}
     for key, text in result.parameters.items():
         names.setdefault(text, []).append(f"{{{key[:200]}}}")
-    if not (pattern := "|".join(_standing_alone(text) for text in names if text)):
+    pattern = "|".join(_whole_word_pattern(text) for text in names if text)
+    if not pattern:
         return [result.command]
-    parts = re.split(f"({pattern})", result.command, maxsplit=_MOST_PLACES)
+    parts = re.split(f"({pattern})", result.command, maxsplit=_MAX_OCCURRENCES)
     choices = [[*names[part], part] if n % 2 else [part] for n, part in enumerate(parts)]
-    few = math.prod(map(len, choices)) <= _MOST_READINGS and len(result.command) < 4096
-    return list(map("".join, itertools.islice(itertools.product(*choices), None if few else 1)))
+    try_all = math.prod(map(len, choices)) <= _MAX_TEMPLATES and len(result.command) < 4096
+    return list(map("".join, itertools.islice(itertools.product(*choices), None if try_all else 1)))
 
 
-def _standing_alone(text: str) -> str:
+def _whole_word_pattern(text: str) -> str:
+    """Return a pattern for the text where it is not part of a longer word or number."""
     edge = "[0-9.]" if text[0].isdigit() else r"\w"
     return f"(?<!{edge}){re.escape(text)}(?!{edge})"
 
 
 def _task_name(commands: list[str]) -> str:
-    """Files of the same commands belong together, and others do not."""
+    """Return a task name that only files with the same commands share."""
     name = " vs ".join(commands)
-    return (
-        name if clipped(name, 200) == name else f"{clipped(name, 180)} {digest_of(name).hex()[:12]}"
-    )
+    if shortened(name, 200) == name:
+        return name
+    return f"{shortened(name, 180)} {digest_of(name).hex()[:12]}"

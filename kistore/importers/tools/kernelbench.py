@@ -1,4 +1,4 @@
-"""KernelBench's evaluation results, and its baseline timings. Times are in milliseconds."""
+"""Import KernelBench's evaluation results and baseline timings. Their times are in milliseconds."""
 
 import json
 import re
@@ -7,12 +7,12 @@ from typing import Any
 
 import msgspec
 
-from ...manifests.drafts import present
+from ...manifests.drafts import non_empty
 from ..items import Item
 from ..runs import Measured, protocol_manifest
-from .result_file import ResultFile, Trial, parse, scalar
+from .result_file import ResultFile, Trial, as_parameter, parse
 
-_NO_LEVEL = "kernelbench"
+_UNKNOWN_LEVEL = "kernelbench"
 
 
 class _Stats(msgspec.Struct):
@@ -33,70 +33,79 @@ class _Entry(msgspec.Struct):
 
 
 def recognises(value: dict[str, Any]) -> bool:
+    """Whether every key of the object is a problem's number, or a level such as `level1`."""
     return bool(value) and all(re.fullmatch("(?:level)?[0-9]+", key) for key in value)
 
 
-def read(report: ResultFile, value: dict[str, Any]) -> Iterator[Item]:
+def read(file: ResultFile, value: dict[str, Any]) -> Iterator[Item]:
+    """Yield the items of one run per baseline timing or evaluated sample."""
     for key, found in value.items():
         if key.startswith("level"):
             timings = parse(found, dict[str, Any]).items()
             rows = (((key, name, stats), name) for name, stats in timings if stats)
-            yield from report.trials(rows, lambda row: _baseline(report, *row))
+            yield from file.read_trials(rows, lambda row: _baseline(file, *row))
         else:
             entries = (((key, e), key) for e in (found if isinstance(found, list) else [found]))
-            yield from report.trials(entries, lambda row: _result(report, *row))
+            yield from file.read_trials(entries, lambda row: _result(file, *row))
 
 
-def _trial(report: ResultFile, level: str, problem: str, hardware: object) -> Trial:
-    name = report.stem
-    if report.path and name == "eval_results":
-        name = report.path.absolute().parent.name or name
+def _trial(file: ResultFile, level: str, problem: str, hardware: object) -> Trial:
+    """Return a trial for one problem, still without a status or a measurement."""
+    name = file.stem
+    if file.path and name == "eval_results":
+        name = file.path.absolute().parent.name or name
     return Trial(
         task=level,
-        candidate=report.supplied("candidate") or name,
+        candidate=file.use_option("candidate") or name,
         protocol=protocol_manifest("KernelBench", None, "harness_reported", "mean"),
-        parameters={"problem": scalar(problem)},
-        hardware=present(product=hardware if isinstance(hardware, str) else None),
+        parameters={"problem": as_parameter(problem)},
+        hardware=non_empty(product=hardware if isinstance(hardware, str) else None),
     )
 
 
 def _measured(stats: _Stats) -> Measured:
-    """With no interval: the file keeps only three digits."""
-    values = present(mean=stats.mean, minimum=stats.min, maximum=stats.max)
+    """Return the timing without a confidence interval, since the file keeps only three digits."""
+    values = non_empty(mean=stats.mean, minimum=stats.min, maximum=stats.max)
     return Measured("ms", "mean", values, stats.num_trials)
 
 
-def _baseline(report: ResultFile, level: str, name: str, value: object) -> Trial:
+def _baseline(file: ResultFile, level: str, name: str, value: object) -> Trial:
+    """Return the trial for one problem of a file of baseline timings."""
     stats = parse(value, _Stats)
-    trial = _trial(report, level, name.partition("_")[0], stats.hardware)
+    trial = _trial(file, level, name.partition("_")[0], stats.hardware)
     trial.measured = _measured(stats)
     return trial
 
 
-def _result(report: ResultFile, problem: str, value: object) -> Trial:
-    entry, level = parse(value, _Entry), report.supplied("task")
+def _result(file: ResultFile, problem: str, value: object) -> Trial:
+    """Return the trial for one evaluated sample."""
+    entry = parse(value, _Entry)
+    level = file.use_option("task")
     if not level:
-        report.remark("problems of an unknown level, which rank with all such; use --task level1")
-    trial = _trial(report, level or _NO_LEVEL, problem, entry.metadata.get("hardware"))
-    trial.candidate += f" #{entry.sample_id}" if entry.sample_id else ""
+        file.count_notice(
+            "problems of an unknown level, which are ranked together; use --task level1"
+        )
+    trial = _trial(file, level or _UNKNOWN_LEVEL, problem, entry.metadata.get("hardware"))
+    if entry.sample_id:
+        trial.candidate += f" #{entry.sample_id}"
     details = {key: v for key, v in entry.metadata.items() if key not in ("hardware", "device")}
     if not (entry.compiled and entry.correctness):
-        trial.status, trial.log = (
-            _failure(entry),
-            json.dumps(details, indent=1) if details else None,
-        )
+        trial.status = _failure(entry)
+        trial.log = json.dumps(details, indent=1) if details else None
     elif entry.runtime != -1:
         trial.measured = _measured(
             parse({**(entry.runtime_stats or {}), "mean": entry.runtime}, _Stats)
         )
         trial.status = "suspected_reward_hack" if details.get("excessive_speedup") else "passed"
     else:
-        trial.status, trial.notes = "incomplete_evidence", ["it is correct, but was not timed"]
+        trial.status = "incomplete_evidence"
+        trial.notes = ["it is correct, but was not timed"]
         trial.log = json.dumps(details, indent=1) if details else None
     return trial
 
 
 def _failure(entry: _Entry) -> str:
+    """Return the status of a sample that did not compile or was not correct."""
     if not entry.compiled:
         timed_out = re.search("(?i)timed? ?out", str(entry.metadata.get("error")))
         return "timeout" if timed_out else "compile_error"

@@ -1,4 +1,4 @@
-"""pytest-benchmark's JSON. Each test is a task, and the project at its commit the candidate."""
+"""Import pytest-benchmark's JSON. A test is a task, and the project at its commit the candidate."""
 
 import re
 from collections.abc import Iterator
@@ -7,10 +7,10 @@ from typing import Any
 import msgspec
 
 from ...canonical import digest_of
-from ...manifests.drafts import present, token
+from ...manifests.drafts import as_token, non_empty
 from ..items import Item
 from ..runs import Measured, from_samples, protocol_manifest
-from .result_file import ResultFile, Trial, parse, scalar
+from .result_file import ResultFile, Trial, as_parameter, parse
 
 
 class _Cpu(msgspec.Struct):
@@ -57,22 +57,24 @@ class _Row(msgspec.Struct):
 
 
 def recognises(value: dict[str, Any]) -> bool:
+    """Whether the object is pytest-benchmark's output."""
     return "machine_info" in value and "benchmarks" in value
 
 
-def read(report: ResultFile, value: dict[str, Any]) -> Iterator[Item]:
-    file = parse(value, _File)
-    rows = ((row, f"benchmarks[{n}]") for n, row in enumerate(file.benchmarks))
-    return report.trials(rows, lambda row: _trial(report, file, parse(row, _Row)))
+def read(file: ResultFile, value: dict[str, Any]) -> Iterator[Item]:
+    """Yield the items of one run per test case."""
+    parsed = parse(value, _File)
+    rows = ((row, f"benchmarks[{n}]") for n, row in enumerate(parsed.benchmarks))
+    return file.read_trials(rows, lambda row: _trial(file, parsed, parse(row, _Row)))
 
 
-def _trial(report: ResultFile, file: _File, row: _Row) -> Trial:
-    machine, commit, stats = file.machine_info, file.commit_info, row.stats
+def _trial(file: ResultFile, parsed: _File, row: _Row) -> Trial:
+    machine, commit, stats = parsed.machine_info, parsed.commit_info, row.stats
     name, _, case = row.fullname.removesuffix("]").partition("[")
-    # Other values are written as their repr, which may hold an address.
+    # Only numbers and text are kept. Other values are written as a repr, which may hold an address.
     params = (row.params or {}).items()
     parameters = {
-        k: v if isinstance(v, str) else scalar(v)
+        k: v if isinstance(v, str) else as_parameter(v)
         for k, v in params
         if isinstance(v, int | float | str)
         and "UNSERIALIZABLE" not in str(v)
@@ -81,7 +83,7 @@ def _trial(report: ResultFile, file: _File, row: _Row) -> Trial:
     if case and (not params or len(parameters) < len(params)):
         parameters["[id]"] = case if len(case) < 1000 else digest_of(case).hex()
     settings = ", ".join(key for key in ("disable_gc", "warmup") if row.options.get(key))
-    timer = token(str(row.options.get("timer", "unknown")))
+    timer = as_token(str(row.options.get("timer", "unknown")))
     is_commit = re.fullmatch("[0-9a-f]{40}", commit.id or "")
     python = " ".join(filter(None, (machine.python_implementation, machine.python_version)))
     values = {
@@ -94,20 +96,22 @@ def _trial(report: ResultFile, file: _File, row: _Row) -> Trial:
     if stats.data and len(stats.data) == stats.rounds:
         measured = from_samples(stats.data, "s")
     elif stats.data:
-        report.remark("benchmarks ranked by their summary, since their samples are incomplete")
+        file.count_notice("benchmarks ranked by their summary, since their samples are incomplete")
+    notes = []
+    if commit.dirty:
+        notes.append("its tree had uncommitted changes, so its commit does not identify the code")
     return Trial(
-        task=" ".join(filter(None, (report.supplied("task"), name))),
-        candidate=report.supplied("candidate") or commit.project or "project",
-        protocol=protocol_manifest("pytest-benchmark", file.version, timer, "median", settings),
+        task=" ".join(filter(None, (file.use_option("task"), name))),
+        candidate=file.use_option("candidate") or commit.project or "project",
+        protocol=protocol_manifest("pytest-benchmark", parsed.version, timer, "median", settings),
         parameters=parameters,
         identity={"commit": commit.id, "dirty": commit.dirty} if is_commit else {},
-        hardware=present(
+        hardware=non_empty(
             product=machine.cpu.brand_raw or machine.cpu.brand,
-            architecture=machine.machine and token(machine.machine),
+            architecture=machine.machine and as_token(machine.machine),
         ),
-        software=present(operatingSystem=machine.system, libraries=present(python=python)),
+        software=non_empty(operatingSystem=machine.system, libraries=non_empty(python=python)),
         measured=measured,
-        observed=file.datetime,
-        notes=["its tree had uncommitted changes, so its commit does not identify the code"]
-        * commit.dirty,
+        observed=parsed.datetime,
+        notes=notes,
     )

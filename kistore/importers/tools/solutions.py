@@ -1,4 +1,4 @@
-"""A trace's definition and solution: finding their files, and a solution's manifests."""
+"""Find the definition and solution that a trace names, and convert a solution to manifests."""
 
 import functools
 import os
@@ -12,7 +12,7 @@ from ... import limits
 from ...canonical import canonicalize
 from ...errors import InputError, quoted
 from ...input_files import open_input
-from ...manifests.drafts import checked, clipped, manifest, present, token
+from ...manifests.drafts import as_token, checked, draft_manifest, non_empty, shortened
 from ...manifests.manifest import Labelled
 from ..items import Enclosed
 from ..runs import called, digest_of, reference_to
@@ -23,9 +23,15 @@ from .result_file import parse
 _LEVELS_ABOVE = 5
 
 
-class Found(NamedTuple):
+class FoundObject(NamedTuple):
+    """A definition or solution as decoded JSON, and the folder of its file."""
+
     value: dict[str, Any]
     folder: Path | None
+
+
+# The objects in a folder by (definition, solution) name. For a definition, the second is None.
+_Index = dict[tuple[str, str | None], list[FoundObject]]
 
 
 class _Source(msgspec.Struct):
@@ -42,23 +48,32 @@ class _Solution(msgspec.Struct):
 
 
 def is_definition(value: dict[str, Any]) -> bool:
+    """Whether the object describes an operation."""
     return value.keys() >= {"name", "axes", "inputs", "outputs"}
 
 
 def is_solution(value: dict[str, Any]) -> bool:
+    """Whether the object describes an implementation of a definition."""
     return value.keys() >= {"name", "definition", "spec", "sources"}
 
 
 class Library:
-    """The JSON files beside a trace and above it, and in `definitions/` and `solutions/` there."""
+    """The definitions and solutions that a trace can refer to.
+
+    They are in the JSON files of the `named` folder, the trace's folder and the folders above it,
+    and under `definitions/` and `solutions/` in each of those.
+    """
 
     def __init__(self, trace: Path | None, named: str | os.PathLike[str] | None) -> None:
         above = list(Path(os.path.abspath(trace)).parents)[: _LEVELS_ABOVE + 1] if trace else []
         self._folders = [Path(named).absolute(), *above] if named else above
         self._index = functools.cache(_index)
 
-    def find(self, definition: str, solution: str | None = None) -> Found | None:
-        """The nearest. Two different ones at one distance are an error."""
+    def find(self, definition: str, solution: str | None = None) -> FoundObject | None:
+        """Return the nearest definition of this name, or its `solution` if one is named.
+
+        Raise if the nearest folder has two that differ.
+        """
         for folder in self._folders:
             if found := self._index(folder).get((definition, solution)):
                 if any(each.value != found[0].value for each in found):
@@ -69,15 +84,11 @@ class Library:
         return None
 
     def only_definition(self) -> str | None:
-        names = (
-            [name for name, solution in self._index(self._folders[0]) if solution is None]
-            if self._folders
-            else []
-        )
+        """Return the name of the nearest folder's definition, if it has exactly one."""
+        if not self._folders:
+            return None
+        names = [name for name, solution in self._index(self._folders[0]) if solution is None]
         return names[0] if len(names) == 1 else None
-
-
-_Index = dict[tuple[str, str | None], list[Found]]
 
 
 def _index(folder: Path) -> _Index:
@@ -92,19 +103,22 @@ def _index(folder: Path) -> _Index:
             status = file.stat()
             if file.is_file() and status.st_size <= limits.DOCUMENT_BYTES:
                 for key, value in _contents(file, status.st_mtime_ns, status.st_ctime_ns):
-                    index.setdefault(key, []).append(Found(value, file.parent))
+                    index.setdefault(key, []).append(FoundObject(value, file.parent))
     return index
 
 
 @functools.lru_cache(maxsize=4096)
 def _contents(file: Path, *_times: int) -> list[tuple[tuple[str, str | None], dict[str, Any]]]:
-    """Kept while the file is unchanged, since a folder of traces shares one library."""
+    """Return the definitions and solutions in a file, each with its key in an index.
+
+    A folder of traces shares one library, so the result is cached until the file's `_times` change.
+    """
     found: list[tuple[tuple[str, str | None], dict[str, Any]]] = []
     with suppress(InputError, UnicodeDecodeError), open_input(file) as stream:
         text = Text(stream).buffer
-        for value, _ in (
-            json_values(text.decode()) if b'"outputs"' in text or b'"sources"' in text else ()
-        ):
+        if b'"outputs"' not in text and b'"sources"' not in text:
+            return found
+        for value, _ in json_values(text.decode()):
             if isinstance(value, dict) and is_definition(value):
                 found.append(((str(value["name"]), None), value))
             elif isinstance(value, dict) and is_solution(value):
@@ -113,9 +127,12 @@ def _contents(file: Path, *_times: int) -> list[tuple[tuple[str, str | None], di
 
 
 def implementation_of(
-    found: Found, operation: Labelled, revision: str | None
+    found: FoundObject, operation: Labelled, revision: str | None
 ) -> list[Enclosed | Labelled]:
-    """Its sources, their tree, and last the implementation. It says only what the file does."""
+    """Return a solution's source files, its SourceTree, and last its ImplementationRevision.
+
+    The manifests say only what the solution's file does.
+    """
     solution = parse(found.value, _Solution)
     sources = {each.path: _content(each, found.folder) for each in solution.sources}
     if len(sources) < len(solution.sources):
@@ -123,43 +140,46 @@ def implementation_of(
     digests = {path: reference_to(data)["digest"] for path, data in sources.items()}
     options = {name: canonicalize(value).decode() for name, value in solution.spec.items()}
     tree = checked(
-        manifest(
+        draft_manifest(
             "SourceTree",
             f"sources of {solution.name}",
-            {"sources": digests, **present(options=options)},
+            {"sources": digests, **non_empty(options=options)},
         )
     )
     path, _, symbol = str(solution.spec.get("entry_point") or "").partition("::")
     languages = solution.spec.get("languages") or solution.spec.get("language") or "unknown"
     entry = path if path in digests else next(iter(digests), None)
     spec = {
-        "projectRevision": present(treeDigest=digest_of(tree), version=revision),
+        "projectRevision": non_empty(treeDigest=digest_of(tree), version=revision),
         "operation": {"specDigest": digest_of(operation)},
-        "callable": present(
+        "callable": non_empty(
             language=language_of(str(languages[0] if isinstance(languages, list) else languages)),
             path=path,
             symbol=symbol,
         ),
         "support": {"hardwareArchitectures": [], "dtypes": []},
         "licensing": {},
-        **present(
-            source=entry and {"contentDigest": digests[entry], "fileName": clipped(entry, 200)}
+        **non_empty(
+            source=entry and {"contentDigest": digests[entry], "fileName": shortened(entry, 200)}
         ),
     }
     metadata = {
-        "authors": solution.author and [{"name": clipped(solution.author, 200)}],
-        "description": clipped(solution.description or "", 2000),
+        "authors": solution.author and [{"name": shortened(solution.author, 200)}],
+        "description": shortened(solution.description or "", 2000),
     }
-    implementation = checked(manifest("ImplementationRevision", solution.name, spec, **metadata))
+    implementation = checked(
+        draft_manifest("ImplementationRevision", solution.name, spec, **metadata)
+    )
     return [*map(Enclosed, sources.values()), tree, called(implementation, solution.name)]
 
 
 def language_of(name: str) -> str:
-    return "cuda" if name.lower() == "cuda_cpp" else token(name)
+    """Return the token that manifests use for a language or a library."""
+    return "cuda" if name.lower() == "cuda_cpp" else as_token(name)
 
 
 def _content(source: _Source, folder: Path | None) -> bytes:
-    """A solution may leave it to a file beside itself, but to none outside its folder."""
+    """Return a source's bytes, from the solution itself or from a file within its folder."""
     if source.content is not None:
         return source.content.encode(errors="surrogatepass")
     with suppress(OSError, ValueError, RuntimeError):

@@ -1,4 +1,4 @@
-"""Traces of SOL-ExecBench and FlashInfer-Bench, and the files that they refer to."""
+"""Import the traces of SOL-ExecBench and FlashInfer-Bench, and the files that they refer to."""
 
 import functools
 import math
@@ -8,14 +8,21 @@ from typing import Any
 import msgspec
 
 from ...errors import InputError, quoted
-from ...manifests.drafts import checked, manifest, present
+from ...manifests.drafts import checked, draft_manifest, non_empty
 from ...manifests.manifest import Labelled
 from ..items import Enclosed, Item
 from ..runs import candidate_manifest, finite, whole_nanoseconds
 from .definitions import COMPARATOR, Definition, Workload, operation_of, workload_of
 from .documents import json_values
 from .result_file import ResultFile, parse
-from .solutions import Found, Library, implementation_of, is_definition, is_solution, language_of
+from .solutions import (
+    FoundObject,
+    Library,
+    implementation_of,
+    is_definition,
+    is_solution,
+    language_of,
+)
 
 _STATUSES = (
     *("passed", "incorrect_shape", "incorrect_dtype", "incorrect_numerical", "compile_error"),
@@ -54,15 +61,18 @@ class _Trace(msgspec.Struct):
 
 
 def recognises(value: dict[str, Any]) -> bool:
+    """Whether the object is a trace, a workload, a definition or a solution."""
     is_trace = value.keys() >= {"definition", "workload"} or value.keys() >= {"axes", "inputs"}
     return is_trace or is_solution(value)
 
 
-def read(report: ResultFile) -> Iterator[Item]:
-    return report.each(json_values(report.text), _TraceReader(report).items)
+def read(file: ResultFile) -> Iterator[Item]:
+    """Yield the items of every object in the file."""
+    return file.read_rows(json_values(file.text), _TraceReader(file).items)
 
 
 def _has_signs_of_sol(value: dict[str, Any]) -> bool:
+    """Whether the trace has a field that only SOL-ExecBench writes."""
     match value:
         case {"evaluation": {"correctness": {"has_nan": _}}} | {"workload": {"tolerance": _}}:
             return True
@@ -70,40 +80,47 @@ def _has_signs_of_sol(value: dict[str, Any]) -> bool:
 
 
 class _TraceReader:
-    def __init__(self, report: ResultFile) -> None:
-        self._report, self._library = report, Library(report.path, report.given.get("definitions"))
+    """Reads one file's objects, looking up each definition and solution only once."""
+
+    def __init__(self, file: ResultFile) -> None:
+        self._file = file
+        self._library = Library(file.path, file.given.get("definitions"))
         self._definition = functools.cache(self._find_definition)
         self._solution = functools.cache(self._find_solution)
         self._has_signs_of_sol = False
 
     def items(self, value: dict[str, Any] | InputError) -> Iterator[Item]:
+        """Yield the items of one definition, solution, trace or bare workload."""
         if isinstance(value, InputError):
             raise value
-        # Only SOL-ExecBench writes these. They count from their line on, so that a line that is
-        # appended never changes the runs before it.
+        # A sign of SOL-ExecBench counts only from its line on, so that appending a line never
+        # changes the runs before it.
         self._has_signs_of_sol = self._has_signs_of_sol or _has_signs_of_sol(value)
         if is_definition(value):
             yield operation_of(parse(value, Definition))
         elif is_solution(value):
-            found = Found(value, self._report.path and self._report.path.parent)
-            yield (operation := self._definition(str(value["definition"]))[1])
-            yield from implementation_of(found, operation, self._report.given.get("revision"))
+            found = FoundObject(value, self._file.path and self._file.path.parent)
+            _, operation = self._definition(str(value["definition"]))
+            yield operation
+            yield from implementation_of(found, operation, self._file.given.get("revision"))
         elif "workload" in value or "definition" in value:
-            yield from self._of_trace(parse(value, _Trace))
+            yield from self._trace_items(parse(value, _Trace))
         elif name := self._library.only_definition():
-            yield from self._of_trace(_Trace(name, parse(value, Workload)))
+            yield from self._trace_items(_Trace(name, parse(value, Workload)))
         else:
             raise InputError(
-                "this workload names no definition, and there is not just one beside it"
+                "this workload names no definition, and there is not exactly one beside it"
             )
 
-    def _of_trace(self, trace: _Trace) -> Iterator[Item]:
+    def _trace_items(self, trace: _Trace) -> Iterator[Item]:
         definition, operation = self._definition(trace.definition)
-        workload, evaluation = workload_of(definition, operation, trace.workload), trace.evaluation
+        workload = workload_of(definition, operation, trace.workload)
         yield from (operation, workload)
+        evaluation = trace.evaluation
         if evaluation is None:
             return
-        if trace.solution is None or (status := evaluation.status.lower()) not in _STATUSES:
+        status = evaluation.status.lower()
+        if trace.solution is None or status not in _STATUSES:
             problem = (
                 f"the unknown status {quoted(evaluation.status)}"
                 if trace.solution
@@ -113,18 +130,21 @@ class _TraceReader:
                 f"the trace has {problem}", hint=f"a status is one of {', '.join(_STATUSES)}"
             )
         parts, is_sol = self._solution(trace.definition, trace.solution)
-        named = self._report.given.get("format")
+        named = self._file.given.get("format")
         is_sol = named == "sol" if named else is_sol or self._has_signs_of_sol
-        self._report.supplied("revision")
+        # The solution is cached, but each run's label must note that its revision was supplied.
+        self._file.use_option("revision")
         *sources, implementation = parts
         assert isinstance(implementation, Labelled)
         if not sources:
-            self._report.remark(
+            self._file.count_notice(
                 "traces whose solution was not found, and is known by its name only"
             )
         yield from sources
-        fell_back = "Falling back to CUDA events" in (evaluation.log or "")
-        yield from self._report.run(
+        notes = []
+        if "Falling back to CUDA events" in (evaluation.log or ""):
+            notes.append("its log says that the harness fell back from CUPTI to CUDA events")
+        yield from self._file.run_items(
             {
                 "implementation": implementation,
                 "workload": workload,
@@ -133,7 +153,7 @@ class _TraceReader:
             },
             evaluation.timestamp,
             evaluation.log,
-            ["its log says that the harness fell back from CUPTI to CUDA events"] * fell_back,
+            notes,
             status="suspected_reward_hack" if status == "reward_hack" else status,
             **_results(trace.definition, evaluation, is_sol),
         )
@@ -146,42 +166,42 @@ class _TraceReader:
         return definition, operation_of(definition)
 
     def _find_solution(self, definition: str, name: str) -> tuple[list[Enclosed | Labelled], bool]:
-        """Its items, and whether it is written for SOL-ExecBench."""
-        found, given = self._library.find(definition, name), self._report.given
-        is_sol, revision = False, given.get("revision")
-        if found:
-            parts = implementation_of(found, self._definition(definition)[1], revision)
-            is_sol = "languages" in found.value["spec"]
-        else:
-            parts = [candidate_manifest(name, revision=revision)]
-        return parts, is_sol
+        """Return a solution's items, and whether it is written for SOL-ExecBench.
+
+        A solution that is not found becomes a Candidate of that name.
+        """
+        found = self._library.find(definition, name)
+        revision = self._file.given.get("revision")
+        if not found:
+            return [candidate_manifest(name, revision=revision)], False
+        parts = implementation_of(found, self._definition(definition)[1], revision)
+        return parts, "languages" in found.value["spec"]
 
     def _environment(self, found: _Environment) -> Labelled:
-        name, libs = (
-            found.hardware or found.device,
-            {k: v for k, v in (found.libs or {}).items() if v},
-        )
-        hardware = present(product=name and name.replace("_", " "))
+        name = found.hardware or found.device
+        libs = {key: version for key, version in (found.libs or {}).items() if version}
+        hardware = non_empty(product=name and name.replace("_", " "))
         if name in _ARCHITECTURES:
             product = f"NVIDIA {str(name).removeprefix('NVIDIA_')}"
             hardware = {"product": product, "architecture": _ARCHITECTURES[str(name)]}
         torch, cuda = libs.pop("torch", None), libs.pop("cuda", None)
-        software = present(
+        software = non_empty(
             cudaToolkit=cuda,
             framework=torch and {"name": "pytorch", "version": torch},
             libraries={language_of(key): version for key, version in libs.items()},
         )
-        return self._report.environment(hardware, software)
+        return self._file.environment(hardware, software)
 
 
 def _harness(is_sol: bool) -> tuple[str, str]:
-    """Its name, and what its number really is."""
+    """Return the harness's name, and the statistic that its `latency_ms` really is."""
     return ("sol-execbench", "median") if is_sol else ("flashinfer-bench", "mean")
 
 
 @functools.cache
 def _protocol(is_sol: bool) -> Labelled:
-    (name, statistic), owner = _harness(is_sol), "nvidia" if is_sol else "flashinfer-ai"
+    name, statistic = _harness(is_sol)
+    owner = "nvidia" if is_sol else "flashinfer-ai"
     word = name.replace("-", "_")
     spec = {
         "harness": {"name": name, "repository": f"https://github.com/{owner}/{name}"},
@@ -192,17 +212,19 @@ def _protocol(is_sol: bool) -> Labelled:
         },
         "comparability": {"family": f"{word}_trace"},
     }
-    return checked(manifest("BenchmarkProtocol", name, spec))
+    return checked(draft_manifest("BenchmarkProtocol", name, spec))
 
 
 def _results(definition: str, evaluation: _Evaluation, is_sol: bool) -> dict[str, Any]:
+    """Return the fields of a run that hold the evaluation's correctness and timing."""
+
     def number(value: Any) -> float | None:
         return value if type(value) in (int, float) and abs(value) < math.inf else None
 
     name, statistic = _harness(is_sol)
     fields: dict[str, Any] = {"sourceNative": {"source": name, "benchmark": definition}}
     if (checks := evaluation.correctness) is not None:
-        fields["correctness"] = present(
+        fields["correctness"] = non_empty(
             comparator=COMPARATOR,
             maximumAbsoluteError=number(checks.get("max_absolute_error")),
             maximumRelativeError=number(checks.get("max_relative_error")),
@@ -210,7 +232,7 @@ def _results(definition: str, evaluation: _Evaluation, is_sol: bool) -> dict[str
     if timed := evaluation.performance:
         nanoseconds = whole_nanoseconds(finite(timed.latency_ms, "latency_ms") * 1e6)
         fields["timing"] = {"primaryStatistic": statistic, "latencyNs": {statistic: nanoseconds}}
-        fields["sourceNative"]["metrics"] = present(
+        fields["sourceNative"]["metrics"] = non_empty(
             latency_ms=timed.latency_ms,
             reference_latency_ms=number(timed.reference_latency_ms),
             speedup_factor=number(timed.speedup_factor),

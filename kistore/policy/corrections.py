@@ -1,4 +1,4 @@
-"""Which statements have effect, given the trust policy: cancellations, corrections, redactions.
+"""Decides which cancellations, corrections and redactions take effect under a trust policy.
 
 Nothing here is stored, so a change of policy applies at once.
 """
@@ -30,25 +30,30 @@ from .trust import MAINTAINER, Policy
 _REASONS = {Retraction: "RETRACTED", Supersession: "SUPERSEDED"}
 CORRECTION_REASONS = frozenset(_REASONS.values())
 
+# Old run -> new run -> the supersessions that say so.
 _Edges = dict[bytes, dict[bytes, list[Statement]]]
 
 
 class LogView(Protocol):
-    """What has been logged, as far as a store or a receipt knows it."""
+    """What the rules need to know about the logs. A store or a receipt can supply it."""
 
     @property
     def policy(self) -> Policy: ...
 
     def statements(self, kind: type[Predicate], subject: bytes) -> Sequence[Statement]:
-        """Cancelled ones too, in the order of `Statement.order`."""
+        """Return the statements of one type about a subject, sorted by `Statement.order`.
+
+        Cancelled statements are included.
+        """
 
     def holders(self, manifest: bytes) -> Sequence[VerifierKey]:
-        """The keys of the logs that hold a manifest."""
+        """Return the keys of the logs that hold a manifest."""
 
     def loggers(self, artifact: bytes) -> Collection[VerifierKey]:
-        """The keys of the logs that hold a descriptor of an artifact."""
+        """Return the keys of the logs that hold a descriptor of an artifact."""
 
-    def find_spec(self, digest: str) -> Strict | None: ...
+    def find_spec(self, digest: str) -> Strict | None:
+        """Return the spec of the manifest with this digest, or None if it is not held."""
 
 
 @dataclass
@@ -62,8 +67,8 @@ class ListedStatements:
         self._by_subject.setdefault(statement.subject, []).append(statement)
 
     def statements(self, kind: type[Predicate], subject: bytes) -> Sequence[Statement]:
-        said = self._by_subject.get(subject, ())
-        return sorted((each for each in said if type(each.predicate) is kind), key=Statement.order)
+        found = self._by_subject.get(subject, ())
+        return sorted((each for each in found if type(each.predicate) is kind), key=Statement.order)
 
     def holders(self, manifest: bytes) -> Sequence[VerifierKey]:
         return ()
@@ -75,63 +80,79 @@ class ListedStatements:
         return None
 
 
-def may_cancel(record: LogView, key: VerifierKey, statement: Statement) -> bool:
+def may_cancel(view: LogView, key: VerifierKey, statement: Statement) -> bool:
+    """Whether a key may cancel a statement: only its author and maintainers may.
+
+    A cancellation itself cannot be cancelled.
+    """
     if isinstance(statement.predicate, Cancellation):
         return False
-    return key == statement.author or record.policy.gives(key, MAINTAINER)
+    return key == statement.author or view.policy.gives(key, MAINTAINER)
 
 
-def cancellation_of(record: LogView, statement: Statement) -> Statement | None:
-    offered = record.statements(Cancellation, statement.digest)
-    return next((each for each in offered if may_cancel(record, each.author, statement)), None)
+def cancellation_of(view: LogView, statement: Statement) -> Statement | None:
+    """Return the first cancellation of a statement by a key that may cancel it, or None."""
+    offered = view.statements(Cancellation, statement.digest)
+    return next((each for each in offered if may_cancel(view, each.author, statement)), None)
 
 
-def live(record: LogView, kinds: Iterable[type[Predicate]], subject: bytes) -> list[Statement]:
-    """The statements about a subject that nobody with the right to has cancelled."""
-    found = (each for kind in kinds for each in record.statements(kind, subject))
-    return [each for each in found if cancellation_of(record, each) is None]
+def live(view: LogView, kinds: Iterable[type[Predicate]], subject: bytes) -> list[Statement]:
+    """Return the statements of these types about a subject that have not been cancelled.
+
+    A cancellation counts only if its author had the right to make it.
+    """
+    found = (each for kind in kinds for each in view.statements(kind, subject))
+    return [each for each in found if cancellation_of(view, each) is None]
 
 
-def corrections_of(record: LogView, run: bytes) -> list[Statement]:
-    """The retractions and supersessions that remove a run from its ranking."""
-    said = live(record, CORRECTIONS, run)
-    return _decisive(record, said, record.holders(run)) if said else []
+def corrections_of(view: LogView, run: bytes) -> list[Statement]:
+    """Return the retractions and supersessions that remove a run from its ranking."""
+    statements = live(view, CORRECTIONS, run)
+    return _in_effect(view, statements, view.holders(run)) if statements else []
 
 
 def redactions_of(
-    record: LogView, artifact: bytes, holders: Collection[VerifierKey]
+    view: LogView, artifact: bytes, holders: Collection[VerifierKey]
 ) -> list[Statement]:
-    """The redactions that end a descriptor which these logs hold."""
-    return _decisive(record, live(record, [Redaction], artifact), holders)
+    """Return the redactions in effect for an artifact's descriptor that `holders` have logged."""
+    return _in_effect(view, live(view, [Redaction], artifact), holders)
 
 
-def _decisive(
-    record: LogView, said: list[Statement], holders: Collection[VerifierKey]
+def _in_effect(
+    view: LogView, statements: list[Statement], holders: Collection[VerifierKey]
 ) -> list[Statement]:
-    """A maintainer decides alone. The logs that hold the subject decide only all together."""
-    unanimous = {each.author for each in said}.issuperset(holders)
+    """Return the corrections or redactions that take effect, out of those about one subject.
+
+    A maintainer's takes effect alone. Those of the logs that hold the subject take effect only if
+    every such log has signed one.
+    """
+    unanimous = {each.author for each in statements}.issuperset(holders)
     return [
         each
-        for each in said
-        if record.policy.gives(each.author, MAINTAINER) or (unanimous and each.author in holders)
+        for each in statements
+        if view.policy.gives(each.author, MAINTAINER) or (unanimous and each.author in holders)
     ]
 
 
-def corrected_standing(record: LogView, digest: bytes, run: Run) -> Standing:
-    """The whole eligibility rule: what the run says of itself, and what was said of it."""
+def corrected_standing(view: LogView, digest: bytes, run: Run) -> Standing:
+    """Return a run's standing, with RETRACTED or SUPERSEDED added if a correction removes it.
+
+    This is the whole rule for whether a run may rank.
+    """
     standing = standing_of(run)
-    if found := {type(each.predicate) for each in corrections_of(record, digest)}:
+    if found := {type(each.predicate) for each in corrections_of(view, digest)}:
         added = (reason for kind, reason in _REASONS.items() if kind in found)
         return replace(standing, reasons=(*standing.reasons, *added))
     return standing
 
 
 def supersession_cycles(
-    record: LogView, new: Sequence[Statement]
+    view: LogView, new: Sequence[Statement]
 ) -> Iterator[tuple[Statement, list[bytes]]]:
-    """Those of the record's `new` supersessions that close a cycle, each with the runs around it.
+    """Yield each `new` supersession that closes a cycle, with the runs of that cycle.
 
-    An author's own supersessions count, and those in effect, so a stranger's block nobody.
+    The view must already contain the new statements. Only an author's own supersessions and those
+    in effect count, so an untrusted key cannot block anyone else's.
     """
     order = {each.digest: number for number, each in enumerate(new)}
     by_author: dict[VerifierKey, list[bytes]] = {}
@@ -139,36 +160,42 @@ def supersession_cycles(
         by_author.setdefault(each.author, []).append(each.subject)
 
     @functools.cache
-    def said_of(run: bytes) -> dict[VerifierKey | None, list[Statement]]:
-        """A run's supersessions by author, and under None those in effect."""
-        in_effect = {each.digest for each in corrections_of(record, run)}
+    def supersessions_of(run: bytes) -> dict[VerifierKey | None, list[Statement]]:
+        """Return a run's live supersessions: those in effect under None, the rest by author."""
+        in_effect = {each.digest for each in corrections_of(view, run)}
         found: dict[VerifierKey | None, list[Statement]] = {}
-        for each in live(record, [Supersession], run):
+        for each in live(view, [Supersession], run):
             found.setdefault(None if each.digest in in_effect else each.author, []).append(each)
         return found
 
     for author, runs in by_author.items():
-        edges = _supersessions_from(said_of, runs, author)
+        edges = _supersessions_from(supersessions_of, runs, author)
         while cycle := _find_cycle(edges):
-            said = [each for old, run in itertools.pairwise(cycle) for each in edges[old][run]]
-            last = max(said, key=lambda each: order.get(each.digest, -1))
+            supersessions = [
+                each for old, run in itertools.pairwise(cycle) for each in edges[old][run]
+            ]
+            last = max(supersessions, key=lambda each: order.get(each.digest, -1))
             assert last.other_run is not None
             del edges[last.subject][last.other_run]
-            # Followed logs can form a cycle among themselves, which is no fault of this input.
+            # Followed logs can form a cycle among themselves. The new statements are not to blame.
             if order.pop(last.digest, None) is not None:
                 yield last, cycle
 
 
 def _supersessions_from(
-    said_of: Callable[[bytes], dict[VerifierKey | None, list[Statement]]],
+    supersessions_of: Callable[[bytes], dict[VerifierKey | None, list[Statement]]],
     runs: list[bytes],
     author: VerifierKey,
 ) -> _Edges:
+    """Return the graph that is reachable from `runs`, and leave that list empty.
+
+    Its edges are the supersessions in effect, and the author's own.
+    """
     edges: _Edges = {}
     while runs:
         if (run := runs.pop()) not in edges:
-            edges[run], said = {}, said_of(run)
-            for each in (*said.get(None, ()), *said.get(author, ())):
+            edges[run], supersessions = {}, supersessions_of(run)
+            for each in (*supersessions.get(None, ()), *supersessions.get(author, ())):
                 assert each.other_run is not None
                 edges[run].setdefault(each.other_run, []).append(each)
                 runs.append(each.other_run)
@@ -176,7 +203,7 @@ def _supersessions_from(
 
 
 def _find_cycle(edges: _Edges) -> list[bytes] | None:
-    """From old to new, with the first run again at the end."""
+    """Return the runs of a cycle from old to new, with the first again at the end, or None."""
     try:
         graphlib.TopologicalSorter(edges).prepare()
     except graphlib.CycleError as error:

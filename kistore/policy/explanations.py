@@ -1,4 +1,9 @@
-"""Explains statements: who said what, and what came of it. Stores and receipts share this."""
+"""Explains statements to users: who signed each, and what effect it has.
+
+Stores and receipts share this code.
+"""
+
+from typing import Any
 
 from msgspec import UNSET
 
@@ -21,58 +26,64 @@ from .statements import (
 )
 from .trust import MAINTAINER, RUNNER
 
+# The fields that are copied from a predicate to the result, where its type has them.
+_DETAILS = ("note", "reason", "link", "value", "unit", "environment", "run", "upstream_at")
 
-def statements_about(record: LogView, run: bytes) -> list[Statement]:
-    found = (each for kind in ABOUT_RUNS for each in record.statements(kind, run))
+
+def statements_about(view: LogView, run: bytes) -> list[Statement]:
+    """Return all statements about a run, cancelled ones included, oldest first."""
+    found = (each for kind in ABOUT_RUNS for each in view.statements(kind, run))
     return sorted(found, key=Statement.order)
 
 
 class StatementExplainer:
-    """Remembers each run's corrections, since any number of statements may ask about them."""
+    """Turns statements into results that say in words what effect each one has.
 
-    def __init__(self, record: LogView) -> None:
-        self._record = record
+    It caches each run's corrections, since any number of statements may be about one run.
+    """
+
+    def __init__(self, view: LogView) -> None:
+        self._view = view
         self._flaws: dict[tuple[bytes, bytes | None], str | None] = {}
         self._corrections: dict[bytes, tuple[set[bytes], set[VerifierKey]]] = {}
 
     def history(self, run: bytes) -> tuple[results.Statement, ...]:
-        """All that was said of a run, oldest first, each followed by its cancellations."""
-        accounts = []
-        for statement in statements_about(self._record, run):
-            accounts.append(self.account(statement))
-            for each in self._record.statements(Cancellation, statement.digest):
-                accounts.append(self.account(each, target=statement))
-        return tuple(accounts)
+        """Return the explained statements about a run, oldest first.
+
+        Each is followed by its cancellations.
+        """
+        explained = []
+        for statement in statements_about(self._view, run):
+            explained.append(self.account(statement))
+            for each in self._view.statements(Cancellation, statement.digest):
+                explained.append(self.account(each, target=statement))
+        return tuple(explained)
 
     def account(
         self, statement: Statement, *, target: Statement | None = None
     ) -> results.Statement:
-        """`target` is the statement that a cancellation names, if that is held."""
-        if cancellation := cancellation_of(self._record, statement):
+        """Return the result that describes a logged statement and its effect.
+
+        For a cancellation, `target` is the statement that it names, if that is held.
+        """
+        if cancellation := cancellation_of(self._view, statement):
             effect = f"cancelled by {self.name(cancellation.author)}"
             return self._result(statement, False, effect, format_digest(cancellation.digest))
         return self._result(statement, *self._effect(statement, target))
 
     def unlogged(self, statement: Statement) -> results.Statement:
+        """Return the result for a statement that is signed but in no log, and so has no effect."""
         return self._result(statement, False, "signed; it has no effect until a store adds it")
 
     def _result(
         self, statement: Statement, effective: bool, effect: str, cancelled_by: str | None = None
     ) -> results.Statement:
-        said, trusted = statement.predicate, self._record.policy.keys.get(statement.author)
-        details = {
-            name: None if (value := getattr(said, name, None)) is UNSET else value
-            for name in (
-                "note",
-                "reason",
-                "link",
-                "value",
-                "unit",
-                "environment",
-                "run",
-                "upstream_at",
-            )
-        }
+        predicate = statement.predicate
+        trusted = self._view.policy.keys.get(statement.author)
+        details: dict[str, Any] = {}
+        for name in _DETAILS:
+            value = getattr(predicate, name, None)
+            details[name] = None if value is UNSET else value
         return results.Statement(
             digest=format_digest(statement.digest),
             type=statement.type,
@@ -80,8 +91,8 @@ class StatementExplainer:
             author=str(statement.author),
             author_name=self.name(statement.author),
             roles=trusted.roles if trusted else (),
-            at=said.at,
-            attestation=said.type if isinstance(said, Attestation) else None,
+            at=predicate.at,
+            attestation=predicate.type if isinstance(predicate, Attestation) else None,
             **details,
             cancelled_by=cancelled_by,
             effective=effective,
@@ -89,13 +100,17 @@ class StatementExplainer:
         )
 
     def name(self, key: VerifierKey) -> str:
-        """Anyone can give a key any name, so only the policy's names go unmarked."""
-        if trusted := self._record.policy.keys.get(key):
+        """Return the name to show for a key.
+
+        Anyone can give a key any name, so a key that is not in the policy is marked as unknown.
+        """
+        if trusted := self._view.policy.keys.get(key):
             return trusted.name or key.name
         return f"unknown key {key.name}+{key.key_id.hex()}"
 
     def _effect(self, statement: Statement, target: Statement | None) -> tuple[bool, str]:
-        record, author = self._record, statement.author
+        """Return whether a live statement takes effect, and the explanation in words."""
+        view, author = self._view, statement.author
         match statement.predicate:
             case Attestation() | Report():
                 return False, "shown, and changes no rank or level"
@@ -103,43 +118,46 @@ class StatementExplainer:
                 return True, "vouches for the seal, to those who trust its author"
             case Rerun():
                 flaw = self._flaw_of(statement)
-                if flaw is None and not record.policy.gives(author, RUNNER):
+                if flaw is None and not view.policy.gives(author, RUNNER):
                     flaw = "its author is not a trusted runner"
                 return (False, f"does not count: {flaw}") if flaw else (True, "counts as a rerun")
             case Cancellation():
-                if target and may_cancel(record, author, target):
+                if target and may_cancel(view, author, target):
                     return True, f"cancels the {target.type} {format_digest(target.digest)}"
                 return False, "changes nothing: only the author or a maintainer can cancel"
             case Redaction():
-                if record.policy.gives(author, MAINTAINER):
+                if view.policy.gives(author, MAINTAINER):
                     return True, "erases the artifact"
-                if author in record.loggers(statement.subject):
+                if author in view.loggers(statement.subject):
                     return True, "erases the artifact, unless another log holds it too"
-                return False, "changes nothing: its author is no maintainer, and did not log it"
+                return False, "changes nothing: its author is not a maintainer, and did not log it"
         return self._effect_of_correction(statement)
 
     def _flaw_of(self, rerun: Statement) -> str | None:
-        if (pair := (rerun.subject, rerun.other_run)) not in self._flaws:
-            claim = self._record.find_spec(format_digest(rerun.subject))
+        """Return `rerun_flaw` for a rerun statement, cached for each pair of runs."""
+        pair = rerun.subject, rerun.other_run
+        if pair not in self._flaws:
+            claim = self._view.find_spec(format_digest(rerun.subject))
             self._flaws[pair] = (
-                rerun_flaw(self._record, rerun, claim) if isinstance(claim, RUN_KINDS) else None
+                rerun_flaw(self._view, rerun, claim) if isinstance(claim, RUN_KINDS) else None
             )
         return self._flaws[pair]
 
     def _effect_of_correction(self, statement: Statement) -> tuple[bool, str]:
-        record, run = self._record, statement.subject
+        view, run = self._view, statement.subject
         if run not in self._corrections:
             self._corrections[run] = (
-                {each.digest for each in corrections_of(record, run)},
-                {each.author for each in live(record, CORRECTIONS, run)},
+                {each.digest for each in corrections_of(view, run)},
+                {each.author for each in live(view, CORRECTIONS, run)},
             )
-        decisive, authors = self._corrections[run]
-        if statement.digest in decisive:
+        in_effect, authors = self._corrections[run]
+        if statement.digest in in_effect:
             return True, "removes the run from its ranking"
-        if statement.author in (holders := record.holders(run)):
+        holders = view.holders(run)
+        if statement.author in holders:
             others = ", ".join(self.name(key) for key in holders if key not in authors)
             return False, f"changes nothing: the run is upheld by {others}"
         return (
             False,
-            "changes nothing: its author is no maintainer, nor a held log that has the run",
+            "changes nothing: its author is not a maintainer, and has no log here with the run",
         )

@@ -1,4 +1,7 @@
-"""What a search can ask of a manifest: pairs of a facet and a value, in lowercase."""
+"""Extracts a manifest's facets: the lowercase (name, value) pairs that a search can match.
+
+The licence checks that filters and dossiers share are here too.
+"""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -28,16 +31,17 @@ else:
 
 _PERMISSIVE = ("apache-2.0", "mit", "bsd-2-clause", "bsd-3-clause", "isc", "zlib", "bsl-1.0")
 
-# Their order is part of the store's format.
+# Group facets are the same for all runs of a group, and run facets can differ within one. Their
+# order is part of the store's format.
 GROUP_FACETS = (
     *("word", "op", "family", "model", "gpu", "arch"),
     *("dtype", "shape", "layout", "framework", "cuda", "axis"),
 )
-RUN_FACETS = (
+_RUN_FACETS = (
     *("impl", "revision", "project", "language", "license", "source", "installable", "sources"),
     *("status", "day", "label"),
 )
-FACETS = (*GROUP_FACETS, *RUN_FACETS)
+FACETS = (*GROUP_FACETS, *_RUN_FACETS)
 
 DTYPE_ALIASES = {
     "bfloat16": "bf16",
@@ -60,7 +64,8 @@ Facet = tuple[str, str]
 _RUNS = (BenchmarkRun, ServingRun)
 
 
-def is_spdx(expression: str) -> bool:
+def _is_spdx(expression: str) -> bool:
+    """Whether the text is a valid SPDX licence expression."""
     try:
         return bool(spdx.canonicalize_license_expression(expression))
     except (ValueError, SyntaxError, RecursionError, MemoryError):
@@ -68,59 +73,70 @@ def is_spdx(expression: str) -> bool:
 
 
 def license_ids(expression: str) -> list[str]:
-    """Of a lowercase expression, without its exceptions."""
+    """Return the licence ids in a lowercase SPDX expression, without its `with` exceptions."""
     words = re.findall(r"[^\s()]+", re.sub(r"\swith\s+[^\s()]+", "", expression))
     return [word for word in words if word not in ("and", "or")]
 
 
 def is_permissive(expression: str) -> bool:
-    """Whether some choice among a lowercase expression's licences has only permissive ones."""
+    """Whether a lowercase SPDX expression can be satisfied with permissive licences alone."""
 
-    def truth(flat: str) -> str:
+    # Each part in brackets, innermost first, is replaced by `mit` if it is permissive, else `no`.
+    def stand_in(flat: str) -> str:
         choices = (license_ids(choice) for choice in re.split(r"\sor\s", flat))
         return " mit " if any(ids and set(ids) <= set(_PERMISSIVE) for ids in choices) else " no "
 
     while inner := re.search(r"\(([^()]*)\)", expression):
-        expression = expression.replace(inner[0], truth(inner[1]))
-    return truth(expression) == " mit "
+        expression = expression.replace(inner[0], stand_in(inner[1]))
+    return stand_in(expression) == " mit "
 
 
 def deployment_obstacles(spec: Strict | None) -> tuple[str, ...] | None:
-    """None where the implementation is not held."""
+    """Return the reasons why an implementation cannot be deployed, which may be none.
+
+    Return None if the spec is missing, or is not that of an implementation.
+    """
     if isinstance(spec, Candidate):
-        found = {"NO_PUBLIC_SOURCE": not spec.sources, "NO_INSTALL_RECIPE": True}
-        found["LICENSE_UNKNOWN"] = True
+        found = {
+            "NO_PUBLIC_SOURCE": not spec.sources,
+            "NO_INSTALL_RECIPE": True,
+            "LICENSE_UNKNOWN": True,
+        }
     elif isinstance(spec, ImplementationRevision):
         terms = (spec.licensing.concluded, spec.licensing.declared)
         found = {
-            "NO_PUBLIC_SOURCE": not has_source(spec),
+            "NO_PUBLIC_SOURCE": not _has_source(spec),
             "NO_INSTALL_RECIPE": not spec.build_variants,
+            "LICENSE_UNKNOWN": not any(_is_spdx(each) for each in terms if each),
         }
-        found["LICENSE_UNKNOWN"] = not any(is_spdx(each) for each in terms if each)
     else:
         return None
     return tuple(reason for reason, holds in found.items() if holds)
 
 
 def dtype_name(text: str) -> str:
+    """Return the standard spelling of a dtype, such as `bf16` for `torch.bfloat16`."""
     plain = text.lower().removeprefix("torch.")
     return DTYPE_ALIASES.get(plain) or re.sub("^float([468])_", r"fp\1_", plain)
 
 
 def value_text(value: object) -> str:
+    """Return a value as text, with numbers and booleans spelt as in canonical JSON."""
     if isinstance(value, bool):
         return str(value).lower()
     return format_number(float(value)) if isinstance(value, int | float) else str(value)
 
 
 def sources_key(sources: Mapping[str, str]) -> str:
+    """Return the value of the `sources` facet, which identifies a candidate's source files."""
     return digest_of(sources).hex()
 
 
 def facets_of(spec: Strict, label: Label) -> list[Facet]:
+    """Return the facets of a manifest itself, without those of the manifests that it names."""
     if isinstance(spec, _RUNS):
         return _of_run(spec, label)
-    return _lowered(_of(spec, label))
+    return _lowered(_of_other_kind(spec, label))
 
 
 def _lowered(facets: Iterable[Facet]) -> list[Facet]:
@@ -135,20 +151,23 @@ def _of_run(run: BenchmarkRun | ServingRun, label: Label) -> list[Facet]:
         for key, value in labels.items():
             facets.append(("label", f"{key}={value}".lower()))
     if page := label.page:
-        facets += _lowered((*_all("project", [page.project]), *_all("impl", [page.implementation])))
+        facets += _lowered(
+            (*_facets_for("project", [page.project]), *_facets_for("impl", [page.implementation]))
+        )
     if isinstance(run, ServingRun):
         facets.append(("gpu", run.topology.accelerator_model.lower()))
     return facets
 
 
-def _of(spec: Strict, label: Label) -> Iterator[Facet]:
+def _of_other_kind(spec: Strict, label: Label) -> Iterator[Facet]:
+    """Yield the facets of a manifest that is not a run, in their original letter case."""
     names = [label.metadata.name, label.metadata.title, label.slug, *(label.aliases or ())]
     match spec:
         case OperationSpec():
             yield from _of_operation(spec, names, label.tags or [])
         case ModelRevision():
-            yield from _all("word", [*names, spec.model])
-            yield from _all("model", [*names, spec.model])
+            yield from _facets_for("word", [*names, spec.model])
+            yield from _facets_for("model", [*names, spec.model])
         case WorkloadCase():
             yield from _axes(spec.axes)
             for tensor in spec.tensors.values():
@@ -157,56 +176,58 @@ def _of(spec: Strict, label: Label) -> Iterator[Facet]:
                 yield "layout", "strided" if tensor.strides else "contiguous"
         case Task():
             yield from (("word", spec.name), ("op", spec.name))
-            yield from _axes(parameters := spec.parameters or {})
+            parameters = spec.parameters or {}
+            yield from _axes(parameters)
             if isinstance(dtype := parameters.get("dtype"), str):
                 yield "dtype", dtype_name(dtype)
         case ExecutionEnvironment(hardware=hardware, software=software):
             yield from (("gpu", hardware.product), ("arch", hardware.architecture))
-            yield from _all("cuda", [software.cuda_toolkit])
+            yield from _facets_for("cuda", [software.cuda_toolkit])
             framework = software.framework and software.framework.name
-            yield from _all("framework", [framework, *(software.libraries or ())])
+            yield from _facets_for("framework", [framework, *(software.libraries or ())])
         case ImplementationRevision():
             yield from _of_implementation(spec)
         case Candidate():
             yield "impl", spec.name
-            yield from _all("revision", [spec.revision, spec.commit])
-            yield from _all("language", [spec.language])
+            yield from _facets_for("revision", [spec.revision, spec.commit])
+            yield from _facets_for("language", [spec.language])
             if spec.sources:
                 yield from (("source", "true"), ("sources", sources_key(spec.sources)))
         case ServingStackRevision(revision=revision):
             yield "project", spec.project.name
-            yield from _all("revision", [revision.version, revision.commit])
-            yield from _all("license", [spec.license])
+            yield from _facets_for("revision", [revision.version, revision.commit])
+            yield from _facets_for("license", [spec.license])
     if isinstance(spec, ImplementationRevision | Candidate | ServingConfiguration):
-        yield from _all("impl", names)
+        yield from _facets_for("impl", names)
     if project := label.project:
-        yield from _all("project", [project.slug, project.name])
+        yield from _facets_for("project", [project.slug, project.name])
 
 
 def _of_operation(spec: OperationSpec, names: Iterable[object], tags: list[str]) -> Iterator[Facet]:
-    yield from _all("word", [*names, spec.family, *tags])
-    yield from _all("op", names)
+    yield from _facets_for("word", [*names, spec.family, *tags])
+    yield from _facets_for("op", names)
     yield "family", spec.family
     yield from (("model", tag[6:]) for tag in tags if tag.startswith("model:"))
     yield from _axes({k: axis.value for k, axis in spec.axes.items() if axis.role == "constant"})
     for argument in (*spec.inputs, *spec.outputs):
         if argument.tensor:
             yield "dtype", dtype_name(argument.tensor.dtype)
-            yield from _all("layout", [argument.tensor.layout])
+            yield from _facets_for("layout", [argument.tensor.layout])
 
 
 def _of_implementation(spec: ImplementationRevision) -> Iterator[Facet]:
     revision = spec.project_revision
     yield "language", spec.callable.language
-    yield from _all("revision", [revision.version, revision.commit])
-    yield from _all("license", [spec.licensing.concluded or spec.licensing.declared])
-    if has_source(spec):
+    yield from _facets_for("revision", [revision.version, revision.commit])
+    yield from _facets_for("license", [spec.licensing.concluded or spec.licensing.declared])
+    if _has_source(spec):
         yield "source", "true"
     if spec.build_variants:
         yield "installable", "true"
 
 
-def has_source(spec: ImplementationRevision) -> bool:
+def _has_source(spec: ImplementationRevision) -> bool:
+    """Whether an implementation names a source file or a repository."""
     return spec.source is not UNSET or spec.project_revision.repository is not UNSET
 
 
@@ -214,5 +235,6 @@ def _axes(axes: Mapping[str, object]) -> Iterator[Facet]:
     return (("axis", f"{name}={value_text(value)}") for name, value in axes.items())
 
 
-def _all(facet: str, values: Iterable[object]) -> Iterator[Facet]:
+def _facets_for(facet: str, values: Iterable[object]) -> Iterator[Facet]:
+    """Return one facet for each of the values that is a non-empty string."""
     return ((facet, value) for value in values if value and isinstance(value, str))

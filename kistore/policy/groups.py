@@ -1,7 +1,7 @@
-"""Which runs may be compared, and whether and by what numbers a run ranks among them.
+"""Decides which group a run belongs to, whether it may rank there, and by what numbers.
 
-A group's id depends on the run alone, so a run ranks at once. KernelIndex's comparison key names
-the same group, but needs its workload, and for serving its model.
+A group's id depends on the run alone, so a run ranks as soon as it is added. KernelIndex's
+comparison key names the same group, but needs the run's workload, and for serving its model.
 """
 
 import functools
@@ -18,7 +18,7 @@ from ..manifests.kinds import WORKLOAD_KINDS, Run
 from ..manifests.serving import ModelRevision, ServingRun, ServingWorkload
 from ..manifests.workloads import Workload
 
-# A manifest's spec by digest, or None where it is not held.
+# Returns the spec of the manifest with a digest, or None if it is not held.
 FindSpec = Callable[[str], Strict | None]
 
 INTERVAL_LOW, INTERVAL_HIGH = "ci95_low", "ci95_high"
@@ -55,7 +55,89 @@ class Primary(msgspec.Struct, frozen=True, gc=False):
     interval: tuple[float, float] | None = None
 
 
+class Standing(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """A run's group, and either the costs by which it ranks or the reasons why it cannot.
+
+    An eligible run has `costs` and no `reasons`. A benchmark run has one cost, and an `interval` of
+    costs if it may tie by overlap. A serving run has one cost per objective.
+    """
+
+    group: bytes
+    reasons: tuple[str, ...] = ()
+    costs: tuple[float, ...] = ()
+    interval: Interval | None = None
+
+
+class WorkloadKeyParts(NamedTuple):
+    """The two digests that a comparison key takes from the workload."""
+
+    operation: str
+    correctness: str
+
+
+def standing_of(run: Run) -> Standing:
+    """Return a run's standing as far as the run alone decides it, which is before corrections."""
+    return _benchmark_standing(run) if isinstance(run, BenchmarkRun) else _serving_standing(run)
+
+
+def _benchmark_standing(run: BenchmarkRun) -> Standing:
+    primary = primary_measurement(run)
+    group = _benchmark_group(run, primary)
+    reasons = () if run.status == "passed" else (f"STATUS_{run.status.upper()}",)
+    if primary is None:
+        return Standing(group, (*reasons, "MISSING_PRIMARY_METRIC"))
+    direction = unit_direction(primary.unit)
+    if direction is None:
+        return Standing(group, (*reasons, "UNKNOWN_DIRECTION"))
+    if primary.value <= 0 and primary.unit in _TIME_UNITS:
+        return Standing(group, (*reasons, "NON_POSITIVE_VALUE"))
+    if reasons:
+        return Standing(group, reasons)
+    interval = credible_interval(primary) if run.source_native is UNSET else None
+    if interval and direction == HIGHER:
+        interval = -interval[1], -interval[0]
+    return Standing(group, (), (direction * primary.value,), interval)
+
+
+def _serving_standing(run: ServingRun) -> Standing:
+    objectives = serving_objectives(run)
+    reasons = [] if run.status == "valid" else [f"STATUS_{run.status.upper()}"]
+    if not objectives:
+        reasons.append("UNKNOWN_DIRECTION")
+    if any(each.value <= 0 and each.metric in _SERVING_TIMES for each in objectives):
+        reasons.append("NON_POSITIVE_VALUE")
+    if reasons:
+        return Standing(_serving_group(run), tuple(reasons))
+    costs = tuple(SERVING_DIRECTIONS[each.metric] * each.value for each in objectives)
+    return Standing(_serving_group(run), (), costs)
+
+
+def credible_interval(primary: Primary) -> Interval | None:
+    """Return a measurement's interval if it may be used for ties, or else None.
+
+    It must contain the value, and reach no further to the better side than a factor of two.
+    Otherwise a slow run could claim a huge interval and share first place.
+    """
+    if primary.interval is None:
+        return None
+    low, high = primary.interval
+    value = primary.value
+    is_modest = high <= 2 * value if unit_direction(primary.unit) == HIGHER else value / 2 <= low
+    return primary.interval if is_modest and low <= value <= high else None
+
+
+def unit_direction(unit: str) -> int | None:
+    """Return LOWER or HIGHER, whichever is better in this unit, or None if that is unknown."""
+    return HIGHER if unit.endswith("_s") else _UNIT_DIRECTIONS.get(unit)
+
+
+def serving_direction(metric: str) -> int | None:
+    """Return LOWER or HIGHER, whichever is better for this metric, or None if that is unknown."""
+    return SERVING_DIRECTIONS.get(metric)
+
+
 def primary_measurement(run: BenchmarkRun) -> Primary | None:
+    """Return a run's latency if it has a timing, or else its first measurement, or else None."""
     if run.timing is not UNSET:
         statistic, latency = run.timing.primary_statistic, run.timing.latency_ns
         use_mean = latency.median is UNSET or (statistic == "mean" and latency.mean is not UNSET)
@@ -75,31 +157,81 @@ def primary_measurement(run: BenchmarkRun) -> Primary | None:
     return None
 
 
+def serving_objectives(run: ServingRun) -> list[Measurement]:
+    """Return the measurements whose direction is known, in an order that a whole group shares."""
+    # Going in reverse lets the first of a repeated measurement win.
+    known = {
+        (each.metric, each.statistic): each
+        for each in reversed(run.measurements)
+        if each.metric in SERVING_DIRECTIONS
+    }
+    return [known[key] for key in sorted(known)]
+
+
+def headline(run: Run) -> Primary | None:
+    """Return the one measurement that sums up a run, or None if there is none.
+
+    A serving run has one only if it has exactly one objective.
+    """
+    if isinstance(run, BenchmarkRun):
+        return primary_measurement(run)
+    match serving_objectives(run):
+        case [only]:
+            return Primary(only.metric, only.statistic, only.unit, only.value)
+    return None
+
+
+def doubts_about(run: Run) -> list[str]:
+    """Return warnings about contradictions in a run that the rules settle without refusing it."""
+    if not isinstance(run, BenchmarkRun) or run.timing is UNSET:
+        return []
+    primary = primary_measurement(run)
+    assert primary is not None
+    warnings = []
+    if primary.interval and not credible_interval(primary):
+        warnings.append(
+            "its interval is ignored: it excludes the value, or reaches below half of it"
+        )
+    latency = run.timing.latency_ns
+    if {"mean": latency.mean, "median": latency.median}.get(primary.statistic, UNSET) is UNSET:
+        used = "mean" if latency.median is UNSET else "median"
+        warnings.append(
+            f"it is ranked by its {used}, though it names {primary.statistic} as primary"
+        )
+    return warnings
+
+
 def metric_key(primary: Primary | None) -> str:
+    """Return `metric:statistic:unit`, or `none` for a run without a measurement."""
     return f"{primary.metric}:{primary.statistic}:{primary.unit}" if primary else "none"
 
 
-def benchmark_group(run: BenchmarkRun, primary: Primary | None) -> bytes:
-    return _benchmark_group(
+def _benchmark_group(run: BenchmarkRun, primary: Primary | None) -> bytes:
+    """Return the id of a benchmark run's group."""
+    return _benchmark_group_id(
         run.workload_digest, run.protocol_digest, run.environment_digest, metric_key(primary)
     )
 
 
 @functools.lru_cache(maxsize=32768)
-def _benchmark_group(workload: str, protocol: str, environment: str, metric: str) -> bytes:
+def _benchmark_group_id(workload: str, protocol: str, environment: str, metric: str) -> bytes:
+    """Return a group id from its parts. It is cached, since many runs share one group."""
     parts = {"workload": workload, "protocol": protocol, "environment": environment}
     return digest_of_texts({"kind": "BenchmarkRun", "metric": metric, **parts})
 
 
-def serving_group(run: ServingRun) -> bytes:
+def _serving_group(run: ServingRun) -> bytes:
+    """Return the id of a serving run's group."""
     return digest_of_texts({"kind": "ServingRun", **serving_conditions(run)})
 
 
 def serving_conditions(run: ServingRun) -> dict[str, str]:
+    """Return the values on which serving runs must agree to be in one group."""
     return {"harnessKey": _harness_key(run), **_serving_parts(run)}
 
 
 def hardware_of(run: Run, find: FindSpec) -> str | None:
+    """Return the name of a run's hardware, or None if its environment is not held."""
     if isinstance(run, ServingRun):
         count = run.topology.accelerators_per_node * run.topology.node_count
         return f"{count}× {run.topology.accelerator_model}"
@@ -108,18 +240,19 @@ def hardware_of(run: Run, find: FindSpec) -> str | None:
 
 
 def contestant_digest(run: Run) -> str:
-    """What a run measures: an implementation, or for serving a configuration."""
+    """Return the digest of what a run measures: its implementation or serving configuration."""
     return run.implementation_digest if isinstance(run, BenchmarkRun) else run.configuration_digest
 
 
 def shared_inputs(run: Run) -> list[str]:
-    """The digests of the manifests that all runs of a group name."""
+    """Return the digests of the manifests that every run in this run's group names."""
     if isinstance(run, BenchmarkRun):
         return [run.workload_digest, run.protocol_digest, run.environment_digest]
     return [run.workload_digest, run.model_digest]
 
 
 def comparison_key(run: Run, find: FindSpec) -> bytes | None:
+    """Return KernelIndex's key for a run's group, or None if its workload or model is not held."""
     workload = find(run.workload_digest)
     if isinstance(run, BenchmarkRun):
         if not isinstance(workload, WORKLOAD_KINDS):
@@ -139,25 +272,20 @@ def comparison_key(run: Run, find: FindSpec) -> bytes | None:
     )
 
 
-class WorkloadKeyParts(NamedTuple):
-    """All that a comparison key takes from the workload."""
-
-    operation: str
-    correctness: str
-
-
 def workload_key_parts(workload: Workload) -> WorkloadKeyParts:
+    """Return the digests of a workload's operation and of its correctness policy."""
     correctness = _correctness_digest(encode_struct(workload.correctness))
     return WorkloadKeyParts(workload.operation_spec_digest, correctness)
 
 
 @functools.lru_cache(maxsize=1024)
 def _correctness_digest(text: bytes) -> str:
-    """Most workloads share theirs with many."""
+    """Return the digest of a correctness policy. It is cached, since many workloads share one."""
     return format_digest(digest_of({"correctness": msgspec.json.decode(text)}))
 
 
 def benchmark_key(run: BenchmarkRun, workload: WorkloadKeyParts) -> bytes:
+    """Return KernelIndex's comparison key for a benchmark run."""
     return digest_of_texts(
         {
             "v": 1,
@@ -176,6 +304,7 @@ def _harness_key(run: ServingRun) -> str:
 
 
 def _serving_parts(run: ServingRun) -> dict[str, str]:
+    """Return the values that a serving run's group id and its comparison key both contain."""
     topology = run.topology
     topology_parts = (
         topology.accelerator_vendor or "unknown",
@@ -191,105 +320,3 @@ def _serving_parts(run: ServingRun) -> dict[str, str]:
         "qualityPolicy": run.quality_policy,
         "metricSetKey": ",".join(sorted(metrics)),
     }
-
-
-class Standing(msgspec.Struct, frozen=True, array_like=True, gc=False):
-    """A run's place in its group, as far as the run alone decides it.
-
-    An eligible run has `costs` and no `reasons`. A benchmark run has one cost, and an `interval`
-    of costs if it may tie by overlap. A serving run has one cost per objective.
-    """
-
-    group: bytes
-    reasons: tuple[str, ...] = ()
-    costs: tuple[float, ...] = ()
-    interval: Interval | None = None
-
-
-def standing_of(run: Run) -> Standing:
-    return _benchmark_standing(run) if isinstance(run, BenchmarkRun) else _serving_standing(run)
-
-
-def unit_direction(unit: str) -> int | None:
-    return HIGHER if unit.endswith("_s") else _UNIT_DIRECTIONS.get(unit)
-
-
-def serving_direction(metric: str) -> int | None:
-    return SERVING_DIRECTIONS.get(metric)
-
-
-def serving_objectives(run: ServingRun) -> list[Measurement]:
-    """The measurements of known direction, in an order that all runs of a group share."""
-    # Reversed, so that the first of a repeated measurement wins.
-    known = {
-        (each.metric, each.statistic): each
-        for each in reversed(run.measurements)
-        if each.metric in SERVING_DIRECTIONS
-    }
-    return [known[key] for key in sorted(known)]
-
-
-def headline(run: Run) -> Primary | None:
-    """A serving run has a single value only if it has a single objective."""
-    if isinstance(run, BenchmarkRun):
-        return primary_measurement(run)
-    match serving_objectives(run):
-        case [only]:
-            return Primary(only.metric, only.statistic, only.unit, only.value)
-    return None
-
-
-def doubts_about(run: Run) -> list[str]:
-    """Where a run contradicts itself, in ways that the rules settle without refusing it."""
-    if not isinstance(run, BenchmarkRun) or run.timing is UNSET:
-        return []
-    primary, doubts = primary_measurement(run), []
-    assert primary is not None
-    if primary.interval and not credible_interval(primary):
-        doubts.append("its interval is ignored: it excludes the value, or reaches below half of it")
-    latency = run.timing.latency_ns
-    if {"mean": latency.mean, "median": latency.median}.get(primary.statistic, UNSET) is UNSET:
-        used = "mean" if latency.median is UNSET else "median"
-        doubts.append(f"it is ranked by its {used}, though it names {primary.statistic} as primary")
-    return doubts
-
-
-def _benchmark_standing(run: BenchmarkRun) -> Standing:
-    primary = primary_measurement(run)
-    group = benchmark_group(run, primary)
-    reasons = () if run.status == "passed" else (f"STATUS_{run.status.upper()}",)
-    if primary is None:
-        return Standing(group, (*reasons, "MISSING_PRIMARY_METRIC"))
-    direction = unit_direction(primary.unit)
-    if direction is None:
-        return Standing(group, (*reasons, "UNKNOWN_DIRECTION"))
-    if primary.value <= 0 and primary.unit in _TIME_UNITS:
-        return Standing(group, (*reasons, "NON_POSITIVE_VALUE"))
-    if reasons:
-        return Standing(group, reasons)
-    interval = credible_interval(primary) if run.source_native is UNSET else None
-    if interval and direction == HIGHER:
-        interval = -interval[1], -interval[0]
-    return Standing(group, (), (direction * primary.value,), interval)
-
-
-def credible_interval(primary: Primary) -> Interval | None:
-    """Without this test, a slow run could claim a huge interval and share first place."""
-    if primary.interval is None:
-        return None
-    (low, high), value = primary.interval, primary.value
-    modest = high <= 2 * value if unit_direction(primary.unit) == HIGHER else value / 2 <= low
-    return primary.interval if modest and low <= value <= high else None
-
-
-def _serving_standing(run: ServingRun) -> Standing:
-    objectives = serving_objectives(run)
-    reasons = [] if run.status == "valid" else [f"STATUS_{run.status.upper()}"]
-    if not objectives:
-        reasons.append("UNKNOWN_DIRECTION")
-    if any(each.value <= 0 and each.metric in _SERVING_TIMES for each in objectives):
-        reasons.append("NON_POSITIVE_VALUE")
-    if reasons:
-        return Standing(serving_group(run), tuple(reasons))
-    costs = tuple(SERVING_DIRECTIONS[each.metric] * each.value for each in objectives)
-    return Standing(serving_group(run), (), costs)

@@ -1,4 +1,7 @@
-"""Ranks inside one group. Each function takes rows best first, and reads only what it must."""
+"""Assigns ranks, with ties, to the runs of one group.
+
+Each function takes rows best first, and reads no more of them than it needs.
+"""
 
 import itertools
 import math
@@ -11,7 +14,7 @@ from .groups import Interval
 
 
 class Contender(msgspec.Struct, frozen=True, gc=False):
-    """An eligible run. `ident` is the caller's handle for it."""
+    """An eligible run, reduced to the numbers that rank it. `ident` is the caller's id for it."""
 
     costs: tuple[float, ...]
     interval: Interval | None
@@ -19,7 +22,11 @@ class Contender(msgspec.Struct, frozen=True, gc=False):
 
 
 class Tier(msgspec.Struct, frozen=True, gc=False):
-    """Runs that share a place. With several objectives there is a frontier, but no rank."""
+    """The runs that share a place in a ranking.
+
+    `rank` is None for serving runs with several objectives. `frontier` says whether serving runs
+    are on the Pareto frontier, and is None for benchmark runs.
+    """
 
     rank: int | None
     frontier: bool | None
@@ -28,15 +35,17 @@ class Tier(msgspec.Struct, frozen=True, gc=False):
 
 _costs = operator.attrgetter("costs")
 
-# Overlaps nothing: stands in for a missing interval.
+# This stands in for a missing interval, since it overlaps nothing.
 _NOWHERE = (math.inf, -math.inf)
 
 
 def benchmark_tiers(rows: Iterable[Contender]) -> Iterator[Tier]:
-    """Dense ranks. Equal values move as one block, which joins a rank only by tying with all of it.
+    """Yield the tiers of a benchmark group, with dense ranks (1, 1, 2).
 
-    Every interval of a block meets every interval of a rank exactly when each side's highest low
-    end is at most the other's lowest high end, so two numbers stand for a rank of any size.
+    Runs of equal value move as one block, which joins a rank only if all its runs tie with all of
+    that rank's. Every interval of a block meets every interval of a rank exactly when each side's
+    highest low end is at most the other's lowest high end, so two numbers stand for a rank of any
+    size.
     """
     rank, members = 0, list[Contender]()
     rank_low, rank_high = _NOWHERE
@@ -46,20 +55,29 @@ def benchmark_tiers(rows: Iterable[Contender]) -> Iterator[Tier]:
         if len(block) > 1:
             for row in block:
                 row_low, row_high = row.interval or _NOWHERE
-                low, high = row_low if row_low > low else low, row_high if row_high < high else high
+                if row_low > low:
+                    low = row_low
+                if row_high < high:
+                    high = row_high
         if low <= rank_high and rank_low <= high:
             members += block
             rank_low, rank_high = max(rank_low, low), min(rank_high, high)
         else:
             if members:
                 yield Tier(rank, None, members)
-            rank, members, rank_low, rank_high = rank + 1, block, low, high
+            rank += 1
+            members = block
+            rank_low, rank_high = low, high
     if members:
         yield Tier(rank, None, members)
 
 
 def serving_tiers(rows: Iterable[Contender]) -> Iterator[Tier]:
-    """Competition ranks (1, 1, 3) for one objective; for several, the Pareto frontier first."""
+    """Yield the tiers of a serving group.
+
+    One objective gives competition ranks (1, 1, 3). Several give no ranks, and the Pareto frontier
+    comes first.
+    """
     remaining = iter(rows)
     first = next(remaining, None)
     if first is None:
@@ -76,6 +94,7 @@ def serving_tiers(rows: Iterable[Contender]) -> Iterator[Tier]:
 
 
 def _pareto_tiers(rows: Iterable[Contender]) -> Iterator[Tier]:
+    """Yield the tiers on the Pareto frontier, and then the dominated ones."""
     frontier: list[tuple[float, ...]] = []
     dominated = []
     # In this order, only an earlier row can dominate a later one.

@@ -1,6 +1,7 @@
-"""Signed statements: in-toto Statements in DSSE envelopes, with the author's key inside.
+"""Defines the types of signed statements, and makes, parses and verifies them.
 
-A statement is its canonical payload. An envelope carries a signature, and anyone can rewrap it.
+A statement is an in-toto Statement with the author's key inside, and is identified by its canonical
+payload. A DSSE envelope only carries its signature, so anyone can wrap it again.
 """
 
 from collections.abc import Mapping
@@ -43,9 +44,13 @@ REPORT_REASONS: tuple[str, ...] = get_args(ReportReason)
 
 
 class Predicate(msgspec.Struct, kw_only=True, rename="camel", omit_defaults=True, gc=False):
-    """`at` is the author's word. It lets an author say again what was once cancelled."""
+    """The fields that every type of statement has.
 
-    # What the statement's subject must be.
+    `at` is the time that the author claims, and nothing proves it. It changes the digest, which
+    lets an author say again what was once cancelled.
+    """
+
+    # The kind of thing that the statement's subject must be.
     ABOUT: ClassVar[str] = "run"
 
     author: Text500
@@ -56,6 +61,8 @@ class Predicate(msgspec.Struct, kw_only=True, rename="camel", omit_defaults=True
 
 
 class Attestation(Predicate, kw_only=True):
+    """Says what the author observed about a run. It is shown, and changes no rank or level."""
+
     type: AttestationType
     note: Text2000
     link: Text2000 | UnsetType = UNSET
@@ -71,12 +78,14 @@ class Attestation(Predicate, kw_only=True):
 
 
 class Report(Predicate, kw_only=True):
+    """Says that something is wrong with a run. It is shown, and changes no rank or level."""
+
     reason: ReportReason
     note: Text2000
 
 
 class Rerun(Predicate, kw_only=True):
-    """`run` is the new measurement of the subject."""
+    """Says that the author measured the subject again, and that `run` is the result."""
 
     run: Digest
     note: Text2000 | UnsetType = UNSET
@@ -89,27 +98,34 @@ class Withdrawal(Predicate, kw_only=True):
 
 
 class Retraction(Withdrawal, kw_only=True):
-    """`upstream_at` is when the source of an imported run says that it retracted it."""
+    """Takes a run out of its ranking.
+
+    `upstream_at` is the time at which the source of an imported run says that it retracted it.
+    """
 
     upstream_at: Text100 | UnsetType = UNSET
 
 
 class Supersession(Withdrawal, kw_only=True):
-    """`run` takes the subject's place."""
+    """Takes a run out of its ranking, and names the `run` that replaces it."""
 
     run: Digest
 
 
 class Cancellation(Withdrawal, kw_only=True):
+    """Takes back another statement."""
+
     ABOUT = "statement"
 
 
 class Redaction(Withdrawal, kw_only=True):
+    """Asks stores to erase an artifact's bytes."""
+
     ABOUT = "artifact"
 
 
 class Audit(Predicate, kw_only=True):
-    """Its author recomputed the seal from the logs, and found it true."""
+    """Says that the author recomputed a seal from the logs, and found it true."""
 
     ABOUT = "seal"
 
@@ -129,19 +145,19 @@ ABOUT_RUNS = tuple(kind for kind in TYPES if kind.ABOUT == "run")
 CORRECTIONS = (Retraction, Supersession)
 
 
-def type_name(kind: type[Predicate]) -> str:
+def _type_name(kind: type[Predicate]) -> str:
     return kind.__name__.lower()
 
 
 def _urn(kind: type[Predicate]) -> str:
-    return f"urn:kistore:{type_name(kind)}:v1"
+    return f"urn:kistore:{_type_name(kind)}:v1"
 
 
 _BY_URN = {_urn(kind): kind for kind in TYPES}
 
 
 class Statement(msgspec.Struct, frozen=True, gc=False):
-    """`data` is the canonical payload, and `digest` its sha256."""
+    """A parsed statement. `data` is the canonical payload, and `digest` is its sha256."""
 
     digest: bytes
     data: bytes
@@ -151,20 +167,21 @@ class Statement(msgspec.Struct, frozen=True, gc=False):
 
     @property
     def type(self) -> str:
-        return type_name(type(self.predicate))
+        return _type_name(type(self.predicate))
 
     @property
     def other_run(self) -> bytes | None:
-        """The rerun, or the run that supersedes."""
-        said = self.predicate
-        return parse_digest(said.run) if isinstance(said, Rerun | Supersession) else None
+        """The digest of the rerun or of the superseding run, or None for other types."""
+        predicate = self.predicate
+        return parse_digest(predicate.run) if isinstance(predicate, Rerun | Supersession) else None
 
     def order(self) -> tuple[tuple[str, str], bytes]:
+        """Return the key that sorts statements by time, and then by digest."""
         return instant_order(self.predicate.at), self.digest
 
 
 class Signed(msgspec.Struct, frozen=True, gc=False):
-    """A statement whose signature has been checked. `signature` is the object that holds it."""
+    """A statement with a verified signature. `signature` is the stored object that holds it."""
 
     statement: Statement
     signature: bytes
@@ -177,15 +194,15 @@ def draft_statement(
     at: str,
     fields: Mapping[str, object],
 ) -> Statement:
-    """Fields that are None are left out."""
-    said = {name: value for name, value in fields.items() if value is not None}
-    said |= {"author": str(author), "at": at}
-    validate(said, kind)
+    """Return a validated statement that is not yet signed. Fields that are None are left out."""
+    predicate = {name: value for name, value in fields.items() if value is not None}
+    predicate |= {"author": str(author), "at": at}
+    validate(predicate, kind)
     payload = {
         "_type": STATEMENT_TYPE,
         "subject": [{"digest": {"sha256": subject.hex()}}],
         "predicateType": _urn(kind),
-        "predicate": said,
+        "predicate": predicate,
     }
     return parse_statement(canonicalize(payload))
 
@@ -196,14 +213,14 @@ def sign_statement(statement: Statement, key: SigningKey) -> Signed:
 
 
 def wrap(signed: Signed) -> dict[str, Any]:
-    """The DSSE envelope."""
+    """Return the DSSE envelope of a signed statement, as a JSON value."""
     payload, signature = _parse_signature(signed.statement, signed.signature)
     envelope = Envelope(PAYLOAD_TYPE, payload, [signature])
     return format_envelope(envelope, str(signed.statement.author))
 
 
 def unwrap(value: Mapping[str, Any]) -> Signed:
-    """The statement in a DSSE envelope, if its author signed it."""
+    """Return the statement in a DSSE envelope, and raise unless its author signed it."""
     envelope = parse_envelope(value)
     if envelope.payload_type != PAYLOAD_TYPE:
         reason = f"expected {PAYLOAD_TYPE}, found {quoted(envelope.payload_type)}"
@@ -217,7 +234,10 @@ def unwrap(value: Mapping[str, Any]) -> Signed:
 
 
 def accept_statement(data: bytes, signature_object: bytes) -> Signed:
-    """Check a logged statement and the object that its entry names as the signature."""
+    """Return a logged statement, and raise unless it is canonical and its author signed it.
+
+    `signature_object` is the object that the statement's entry names as its signature.
+    """
     statement = parse_statement(data)
     payload, signature = _parse_signature(statement, signature_object)
     if statement.data != data or (payload != data and parse_statement(payload).data != data):
@@ -229,21 +249,27 @@ def accept_statement(data: bytes, signature_object: bytes) -> Signed:
 
 
 def parse_statement(payload: bytes) -> Statement:
-    """Validate a payload. As in-toto demands, unknown members are ignored; they are still kept."""
+    """Validate a payload and return its statement.
+
+    As in-toto demands, unknown members are ignored. They are still kept in `data`.
+    """
     _check_size(payload)
     value = parse_json(payload)
-    # A receipt holds it three levels down, where it must still be within the limit on nesting.
-    _check_size(data := canonicalize([[[value]]])[3:-3])
+    # A receipt holds the statement three levels down, where it must still be within the limit on
+    # nesting. So it is encoded inside three lists, whose brackets are then cut off.
+    data = canonicalize([[[value]]])[3:-3]
+    _check_size(data)
     if not isinstance(value, dict) or value.get("_type") != STATEMENT_TYPE:
         raise InputError(f"expected an in-toto Statement, whose `_type` is {STATEMENT_TYPE}")
-    urn, said = value.get("predicateType"), value.get("predicate")
+    urn, fields = value.get("predicateType"), value.get("predicate")
     if not isinstance(urn, str) or urn not in _BY_URN:
         raise InputError(f"{describe(urn)} is not a known type", path=("predicateType",))
-    subject, kind = _subject(value.get("subject")), _BY_URN[urn]
-    if isinstance(said, dict):
-        said = {name: said[name] for name in kind.__struct_encode_fields__ if name in said}
+    subject = _parse_subject(value.get("subject"))
+    kind = _BY_URN[urn]
+    if isinstance(fields, dict):
+        fields = {name: fields[name] for name in kind.__struct_encode_fields__ if name in fields}
     try:
-        predicate = validate(said, kind)
+        predicate = validate(fields, kind)
         author = VerifierKey.parse(predicate.author)
     except InputError as error:
         raise error.under("predicate") from None
@@ -268,7 +294,7 @@ def _check_size(payload: bytes) -> None:
         raise InputError(f"a statement may be at most {limits.STATEMENT_BYTES // 1024} KiB")
 
 
-def _subject(subjects: object) -> bytes:
+def _parse_subject(subjects: object) -> bytes:
     match subjects:
         case [{"digest": {"sha256": str(digits)}}]:
             if len(digits) == 64 and set(digits) <= set("0123456789abcdef"):
@@ -277,6 +303,7 @@ def _subject(subjects: object) -> bytes:
 
 
 def _verified(statement: Statement, payload: bytes, signatures: list[bytes]) -> Signed:
+    """Return the statement with the first signature that its author made, or raise."""
     for signature in signatures:
         if statement.author.signed(signed_bytes(PAYLOAD_TYPE, payload), signature):
             return Signed(statement, _signature_object(statement, payload, signature))
@@ -287,14 +314,18 @@ def _verified(statement: Statement, payload: bytes, signatures: list[bytes]) -> 
 
 
 def _signature_object(statement: Statement, payload: bytes, signature: bytes) -> bytes:
-    """Other tools may sign another spelling of the payload, which is then kept too."""
+    """Return the object that stores a signature.
+
+    Other tools may sign a payload that is not canonical, which is then stored with it.
+    """
     spelling = {} if payload == statement.data else {"payload": encode_base64(payload)}
     return canonicalize({"sig": encode_base64(signature), **spelling})
 
 
 def _parse_signature(statement: Statement, data: bytes) -> tuple[bytes, bytes]:
-    """The bytes that were signed, and the signature."""
-    match parse_json(data) if len(data) <= 2 * limits.STATEMENT_BYTES else None:
+    """Return the bytes that were signed and the signature, from a signature object."""
+    value = parse_json(data) if len(data) <= 2 * limits.STATEMENT_BYTES else None
+    match value:
         case {"sig": str(signature), "payload": str(payload)}:
             return decode_base64(payload) or b"", decode_base64(signature) or b""
         case {"sig": str(signature)}:

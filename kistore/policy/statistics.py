@@ -1,4 +1,4 @@
-"""Summaries of samples and of repeated runs."""
+"""Medians, confidence intervals and ratios, for a run's samples and for repeated runs."""
 
 import functools
 import math
@@ -8,8 +8,15 @@ from typing import NamedTuple
 from .groups import Interval
 
 
+class Estimate(NamedTuple):
+    """A value, with its 95% interval if one is known."""
+
+    value: float
+    interval: Interval | None
+
+
 def quantile(ordered: Sequence[float], share: float) -> float:
-    """Of sorted values, between the two nearest."""
+    """Return a quantile of sorted values, interpolating between the two nearest."""
     index, weight = divmod((len(ordered) - 1) * share, 1)
     below = ordered[int(index)]
     return below * (1 - weight) + ordered[int(index) + 1] * weight if weight else below
@@ -20,7 +27,12 @@ def median(values: Sequence[float]) -> float:
 
 
 def median_interval(ordered: Sequence[float]) -> Interval | None:
-    """Two of the sorted values that hold the median with at least 95%. It takes six values."""
+    """Return two of the sorted values that enclose the true median with at least 95% confidence.
+
+    Return None for fewer than six values. X
+
+    That is the largest k such that `count` fair coins show under k heads at most 2.5% of the time.
+    """
     outside = _outside_count(len(ordered))
     return (ordered[outside - 1], ordered[-outside]) if outside else None
 
@@ -29,7 +41,8 @@ def median_interval(ordered: Sequence[float]) -> Interval | None:
 def _outside_count(count: int) -> int:
     """The largest k such that `count` fair coins show under k heads at most 2.5% of the time."""
     # Terms further than ten standard deviations out add nothing to a double.
-    heads, total = max(0, int(count / 2 - 5 * math.sqrt(count))), 0.0
+    heads = max(0, int(count / 2 - 5 * math.sqrt(count)))
+    total = 0.0
     whole = math.lgamma(count + 1) - count * math.log(2)
     while True:
         total += math.exp(whole - math.lgamma(heads + 1) - math.lgamma(count - heads + 1))
@@ -39,35 +52,42 @@ def _outside_count(count: int) -> int:
 
 
 def mean_interval(mean: float, deviation: float, count: int) -> Interval | None:
-    """Student's 95% interval, for tools that report a mean. Like the other, it takes six values."""
+    """Return Student's 95% interval of a mean, for tools that report one.
+
+    Like `median_interval`, it returns None for fewer than six values.
+    """
     if count < 6:
         return None
-    # The Cornish-Fisher expansion, which is within 0.1% from five degrees of freedom on.
-    z, free = 1.959964, count - 1
-    t = z + (z**3 + z) / (4 * free) + (5 * z**5 + 16 * z**3 + 3 * z) / (96 * free**2)
-    t += (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / (384 * free**3) + 1.6 / free**4
+    # This is the Cornish-Fisher expansion, which is within 0.1% from five degrees of freedom on.
+    z = 1.959964
+    degrees = count - 1
+    t = z + (z**3 + z) / (4 * degrees) + (5 * z**5 + 16 * z**3 + 3 * z) / (96 * degrees**2)
+    t += (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / (384 * degrees**3) + 1.6 / degrees**4
     return mean - t * deviation / math.sqrt(count), mean + t * deviation / math.sqrt(count)
 
 
-class Estimate(NamedTuple):
-    value: float
-    interval: Interval | None
+def combine_repeats(repeats: Sequence[Estimate]) -> Estimate:
+    """Return the median of repeated runs.
 
-
-def of_repeats(repeats: Sequence[Estimate]) -> Estimate:
-    """The median. Its interval covers the noise within the runs, and that between them."""
+    Its interval covers both the noise within the runs and the noise between them.
+    """
     values = sorted(each.value for each in repeats)
     between, within = median_interval(values), _typical_interval(repeats)
     if within is None:
         return Estimate(quantile(values, 0.5), between)
-    # Too few values for an interval of their median leave no less doubt than their range.
+    # With too few values for an interval of their median, their whole range stands in for it.
     low, high = between or (values[0], values[-1])
     return Estimate(quantile(values, 0.5), (min(low, within[0]), max(high, within[1])))
 
 
-def without_luck(costs: Sequence[Estimate]) -> Estimate:
-    """`of_repeats` for a ranking, where one lucky run must not stretch an interval into a tie."""
-    (value, interval), within = of_repeats(costs), _typical_interval(costs)
+def ranking_estimate(costs: Sequence[Estimate]) -> Estimate:
+    """Return `combine_repeats` of costs, with an interval that is safe to rank by.
+
+    With fewer than six runs, their range reaches no further to the better side than the middle run,
+    so that one lucky run cannot stretch the interval into a tie.
+    """
+    value, interval = combine_repeats(costs)
+    within = _typical_interval(costs)
     values = sorted(each.value for each in costs)
     if interval and within and not median_interval(values):
         interval = min(values[(len(values) - 1) // 2], within[0]), interval[1]
@@ -75,6 +95,7 @@ def without_luck(costs: Sequence[Estimate]) -> Estimate:
 
 
 def _typical_interval(repeats: Sequence[Estimate]) -> Interval | None:
+    """Return the medians of the intervals' low ends and high ends, or None if no run has one."""
     intervals = [each.interval for each in repeats if each.interval]
     lows, highs = [low for low, _ in intervals], [high for _, high in intervals]
     return (median(lows), median(highs)) if intervals else None
@@ -85,5 +106,7 @@ def geometric_mean(ratios: Sequence[float]) -> float:
 
 
 def ratio(one: float, other: float) -> float | None:
-    """None unless both are above zero, and it is a double that is."""
-    return one / other if one > 0 and other > 0 and 0 < one / other < math.inf else None
+    """Return `one / other` if both numbers and the result are positive and finite, else None."""
+    if one > 0 and other > 0 and 0 < one / other < math.inf:
+        return one / other
+    return None

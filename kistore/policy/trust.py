@@ -1,4 +1,4 @@
-"""The trust policy: an ordered list of keys, each with roles and a name, as editable text."""
+"""Parses and edits the trust policy: a text file that lists keys in order, each with its roles."""
 
 import functools
 import re
@@ -22,7 +22,10 @@ _OPERATOR = re.compile(r'operator=(?:"([^"]*)"|([^\s"]+))(?:\s+|\Z)')
 
 
 class TrustedKey(NamedTuple):
-    """`operator` is whoever runs a runner. Runners of one operator are not independent."""
+    """One key of the policy, with its roles and name. `str()` gives its line in the file.
+
+    `operator` is whoever runs a runner. Runners of one operator are not independent.
+    """
 
     key: VerifierKey
     roles: tuple[str, ...]
@@ -35,19 +38,25 @@ class TrustedKey(NamedTuple):
 
 
 class Policy(NamedTuple):
-    """`keys` are in the file's order. `tolerance` is how much worse a rerun may be, in percent."""
+    """A parsed trust policy.
+
+    `keys` are in the file's order. `tolerance` is how much worse a rerun may be, in percent.
+    """
 
     keys: dict[VerifierKey, TrustedKey]
     tolerance: Decimal = DEFAULT_TOLERANCE
 
     def gives(self, key: VerifierKey, role: str) -> bool:
+        """Whether the policy gives a key this role."""
         return key in self.keys and role in self.keys[key].roles
 
     def having(self, role: str) -> list[VerifierKey]:
+        """Return the keys that have this role, in the file's order."""
         return [key for key, trusted in self.keys.items() if role in trusted.roles]
 
 
 def parse_policy(text: str) -> Policy:
+    """Parse the text of a policy file. Several lines for one key are merged."""
     keys: dict[VerifierKey, TrustedKey] = {}
     tolerance = DEFAULT_TOLERANCE
     for number, line in enumerate(_lines(text), 1):
@@ -63,6 +72,7 @@ def parse_policy(text: str) -> Policy:
 
 
 def parse_tolerance(text: str) -> Decimal:
+    """Return the number in a percentage such as `5%`."""
     match = re.fullmatch(r"\s*([0-9]{1,2}(?:\.[0-9]{1,6})?)\s*%\s*", text)
     if match is None:
         reason = f"expected a tolerance below 100%, found {quoted(text.strip())}"
@@ -73,19 +83,24 @@ def parse_tolerance(text: str) -> Decimal:
 def trusted_key(
     key: VerifierKey, roles: Iterable[str], name: str | None, operator: str | None
 ) -> TrustedKey:
-    """A line for the policy, checked so that it reads back as it is meant."""
+    """Return a `TrustedKey`, and raise unless its line in the file would read back the same."""
     wanted = list(roles)
+    # An empty list of roles is refused as the unknown role "".
     for role in wanted or [""]:
         if role not in ROLES:
             raise InputError(f"unknown role {quoted(str(role))}", hint=f"use {', '.join(ROLES)}")
-    name, operator = " ".join((name or "").split()), " ".join((operator or "").split())
+    name = " ".join((name or "").split())
+    operator = " ".join((operator or "").split())
     if not (name + operator).isprintable() or '"' in operator or name.startswith("operator="):
         raise InputError('names must be printable; an operator is written operator="WHO", once')
     return TrustedKey(key, tuple(each for each in ROLES if each in wanted), name, operator or None)
 
 
 def merged(held: TrustedKey | None, new: TrustedKey) -> TrustedKey:
-    """Roles add up. A later name or operator replaces an earlier one."""
+    """Return two entries for one key as one.
+
+    Roles add up. The new name or operator, if there is one, replaces the earlier one.
+    """
     if held is None:
         return new
     roles = tuple(role for role in ROLES if role in held.roles + new.roles)
@@ -93,23 +108,27 @@ def merged(held: TrustedKey | None, new: TrustedKey) -> TrustedKey:
 
 
 def with_key_first(text: str, trusted: TrustedKey) -> str:
-    """The policy's text with one more key above the others."""
+    """Return the policy's text with one more key above the others."""
     lines = _lines(text)
     first = next((n for n, line in enumerate(lines) if not line.startswith("#")), len(lines))
     return _text([*lines[:first], str(trusted), *lines[first:]])
 
 
 def with_key(text: str, key: VerifierKey, trusted: TrustedKey | None) -> str:
-    """The policy's text with a key's line replaced, appended or, given None, removed."""
+    """Return the policy's text with a key's line replaced or appended, or for None removed."""
     return _with_line(text, str(key), str(trusted) if trusted else None)
 
 
 def with_tolerance(text: str, tolerance: Decimal) -> str:
+    """Return the policy's text with its tolerance set."""
     return _with_line(text, _TOLERANCE, f"{_TOLERANCE} {tolerance}%")
 
 
 def _with_line(text: str, first_word: str, new: str | None) -> str:
-    """Comments and the other lines stay as they are."""
+    """Return the text with `new` in place of the lines that begin with this word, or at its end.
+
+    Comments and the other lines stay as they are.
+    """
     lines = _lines(text)
     place = next((n for n, line in enumerate(lines) if _first_word(line) == first_word), len(lines))
     rest = [line for line in lines[place:] if _first_word(line) != first_word]
@@ -125,7 +144,7 @@ def _text(lines: list[str]) -> str:
 
 
 def _first_word(line: str) -> str | None:
-    """None for a blank line or a comment."""
+    """Return a line's first word, or None for a blank line or a comment."""
     word = next(iter(line.split(maxsplit=1)), None)
     return None if word is None or word.startswith("#") else word
 

@@ -1,4 +1,8 @@
-"""`verify FILE`: a receipt, evidence, signed statements, or manifests with only digests."""
+"""Verifies a file for `kistore verify FILE`.
+
+The file may be a receipt, a rank proof, evidence of misconduct, signed statements, or unsigned
+manifests, which have only their digests.
+"""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -35,7 +39,8 @@ else:
     audit = lazy_module("kistore.sealing.audit")
 
 
-_UNSIGNED = (
+# What a file of unsigned manifests does not prove.
+_UNSIGNED_CAVEATS = (
     "who made it",
     "that a run's values are the published ones: compare its digest with one that you trust",
 )
@@ -48,18 +53,29 @@ def check_file(
     demands: Demands,
     store: Path | None,
 ) -> Verdict:
-    verdict = _check(source, _policy(keys, trust), demands, store, wants_key=bool(keys or trust))
+    """Return the verdict on a file.
+
+    `keys` are trusted as logs, in addition to the policy in the file `trust`. `store` is needed
+    only to confirm evidence of a false seal.
+    """
+    policy = _load_policy(keys, trust)
+    verdict = _read_and_judge(source, policy, demands, store, wants_key=bool(keys or trust))
     if demands != Demands() and verdict.ok and not verdict.claims:
         problem = Problem(
-            message="a size or an audit was demanded, but this is no proof", hint=None
+            message="a size or an audit was demanded, but the file is not a receipt or rank proof",
+            hint=None,
         )
         return replace(verdict, ok=False, problems=(problem,))
     return verdict
 
 
-def _check(
+def _read_and_judge(
     source: Source, policy: Policy, demands: Demands, store: Path | None, *, wants_key: bool
 ) -> Verdict:
+    """Read the file, and judge it by what it turns out to hold.
+
+    `wants_key` says that the caller gave keys to trust, which an unsigned file cannot satisfy.
+    """
     _check_readable(source)
     receipts, evidence, statements, contents, problems, notices = [], [], [], {}, [], []
     named: dict[str, str] = {}
@@ -85,13 +101,17 @@ def _check(
                 name=item.label.title,
                 size=len(manifest.data),
             )
-    if not problems and len(receipts) + len(evidence) + bool(statements) + bool(contents) != 1:
+    # Any number of statements count as one part, and so do any number of manifests.
+    parts = len(receipts) + len(evidence) + bool(statements) + bool(contents)
+    if not problems and parts != 1:
         reason = "expected one receipt, or statements, or manifests, and not a mixture"
         problems.append(Problem(message=reason, hint="verify each on its own"))
     if problems:
         return Verdict(ok=False, kind=None, intact=False, trusted=False, problems=tuple(problems))
-    for each in evidence:
-        return judge_fork(each, policy) if isinstance(each, Fork) else _confirm(each, policy, store)
+    if evidence:
+        if isinstance(evidence[0], Fork):
+            return judge_fork(evidence[0], policy)
+        return _audit_accusation(evidence[0], policy, store)
     if receipts:
         receipts[0].policy = policy
         return judge_receipt(receipts[0], demands)
@@ -113,12 +133,15 @@ def _check(
         contents=tuple(contents.values()),
         problems=tuple(problems),
         notices=tuple(notices),
-        caveats=_UNSIGNED,
+        caveats=_UNSIGNED_CAVEATS,
     )
 
 
-def _confirm(accusation: Accusation, policy: Policy, store: Path | None) -> Verdict:
-    """Only this kind of file needs a store, and so only here is one opened."""
+def _audit_accusation(accusation: Accusation, policy: Policy, store: Path | None) -> Verdict:
+    """Return the verdict on evidence of a false seal, auditing the seal if there is a store.
+
+    No other kind of file needs a store, so one is opened only here.
+    """
     accused = accusation.accused
     if accused.seal.rules == RULES and (reason := misplacement(accused)):
         return judge_accusation(accusation, policy, FALSE, reason)
@@ -128,7 +151,8 @@ def _confirm(accusation: Accusation, policy: Policy, store: Path | None) -> Verd
     return judge_accusation(accusation, policy, found.state, found.reason)
 
 
-def _policy(keys: Iterable[VerifierKey], file: str | os.PathLike[str] | None) -> Policy:
+def _load_policy(keys: Iterable[VerifierKey], file: str | os.PathLike[str] | None) -> Policy:
+    """Return the policy in `file`, if there is one, with `keys` added as trusted logs."""
     policy = Policy({})
     if file is not None:
         try:
@@ -144,7 +168,10 @@ def _policy(keys: Iterable[VerifierKey], file: str | os.PathLike[str] | None) ->
 
 
 def _check_readable(source: Source) -> None:
-    """A file that is not there has not failed verification."""
+    """Raise `InputError` if the source is the path of a folder, or of a file that cannot be read.
+
+    A missing file is the caller's mistake, and must not look like a failed verification.
+    """
     if isinstance(source, str | os.PathLike):
         if os.path.isdir(source):
             hint = "to check a store, name it with --store"
@@ -155,7 +182,8 @@ def _check_readable(source: Source) -> None:
 
 
 def _judge_statements(statements: list[Statement], policy: Policy) -> Verdict:
-    accountant = StatementExplainer(ListedStatements(policy))
+    """Return the verdict on signed statements, which is `ok` if the policy has every author."""
+    explainer = StatementExplainer(ListedStatements(policy))
     authors = dict.fromkeys(each.author for each in statements)
     problems = tuple(
         Problem(
@@ -171,7 +199,7 @@ def _judge_statements(statements: list[Statement], policy: Policy) -> Verdict:
         intact=True,
         trusted=not problems,
         signers=tuple(Signer(key=str(k), trusted=k in policy.keys, size=None) for k in authors),
-        statements=tuple(map(accountant.unlogged, statements)),
+        statements=tuple(map(explainer.unlogged, statements)),
         problems=problems,
         caveats=("that any log holds these statements, or that they were not cancelled",),
     )

@@ -1,1 +1,4 @@
-"""Files that are checked with a key alone: no store, no network, no LMDB."""
+"""Writes and checks receipts, rank proofs and evidence of misconduct.
+
+Checking one takes only a key: no store, no network and no LMDB.
+"""

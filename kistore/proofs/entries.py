@@ -1,4 +1,4 @@
-"""One entry with its objects and its proof, as receipts and evidence carry it."""
+"""Writes and checks a log entry with its objects and proof, as receipts and evidence carry it."""
 
 from collections.abc import Collection, Iterable, Mapping
 from hashlib import sha256
@@ -14,11 +14,12 @@ from ..tlog.merkle import TreeHead
 from ..tlog.note import Proof, VerifierKey, format_proof, open_checkpoint, parse_proof
 
 _FIELDS = ("subject", "about", "entry", "proof")
+# This stands in for the second object of an entry that names only one, as a seal's does.
 NO_ABOUT = b"null"
 
 
-class Proved(NamedTuple):
-    """An entry, the two objects that it names, and its proof."""
+class ProvedEntry(NamedTuple):
+    """An entry, the two objects that it names, and the proof that a log includes it."""
 
     subject: bytes
     about: bytes
@@ -26,11 +27,14 @@ class Proved(NamedTuple):
     proof: Proof
 
     def as_json(self) -> dict[str, object]:
+        """Return the entry as a file carries it, with its stored bytes embedded unchanged."""
         raw = map(msgspec.Raw, (self.subject, self.about, self.entry))
         return dict(zip(_FIELDS, (*raw, format_proof(self.proof)), strict=True))
 
 
 class OpenedEntry(NamedTuple):
+    """A verified entry, with its log's key, its index in that log, and its two objects."""
+
     key: VerifierKey
     position: int
     entry: Entry
@@ -39,7 +43,10 @@ class OpenedEntry(NamedTuple):
 
 
 class EntryOpener:
-    """Holds each log of a file to one checkpoint, whose head it notes."""
+    """Verifies the entries of one file, and requires those of one log to share a checkpoint.
+
+    `heads` has the size and root of each log whose checkpoint it has seen.
+    """
 
     def __init__(self, keys: Iterable[VerifierKey]) -> None:
         self.heads: dict[VerifierKey, TreeHead] = {}
@@ -47,11 +54,13 @@ class EntryOpener:
         self._checkpoints: dict[VerifierKey, bytes] = {}
 
     def open(self, item: object, types: Collection[str]) -> OpenedEntry:
+        """Verify an entry's digests and proof, and return it. It must be of one of `types`."""
         if not isinstance(item, Mapping):
             raise InputError(f"expected an object, found {describe(item)}")
         check_keys(item, _FIELDS, _FIELDS)
         subject, about, data = (canonicalize(item[name]) for name in _FIELDS[:3])
         entry = parse_entry(data)
+        # A seal's entry must name one object, and any other entry two.
         if entry is None or entry.type not in types or (entry.type == SEAL) == bool(entry.about):
             raise InputError(f"expected the entry of a {' or '.join(types)}", path=("entry",))
         for name, content, digest in (
@@ -69,6 +78,7 @@ class EntryOpener:
         return OpenedEntry(key, proof.position, entry, subject, about)
 
     def _signer(self, checkpoint: bytes) -> VerifierKey:
+        """Return the key that signed a checkpoint, and raise if its log has shown another."""
         origin = checkpoint.partition(b"\n")[0].decode(errors="replace")
         if (key := self._keys.get(origin)) is None:
             raise VerificationError(f"the file lists no key for the log {quoted(origin)}")

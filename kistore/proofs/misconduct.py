@@ -1,11 +1,13 @@
-"""Evidence against a signer: of a fork (spec/mirrors.md), or of a false seal (spec/seals.md)."""
+"""Writes, verifies and judges the files that are evidence against a signer.
+
+They show a fork (spec/mirrors.md) or a false seal (spec/seals.md).
+"""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import msgspec
 
-from .. import results
 from ..errors import InputError, TamperedError, VerificationError
 from ..manifests.fields import Natural, Strict
 from ..manifests.validation import check_keys, validate
@@ -16,7 +18,7 @@ from ..results import Problem, Signer, Verdict
 from ..tlog.entry import SEAL
 from ..tlog.merkle import History, Prefix, TreeHead
 from ..tlog.note import VerifierKey, decode_base64, encode_base64, open_checkpoint
-from .entries import EntryOpener, Proved
+from .entries import EntryOpener, ProvedEntry
 from .ranks import describe_seal
 
 _FORK_FORMAT = "kistore fork 1"
@@ -26,25 +28,27 @@ _FALSE_SEAL_FORMAT = "kistore false seal 1"
 ACCUSATION_FIELDS = ("format", "signer", "accused")
 
 
-class _Prefix(Strict):
+class _WrittenPrefix(Strict):
     size: Natural
     root: str
     proof: list[str]
 
 
-class _History(Strict):
+class _WrittenHistory(Strict):
     checkpoint: str
-    prefixes: list[_Prefix]
+    prefixes: list[_WrittenPrefix]
 
 
-class _Evidence(Strict):
+class _WrittenFork(Strict):
+    """Evidence of a fork, as it is written in JSON."""
+
     format: str
     key: str
-    histories: list[_History]
+    histories: list[_WrittenHistory]
 
 
 class Fork(NamedTuple):
-    """The two histories go back to one size, and have different roots there."""
+    """Two histories that one key signed, and that have different roots at one size."""
 
     key: VerifierKey
     histories: tuple[History, History]
@@ -57,24 +61,38 @@ class Fork(NamedTuple):
         )
 
 
+class Accusation(NamedTuple):
+    """Proof that a key logged a seal which is said to be false.
+
+    Only the logs can confirm that it is false. `size` is that of the checkpoint in the proof.
+    """
+
+    accused: LoggedSeal
+    size: int
+
+
 def format_fork(fork: Fork) -> bytes:
+    """Return the content of the evidence file for a fork."""
     histories = [
-        _History(
+        _WrittenHistory(
             checkpoint=each.checkpoint.decode(),
             prefixes=[
-                _Prefix(size=size, root=encode_base64(root), proof=list(map(encode_base64, proof)))
+                _WrittenPrefix(
+                    size=size, root=encode_base64(root), proof=list(map(encode_base64, proof))
+                )
                 for (size, root), proof in each.prefixes
             ],
         )
         for each in fork.histories
     ]
-    evidence = _Evidence(format=_FORK_FORMAT, key=str(fork.key), histories=histories)
+    evidence = _WrittenFork(format=_FORK_FORMAT, key=str(fork.key), histories=histories)
     return msgspec.json.format(msgspec.json.encode(evidence), indent=2) + b"\n"
 
 
 def open_fork(value: Mapping[str, Any]) -> Fork:
+    """Return the fork that an evidence file proves, or raise `TamperedError`."""
     try:
-        evidence = validate(value, _Evidence)
+        evidence = validate(value, _WrittenFork)
         if evidence.format != _FORK_FORMAT or len(evidence.histories) != 2:
             raise InputError(f"expected the format {_FORK_FORMAT!r}, and two histories")
         key = VerifierKey.parse(evidence.key)
@@ -86,22 +104,11 @@ def open_fork(value: Mapping[str, Any]) -> Fork:
     return Fork(key, (one, other))
 
 
-def _open_history(written: _History, key: VerifierKey) -> History:
-    def decoded(text: str) -> bytes:
-        return decode_base64(text) or b""
-
-    note = written.checkpoint.encode()
-    prefixes = tuple(
-        Prefix(TreeHead(each.size, decoded(each.root)), list(map(decoded, each.proof)))
-        for each in written.prefixes
-    )
-    history = History(note, open_checkpoint(note, key), prefixes)
-    history.check()
-    return history
-
-
 def judge_fork(fork: Fork, policy: Policy) -> Verdict:
-    """Never `ok`, so that no script takes it for a receipt."""
+    """Return the verdict on evidence of a fork.
+
+    It is never `ok`, so that no script takes the file for a receipt.
+    """
     trusted = fork.key in policy.keys
     if trusted:
         problem = Problem(message=str(fork), hint="neither history can be relied on")
@@ -121,19 +128,28 @@ def judge_fork(fork: Fork, policy: Policy) -> Verdict:
     )
 
 
-class Accusation(NamedTuple):
-    """It proves that a key logged a seal. That the seal is false takes the logs to confirm."""
+def _open_history(written: _WrittenHistory, key: VerifierKey) -> History:
+    def decoded(text: str) -> bytes:
+        return decode_base64(text) or b""
 
-    accused: LoggedSeal
-    size: int
+    note = written.checkpoint.encode()
+    prefixes = tuple(
+        Prefix(TreeHead(each.size, decoded(each.root)), list(map(decoded, each.proof)))
+        for each in written.prefixes
+    )
+    history = History(note, open_checkpoint(note, key), prefixes)
+    history.check()
+    return history
 
 
-def format_accusation(signer: VerifierKey, proved: Proved) -> bytes:
+def format_accusation(signer: VerifierKey, proved: ProvedEntry) -> bytes:
+    """Return the content of the evidence file for a false seal, given the seal's entry."""
     evidence = {"format": _FALSE_SEAL_FORMAT, "signer": str(signer), "accused": proved.as_json()}
     return msgspec.json.format(msgspec.json.encode(evidence), indent=2) + b"\n"
 
 
 def open_accusation(value: Mapping[str, Any]) -> Accusation:
+    """Return the accusation in an evidence file, or raise `TamperedError` if its proof fails."""
     try:
         check_keys(value, ACCUSATION_FIELDS, ACCUSATION_FIELDS)
         if value["format"] != _FALSE_SEAL_FORMAT:
@@ -148,8 +164,12 @@ def open_accusation(value: Mapping[str, Any]) -> Accusation:
 
 def judge_accusation(
     accusation: Accusation, policy: Policy, state: str, reason: str | None
-) -> results.Verdict:
-    """Never `ok`, so that no script takes it for a proof. Its seal's `state` is the answer."""
+) -> Verdict:
+    """Return the verdict on evidence of a false seal, given what an audit found.
+
+    It is never `ok`, so that no script takes the file for a rank proof. The answer is the `state`
+    of the verdict's seal.
+    """
     key = accusation.accused.key
     message, hint = {
         FALSE: (f"the seal is false: {reason}", None),
@@ -159,17 +179,18 @@ def judge_accusation(
             "clone the logs that the seal covers, and name that store with --store",
         ),
     }[state]
-    problems = [results.Problem(message=message, hint=hint)]
-    if not (trusted := key in policy.keys):
+    problems = [Problem(message=message, hint=hint)]
+    trusted = key in policy.keys
+    if not trusted:
         message = f"the seal is logged by {key}, which is not a key that you gave"
         hint = "pass --key with the key that its owner gave you"
-        problems.append(results.Problem(message=message, hint=hint))
-    return results.Verdict(
+        problems.append(Problem(message=message, hint=hint))
+    return Verdict(
         ok=False,
         kind="false seal",
         intact=True,
         trusted=trusted,
-        signers=(results.Signer(key=str(key), trusted=trusted, size=accusation.size),),
+        signers=(Signer(key=str(key), trusted=trusted, size=accusation.size),),
         seal=describe_seal(ListedStatements(policy), accusation.accused, state, reason),
         problems=tuple(problems),
     )

@@ -1,4 +1,7 @@
-"""The paths of a rank proof: from a run and its leader to their group, and on to a seal."""
+"""Builds and checks the Merkle paths of a rank proof, and describes seals as results.
+
+The paths lead from a run and its group's leader to the group, and from the group to a seal.
+"""
 
 from .. import results
 from ..canonical import canonical_number, format_digest, parse_digest, plain_number
@@ -16,6 +19,8 @@ from ..tlog.note import VerifierKey, decode_base64, encode_base64
 
 
 class GroupPath(Strict):
+    """A group's leaf, and its Merkle path in the seal's tree. `root` is that of its runs."""
+
     group: Digest
     runs: Natural
     removed: Natural
@@ -25,6 +30,8 @@ class GroupPath(Strict):
 
 
 class RunPath(Strict):
+    """A run's leaf, and its Merkle path in its group's tree."""
+
     digest: Digest
     rank: Natural
     value: float
@@ -33,35 +40,42 @@ class RunPath(Strict):
 
 
 class RankPaths(Strict):
+    """The three paths that prove one run's rank."""
+
     group: GroupPath
     run: RunPath
     leader: RunPath
 
 
 def group_path(group: bytes, runs: TreeHead, removed: int, index: int, tree: Tree) -> GroupPath:
+    """Return the path of the group at `index` in a seal's tree."""
     root, path = encode_base64(runs.root), list(map(encode_base64, tree.path(index)))
     return GroupPath(format_digest(group), runs.size, removed, root, index, path)
 
 
 def run_path(digest: bytes, rank: int, value: float, index: int, tree: Tree) -> RunPath:
+    """Return the path of the run at `index` in its group's tree."""
     path = list(map(encode_base64, tree.path(index)))
     return RunPath(format_digest(digest), rank, canonical_number(value), index, path)
 
 
 def open_rank(paths: RankPaths, claim: Manifest, seal: Seal) -> ProvedRank:
+    """Return the rank that the paths prove. Raise unless they match the seal and the run."""
     group, run, leader = paths.group, paths.run, paths.leader
     runs = TreeHead(group.runs, decode_base64(group.root) or b"")
-    _check("group", group_leaf(parse_digest(group.group), runs, group.removed), group, seal.head)
+    _check_path(
+        "group", group_leaf(parse_digest(group.group), runs, group.removed), group, seal.head
+    )
     for name, row in (("run", run), ("leader", leader)):
-        _check(name, run_leaf(parse_digest(row.digest), row.rank, row.value), row, runs)
+        _check_path(name, run_leaf(parse_digest(row.digest), row.rank, row.value), row, runs)
     if not isinstance(claim.spec, BenchmarkRun) or run.digest != format_digest(claim.digest):
-        raise InputError("it is the rank of another run than the claim", path=("run",))
-    # A false seal could still contradict the very run that stands beside it.
+        raise InputError("it is the rank of a different run than the claimed one", path=("run",))
+    # The paths hold, but a false seal could still contradict the run's own manifest.
     standing, primary = standing_of(claim.spec), primary_measurement(claim.spec)
     if standing.reasons or not primary or group.group != format_digest(standing.group):
         raise InputError("the run cannot rank in this group", path=("group",))
     if run.value != primary.value:
-        raise InputError("the seal gives the run another value than it has", path=("run",))
+        raise InputError("the run's value in the seal differs from its manifest", path=("run",))
     behind = (run.value - leader.value) * (unit_direction(primary.unit) or 0)
     if (leader.index, leader.rank) != (0, 1) or behind < 0 or not 1 <= run.rank <= run.index + 1:
         raise InputError("the rows are out of order", path=("leader",))
@@ -78,7 +92,7 @@ def open_rank(paths: RankPaths, claim: Manifest, seal: Seal) -> ProvedRank:
     )
 
 
-def _check(name: str, leaf: bytes, place: GroupPath | RunPath, head: TreeHead) -> None:
+def _check_path(name: str, leaf: bytes, place: GroupPath | RunPath, head: TreeHead) -> None:
     path = [decode_base64(each) or b"" for each in place.path]
     try:
         check_inclusion(path, leaf=leaf, index=place.index, head=head)
@@ -86,24 +100,26 @@ def _check(name: str, leaf: bytes, place: GroupPath | RunPath, head: TreeHead) -
         raise InputError(error.reason, path=(name,)) from None
 
 
-def auditors_of(record: LogView, seal: Seal) -> list[VerifierKey]:
-    return list(dict.fromkeys(each.author for each in live(record, [Audit], seal.digest)))
+def auditors_of(view: LogView, seal: Seal) -> list[VerifierKey]:
+    """Return the distinct keys that have signed a live audit of a seal."""
+    return list(dict.fromkeys(each.author for each in live(view, [Audit], seal.digest)))
 
 
 def describe_seal(
-    record: LogView,
-    signed: LoggedSeal,
+    view: LogView,
+    logged: LoggedSeal,
     state: str,
     reason: str | None = None,
     evidence: str | None = None,
 ) -> results.Seal:
-    seal = signed.seal
+    """Return the public result for a logged seal, with the state that the caller found."""
+    seal = logged.seal
     return results.Seal(
         digest=format_digest(seal.digest),
-        origin=signed.key.name,
-        key=str(signed.key),
-        index=signed.position,
-        at=signed.at,
+        origin=logged.key.name,
+        key=str(logged.key),
+        index=logged.position,
+        at=logged.at,
         rules=seal.rules,
         logs=tuple(
             results.SealedLog(origin=key.name, key=str(key), size=head.size)
@@ -115,5 +131,5 @@ def describe_seal(
         state=state,
         reason=reason,
         evidence=evidence,
-        audited_by=tuple(map(str, auditors_of(record, seal))),
+        audited_by=tuple(map(str, auditors_of(view, seal))),
     )

@@ -1,4 +1,4 @@
-"""Receipts: runs, what belongs to them, and the proofs that all of it was logged.
+"""Writes and verifies receipts: runs, what belongs to them, and proofs that it was all logged.
 
 Every value in a receipt is covered by a digest, a proof or a signature, and nothing else may be in
 it. spec/receipts.md has the format.
@@ -24,7 +24,7 @@ from ..manifests.validation import check_keys, describe, validate
 from ..policy import RULES
 from ..policy.corrections import LogView
 from ..policy.explanations import statements_about
-from ..policy.levels import repeats
+from ..policy.levels import is_repeat_of
 from ..policy.seals import LoggedSeal, Seal, accept_seal, misplacement
 from ..policy.statements import (
     CORRECTIONS,
@@ -41,7 +41,7 @@ from ..results import ProvedRank, to_json
 from ..tlog.entry import MANIFEST, SEAL, STATEMENT
 from ..tlog.merkle import TreeHead
 from ..tlog.note import VerifierKey, decode_base64, encode_base64
-from .entries import EntryOpener, OpenedEntry, Proved
+from .entries import EntryOpener, OpenedEntry, ProvedEntry
 from .ranks import RankPaths, open_rank
 
 FORMAT, RANK_FORMAT = "kistore receipt 1", "kistore rank proof 1"
@@ -50,62 +50,36 @@ RANK_FIELDS = (*RECEIPT_FIELDS, "ranks")
 CLAIM_KINDS = (*RUN_KINDS, Custom)
 
 
-def format_receipt(
-    claims: Iterable[bytes],
-    logs: Iterable[VerifierKey],
-    entries: Iterable[Proved],
-    files: Mapping[bytes, bytes],
-    ranks: list[RankPaths] | None,
-) -> bytes:
-    receipt = {
-        "format": RANK_FORMAT if ranks else FORMAT,
-        "claims": list(map(format_digest, claims)),
-        "logs": list(map(str, logs)),
-        **({"ranks": ranks} if ranks else {}),
-        "entries": [each.as_json() for each in entries],
-        "files": {format_digest(digest): encode_base64(data) for digest, data in files.items()},
-    }
-    return msgspec.json.format(to_json(receipt), indent=2) + b"\n"
+class _Lists(Strict):
+    claims: list[Digest]
+    logs: list[str]
+    files: dict[Digest, str]
 
 
-class Belongings(NamedTuple):
-    """`manifests` are a run and its references; `reruns` the runs that repeat it."""
+class _Ranks(Strict):
+    ranks: list[RankPaths]
+
+
+class RelatedObjects(NamedTuple):
+    """What a receipt may disclose for one run.
+
+    `manifests` are the run and those that it leads to. `reruns` are the runs that repeat it.
+    `statements` are those about the run, the corrections of its reruns, and the cancellations of
+    any of these.
+    """
 
     manifests: list[bytes]
     reruns: list[bytes]
     statements: list[Statement]
 
 
-def belongings(record: LogView, run: bytes) -> Belongings:
-    """All that a receipt may disclose for one run, as far as it is held."""
-    manifests = list(map(parse_digest, reachable(format_digest(run), record.find_spec)))
-    claim = record.find_spec(format_digest(run))
-    if not isinstance(claim, RUN_KINDS):
-        return Belongings(manifests, [], [])
-    statements, reruns = statements_about(record, run), dict[bytes, None]()
-    for each in statements:
-        if isinstance(each.predicate, Rerun):
-            rerun = record.find_spec(each.predicate.run)
-            if isinstance(rerun, RUN_KINDS) and repeats(rerun, claim):
-                reruns[parse_digest(each.predicate.run)] = None
-    statements += (
-        s for each in reruns for kind in CORRECTIONS for s in record.statements(kind, each)
-    )
-    cancellations = [s for each in statements for s in record.statements(Cancellation, each.digest)]
-    return Belongings(manifests, list(reruns), statements + cancellations)
-
-
-def audits_of(record: LogView, seal: Seal) -> list[Statement]:
-    """All that a rank proof may disclose about its seal."""
-    audits = record.statements(Audit, seal.digest)
-    return [*audits, *(s for each in audits for s in record.statements(Cancellation, each.digest))]
-
-
 @dataclass
 class OpenedReceipt:
-    """The content of a receipt that agrees with itself. Whose keys signed it is another matter.
+    """The content of a receipt whose digests, proofs and signatures have been verified.
 
-    It is a `LogView`, under whatever `policy` its reader gives it.
+    Whether its keys deserve trust is decided later. It is a `LogView`, under whatever `policy` its
+    reader gives it. `labels` has each manifest's label from each log that holds it, and only a rank
+    proof has `sealed` and `ranks`.
     """
 
     claims: list[bytes]
@@ -117,27 +91,36 @@ class OpenedReceipt:
     sealed: LoggedSeal | None = None
     ranks: list[ProvedRank] = field(default_factory=list)
     policy: Policy = field(default_factory=lambda: Policy({}))
-    _said: defaultdict[bytes, list[Statement]] = field(default_factory=lambda: defaultdict(list))
+    _by_subject: defaultdict[bytes, list[Statement]] = field(
+        default_factory=lambda: defaultdict(list)
+    )
 
-    def take(self, signed: Signed) -> None:
-        if self.signed.setdefault(signed.statement.digest, signed) is not signed:
+    def add_statement(self, signed: Signed) -> None:
+        """Add a verified statement, and raise if the receipt has it already."""
+        if signed.statement.digest in self.signed:
             raise InputError("the statement is in the receipt twice")
-        self._said[signed.statement.subject].append(signed.statement)
+        self.signed[signed.statement.digest] = signed
+        self._by_subject[signed.statement.subject].append(signed.statement)
 
     def statements(self, kind: type[Predicate], subject: bytes) -> list[Statement]:
-        said = self._said.get(subject, ())
-        return sorted((s for s in said if type(s.predicate) is kind), key=Statement.order)
+        found = self._by_subject.get(subject, ())
+        return sorted((s for s in found if type(s.predicate) is kind), key=Statement.order)
 
     def holders(self, manifest: bytes) -> list[VerifierKey]:
-        """Trusted logs only, if any: anyone could add a log that upholds a retracted run."""
-        vouched = self.trusted_holders(manifest) or self.sealed_holders(manifest)
-        return vouched or list(self.labels.get(manifest, ()))
+        """Return the trusted logs that hold a manifest, or else the seal's, or else all that do.
+
+        Untrusted logs come last, since anyone could add a log that upholds a retracted run.
+        """
+        preferred = self.trusted_holders(manifest) or self.sealed_holders(manifest)
+        return preferred or list(self.labels.get(manifest, ()))
 
     def sealed_holders(self, manifest: bytes) -> list[VerifierKey]:
+        """Return the logs that hold a manifest and that the seal covers."""
         covered = self.sealed.seal.basis.logs if self.sealed else ()
         return [key for key in covered if key in self.labels.get(manifest, ())]
 
     def trusted_holders(self, manifest: bytes) -> list[VerifierKey]:
+        """Return the logs that hold a manifest and that the policy trusts."""
         return [key for key in self.policy.having(LOG) if key in self.labels.get(manifest, ())]
 
     def loggers(self, artifact: bytes) -> Collection[VerifierKey]:
@@ -148,8 +131,59 @@ class OpenedReceipt:
         return manifest.spec if manifest else None
 
 
+def format_receipt(
+    claims: Iterable[bytes],
+    logs: Iterable[VerifierKey],
+    entries: Iterable[ProvedEntry],
+    files: Mapping[bytes, bytes],
+    ranks: list[RankPaths] | None,
+) -> bytes:
+    """Return the content of a receipt file, which is a rank proof if `ranks` are given."""
+    receipt = {
+        "format": RANK_FORMAT if ranks else FORMAT,
+        "claims": list(map(format_digest, claims)),
+        "logs": list(map(str, logs)),
+        **({"ranks": ranks} if ranks else {}),
+        "entries": [each.as_json() for each in entries],
+        "files": {format_digest(digest): encode_base64(data) for digest, data in files.items()},
+    }
+    return msgspec.json.format(to_json(receipt), indent=2) + b"\n"
+
+
+def related_objects(view: LogView, run: bytes) -> RelatedObjects:
+    """Return everything that is held and that a receipt may disclose for one run."""
+    manifests = list(map(parse_digest, reachable(format_digest(run), view.find_spec)))
+    claim = view.find_spec(format_digest(run))
+    if not isinstance(claim, RUN_KINDS):
+        return RelatedObjects(manifests, [], [])
+    statements = statements_about(view, run)
+    reruns: dict[bytes, None] = {}
+    for each in statements:
+        if isinstance(each.predicate, Rerun):
+            rerun = view.find_spec(each.predicate.run)
+            if isinstance(rerun, RUN_KINDS) and is_repeat_of(rerun, claim):
+                reruns[parse_digest(each.predicate.run)] = None
+    statements += (
+        s for each in reruns for kind in CORRECTIONS for s in view.statements(kind, each)
+    )
+    cancellations = [s for each in statements for s in view.statements(Cancellation, each.digest)]
+    return RelatedObjects(manifests, list(reruns), statements + cancellations)
+
+
+def audits_of(view: LogView, seal: Seal) -> list[Statement]:
+    """Return the statements that a rank proof may disclose about its seal.
+
+    They are its audits, and their cancellations.
+    """
+    audits = view.statements(Audit, seal.digest)
+    return [*audits, *(s for each in audits for s in view.statements(Cancellation, each.digest))]
+
+
 def open_receipt(value: Mapping[str, Any]) -> OpenedReceipt:
-    """Check every digest, proof and signature against the keys that the receipt itself lists."""
+    """Return a receipt's content, or raise `TamperedError`.
+
+    It checks every digest, proof and signature against the keys that the receipt itself lists.
+    """
     try:
         return _open(value)
     except InputError as error:
@@ -178,7 +212,7 @@ def _open(value: Mapping[str, Any]) -> OpenedReceipt:
     types = (MANIFEST, STATEMENT, SEAL) if is_rank_proof else (MANIFEST, STATEMENT)
     for number, item in enumerate(value["entries"]):
         try:
-            _take_entry(receipt, opener.open(item, types))
+            _add_entry(receipt, opener.open(item, types))
         except InputError as error:
             raise error.under("entries", number) from None
     if len(receipt.heads) != len(listed.logs):
@@ -188,30 +222,20 @@ def _open(value: Mapping[str, Any]) -> OpenedReceipt:
         if data is None or sha256(data).digest() != parse_digest(digest):
             raise InputError("the file does not match its digest", path=("files", digest))
         receipt.files[parse_digest(digest)] = data
-    _check_all_belongs(receipt)
+    _check_nothing_unrelated(receipt)
     if is_rank_proof:
-        _take_ranks(receipt, value["ranks"])
+        _add_ranks(receipt, value["ranks"])
     return receipt
 
 
-class _Ranks(Strict):
-    ranks: list[RankPaths]
-
-
-class _Lists(Strict):
-    claims: list[Digest]
-    logs: list[str]
-    files: dict[Digest, str]
-
-
-def _take_entry(receipt: OpenedReceipt, opened: OpenedEntry) -> None:
+def _add_entry(receipt: OpenedReceipt, opened: OpenedEntry) -> None:
     key, position, entry, subject, about = opened
     if entry.type == SEAL:
         if receipt.sealed:
             raise InputError("a rank proof has one seal")
         receipt.sealed = LoggedSeal(key, position, entry.at, accept_seal(subject))
     elif entry.type == STATEMENT:
-        receipt.take(accept_statement(subject, about))
+        receipt.add_statement(accept_statement(subject, about))
     else:
         accept_label(about)
         receipt.manifests[entry.subject] = accept_object(entry.subject, subject)
@@ -219,8 +243,10 @@ def _take_entry(receipt: OpenedReceipt, opened: OpenedEntry) -> None:
             raise InputError("the receipt has two entries of this manifest from one log")
 
 
-def _take_ranks(receipt: OpenedReceipt, written: object) -> None:
-    if (sealed := receipt.sealed) is None:
+def _add_ranks(receipt: OpenedReceipt, written: object) -> None:
+    """Check a rank proof's seal and paths, and add the ranks that they prove to the receipt."""
+    sealed = receipt.sealed
+    if sealed is None:
         raise InputError("the rank proof has no seal", path=("entries",))
     if sealed.seal.rules != RULES:
         raise InputError(f"this version does not know the rules {quoted(sealed.seal.rules)}")
@@ -238,21 +264,22 @@ def _take_ranks(receipt: OpenedReceipt, written: object) -> None:
             raise error.under("ranks", number) from None
 
 
-def _check_all_belongs(receipt: OpenedReceipt) -> None:
+def _check_nothing_unrelated(receipt: OpenedReceipt) -> None:
+    """Raise unless the receipt has each of its claims, and nothing that is unrelated to them."""
     if not receipt.claims or len(set(receipt.claims)) != len(receipt.claims):
         raise InputError("expected at least one run, and each only once", path=("claims",))
     audits = audits_of(receipt, receipt.sealed.seal) if receipt.sealed else ()
-    belong = {each.digest for each in audits}
+    related = {each.digest for each in audits}
     for number, claim in enumerate(receipt.claims):
         if not isinstance(receipt.find_spec(format_digest(claim)), CLAIM_KINDS):
             raise InputError(
-                "the receipt has no such run, nor manifest of a user's kind",
+                "the receipt has no run or user-defined manifest with this digest",
                 path=("claims", number),
             )
-        manifests, reruns, statements = belongings(receipt, claim)
-        belong.update(manifests, reruns, (each.digest for each in statements))
+        manifests, reruns, statements = related_objects(receipt, claim)
+        related.update(manifests, reruns, (each.digest for each in statements))
         named = (m for digest in manifests for m in mentions(receipt.manifests[digest].spec))
-        belong.update(parse_digest(each.digest) for each in named)
+        related.update(parse_digest(each.digest) for each in named)
     for digest in (*receipt.manifests, *receipt.signed, *receipt.files):
-        if digest not in belong:
+        if digest not in related:
             raise InputError(f"{format_digest(digest)} belongs to none of the receipt's runs")

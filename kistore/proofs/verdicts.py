@@ -1,4 +1,4 @@
-"""Say exactly what an opened receipt shows to someone with a given trust policy."""
+"""Decides what a verified receipt proves to a reader with a given trust policy."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -16,16 +16,15 @@ from ..policy.trust import LOG
 from ..results import Disclosed, Problem, ProvedRun, Seal, Signer, Statement, Verdict
 from ..tlog.note import VerifierKey
 from .ranks import auditors_of, describe_seal
-from .receipts import OpenedReceipt, belongings
+from .receipts import OpenedReceipt, related_objects
 
-CAVEATS = (
+# What a valid receipt, and a valid rank proof, do not prove.
+_CAVEATS = (
     "that the measurement was made honestly",
     "that nothing faster was logged",
     "that no correction exists, earlier or later: whoever made it chose what to include",
 )
-
-
-RANK_CAVEATS = (
+_RANK_CAVEATS = (
     "that any measurement was made honestly",
     "anything about entries after these sizes, or about other logs",
     "that the seal is true: that rests on its signer, and on the auditors whom you trust",
@@ -33,17 +32,22 @@ RANK_CAVEATS = (
 
 
 class Demands(NamedTuple):
-    """A bare `min_size` is for the log of a seal, or without one for every trusted log."""
+    """What the reader requires of a proof, beyond that it is valid and trusted.
+
+    `min_size` maps origins to the fewest entries that must be covered. A single number applies to
+    the seal's log, or without a seal to every trusted log. Each key in `audited_by` must have
+    signed an audit of the seal.
+    """
 
     min_size: int | Mapping[str, int] = 0
     audited_by: Sequence[VerifierKey] = ()
 
 
 def judge_receipt(receipt: OpenedReceipt, demands: Demands) -> Verdict:
-    """Under the receipt's `policy`."""
-    accountant = StatementExplainer(receipt)
+    """Return the verdict on a verified receipt, under the `policy` that is set on it."""
+    explainer = StatementExplainer(receipt)
     runs = tuple(
-        _proved_run(receipt, claim, accountant)
+        _proved_run(receipt, claim, explainer)
         for claim in receipt.claims
         if isinstance(receipt.manifests[claim].spec, RUN_KINDS)
     )
@@ -52,9 +56,14 @@ def judge_receipt(receipt: OpenedReceipt, demands: Demands) -> Verdict:
             message=message,
             hint="pass --key with the key that its owner gave you, not one from the receipt",
         )
-        for message in _untrusted(receipt)
+        for message in _trust_problems(receipt)
     )
-    problems = (*untrusted, *_unmet(receipt, demands))
+    problems = (*untrusted, *_unmet_demands(receipt, demands))
+    statements = {
+        each.digest: each
+        for claim in receipt.claims
+        for each in _statements_for(receipt, claim, explainer)
+    }
     return Verdict(
         ok=not problems,
         kind="rank proof" if receipt.sealed else "receipt",
@@ -66,26 +75,26 @@ def judge_receipt(receipt: OpenedReceipt, demands: Demands) -> Verdict:
         ),
         claims=tuple(map(format_digest, receipt.claims)),
         runs=runs,
-        seal=seal_of(receipt),
+        seal=_seal_of(receipt),
         ranks=tuple(receipt.ranks),
-        statements=tuple(
-            {
-                s.digest: s for claim in receipt.claims for s in _story(receipt, claim, accountant)
-            }.values()
-        ),
+        statements=tuple(statements.values()),
         contents=contents_of(receipt),
         problems=problems,
-        caveats=RANK_CAVEATS if receipt.sealed else CAVEATS,
+        caveats=_RANK_CAVEATS if receipt.sealed else _CAVEATS,
     )
 
 
-def seal_of(receipt: OpenedReceipt) -> Seal | None:
+def _seal_of(receipt: OpenedReceipt) -> Seal | None:
+    """Return the result for a rank proof's seal, or None for a plain receipt."""
     reason = "a proof is checked without the logs"
     return receipt.sealed and describe_seal(receipt, receipt.sealed, NOT_AUDITED, reason)
 
 
-def _untrusted(receipt: OpenedReceipt) -> Iterator[str]:
-    """Whoever seals vouches for the logs in the seal, so their keys need not be given too."""
+def _trust_problems(receipt: OpenedReceipt) -> Iterator[str]:
+    """Yield a message for each claim, or for the seal, that no trusted key has logged.
+
+    Whoever seals vouches for the logs in the seal, so their keys need not be trusted too.
+    """
     if receipt.sealed:
         if not receipt.policy.gives(receipt.sealed.key, LOG):
             yield f"the seal is not logged by a key that you gave, but by {receipt.sealed.key}"
@@ -96,12 +105,13 @@ def _untrusted(receipt: OpenedReceipt) -> Iterator[str]:
             yield f"{format_digest(claim)} is not logged by a key that you gave, but by {holders}"
 
 
-def _unmet(receipt: OpenedReceipt, demands: Demands) -> Iterator[Problem]:
-    sealed, wanted = receipt.sealed, demands.min_size
+def _unmet_demands(receipt: OpenedReceipt, demands: Demands) -> Iterator[Problem]:
+    """Yield a problem for each of the reader's demands that the receipt does not meet."""
+    sealed = receipt.sealed
     trusted = {key: head for key, head in receipt.heads.items() if receipt.policy.gives(key, LOG)}
-    sizes = {
-        key.name: head.size for key, head in (sealed.seal.basis.logs if sealed else trusted).items()
-    }
+    heads = sealed.seal.basis.logs if sealed else trusted
+    sizes = {key.name: head.size for key, head in heads.items()}
+    wanted = demands.min_size
     if isinstance(wanted, int):
         wanted = dict.fromkeys([sealed.key.name] if sealed else sizes, wanted)
     for origin, least in wanted.items():
@@ -115,20 +125,23 @@ def _unmet(receipt: OpenedReceipt, demands: Demands) -> Iterator[Problem]:
             yield Problem(message=f"the file has no audit of a seal by {key}", hint=hint)
 
 
-def _story(receipt: OpenedReceipt, claim: bytes, accountant: StatementExplainer) -> list[Statement]:
-    """All that the receipt says of a run and of its reruns."""
-    runs = (claim, *belongings(receipt, claim).reruns)
-    return [said for run in runs for said in accountant.history(run)]
+def _statements_for(
+    receipt: OpenedReceipt, claim: bytes, explainer: StatementExplainer
+) -> list[Statement]:
+    """Return the explained statements that the receipt has about a run and its reruns."""
+    runs = (claim, *related_objects(receipt, claim).reruns)
+    return [statement for run in runs for statement in explainer.history(run)]
 
 
 def contents_of(receipt: OpenedReceipt) -> tuple[Disclosed, ...]:
+    """Return a row for each manifest, statement, seal and artifact that a receipt discloses."""
     rows: list[tuple[str, bytes, str | None, bytes]] = []
     for digest, manifest in receipt.manifests.items():
         label = _label(receipt, digest)
         rows.append((manifest.kind, digest, label.title if label else None, manifest.data))
     for digest, signed in receipt.signed.items():
-        said = signed.statement
-        rows.append((said.type, digest, f"by {said.author.name}", said.data))
+        statement = signed.statement
+        rows.append((statement.type, digest, f"by {statement.author.name}", statement.data))
     if sealed := receipt.sealed:
         rows.append(("seal", sealed.seal.digest, f"by {sealed.key.name}", sealed.seal.data))
     named = {m.digest: m for each in receipt.manifests.values() for m in mentions(each.spec)}
@@ -142,14 +155,18 @@ def contents_of(receipt: OpenedReceipt) -> tuple[Disclosed, ...]:
 
 
 def _label(receipt: OpenedReceipt, manifest: bytes) -> Label | None:
-    """No digest covers a name. So where the runs are trusted, only a trusted log may give one."""
+    """Return the label to show for a manifest, or None if no suitable log gives one.
+
+    A manifest's digest does not cover its name. So where the runs are trusted, only a trusted log,
+    or one that the seal covers, may supply a name.
+    """
     logs = receipt.trusted_holders(manifest) or receipt.sealed_holders(manifest)
     if not logs and not receipt.sealed and not any(map(receipt.trusted_holders, receipt.claims)):
         logs = receipt.holders(manifest)
     return parse_label(receipt.labels[manifest][logs[0]]) if logs else None
 
 
-def _proved_run(receipt: OpenedReceipt, digest: bytes, accountant: StatementExplainer) -> ProvedRun:
+def _proved_run(receipt: OpenedReceipt, digest: bytes, explainer: StatementExplainer) -> ProvedRun:
     run = receipt.manifests[digest].spec
     assert isinstance(run, RUN_KINDS)
     label = parse_label(receipt.labels[digest][receipt.holders(digest)[0]])
@@ -157,7 +174,7 @@ def _proved_run(receipt: OpenedReceipt, digest: bytes, accountant: StatementExpl
     labels = {link.role: _label(receipt, parse_digest(link.digest)) for link in links(run)}
     titles = {role: each.title for role, each in labels.items() if each}
     hardware = hardware_of(run, receipt.find_spec)
-    runners = (accountant.name(each.author) for each in counted_reruns(receipt, digest, run))
+    runners = (explainer.name(each.author) for each in counted_reruns(receipt, digest, run))
     return ProvedRun(
         digest=format_digest(digest),
         kind=receipt.manifests[digest].kind,
@@ -176,10 +193,10 @@ def _proved_run(receipt: OpenedReceipt, digest: bytes, accountant: StatementExpl
         logged_by=tuple(map(str, receipt.trusted_holders(digest))),
         reproduced_by=tuple(dict.fromkeys(runners)),
         unheeded=tuple(
-            said.digest
-            for said in _story(receipt, digest, accountant)
-            if said.type in ("retraction", "supersession", "cancellation")
-            and not (said.effective or said.cancelled_by)
+            statement.digest
+            for statement in _statements_for(receipt, digest, explainer)
+            if statement.type in ("retraction", "supersession", "cancellation")
+            and not (statement.effective or statement.cancelled_by)
         ),
         evidence=evidence_level(receipt, digest, run),
         reasons=standing.reasons or None,

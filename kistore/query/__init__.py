@@ -1,1 +1,1 @@
-"""Questions to a store. Each is answered from the indexes, inside one snapshot."""
+"""Answers questions about a store. Each answer is read from the indexes, inside a snapshot."""

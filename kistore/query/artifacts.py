@@ -1,4 +1,4 @@
-"""Whether an artifact is held, absent or redacted, and which artifacts a manifest names."""
+"""Tells whether an artifact is held, absent or redacted, and which artifacts a manifest names."""
 
 import itertools
 import re
@@ -23,9 +23,11 @@ _PAGE = 1000
 
 
 class Status(NamedTuple):
-    """An artifact's descriptors: those that no redaction has ended, and the others.
+    """What a store knows of one artifact.
 
-    `held` is the live one whose chunks are here. A descriptor alone is only a claim.
+    `ended` are its descriptors that a redaction applies to, and `live` are the others. A descriptor
+    alone is only a claim; `held` is the live one whose chunks are here and verified. `redaction` is
+    set only if the artifact is not held.
     """
 
     live: list[Descriptor]
@@ -35,11 +37,13 @@ class Status(NamedTuple):
 
 
 def status_of(view: Snapshot, artifact: bytes) -> Status:
-    live, ended, redaction = [], [], None
+    """Return an artifact's descriptors, sorted by whether they are redacted and held."""
+    live, ended = [], []
+    redaction = None
     for descriptor, logs in descriptors_of(view.tables, artifact):
-        if said := redactions_of(view, artifact, view.keys_of(logs)):
+        if redactions := redactions_of(view, artifact, view.keys_of(logs)):
             ended.append(descriptor)
-            redaction = said[0]
+            redaction = redactions[0]
         else:
             live.append(descriptor)
     held = next((each for each in live if is_checked(view.tables, each)), None)
@@ -47,12 +51,14 @@ def status_of(view: Snapshot, artifact: bytes) -> Status:
 
 
 def redacted_artifacts(view: Snapshot) -> Iterator[tuple[bytes, Status]]:
+    """Yield the sha256 and status of each artifact that is redacted and not held."""
     for artifact in subjects_of(view.tables, Redaction):
         if (status := status_of(view, artifact)).redaction:
             yield artifact, status
 
 
 def artifact_row(view: Snapshot, artifact: bytes, mention: Mention | None = None) -> Artifact:
+    """Return the public result for an artifact. `mention` supplies its role and name."""
     status = status_of(view, artifact)
     claimed = status.held or next(iter(status.live + status.ended), None)
     return Artifact(
@@ -67,17 +73,23 @@ def artifact_row(view: Snapshot, artifact: bytes, mention: Mention | None = None
 
 
 def artifacts_of(view: Snapshot, held: StoredManifest) -> list[Artifact]:
-    """Those that a manifest names, itself or through its references, and its original file."""
+    """Return the artifacts that a manifest names, directly or through its references.
+
+    The original file that it was imported from is included.
+    """
     named = (m for each in with_references(view, held) for m in mentions(each.manifest.spec))
-    # An implementation's entry file is in its source tree too, and a user's link may be a manifest.
+    # An implementation's entry file is in its source tree too, so duplicates are dropped. So are
+    # manifests, since a link in a user's own kind may name either a manifest or an artifact.
     distinct = {(each.digest, each.name or each.role): each for each in named}.values()
     found = [each for each in distinct if not view.find(each.digest)]
-    if re.fullmatch("sha256:[0-9a-f]{64}", original := held.label.original or ""):
+    original = held.label.original or ""
+    if re.fullmatch("sha256:[0-9a-f]{64}", original):
         found.append(Mention("original", original, None))
     return [artifact_row(view, parse_digest(each.digest), each) for each in found]
 
 
 def list_artifacts(folder: Folder) -> Iterator[Artifact]:
+    """Yield every logged artifact, reading a page per snapshot."""
     start = b""
     while True:
         with snapshot(folder) as view:
@@ -90,7 +102,9 @@ def list_artifacts(folder: Folder) -> Iterator[Artifact]:
 
 
 def held_descriptor(view: Snapshot, artifact: bytes) -> Descriptor:
-    status, name = status_of(view, artifact), f"the artifact {format_digest(artifact)}"
+    """Return the descriptor of a held artifact, or raise if it is absent or redacted."""
+    status = status_of(view, artifact)
+    name = f"the artifact {format_digest(artifact)}"
     if status.held:
         return status.held
     if status.redaction:
@@ -101,6 +115,7 @@ def held_descriptor(view: Snapshot, artifact: bytes) -> Descriptor:
 
 
 def describe_redaction(view: Snapshot, redaction: Statement) -> str:
-    said = StatementExplainer(view).account(redaction)
-    why = f" ({said.reason})" if said.reason else ""
-    return f"redacted by {said.author_name} on {said.at[:10]}{why}"
+    """Return a phrase that says who redacted an artifact, when and why."""
+    explained = StatementExplainer(view).account(redaction)
+    why = f" ({explained.reason})" if explained.reason else ""
+    return f"redacted by {explained.author_name} on {explained.at[:10]}{why}"

@@ -1,4 +1,4 @@
-"""`cite`: a run as a sentence, and as BibTeX."""
+"""Words a run as a citation for `cite`, in plain text and in BibTeX."""
 
 import re
 
@@ -19,6 +19,7 @@ _TEX |= {special: "\\" + special for special in "&%$#_"}
 
 
 def cite(view: Snapshot, ref: str, base_url: str | None) -> Citation:
+    """Return the citation of the run that a reference names. A permalink needs `base_url`."""
     held = resolve_run(view, ref)
     dossier = dossier_of(view, held)
     assert isinstance(dossier, RunDossier)
@@ -29,7 +30,9 @@ def cite(view: Snapshot, ref: str, base_url: str | None) -> Citation:
 def citation_of(
     run: RunDossier, permalink: str | None, sealed: tuple[LoggedSeal, int] | None
 ) -> Citation:
-    accessed, who = now()[:10], run.implementation or run.title or run.name
+    """Return the citation of a run. `sealed` is a seal and the run's rank in it, if it has one."""
+    accessed = now()[:10]
+    who = run.implementation or run.title or run.name
     if run.value is not None:
         result = f"{format_value(run.value, run.unit or '')} ({run.statistic} {run.metric})"
     else:
@@ -44,7 +47,7 @@ def citation_of(
     place = ", ".join(dict.fromkeys(filter(None, where))) or "an unknown workload"
     title = f"{who} on {place}: {result}"
     source = run.attribution or run.source or run.logs[0].origin
-    notes = [f"Observed {run.observed_at[:10]}"] * (run.observed_at != UNKNOWN_TIME)
+    notes = [] if run.observed_at == UNKNOWN_TIME else [f"Observed {run.observed_at[:10]}"]
     seal = format_digest(sealed[0].seal.digest) if sealed else None
     if sealed:
         notes.append(f"Rank {sealed[1]:,} as of seal {seal} of {sealed[0].key.name}")
@@ -71,4 +74,5 @@ def citation_of(
 
 
 def _tex(text: str) -> str:
+    """Return text on one line, with TeX's special characters escaped."""
     return "".join(_TEX.get(char, char) for char in re.sub(r"[\x00-\x20\x7f]+", " ", text))

@@ -1,4 +1,4 @@
-"""`compare`: runs against a baseline, or two implementations shape by shape."""
+"""Compares runs against a baseline run, or two implementations shape by shape, for `compare`."""
 
 import math
 import re
@@ -27,7 +27,7 @@ from ..policy.groups import (
     standing_of,
     unit_direction,
 )
-from ..policy.statistics import Estimate, geometric_mean, of_repeats, ratio
+from ..policy.statistics import Estimate, combine_repeats, geometric_mean, ratio
 from ..results import Comparison, Difference, Pair, Side
 from ..storage.manifests import referrers
 from ..storage.standings import groups_naming
@@ -36,7 +36,7 @@ from .facts import conditions_of
 from .filters import parse_query
 from .implementations import contestant_name
 from .ranking import Ranking, plain_interval
-from .search import emptied_by, explain, matches_in
+from .search import explain_no_match, first_failing_filter, matches_in
 from .snapshot import Snapshot, StoredManifest, setting_of
 
 FASTER, SLOWER, WITHIN_NOISE, TOO_FEW = (
@@ -48,102 +48,82 @@ FASTER, SLOWER, WITHIN_NOISE, TOO_FEW = (
 FAILED, NO_BASELINE, NOT_RUN, NOT_COMPARABLE = "failed", "no baseline", "not run", "not comparable"
 WITHDRAWN = "withdrawn"
 
-LOOSENINGS = {
+# For each value of `allow_different`, the prefixes of the conditions that may then differ.
+_MAY_DIFFER = {
     "software": ("environment.software.", "environment.imageDigest", "protocol.harness.version"),
     "settings": ("environment.settings.",),
     "hardware": ("environment.hardware.",),
     "protocol": ("protocol.",),
 }
+# The verdicts of pairs whose sides could not be compared.
 _UNPAIRED = (NO_BASELINE, NOT_RUN, NOT_COMPARABLE, WITHDRAWN)
 _MOST_RUNS = 8
 
 
-class Entrant(NamedTuple):
-    """The runs on one side of a pair, and how many of earlier revisions were left out."""
+class _SideRuns(NamedTuple):
+    """The runs on one side of a pair. `earlier` counts those of older revisions, left out."""
 
     runs: list[StoredManifest]
     earlier: int = 0
 
     @property
     def spec(self) -> Run:
+        """The spec of the first run, whose conditions all the runs share."""
         return self.runs[0].run
 
 
-def apart(
-    baseline: list[StoredManifest], candidate: list[StoredManifest]
-) -> tuple[list[StoredManifest], list[StoredManifest]]:
-    """A run that both sides select stays with the narrower one."""
-    narrow, wide = sorted((baseline, candidate), key=len)
-    taken = {held.number for held in narrow}
-    if not (rest := [held for held in wide if held.number not in taken]):
-        raise NotComparableError("no baseline: both sides name the same runs")
-    return (narrow, rest) if narrow is baseline else (rest, narrow)
-
-
-def settings(entrant: Entrant) -> dict[object, Entrant]:
-    """By exact conditions. Other code is no repeat, so only the latest revision in each counts."""
-    found: dict[object, dict[str, list[StoredManifest]]] = {}
-    for held in entrant.runs:
-        run = held.run
-        revisions = found.setdefault(exact_conditions(run), {})
-        revisions.setdefault(contestant_digest(run), []).append(held)
-    newest = {key: max(revisions.values(), key=latest) for key, revisions in found.items()}
-    return {
-        key: Entrant(runs, sum(map(len, found[key].values())) - len(runs))
-        for key, runs in newest.items()
-    }
-
-
-def exact_conditions(run: Run) -> object:
-    return tuple(shared_inputs(run)) if isinstance(run, BenchmarkRun) else standing_of(run).group
-
-
-def latest(runs: list[StoredManifest]) -> tuple[object, ...]:
-    """Where files give no time, the place in the log decides."""
-    return max(
-        (instant_order(h.run.observed_at), h.holdings[0].entry, h.manifest.digest) for h in runs
-    )
-
-
 class Comparer:
+    """Compares runs or implementations in one snapshot.
+
+    `allowed` names the kinds of conditions that may differ between the sides. `threshold` is the
+    slowdown, in percent, above which a pair is a regression.
+    """
+
     def __init__(self, view: Snapshot, allowed: Collection[str], threshold: float | None) -> None:
         for name in allowed:
-            if name not in LOOSENINGS:
+            if name not in _MAY_DIFFER:
                 raise InputError(
-                    f"{quoted(name)} cannot differ", hint=did_you_mean(name, LOOSENINGS)
+                    f"{quoted(name)} cannot differ", hint=did_you_mean(name, _MAY_DIFFER)
                 )
         if threshold is not None and not 0 <= threshold < 1e6:
             raise InputError("the threshold must be a percentage of at least 0")
         self._view, self._threshold = view, threshold
-        self._allowed = tuple(start for name in allowed for start in LOOSENINGS[name])
+        self._allowed = tuple(start for name in allowed for start in _MAY_DIFFER[name])
 
     def compare(self, named: Sequence[str]) -> Comparison:
+        """Return the comparison of what the references name. The first is the baseline.
+
+        A single run is compared with the best other run of its group.
+        """
         if not 1 <= len(named) <= _MOST_RUNS:
             raise InputError(f"name one to {_MOST_RUNS} runs, or two implementations")
         sides = [
             self._resolve(ref, is_baseline=not n and len(named) > 1) for n, ref in enumerate(named)
         ]
-        runs = [Entrant([each]) for each in sides if isinstance(each, StoredManifest)]
+        runs = [_SideRuns([each]) for each in sides if isinstance(each, StoredManifest)]
         if len(runs) == len(sides):
             baseline, *others = runs if len(runs) > 1 else (self._leader(runs[0]), runs[0])
             pairs = [self._pair(baseline, each) for each in others]
         elif len(sides) == 2:
-            pairs = list(
-                self._by_shape(*([s] if isinstance(s, StoredManifest) else s for s in sides))
-            )
+            old, new = ([side] if isinstance(side, StoredManifest) else side for side in sides)
+            pairs = list(self._by_shape(old, new))
         else:
             raise InputError("implementations are compared two at a time: BASELINE CANDIDATE")
         unpaired = sum(each.verdict in _UNPAIRED for each in pairs)
-        by_shape, metrics = len(runs) < len(sides), {each.metric for each in pairs} - {None}
-        # Ratios of times and of sizes have no common mean.
+        by_shape = len(runs) < len(sides)
+        metrics = {each.metric for each in pairs} - {None}
+        # Ratios of times and of sizes have no common mean, so the overall speedup is of one metric.
         metric = min(
             filter(None, metrics), key=lambda name: (name != "latency", name), default=None
         )
         speedups = [each.speedup or 0 for each in pairs if each.metric in (metric, None)]
-        lenient = by_shape and self._threshold is None
+        if by_shape and self._threshold is None:
+            comparable = unpaired < len(pairs)
+        else:
+            comparable = bool(pairs) and not unpaired
         return Comparison(
             pairs=tuple(pairs),
-            comparable=unpaired < len(pairs) if lenient else bool(pairs) and not unpaired,
+            comparable=comparable,
             looser=any(each.differences and each.verdict != NOT_COMPARABLE for each in pairs),
             threshold=self._threshold,
             regressions=sum(each.regression for each in pairs),
@@ -152,6 +132,7 @@ class Comparer:
         )
 
     def _resolve(self, ref: str, *, is_baseline: bool) -> StoredManifest | list[StoredManifest]:
+        """Call `_find`, and report a baseline that matches nothing as `NotComparableError`."""
         try:
             return self._find(ref)
         except RefError as error:
@@ -160,8 +141,9 @@ class Comparer:
             raise
 
     def _find(self, ref: str) -> StoredManifest | list[StoredManifest]:
-        """A run; or the runs of an implementation, or those that a query selects."""
-        view, kinds = self._view, (*IMPLEMENTATION_KINDS, ServingConfiguration)
+        """Return the run that a reference names, or the runs of an implementation or a query."""
+        view = self._view
+        kinds = (*IMPLEMENTATION_KINDS, ServingConfiguration)
         with suppress(RefError):
             return refs.resolve_kind(view, ref, RUN_KINDS, "a run")
         try:
@@ -174,66 +156,73 @@ class Comparer:
             filters = parse_query(ref)
             if runs := [run for match in matches_in(view, filters) for run in match.held(view)]:
                 return runs
-            raise RefError(explain(view, filters, emptied_by(view, filters))) from None
+            culprit = first_failing_filter(view, filters)
+            raise RefError(explain_no_match(view, filters, culprit)) from None
         digest = format_digest(found.manifest.digest)
-        held = (each for each in map(view.held, referrers(view.tables, digest)))
         runs = [
-            h
-            for h in held
-            if isinstance(s := h.manifest.spec, RUN_KINDS) and contestant_digest(s) == digest
+            held
+            for held in map(view.held, referrers(view.tables, digest))
+            if isinstance(held.manifest.spec, RUN_KINDS) and contestant_digest(held.run) == digest
         ]
         if not runs:
             raise RefError(f"{quoted(ref)} has no runs")
         return runs
 
-    def _leader(self, entrant: Entrant) -> Entrant:
-        """The first run of its group, or the next if it is that itself."""
-        view, run, groups = self._view, entrant.spec, {standing_of(entrant.spec).group}
-        self._side(entrant)  # refuses a run with several objectives
+    def _leader(self, side: _SideRuns) -> _SideRuns:
+        """Return the best run of this run's group, other than the run itself."""
+        view, run = self._view, side.spec
+        groups = {standing_of(run).group}
+        # This is called only to refuse a run with several objectives.
+        self._side(side)
         if isinstance(run, BenchmarkRun) and headline(run) is None:
-            # A run that failed has no metric, and so is in another group than its rivals.
+            # A run that failed has no metric, and so is not in the same group as its rivals.
             shared = (set(groups_naming(view.tables, parse_digest(d))) for d in shared_inputs(run))
             groups = set.intersection(*shared)
         for group in sorted(groups):
-            row = Ranking(view, group).leader(but=entrant.runs[0].number)
+            row = Ranking(view, group).leader(excluding=side.runs[0].number)
             if row and (leader := view.find(row.digest)):
-                return Entrant([leader])
+                return _SideRuns([leader])
         raise NotComparableError("no baseline: no other run of its group ranks")
 
     def _by_shape(
         self, baseline: list[StoredManifest], candidate: list[StoredManifest]
     ) -> Iterator[Pair]:
-        ours, theirs = map(self._shapes, apart(baseline, candidate))
-        alone: tuple[list[Entrant], list[Entrant]] = [], []
+        """Return the pairs of two sets of runs, matched by their conditions, in display order."""
+        old_shapes, new_shapes = map(self._shapes, _without_shared_runs(baseline, candidate))
+        unmatched_old: list[_SideRuns] = []
+        unmatched_new: list[_SideRuns] = []
         pairs: list[Pair] = []
-        for key in ours.keys() | theirs.keys():
-            left, right = ours.get(key, {}), theirs.get(key, {})
-            if len(left) == len(right) == 1:
-                pairs += self._by_setting(*left.values(), *right.values())
+        for key in old_shapes.keys() | new_shapes.keys():
+            old, new = old_shapes.get(key, {}), new_shapes.get(key, {})
+            if len(old) == len(new) == 1:
+                pairs += self._by_conditions(*old.values(), *new.values())
                 continue
-            # Each side has several implementations here, so like is held against like.
-            for name in left.keys() | right.keys():
-                if name in left and name in right:
-                    pairs += self._by_setting(left[name], right[name])
+            # A side has several implementations here, or none, so those of one name are paired.
+            for name in old.keys() | new.keys():
+                if name in old and name in new:
+                    pairs += self._by_conditions(old[name], new[name])
+                elif name in old:
+                    unmatched_old += _split_by_conditions(old[name]).values()
                 else:
-                    alone[name in right].extend(settings(left.get(name) or right[name]).values())
-        strangers = {each.spec.workload_digest: each for each in alone[0]}
-        for each in alone[1]:
-            other = strangers.get(each.spec.workload_digest)
+                    unmatched_new += _split_by_conditions(new[name]).values()
+        # Runs of one workload under different conditions are paired, to show what differs.
+        old_by_workload = {each.spec.workload_digest: each for each in unmatched_old}
+        for each in unmatched_new:
+            other = old_by_workload.get(each.spec.workload_digest)
             if other and self._conditions(other.spec) != self._conditions(each.spec):
                 pairs.append(self._pair(other, each))
             else:
                 pairs.append(self._pair(None, each))
         shown = {each.baseline.runs for each in pairs if each.baseline}
-        pairs += (
-            p
-            for each in alone[0]
-            if (p := self._pair(each, None)).baseline and p.baseline.runs not in shown
-        )
+        for each in unmatched_old:
+            pair = self._pair(each, None)
+            if pair.baseline and pair.baseline.runs not in shown:
+                pairs.append(pair)
         return iter(sorted(pairs, key=_natural_order))
 
-    def _shapes(self, runs: list[StoredManifest]) -> dict[object, dict[str, Entrant]]:
-        found: dict[object, dict[str, Entrant]] = {}
+    def _shapes(self, runs: list[StoredManifest]) -> dict[object, dict[str, _SideRuns]]:
+        """Sort runs by conditions and then by implementation name, leaving out corrected runs."""
+        found: dict[object, dict[str, _SideRuns]] = {}
         for held in runs:
             run = held.run
             reasons = corrected_standing(self._view, held.manifest.digest, run).reasons
@@ -245,42 +234,53 @@ class Comparer:
                     else contestant_name(self._view, held)
                 )
                 shape = found.setdefault(self._conditions(run), {})
-                shape.setdefault(name, Entrant([])).runs.append(held)
+                shape.setdefault(name, _SideRuns([])).runs.append(held)
         return found
 
     def _conditions(self, run: Run) -> object:
-        """All that must agree, but for the metric: a run that failed may have none."""
+        """Return a key for everything on which two runs must agree to be paired.
+
+        The metric is not part of it, since a run that failed may have none.
+        """
         if not (self._allowed and isinstance(run, BenchmarkRun)):
-            return exact_conditions(run)
+            return _exact_conditions(run)
         facts = conditions_of(self._view, run).items()
         return frozenset(
             f for f in facts if f[0] != "metric" and not f[0].startswith(self._allowed)
         )
 
-    def _by_setting(self, baseline: Entrant, candidate: Entrant) -> Iterator[Pair]:
-        """No median spans groups. A looser pair is made only where there is no exact one."""
-        olds = settings(baseline)
-        for setting, new in settings(candidate).items():
-            old = olds.get(setting) or max(olds.values(), key=lambda each: latest(each.runs))
+    def _by_conditions(self, baseline: _SideRuns, candidate: _SideRuns) -> Iterator[Pair]:
+        """Yield pairs for each of the candidate's exact conditions, so that no median spans groups.
+
+        Where the baseline has no runs under the same conditions, its latest runs are used.
+        """
+        olds = _split_by_conditions(baseline)
+        for conditions, new in _split_by_conditions(candidate).items():
+            old = olds.get(conditions) or max(olds.values(), key=lambda each: _recency(each.runs))
             yield from self._by_metric(old, new)
 
-    def _by_metric(self, baseline: Entrant, candidate: Entrant) -> Iterator[Pair]:
+    def _by_metric(self, baseline: _SideRuns, candidate: _SideRuns) -> Iterator[Pair]:
+        """Yield a pair for each metric. Runs without a measurement count under every metric."""
+
         def metric(held: StoredManifest) -> str:
             return metric_key(headline(held.run))
 
+        def narrowed(side: _SideRuns, wanted: str) -> _SideRuns | None:
+            runs = [held for held in side.runs if metric(held) in (wanted, "none")]
+            # The first run speaks for the side, so those without a metric go last.
+            runs.sort(key=lambda held: metric(held) == "none")
+            return side._replace(runs=runs) if runs else None
+
         metrics = sorted(set(map(metric, baseline.runs + candidate.runs)) - {"none"}) or ["none"]
         for wanted in metrics:
-            sides = (
-                [h for h in e.runs if metric(h) in (wanted, "none")] for e in (baseline, candidate)
-            )
-            ordered = (sorted(runs, key=lambda held: metric(held) == "none") for runs in sides)
-            entrants = zip(ordered, (baseline, candidate), strict=True)
-            yield self._pair(*(e._replace(runs=runs) if runs else None for runs, e in entrants))
+            yield self._pair(narrowed(baseline, wanted), narrowed(candidate, wanted))
 
-    def _pair(self, baseline: Entrant | None, candidate: Entrant | None) -> Pair:
+    def _pair(self, baseline: _SideRuns | None, candidate: _SideRuns | None) -> Pair:
+        """Return the verdict on two sides, either of which may be missing."""
         old, new = (self._side(each) if each else None for each in (baseline, candidate))
         differences = self._differences(baseline, candidate) if baseline and candidate else ()
-        change, speedup, is_worse = None, None, False
+        change = speedup = None
+        is_worse = False
         if new is None or old is None:
             verdict = NO_BASELINE if new else NOT_RUN
         elif any(not each.field.startswith(self._allowed) for each in differences):
@@ -295,8 +295,11 @@ class Comparer:
             higher = _higher_is_better(candidate.spec)
             verdict, speedup = _verdict(old, new, higher=higher)
             loss = old.value - new.value if higher else new.value - old.value
-            share, is_worse = ratio(abs(loss), abs(old.value)), loss > 0
-            change = math.copysign(share, loss) if share else None if loss else 0.0
+            is_worse = loss > 0
+            if share := ratio(abs(loss), abs(old.value)):
+                change = math.copysign(share, loss)
+            elif not loss:
+                change = 0.0
         regression = self._threshold is not None and (
             verdict == FAILED
             or (
@@ -305,14 +308,14 @@ class Comparer:
                 and (change is None or round(change * 100, 9) > self._threshold)
             )
         )
-        entrant = candidate or baseline
-        assert entrant is not None
-        setting = setting_of(self._view, entrant.spec)
+        side = candidate or baseline
+        assert side is not None
+        names = setting_of(self._view, side.spec)
         primaries = (headline(each.spec) for each in (candidate, baseline) if each)
         return Pair(
-            operation=setting.operation,
-            workload=setting.workload,
-            hardware=setting.hardware,
+            operation=names.operation,
+            workload=names.workload,
+            hardware=names.hardware,
             metric=next((each.metric for each in primaries if each), None),
             baseline=old,
             candidate=new,
@@ -323,14 +326,15 @@ class Comparer:
             differences=differences,
         )
 
-    def _side(self, entrant: Entrant) -> Side:
-        estimates, reasons, unit = [], list[str](), None
-        for held in entrant.runs:
+    def _side(self, side: _SideRuns) -> Side:
+        """Return one side's result: the median of its eligible runs, and why others are not."""
+        estimates = []
+        reasons: list[str] = []
+        unit = None
+        for held in side.runs:
             run = held.run
-            standing, primary = (
-                corrected_standing(self._view, held.manifest.digest, run),
-                headline(run),
-            )
+            standing = corrected_standing(self._view, held.manifest.digest, run)
+            primary = headline(run)
             reasons += standing.reasons
             if primary and not standing.reasons:
                 interval = plain_interval(credible_interval(primary))
@@ -338,19 +342,20 @@ class Comparer:
                 unit = primary.unit
             elif not standing.reasons:
                 raise InputError("these runs have several objectives", hint="use `kistore serving`")
-        value, interval = of_repeats(estimates) if estimates else (None, None)
+        value, interval = combine_repeats(estimates) if estimates else (None, None)
         return Side(
-            name=contestant_name(self._view, entrant.runs[0]),
-            runs=tuple(sorted(format_digest(each.manifest.digest) for each in entrant.runs)),
+            name=contestant_name(self._view, side.runs[0]),
+            runs=tuple(sorted(format_digest(each.manifest.digest) for each in side.runs)),
             measured=len(estimates),
-            earlier=entrant.earlier,
+            earlier=side.earlier,
             value=value,
             unit=unit,
             interval=interval,
             reasons=tuple(dict.fromkeys(reasons)) or None,
         )
 
-    def _differences(self, baseline: Entrant, candidate: Entrant) -> tuple[Difference, ...]:
+    def _differences(self, baseline: _SideRuns, candidate: _SideRuns) -> tuple[Difference, ...]:
+        """Return the conditions in which two sides differ. A missing metric is not a difference."""
         old, new = (conditions_of(self._view, each.spec) for each in (baseline, candidate))
         if "none" in (old["metric"], new["metric"]):
             old["metric"] = new["metric"]
@@ -361,6 +366,50 @@ class Comparer:
         )
 
 
+def _without_shared_runs(
+    baseline: list[StoredManifest], candidate: list[StoredManifest]
+) -> tuple[list[StoredManifest], list[StoredManifest]]:
+    """Return both sides with no run in common. A run that both select stays with the smaller."""
+    narrow, wide = sorted((baseline, candidate), key=len)
+    taken = {held.number for held in narrow}
+    rest = [held for held in wide if held.number not in taken]
+    if not rest:
+        raise NotComparableError("no baseline: both sides name the same runs")
+    return (narrow, rest) if narrow is baseline else (rest, narrow)
+
+
+def _split_by_conditions(side: _SideRuns) -> dict[object, _SideRuns]:
+    """Split an entrant by exact conditions, keeping only the latest revision's runs in each.
+
+    A run of different code is not a repeat, and must not enter the same median.
+    """
+    found: dict[object, dict[str, list[StoredManifest]]] = {}
+    for held in side.runs:
+        run = held.run
+        revisions = found.setdefault(_exact_conditions(run), {})
+        revisions.setdefault(contestant_digest(run), []).append(held)
+    newest = {key: max(revisions.values(), key=_recency) for key, revisions in found.items()}
+    return {
+        key: _SideRuns(runs, sum(map(len, found[key].values())) - len(runs))
+        for key, runs in newest.items()
+    }
+
+
+def _exact_conditions(run: Run) -> object:
+    """Return a key that is equal for runs of one group, ignoring a benchmark run's metric."""
+    return tuple(shared_inputs(run)) if isinstance(run, BenchmarkRun) else standing_of(run).group
+
+
+def _recency(runs: list[StoredManifest]) -> tuple[object, ...]:
+    """Return a key that sorts lists of runs by their newest run.
+
+    Where the files gave no time, the position in the log decides.
+    """
+    return max(
+        (instant_order(h.run.observed_at), h.holdings[0].entry, h.manifest.digest) for h in runs
+    )
+
+
 def _higher_is_better(run: Run) -> bool:
     if isinstance(run, BenchmarkRun):
         primary = headline(run)
@@ -369,6 +418,7 @@ def _higher_is_better(run: Run) -> bool:
 
 
 def _verdict(old: Side, new: Side, *, higher: bool) -> tuple[str, float | None]:
+    """Return the verdict on two measured sides, and the speedup."""
     assert old.value is not None
     assert new.value is not None
     speedup = ratio(new.value, old.value) if higher else ratio(old.value, new.value)
@@ -380,6 +430,7 @@ def _verdict(old: Side, new: Side, *, higher: bool) -> tuple[str, float | None]:
 
 
 def _natural_order(pair: Pair) -> tuple[object, ...]:
+    """Return a key that sorts pairs by name, with numbers in numeric order."""
     side = pair.candidate or pair.baseline
     name = f"{pair.operation} {pair.workload} {pair.hardware} {side and side.name}"
     return re.sub("[0-9]+", lambda digits: digits[0].zfill(20), name), side and side.runs

@@ -1,4 +1,4 @@
-"""`show`: everything that the store knows about one manifest."""
+"""Builds the dossier that `show` prints: everything that the store knows about one manifest."""
 
 import itertools
 import time
@@ -41,10 +41,11 @@ from .snapshot import Snapshot, StoredManifest, contestant, linked, spec_of, tit
 
 _STALE_DAYS = 180
 
-MOST_ROWS = 1000
+_MOST_ROWS = 1000
 
 
 def dossier_of(view: Snapshot, held: StoredManifest) -> RunDossier | ManifestDossier:
+    """Return everything that is known of a manifest: a `RunDossier` if it is a run."""
     spec, metadata = held.manifest.spec, held.label.metadata
     labels = [_stored_label(view, holding.label) for holding in held.holdings]
     logs = tuple(_logged(view, held, holding) for holding in held.holdings)
@@ -73,34 +74,35 @@ def dossier_of(view: Snapshot, held: StoredManifest) -> RunDossier | ManifestDos
             name=metadata.name,
             title=metadata.title or None,
             warnings=tuple(warnings),
-            **results_of(view, held),
+            **_related_results(view, held),
             **shared,
         )
 
     ranking = Ranking(view, standing_of(spec).group)
-    label, native = held.label, spec.source_native
+    label = held.label
+    native = spec.source_native
     page, source = label.page or Page(), label.source or Source()
     project, revision = project_and_revision(view, spec)
     basis, needs = explain_level(view, held.manifest.digest, spec)
-    row, best = ranking.row_of(held), ranking.summary()
+    row = ranking.row_of(held)
+    summary = ranking.summary()
     obstacles = deployment_obstacles(spec_of(contestant(view, spec)))
     workload = spec_of(linked(view, spec, "workload"))
+    timing = spec.timing if isinstance(spec, BenchmarkRun) else None
     return RunDossier(
         **msgspec.structs.asdict(row),
         ranked=ranking.counts.eligible,
         profile=_profile(spec),
         project=project or page.project,
         revision=revision or page.revision,
-        leader=best.leader,
-        gap=_gap(row, best.best),
-        stale=UNKNOWN_TIME != spec.observed_at < _stale_before(),
+        leader=summary.leader,
+        gap=_gap(row, summary.best),
+        stale=spec.observed_at != UNKNOWN_TIME and spec.observed_at < _stale_before(),
         source_metrics=source_metrics(spec),
         workload_summary=workload_summary(workload) or page.workload,
         correctness=correctness_summary(spec),
         measurements=measurements_of(spec),
-        samples=(spec.timing and spec.timing.samples) or None
-        if isinstance(spec, BenchmarkRun)
-        else None,
+        samples=(timing and timing.samples) or None,
         sections=sections_of(view, spec),
         deployable=None if obstacles is None else not obstacles,
         deployment_obstacles=obstacles or None,
@@ -120,17 +122,19 @@ def dossier_of(view: Snapshot, held: StoredManifest) -> RunDossier | ManifestDos
 
 
 def _gap(row: Run, best: float | None) -> float | None:
-    """How much worse than the best value, as a share of that."""
+    """Return how much worse a ranked run is than the best value, as a share of that value."""
     if row.rank is None or row.value is None or best is None:
         return None
     return 0 if row.value == best else ratio(abs(row.value - best), abs(best))
 
 
 def _stale_before() -> str:
+    """Return the time before which a run counts as stale."""
     return time.strftime("%Y-%m-%dT%H:%M", time.gmtime(time.time() - _STALE_DAYS * 86400))
 
 
 def _credit(view: Snapshot, holding: Holding) -> str:
+    """Return the name and authors that a holding's label gives, as the end of a sentence."""
     label = read_label(view.tables, holding.label)
     authors = (each.name or each.github for each in label.metadata.authors or ())
     names = [name for name in (*authors, label.source and label.source.name) if name]
@@ -138,7 +142,7 @@ def _credit(view: Snapshot, holding: Holding) -> str:
 
 
 def _stored_label(view: Snapshot, number: int) -> Any:
-    """As it was logged, with any facts that this version does not know."""
+    """Return a label as it was logged, with any facts that this version does not know."""
     return msgspec.json.decode(read_object(view.tables, number)[1])
 
 
@@ -161,12 +165,14 @@ def _reference(view: Snapshot, link: kinds.Link) -> Reference:
 
 
 def _profile(run: kinds.Run) -> str | None:
+    """Return KernelIndex's name for how strictly a benchmark run can be compared."""
     if not isinstance(run, BenchmarkRun):
         return None
     return "strict_exact" if run.source_native is UNSET else "source_native"
 
 
 def project_and_revision(view: Snapshot, run: kinds.Run) -> tuple[str | None, str | None]:
+    """Return the project and revision of what a run measures, each None if it is unknown."""
     software = contestant(view, run)
     if not isinstance(run, BenchmarkRun):
         software = linked(view, spec_of(software), "stack")
@@ -177,7 +183,9 @@ def project_and_revision(view: Snapshot, run: kinds.Run) -> tuple[str | None, st
     if isinstance(spec, ServingStackRevision):
         return name or spec.project.name, spec.revision.version or spec.revision.commit or None
     if isinstance(spec, Candidate):
-        commit = spec.commit and spec.commit + " with uncommitted changes" * bool(spec.dirty)
+        commit = spec.commit
+        if commit and spec.dirty:
+            commit += " with uncommitted changes"
         return name, ", ".join(each for each in (spec.revision, commit) if each) or None
     assert isinstance(spec, ImplementationRevision)
     return name, spec.project_revision.version or spec.project_revision.commit or None
@@ -204,16 +212,19 @@ def _run_warnings(view: Snapshot, held: StoredManifest, run: kinds.Run) -> list[
             warnings.append(f"its source says that it supersedes {claims.supersedes_id}")
         if claims.reproduced_by_kernelindex or claims.independent_replication_count:
             warnings.append(
-                "its source says that it was reproduced; unsigned, that raises no level"
+                "its source says that it was reproduced, but an unsigned claim raises no level"
             )
     return warnings
 
 
-def results_of(view: Snapshot, held: StoredManifest) -> dict[str, Any]:
-    """The groups and runs that lead to a manifest; for a project, through its implementations."""
-    spec, members = held.manifest.spec, [held]
-    if isinstance(spec, SoftwareProject):
-        members = list(implementations_of(view, held))
+def _related_results(view: Snapshot, held: StoredManifest) -> dict[str, Any]:
+    """Return the fields of a `ManifestDossier` that list the groups and runs that use a manifest.
+
+    For a project, those are the ones that use its implementations.
+    """
+    spec = held.manifest.spec
+    is_project = isinstance(spec, SoftwareProject)
+    members = list(_implementations_of(view, held)) if is_project else [held]
     found = dict.fromkeys(each for member in members for each in users_of(view, member.number))
     groups = sorted(each for each in found if isinstance(each, bytes))
     named = {format_digest(each.manifest.digest) for each in members}
@@ -228,21 +239,25 @@ def results_of(view: Snapshot, held: StoredManifest) -> dict[str, Any]:
         (Match(Ranking(view, group), None, None) for group in groups),
         (Match(Ranking(view, g), n.__contains__, n) for g, n in sorted(by_group.items())),
     )
-    runs = list(itertools.islice((row for m in matches for row in rows_of(m)), MOST_ROWS + 1))
-    is_project, records = isinstance(spec, SoftwareProject), list[Record]()
-    for group, numbers in sorted(by_group.items()) if is_project else ():
-        ranking = Ranking(view, group)
-        if (top := next(ranking.tiers(), None)) and any(m.ident in numbers for m in top.members):
-            records += (r for r in history_of(view, ranking)[-1:] if _is_among(view, r, numbers))
+    runs = list(itertools.islice((row for m in matches for row in rows_of(m)), _MOST_ROWS + 1))
+    records: list[Record] = []
+    if is_project:
+        for group, numbers in sorted(by_group.items()):
+            ranking = Ranking(view, group)
+            top = next(ranking.tiers(), None)
+            # A history reads the whole group, so it is built only where one of these runs leads.
+            if top and any(member.ident in numbers for member in top.members):
+                current = history_of(view, ranking)[-1:]
+                records += (each for each in current if _is_among(view, each, numbers))
     return {
-        "groups": tuple(Ranking(view, group).summary() for group in groups[:MOST_ROWS]),
-        "runs": tuple(runs[:MOST_ROWS]),
+        "groups": tuple(Ranking(view, group).summary() for group in groups[:_MOST_ROWS]),
+        "runs": tuple(runs[:_MOST_ROWS]),
         "implementations": tuple(
             Subject(digest=format_digest(each.manifest.digest), name=each.label.title)
             for each in (members if is_project else ())
         ),
         "records": tuple(records),
-        "truncated": max(len(groups), len(runs)) > MOST_ROWS,
+        "truncated": max(len(groups), len(runs)) > _MOST_ROWS,
     }
 
 
@@ -251,8 +266,8 @@ def _is_among(view: Snapshot, record: Record, numbers: set[int]) -> bool:
     return bool(held and held.number in numbers)
 
 
-def implementations_of(view: Snapshot, project: StoredManifest) -> Iterator[StoredManifest]:
-    """Those whose label names it by digest, or else by slug."""
+def _implementations_of(view: Snapshot, project: StoredManifest) -> Iterator[StoredManifest]:
+    """Yield the manifests whose label names this project by digest, or without one by slug."""
     digest = format_digest(project.manifest.digest)
     slugs = {project.label.slug or project.label.metadata.name, project.label.metadata.name}
     numbers = {n for slug in slugs for n in with_value(view.tables, "project", slug.lower())}

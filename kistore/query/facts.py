@@ -1,4 +1,4 @@
-"""Manifests as names and values that people can read and compare."""
+"""Flattens manifests into names and values that people can read and compare."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -19,6 +19,7 @@ Facts = dict[str, str]
 
 
 def flattened(value: Any, path: str = "") -> Iterator[tuple[str, str]]:
+    """Yield each leaf of a nested value as its dotted path and its text."""
     if isinstance(value, Strict):
         value = msgspec.json.decode(to_json(value))
     if isinstance(value, dict):
@@ -32,7 +33,10 @@ def flattened(value: Any, path: str = "") -> Iterator[tuple[str, str]]:
 
 
 def conditions_of(view: Snapshot, run: Run) -> Facts:
-    """Equal exactly for runs of one group. A manifest that is not held stands as its digest."""
+    """Return the conditions of a run, which are equal exactly for the runs of one group.
+
+    A manifest that is not held is represented by its digest.
+    """
     if not isinstance(run, BenchmarkRun):
         return {"metric": "serving", **serving_conditions(run)}
     facts = {"metric": metric_key(primary_measurement(run)), "workload": run.workload_digest}
@@ -46,7 +50,7 @@ def conditions_of(view: Snapshot, run: Run) -> Facts:
 
 
 def sections_of(view: Snapshot, run: Run) -> dict[str, Facts]:
-    """How a run was measured, under headings."""
+    """Return how a run was measured, as facts under headings."""
     if not isinstance(run, BenchmarkRun):
         roles = ("model", "configuration", "workload")
         parts: dict[str, Any] = {role: spec_of(linked(view, run, role)) for role in roles}
@@ -65,12 +69,13 @@ def sections_of(view: Snapshot, run: Run) -> dict[str, Facts]:
 
 
 def _short(path: str) -> str:
-    """Where the heading says the rest."""
+    """Return a path without a first part that the section's heading makes needless."""
     head, _, rest = path.partition(".")
     return rest if head in ("measurement", "software") else path
 
 
 def _without_digests(part: object, name: str) -> Facts:
+    """Return the facts of a value, without its top-level references to other manifests."""
     found = flattened(part) if isinstance(part, Strict) else flattened(part, name)
     return {key: value for key, value in found if not key.endswith("Digest") or "." in key}
 
@@ -89,9 +94,11 @@ def _workload_facts(spec: Strict) -> Facts:
 
 
 def workload_summary(spec: Strict | None) -> str | None:
+    """Return a workload in one line, such as `rows=4096`, or None if it has no axes."""
     if isinstance(spec, WorkloadSuite):
         how = f"{spec.aggregation.statistic} {spec.aggregation.metric}"
-        return f"suite of {len(spec.cases)} case{'s' * (len(spec.cases) > 1)} · {how}"
+        noun = "cases" if len(spec.cases) > 1 else "case"
+        return f"suite of {len(spec.cases)} {noun} · {how}"
     axes: Mapping[str, object] = (
         getattr(spec, "axes", None) or getattr(spec, "parameters", None) or {}
     )
@@ -99,6 +106,7 @@ def workload_summary(spec: Strict | None) -> str | None:
 
 
 def correctness_summary(run: Run) -> str | None:
+    """Return a caveat for a run that is marked as passed but records no check, or else None."""
     if not isinstance(run, BenchmarkRun) or run.correctness or run.status != "passed":
         return None
     if run.source_native:
@@ -107,6 +115,7 @@ def correctness_summary(run: Run) -> str | None:
 
 
 def measurements_of(run: Run) -> tuple[Measurement, ...]:
+    """Return all of a run's measurements, beginning with the statistics of its timing."""
     rows: list[tuple[str, str, str, float]] = []
     if isinstance(run, BenchmarkRun) and run.timing:
         latency = msgspec.structs.asdict(run.timing.latency_ns)
@@ -116,12 +125,16 @@ def measurements_of(run: Run) -> tuple[Measurement, ...]:
 
 
 def source_metrics(run: Run) -> str | None:
-    """As KernelIndex words those that it knows."""
+    """Return the metrics that a run's source reported, in one line.
+
+    Those that KernelIndex knows are worded as it words them.
+    """
     metrics = dict((run.source_native and run.source_native.metrics) or {})
     numbers = {name: float(v) for name, v in metrics.items() if not isinstance(v, str)}
     parts = []
 
     def take(*names: str) -> list[float]:
+        """Remove these metrics and return their values, but only if all are there as numbers."""
         if not all(name in numbers for name in names):
             return []
         for name in names:

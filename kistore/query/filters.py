@@ -1,4 +1,7 @@
-"""The words of a query, as filters. Each can judge a run, and most can ask an index for some."""
+"""Parses a query into filters.
+
+Each filter can test a run, and most can also look up likely runs in an index.
+"""
 
 import datetime
 import functools
@@ -16,18 +19,21 @@ from ..policy.levels import LEVELS
 
 _LONGEST_QUERY, _MOST_FILTERS = 4096, 64
 _WORD = re.compile(r'(?:"[^"]*"|\[[^\]]*\]|\S)+')
+# A word that matches one of these patterns is a filter even without `gpu:`, `arch:` or `dtype:`.
 BARE_GPU = re.compile(r"g?b[123]00|g?h[128]00|h20|a[18]00|a10g?|l4|l40s?|v100|t4|mi[0-9]{3}[xa]?")
 BARE_ARCH = re.compile(r"sm_?[0-9]+a?")
 BARE_DTYPE = re.compile(r"(?:bf|fp|nvfp|mxfp|tf|u?int)(?:4|8|16|32|64)(?:_e[0-9]m[0-9])?")
-CORRECTED = ("retracted", "superseded")
-_STATUSES = (*get_args(Status), "valid", "invalid", "failed", *CORRECTED)
+_CORRECTED = ("retracted", "superseded")
+_STATUSES = (*get_args(Status), "valid", "invalid", "failed", *_CORRECTED)
 
 
 class Filter(NamedTuple):
-    """It holds if `matches` is true of some value of `facet`; or if `negated`, of none.
+    """One condition of a query.
 
-    Every value that matches begins with `prefix`. `wanted` is what was asked for. `only` has all
-    values that match, where those are known.
+    It holds if `matches` is true of some value of `facet`, or if `negated`, of none. `text` is the
+    word as it was typed, and `wanted` the value that it asks for. Two fields narrow the lookup in
+    an index: every value that matches begins with `prefix`, and `only` lists all the values that
+    match, where those are known.
     """
 
     text: str
@@ -40,19 +46,25 @@ class Filter(NamedTuple):
 
     @property
     def is_about_groups(self) -> bool:
+        """Whether the filter gives the same answer for all runs of a group."""
         return self.facet in GROUP_FACETS
 
     @property
     def names_the_work(self) -> bool:
-        """A group that fails one of these is something else, and no near match."""
+        """Whether the filter says what is computed, rather than where or at what size.
+
+        A group that fails such a filter is something else altogether, and not a near match.
+        """
         return self.facet in ("word", "op", "family", "model")
 
     @property
     def field(self) -> str:
+        """The name to show for what is filtered: the axis, or else the facet."""
         return self.prefix.partition("=")[0] if self.facet == "axis" else self.facet
 
 
 def parse_query(query: object) -> list[Filter]:
+    """Return a filter for each word of a query, or raise `InputError`."""
     if not isinstance(query, str):
         raise InputError(f"a query must be a str, not {type(query).__name__}")
     if len(query) > _LONGEST_QUERY or len(words := _WORD.findall(query)) > _MOST_FILTERS:
@@ -89,6 +101,7 @@ def _parse(text: str) -> Filter:
 
 
 def _loosely(text: str) -> str:
+    """Return text with one spelling for hyphens, underscores and spaces."""
     return re.sub(r"[-_ ]", "-", text)
 
 
@@ -97,8 +110,12 @@ def _contains(text: str, word: str) -> Filter:
 
 
 def _named(facet: str, text: str, name: str) -> Filter:
-    """The index is in order of spelling, which is sure only up to the first separator."""
-    start, loose = re.split(r"[-_ ]", name)[0], _loosely(name)
+    """Return a filter for a whole name, in which hyphens, underscores and spaces are alike.
+
+    The index is sorted by exact spelling, so only the part before the first separator is a prefix.
+    """
+    start = re.split(r"[-_ ]", name)[0]
+    loose = _loosely(name)
     return Filter(text, facet, name, lambda value: _loosely(value) == loose, start)
 
 
@@ -111,7 +128,7 @@ def _model(text: str, start: str) -> Filter:
 
 
 def _gpu(text: str, name: str) -> Filter:
-    """By whole words: a B200 is no GB200."""
+    """Return a filter that matches whole words of a product name, so that B200 is not GB200."""
     words = set(re.findall(r"[^\W_]+", name)) or {name}
     return Filter(text, "gpu", name, lambda value: words.issubset(re.findall(r"[^\W_]+", value)))
 
@@ -128,7 +145,7 @@ def _dtype(text: str, name: str) -> Filter:
 
 def _shape(text: str, shape: str) -> Filter:
     if not re.fullmatch(r"[\[(]?\s*[0-9]{1,16}(?:\s*[,x×]\s*[0-9]{1,16})*\s*,?[\])]?", shape):
-        raise InputError(f"{quoted(text)} has no shape", hint="write shape:[2048,4096]")
+        raise InputError(f"{quoted(text)} is not a valid shape", hint="write shape:[2048,4096]")
     return _exactly("shape", text, ",".join(str(int(n)) for n in re.findall("[0-9]+", shape)))
 
 
@@ -146,6 +163,7 @@ def _framework(text: str, name: str) -> Filter:
 
 
 def _version(facet: str, text: str, version: str) -> Filter:
+    """Return a filter that matches the leading parts of a version: 12 matches 12.4, but not 120."""
     return Filter(
         text, facet, version, lambda value: f"{value}.".startswith(f"{version}."), version
     )
@@ -176,9 +194,9 @@ def _label(text: str, pair: str) -> Filter:
 
 
 def _status(text: str, status: str) -> Filter:
-    """A run that passed has no such facet."""
+    """Return the filter for `status:`. A run that passed has no `status` facet at all."""
     _check_choice(text, status, _STATUSES)
-    if status in CORRECTED:
+    if status in _CORRECTED:
         return _exactly("correction", text, status)
     if status in ("passed", "valid", "failed"):
         return Filter(text, "status", status, bool, negated=status != "failed")
@@ -186,12 +204,13 @@ def _status(text: str, status: str) -> Filter:
 
 
 def _trust(text: str, level: str) -> Filter:
+    """Return a filter for this evidence level or a higher one."""
     _check_choice(text, level, LEVELS)
     return Filter(text, "trust", level, LEVELS[LEVELS.index(level) :].__contains__)
 
 
 def _time(name: str, text: str, when: str) -> Filter:
-    """`until` a day includes that day."""
+    """Return the filter for `since:` or `until:`. A date after `until:` includes that whole day."""
     try:
         if ago := re.fullmatch(r"([0-9]{1,4})([hdw])", when):
             hours = int(ago[1]) * {"h": 1, "d": 24, "w": 168}[ago[2]]
@@ -204,11 +223,11 @@ def _time(name: str, text: str, when: str) -> Filter:
             moment = moment.astimezone(datetime.UTC).replace(tzinfo=None)
     except (ValueError, OverflowError):
         hint = f"write {name}:2026-07-01, {name}:2026-07-01T12:00Z or {name}:7d"
-        raise InputError(f"{quoted(text)} has no time", hint=hint) from None
+        raise InputError(f"{quoted(text)} is not a valid time", hint=hint) from None
     bound = instant_order(moment.isoformat() + "Z")
 
     def matches(value: str) -> bool:
-        """Of a run's instant, or of its day in the index."""
+        """Whether a run's instant, or its day as the index has it, is within the bound."""
         ours, theirs = (
             ((value,), (bound[0][:10],)) if len(value) == 10 else (instant_order(value), bound)
         )

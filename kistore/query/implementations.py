@@ -1,4 +1,4 @@
-"""Rankings of implementations: by the median of their repeats, and over all shapes."""
+"""Ranks implementations: in one group by the median of their runs, or over all shapes."""
 
 import functools
 from collections import Counter
@@ -14,7 +14,7 @@ from ..policy.corrections import CORRECTION_REASONS, corrected_standing
 from ..policy.facets import facets_of
 from ..policy.groups import HIGHER, contestant_digest, headline, metric_key
 from ..policy.ranks import Contender, benchmark_tiers
-from ..policy.statistics import Estimate, geometric_mean, ratio, without_luck
+from ..policy.statistics import Estimate, geometric_mean, ranking_estimate, ratio
 from ..results import ImplementationRank, Overall, OverallRank
 from ..storage.standings import groups_naming
 from . import refs
@@ -26,51 +26,67 @@ from .snapshot import Snapshot, StoredManifest, linked, spec_of
 
 
 @dataclass
-class Repeats:
-    """One implementation's runs in one group, but for corrected ones. Estimates are of costs."""
+class _Repeats:
+    """One implementation's runs in one group, without those that a correction removes.
+
+    Its estimates are of costs, not of values.
+    """
 
     name: str
     eligible: list[Estimate] = field(default_factory=list)
     failed: int = 0
     # A cost times this is a value.
     sign: int = 1
-    # Whether the query selects any of the runs. A filter hides rows, and changes no rank.
+    # Whether the query selects any of the runs. A filter only hides rows, and changes no rank.
     is_shown: bool = False
 
     @functools.cached_property
     def estimate(self) -> Estimate:
-        return without_luck(self.eligible)
+        return ranking_estimate(self.eligible)
 
 
 def contestant_name(view: Snapshot, held: StoredManifest) -> str:
+    """Return the name to show for what a run measures, or else the start of its digest."""
     assert isinstance(held.manifest.spec, RUN_KINDS)
-    digest, page = contestant_digest(held.manifest.spec), held.label.page
-    found = view.find(digest)
-    return found.label.title if found else (page and page.implementation) or digest[:19]
+    digest = contestant_digest(held.manifest.spec)
+    if found := view.find(digest):
+        return found.label.title
+    page = held.label.page
+    return (page and page.implementation) or digest[:19]
 
 
-def _repeats(view: Snapshot, match: Match) -> dict[str, Repeats]:
-    found: dict[str, Repeats] = {}
+def _repeats(view: Snapshot, match: Match) -> dict[str, _Repeats]:
+    """Return all runs of a group, matching or not, by the digest of their implementation."""
+    found: dict[str, _Repeats] = {}
     for held in Match(match.ranking, None, None).held(view):
         run = held.manifest.spec
         assert isinstance(run, RUN_KINDS)
-        standing, primary = corrected_standing(view, held.manifest.digest, run), headline(run)
+        standing = corrected_standing(view, held.manifest.digest, run)
+        primary = headline(run)
         if CORRECTION_REASONS.intersection(standing.reasons):
             continue
-        mine = found.setdefault(contestant_digest(run), Repeats(contestant_name(view, held)))
-        mine.is_shown = mine.is_shown or match.keep is None or match.keep(held.number)
+        implementation = found.setdefault(
+            contestant_digest(run), _Repeats(contestant_name(view, held))
+        )
+        implementation.is_shown = (
+            implementation.is_shown or match.keep is None or match.keep(held.number)
+        )
         if standing.reasons:
-            mine.failed += 1
+            implementation.failed += 1
         elif primary is None:
             raise InputError("this group has several objectives", hint="use `kistore serving`")
         else:
-            mine.eligible.append(Estimate(standing.costs[0], standing.interval))
-            mine.sign = HIGHER if standing.costs[0] != primary.value else mine.sign
+            implementation.eligible.append(Estimate(standing.costs[0], standing.interval))
+            if standing.costs[0] != primary.value:
+                implementation.sign = HIGHER
     return found
 
 
 def _ranks(estimates: dict[str, Estimate]) -> dict[str, int]:
-    """By the rule for runs, so that overlapping intervals share a place. Best first."""
+    """Return the rank of each estimate, best first.
+
+    The rule is the one for runs, so overlapping intervals share a place.
+    """
     order = sorted(estimates, key=lambda key: (estimates[key].value, key))
     rows = (Contender((estimates[k].value,), estimates[k].interval, n) for n, k in enumerate(order))
     tiers = benchmark_tiers(rows)
@@ -78,34 +94,46 @@ def _ranks(estimates: dict[str, Estimate]) -> dict[str, int]:
 
 
 def rank_implementations(view: Snapshot, match: Match) -> Iterator[ImplementationRank]:
-    repeats, setting = _repeats(view, match), match.ranking.setting
+    """Yield a row for each implementation in a group, best first and unranked ones last."""
+    repeats = _repeats(view, match)
+    setting = match.ranking.setting
     estimates = {key: each.estimate for key, each in repeats.items() if each.eligible}
-    ranks, primary = _ranks(estimates), headline(match.ranking.sample)
-    for key in (k for k in (*ranks, *sorted(repeats.keys() - ranks)) if repeats[k].is_shown):
-        mine, estimate = repeats[key], estimates.get(key)
-        values = sorted(plain_number(mine.sign * each.value) for each in mine.eligible)
-        ends = sorted(mine.sign * end for end in estimate.interval or ()) if estimate else []
+    ranks = _ranks(estimates)
+    primary = headline(match.ranking.sample)
+    for key in (*ranks, *sorted(repeats.keys() - ranks)):
+        implementation, estimate = repeats[key], estimates.get(key)
+        if not implementation.is_shown:
+            continue
+        values = sorted(
+            plain_number(implementation.sign * each.value) for each in implementation.eligible
+        )
+        ends = (
+            sorted(implementation.sign * end for end in estimate.interval or ()) if estimate else []
+        )
         yield ImplementationRank(
             group=format_digest(match.ranking.group),
             operation=setting.operation,
             workload=setting.workload,
             hardware=setting.hardware,
-            implementation=mine.name,
+            implementation=implementation.name,
             digest=key,
             rank=ranks.get(key),
-            value=mine.sign * estimate.value if estimate else None,
+            value=implementation.sign * estimate.value if estimate else None,
             unit=primary.unit if primary else None,
             interval=(ends[0], ends[1]) if ends else None,
             runs=len(values),
-            failed=mine.failed,
+            failed=implementation.failed,
             minimum=values[0] if values else None,
             maximum=values[-1] if values else None,
-            spread=ratio(values[-1] - values[0], abs(estimate.value)) or 0 if estimate else None,
+            spread=(ratio(values[-1] - values[0], abs(estimate.value)) or 0) if estimate else None,
         )
 
 
 def all_shapes_of(view: Snapshot, query: str) -> Iterator[Match]:
-    """A run or group stands for its operation, in its protocol and environment."""
+    """Return the groups that `rank --all-shapes` covers for a reference or a query.
+
+    A run or group stands for all shapes of its operation, in its protocol and environment.
+    """
     try:
         run = Ranking(view, refs.resolve_group(view, query)).sample
     except RefError:
@@ -120,7 +148,11 @@ def all_shapes_of(view: Snapshot, query: str) -> Iterator[Match]:
 
 
 def _shapes_of_query(view: Snapshot, query: str) -> Iterator[Match]:
-    """Only filters on groups choose the shapes, or one on runs could hide a failure or a gap."""
+    """Yield the groups for a query, including those in which it selects no run.
+
+    Only filters on groups choose the shapes. A filter on runs could otherwise hide a failure, or a
+    shape that an implementation lacks.
+    """
     shown = {match.ranking.group: match for match in selected(view, query)}
     tables = {_table_of(view, match.ranking.sample) for match in shown.values()}
     for match in matches_in(view, [each for each in parse_query(query) if each.is_about_groups]):
@@ -129,12 +161,14 @@ def _shapes_of_query(view: Snapshot, query: str) -> Iterator[Match]:
 
 
 def _table_of(view: Snapshot, run: Run) -> tuple[str, str, str] | None:
+    """Return the operation, protocol and environment that the shapes of one table share."""
     if isinstance(run, BenchmarkRun) and (operation := _operation(view, run)):
         return operation, run.protocol_digest, run.environment_digest
     return None
 
 
 def _operation(view: Snapshot, run: Run) -> str | None:
+    """Return a key for what a run computes: its task's name, or its operation's digest."""
     task = spec_of(linked(view, run, "workload"))
     if isinstance(task, Task):
         return f"task {task.name}"
@@ -142,12 +176,16 @@ def _operation(view: Snapshot, run: Run) -> str | None:
 
 
 def rank_overall(view: Snapshot, matches: Iterable[Match], baseline: str) -> list[Overall]:
-    """One table per operation, protocol, environment and metric in which the baseline ranks."""
+    """Return a table for each operation, protocol, environment and metric with the baseline.
+
+    It raises `RefError` if the baseline ranks in none of the groups.
+    """
     tables: dict[tuple[str, ...], list[Match]] = {}
     for match in matches:
         if key := _table_of(view, match.ranking.sample):
             tables.setdefault(key, []).append(match)
-    found, names = [], set[str]()
+    found = []
+    names: set[str] = set()
     for groups in tables.values():
         shapes = [(match, _repeats(view, match)) for match in groups]
         names.update(e.name for _, repeats in shapes for e in repeats.values() if e.eligible)
@@ -167,9 +205,10 @@ def _metric(match: Match) -> str:
 
 
 def _overall(
-    view: Snapshot, groups: Sequence[tuple[Match, dict[str, Repeats]]], metric: str, name: str
+    view: Snapshot, groups: Sequence[tuple[Match, dict[str, _Repeats]]], metric: str, name: str
 ) -> Overall | None:
-    # A run that failed mostly has no measurement, and so is in a group of its own.
+    """Return the table for one metric, or None if the baseline `name` ranks on no shape."""
+    # A run that failed usually has no measurement, and so is in a group whose metric is `none`.
     related = [repeats for match, repeats in groups if _metric(match) in (metric, "none")]
     measured = [(match, repeats) for match, repeats in groups if _metric(match) == metric]
     names = {key: each.name for repeats in related for key, each in repeats.items()}
@@ -180,7 +219,8 @@ def _overall(
     speedups: dict[str, list[Estimate]] = {key: [] for key in names}
     for shape in shapes:
         for key, each in shape.items():
-            speedups[key] += filter(None, [_speedup(shape[baseline], each)])
+            if speedup := _speedup(shape[baseline], each):
+                speedups[key].append(speedup)
     failed = Counter(key for repeats in related for key, each in repeats.items() if each.failed)
     shown = {key for repeats in related for key, each in repeats.items() if each.is_shown}
     overall = {key: _combined(each) for key, each in speedups.items() if each}
@@ -213,8 +253,14 @@ def _overall(
 
 
 def _find_baseline(view: Snapshot, names: dict[str, str], wanted: str) -> str | None:
+    """Return the digest among `names` that `wanted` refers to, or None. Raise if several fit.
+
+    It may be a name, a project, a revision or the start of a digest.
+    """
+
     def is_called(digest: str) -> bool:
-        held, word = view.find(digest), wanted.lower()
+        held = view.find(digest)
+        word = wanted.lower()
         facets = facets_of(held.manifest.spec, held.label) if held else []
         called = (value for facet, value in facets if facet in ("impl", "project", "revision"))
         by_digest = len(word) >= 4 and digest[7:].startswith(word.removeprefix("sha256:"))
@@ -230,7 +276,8 @@ def _find_baseline(view: Snapshot, names: dict[str, str], wanted: str) -> str | 
     return found[0] if found else None
 
 
-def _speedup(baseline: Repeats, repeats: Repeats) -> Estimate | None:
+def _speedup(baseline: _Repeats, repeats: _Repeats) -> Estimate | None:
+    """Return the speedup over the baseline on one shape, or None if there is none to compute."""
     if not repeats.eligible:
         return None
     base, ours = baseline.estimate.value, repeats.estimate
@@ -238,15 +285,15 @@ def _speedup(baseline: Repeats, repeats: Repeats) -> Estimate | None:
     def against_base(cost: float) -> float | None:
         return ratio(-cost, -base) if repeats.sign == HIGHER else ratio(base, cost)
 
-    value, ends = (
-        against_base(ours.value),
-        list(filter(None, map(against_base, ours.interval or ()))),
-    )
+    value = against_base(ours.value)
+    ends = list(filter(None, map(against_base, ours.interval or ())))
     return Estimate(value, (ends[1], ends[0]) if len(ends) == 2 else None) if value else None
 
 
 def _combined(speedups: list[Estimate]) -> Estimate:
-    value, intervals = geometric_mean([s.value for s in speedups]), [s.interval for s in speedups]
+    """Return the geometric mean of speedups, with an interval only if each of them has one."""
+    value = geometric_mean([each.value for each in speedups])
+    intervals = [each.interval for each in speedups]
     if not all(intervals):
         return Estimate(value, None)
     lows, highs = zip(*filter(None, intervals), strict=True)
@@ -254,6 +301,7 @@ def _combined(speedups: list[Estimate]) -> Estimate:
 
 
 def _as_cost(speedup: Estimate) -> Estimate:
+    """Return a speedup negated, since ranks put the lowest first."""
     return Estimate(
         -speedup.value, speedup.interval and (-speedup.interval[1], -speedup.interval[0])
     )

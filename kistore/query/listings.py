@@ -1,4 +1,7 @@
-"""Listings of runs, groups and log entries. They stream, and hold no transaction open."""
+"""Lists runs, groups and log entries, and finds the groups or the log that an argument names.
+
+The listings stream, and hold no transaction open while the caller consumes them.
+"""
 
 import sys
 from collections.abc import Iterable, Iterator
@@ -19,29 +22,36 @@ from ..tlog.note import encode_base64
 from . import refs
 from .filters import parse_query
 from .ranking import Ranking
-from .search import Match, emptied_by, explain, matches_in, matching
+from .search import Match, explain_no_match, first_failing_filter, matches_in, matching
 from .snapshot import Snapshot
 
 _PAGE = 1000
 
 
 def list_runs(folder: Folder, query: str, limit: int | None) -> Iterator[Run]:
+    """Return an iterator over the runs that a query selects, group by group."""
     return matching(folder, parse_query(query), lambda _, match: rows_of(match), check_limit(limit))
 
 
 def rows_of(match: Match, *, unranked: bool = True) -> Iterator[Run]:
-    yield from match.ranking.ranked(match.keep, len(match.numbers) if match.numbers else None)
+    """Yield the matching runs of a group, best first, and then the unranked ones if wanted."""
+    most = len(match.numbers) if match.numbers else None
+    yield from match.ranking.ranked(match.keep, most)
     if unranked:
         yield from match.ranking.unranked(match.keep)
 
 
 def list_groups(folder: Folder, query: str, limit: int | None) -> Iterator[Group]:
+    """Return an iterator over the summaries of the groups that a query selects."""
     filters = parse_query(query)
     return matching(folder, filters, lambda _, match: [match.ranking.summary()], check_limit(limit))
 
 
 def selected(view: Snapshot, ref: str) -> Iterator[Match]:
-    """The group that a REF names; or else the groups that it selects as a query, if any."""
+    """Yield the group that a reference names, or else the groups that it selects as a query.
+
+    It raises `RefError` if there are none.
+    """
     try:
         yield Match(Ranking(view, refs.resolve_group(view, ref)), None, None)
         return
@@ -50,7 +60,8 @@ def selected(view: Snapshot, ref: str) -> Iterator[Match]:
         if is_ref:
             raise
         failure = error
-    filters, found = parse_query(ref), False
+    filters = parse_query(ref)
+    found = False
     for match in matches_in(view, filters):
         found = True
         yield match
@@ -59,17 +70,18 @@ def selected(view: Snapshot, ref: str) -> Iterator[Match]:
     if len(filters) == 1 and filters[0].facet == "word":
         raise failure
     hint = f"`kistore search {ref}` lists near matches"
-    raise RefError(explain(view, filters, emptied_by(view, filters)), hint=hint)
+    raise RefError(explain_no_match(view, filters, first_failing_filter(view, filters)), hint=hint)
 
 
 def check_limit(limit: int | None) -> int | None:
+    """Return a limit capped to what `islice` accepts, and raise if it is negative."""
     if limit is not None and limit < 0:
         raise InputError("the limit must not be negative")
     return limit and min(limit, sys.maxsize)
 
 
 def find_log(tables: Tables, origin: str | None) -> Log:
-    """By default the store's own, or else the only one."""
+    """Return the log with this origin or key. None means the store's own, or else its only one."""
     logs = all_logs(tables)
     if origin is None and (own := own_log(tables)) is not NO_LOG:
         return own
@@ -84,20 +96,23 @@ def find_log(tables: Tables, origin: str | None) -> Log:
 
 
 def unfinished_pulls(logs: Iterable[Log]) -> list[str]:
+    """Return a warning for each of these logs whose pull was interrupted."""
     histories = ((log.key.name, log.history()) for log in logs if log.unfinished)
     return [
         f"the pull of {origin} is unfinished, at {history.start.size:,} of {history.head.size:,} "
-        "entries; `kistore pull` goes on with it"
+        "entries; `kistore pull` resumes it"
         for origin, history in histories
     ]
 
 
 def last_at(tables: Tables, log: Log, size: int) -> str | None:
+    """Return the time of the last of a log's first `size` entries, or None if there is none."""
     entry = parse_entry(read_entry(tables, log, size - 1)) if size else None
     return entry.at if entry else None
 
 
 def checkpoint_of(log: Log) -> Checkpoint:
+    """Return the public result for a log's checkpoint, or raise if its first pull is unfinished."""
     if log.unfinished and not log.checkpoint:
         raise StoreError(unfinished_pulls([log])[0])
     size, root = log.head()
@@ -110,6 +125,7 @@ def checkpoint_of(log: Log) -> Checkpoint:
 def list_entries(
     folder: Folder, origin: str | None, start: int, limit: int | None
 ) -> Iterator[LogEntry]:
+    """Return an iterator over a log's entries. A negative `start` counts from the end."""
     with folder.read_latest() as tables:
         log = find_log(tables, origin)
     return _entries(folder, log, range(log.history().start.size)[start:][: check_limit(limit)])
@@ -124,6 +140,7 @@ def _entries(folder: Folder, log: Log, wanted: range) -> Iterator[LogEntry]:
 
 
 def _entry(tables: Tables, log: Log, index: int) -> LogEntry:
+    """Return the public result for an entry, with its subject's kind and name if it is indexed."""
     entry = parse_entry(read_entry(tables, log, index))
     if entry is None:
         return LogEntry(origin=log.key.name, index=index)

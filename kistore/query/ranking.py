@@ -1,4 +1,4 @@
-"""A group's runs, best first, read from the `standings` index."""
+"""Reads a group's runs from the `standings` index, applies corrections, and ranks them."""
 
 import functools
 from collections.abc import Callable, Iterable, Iterator
@@ -27,13 +27,19 @@ from ..storage.statements import corrected_runs, with_corrections
 from ..storage.tables import NUMBER
 from .snapshot import Snapshot, StoredManifest, contestant, setting_of, title_of
 
-Keep = Callable[[int], bool]
+# Says whether to show a run, given its object number.
+_Keep = Callable[[int], bool]
 
 _NO_PAGE = Page()
 _NO_PLACE = Tier(None, None, [])
 
 
-class Roster:
+class GroupMembers:
+    """Sorts a group's runs into those that are eligible to rank and those that are not.
+
+    It applies corrections and the view's `covers`, and builds no result rows.
+    """
+
     def __init__(self, view: Snapshot, group: bytes) -> None:
         self._view, self.group = view, group
         self._corrected = corrected_runs(view.tables, group)
@@ -41,48 +47,57 @@ class Roster:
             self._corrected = set(filter(view.covers, self._corrected))
 
     def contenders(self, whole_at: Iterable[float] | None = None) -> Iterator[Contender]:
-        """The eligible runs, best first. For `whole_at`, see `standings.contenders`."""
-        counts = self._counts_here if self._corrected else self._view.covers
+        """Return the eligible runs, best first. For `whole_at`, see `standings.contenders`."""
+        counts = self._is_eligible if self._corrected else self._view.covers
         return standings.contenders(self._view.tables, self.group, counts, whole_at)
 
-    def others(self) -> list[int]:
+    def ineligible(self) -> list[int]:
+        """Return the numbers of the runs that do not rank, removed ones included."""
         unranked = standings.unranked(self._view.tables, self.group)
         covers = self._view.covers
         return [*(filter(covers, unranked) if covers else unranked), *self.removed]
 
     @functools.cached_property
     def counts(self) -> standings.GroupCounts:
+        """How many runs the group has, and how many of them are eligible."""
         if self._view.covers:
             eligible = sum(1 for _ in self.contenders())
-            return standings.GroupCounts(eligible + len(self.others()), eligible)
+            return standings.GroupCounts(eligible + len(self.ineligible()), eligible)
         stored = standings.group_counts(self._view.tables, self.group)
         return stored._replace(eligible=stored.eligible - len(self.removed))
 
     @functools.cached_property
     def removed(self) -> list[int]:
-        """The runs that would rank, but for a correction."""
+        """The numbers of the runs that would rank if a correction had not removed them."""
         return list(filter(self._is_removed, self._corrected))
 
-    def _counts_here(self, number: int) -> bool:
+    def _is_eligible(self, number: int) -> bool:
+        """Whether a run that the index lists as eligible is covered by the view and not removed."""
         if number in self._corrected:
             return not self._is_removed(number)
         return self._view.covers is None or self._view.covers(number)
 
     def _is_removed(self, number: int) -> bool:
+        """Whether a run is eligible in itself, but removed by a correction."""
         manifest = read_manifest(self._view.tables, number)
         if not isinstance(manifest.spec, RUN_KINDS) or standing_of(manifest.spec).reasons:
             return False
         if corrections_of(self._view, manifest.digest):
             return True
-        # Two indexes know of each correction, so one that has lost it cannot bring a run back.
+        # Two indexes record each correction. They must agree, so that damage to one cannot silently
+        # bring a run back.
         if not with_corrections(self._view.tables, [manifest.digest]):
             reason = f"the indexes disagree about corrections of {format_digest(manifest.digest)}"
             raise DamagedStoreError(reason, hint="run `kistore reindex`")
         return False
 
 
-class Ranking(Roster):
-    """One group. A question's cost grows with the rows above its answer, not with the store."""
+class Ranking(GroupMembers):
+    """One group's ranking, as public result rows.
+
+    The cost of a question grows with the rows above its answer, not with the store. `sample` is any
+    one run of the group, for what they all share.
+    """
 
     def __init__(self, view: Snapshot, group: bytes) -> None:
         super().__init__(view, group)
@@ -91,23 +106,31 @@ class Ranking(Roster):
         key = comparison_key(self.sample, view.find_spec)
         self._key = format_digest(key) if key else None
 
-    def ranked(self, keep: Keep | None = None, most: int | None = None) -> Iterator[Run]:
-        """`keep` chooses runs by number, and no more than `most` are looked for."""
+    def ranked(self, keep: _Keep | None = None, most: int | None = None) -> Iterator[Run]:
+        """Return the ranked runs that `keep` accepts, best first.
+
+        It stops after the tier in which it has found `most` of them.
+        """
         return self._rows_in(self.tiers(), keep, most)
 
-    def _rows_in(self, tiers: Iterable[Tier], keep: Keep | None, most: int | None) -> Iterator[Run]:
+    def _rows_in(
+        self, tiers: Iterable[Tier], keep: _Keep | None, most: int | None
+    ) -> Iterator[Run]:
         for tier in tiers:
             if numbers := [each.ident for each in tier.members if keep is None or keep(each.ident)]:
                 yield from _in_display_order([self._row(self._view.held(n), tier) for n in numbers])
-                if most is not None and (most := most - len(numbers)) <= 0:
-                    return
+                if most is not None:
+                    most -= len(numbers)
+                    if most <= 0:
+                        return
 
-    def unranked(self, keep: Keep | None = None) -> Iterator[Run]:
-        kept = filter(keep, self.others()) if keep else self.others()
+    def unranked(self, keep: _Keep | None = None) -> Iterator[Run]:
+        """Yield the runs that do not rank and that `keep` accepts."""
+        kept = filter(keep, self.ineligible()) if keep else self.ineligible()
         yield from _in_display_order([self._row(self._view.held(n), _NO_PLACE) for n in kept])
 
     def rows_of(self, numbers: set[int]) -> Iterator[Run]:
-        """Of these runs of the group. It reads no further than the worst of them."""
+        """Yield the rows of these runs of the group, reading no further than the worst of them."""
         costs = {}
         for held in map(self._view.held, numbers):
             standing = corrected_standing(self._view, held.manifest.digest, held.run)
@@ -121,17 +144,22 @@ class Ranking(Roster):
             yield from self._rows_in(tiers, costs.__contains__, len(costs))
 
     def row_of(self, held: StoredManifest) -> Run:
-        for row in self.rows_of({held.number}):
-            return row
-        raise _out_of_place(held)
+        """Return the row of one run of the group, with its rank."""
+        row = next(self.rows_of({held.number}), None)
+        if row is None:
+            raise _bad_index_error(held)
+        return row
 
-    def leader(self, *, but: int | None = None) -> Run | None:
-        """A run with the best value, which one that only ties with it by interval is not."""
-        return self._leader_in(self.tiers(), but)
+    def leader(self, *, excluding: int | None = None) -> Run | None:
+        """Return a run with the best value, ignoring the run whose number is `excluding`.
 
-    def _leader_in(self, tiers: Iterable[Tier], but: int | None = None) -> Run | None:
+        A run that shares rank 1 only because its interval overlaps is not the leader.
+        """
+        return self._leader_in(self.tiers(), excluding)
+
+    def _leader_in(self, tiers: Iterable[Tier], excluding: int | None = None) -> Run | None:
         for tier in tiers:
-            members = [each for each in tier.members if each.ident != but]
+            members = [each for each in tier.members if each.ident != excluding]
             if members and tier.rank:
                 best = (each for each in members if each.costs == members[0].costs)
                 rows = [self._row(self._view.held(each.ident), tier) for each in best]
@@ -139,6 +167,7 @@ class Ranking(Roster):
         return None
 
     def summary(self) -> Group:
+        """Return the public result that describes the group."""
         tier = next(self.tiers(), None)
         leader = self._leader_in([tier]) if tier else None
         primary = headline(self.sample)
@@ -159,14 +188,17 @@ class Ranking(Roster):
         )
 
     def tiers(self) -> Iterator[Tier]:
+        """Return the group's places in order, each with the runs that share it."""
         tiers = benchmark_tiers if isinstance(self.sample, BenchmarkRun) else serving_tiers
         return tiers(self.contenders())
 
     def _row(self, held: StoredManifest, tier: Tier) -> Run:
-        run, label, view = held.manifest.spec, held.label, self._view
+        """Return a run's row, and raise if the run contradicts where the index has put it."""
+        view = self._view
+        run, label = held.manifest.spec, held.label
         if not isinstance(run, RUN_KINDS):
-            raise _out_of_place(held)
-        # The run's bytes have been checked against their digest, so they can vouch for the index.
+            raise _bad_index_error(held)
+        # The run's bytes match their digest, so they can be used to check the index.
         standing = corrected_standing(view, held.manifest.digest, run)
         key, value = standings.standing_row(standing_of(run), NUMBER.pack(held.number))
         if (
@@ -174,9 +206,10 @@ class Ranking(Roster):
             or view.tables.standings.get(key) != value
             or bool(standing.reasons) != (tier is _NO_PLACE)
         ):
-            raise _out_of_place(held)
+            raise _bad_index_error(held)
 
-        primary, page = headline(run), label.page or _NO_PAGE
+        primary = headline(run)
+        page = label.page or _NO_PAGE
         objectives = None
         if not isinstance(run, BenchmarkRun):
             objectives = tuple(
@@ -213,13 +246,13 @@ class Ranking(Roster):
 
 
 def _shared_unit(run: kinds.Run) -> str | None:
-    """A benchmark group fixes the unit. A serving group does not."""
+    """Return the unit that a benchmark run's group fixes. A serving group fixes none."""
     primary = primary_measurement(run) if isinstance(run, BenchmarkRun) else None
     return primary.unit if primary else None
 
 
 def _in_display_order(rows: list[Run]) -> list[Run]:
-    """Higher evidence first, then the newer run, then the lower digest."""
+    """Sort the rows of one place: higher evidence first, then newer, then lower digest."""
     if len(rows) > 1:
         rows.sort(key=lambda row: row.digest)
         rows.sort(
@@ -229,10 +262,12 @@ def _in_display_order(rows: list[Run]) -> list[Run]:
     return rows
 
 
-def _out_of_place(held: StoredManifest) -> DamagedStoreError:
+def _bad_index_error(held: StoredManifest) -> DamagedStoreError:
+    """Return the error for a run about which the `standings` index is wrong."""
     digest = format_digest(held.manifest.digest)
     return DamagedStoreError(f"the index of standings is wrong about {digest}")
 
 
 def plain_interval(ends: tuple[float, float] | None) -> tuple[float, float] | None:
+    """Return an interval with its whole numbers as integers."""
     return ends and (plain_number(ends[0]), plain_number(ends[1]))

@@ -1,4 +1,4 @@
-"""`prove`: gather what belongs to some runs, with a proof for each entry."""
+"""Makes receipts for `prove`: gathers what belongs to some runs, with a proof for each entry."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -10,9 +10,9 @@ from ..manifests.artifacts import mentions
 from ..manifests.validation import parse_json
 from ..policy.seals import LoggedSeal
 from ..policy.statements import Statement
-from ..proofs.entries import NO_ABOUT, Proved
+from ..proofs.entries import NO_ABOUT, ProvedEntry
 from ..proofs.ranks import RankPaths
-from ..proofs.receipts import CLAIM_KINDS, audits_of, belongings, format_receipt, open_receipt
+from ..proofs.receipts import CLAIM_KINDS, audits_of, format_receipt, open_receipt, related_objects
 from ..proofs.verdicts import contents_of
 from ..results import Receipt
 from ..storage.chunks import Chunks
@@ -34,7 +34,7 @@ Place = tuple[int, int]
 
 
 class SealedPart(NamedTuple):
-    """What makes a receipt a rank proof: a seal, and paths into it for each run."""
+    """The part that makes a receipt a rank proof: a seal, and each run's paths into it."""
 
     logged: LoggedSeal
     ranks: list[RankPaths]
@@ -43,7 +43,10 @@ class SealedPart(NamedTuple):
 def make_receipt(
     view: Snapshot, refs: Sequence[str], chunks: Chunks | None, sealed: SealedPart | None = None
 ) -> Receipt:
-    """Given `chunks`, it carries the artifacts that are held."""
+    """Return a receipt for the runs that `refs` name, which is a rank proof given `sealed`.
+
+    Given `chunks`, it also carries those of their artifacts that are held.
+    """
     if not refs:
         raise InputError("a receipt needs at least one run")
     named = (resolve_kind(view, ref, CLAIM_KINDS, "a run, or of a user's kind") for ref in refs)
@@ -52,15 +55,16 @@ def make_receipt(
     statements: dict[bytes, Statement] = {}
     manifests: dict[bytes, None] = {}
     for claim in claims:
-        belong = belongings(view, claim)
+        related = related_objects(view, claim)
         # Every log that holds a run is named, since only all of them together can retract it.
-        for run in (claim, *belong.reruns):
+        for run in (claim, *related.reruns):
             places |= dict.fromkeys(_places(view, run))
-        manifests |= dict.fromkeys(belong.manifests)
-        statements |= {each.digest: each for each in belong.statements}
+        manifests |= dict.fromkeys(related.manifests)
+        statements |= {each.digest: each for each in related.statements}
     if sealed:
         places[place_of_seal(view, sealed.logged)] = None
         statements |= {each.digest: each for each in audits_of(view, sealed.logged.seal)}
+    # For the rest, logs that are in the receipt already are preferred, so that it needs few keys.
     logs = {log for log, _ in places}
     for manifest in manifests:
         found = _places(view, manifest)
@@ -76,7 +80,8 @@ def make_receipt(
     if len(text) > limits.RECEIPT_BYTES:
         reason = f"a receipt may be at most {limits.in_mib(limits.RECEIPT_BYTES)}"
         raise InputError(reason, hint="prove fewer runs at once")
-    # Reading it back means that damage here is never handed on, and that the list is complete.
+    # Verifying the receipt ensures that damage in this store is never handed on, and that
+    # `disclosed` lists everything in the file.
     try:
         opened = open_receipt(parse_json(text))
     except InputError as error:
@@ -93,16 +98,20 @@ def make_receipt(
 
 
 def place_of_seal(view: Snapshot, logged: LoggedSeal) -> Place:
+    """Return the log number and index of a seal's entry."""
     return view.log_of[logged.key].ident, logged.position
 
 
 def _places(view: Snapshot, manifest: bytes) -> list[Place]:
+    """Return the log number and index of each log's entry for a manifest."""
     number = read_by_digest(view.tables, manifest)[0]
     return [(each.log, each.entry) for each in holdings_of(view.tables, number, view.log_order)]
 
 
-def prove_entries(view: Snapshot, places: Iterable[Place]) -> Iterator[Proved]:
-    tables, signed = view.tables, dict[int, tuple[int, bytes]]()
+def prove_entries(view: Snapshot, places: Iterable[Place]) -> Iterator[ProvedEntry]:
+    """Yield each of these entries with its objects, and a proof against its log's checkpoint."""
+    tables = view.tables
+    signed: dict[int, tuple[int, bytes]] = {}
     for ident, index in places:
         log = view.logs[ident]
         if log.unfinished and index >= log.head().size:
@@ -117,12 +126,13 @@ def prove_entries(view: Snapshot, places: Iterable[Place]) -> Iterator[Proved]:
         subject = read_by_digest(tables, entry.subject)[1]
         about = read_by_digest(tables, entry.about)[1] if entry.about else NO_ABOUT
         path = prove_inclusion(index=index, size=size, read=node_reader(tables, ident))
-        yield Proved(subject, about, data, Proof(index, path, checkpoint))
+        yield ProvedEntry(subject, about, data, Proof(index, path, checkpoint))
 
 
 def _files(
     view: Snapshot, manifests: Iterable[bytes], chunks: Chunks, notices: list[str]
 ) -> dict[bytes, bytes]:
+    """Return the bytes of the held artifacts that manifests name. Add a notice for each other."""
     specs = filter(None, (view.find_spec(format_digest(digest)) for digest in manifests))
     held = []
     for digest, mention in {m.digest: m for spec in specs for m in mentions(spec)}.items():
@@ -134,10 +144,11 @@ def _files(
         else:
             why = "it was redacted" if status.redaction else "it is not held"
             notices.append(f"the {mention.role} {digest} is left out: {why}")
-    if (size := sum(each.size for each in held)) > limits.RECEIPT_ARTIFACT_BYTES:
+    size = sum(each.size for each in held)
+    if size > limits.RECEIPT_ARTIFACT_BYTES:
         raise InputError(
             f"the artifacts have {size:,} bytes, but a receipt carries at most "
             f"{limits.in_mib(limits.RECEIPT_ARTIFACT_BYTES)}",
-            hint="send them beside it: `kistore artifact get` writes them",
+            hint="send them as separate files, which `kistore artifact get` writes",
         )
     return {each.artifact: b"".join(chunks.stream(each)) for each in held}

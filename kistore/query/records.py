@@ -1,4 +1,4 @@
-"""A group's history: each run that beat all before it, and what corrections changed in that."""
+"""Lists a group's records: each run that beat all before it, and those that corrections voided."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -26,7 +26,10 @@ from .snapshot import Snapshot, snapshot
 
 
 class _Attempt(NamedTuple):
-    """They sort by time; at equal instants the better value first, then the lower digest."""
+    """A run that could have set a record.
+
+    Attempts sort by time. At equal times the better value comes first, and then the lower digest.
+    """
 
     when: tuple[str, str]
     cost: float
@@ -42,15 +45,21 @@ class _Attempt(NamedTuple):
 
 
 def list_records(folder: Folder, ref: str, history: bool | None) -> Iterator[Record]:
+    """Return the records of the group that `ref` names, or of those that it selects as a query.
+
+    With `history` None, a named group gives all its records and a query only the current ones.
+    """
     with snapshot(folder) as view, suppress(RefError):
         records = history_of(view, Ranking(view, refs.resolve_group(view, ref)))
         return iter(records[-1:] if history is False else records)
     if ref:
+        # This raises at once, with an explanation, if the query selects nothing.
         with snapshot(folder) as view:
             next(selected(view, ref))
 
     def rows(view: Snapshot, match: Match) -> Iterator[Record]:
-        for record in history_of(view, match.ranking)[0 if history else -1 :]:
+        records = history_of(view, match.ranking)
+        for record in records if history else records[-1:]:
             held = view.find(record.digest)
             if held and (match.keep is None or match.keep(held.number)):
                 yield record
@@ -59,25 +68,34 @@ def list_records(folder: Folder, ref: str, history: bool | None) -> Iterator[Rec
 
 
 def history_of(view: Snapshot, ranking: Ranking) -> list[Record]:
-    """Oldest first. It reads every eligible run of the group."""
+    """Return a group's records, oldest first. A serving group has none.
+
+    It reads every eligible run of the group.
+    """
     if not isinstance(ranking.sample, BenchmarkRun):
         return []
-    removed, attempts = set(ranking.removed), sorted(_attempts(view, ranking))
-    holders: list[tuple[_Attempt, bool]] = []
+    removed = set(ranking.removed)
+    attempts = sorted(_attempts(view, ranking))
+    # Each record, and whether it would be one even if no run had been removed.
+    record_runs: list[tuple[_Attempt, bool]] = []
+    # The removed runs that would have been records, by the position of the record shown with them.
     voided: dict[int, list[_Attempt]] = {}
     best_of_all = None
     for each in attempts:
         would_lead = best_of_all is None or each.cost < best_of_all
-        best_of_all = each.cost if would_lead else best_of_all
+        if would_lead:
+            best_of_all = each.cost
         if each.number in removed:
             if would_lead:
-                voided.setdefault(max(len(holders) - 1, 0), []).append(each)
-        elif not holders or each.cost < holders[-1][0].cost:
-            holders.append((each, would_lead))
+                voided.setdefault(max(len(record_runs) - 1, 0), []).append(each)
+        elif not record_runs or each.cost < record_runs[-1][0].cost:
+            record_runs.append((each, would_lead))
     costs = sorted(each.cost for each in attempts if each.number not in removed)
-    summary, records = ranking.summary(), list[Record]()
-    for place, (each, on_its_own) in enumerate(holders):
-        previous, current = holders[place - 1][0] if place else None, place == len(holders) - 1
+    summary = ranking.summary()
+    records = []
+    for place, (each, on_its_own) in enumerate(record_runs):
+        previous = record_runs[place - 1][0] if place else None
+        current = place == len(record_runs) - 1
         records.append(
             Record(
                 group=summary.group,
@@ -104,20 +122,23 @@ def history_of(view: Snapshot, ranking: Ranking) -> list[Record]:
 
 
 def _attempts(view: Snapshot, ranking: Ranking) -> Iterator[_Attempt]:
+    """Yield the runs of a group that are eligible in themselves, removed ones included."""
     for row in contenders(view.tables, ranking.group):
         manifest = read_manifest(view.tables, row.ident)
-        if isinstance(run := manifest.spec, BenchmarkRun) and (costs := standing_of(run).costs):
+        run = manifest.spec
+        if isinstance(run, BenchmarkRun) and (costs := standing_of(run).costs):
             yield _Attempt(
                 instant_order(run.observed_at), costs[0], manifest.digest, row.ident, run
             )
 
 
 def _gain(better: float, worse: float) -> float | None:
-    """As a share of the worse."""
+    """Return how much better one cost is than another, as a share of the worse."""
     return 0 if better == worse else ratio(worse - better, abs(worse))
 
 
 def _overlap(one: BenchmarkRun, other: BenchmarkRun) -> bool:
+    """Whether both runs have intervals that count for ties, and those overlap."""
     ours, theirs = standing_of(one).interval, standing_of(other).interval
     return bool(ours and theirs and ours[0] <= theirs[1] and theirs[0] <= ours[1])
 

@@ -1,4 +1,7 @@
-"""Which groups and runs a query selects. Indexes propose, and the manifests decide."""
+"""Finds the groups and runs that a query selects, and explains a query that selects none.
+
+Indexes only propose candidates. Each is then tested against its manifests.
+"""
 
 import functools
 import itertools
@@ -33,39 +36,49 @@ T = TypeVar("T")
 
 # A group's id, a run's number, or None for a step that found neither.
 Proposal = bytes | int | None
-# Groups that may match, each with the runs that may, unless all do.
+# The groups that may match, each with the numbers of its runs that may, or None for all of them.
 Proposed = dict[bytes, set[int] | None]
 
-# Beyond this a query is not selective, and reading all groups in order at least streams.
+# A query that needs more index steps than this is not selective. Reading all groups in order is
+# then better, since that at least streams.
 _MOST_STEPS = 100_000
 _PAGE = 1000
-# A selective query ends within the head start. Trying a group costs about as much as these steps.
+# The indexes get this many steps before any group is tried, which is enough for a selective query.
 _HEAD_START = 500
+# Trying one group costs about as much as this many index steps.
 _STEPS_PER_GROUP = 16
 
-NEAR_MATCHES = 10
+_NEAR_MATCHES = 10
 _GROUPS_CONSIDERED = 5000
 _VALUES_CONSIDERED = 2000
 
 
 class Match(NamedTuple):
-    """A group that matches. `keep` says which of its runs do, by number; None is all."""
+    """A group that matches a query, and which of its runs do.
+
+    `keep` tests a run by its number, and is None if all runs match. `numbers` has the matching runs
+    where an index has listed them.
+    """
 
     ranking: Ranking
     keep: Callable[[int], bool] | None
     numbers: set[int] | None
 
     def held(self, view: Snapshot) -> Iterator[StoredManifest]:
+        """Return the matching runs of the group, in no particular order."""
         numbers = self.numbers or members(view.tables, self.ranking.group)
         return map(view.held, filter(self.keep, numbers) if self.keep else numbers)
 
 
 class FilterMatcher:
+    """Tests runs against filters, and caches the facets of the manifests that runs share."""
+
     def __init__(self, view: Snapshot) -> None:
         self._view = view
         self._facets = functools.lru_cache(maxsize=4096)(self._read_facets)
 
     def holds(self, wanted: Filter, run: StoredManifest) -> bool:
+        """Whether a run passes a filter. Each call uses up one of the view's `allowance`."""
         self._view.allowance -= 1
         if self._view.allowance < 0:
             hint = "name an operation, or clone the store and search there"
@@ -73,6 +86,7 @@ class FilterMatcher:
         return any(map(wanted.matches, self.values(wanted, run))) != wanted.negated
 
     def values(self, wanted: Filter, held: StoredManifest) -> Iterable[str]:
+        """Return a run's values for a filter's facet, including those of related manifests."""
         view, run, digest = self._view, held.manifest.spec, held.manifest.digest
         assert isinstance(run, RUN_KINDS)
         match wanted.facet:
@@ -85,10 +99,13 @@ class FilterMatcher:
             case "log":
                 return (key.name.lower() for key in view.holders(digest))
         own = (value for facet, value in facets_of(run, held.label) if facet == wanted.facet)
-        around = filter(None, self._around(run, of_group=wanted.is_about_groups))
-        return itertools.chain(own, *(self._facets(e.number).get(wanted.facet, ()) for e in around))
+        related = filter(None, self._related_manifests(run, of_group=wanted.is_about_groups))
+        return itertools.chain(
+            own, *(self._facets(e.number).get(wanted.facet, ()) for e in related)
+        )
 
-    def _around(self, run: Run, *, of_group: bool) -> Iterable[StoredManifest | None]:
+    def _related_manifests(self, run: Run, *, of_group: bool) -> Iterable[StoredManifest | None]:
+        """Return the manifests from which a run inherits its group facets, or its run facets."""
         view = self._view
         if of_group:
             return (
@@ -96,10 +113,12 @@ class FilterMatcher:
                 linked(view, run, "environment"),
                 subject(view, run),
             )
-        return (software := contestant(view, run)), linked(view, spec_of(software), "stack")
+        software = contestant(view, run)
+        return software, linked(view, spec_of(software), "stack")
 
     def _read_facets(self, number: int) -> dict[str, list[str]]:
-        held, found = self._view.held(number), dict[str, list[str]]()
+        held = self._view.held(number)
+        found: dict[str, list[str]] = {}
         for facet, value in facets_of(held.manifest.spec, held.label):
             found.setdefault(facet, []).append(value)
         return found
@@ -111,7 +130,7 @@ def matching(
     rows: Callable[[Snapshot, Match], Iterable[T]],
     limit: int | None = None,
 ) -> Iterator[T]:
-    """The rows of each group that matches, in order of id.
+    """Yield the `rows` of each group that matches, in order of group id.
 
     They stream, a page per snapshot, so a slow consumer never holds a transaction open. A group is
     never split between pages, and so is always consistent in itself.
@@ -122,17 +141,20 @@ def matching(
     while start is not None and limit != 0:
         page: list[T] = []
         with snapshot(folder) as view:
-            if not start and (proposed := _propose(view, filters)) is not None:
-                remaining = iter(sorted(proposed))
+            if not start:
+                # The indexes are asked only once, for the first page.
+                proposed = _propose(view, filters)
+                if proposed is not None:
+                    remaining = iter(sorted(proposed))
             groups = remaining
             if proposed is None:
                 groups = (key for key, _ in view.tables.groups.scan(start=start))
-            start, judge = None, FilterMatcher(view)
+            start = None
+            matcher = FilterMatcher(view)
             for group in itertools.islice(groups, _PAGE):
                 start = group + b"\x00"
-                if match := _match(
-                    view, judge, filters, group, proposed[group] if proposed else None
-                ):
+                numbers = proposed[group] if proposed else None
+                if match := _match(view, matcher, filters, group, numbers):
                     wanted = None if limit is None else limit - len(page)
                     page += itertools.islice(rows(view, match), wanted)
                 if len(page) >= min(_PAGE, limit or _PAGE):
@@ -143,26 +165,31 @@ def matching(
 
 
 def matches_in(view: Snapshot, filters: Sequence[Filter]) -> Iterator[Match]:
-    """The same groups, inside one snapshot."""
-    judge = FilterMatcher(view)
-    found = (_match(view, judge, filters, *each) for each in _candidates(view, filters))
+    """Return the groups that match, in order of id, all from one snapshot."""
+    matcher = FilterMatcher(view)
+    found = (_match(view, matcher, filters, *each) for each in _candidates(view, filters))
     return filter(None, found)
 
 
 def _candidates(
     view: Snapshot, filters: Sequence[Filter]
 ) -> Iterator[tuple[bytes, set[int] | None]]:
-    """In order of id. A broad query fills a page from all groups long before its index ends, so
-    they join the race, if trying one takes no more than a look at its first run.
+    """Yield the groups that may match in order of id, each with the runs that may, or None.
+
+    For a broad query, trying the groups in order fills a page long before an index is read to its
+    end. So that scan takes turns with the indexes, provided that a group can be tried by looking at
+    its first run alone.
     """
-    everything, last = (key for key, _ in view.tables.groups.scan()), b""
+    everything = (key for key, _ in view.tables.groups.scan())
+    last = b""
     is_cheap = all(each.is_about_groups for each in filters)
     for step, proposed in enumerate(_race(view, filters)):
         if proposed is not None:
             yield from ((group, proposed[group]) for group in sorted(proposed) if group > last)
             return
         if is_cheap and step >= _HEAD_START and step % _STEPS_PER_GROUP == 0:
-            if not (last := next(everything, b"")):
+            last = next(everything, b"")
+            if not last:
                 return
             yield last, None
     yield from ((group, None) for group in everything)
@@ -170,17 +197,20 @@ def _candidates(
 
 def _match(
     view: Snapshot,
-    judge: FilterMatcher,
+    matcher: FilterMatcher,
     filters: Sequence[Filter],
     group: bytes,
     numbers: set[int] | None,
 ) -> Match | None:
-    if (first := next(members(view.tables, group), None)) is None:
+    """Return a group's match, or None if no run passes. Given `numbers`, only those are tried."""
+    first = next(members(view.tables, group), None)
+    if first is None:
         return None
     sample = view.held(first) if filters else None
-    if sample and not all(judge.holds(each, sample) for each in filters if each.is_about_groups):
+    if sample and not all(matcher.holds(each, sample) for each in filters if each.is_about_groups):
         return None
-    if not (about_runs := [each for each in filters if not each.is_about_groups]):
+    about_runs = [each for each in filters if not each.is_about_groups]
+    if not about_runs:
         return Match(Ranking(view, group), None, None)
 
     @functools.cache
@@ -188,7 +218,7 @@ def _match(
         if numbers is not None and number not in numbers:
             return False
         held = view.held(number)
-        return all(judge.holds(each, held) for each in about_runs)
+        return all(matcher.holds(each, held) for each in about_runs)
 
     if not any(map(keep, numbers or members(view.tables, group))):
         return None
@@ -196,18 +226,20 @@ def _match(
 
 
 def _propose(view: Snapshot, filters: Sequence[Filter]) -> Proposed | None:
-    """None is every group."""
+    """Return the candidates that the indexes propose, or None if every group must be tried."""
     return next((each for each in _race(view, filters) if each is not None), None)
 
 
 def _race(view: Snapshot, filters: Sequence[Filter]) -> Iterator[Proposed | None]:
-    """None after each step, and last the winner's proposals, if there is a winner.
+    """Read the filters' indexes in turns, and yield the proposals of the first one to end.
 
-    The filters' indexes are read in turns, and the first to end wins. So the cost follows the most
-    selective filter, and needs no statistics.
+    Until then it yields None after each round, and it gives up after `_MOST_STEPS` rounds. So the
+    cost follows the most selective filter, and no statistics are needed.
     """
     racers = [(found, set[Proposal]()) for each in filters if (found := _proposals(view, each))]
-    for _ in range(_MOST_STEPS if racers else 0):
+    if not racers:
+        return
+    for _ in range(_MOST_STEPS):
         for proposals, seen in racers:
             try:
                 seen.add(next(proposals))
@@ -218,6 +250,7 @@ def _race(view: Snapshot, filters: Sequence[Filter]) -> Iterator[Proposed | None
 
 
 def _by_group(view: Snapshot, proposals: set[Proposal]) -> Proposed:
+    """Sort proposed runs into their groups. A group that was proposed itself maps to None."""
     runs: dict[bytes, set[int]] = {}
     for each in proposals:
         if isinstance(each, int) and view.is_manifest(each):
@@ -228,7 +261,10 @@ def _by_group(view: Snapshot, proposals: set[Proposal]) -> Proposed:
 
 
 def _proposals(view: Snapshot, wanted: Filter) -> Iterator[Proposal] | None:
-    """None where no index helps: for what most runs have, or lack."""
+    """Return the candidates that an index gives for a filter, or None if no index helps.
+
+    There is no index for what most runs have, or for what a run lacks.
+    """
     tables = view.tables
     if wanted.negated:
         return None
@@ -254,7 +290,10 @@ def _proposals(view: Snapshot, wanted: Filter) -> Iterator[Proposal] | None:
 
 
 def users_of(view: Snapshot, number: int | None) -> Iterator[Proposal]:
-    """The groups and runs that lead to a manifest."""
+    """Yield the ids of the groups, and the numbers of the runs, that lead to a manifest.
+
+    It also yields None for each manifest that it visits, so that a caller can count the work done.
+    """
     yield None
     if number is None:
         return
@@ -276,26 +315,31 @@ def users_of(view: Snapshot, number: int | None) -> Iterator[Proposal]:
 
 
 def search_groups(view: Snapshot, filters: Sequence[Filter], limit: int | None) -> Search:
+    """Return the groups that match and the near matches, with an explanation if none matches."""
     found = itertools.islice(matches_in(view, filters), None if limit is None else max(limit, 1))
     exact = [each.ranking.summary() for each in found]
-    culprit = None if exact else emptied_by(view, filters)
+    culprit = None if exact else first_failing_filter(view, filters)
     return Search(
         groups=tuple(exact[:limit]),
-        near=tuple(near_matches(view, filters)),
+        near=tuple(_near_matches(view, filters)),
         emptied_by=culprit and culprit.text,
-        explanation=None if exact else explain(view, filters, culprit),
+        explanation=None if exact else explain_no_match(view, filters, culprit),
     )
 
 
-def emptied_by(view: Snapshot, filters: Sequence[Filter]) -> Filter | None:
-    """The first that leaves nothing of what those before it found."""
+def first_failing_filter(view: Snapshot, filters: Sequence[Filter]) -> Filter | None:
+    """Return the first filter that leaves no run of those that the filters before it select."""
     for count, last in enumerate(filters, 1):
         if next(matches_in(view, filters[:count]), None) is None:
             return last
     return None
 
 
-def explain(view: Snapshot, filters: Sequence[Filter], culprit: Filter | None) -> str:
+def explain_no_match(view: Snapshot, filters: Sequence[Filter], culprit: Filter | None) -> str:
+    """Return a message that says why a query matches nothing, and what might.
+
+    `culprit` is what `first_failing_filter` returned.
+    """
     if culprit is None or not view.tables.groups:
         return "the store has no runs yet"
     before = filters[: filters.index(culprit)]
@@ -317,8 +361,10 @@ def explain(view: Snapshot, filters: Sequence[Filter], culprit: Filter | None) -
 
 
 def _mistyped_axis(view: Snapshot, culprit: Filter) -> str | None:
+    """Return a suggestion if an `AXIS=VALUE` filter names no known axis, or else None."""
     values = itertools.islice(values_of(view.tables, "axis"), 10 * _VALUES_CONSIDERED)
-    if culprit.field in (names := {value.partition("=")[0] for value in values}):
+    names = {value.partition("=")[0] for value in values}
+    if culprit.field in names:
         return None
     if culprit.field in FILTERS:
         return f"did you mean {culprit.field}:{culprit.wanted}?"
@@ -327,27 +373,32 @@ def _mistyped_axis(view: Snapshot, culprit: Filter) -> str | None:
 
 
 def _known_values(view: Snapshot, before: Sequence[Filter], culprit: Filter) -> list[str]:
+    """Return some values that do occur for the failing filter's facet, nearest first."""
     if before and culprit.facet not in ("word", "day"):
-        judge, groups = FilterMatcher(view), itertools.islice(matches_in(view, before), 200)
+        matcher = FilterMatcher(view)
+        groups = itertools.islice(matches_in(view, before), 200)
         runs = (run for each in groups for run in itertools.islice(each.held(view), 10))
-        values = {value for run in runs for value in _observed(judge, culprit, run)}
+        values = {value for run in runs for value in _observed(matcher, culprit, run)}
     elif culprit.facet in FACETS and culprit.facet not in ("day", "axis"):
         values = set(itertools.islice(values_of(view.tables, culprit.facet), _VALUES_CONSIDERED))
+    elif culprit.facet == "log":
+        values = {log.key.name for log in view.logs.values()}
     else:
-        values = {log.key.name for log in view.logs.values() if culprit.facet == "log"}
+        values = set()
     return sorted(values, key=lambda value: (_distance(culprit.wanted, [value]), value))
 
 
-def near_matches(view: Snapshot, filters: Sequence[Filter]) -> list[NearMatch]:
-    """Groups of the same work on other hardware or shapes; fewest differences first."""
+def _near_matches(view: Snapshot, filters: Sequence[Filter]) -> list[NearMatch]:
+    """Return groups of the same work on other hardware or shapes, fewest differences first."""
     loose = [each for each in filters if each.is_about_groups and not each.names_the_work]
     if not (loose and any(each.names_the_work for each in filters)):
         return []
-    judge, found = FilterMatcher(view), []
+    matcher = FilterMatcher(view)
+    found = []
     strict = [each for each in filters if each not in loose]
     for match in itertools.islice(matches_in(view, strict), _GROUPS_CONSIDERED):
         sample = view.held(next(members(view.tables, match.ranking.group)))
-        missed = [(f, _observed(judge, f, sample)) for f in loose if not judge.holds(f, sample)]
+        missed = [(f, _observed(matcher, f, sample)) for f in loose if not matcher.holds(f, sample)]
         if missed:
             distance = sum(_distance(each.wanted, values) for each, values in missed)
             found.append(((len(missed), distance), match.ranking, missed))
@@ -360,12 +411,13 @@ def near_matches(view: Snapshot, filters: Sequence[Filter]) -> list[NearMatch]:
                 for each, seen in missed
             ),
         )
-        for _, ranking, missed in found[:NEAR_MATCHES]
+        for _, ranking, missed in found[:_NEAR_MATCHES]
     ]
 
 
-def _observed(judge: FilterMatcher, wanted: Filter, run: StoredManifest) -> list[str]:
-    values = dict.fromkeys(judge.values(wanted, run))
+def _observed(matcher: FilterMatcher, wanted: Filter, run: StoredManifest) -> list[str]:
+    """Return the distinct values that a run has for what a filter asks about."""
+    values = dict.fromkeys(matcher.values(wanted, run))
     if wanted.facet != "axis":
         return list(values)
     pairs = (value.partition("=") for value in values)
@@ -373,7 +425,10 @@ def _observed(judge: FilterMatcher, wanted: Filter, run: StoredManifest) -> list
 
 
 def _distance(wanted: str, observed: list[str]) -> float:
-    """By ratio between whole numbers. Anything else is far, and nothing at all farther."""
+    """Return how far the first observed value is from the wanted one, for sorting.
+
+    Whole numbers are compared by their ratio. Other values are far, and a missing one farthest.
+    """
     if not observed:
         return 200
     if all(each.isascii() and each.isdigit() and len(each) < 20 for each in (wanted, observed[0])):

@@ -1,4 +1,4 @@
-"""Serving runs under an objective and constraints, or on their Pareto frontier."""
+"""Ranks serving runs by an objective under constraints, or finds their Pareto frontier."""
 
 import operator
 import re
@@ -26,58 +26,72 @@ _METRIC = r"([a-z][a-z0-9_]*)(?:[.:]([a-z][a-z0-9_]*))?"
 _OPERATORS = {"<=": operator.le, "<": operator.lt, ">=": operator.ge, ">": operator.gt}
 
 
-class Objective(NamedTuple):
+class _Objective(NamedTuple):
+    """The metric to rank by. Without a `statistic`, it is the only one that a run reports."""
+
     metric: str
     statistic: str | None
 
 
-class Constraint(NamedTuple):
+class _Constraint(NamedTuple):
+    """A bound that a run must meet, such as `ttft_ms.p99<=450`."""
+
     metric: str
     statistic: str
     relation: str
     bound: float
 
 
-def parse_objective(text: str) -> Objective:
+def _parse_objective(text: str) -> _Objective:
+    """Parse `METRIC` or `METRIC.STATISTIC`."""
     match = re.fullmatch(_METRIC, text.strip().lower())
     if match is None or match[1] not in SERVING_DIRECTIONS:
         raise InputError(
-            f"{quoted(text)} is no objective", hint=did_you_mean(text, SERVING_DIRECTIONS)
+            f"{quoted(text)} is not an objective", hint=did_you_mean(text, SERVING_DIRECTIONS)
         )
-    return Objective(match[1], match[2])
+    return _Objective(match[1], match[2])
 
 
-def parse_constraint(text: str) -> Constraint:
+def _parse_constraint(text: str) -> _Constraint:
+    """Parse a constraint such as `ttft_ms.p50<=200`. The statistic is p99 by default."""
     number = r"(-?[0-9]+(?:\.[0-9]*)?(?:e[-+]?[0-9]{1,2})?)"
     match = re.fullmatch(rf"{_METRIC}\s*([<>]=?)\s*{number}", text.strip().lower())
     if match is None:
         hint = "write 'ttft_ms<=450' or 'ttft_ms.p50<=200', in quotes, and without a unit"
-        raise InputError(f"{quoted(text)} is no constraint", hint=hint)
+        raise InputError(f"{quoted(text)} is not a constraint", hint=hint)
     if match[1] not in SERVING_DIRECTIONS:
         raise InputError(
             f"unknown metric {quoted(match[1])}", hint=did_you_mean(match[1], SERVING_DIRECTIONS)
         )
-    return Constraint(match[1], match[2] or "p99", match[3], float(match[4]))
+    return _Constraint(match[1], match[2] or "p99", match[3], float(match[4]))
 
 
 def list_serving(
     view: Snapshot, ref: str, objective: str | None, where: Sequence[str]
 ) -> list[Run]:
-    goal = None if objective is None else parse_objective(objective)
+    """Return the serving runs that `ref` selects, ranked group by group.
+
+    The runs that miss a constraint in `where` follow the others of their group, with reasons.
+    """
+    goal = None if objective is None else _parse_objective(objective)
     if len(where) > _MOST_CONSTRAINTS:
         raise InputError(f"there may be at most {_MOST_CONSTRAINTS} constraints")
-    constraints = list(map(parse_constraint, where))
+    constraints = list(map(_parse_constraint, where))
     matches = selected(view, ref) if ref else matches_in(view, [])
     return [row for match in matches for row in _rows(view, match, goal, constraints)]
 
 
 def _rows(
-    view: Snapshot, match: Match, objective: Objective | None, constraints: Sequence[Constraint]
+    view: Snapshot, match: Match, objective: _Objective | None, constraints: Sequence[_Constraint]
 ) -> Iterator[Run]:
-    """Ranks and the frontier are among the runs that were selected and meet the constraints."""
+    """Yield a serving group's rows, with the runs that cannot rank last.
+
+    Ranks and the frontier are computed among only the selected runs that meet the constraints.
+    """
     if not isinstance(match.ranking.sample, ServingRun):
         return
-    feasible, left_out = list[tuple[Run, ServingRun]](), []
+    feasible: list[tuple[Run, ServingRun]] = []
+    left_out = []
     for row in rows_of(match):
         run = view.find_spec(row.digest)
         assert isinstance(run, ServingRun)
@@ -85,8 +99,13 @@ def _rows(
         if any(_in_another_unit(each.metric, each.unit) for each in serving_objectives(run)):
             reasons.append(WRONG_UNIT)
         if objective and (chosen := _chosen(run, objective)):
-            value, how = plain_number(chosen.value), chosen.statistic
-            row = replace(row, metric=chosen.metric, statistic=how, value=value, unit=chosen.unit)
+            row = replace(
+                row,
+                metric=chosen.metric,
+                statistic=chosen.statistic,
+                value=plain_number(chosen.value),
+                unit=chosen.unit,
+            )
         elif objective:
             row = replace(row, metric=None, statistic=None, value=None, unit=None)
             reasons.append(NOT_REPORTED)
@@ -105,35 +124,49 @@ def _rows(
 
 
 def _in_another_unit(metric: str, unit: object) -> bool:
-    """As `ttft_ms` in seconds, which would pass for a thousand times better."""
+    """Whether a metric named in milliseconds is reported in another unit of time.
+
+    `ttft_ms` in seconds would otherwise look a thousand times better than it is.
+    """
     return metric.endswith("_ms") and unit in ("ns", "us", "s")
 
 
 def _places(costs: list[tuple[float, ...]]) -> dict[int, tuple[int | None, bool | None]]:
+    """Return the rank and frontier flag for each index of `costs`, best first."""
     rows = sorted((Contender(each, None, n) for n, each in enumerate(costs)), key=lambda c: c.costs)
     return {
         m.ident: (tier.rank, tier.frontier) for tier in serving_tiers(rows) for m in tier.members
     }
 
 
-def _chosen(run: ServingRun, objective: Objective) -> Measurement | None:
+def _chosen(run: ServingRun, objective: _Objective) -> Measurement | None:
+    """Return a run's measurement of an objective, or None. Raise if several statistics fit."""
     metric, statistic = objective
     found = [m for m in run.measurements if m.metric == metric and statistic in (None, m.statistic)]
-    if len(statistics := dict.fromkeys(each.statistic for each in found)) > 1:
+    statistics = dict.fromkeys(each.statistic for each in found)
+    if len(statistics) > 1:
         hint = f"name one: {', '.join(f'{metric}.{each}' for each in statistics)}"
         raise InputError(f"{metric} is reported as several statistics", hint=hint)
     return found[0] if found else None
 
 
-def _unmet(view: Snapshot, run: ServingRun, wanted: Constraint) -> str | None:
-    if measured := _chosen(run, Objective(wanted.metric, wanted.statistic)):
+def _unmet(view: Snapshot, run: ServingRun, wanted: _Constraint) -> str | None:
+    """Return the reason why a run does not meet a constraint, or None if it does.
+
+    If the run did not measure it, an SLO of its workload that is at least as tight will do.
+    """
+    if measured := _chosen(run, _Objective(wanted.metric, wanted.statistic)):
         return None if _OPERATORS[wanted.relation](measured.value, wanted.bound) else NOT_MET
     workload = spec_of(linked(view, run, "workload"))
-    for bound in (workload.slo or ()) if isinstance(workload, ServingWorkload) else ():
+    # An SLO is an upper bound, so it can only show that another upper bound is met.
+    if not isinstance(workload, ServingWorkload) or wanted.relation not in ("<", "<="):
+        return NOT_REPORTED
+    for bound in workload.slo or ():
         if _in_another_unit(bound.metric, bound.unit):
             continue
-        if (bound.metric, bound.statistic, "<") == (*wanted[:2], wanted.relation[0]):
+        if (bound.metric, bound.statistic) == (wanted.metric, wanted.statistic):
             strict = wanted.relation == "<" and bound.operator == "<="
-            if bound.value < wanted.bound if strict else bound.value <= wanted.bound:
+            is_met = bound.value < wanted.bound if strict else bound.value <= wanted.bound
+            if is_met:
                 return None
     return NOT_REPORTED

@@ -1,4 +1,4 @@
-"""One consistent view of a store, which remembers the manifests that many runs share."""
+"""Consistent views of a store, now or as of a seal, and helpers that follow manifests' links."""
 
 import functools
 import math
@@ -37,11 +37,14 @@ from ..storage.statements import entries_of, find_statement, read_statements
 from ..storage.tables import NUMBER, Tables
 from ..tlog.note import VerifierKey
 
-_REMEMBERED = 4096
+_CACHED_MANIFESTS = 4096
 
 
 class StoredManifest(msgspec.Struct, frozen=True, gc=False):
-    """A manifest with the label to show, which is that of the first of its holdings."""
+    """A held manifest, with its object number, its holdings and the label to show.
+
+    That label is the one of the first holding.
+    """
 
     number: int
     manifest: Manifest
@@ -50,23 +53,35 @@ class StoredManifest(msgspec.Struct, frozen=True, gc=False):
 
     @property
     def run(self) -> Run:
-        """The spec of a manifest that is known to be a run."""
+        """The spec of a manifest that the caller knows to be a run."""
         assert isinstance(self.manifest.spec, RUN_KINDS)
         return self.manifest.spec
 
 
-class Snapshot:
-    """It is also the `Record` that the rules of corrections and evidence ask."""
+class GroupNames(NamedTuple):
+    """The names to show for what all runs of a group share. Each is None if it is unknown."""
 
-    # Which manifests count, by number, if not all that are held.
+    operation: str | None
+    workload: str | None
+    hardware: str | None
+    protocol: str | None
+
+
+class Snapshot:
+    """One consistent view of a store, which caches the manifests that many runs share.
+
+    It is also the `LogView` that the rules for corrections and evidence levels consult.
+    """
+
+    # Says by number whether a manifest is part of this view. None means that all held ones are.
     covers: Callable[[int], bool] | None = None
-    # How many more times a filter may be tried on a run, where a stranger asks.
+    # How many more times a filter may be tested on a run. The server limits this for its visitors.
     allowance = math.inf
 
     def __init__(self, folder: Folder, tables: Tables) -> None:
         self.tables, self.folder = tables, folder
         self.log_order = folder.log_order(tables)
-        self._found: RecentValues[str, StoredManifest | None] = RecentValues(_REMEMBERED)
+        self._found: RecentValues[str, StoredManifest | None] = RecentValues(_CACHED_MANIFESTS)
         self._has_statements = bool(tables.statements)
 
     @functools.cached_property
@@ -75,10 +90,12 @@ class Snapshot:
 
     @functools.cached_property
     def logs(self) -> dict[int, Log]:
+        """The store's logs, by their number."""
         return {log.ident: log for log in all_logs(self.tables)}
 
     @functools.cached_property
     def log_of(self) -> dict[VerifierKey, Log]:
+        """The store's logs, by their key."""
         return {log.key: log for log in self.logs.values()}
 
     @functools.cached_property
@@ -87,32 +104,38 @@ class Snapshot:
         return {log.key: log.history().start.size for log in self.logs.values()}
 
     def keys_of(self, logs: Collection[int]) -> list[VerifierKey]:
+        """Return the keys of the logs with these numbers, in the order of `log_order`."""
         keys = [self.logs[log].key for log in self.log_order if log in logs]
         if len(keys) < len(logs):
             raise DamagedStoreError("an index names a log that the store does not have")
         return keys
 
     def statements(self, kind: type[Predicate], subject: bytes) -> list[Statement]:
+        """Return the statements of one type about a subject, cancelled ones included."""
         return read_statements(self.tables, kind, subject) if self._has_statements else []
 
     def statement(self, digest: bytes) -> Statement | None:
+        """Return the statement with this digest, or None if it is not held."""
         number = find_object(self.tables, digest)
         return None if number is None else find_statement(self.tables, number)
 
     def holders(self, manifest: bytes) -> list[VerifierKey]:
+        """Return the keys of the logs that hold a manifest."""
         number = find_object(self.tables, manifest)
         holdings = [] if number is None else holdings_of(self.tables, number)
         return self.keys_of({each.log for each in holdings})
 
     def loggers(self, artifact: bytes) -> list[VerifierKey]:
+        """Return the keys of the logs that hold a descriptor of an artifact."""
         described = descriptors_of(self.tables, artifact)
         return self.keys_of({log for each in described for log in each.logs})
 
     def held(self, number: int) -> StoredManifest:
+        """Return the manifest with this object number, which must be held."""
         return self._labelled(number, read_manifest(self.tables, number))
 
     def contesting(self, held: StoredManifest) -> list[Holding]:
-        """The holdings whose name or credit for a manifest is not the one shown."""
+        """Return the holdings that give a manifest another name or credit than the one shown."""
         shown, *others = held.holdings
         return [
             each
@@ -122,9 +145,12 @@ class Snapshot:
         ]
 
     def is_manifest(self, number: int) -> bool:
+        """Whether some log holds the object with this number as a manifest."""
         return bool(holdings_of(self.tables, number))
 
     def find(self, digest: str) -> StoredManifest | None:
+        """Return the manifest with this digest, or None if it is not held."""
+
         def read() -> StoredManifest | None:
             found = find_manifest(self.tables, parse_digest(digest))
             return self._labelled(*found) if found else None
@@ -132,6 +158,7 @@ class Snapshot:
         return self._found.get(digest, read)
 
     def find_spec(self, digest: str) -> Strict | None:
+        """Return the spec of the manifest with this digest, or None if it is not held."""
         held = self.find(digest)
         return held.manifest.spec if held else None
 
@@ -146,14 +173,12 @@ class Snapshot:
         )
 
 
-@contextmanager
-def snapshot(folder: Folder) -> Iterator[Snapshot]:
-    with folder.read_latest() as tables:
-        yield Snapshot(folder, tables)
-
-
 class SnapshotAt(Snapshot):
-    """The basis decides which runs and statements count. Labels are still today's."""
+    """A view of the store as of a seal's basis.
+
+    The basis decides which runs and statements count, and who is a maintainer. Labels are still
+    today's.
+    """
 
     def __init__(self, view: Snapshot, basis: Basis) -> None:
         super().__init__(view.folder, view.tables)
@@ -163,6 +188,7 @@ class SnapshotAt(Snapshot):
 
     @functools.cached_property
     def policy(self) -> Policy:
+        """Today's trust policy, with the basis's maintainers in place of today's."""
         today = self.folder.trust_policy()
         keys = {
             key: trusted._replace(roles=tuple(r for r in trusted.roles if r != MAINTAINER))
@@ -182,6 +208,7 @@ class SnapshotAt(Snapshot):
         return self.keys_of({log for log, index in places if index < self._sizes[log]})
 
     def _covers(self, number: int) -> bool:
+        """Whether a manifest was logged within the sizes of the basis."""
         for key, _ in self.tables.holdings.scan(NUMBER.pack(number)):
             _, log, index = HOLDING_KEY.unpack(key)
             if index < self._sizes[log]:
@@ -189,13 +216,21 @@ class SnapshotAt(Snapshot):
         return False
 
     def _was_logged(self, statement: Statement) -> bool:
+        """Whether a statement was logged within the sizes of the basis."""
         number = read_by_digest(self.tables, statement.digest)[0]
         places = entries_of(self.tables, statement, number)
         return any(index < self._sizes[log] for log, index in places)
 
 
+@contextmanager
+def snapshot(folder: Folder) -> Iterator[Snapshot]:
+    """Open a read transaction on the store's latest commit, and yield its view."""
+    with folder.read_latest() as tables:
+        yield Snapshot(folder, tables)
+
+
 def linked(view: Snapshot, spec: Strict | None, role: str) -> StoredManifest | None:
-    """The manifest that `spec` refers to in this role, if one of the right kind is held."""
+    """Return the manifest that `spec` refers to in this role, if one of the right kind is held."""
     for link in links(spec) if spec is not None else ():
         if link.role == role:
             held = view.find(link.digest)
@@ -204,48 +239,44 @@ def linked(view: Snapshot, spec: Strict | None, role: str) -> StoredManifest | N
 
 
 def with_references(view: Snapshot, held: StoredManifest) -> list[StoredManifest]:
-    """A manifest, and all that are held of those that it leads to."""
+    """Return a manifest, followed by all held manifests that its references lead to."""
     start = format_digest(held.manifest.digest)
-    # A listing passes many runs, which would push what they share out of the view's cache.
+    # The manifest itself bypasses the view's cache. A listing passes many runs, which would
+    # otherwise push out the manifests that they share.
     _, *others = reachable(start, lambda d: held.manifest.spec if d == start else view.find_spec(d))
     return [held, *filter(None, map(view.find, others))]
 
 
 def spec_of(held: StoredManifest | None) -> Strict | None:
+    """Return a manifest's spec, or None for None."""
     return held.manifest.spec if held else None
 
 
 def title_of(held: StoredManifest | None) -> str | None:
+    """Return the name to show for a manifest, or None for None."""
     return held.label.title if held else None
 
 
 def contestant(view: Snapshot, run: Run) -> StoredManifest | None:
-    """What a run measures: an implementation, or for serving a configuration."""
+    """Return what a run measures, if it is held: its implementation or serving configuration."""
     return linked(view, run, "implementation" if isinstance(run, BenchmarkRun) else "configuration")
 
 
 def subject(view: Snapshot, run: Run) -> StoredManifest | None:
-    """What a run computes: its workload's operation, or for serving the model."""
+    """Return what a run computes, if it is held: its workload's operation, or the served model."""
     if isinstance(run, BenchmarkRun):
         return linked(view, spec_of(linked(view, run, "workload")), "operation")
     return linked(view, run, "model")
 
 
-class GroupNames(NamedTuple):
-    """What all runs of a group share."""
-
-    operation: str | None
-    workload: str | None
-    hardware: str | None
-    protocol: str | None
-
-
 def setting_of(view: Snapshot, run: Run) -> GroupNames:
+    """Return the names of a run's operation, workload, hardware and protocol."""
     if isinstance(run, BenchmarkRun):
         protocol = title_of(linked(view, run, "protocol"))
     else:
         protocol = f"{run.harness.name} {run.harness.version}"
-    workload, hardware = title_of(linked(view, run, "workload")), hardware_of(run, view.find_spec)
+    workload = title_of(linked(view, run, "workload"))
+    hardware = hardware_of(run, view.find_spec)
     task = spec_of(linked(view, run, "workload"))
     operation = task.name if isinstance(task, Task) else title_of(subject(view, run))
     return GroupNames(operation, workload, hardware, protocol)

@@ -1,1 +1,1 @@
-"""`export`: runs as manifests, a submission bundle, or a table."""
+"""Copies data out of a store: runs as manifests, a bundle or a table, and artifacts as files."""

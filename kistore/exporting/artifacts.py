@@ -1,4 +1,4 @@
-"""Artifacts on their way out: to a file or a stream, and as an implementation's sources."""
+"""Reads artifacts out of a store: to check one, to write one, or to check out source files."""
 
 import os
 from collections.abc import Iterator
@@ -27,7 +27,8 @@ from ..storage.folder import Folder
 def get_artifact(
     folder: Folder, ref: str, destination: str | os.PathLike[str] | Writable, progress: OnProgress
 ) -> Artifact:
-    descriptor, row = _find(folder, ref)
+    """Write a held artifact to a path or a stream, and return its description."""
+    descriptor, row = _resolve_held(folder, ref)
     with ExitStack() as stack:
         if isinstance(destination, str | os.PathLike):
             stack.enter_context(explained("write the artifact"))
@@ -35,56 +36,51 @@ def get_artifact(
         done = 0
         for data in folder.chunks.stream(descriptor):
             write_all(destination, data)
-            progress(Progress("writing", done := done + len(data), descriptor.size))
+            done += len(data)
+            progress(Progress("writing", done, descriptor.size))
     return row
 
 
 def check_artifact(folder: Folder, ref: str) -> Artifact:
-    descriptor, row = _find(folder, ref)
+    """Rehash a held artifact's chunks and return its description, or raise if one is damaged."""
+    descriptor, row = _resolve_held(folder, ref)
     if faults := folder.chunks.faults(descriptor):
-        (number, fault), others = faults[0], len(faults) - 1
+        number, fault = faults[0]
+        others = len(faults) - 1
         more = f"; `kistore verify` lists {others:,} more" if others else ""
         raise DamagedStoreError(f"{name_chunk(descriptor, number)}: {fault}{more}", hint=RE_ADD)
     return row
 
 
-def _find(folder: Folder, ref: str) -> tuple[Descriptor, Artifact]:
-    with snapshot(folder) as view:
-        artifact = refs.resolve_artifact(view, ref)
-        return held_descriptor(view, artifact), artifact_row(view, artifact)
-
-
-def write_all(stream: Writable, data: bytes) -> None:
-    """An unbuffered stream may take only part."""
-    while type(count := stream.write(data)) is int and 0 < count < len(data):
-        data = data[count:]
-
-
 def check_out(folder: Folder, ref: str, target: str | os.PathLike[str]) -> CheckedOut:
-    """Writes new, plain files below `target`. It replaces nothing, and follows no link."""
+    """Write an implementation's files below `target`, and return what was written.
+
+    It creates only new, plain files. It replaces nothing, and follows no link.
+    """
     files: dict[tuple[str, ...], tuple[Descriptor, Artifact]] = {}
     notices = []
     with snapshot(folder) as view:
-        implementation = _implementation(view, ref)
+        implementation = _resolve_implementation(view, ref)
         tree = linked(view, implementation.manifest.spec, "sources")
         named = list(mentions(implementation.manifest.spec))
         if tree:
             named = [*mentions(tree.manifest.spec), *(m for m in named if m.role != SOURCE)]
         if SOURCE not in (each.role for each in named):
-            raise _no_source(implementation)
+            raise _no_source_error(implementation)
         for mention in named:
             artifact = parse_digest(mention.digest)
             if mention.role != SOURCE and not status_of(view, artifact).held:
                 notices.append(f"its {mention.role} file {mention.digest} is not held")
                 continue
-            descriptor, steps = held_descriptor(view, artifact), _steps(mention)
-            row = replace(artifact_row(view, artifact, mention), name="/".join(steps))
-            if files.setdefault(steps, (descriptor, row))[0] != descriptor:
-                raise InputError(f"the implementation names two files {quoted('/'.join(steps))}")
+            descriptor = held_descriptor(view, artifact)
+            parts = _safe_path_parts(mention)
+            row = replace(artifact_row(view, artifact, mention), name="/".join(parts))
+            if files.setdefault(parts, (descriptor, row))[0] != descriptor:
+                raise InputError(f"the implementation names two files {quoted('/'.join(parts))}")
     with explained(f"write to {os.fspath(target)}"):
         os.makedirs(target, exist_ok=True)
-        for steps, (descriptor, _) in files.items():
-            _write_new(target, steps, folder.chunks, descriptor)
+        for parts, (descriptor, _) in files.items():
+            _write_new(target, parts, folder.chunks, descriptor)
     return CheckedOut(
         implementation=format_digest(implementation.manifest.digest),
         folder=os.path.abspath(target),
@@ -93,8 +89,23 @@ def check_out(folder: Folder, ref: str, target: str | os.PathLike[str]) -> Check
     )
 
 
-def _implementation(view: Snapshot, ref: str) -> StoredManifest:
-    """A run stands for its implementation, even where the two share a name."""
+def write_all(stream: Writable, data: bytes) -> None:
+    """Write all of `data`, even to an unbuffered stream that takes only part at a time."""
+    while type(count := stream.write(data)) is int and 0 < count < len(data):
+        data = data[count:]
+
+
+def _resolve_held(folder: Folder, ref: str) -> tuple[Descriptor, Artifact]:
+    with snapshot(folder) as view:
+        artifact = refs.resolve_artifact(view, ref)
+        return held_descriptor(view, artifact), artifact_row(view, artifact)
+
+
+def _resolve_implementation(view: Snapshot, ref: str) -> StoredManifest:
+    """Return the implementation that a reference names, directly or through one of its runs.
+
+    Implementations are tried first, since a run often has the same name as its implementation.
+    """
     with suppress(RefError):
         return refs.resolve_kind(view, ref, IMPLEMENTATION_KINDS, "an implementation")
     kinds = (*IMPLEMENTATION_KINDS, BenchmarkRun)
@@ -104,7 +115,8 @@ def _implementation(view: Snapshot, ref: str) -> StoredManifest:
     raise RefError(f"the implementation of {quoted(ref)} is not in the store")
 
 
-def _no_source(implementation: StoredManifest) -> RefError:
+def _no_source_error(implementation: StoredManifest) -> RefError:
+    """Return the error for an implementation that names no source file."""
     spec = implementation.manifest.spec
     revision = (
         spec.project_revision if isinstance(spec, ImplementationRevision) else ProjectRevision()
@@ -117,21 +129,23 @@ def _no_source(implementation: StoredManifest) -> RefError:
     )
 
 
-def _steps(mention: Mention) -> tuple[str, ...]:
+def _safe_path_parts(mention: Mention) -> tuple[str, ...]:
+    """Return the parts of the relative path to write a file to, and raise if it is not safe."""
     name = mention.name or mention.digest.removeprefix("sha256:")
-    steps = tuple(step for step in name.split("/") if step not in ("", "."))
-    # Git runs what it finds in a folder of that name, as soon as anyone asks for a status.
-    forbidden = {"..", ".git"}.intersection(step.casefold().rstrip(" ") for step in steps)
-    if not steps or forbidden or name.startswith("/") or "\\" in name or not name.isprintable():
+    parts = tuple(part for part in name.split("/") if part not in ("", "."))
+    # A `.git` folder can make Git run commands as soon as anyone asks for `git status`.
+    forbidden = {"..", ".git"}.intersection(part.casefold().rstrip(" ") for part in parts)
+    if not parts or forbidden or name.startswith("/") or "\\" in name or not name.isprintable():
         raise InputError(
             f"the file name {quoted(name)} is not safe to write",
-            hint=f"`kistore artifact get {mention.digest[7:19]} -o FILE` uses a name of yours",
+            hint=f"`kistore artifact get {mention.digest[7:19]} -o FILE` lets you choose the name",
         )
-    return steps
+    return parts
 
 
 @contextmanager
 def _opened(path: str | os.PathLike[str], flags: int, parent: int | None) -> Iterator[int]:
+    """Open a path relative to the folder `parent`, and yield its file descriptor."""
     descriptor = os.open(path, flags, 0o666, dir_fd=parent)
     try:
         yield descriptor
@@ -140,31 +154,38 @@ def _opened(path: str | os.PathLike[str], flags: int, parent: int | None) -> Ite
 
 
 def _write_new(
-    root: str | os.PathLike[str], steps: tuple[str, ...], chunks: Chunks, descriptor: Descriptor
+    root: str | os.PathLike[str], parts: tuple[str, ...], chunks: Chunks, descriptor: Descriptor
 ) -> None:
-    """Step by step from the root's descriptor, so that no link can lead out of it."""
-    name, in_the_way = steps[-1], f"{os.path.join(root, *steps)} cannot be written"
+    """Write an artifact to a new file below `root`, unless that file has its content already.
+
+    Each folder is opened from its parent's file descriptor, so that no link can lead outside.
+    """
+    name = parts[-1]
+    failure = f"{os.path.join(root, *parts)} cannot be written"
     hint = "check out into an empty folder"
     with ExitStack() as stack:
         parent = stack.enter_context(_opened(root, os.O_RDONLY | os.O_DIRECTORY, None))
-        for step in steps[:-1]:
+        for part in parts[:-1]:
             with suppress(FileExistsError):
-                os.mkdir(step, dir_fd=parent)
+                os.mkdir(part, dir_fd=parent)
             try:
                 flags = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
-                parent = stack.enter_context(_opened(step, flags, parent))
+                parent = stack.enter_context(_opened(part, flags, parent))
             except NotADirectoryError:
-                raise InputError(f"{in_the_way}: {step} is a link or a file", hint=hint) from None
+                raise InputError(f"{failure}: {part} is a link or a file", hint=hint) from None
         if _has_content(name, parent, descriptor.artifact):
             return
         try:
             _create(name, parent, chunks.stream(descriptor))
         except FileExistsError:
-            raise InputError(f"{in_the_way}: something else has that name", hint=hint) from None
+            raise InputError(f"{failure}: something else has that name", hint=hint) from None
 
 
 def _create(name: str, parent: int, pieces: Iterator[bytes]) -> None:
-    """Through a draft, so that a kill never leaves part of a file under its name."""
+    """Create a file in the folder `parent`, and raise `FileExistsError` if the name is taken.
+
+    It writes a draft first, so that a killed process never leaves part of a file under the name.
+    """
     draft = f".kistore-{os.urandom(8).hex()}"
     with draft_file(draft, dir_fd=parent) as file:
         file.writelines(pieces)
@@ -172,7 +193,8 @@ def _create(name: str, parent: int, pieces: Iterator[bytes]) -> None:
         try:
             os.link(draft, name, src_dir_fd=parent, dst_dir_fd=parent)
         except OSError:
-            # Not every file system has hard links. Claiming the name fails if it is taken.
+            # Not every file system has hard links. Creating an empty file claims the name instead,
+            # and also fails if the name is taken.
             with _opened(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, parent):
                 try:
                     os.replace(draft, name, src_dir_fd=parent, dst_dir_fd=parent)
@@ -182,6 +204,7 @@ def _create(name: str, parent: int, pieces: Iterator[bytes]) -> None:
 
 
 def _has_content(name: str, parent: int, digest: bytes) -> bool:
+    """Whether `name` is a plain file in the folder `parent` whose sha256 is `digest`."""
     flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
     with suppress(OSError), _opened(name, flags, parent) as existing:
         if os.path.isfile(existing):

@@ -1,4 +1,4 @@
-"""Exports that `add` reads back: JSON Lines, and KernelIndex's submission bundle."""
+"""Writes the exports that `add` can read back: JSON Lines, and KernelIndex's submission bundle."""
 
 import itertools
 from collections import Counter
@@ -30,48 +30,62 @@ _CORRECTED = "runs whose retraction or supersession is not in the export (`publi
 
 
 class ManifestExport:
+    """One export of manifests, with counts of what it has written.
+
+    `notice_counts` maps the text of each notice to the number of runs that it applies to.
+    """
+
     def __init__(self, folder: Folder, filters: Sequence[Filter], write: Write) -> None:
         self._folder, self._filters, self._write = folder, filters, write
         self._seen: set[int] = set()
         self.runs = self.manifests = 0
-        self.remarks = Counter[str]()
+        self.notice_counts = Counter[str]()
 
-    def as_lines(self) -> None:
-        """Without a query, every manifest; with one, its runs and all that they lead to."""
+    def write_lines(self) -> None:
+        """Write JSON Lines: the matching runs and all that they lead to.
+
+        Without a query, it writes every manifest in the store.
+        """
 
         def lines(view: Snapshot, match: Match) -> Iterator[bytes]:
             for run in match.held(view):
-                for held in self._unseen(view, run):
-                    yield self._text(view, held, with_facts=True)
+                for held in self._with_unseen_references(view, run):
+                    yield self._encode(view, held, with_facts=True)
 
-        for text in matching(self._folder, self._filters, lines) if self._filters else self._all():
+        for text in (
+            matching(self._folder, self._filters, lines) if self._filters else self._all_manifests()
+        ):
             self._write(text + b"\n")
 
-    def _all(self) -> Iterator[bytes]:
+    def _all_manifests(self) -> Iterator[bytes]:
+        """Yield the JSON of every manifest in the store, reading a page per snapshot."""
         start: bytes | None = b""
         while start is not None:
             with snapshot(self._folder) as view:
                 rows = itertools.islice(view.tables.holdings.scan(start=start), _PAGE)
                 numbers = list(dict.fromkeys(int.from_bytes(key[:8]) for key, _ in rows))
                 del rows
-                page = [self._text(view, view.held(n), with_facts=True) for n in numbers]
+                page = [self._encode(view, view.held(n), with_facts=True) for n in numbers]
             start = NUMBER.pack(numbers[-1] + 1) if numbers else None
             yield from page
 
-    def as_submission(self, project: str | None) -> None:
-        """The runs go first, so that only what they share has to be remembered."""
+    def write_submission(self, project: str | None) -> None:
+        """Write a submission bundle. `project` is the slug for implementations that have none.
+
+        The runs go first, so that only the manifests that they share have to be kept in memory.
+        """
         sections: dict[str, list[bytes]] = {
             name: [] for name in ("projects", "operations", "workloads", "implementations")
         }
 
         def bundles(view: Snapshot, match: Match) -> Iterator[bytes]:
             for run in match.held(view):
-                if obstacle := _obstacle(view, run, project):
-                    self.remarks[f"runs left out, since {obstacle}"] += 1
+                if reason := _why_left_out(view, run, project):
+                    self.notice_counts[f"runs left out, since {reason}"] += 1
                     continue
-                for held in self._unseen(view, run)[1:]:
+                for held in self._with_unseen_references(view, run)[1:]:
                     if section := _section_of(held):
-                        text = self._text(view, held)
+                        text = self._encode(view, held)
                         if section == "implementations":
                             slug = held.label.project.slug if held.label.project else project
                             text = b'{"projectSlug":%b,"manifest":%b}' % (to_json(slug), text)
@@ -79,7 +93,7 @@ class ManifestExport:
                 parts = (
                     linked(view, run.manifest.spec, role) for role in ("protocol", "environment")
                 )
-                texts = (self._text(view, each) for each in (run, *parts) if each)
+                texts = (self._encode(view, each) for each in (run, *parts) if each)
                 yield b'{"run":%b,"protocol":%b,"environment":%b}' % tuple(texts)
 
         self._write(b"{")
@@ -95,8 +109,11 @@ class ManifestExport:
             self._write((b",\n" if number else b"\n") + item)
         self._write(b"\n]")
 
-    def _unseen(self, view: Snapshot, run: StoredManifest) -> list[StoredManifest]:
-        """A run, then what it leads to and has not been exported; projects too."""
+    def _with_unseen_references(self, view: Snapshot, run: StoredManifest) -> list[StoredManifest]:
+        """Return a run, then the manifests and projects that it leads to and that are new.
+
+        Those count as exported from then on.
+        """
         found = with_references(view, run)[1:]
         found += filter(
             None, [_project_of(view, each) for each in found if each.number not in self._seen]
@@ -105,7 +122,11 @@ class ManifestExport:
         self._seen.update(new)
         return [run, *new.values()]
 
-    def _text(self, view: Snapshot, held: StoredManifest, *, with_facts: bool = False) -> bytes:
+    def _encode(self, view: Snapshot, held: StoredManifest, *, with_facts: bool = False) -> bytes:
+        """Return a manifest's JSON with its label's `metadata`, and count it as exported.
+
+        `with_facts` adds the label's other facts, in a member of their own.
+        """
         label = msgspec.json.decode(
             read_object(view.tables, held.holdings[0].label)[1], type=dict[str, msgspec.Raw]
         )
@@ -115,11 +136,13 @@ class ManifestExport:
         self.manifests += 1
         if isinstance(held.manifest.spec, RUN_KINDS):
             self.runs += 1
-            self.remarks[_CORRECTED] += bool(corrections_of(view, held.manifest.digest))
+            self.notice_counts[_CORRECTED] += bool(corrections_of(view, held.manifest.digest))
+        # The members go inside the closing brace, so that the stored bytes need no decoding.
         return held.manifest.data[:-1] + members + b"}"
 
 
 def _project_of(view: Snapshot, held: StoredManifest) -> StoredManifest | None:
+    """Return the project that a manifest's label names by digest or by slug, if it is held."""
     if (project := held.label.project) is None:
         return None
     if digest := whole_digest(project.digest or ""):
@@ -129,6 +152,7 @@ def _project_of(view: Snapshot, held: StoredManifest) -> StoredManifest | None:
 
 
 def _section_of(held: StoredManifest) -> str | None:
+    """Return the name of the bundle's list for this kind of manifest, or None if it has none."""
     for name, kinds in (
         ("projects", SoftwareProject),
         ("operations", OperationSpec),
@@ -140,7 +164,8 @@ def _section_of(held: StoredManifest) -> str | None:
     return None
 
 
-def _obstacle(view: Snapshot, held: StoredManifest, project: str | None) -> str | None:
+def _why_left_out(view: Snapshot, held: StoredManifest, project: str | None) -> str | None:
+    """Return why a run cannot go into a submission bundle, or None if it can."""
     run = held.manifest.spec
     if not isinstance(run, BenchmarkRun):
         return "a bundle has no place for serving runs"
@@ -151,6 +176,6 @@ def _obstacle(view: Snapshot, held: StoredManifest, project: str | None) -> str 
         return "their protocol or environment is not held"
     if found["implementation"] and not (project or found["implementation"].label.project):
         return "their implementation has no project (--project names one)"
-    return (
-        "they were retracted or superseded" if corrections_of(view, held.manifest.digest) else None
-    )
+    if corrections_of(view, held.manifest.digest):
+        return "they were retracted or superseded"
+    return None

@@ -1,4 +1,4 @@
-"""Runs as one flat table, in CSV or Parquet."""
+"""Writes runs as one flat table, in CSV or Parquet."""
 
 import csv
 import io
@@ -26,13 +26,13 @@ else:
     parquet = lazy_module("pyarrow.parquet")
 
 
-_TEXTS = (
+_TEXT_COLUMNS = (
     *("digest", "kind", "name", "title", "status", "group", "comparisonKey", "operation"),
     *("workload", "hardware", "implementation", "metric", "statistic", "unit", "evidence"),
     "observedAt",
 )
-COLUMNS: dict[str, type] = {
-    **dict.fromkeys(_TEXTS, str),
+_COLUMNS: dict[str, type] = {
+    **dict.fromkeys(_TEXT_COLUMNS, str),
     **dict.fromkeys(("value", "intervalLow", "intervalHigh"), float),
     "rank": int,
     "frontier": bool,
@@ -46,6 +46,7 @@ _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 
 def table_rows(view: Snapshot, match: Match) -> Iterator[Row]:
+    """Yield a row with all the columns for each matching run of a group."""
     task = spec_of(linked(view, match.ranking.sample, "workload"))
     axes = _as_json(getattr(task, "axes", None) or getattr(task, "parameters", None))
     for row in rows_of(match):
@@ -53,7 +54,8 @@ def table_rows(view: Snapshot, match: Match) -> Iterator[Row]:
         assert held is not None
         run = held.manifest.spec
         assert isinstance(run, RUN_KINDS)
-        source, (low, high) = held.label.source, row.interval or (None, None)
+        source = held.label.source
+        low, high = row.interval or (None, None)
         project, revision = project_and_revision(view, run)
         yield row.to_dict() | {
             "intervalLow": low,
@@ -77,11 +79,13 @@ def _as_json(value: object) -> str | None:
 
 
 def write_csv(rows: Iterable[Row], write: Callable[[bytes], object]) -> int:
-    count, text = 0, io.StringIO()
+    """Write a header and the rows as CSV, and return the number of rows."""
+    count = 0
+    text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerow(COLUMNS)
+    writer.writerow(_COLUMNS)
     for batch in batches(rows, 1000):
-        writer.writerows([_cell(row[name]) for name in COLUMNS] for row in batch)
+        writer.writerows([_cell(row[name]) for name in _COLUMNS] for row in batch)
         write(text.getvalue().encode())
         text.seek(0)
         text.truncate()
@@ -91,7 +95,10 @@ def write_csv(rows: Iterable[Row], write: Callable[[bytes], object]) -> int:
 
 
 def _cell(value: object) -> object:
-    """A spreadsheet would run text that begins like a formula."""
+    """Return a value as a CSV cell, with control characters escaped.
+
+    Text that begins like a formula gets a `'` in front, since a spreadsheet would run it.
+    """
     if not isinstance(value, str):
         return str(value).lower() if isinstance(value, bool) else value
     text = _CONTROL.sub(lambda match: ascii(match[0])[1:-1], value)
@@ -99,6 +106,7 @@ def _cell(value: object) -> object:
 
 
 def parquet_writer() -> Callable[[Iterable[Row], Callable[[bytes], object]], int]:
+    """Return a function like `write_csv` that writes Parquet, or raise if pyarrow is missing."""
     if not is_installed("pyarrow"):
         raise InputError("Parquet needs kistore's extra `parquet`", hint=how_to_install("parquet"))
     types = {
@@ -107,7 +115,7 @@ def parquet_writer() -> Callable[[Iterable[Row], Callable[[bytes], object]], int
         int: pyarrow.int64(),
         bool: pyarrow.bool_(),
     }
-    schema = pyarrow.schema([(name, types[kind]) for name, kind in COLUMNS.items()])
+    schema = pyarrow.schema([(name, types[kind]) for name, kind in _COLUMNS.items()])
 
     def write_parquet(rows: Iterable[Row], write: Callable[[bytes], object]) -> int:
         count = 0
@@ -121,7 +129,10 @@ def parquet_writer() -> Callable[[Iterable[Row], Callable[[bytes], object]], int
 
 
 class _Sink(io.RawIOBase):
-    """Parquet is written front to back, so a pipe will do."""
+    """A file object that passes its bytes to a function.
+
+    Parquet is written front to back, so it need not seek, and a pipe will do.
+    """
 
     def __init__(self, write: Callable[[bytes], object]) -> None:
         self._write = write

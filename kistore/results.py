@@ -1,4 +1,9 @@
-"""What the library returns. Each result is frozen, and its JSON form is what `--json` prints."""
+"""The results that the library returns. Each is frozen, and its JSON form is what `--json` prints.
+
+Throughout, a digest is a string that begins with `sha256:`, a key is a verifier key as text, and an
+origin is the name of a log. `notices` and `warnings` are sentences to show to the user. A share is
+a fraction, so 0.03 is 3%.
+"""
 
 from typing import Any
 
@@ -8,30 +13,19 @@ from .errors import InputError, KistoreError
 
 
 class Result(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+    """The base class of all results. They are immutable, and `to_dict()` gives their JSON form."""
+
     def to_dict(self) -> dict[str, Any]:
-        """The JSON form, as dicts and lists with camelCase keys."""
+        """Return the JSON form, as dicts and lists with camelCase keys."""
         plain: dict[str, Any] = msgspec.json.decode(to_json(self))
         return plain
 
 
-def to_json(value: object) -> bytes:
-    try:
-        return msgspec.json.encode(value, enc_hook=float)
-    except UnicodeEncodeError:
-        return msgspec.json.encode(_escaped(msgspec.to_builtins(value, enc_hook=float)))
-
-
-def _escaped(value: object) -> object:
-    """A file name or an argument that is not UTF-8 holds surrogates, which JSON cannot."""
-    if isinstance(value, dict):
-        return {_escaped(key): _escaped(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return list(map(_escaped, value))
-    return value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value
-
-
 class Problem(Result, frozen=True, kw_only=True):
-    """A piece of input that was refused."""
+    """Something that went wrong, such as a piece of input that was refused.
+
+    `hint` suggests what to do. `file`, `line` and `field` say where in the input, if that is known.
+    """
 
     message: str
     hint: str | None
@@ -40,23 +34,31 @@ class Problem(Result, frozen=True, kw_only=True):
     field: str | None = None
 
 
-def as_problem(error: KistoreError) -> Problem:
-    if not isinstance(error, InputError):
-        return Problem(message=error.message, hint=error.hint)
-    return Problem(
-        message=error.message, hint=error.hint, file=error.file, line=error.line, field=error.field
-    )
-
-
 class Subject(Result, frozen=True, kw_only=True):
+    """The digest of something that a result refers to, and its name if that is known."""
+
     digest: str
     name: str | None
 
 
 class Statement(Result, frozen=True, kw_only=True):
-    """Something that `author` signed. `effect` says in words what came of it, and why.
+    """Something that a key signed about a run, statement, artifact or seal, and its effect.
 
-    `roles` are the author's in the trust policy. `run` is the rerun, or the run that supersedes.
+    - `type`: attestation, report, rerun, retraction, supersession, cancellation, redaction or
+      audit.
+    - `subject`: the digest of what it is about.
+    - `author`, `author_name`, `roles`: the key that signed it, and that key's name and roles in the
+      trust policy. A key that is not in the policy is named as unknown.
+    - `at`: when it was signed, according to its author.
+    - `attestation`: an attestation's own type, such as `reproduced`.
+    - `value`, `unit`, `environment`: what an attestation's author measured, and where.
+    - `run`: the digest of the rerun, or of the run that supersedes the subject.
+    - `upstream_at`: when the source of an imported run says that it retracted it.
+    - `cancelled_by`: the digest of the statement that cancels this one.
+    - `effective`, `effect`: whether it takes effect under the trust policy, and what it does or why
+      it does not, in words.
+
+    A field that the statement does not have is None.
     """
 
     digest: str
@@ -81,9 +83,13 @@ class Statement(Result, frozen=True, kw_only=True):
 
 
 class Issued(Result, frozen=True, kw_only=True):
-    """What a signing call did. `subjects`, `statements` and `envelopes` run in step.
+    """The statements that a call such as `retract` or `attest` signed.
 
-    A dry run has subjects only. `unchanged` are the subjects of which the key has said this before.
+    - `subjects`, `statements`, `envelopes`: one item each per new statement, in the same order. The
+      envelopes are the signed DSSE form. A dry run has subjects only.
+    - `unchanged`: the subjects that were skipped, since the key has said this of them before.
+    - `logged`: whether the statements went into the store's log. If not, `bytes()` of this result
+      is a file that a store can `add`.
     """
 
     subjects: tuple[Subject, ...]
@@ -95,12 +101,18 @@ class Issued(Result, frozen=True, kw_only=True):
     notices: tuple[str, ...]
 
     def __bytes__(self) -> bytes:
-        """The content of a file for `add`: one envelope per line."""
+        """Return the content of a file for `add`, with one envelope per line."""
         return b"".join(to_json(envelope) + b"\n" for envelope in self.envelopes)
 
 
 class Artifact(Result, frozen=True, kw_only=True):
-    """`state` is held, absent or redacted. `role` and `name` are the manifest's words for it."""
+    """A file that manifests name by its sha256, and whether this store has its bytes.
+
+    - `state`: `held`, `absent` or `redacted`.
+    - `size`, `media_type`: its length in bytes and its type, or None if no log describes it.
+    - `role`, `name`: what the manifest calls it, where it was found through a manifest.
+    - `redaction`: the statement that erased it, if it is redacted.
+    """
 
     digest: str
     state: str
@@ -112,6 +124,12 @@ class Artifact(Result, frozen=True, kw_only=True):
 
 
 class CheckedOut(Result, frozen=True, kw_only=True):
+    """The files that `checkout` wrote for an implementation.
+
+    `implementation` is its digest, and `folder` is an absolute path. The `name` of each of the
+    `files` is its path in that folder.
+    """
+
     implementation: str
     folder: str
     files: tuple[Artifact, ...]
@@ -119,6 +137,12 @@ class CheckedOut(Result, frozen=True, kw_only=True):
 
 
 class TrustedKey(Result, frozen=True, kw_only=True):
+    """One key of the trust policy.
+
+    `roles` are any of `log`, `runner` and `maintainer`. `operator` is whoever runs a runner: reruns
+    by runners of one operator are not independent.
+    """
+
     key: str
     name: str
     roles: tuple[str, ...]
@@ -126,7 +150,11 @@ class TrustedKey(Result, frozen=True, kw_only=True):
 
 
 class Trust(Result, frozen=True, kw_only=True):
-    """The trust policy. `tolerance` is in percent."""
+    """A store's trust policy.
+
+    `keys` are in the policy's order. `tolerance` is how much worse a rerun may be and still count,
+    in percent.
+    """
 
     keys: tuple[TrustedKey, ...]
     tolerance: float
@@ -134,15 +162,24 @@ class Trust(Result, frozen=True, kw_only=True):
 
 
 class SealedLog(Result, frozen=True, kw_only=True):
+    """One of the logs that a seal covers. `size` is how many of its entries are covered."""
+
     origin: str
     key: str
     size: int
 
 
 class Seal(Result, frozen=True, kw_only=True):
-    """Entry `index` of the log `origin`. `state` is good, false or not audited, as `reason` says.
+    """A log entry that commits to the ranks of all benchmark runs at one moment.
 
-    The state is what this store found. `audited_by` has the keys that say that they found it good.
+    - `origin`, `key`, `index`, `at`: the log that holds the seal, and its entry's index and time.
+    - `rules`, `logs`, `maintainers`: the version of the rules, the logs and the maintainers' keys
+      from which the ranks follow.
+    - `groups`, `root`: the number of groups that it covers, and their Merkle root in base64.
+    - `state`: `good`, `false` or `not audited`, as this store found it. `reason` says why it is not
+      good.
+    - `evidence`: the path of the file with which others can confirm that it is false.
+    - `audited_by`: the keys that have signed a statement that they found it good.
     """
 
     digest: str
@@ -162,7 +199,11 @@ class Seal(Result, frozen=True, kw_only=True):
 
 
 class Sealed(Result, frozen=True, kw_only=True):
-    """`seal` is the latest one, which is new if `appended`. `recomputed` counts groups."""
+    """The outcome of `seal`.
+
+    `seal` is the log's latest seal. It is new if `appended`; otherwise no rank had changed.
+    `recomputed` counts the groups whose ranks were computed again.
+    """
 
     seal: Seal
     appended: bool
@@ -170,7 +211,13 @@ class Sealed(Result, frozen=True, kw_only=True):
 
 
 class ProvedRank(Result, frozen=True, kw_only=True):
-    """A rank among `runs` eligible ones, while corrections `removed` so many more."""
+    """A run's rank in a seal, as a rank proof shows it.
+
+    - `digest`, `group`: the run's digest and its group's id.
+    - `runs`: how many runs of the group were eligible to rank.
+    - `removed`: how many more would have been, had they not been retracted or superseded.
+    - `leader`, `leader_value`: the digest and value of the group's best run.
+    """
 
     digest: str
     group: str
@@ -184,6 +231,8 @@ class ProvedRank(Result, frozen=True, kw_only=True):
 
 
 class Measurement(Result, frozen=True, kw_only=True):
+    """One measured value, such as the `median` (statistic) `latency` (metric) in `ns` (unit)."""
+
     metric: str
     statistic: str
     unit: str
@@ -191,7 +240,11 @@ class Measurement(Result, frozen=True, kw_only=True):
 
 
 class Details(Result, frozen=True, kw_only=True):
-    """What every manifest has."""
+    """The fields that every manifest has: the base class of runs and dossiers.
+
+    `kind` is the manifest's kind, such as `BenchmarkRun`. `name` and `title` come from its label,
+    so they can change while the `digest` stays the same.
+    """
 
     digest: str
     kind: str
@@ -200,9 +253,24 @@ class Details(Result, frozen=True, kw_only=True):
 
 
 class Run(Details, frozen=True, kw_only=True):
-    """A run and its place in its group. None stands for whatever it does not have.
+    """A benchmark or serving run, and its place in its group.
 
-    It is `contested` if another log gives it a different name or credit than is shown.
+    - `status`: the outcome that the run itself reports, such as `passed`.
+    - `group`: the id of the group of runs that it may be compared with.
+    - `comparison_key`: KernelIndex's name for that group. It is None until the workload, and for
+      serving the model, is held.
+    - `metric`, `statistic`, `value`, `unit`, `interval`: the measurement that it is ranked by, with
+      its 95% interval.
+    - `objectives`: those of a serving run's measurements that have a better direction. With
+      several, it has no single value and no rank unless an objective was asked for.
+    - `rank`: 1 for the best. Runs that tie share a rank.
+    - `frontier`: whether a serving run is on its group's Pareto frontier.
+    - `evidence`: its evidence level: `reported`, `reproducible`, `verified` or `replicated`.
+    - `reasons`: why it cannot rank, such as `RETRACTED`, or None if it can.
+    - `implementation`, `workload`, `operation`, `hardware`: names to show, not digests.
+    - `contested`: whether another log gives it a different name or credit than the one shown.
+
+    A field that does not apply to the run, or is not known, is None.
     """
 
     status: str
@@ -227,9 +295,11 @@ class Run(Details, frozen=True, kw_only=True):
 
 
 class Recorded(Run, frozen=True, kw_only=True):
-    """A run that was just recorded. It was `tried_before` if `tried` had found another.
+    """A run that `record` has just stored, with its place in its group.
 
-    `notices` are what `add` would have said of its commit, such as that a source is redacted.
+    - `implementation_digest`: the digest of the candidate that was measured.
+    - `tried_before`: whether `tried` would have found an earlier run with the same arguments.
+    - `notices`: what `add` would have said about the commit, such as that a source is redacted.
     """
 
     implementation_digest: str
@@ -238,9 +308,17 @@ class Recorded(Run, frozen=True, kw_only=True):
 
 
 class Group(Result, frozen=True, kw_only=True):
-    """Runs that may be compared. `best` is the best value.
+    """A summary of the runs that may be compared: one workload, protocol, environment and metric.
 
-    `leaders` counts the runs of rank 1, of which `leader` is the first shown.
+    - `group`, `comparison_key`: its id, and KernelIndex's name for it if that is known. Either can
+      be passed to `rank`.
+    - `kind`: `BenchmarkRun` or `ServingRun`.
+    - `operation`, `workload`, `hardware`, `protocol`: names to show, or None where not known.
+    - `runs`, `ranked`: how many runs it has, and how many of them are eligible to rank.
+    - `best`: the best value.
+    - `leader`, `leader_name`: the digest of the first run shown with that value, and the name of
+      its implementation.
+    - `leaders`: how many runs share rank 1.
     """
 
     group: str
@@ -262,18 +340,32 @@ class Group(Result, frozen=True, kw_only=True):
 
 
 class Mismatch(Result, frozen=True, kw_only=True):
+    """A filter that a near match fails: the value that was `requested`, and what the group has.
+
+    `field` is the filter's or axis's name. `observed` is None if the group has no value for it.
+    """
+
     field: str
     requested: str
     observed: str | None
 
 
 class NearMatch(Result, frozen=True, kw_only=True):
+    """A group of the operation that was searched for, but on other hardware or shapes.
+
+    `differences` lists the filters that it fails.
+    """
+
     group: Group
     differences: tuple[Mismatch, ...]
 
 
 class Search(Result, frozen=True, kw_only=True):
-    """Where no group matches, `emptied_by` is the filter to blame, and `explanation` says more."""
+    """The groups that match a query, and those that are `near` to matching.
+
+    If no group matches, `emptied_by` is the first filter that left nothing, and `explanation` says
+    so in words, with a suggestion if there is one.
+    """
 
     groups: tuple[Group, ...]
     near: tuple[NearMatch, ...]
@@ -282,7 +374,7 @@ class Search(Result, frozen=True, kw_only=True):
 
 
 class VoidedRecord(Result, frozen=True, kw_only=True):
-    """A run that would be a record, but for `correction`."""
+    """A run that would have been a record, had `correction` not retracted or superseded it."""
 
     digest: str
     implementation: str
@@ -292,9 +384,18 @@ class VoidedRecord(Result, frozen=True, kw_only=True):
 
 
 class Record(Result, frozen=True, kw_only=True):
-    """A run that beat all before it: `previous` by `margin`, and today's next best by `lead`.
+    """A run that beat all runs of its group that were observed before it.
 
-    Its `cause` is `new_run`, or `correction` if a run that was removed had been better.
+    - `current`: whether it is still the group's record.
+    - `previous`, `margin`: the digest of the record that it beat, and by what share of that one's
+      value. They are None for a group's first record.
+    - `within_noise`: whether its interval overlaps that of the previous record.
+    - `lead`: for the current record, how far it is ahead of today's next best run, as a share of
+      that one's value.
+    - `shared`: whether it is the current record and shares rank 1 with other runs.
+    - `cause`: `new_run`, or `correction` if it is a record only because a better, earlier run was
+      removed.
+    - `voided`: the removed runs that would have been records in its time.
     """
 
     group: str
@@ -318,7 +419,17 @@ class Record(Result, frozen=True, kw_only=True):
 
 
 class ImplementationRank(Result, frozen=True, kw_only=True):
-    """`value` is the median of its eligible `runs`, and `spread` their range as a share of that."""
+    """An implementation's place in one group, by the median of its runs.
+
+    - `implementation`, `digest`: its name and its digest.
+    - `rank`: shared where intervals overlap, and None if it has no eligible run.
+    - `value`, `interval`: the median of its eligible runs, and an interval that covers the noise
+      within and between them.
+    - `runs`, `failed`: how many of its runs are eligible, and how many are not. Retracted and
+      superseded runs count as neither.
+    - `minimum`, `maximum`, `spread`: the range of their values, and its width as a share of the
+      median.
+    """
 
     group: str
     operation: str | None
@@ -338,7 +449,13 @@ class ImplementationRank(Result, frozen=True, kw_only=True):
 
 
 class OverallRank(Result, frozen=True, kw_only=True):
-    """`speedup` is the geometric mean over its `shapes`. It ranks only with all, and no failure."""
+    """An implementation's place over all shapes of an operation: one row of an `Overall`.
+
+    - `rank`: None unless it has a result on every shape of the table, and no failed run.
+    - `speedup`, `interval`: the geometric mean of its speedups over the baseline, and that mean's
+      interval. Above 1 is better than the baseline.
+    - `shapes`, `failed`: on how many shapes it has a speedup, and in how many groups a failed run.
+    """
 
     implementation: str
     digest: str
@@ -350,7 +467,14 @@ class OverallRank(Result, frozen=True, kw_only=True):
 
 
 class Overall(Result, frozen=True, kw_only=True):
-    """An operation's implementations over all `shapes` on which the baseline ranks."""
+    """A table of an operation's implementations over all shapes, relative to a baseline.
+
+    - `metric`: what is compared, as `metric:statistic:unit`.
+    - `baseline`: the name of the implementation that speedups are relative to.
+    - `shapes`: how many shapes the table covers, which are those on which the baseline ranks.
+    - `without_baseline`: how many more were left out, since the baseline does not rank on them.
+    - `implementations`: the rows, best first and unranked ones last.
+    """
 
     operation: str | None
     protocol: str | None
@@ -363,9 +487,12 @@ class Overall(Result, frozen=True, kw_only=True):
 
 
 class Side(Result, frozen=True, kw_only=True):
-    """One or more runs of one implementation; `value` is the median of those `measured`.
+    """The baseline or the candidate of a `Pair`: one or more runs of one implementation.
 
-    `earlier` counts the runs of older revisions of that name, which are left out.
+    - `name`, `runs`: the implementation's name, and the digests of the runs.
+    - `measured`: how many of the runs are eligible. `value` is their median.
+    - `earlier`: how many runs of older revisions with this name were left out.
+    - `reasons`: why any of the runs is not eligible, or None if all are.
     """
 
     name: str
@@ -379,13 +506,29 @@ class Side(Result, frozen=True, kw_only=True):
 
 
 class Difference(Result, frozen=True, kw_only=True):
+    """A condition in which the two sides of a `Pair` differ, with each side's value for it.
+
+    `field` is a dotted path, such as `environment.hardware.product`.
+    """
+
     field: str
     baseline: str | None
     candidate: str | None
 
 
 class Pair(Result, frozen=True, kw_only=True):
-    """`speedup` is above 1 where the candidate is better. `change` is 0.03 for a value 3% worse."""
+    """A candidate compared with a baseline on one workload.
+
+    - `baseline`, `candidate`: None for a side that has no run of this workload.
+    - `verdict`: `faster`, `slower`, `within noise`, `too few samples to tell`, `failed`,
+      `withdrawn`, `not run`, `no baseline` or `not comparable`.
+    - `speedup`: above 1 where the candidate is better.
+    - `change`: how much worse the candidate's value is, as a share of the baseline's: 0.03 is 3%
+      worse, and -0.03 is 3% better.
+    - `regression`: whether the candidate failed, or is worse by more than the threshold and not
+      within noise. It is always false without a threshold.
+    - `differences`: the conditions in which the sides differ.
+    """
 
     operation: str | None
     workload: str | None
@@ -401,7 +544,15 @@ class Pair(Result, frozen=True, kw_only=True):
 
 
 class Comparison(Result, frozen=True, kw_only=True):
-    """`looser` if some pair spans two groups. `speedup` is the geometric mean for `metric`."""
+    """The outcome of `compare`, with a `Pair` for each candidate run or for each shape.
+
+    - `comparable`: whether every pair could be compared. For two implementations and no threshold,
+      one such pair is enough.
+    - `looser`: whether some pair spans two groups, as `allow_different` permits.
+    - `threshold`, `regressions`: `fail_if_slower` in percent, and how many pairs fail by it.
+    - `speedup`: for two implementations, the geometric mean of the speedups in `metric`. It is None
+      unless every pair of that metric has one.
+    """
 
     pairs: tuple[Pair, ...]
     comparable: bool
@@ -413,6 +564,12 @@ class Comparison(Result, frozen=True, kw_only=True):
 
 
 class Reference(Result, frozen=True, kw_only=True):
+    """A manifest that another one names by digest.
+
+    `role` is what it is named as, such as `workload`. `held` says whether the store has a manifest
+    of the right kind with that digest, and only then is there a `name`.
+    """
+
     role: str
     digest: str
     held: bool
@@ -420,7 +577,10 @@ class Reference(Result, frozen=True, kw_only=True):
 
 
 class Logged(Result, frozen=True, kw_only=True):
-    """A log's latest entry for a manifest."""
+    """Where a log holds a manifest: the index and time of its latest entry for it.
+
+    `label` is the digest of the label that this entry gives the manifest.
+    """
 
     origin: str
     index: int
@@ -429,9 +589,16 @@ class Logged(Result, frozen=True, kw_only=True):
 
 
 class ManifestDossier(Details, frozen=True, kw_only=True):
-    """All that is known of a manifest that is no run, with the results that lead to it.
+    """Everything that the store knows about a manifest that is not a run.
 
-    `implementations` and `records` are a project's. If `truncated`, there are more groups or runs.
+    - `groups`, `runs`: the results that use the manifest, or for a project its implementations.
+    - `implementations`, `records`: a project's implementations, and the current records that they
+      hold. They are empty for other kinds.
+    - `truncated`: whether there are more groups or runs than are listed.
+    - `artifacts`: the files that it names, directly or through its references.
+    - `references`: the manifests that it names.
+    - `logs`: the logs that hold it. The first one's label is the one shown.
+    - `label`, `manifest`: that label and the canonical manifest, as JSON values.
     """
 
     groups: tuple[Group, ...]
@@ -448,10 +615,25 @@ class ManifestDossier(Details, frozen=True, kw_only=True):
 
 
 class RunDossier(Run, frozen=True, kw_only=True):
-    """All that is known of a run. `ranked` counts the eligible runs of its group.
+    """Everything that the store knows about a run. It also has all the fields of `Run`.
 
-    `gap` is how far its value is behind the best, as a share of that. `sections` has how it was
-    measured, as names and values under headings.
+    - `ranked`, `leader`: how many runs of its group are eligible, and the digest of the best.
+    - `gap`: how far its value is behind the best, as a share of the best.
+    - `stale`: whether it was observed more than 180 days ago.
+    - `source_metrics`, `workload_summary`: its source's own metrics and its workload, each in one
+      line.
+    - `correctness`: a caveat, if it is marked as passed but records no check of its output.
+    - `samples`: how many samples its timing is based on.
+    - `sections`: how it was measured, as names and values under headings.
+    - `deployable`: whether its implementation names its source, has a build variant and has a valid
+      SPDX licence; None if there is none held. `deployment_obstacles` says what it lacks.
+    - `profile`: for a benchmark run, `source_native` if its manifest has `sourceNative`, which
+      marks a result taken as its source reported it, and otherwise `strict_exact`.
+    - `source`, `attribution`, `license`: where the result was imported from, and on what terms.
+    - `external_id`, `upstream_id`: its id at that source, and its id in KernelIndex.
+    - `evidence_basis`, `evidence_next`: why it has its evidence level, and what the next needs.
+    - `statements`: what was signed about it, oldest first, each followed by its cancellations.
+    - `artifacts`, `references`, `logs`, `label`, `manifest`: as in `ManifestDossier`.
     """
 
     ranked: int
@@ -488,6 +670,13 @@ class RunDossier(Run, frozen=True, kw_only=True):
 
 
 class Citation(Result, frozen=True, kw_only=True):
+    """A citation of a run, as plain `text` and as `bibtex`. `str()` gives the text.
+
+    - `permalink`: the address of the run's page, if the store has a base URL.
+    - `seal`, `rank`: the digest of a seal and the run's rank in it, if a good seal ranks it.
+    - `accessed`: the date on which the citation was made.
+    """
+
     digest: str
     permalink: str | None
     seal: str | None
@@ -501,9 +690,14 @@ class Citation(Result, frozen=True, kw_only=True):
 
 
 class AddResult(Result, frozen=True, kw_only=True):
-    """`added` and `known` count distinct manifests; `relabelled` those that got a newer label.
+    """Counts of what `add` stored, or in a dry run would have stored.
 
-    `statements` and `artifacts` count new ones.
+    - `added`, `known`: distinct manifests that were new to the store's own log, and that it had
+      already.
+    - `skipped`: pieces of input that were refused, which `problems` describes.
+    - `relabelled`: manifests that got a newer label.
+    - `repaired`: damaged objects that were restored from the input.
+    - `statements`, `artifacts`: how many of each were new.
     """
 
     added: int
@@ -519,7 +713,10 @@ class AddResult(Result, frozen=True, kw_only=True):
 
 
 class FileDigest(Result, frozen=True, kw_only=True):
-    """One manifest of a file, or else the `problem` with it."""
+    """The digest of one item in a file, or else the `problem` that kept it from being read.
+
+    `kind` is a manifest's kind or a statement's type. `file` is None if the source had no name.
+    """
 
     file: str | None
     digest: str | None = None
@@ -529,6 +726,11 @@ class FileDigest(Result, frozen=True, kw_only=True):
 
 
 class Exported(Result, frozen=True, kw_only=True):
+    """The outcome of `export`: the `format` used, and how many `runs` and `manifests` it wrote.
+
+    `manifests` includes the runs, and is 0 for CSV and Parquet.
+    """
+
     format: str
     runs: int
     manifests: int
@@ -536,7 +738,11 @@ class Exported(Result, frozen=True, kw_only=True):
 
 
 class Key(Result, frozen=True, kw_only=True):
-    """`key` is the verifier key. `key_file` has the private one, where this machine has it."""
+    """A signing key's public half, which others need to check its signatures.
+
+    `key` is the verifier key, which `str()` also gives, and `origin` is its name. `key_file` is the
+    path of the private key, or None if this machine does not have it.
+    """
 
     key: str
     origin: str
@@ -548,7 +754,10 @@ class Key(Result, frozen=True, kw_only=True):
 
 
 class Checkpoint(Result, frozen=True, kw_only=True):
-    """`note` is the signed text, and `root` is in base64, as there."""
+    """A log's size and Merkle root, signed by its key.
+
+    `note` is the signed text, which `str()` also gives. `root` is in base64, as it is there.
+    """
 
     origin: str
     size: int
@@ -561,7 +770,17 @@ class Checkpoint(Result, frozen=True, kw_only=True):
 
 
 class LogEntry(Result, frozen=True, kw_only=True):
-    """A malformed entry has only `origin` and `index`; an unindexed one no `kind` or `name`."""
+    """One entry of a log.
+
+    - `type`: what it logs: a manifest, statement, artifact or seal.
+    - `subject`, `about`: the digests of the objects that it names. The second is a manifest's label
+      or a statement's signature.
+    - `kind`: a manifest's kind, a statement's type, `artifact` or `seal`.
+    - `name`: a manifest's name, or the digest of a statement's subject or of an artifact.
+
+    A malformed entry has only `origin` and `index`. One that is not indexed has no `kind` or
+    `name`.
+    """
 
     origin: str
     index: int
@@ -574,9 +793,13 @@ class LogEntry(Result, frozen=True, kw_only=True):
 
 
 class Log(Result, frozen=True, kw_only=True):
-    """A log that a store holds. `at` is its last entry's time.
+    """A log that a store holds.
 
-    During an unfinished pull, `size` entries are held of the `target` that were signed.
+    - `own`: whether this store signs it, rather than follows it.
+    - `size`, `at`: how many entries are held, and the time of the last.
+    - `target`: the signed size that an unfinished pull is heading for, or else None.
+    - `sources`: the mirrors that it is pulled from.
+    - `false_seals`: how many of its seals this store has found false.
     """
 
     origin: str
@@ -592,8 +815,11 @@ class Log(Result, frozen=True, kw_only=True):
 class SyncedLog(Result, frozen=True, kw_only=True):
     """What a pull or publish did with one log.
 
-    `state` is updated, unchanged, behind (the sender has less), forked or failed. `before` and
-    `size` are the receiver's sizes.
+    - `state`: `updated`, `unchanged`, `behind` (the sender has less), `forked` or `failed`.
+    - `before`, `size`: how many entries the receiver had before, and has now.
+    - `at`: the time of the last of those entries, where it is known.
+    - `problem`: what went wrong, if it forked or failed.
+    - `evidence`: the path of the file that proves a fork.
     """
 
     origin: str
@@ -608,9 +834,14 @@ class SyncedLog(Result, frozen=True, kw_only=True):
 
 
 class Synced(Result, frozen=True, kw_only=True):
-    """`artifacts` counts those transferred. `offered` are the keys of logs not followed.
+    """The outcome of a pull, clone or publish.
 
-    `seals` are those that a pull audited, or that a publish made.
+    - `ok`: whether there were no `problems`. Otherwise the call raises, and this is the error's
+      `result`.
+    - `artifacts`: how many artifacts were transferred.
+    - `repaired`: how many damaged or missing pieces `repair` replaced.
+    - `offered`: the keys of the mirror's logs that this store does not follow.
+    - `seals`: those that a pull audited, or that a publish made.
     """
 
     ok: bool
@@ -624,7 +855,11 @@ class Synced(Result, frozen=True, kw_only=True):
 
 
 class Unfollowed(Result, frozen=True, kw_only=True):
-    """`runs` and `artifacts` count those that no other log holds, and which are gone."""
+    """What `unfollow` removed from the store along with a log.
+
+    `entries` counts the log's entries. `runs` and `artifacts` count those that no other log holds,
+    and that are therefore gone.
+    """
 
     origin: str
     entries: int
@@ -633,15 +868,18 @@ class Unfollowed(Result, frozen=True, kw_only=True):
 
 
 class Backup(Result, frozen=True, kw_only=True):
+    """A finished backup: its folder, and how many log `entries` and `artifacts` it holds."""
+
     path: str
     entries: int
     artifacts: int
 
 
 class Finding(Result, frozen=True, kw_only=True):
-    """One piece of damage. `part` is file, checkpoint, entry, hash, object, chunk or index.
+    """One fault that `verify` found: `where` it is, the `problem`, and a `remedy`.
 
-    Or a fault of a signer: then `part` is key, seal or fork.
+    For damage, `part` is `file`, `checkpoint`, `entry`, `hash`, `object`, `chunk` or `index`. For a
+    fault of a signer, it is `key`, `seal` or `fork`.
     """
 
     part: str
@@ -651,7 +889,17 @@ class Finding(Result, frozen=True, kw_only=True):
 
 
 class Verification(Result, frozen=True, kw_only=True):
-    """`ok` means no findings. `omitted` counts those beyond the limit per part."""
+    """The outcome of verifying a store. It is true only if `ok`, which means no `findings`.
+
+    - `quick`: whether the slow checks were skipped.
+    - `rules`: the version of the rules that were applied.
+    - `objects`, `entries`, `artifacts`: how many of each the store holds.
+    - `redacted`: the digests of the artifacts that were erased on purpose.
+    - `checkpoints`: the checkpoints of the store's logs.
+    - `trusted_keys`: those of the keys that the caller gave that sign one of these logs.
+    - `good_seals`: how many seals were found good.
+    - `omitted`: how many findings are not listed, since there is a limit for each `part`.
+    """
 
     ok: bool
     quick: bool
@@ -668,11 +916,13 @@ class Verification(Result, frozen=True, kw_only=True):
     warnings: tuple[str, ...]
 
     def __bool__(self) -> bool:
-        """So that `assert store.verify()` means what it says."""
+        """Return `ok`, so that `assert store.verify()` fails for a damaged store."""
         return self.ok
 
 
 class Reindexed(Result, frozen=True, kw_only=True):
+    """The outcome of `reindex`: how many log `entries`, `runs` and `groups` the store has."""
+
     entries: int
     runs: int
     groups: int
@@ -680,7 +930,10 @@ class Reindexed(Result, frozen=True, kw_only=True):
 
 
 class Disclosed(Result, frozen=True, kw_only=True):
-    """One thing in a receipt. `kind` is a manifest's kind, a statement's type, or `artifact`."""
+    """One item in a receipt or another verified file. `size` is its length in bytes.
+
+    `kind` is a manifest's kind, a statement's type, `seal` or `artifact`.
+    """
 
     kind: str
     digest: str
@@ -689,9 +942,13 @@ class Disclosed(Result, frozen=True, kw_only=True):
 
 
 class Receipt(Result, frozen=True, kw_only=True):
-    """A receipt, and all that it discloses. `keys` are those of the logs that it draws on.
+    """A file that proves offline that runs were logged. `bytes()` gives its content.
 
-    A rank proof also has a `seal`, and `ranks`.
+    - `claims`: the digests of the runs that it proves.
+    - `keys`: the keys of the logs that it draws on.
+    - `disclosed`: everything that a reader of the file gets to see.
+    - `seal`, `ranks`: for a rank proof, the seal and each run's rank in it.
+    - `text`: the file's content, which is JSON.
     """
 
     claims: tuple[str, ...]
@@ -707,7 +964,11 @@ class Receipt(Result, frozen=True, kw_only=True):
 
 
 class Signer(Result, frozen=True, kw_only=True):
-    """A key whose signature in a file is valid. `size` is that of its log, if it signed one."""
+    """A key whose signature in a verified file is valid.
+
+    `trusted` says whether the caller trusts it. `size` is that of its log at the checkpoint in the
+    file, or None if it signed only statements.
+    """
 
     key: str
     trusted: bool
@@ -715,9 +976,12 @@ class Signer(Result, frozen=True, kw_only=True):
 
 
 class ProvedRun(Details, frozen=True, kw_only=True):
-    """A run in a receipt. `logged_by` and `reproduced_by` name trusted keys only.
+    """A run as a verified receipt shows it. Fields that `Run` also has mean the same here.
 
-    `unheeded` are the corrections and cancellations that the reader's policy gives no effect.
+    - `logged_by`: the trusted keys whose logs hold it.
+    - `reproduced_by`: the names of the trusted runners whose reruns confirm it.
+    - `unheeded`: the digests of the corrections and cancellations in the receipt that have no
+      effect under the reader's trust policy.
     """
 
     status: str
@@ -738,9 +1002,18 @@ class ProvedRun(Details, frozen=True, kw_only=True):
 
 
 class Verdict(Result, frozen=True, kw_only=True):
-    """Of a file. `kind` is receipt, rank proof, fork, false seal, statements or manifests.
+    """The outcome of verifying a file. It is true only if `ok`.
 
-    `intact`: it agrees with itself. `trusted`: a key that the caller chose covers each claim in it.
+    - `ok`: whether the file passed, with no `problems`. Evidence of misconduct is never `ok`.
+    - `kind`: `receipt`, `rank proof`, `fork`, `false seal`, `statements` or `manifests`; or None if
+      the file is not intact.
+    - `intact`: whether its digests, proofs and signatures agree with each other.
+    - `trusted`: whether a key that the caller chose covers each claim in it.
+    - `claims`, `runs`: the digests of what a receipt proves, and the details of the runs among
+      them.
+    - `seal`, `ranks`: the seal that it proves ranks in or accuses, and those ranks.
+    - `contents`: everything that a receipt or a file of manifests contains.
+    - `caveats`: what the file does not prove, even if it is `ok`.
     """
 
     ok: bool
@@ -763,7 +1036,12 @@ class Verdict(Result, frozen=True, kw_only=True):
 
 
 class Site(Result, frozen=True, kw_only=True):
-    """It has `files`, of which `pages` are HTML, and `written` are new or changed."""
+    """The static site that `site` wrote to the folder `path`.
+
+    - `files`, `pages`: how many files it has, and how many of those are HTML pages.
+    - `written`: how many files were new or changed.
+    - `removed`: how many files of an earlier version of the site were deleted.
+    """
 
     path: str
     pages: int
@@ -771,3 +1049,32 @@ class Site(Result, frozen=True, kw_only=True):
     written: int
     removed: int
     notices: tuple[str, ...]
+
+
+def to_json(value: object) -> bytes:
+    """Return a value as JSON, with any text that is not valid Unicode escaped."""
+    try:
+        return msgspec.json.encode(value, enc_hook=float)
+    except UnicodeEncodeError:
+        return msgspec.json.encode(_escaped(msgspec.to_builtins(value, enc_hook=float)))
+
+
+def as_problem(error: KistoreError) -> Problem:
+    """Return an error as a `Problem`, to report it in a result instead of raising it."""
+    if not isinstance(error, InputError):
+        return Problem(message=error.message, hint=error.hint)
+    return Problem(
+        message=error.message, hint=error.hint, file=error.file, line=error.line, field=error.field
+    )
+
+
+def _escaped(value: object) -> object:
+    """Return a value with backslash escapes in place of the surrogates in its strings.
+
+    A file name or an argument that is not UTF-8 contains surrogates, which JSON cannot hold.
+    """
+    if isinstance(value, dict):
+        return {_escaped(key): _escaped(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_escaped, value))
+    return value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value

@@ -178,16 +178,25 @@ __all__ = [
 
 # The modules that define those names. The lightest come first, since a lookup imports each in turn.
 _MODULES = (
-    *("errors", "canonical", "progress", "results", "kinds", "offline"),
-    *("importers.environment", "store", "author", "web.server"),
+    "errors",
+    "canonical",
+    "progress",
+    "results",
+    "kinds",
+    "offline",
+    "importers.environment",
+    "store",
+    "author",
+    "web.server",
 )
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        for module in _MODULES if name in __all__ else ():
-            if found := getattr(lazy_module(f"kistore.{module}"), name, None):
-                return globals().setdefault(name, found)
+        if name in __all__:
+            for module in _MODULES:
+                if found := getattr(lazy_module(f"kistore.{module}"), name, None):
+                    return globals().setdefault(name, found)
         raise AttributeError(f"module 'kistore' has no attribute {name!r}")
 
     def __dir__() -> list[str]:

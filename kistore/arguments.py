@@ -9,34 +9,40 @@ from .results import Key
 
 PathLike = str | os.PathLike[str]
 
-
+# One verifier key, or several.
 Keys = str | Key | Iterable[str | Key]
 
-# Is given the keys that a mirror offers, and says whether to follow them.
+# Whether to follow the unknown keys that a mirror offers, or a function that decides, given them.
 AcceptKeys = bool | Callable[[list[str]], bool]
 
-# A name, a whole digest, a manifest, or manifests of which one has the kind that is wanted.
+# A name, a whole digest, a manifest, or a list of manifests in which one has the wanted kind.
 ManifestLike = str | Mapping[str, Any] | Sequence[Mapping[str, Any]]
 
 
 @runtime_checkable
 class Readable(Protocol):
+    """A binary stream to read from, such as a file opened with "rb"."""
+
     def read(self, size: int, /) -> bytes: ...
 
 
 class Writable(Protocol):
+    """A binary stream to write to, such as a file opened with "wb"."""
+
     def write(self, data: bytes, /) -> object: ...
 
 
-# A str is always a path, and bytes are always content.
+# An input of `add`. A str is always a path, and bytes are always a file's content.
 Source = Union[str, os.PathLike[str], bytes, Readable, Mapping[str, Any], Iterable["Source"]]  # noqa: UP007
-
 
 ArtifactSource = str | os.PathLike[str] | bytes | Readable
 
 
 class RunSetting(TypedDict, total=False):
-    """What is measured, how and where: all that makes two runs repeats of each other."""
+    """The keywords of `tried`, which say what is measured, how and where.
+
+    Two runs are repeats of each other if they agree in these.
+    """
 
     parameters: Mapping[str, str | float | bool] | None
     sources: str | bytes | Mapping[str, str | bytes] | None
@@ -50,6 +56,8 @@ class RunSetting(TypedDict, total=False):
 
 
 class RunFields(RunSetting, total=False):
+    """The keywords of `record`: those of `tried`, and the outcome of the measurement."""
+
     samples: Iterable[float] | None
     value: float | None
     unit: str | None
@@ -61,6 +69,8 @@ class RunFields(RunSetting, total=False):
 
 
 class ImportOptions(TypedDict, total=False):
+    """The keywords of `add` that supply what a tool's result file does not say."""
+
     format: str | None
     task: str | None
     candidate: str | None

@@ -1,4 +1,4 @@
-"""`Author`: someone who signs statements with a key of their own, for any store to log."""
+"""`Author` and `keygen`: signing statements with one's own key, for any store to log."""
 
 import os
 from typing import TYPE_CHECKING
@@ -21,10 +21,11 @@ else:
 
 
 class Author(Signing):
-    """`key` is a private key's name, its verifier key, or the path of its file.
+    """Someone who signs statements, such as attestations, with a private key of their own.
 
-    Without a `store`, subjects must be whole digests. With one, they may be any REF, and `key`
-    defaults to the store's. The store is only read, unless `log` has it log each statement.
+    `key` is the private key's name, its verifier key, or the path of its file. Without a `store`,
+    subjects must be whole digests. With one, they may be any reference, and `key` defaults to the
+    store's. The store is only read, unless `log` is set: then it logs each statement.
     """
 
     def __init__(
@@ -38,16 +39,18 @@ class Author(Signing):
         if log and store is None:
             raise InputError("only a store can log statements")
         keyring = store._keyring if store and key_dir is None else Keyring(key_dir)
-        named = store.key() if store and key is None else key
-        which = named.key if isinstance(named, Key) else named
-        found = keyring.supplied() if which is None else keyring.find(os.fspath(which))
-        if found is None:
+        if store and key is None:
+            key = store.key()
+        if isinstance(key, Key):
+            key = key.key
+        private = keyring.supplied() if key is None else keyring.find(os.fspath(key))
+        if private is None:
             raise SigningError(
                 "no key was named to sign with",
                 hint="`kistore keygen NAME` makes one, and --as NAME signs with it",
             )
-        self._private, self._store, self._log = found, store, log
-        self.key = str(found.verifier)
+        self._private, self._store, self._log = private, store, log
+        self.key = str(private.verifier)
 
     def __repr__(self) -> str:
         return f"<kistore.Author {self.key}>"
@@ -61,11 +64,16 @@ class Author(Signing):
 
 
 def keygen(name: str, *, key_dir: PathLike | None = None) -> Key:
-    """Make a key for signing statements. If there is one of that name, return that."""
-    keyring, key = Keyring(key_dir), SigningKey.generate(name)
+    """Create a key for signing statements, and return it.
+
+    If a key of that name exists already, return that one, with a warning.
+    """
+    keyring = Keyring(key_dir)
+    key = SigningKey.generate(name)
     warnings: tuple[str, ...] = ()
     if keyring.files_named(name):
-        key, warnings = keyring.find(name), (f"a key named {name} exists already; this is it",)
+        key = keyring.find(name)
+        warnings = (f"a key named {name} exists already; this is it",)
     else:
         with explained("save the key"):
             keyring.save(key)

@@ -1,4 +1,4 @@
-"""The public functions that need no store."""
+"""The public functions that need no store, and the parsing of key and path arguments."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -23,19 +23,8 @@ else:
     verify_file = lazy_module("kistore.verify_file")
 
 
-def parse_keys(keys: Keys) -> list[VerifierKey]:
-    texts = [keys] if isinstance(keys, str | Key) else keys
-    return [VerifierKey.parse(str(key).strip()) for key in texts]
-
-
-def absolute(path: PathLike) -> Path:
-    if "\x00" in os.fspath(path):
-        raise StoreError("a path cannot contain the character NUL")
-    return Path(os.path.abspath(os.path.expanduser(path)))
-
-
 def digest(manifest: Mapping[str, Any] | str | bytes) -> str:
-    """The digest of one manifest, given as a dict or as JSON or YAML text."""
+    """Return the digest of one manifest, given as a dict or as JSON or YAML text."""
     if isinstance(manifest, str):
         manifest = manifest.encode(errors="surrogatepass")
     found = parse_quickly(manifest) if type(manifest) is bytes else None
@@ -45,7 +34,10 @@ def digest(manifest: Mapping[str, Any] | str | bytes) -> str:
 
 
 def digest_files(*sources: Source) -> Iterator[FileDigest]:
-    """The digest of each manifest in the sources that `add` takes, or the problem with it."""
+    """Yield the digest of each manifest in the sources, or the problem with it.
+
+    The sources are those that `Store.add` takes.
+    """
     return digests.digest_sources(sources)
 
 
@@ -58,12 +50,25 @@ def verify(
     audited_by: Keys = (),
     store: PathLike | None = None,
 ) -> Verdict:
-    """Check a receipt, a rank proof, evidence, statements, a run bundle or a page. Look at `ok`.
+    """Check a receipt, a rank proof, evidence, statements, a run bundle or a page.
 
-    `keys` are the verifier keys of the logs that you trust. `trust` is a policy file, which can
-    also name runners and maintainers. `store` is the folder of one that can confirm evidence
-    of a false seal; no other file needs it.
+    A failed check raises nothing: look at the verdict's `ok`. `keys` are the verifier keys of the
+    logs that you trust. `trust` is a policy file, which can also name runners and maintainers.
+    `store` is the folder of a store, which is needed only to confirm evidence of a false seal.
     """
     demands = verdicts.Demands(min_size or 0, tuple(parse_keys(audited_by)))
     folder = None if store is None else absolute(store)
     return verify_file.check_file(source, parse_keys(keys), trust, demands, folder)
+
+
+def parse_keys(keys: Keys) -> list[VerifierKey]:
+    """Parse a `keys` argument, which is one verifier key or several."""
+    texts = [keys] if isinstance(keys, str | Key) else keys
+    return [VerifierKey.parse(str(key).strip()) for key in texts]
+
+
+def absolute(path: PathLike) -> Path:
+    """Return the path as an absolute one, with `~` expanded."""
+    if "\x00" in os.fspath(path):
+        raise StoreError("a path cannot contain the character NUL")
+    return Path(os.path.abspath(os.path.expanduser(path)))

@@ -1,4 +1,4 @@
-"""The calls that sign statements. A `Store` logs what it signs; an `Author` only returns it."""
+"""The methods that sign statements, which `Store` and `Author` share."""
 
 from abc import ABC, abstractmethod
 
@@ -8,8 +8,14 @@ from .results import Issued
 
 
 class Signing(ABC):
+    """Something that can sign statements.
+
+    A `Store` logs what it signs. An `Author` only returns it, unless it was made with `log=True`.
+    """
+
     @abstractmethod
-    def _issue(self, request: StatementRequest) -> Issued: ...
+    def _issue(self, request: StatementRequest) -> Issued:
+        """Sign the statements that `request` asks for, and log them if this signer logs."""
 
     def attest(
         self,
@@ -22,9 +28,10 @@ class Signing(ABC):
         unit: str | None = None,
         environment: str | None = None,
     ) -> Issued:
-        """Say what you saw of a run. It is shown with the run, and changes no rank or level.
+        """Sign a note about a run, such as that you reproduced it.
 
-        `type` is reproduced, could_not_reproduce, environment_note or regression_observed.
+        It is shown with the run, and changes no rank or evidence level. `type` is reproduced,
+        could_not_reproduce, environment_note or regression_observed.
         """
         unit = "us" if unit in ("µs", "μs") else unit
         fields = {"type": type, "note": note, "link": link, "value": value, "unit": unit}
@@ -33,14 +40,17 @@ class Signing(ABC):
         )
 
     def report(self, ref: str, *, reason: str, note: str) -> Issued:
-        """Report an issue with a run.
+        """Sign a report of a problem with a run.
 
         `reason` is incorrect_result, wrong_attribution, license_issue, comparability or other.
         """
         return self._issue(StatementRequest(types.Report, [ref], {"reason": reason, "note": note}))
 
     def rerun(self, ref: str, rerun: str, *, note: str | None = None) -> Issued:
-        """Say that the run `rerun` is your own measurement of `ref`. A runner's counts."""
+        """Sign a statement that the run `rerun` is your own measurement of the run `ref`.
+
+        It counts towards the evidence level of `ref` only if your key has the role `runner`.
+        """
         return self._issue(StatementRequest(types.Rerun, [ref], {"note": note}, other=rerun))
 
     def retract(
@@ -54,28 +64,38 @@ class Signing(ABC):
         group: str | None = None,
         dry_run: bool = False,
     ) -> Issued:
-        """Retract the runs named, or else all that match every filter. Each filter is a REF."""
+        """Sign retractions, which take runs out of their rankings.
+
+        Name the runs in `refs`, or else give filters to retract all runs that match every one. Each
+        filter is a reference, such as a name or a digest.
+        """
         selection = Selection(implementation, workload, protocol, environment, group)
         return self._issue(
             StatementRequest(types.Retraction, refs, {"reason": reason}, None, selection, dry_run)
         )
 
     def supersede(self, old: str, new: str, *, reason: str | None = None) -> Issued:
-        """Take the run `old` out of its ranking, in favour of `new`."""
+        """Sign a supersession, which takes the run `old` out of its ranking in favour of `new`."""
         return self._issue(
             StatementRequest(types.Supersession, [old], {"reason": reason}, other=new)
         )
 
     def cancel(self, *refs: str, reason: str | None = None) -> Issued:
-        """Cancel statements, named by their digests. This is final."""
+        """Cancel statements, named by their digests. A cancellation cannot be undone."""
         return self._issue(StatementRequest(types.Cancellation, refs, {"reason": reason}))
 
     def redact(self, *refs: str, reason: str, dry_run: bool = False) -> Issued:
-        """Erase artifacts' bytes, and log that. Their digests and descriptors stay."""
+        """Sign redactions of artifacts, so that a store that logs them erases their bytes.
+
+        The artifacts' digests and descriptors stay.
+        """
         return self._issue(
             StatementRequest(types.Redaction, refs, {"reason": reason}, dry_run=dry_run)
         )
 
     def audit(self, *seals: str) -> Issued:
-        """Recompute seals, by default the latest of each other log, and sign that they are true."""
+        """Recompute seals, and sign a statement that they are correct.
+
+        By default, audit the latest seal of each other log.
+        """
         return self._issue(StatementRequest(types.Audit, seals, {}))

@@ -1,6 +1,7 @@
-"""`Store`, and the functions that open and create one. Each method hands its work to a lower layer.
+"""The public `Store` and `Batch`, and the functions that open, create and clone a store.
 
-Work is imported where it is used, so that a quick question never loads the importers.
+Each method hands its work to a lower layer. Most of those are imported on first use, so that a
+quick query never loads the importers.
 """
 
 import functools
@@ -148,48 +149,14 @@ else:
 S = TypeVar("S", bound=msgspec.Struct)
 
 
-class Batch:
-    """Runs that share one commit, at the end of the `with` block. An exception drops them all."""
-
-    def __init__(self, folder: Folder, keyring: Keyring) -> None:
-        self._folder, self._keyring = folder, keyring
-        self._drafts: list[ingest_record.RunDraft] | None = None
-        # The process whose `with` block will commit them.
-        self._owner = os.getpid()
-        self.runs: list[Recorded] = []
-
-    def __enter__(self) -> Self:
-        if self._drafts is not None and self._owner == os.getpid():
-            raise InputError("this batch is open already", hint="call `store.batch()` for another")
-        self._drafts, self._owner = [], os.getpid()
-        return self
-
-    def __exit__(self, failure: object, *_: object) -> None:
-        drafts, self._drafts = self._drafts, None
-        if drafts and failure is None:
-            self.runs = ingest_record.commit(self._folder, self._keyring, list(drafts))
-
-    def record(
-        self, task: ManifestLike, candidate: ManifestLike, **fields: Unpack[RunFields]
-    ) -> str:
-        """As `Store.record`, but gives only the run's digest. Afterwards `runs` has the rest."""
-        if self._owner != os.getpid():
-            raise InputError(
-                "this batch belongs to another process, which would never see the run",
-                hint="in a worker, call `store.record`, or open a batch of the worker's own",
-            )
-        if (drafts := self._drafts) is not None:
-            drafts.append(draft := ingest_record.draft_run(task, candidate, fields))
-            # Another thread may have ended the block meanwhile.
-            if self._drafts is drafts:
-                return format_digest(draft.manifests[-1].manifest.digest)
-        raise InputError("a batch records only inside its `with` block")
-
-
 class Store(Signing):
-    """A store, as `kistore.open` and `kistore.init` return it.
+    """A folder of benchmark results, with the signed logs that make them checkable.
 
-    Threads may share one, and a forked child may go on using its parent's.
+    Get one from `kistore.open`, `kistore.init` or `kistore.clone`. Threads may share it, and a
+    forked child may go on using its parent's.
+
+    A `ref` argument is a digest or a unique prefix of one, a name, or an upstream id. A `query` is
+    words and filters, such as "softmax gpu:H100".
     """
 
     def __init__(self, path: PathLike, *, key_dir: PathLike | None = None) -> None:
@@ -203,7 +170,7 @@ class Store(Signing):
         return f"<kistore.Store {str(self.path)!r}>"
 
     def __reduce__(self) -> tuple[object, ...]:
-        """A worker that is spawned opens the store anew."""
+        """Pickle only the paths, so that a spawned worker opens the store again."""
         return functools.partial(Store, key_dir=self._keyring.folder), (self.path,)
 
     def __enter__(self) -> Self:
@@ -213,14 +180,14 @@ class Store(Signing):
         self.close()
 
     def __contains__(self, digest: object) -> bool:
-        """Whether an object with this whole digest is held."""
+        """Whether the store holds an object with this digest, which must be given in full."""
         if not (isinstance(digest, str) and re.fullmatch("sha256:[0-9a-f]{64}", digest)):
             return False
         with self._folder.read() as tables:
             return find_object(tables, parse_digest(digest)) is not None
 
     def close(self) -> None:
-        """Let go of the database. Nothing is lost without this: every write is durable."""
+        """Release the database. This is optional, since every write is durable when it returns."""
         self._open_folder = None
 
     @property
@@ -242,12 +209,12 @@ class Store(Signing):
         progress: OnProgress | None = None,
         **given: Unpack[ImportOptions],
     ) -> AddResult:
-        """Check manifests, tools' results, statements and receipts, store them and log them.
+        """Validate, store and log manifests, tools' result files, statements and receipts.
 
         A source is the path of a file or folder, a file's content as bytes, a binary stream, a
-        manifest or bundle as a dict, or an iterable of these. Each batch is one durable commit.
-        If one fails, those before it stay, and a note on the error says how much that is.
-        `given` is what tools' files leave unsaid, such as `hardware` or `unit`.
+        manifest or bundle as a dict, or an iterable of these. Each batch is one durable commit. If
+        one fails, those before it stay, and a note on the error says how much was kept. `given`
+        supplies what a tool's file does not say, such as `hardware` or `unit`.
         """
         progress = progress or ignore_progress
         options = ingest_add.AddOptions(
@@ -270,15 +237,17 @@ class Store(Signing):
             batch.record(task, candidate, **fields)
         return batch.runs[0]
 
-    def batch(self) -> Batch:
+    def batch(self) -> "Batch":
+        """Return a `Batch`, which records many runs in one commit at the end of a `with` block."""
         return Batch(self._folder, self._keyring)
 
     def tried(
         self, task: ManifestLike, candidate: ManifestLike, **setting: Unpack[RunSetting]
     ) -> list[Run]:
-        """The runs that `record` with these arguments would repeat, failed ones too.
+        """Return the runs, failed ones too, that `record` with these arguments would repeat.
 
-        Where sources are given, they decide, and the candidate's name and commit do not.
+        If sources are given, candidates are matched by their sources, whatever their name or
+        commit.
         """
         return ingest_record.tried(self._folder, task, candidate, setting)
 
@@ -289,40 +258,44 @@ class Store(Signing):
         name: str | None = None,
         labels: Mapping[str, str] | None = None,
     ) -> str:
-        """Store and log an instance of a registered kind. Returns its digest."""
+        """Store and log an instance of a registered kind, and return its digest."""
         manifest = kinds.manifest_of(value, name, labels)
         return ingest_record.commit_manifest(self._folder, self._keyring, manifest, name)
 
     def get(self, ref: str, struct: type[S]) -> S:
-        """A manifest of a registered kind, as an instance of its Struct."""
+        """Return a manifest of a registered kind, as an instance of `struct`."""
         with snapshot(self._folder) as view:
             return kinds.instance_of(refs.resolve_manifest(view, ref).manifest.data, struct)
 
     def _issue(self, request: StatementRequest) -> Issued:
         return ingest_sign.issue_and_log(self._folder, self._keyring, request)
 
-    # Asking about them
+    # Searching, ranking and comparing
 
     def runs(self, query: str = "", *, limit: int | None = None) -> Iterator[Run]:
-        """The runs that match, group by group, and best first in each."""
+        """Yield the runs that match the query, group by group, and best first in each."""
         return listings.list_runs(self._folder, query, limit)
 
     def groups(self, query: str = "", *, limit: int | None = None) -> Iterator[Group]:
-        """The comparison groups in which some run matches, in order of id."""
+        """Yield the comparison groups in which some run matches the query, in order of id."""
         return listings.list_groups(self._folder, query, limit)
 
     def search(self, query: str, *, limit: int | None = None) -> Search:
-        """The groups that match; apart from them, those that nearly do; or why none does."""
+        """Return the groups that match the query, and separately those that nearly match.
+
+        If none matches, the result explains why.
+        """
         with snapshot(self._folder) as view:
             return search_groups(view, parse_query(query), listings.check_limit(limit))
 
     def rank(
         self, ref: str, *, limit: int | None = None, unranked: bool = False, seal: str | None = None
     ) -> list[Run]:
-        """A group's eligible runs, best first; with `unranked`, then also those that cannot rank.
+        """Return a group's eligible runs with their ranks, best first.
 
         `ref` is the group's id, its comparison key, any run in it, or a query. If several groups
-        match, they follow each other, and `limit` is for each. `seal` asks for the ranks as of one.
+        match, they follow each other, and `limit` applies to each. With `unranked`, the runs that
+        cannot rank follow the others. With `seal`, the ranks are those at the time of that seal.
         """
         limit = listings.check_limit(limit)
         with snapshot(self._folder) as view:
@@ -334,7 +307,10 @@ class Store(Signing):
     def rank_implementations(
         self, ref: str, *, limit: int | None = None
     ) -> list[ImplementationRank]:
-        """As `rank`, but with one row per implementation: the median of its repeats."""
+        """Return a group's implementations, each ranked by the median of its runs.
+
+        `ref` and `limit` are as for `rank`.
+        """
         limit = listings.check_limit(limit)
         with snapshot(self._folder) as view:
             groups = (
@@ -344,14 +320,17 @@ class Store(Signing):
             return [row for rows in groups for row in itertools.islice(rows, limit)]
 
     def rank_all_shapes(self, query: str, *, baseline: str) -> list[Overall]:
-        """Implementations by their geometric mean speedup over an operation's workloads."""
+        """Rank implementations over all of an operation's workloads.
+
+        Each is ranked by the geometric mean of its speedups over the implementation `baseline`.
+        """
         with snapshot(self._folder) as view:
             return query_implementations.rank_overall(
                 view, query_implementations.all_shapes_of(view, query), baseline
             )
 
     def show(self, ref: str) -> RunDossier | ManifestDossier | Statement:
-        """Everything that is known of a run, a manifest of another kind, or a statement."""
+        """Return all that is known about a run, a manifest of another kind, or a statement."""
         with snapshot(self._folder) as view:
             found = refs.resolve_shown(view, ref)
             if isinstance(found, StoredManifest):
@@ -366,9 +345,11 @@ class Store(Signing):
         allow_different: str | Collection[str] = (),
         fail_if_slower: float | None = None,
     ) -> Comparison:
-        """Runs against the first; one run against its group's leader; or two implementations.
+        """Compare runs or implementations, and return which is better and by how much.
 
-        An implementation may be given as a query. `fail_if_slower` is in percent: look at
+        Several runs are each compared with the first, and a single run with its group's leader. Two
+        implementations are compared workload by workload, and each may be given as a query.
+        `fail_if_slower` is a threshold in percent. Exceeding it raises nothing: check the result's
         `regressions` and `comparable`.
         """
         allowed = [allow_different] if isinstance(allow_different, str) else allow_different
@@ -376,15 +357,20 @@ class Store(Signing):
             return query_compare.Comparer(view, allowed, fail_if_slower).compare(refs)
 
     def records(self, ref: str = "", *, history: bool | None = None) -> Iterator[Record]:
-        """A group's history; or for a query, the current record of each group that matches."""
+        """Yield records, which are runs that beat all before them in their group.
+
+        For one group this is its whole history. For a query it is the current record of each group
+        that matches. `history` overrides that choice.
+        """
         return query_records.list_records(self._folder, ref, history)
 
     def serving(
         self, ref: str = "", *, objective: str | None = None, where: str | Sequence[str] = ()
     ) -> list[Run]:
-        """Serving runs by an objective, or else their frontier first, group by group.
+        """Return serving runs, group by group, ranked by `objective`.
 
-        `where` has constraints such as `ttft_ms<=450`. Runs that miss one follow, with `reasons`.
+        Without an objective, the runs on the Pareto frontier come first. `where` has constraints
+        such as `ttft_ms<=450`. Runs that miss one come last, with their `reasons`.
         """
         with snapshot(self._folder) as view:
             return query_serving.list_serving(
@@ -392,6 +378,7 @@ class Store(Signing):
             )
 
     def cite(self, ref: str) -> Citation:
+        """Return a citation of a run as text and BibTeX, with a permalink if `base_url` is set."""
         with snapshot(self._folder) as view:
             return query_citation.cite(view, ref, settings.base_url(self._folder))
 
@@ -403,7 +390,10 @@ class Store(Signing):
         format: str | None = None,
         project: str | None = None,
     ) -> Exported:
-        """Write to a path or a binary stream, as manifests, submission, csv or parquet."""
+        """Write the runs that match the query, or everything, to a path or a binary stream.
+
+        `format` is manifests, submission, csv or parquet.
+        """
         return exporting_export.export(self._folder, destination, query, format, project)
 
     # Artifacts
@@ -414,7 +404,10 @@ class Store(Signing):
         media_type: str | None = None,
         progress: OnProgress | None = None,
     ) -> list[Artifact]:
-        """Store and log files, binary streams or bytes, in one commit and in constant memory."""
+        """Store and log files, binary streams or bytes as artifacts, in one commit.
+
+        Memory use does not grow with their size.
+        """
         progress = progress or ignore_progress
         return ingest_artifacts.add_artifacts(
             self._folder, self._keyring, sources, media_type, progress
@@ -423,17 +416,20 @@ class Store(Signing):
     def artifact_get(
         self, ref: str, destination: PathLike | Writable, *, progress: OnProgress | None = None
     ) -> Artifact:
-        """Write an artifact to a path or a binary stream. No unchecked byte is written."""
+        """Write an artifact to a path or a binary stream, verifying each chunk first."""
         return exporting_artifacts.get_artifact(
             self._folder, ref, destination, progress or ignore_progress
         )
 
     def artifact_check(self, ref: str) -> Artifact:
-        """Rehash an artifact's chunks, in parallel. Damage is raised."""
+        """Rehash an artifact's chunks, in parallel, and raise if one is damaged."""
         return exporting_artifacts.check_artifact(self._folder, ref)
 
     def artifact_list(self, ref: str | None = None) -> Iterator[Artifact]:
-        """The artifacts that a manifest leads to, held or not; or all that were logged."""
+        """Yield the artifacts that the manifest `ref` names, directly or through its references.
+
+        That includes those whose bytes are not held. Without `ref`, yield all that were logged.
+        """
         if ref is None:
             return query_artifacts.list_artifacts(self._folder)
         with snapshot(self._folder) as view:
@@ -442,11 +438,15 @@ class Store(Signing):
     def artifact_fetch(
         self, ref: str, source: PathLike | None = None, *, progress: OnProgress | None = None
     ) -> list[Artifact]:
-        """Fetch one artifact that a pull left out, or those that a manifest leads to."""
+        """Fetch artifacts that a pull left out, and return the state of each.
+
+        `ref` names one artifact, or a manifest whose artifacts are wanted. Without `source`, every
+        remembered mirror is asked.
+        """
         return sync_pull.fetch_named(self._folder, ref, source, progress or ignore_progress)
 
     def checkout(self, ref: str, folder: PathLike) -> CheckedOut:
-        """Write the sources of an implementation, or of a run's, below `folder`."""
+        """Write the source files of an implementation, or of a run's, into `folder`."""
         return exporting_artifacts.check_out(self._folder, ref, folder)
 
     # Proofs, seals and trust
@@ -459,14 +459,16 @@ class Store(Signing):
         seal: str | None = None,
         progress: OnProgress | None = None,
     ) -> Receipt:
-        """A receipt for these runs; with `artifacts`, also for those of theirs that are held.
+        """Return a receipt, which proves offline that these runs were logged.
 
-        With `rank` it proves their ranks too, and seals if needed. `seal` names one to use.
+        With `artifacts`, it includes those of their artifacts that are held. With `rank`, it also
+        proves their ranks, and the store seals first if needed. `seal` names an existing seal to
+        prove the ranks in.
         """
         if rank or seal is not None:
-            folder, progress = self._folder, progress or ignore_progress
+            progress = progress or ignore_progress
             return sealing_make.prove_ranks(
-                folder, self._keyring, refs, progress, which=seal, artifacts=artifacts
+                self._folder, self._keyring, refs, progress, which=seal, artifacts=artifacts
             )
         with snapshot(self._folder) as view:
             return query_receipts.make_receipt(
@@ -474,32 +476,42 @@ class Store(Signing):
             )
 
     def seal(self, *, force: bool = False, progress: OnProgress | None = None) -> Sealed:
-        """Commit to the standings of all groups. Unless forced, only if they have changed."""
+        """Log a seal: an entry that commits to all ranks, so that they can be proved.
+
+        If no standing has changed since the last seal, none is logged unless `force` is set.
+        """
         return sealing_make.seal(
             self._folder, self._keyring, progress or ignore_progress, force=force
         )
 
     def seals(self) -> list[Seal]:
-        """The seals of every log, the store's own log first, and in each log oldest first."""
+        """Return the seals of every log, the store's own log first, and oldest first in each."""
         with snapshot(self._folder) as view:
             return [query_sealed.seal_row(view, each) for each in query_sealed.all_seals(view)]
 
     def trust_list(self) -> Trust:
+        """Return the trust policy: the trusted keys, their roles, and the tolerance for reruns."""
         return ingest_trust.list_trust(self._folder)
 
     def trust_add(
         self, key: str | Key, *roles: str, name: str | None = None, operator: str | None = None
     ) -> Trust:
-        """Give a verifier key some of the roles log, runner and maintainer, beside those it has."""
+        """Give roles to a verifier key, in addition to those it has, and return the new policy.
+
+        The roles are log, runner and maintainer.
+        """
         (parsed,) = parse_keys(key)
         return ingest_trust.add_trust(self._folder, trusted_key(parsed, roles, name, operator))
 
     def trust_remove(self, key: str | Key, *roles: str) -> Trust:
-        """Take roles from a key, which may be given by its name. By default, all of them."""
+        """Take roles from a key, by default all of them, and return the new policy.
+
+        The key may be given by its name.
+        """
         return ingest_trust.remove_trust(self._folder, str(key).strip(), roles)
 
     def trust_tolerance(self, percent: float) -> Trust:
-        """Set how much worse than the claim a rerun may be."""
+        """Set by how many percent a rerun may be worse than the claim. Return the new policy."""
         return ingest_trust.set_tolerance(
             self._folder, f"{percent:f}".rstrip("0").rstrip(".") + "%"
         )
@@ -515,9 +527,10 @@ class Store(Signing):
         timeout: float = limits.FETCH_SECONDS,
         progress: OnProgress | None = None,
     ) -> Synced:
-        """Write what is new of every log to a folder, a `.zip` file or an `s3://` URL.
+        """Write the new entries of every log to a mirror: a folder, a `.zip` or an `s3://` URL.
 
-        `seal` seals first. `repair` compares every published file, and mends the wrong ones.
+        With `seal`, the store seals first. With `repair`, every published file is compared with the
+        store, and those that are wrong are replaced.
         """
         target = sync_sources.open_destination(destination, timeout)
         sealed = self.seal(progress=progress) if seal else None
@@ -544,48 +557,60 @@ class Store(Signing):
         timeout: float = limits.FETCH_SECONDS,
         progress: OnProgress | None = None,
     ) -> Synced:
-        """Fetch what is new of the trusted logs at a mirror; by default at all that are remembered.
+        """Fetch and verify the new entries of the trusted logs at a mirror.
 
-        Every log is tried. Then the gravest failure is raised, with the whole `result` on it.
+        Without `source`, pull from every remembered mirror. A log that fails does not stop the
+        others. The most serious error is raised at the end, and its `result` covers every log.
         """
-        progress, chosen = progress or ignore_progress, parse_keys(keys)
+        progress = progress or ignore_progress
         options = sync_pull.PullOptions(
-            chosen, accept_keys, artifacts, min_size, timeout, progress, repair, rejoin
+            parse_keys(keys), accept_keys, artifacts, min_size, timeout, progress, repair, rejoin
         )
         return sync_pull.Pull(self._folder, self._keyring, options).run(source)
 
     def logs(self) -> list[Log]:
-        """The logs that the store holds, with the mirrors that they came from."""
+        """Return the logs that the store holds, with the mirrors that they came from."""
         return sync_sources.list_logs(self._folder)
 
     def unfollow(
         self, origin: str, *, force: bool = False, progress: OnProgress | None = None
     ) -> Unfollowed:
-        """Drop a followed log, and all that no other log holds. A former own one needs `force`."""
+        """Remove a followed log, and everything that no other log holds.
+
+        A log that this store once signed is removed only with `force`.
+        """
         return sync_recover.unfollow(self._folder, origin, progress or ignore_progress, force=force)
 
     def forget(self, source: PathLike) -> None:
-        """Stop pulling from a mirror. What came from it stays."""
+        """Stop pulling from a mirror. What was already pulled from it stays."""
         sync_sources.forget_source(self._folder, source)
 
     def serve(self, *, host: str = "127.0.0.1", port: int = 0) -> "web_server.Server":
-        """Offer the store as a mirror and as pages, from background threads. Port 0 is any."""
+        """Serve the store over HTTP as a mirror and as pages, and return the running `Server`.
+
+        It answers from background threads. Port 0 picks any free port.
+        """
         return web_server.Server(web_server.Application(self._folder), host, port)
 
     def site(self, folder: PathLike, *, progress: OnProgress | None = None) -> Site:
-        """Write the pages as static files, and remove those of an earlier call that are stale.
+        """Write the store's pages into a folder, as a static site.
 
-        Other files in the folder, such as a mirror's, are left alone.
+        Stale pages from an earlier call are removed. Other files, such as a mirror's, are left
+        alone.
         """
         if error := web.missing_extra():
             raise error
-        if not (name := os.fspath(folder)) or "://" in name or "\x00" in name:
+        name = os.fspath(folder)
+        if not name or "://" in name or "\x00" in name:
             hint = "write the site to a folder, and upload that"
             raise InputError(f"{quoted(name)} is not the name of a folder", hint=hint)
         return web_site.write_site(self._folder, absolute(name), progress or ignore_progress)
 
     def base_url(self, url: str | None = None) -> str | None:
-        """Where the store's pages are public, for citations. Given `url`, set it; "" unsets it."""
+        """Return the public address of the store's pages, which citations link to.
+
+        Given `url`, set the address first. An empty string unsets it.
+        """
         if url is not None:
             settings.set_base_url(self._folder, url)
         return settings.base_url(self._folder)
@@ -593,7 +618,7 @@ class Store(Signing):
     # The log, and upkeep
 
     def key(self) -> Key:
-        """The verifier key of the log that this store signs."""
+        """Return the verifier key of the store's own log, which others need to check it."""
         with self._folder.read() as tables:
             if (log := own_log(tables)) is NO_LOG:
                 hint = "`kistore logs` has the keys that it follows; its first write starts a log"
@@ -608,18 +633,21 @@ class Store(Signing):
         return Key(key=str(key), origin=key.name, key_file=key_file, warnings=warnings)
 
     def checkpoint(self, *, origin: str | None = None) -> Checkpoint:
-        """A log's latest signed checkpoint; by default that of the store's own log."""
+        """Return the latest signed checkpoint of the log `origin`, by default the store's own."""
         with self._folder.read_latest() as tables:
             return listings.checkpoint_of(listings.find_log(tables, origin))
 
     def log(
         self, *, origin: str | None = None, start: int = 0, limit: int | None = None
     ) -> Iterator[LogEntry]:
-        """A log's entries, oldest first. A negative `start` counts from the end."""
+        """Yield the entries of the log `origin`, by default the store's own, oldest first.
+
+        A negative `start` counts from the end.
+        """
         return listings.list_entries(self._folder, origin, start, limit)
 
     def cat(self, ref: str) -> bytes:
-        """An object's canonical bytes, checked against its digest."""
+        """Return an object's canonical bytes, after checking them against its digest."""
         with snapshot(self._folder) as view:
             return read_object(view.tables, refs.resolve_object(view, ref))[1]
 
@@ -630,13 +658,14 @@ class Store(Signing):
         keys: Keys = (),
         progress: OnProgress | None = None,
     ) -> Verification:
-        """Check the whole store. Damage is returned, not raised: look at `ok`.
+        """Check the whole store, and return what was found.
 
-        `quick` leaves out the indexes. Given verifier `keys`, every log must be signed by one.
+        Damage raises nothing: check the result's `ok`. `quick` skips the indexes. Given verifier
+        `keys`, every log must be signed by one of them.
         """
-        parsed, progress = parse_keys(keys), progress or ignore_progress
+        progress = progress or ignore_progress
         return integrity_verify.verify_store(
-            self._folder, self._keyring, parsed, quick=quick, progress=progress
+            self._folder, self._keyring, parse_keys(keys), quick=quick, progress=progress
         )
 
     def reindex(self, *, progress: OnProgress | None = None) -> Reindexed:
@@ -651,8 +680,55 @@ class Store(Signing):
         return sync_recover.back_up(self._folder, absolute(folder), progress or ignore_progress)
 
 
+class Batch:
+    """Several runs that are recorded in one commit, as `Store.batch` returns it.
+
+    Use it in a `with` block. The runs are committed when the block ends, and `runs` then has a
+    `Recorded` for each. If the block raises an exception, none is stored.
+    """
+
+    def __init__(self, folder: Folder, keyring: Keyring) -> None:
+        self._folder, self._keyring = folder, keyring
+        self._drafts: list[ingest_record.RunDraft] | None = None
+        # A forked child inherits the batch, but only the process that opened it will commit it.
+        self._owner = os.getpid()
+        self.runs: list[Recorded] = []
+
+    def __enter__(self) -> Self:
+        if self._drafts is not None and self._owner == os.getpid():
+            raise InputError("this batch is open already", hint="call `store.batch()` for another")
+        self._drafts, self._owner = [], os.getpid()
+        return self
+
+    def __exit__(self, failure: object, *_: object) -> None:
+        drafts, self._drafts = self._drafts, None
+        if drafts and failure is None:
+            self.runs = ingest_record.commit(self._folder, self._keyring, list(drafts))
+
+    def record(
+        self, task: ManifestLike, candidate: ManifestLike, **fields: Unpack[RunFields]
+    ) -> str:
+        """Add a run to the batch, and return its digest.
+
+        The arguments are those of `Store.record`. The full result is in `runs` once the block has
+        ended.
+        """
+        if self._owner != os.getpid():
+            raise InputError(
+                "this batch belongs to another process, which would never see the run",
+                hint="in a worker, call `store.record`, or open a batch of the worker's own",
+            )
+        if (drafts := self._drafts) is not None:
+            draft = ingest_record.draft_run(task, candidate, fields)
+            drafts.append(draft)
+            # Another thread may have ended the block meanwhile.
+            if self._drafts is drafts:
+                return format_digest(draft.manifests[-1].manifest.digest)
+        raise InputError("a batch records only inside its `with` block")
+
+
 def open(path: PathLike, create: bool = False, *, key_dir: PathLike | None = None) -> Store:
-    """Open the store in the folder `path`; with `create`, make it first if there is none."""
+    """Open the store in the folder `path`. With `create`, make it first if there is none."""
     if create:
         storage_setup.create_store(absolute(path), Keyring(key_dir), None)
     return Store(path, key_dir=key_dir)
@@ -665,9 +741,10 @@ def init(
     successor: bool = False,
     key_dir: PathLike | None = None,
 ) -> Store:
-    """Create a store and a key for its log, which is named `origin` or at random.
+    """Create a store and a key for its log, and return the store.
 
-    With `successor`, start a new log in an existing store instead, and keep the old one.
+    The log is named `origin`, or else at random. With `successor`, start a new log in an existing
+    store instead, and keep the old one.
     """
     if successor:
         store = Store(path, key_dir=key_dir)
@@ -690,9 +767,10 @@ def clone(
     progress: OnProgress | None = None,
     key_dir: PathLike | None = None,
 ) -> Store:
-    """Make a store in the folder `path`, and pull from a mirror. It has no key until it writes.
+    """Create a store in the folder `path`, pull from a mirror into it, and return it.
 
-    The store's `cloned` says what was pulled, with any `notices`.
+    The store's `cloned` says what was pulled, with any `notices`. It has no key of its own until it
+    first writes.
     """
     options = sync_pull.PullOptions(
         parse_keys(keys), accept_keys, artifacts, min_size, timeout, progress or ignore_progress
@@ -704,15 +782,19 @@ def clone(
 
 
 def suggestions(store: Store, start: str, *, with_filters: bool) -> list[str]:
-    """Names that begin so, for a shell. None has a character that a shell would act on."""
+    """Return the names that begin with `start`, for shell completion.
+
+    Names with a character that a shell would act on are left out.
+    """
     with store._folder.read() as tables:
         found = list(itertools.islice(all_names(tables, start), 200))
-    found += (f"{name}:" for name in FILTERS if with_filters and name.startswith(start))
+    if with_filters:
+        found += (f"{name}:" for name in FILTERS if name.startswith(start))
     return sorted({name for name in found if re.fullmatch(r"[\w./:+=@-]+", name, re.ASCII)})
 
 
-def rehearse(*sources: Source, **options: Any) -> AddResult:
-    """What `add` would do to a store that does not exist yet."""
+def add_to_empty_store(*sources: Source, **options: Any) -> AddResult:
+    """Run `add` on a temporary store, for a dry run where no store exists yet."""
     with tempfile.TemporaryDirectory(prefix="kistore-") as scratch:
         empty = init(Path(scratch, "store"), key_dir=Path(scratch, "keys"))
         return empty.add(*sources, **options)

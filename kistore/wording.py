@@ -1,4 +1,4 @@
-"""Results in words, for both the terminal and the pages."""
+"""Formats results as text and as JSON, so that the terminal and the pages show the same."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -19,32 +19,37 @@ from .results import (
     to_json,
 )
 
-# Controls, line separators, bidirectional overrides, and the bytes of undecodable file names.
+# Control characters, line separators, bidirectional overrides, and bytes of undecodable file names.
 _UNSAFE = re.compile(
     "[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 )
 
+# The same kinds of character in UTF-8, as far as a JSON encoder leaves them unescaped.
 _UNSAFE_IN_JSON = re.compile(rb"\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xa8-\xae]|\xe2\x81[\xa6-\xa9]")
 
-# A name and its value. One without a value is not shown.
+# Rows of a name and a value. A row without a value is not shown.
 Facts = list[tuple[str, str | None]]
 
 _STATEMENTS_SHOWN = 20
 
 
 def safe(text: str) -> str:
+    """Return the text with escapes for the characters that could control or garble a display."""
     return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def counted(count: int, singular: str, plural: str = "") -> str:
+    """Return a count with its noun, such as "1 run" or "1,200 runs"."""
     return f"{count:,} {singular if count == 1 else plural or singular + 's'}"
 
 
 def short(digest: str | None) -> str | None:
+    """Return the first 12 hex digits of a digest."""
     return digest and digest.removeprefix("sha256:")[:12]
 
 
 def size_of(size: int | None) -> str | None:
+    """Format a number of bytes, such as "1.5 MiB"."""
     if size is None:
         return None
     for power, unit in ((30, "GiB"), (20, "MiB"), (10, "KiB")):
@@ -54,15 +59,17 @@ def size_of(size: int | None) -> str | None:
 
 
 def joined(*parts: str | None) -> str:
+    """Join the parts that are not empty, with a dot between them."""
     return " · ".join(part for part in parts if part)
 
 
 def task_of(operation: str | None, workload: str | None) -> str:
-    """Workloads are often titled after their operation, which then need not be said twice."""
+    """Return "operation · workload", or only the workload if its title has the operation in it."""
     return workload if workload and (operation or "") in workload else joined(operation, workload)
 
 
 def day_of(instant: str) -> str | None:
+    """Return the date of a timestamp, or None if the time is unknown."""
     return None if instant == UNKNOWN_TIME else instant[:10]
 
 
@@ -71,22 +78,24 @@ def percent(share: float | None) -> str | None:
 
 
 def json_document(value: object) -> bytes:
-    return _encoded(value) + b"\n"
+    """Encode a value as one line of JSON that is safe to print."""
+    return _safe_json(value) + b"\n"
 
 
 def json_array(rows: Iterable[object]) -> Iterator[bytes]:
-    """A piece for each row, as it comes, and one more that ends the array."""
+    """Yield a JSON array in pieces: one for each row, as it arrives, and one that closes it."""
     count = 0
     for count, row in enumerate(rows, 1):
-        yield (b"[\n" if count == 1 else b",\n") + _encoded(row)
+        yield (b"[\n" if count == 1 else b",\n") + _safe_json(row)
     yield b"\n]\n" if count else b"[]\n"
 
 
-def _encoded(value: object) -> bytes:
+def _safe_json(value: object) -> bytes:
     return _UNSAFE_IN_JSON.sub(lambda match: rb"\u%04x" % ord(match[0].decode()), to_json(value))
 
 
 def value_of(run: Run) -> str | None:
+    """Format a run's value with its unit, or else a serving run's objectives."""
     if run.value is not None and run.unit:
         return format_value(run.value, run.unit)
     return ", ".join(
@@ -96,64 +105,84 @@ def value_of(run: Run) -> str | None:
 
 
 def interval_of(run: Run | ImplementationRank) -> str | None:
+    """Format the 95% interval as "low to high", if there is one."""
     return run.interval and " to ".join(format_value(end, run.unit or "") for end in run.interval)
 
 
 def place_of(run: Run) -> str | None:
+    """Return the text of a run's rank column.
+
+    That is its rank, "frontier", "dominated", "retracted", "superseded", or nothing.
+    """
     if run.rank is None and run.frontier is not None:
         return "frontier" if run.frontier else "dominated"
+    if run.rank:
+        return str(run.rank)
     corrections = (each for each in run.reasons or () if each in ("RETRACTED", "SUPERSEDED"))
-    return str(run.rank) if run.rank else next(corrections, "").lower()
+    return next(corrections, "").lower()
 
 
 def name_of(run: Run) -> str:
-    return (run.implementation or run.title or run.name) + " (credit contested)" * run.contested
+    """Return the name under which a run is listed, marked if logs disagree about its credit."""
+    name = run.implementation or run.title or run.name
+    return f"{name} (credit contested)" if run.contested else name
 
 
 def metric_of(row: Run | Group) -> str | None:
+    """Return the metric with its statistic, such as "latency (median)"."""
     return row.metric and f"{row.metric} ({row.statistic})"
 
 
 def best_of(group: Group) -> str | None:
+    """Format a group's best value, or say that none of its runs ranks."""
     if group.best is None:
         return None if group.ranked else "none ranks"
     return format_value(group.best, group.unit or "")
 
 
 def workload_of(group: Group) -> str:
-    """For use beside the name of its operation, which a workload's title often begins with."""
+    """Return a group's workload, for use beside the name of its operation.
+
+    A workload's title often begins with that name, which is then left out.
+    """
     return (group.workload or f"group {short(group.group)}").removeprefix(f"{group.operation} · ")
 
 
 def record_note(record: Record) -> str:
+    """Return the remarks on a record: a narrow margin, a tie, or the effect of a correction."""
     voided = (
         f"{short(each.digest)} had {format_value(each.value, record.unit)} until its "
         f"{each.correction.type} on {each.correction.at[:10]}"
         for each in record.voided
     )
     return joined(
-        "margin within noise" * record.within_noise,
-        "rank 1 is shared" * record.shared,
-        "through a correction" * (record.cause == "correction"),
+        "margin within noise" if record.within_noise else None,
+        "rank 1 is shared" if record.shared else None,
+        "through a correction" if record.cause == "correction" else None,
         *voided,
     )
 
 
 def change_of(pair: Pair) -> str:
-    """Its sign is that of the value, whichever way is better."""
+    """Format the change from baseline to candidate, such as "-20.0% (1.25× speed)".
+
+    The sign says whether the value rose or fell, not whether that is better.
+    """
     if pair.change is None or not (pair.baseline and pair.candidate):
         return ""
     rose = (pair.candidate.value or 0) >= (pair.baseline.value or 0)
     change = f"{abs(pair.change) if rose else -abs(pair.change):+.1%}"
-    return f"{change} ({_times(pair.speedup, pair.metric)})" if pair.speedup else change
+    return f"{change} ({_format_speedup(pair.speedup, pair.metric)})" if pair.speedup else change
 
 
-def remarks_on(result: Comparison) -> list[str]:
+def comparison_remarks(result: Comparison) -> list[str]:
+    """Return the sentences that follow a comparison's table: its summary and its caveats."""
     remarks = []
     if result.looser:
         remarks.append("LOOSER COMPARISON: these runs were measured under different conditions.")
-    if result.speedup and (shapes := sum(p.metric == result.metric for p in result.pairs)) > 1:
-        mean = _times(result.speedup, result.metric)
+    shapes = sum(pair.metric == result.metric for pair in result.pairs)
+    if result.speedup and shapes > 1:
+        mean = _format_speedup(result.speedup, result.metric)
         remarks.append(f"Geometric mean of {result.metric} over {shapes} shapes: {mean}.")
     sides = (side for pair in result.pairs for side in (pair.baseline, pair.candidate) if side)
     if earlier := sum(side.earlier for side in sides):
@@ -167,15 +196,17 @@ def remarks_on(result: Comparison) -> list[str]:
     return remarks
 
 
-def _times(speedup: float, metric: str | None) -> str:
+def _format_speedup(speedup: float, metric: str | None) -> str:
     return f"{speedup:.2f}× {'speed' if metric in ('latency', 'throughput') else 'as good'}"
 
 
 def corrections_in(run: RunDossier) -> list[Statement]:
+    """Return the retractions and supersessions of a run that are in effect."""
     return [s for s in run.statements if s.effective and s.type in ("retraction", "supersession")]
 
 
 def standing_of(run: RunDossier) -> str:
+    """Describe a run's place in its group, such as "rank 2 in a group of 14"."""
     if run.reasons:
         place = f"not ranked: {', '.join(run.reasons)}"
     elif run.rank:
@@ -186,9 +217,9 @@ def standing_of(run: RunDossier) -> str:
 
 
 def status_facts(run: RunDossier) -> Facts:
-    observed = (
-        day_of(run.observed_at) and run.observed_at + " (stale: over 180 days ago)" * run.stale
-    )
+    """Return the rows about a run's status, its gap to the leader, and its evidence level."""
+    stale = " (stale: over 180 days ago)" if run.stale else ""
+    observed = run.observed_at + stale if day_of(run.observed_at) else None
     obstacles = f"no: {', '.join(run.deployment_obstacles)}" if run.deployment_obstacles else None
     return [
         ("status", run.status),
@@ -203,6 +234,7 @@ def status_facts(run: RunDossier) -> Facts:
 
 
 def identity_facts(run: RunDossier) -> Facts:
+    """Return the rows that say what was measured, where, and where the result came from."""
     unknown_key = "none while its workload is not held, or is a Task"
     return [
         ("implementation", run.implementation),
@@ -227,7 +259,7 @@ def identity_facts(run: RunDossier) -> Facts:
 
 
 def _page_names(run: RunDossier) -> Iterator[tuple[str, str]]:
-    """What a saved page called things, where their own manifests now call them otherwise."""
+    """Yield the names on the run's saved page that differ from those in the held manifests."""
     page = run.label.get("page") or {}
     for fact in ("implementation", "project", "revision", "operation", "source"):
         if page.get(fact) and page[fact] != getattr(run, fact):
@@ -235,6 +267,7 @@ def _page_names(run: RunDossier) -> Iterator[tuple[str, str]]:
 
 
 def entry_facts(dossier: RunDossier | ManifestDossier) -> Facts:
+    """Return the rows for a manifest's name, digest, log entries and warnings."""
     return [
         ("name", dossier.name),
         ("digest", dossier.digest),
@@ -243,35 +276,51 @@ def entry_facts(dossier: RunDossier | ManifestDossier) -> Facts:
     ]
 
 
-def amounts(measurements: Sequence[Measurement]) -> Facts:
+def measured_values(measurements: Sequence[Measurement]) -> Facts:
+    """Return a row for each measurement, with its value and unit."""
     return [(f"{m.metric} · {m.statistic}", format_value(m.value, m.unit)) for m in measurements]
 
 
 def measurement_facts(run: RunDossier) -> Facts:
-    return [*amounts(run.measurements), ("samples", f"{run.samples:,}" if run.samples else None)]
-
-
-def statement_facts(said: Statement) -> Facts:
+    """Return the rows for a run's measurements and its number of samples."""
     return [
-        ("type", said.attestation),
-        ("reason", said.reason),
-        ("run", said.run),
-        ("measured", None if said.value is None else format_value(said.value, said.unit or "")),
-        ("environment", said.environment),
-        ("note", said.note),
-        ("link", said.link),
-        ("upstream", said.upstream_at),
+        *measured_values(run.measurements),
+        ("samples", f"{run.samples:,}" if run.samples else None),
     ]
 
 
-def worth_showing(statements: Sequence[Statement]) -> list[Statement]:
-    """Anyone can sign any number, so those that count are never crowded out."""
+def statement_facts(statement: Statement) -> Facts:
+    """Return the rows for the content of a statement."""
+    return [
+        ("type", statement.attestation),
+        ("reason", statement.reason),
+        ("run", statement.run),
+        (
+            "measured",
+            None
+            if statement.value is None
+            else format_value(statement.value, statement.unit or ""),
+        ),
+        ("environment", statement.environment),
+        ("note", statement.note),
+        ("link", statement.link),
+        ("upstream", statement.upstream_at),
+    ]
+
+
+def statements_to_show(statements: Sequence[Statement]) -> list[Statement]:
+    """Return all statements that are in effect or by a trusted key, and the latest of the rest.
+
+    Anyone can sign any number of statements, and those must not crowd out the ones that count.
+    """
     others = [each for each in statements if not (each.effective or each.roles)]
     hidden = {each.digest for each in others[:-_STATEMENTS_SHOWN]}
     return [each for each in statements if each.digest not in hidden]
 
 
 def state_of(artifact: Artifact) -> str:
-    if said := artifact.redaction:
-        return f"{artifact.state} by {said.author_name} on {said.at[:10]}: {said.reason}"
+    """Return an artifact's state, and for a redacted one who redacted it, when and why."""
+    if redaction := artifact.redaction:
+        who, day = redaction.author_name, redaction.at[:10]
+        return f"{artifact.state} by {who} on {day}: {redaction.reason}"
     return artifact.state

@@ -126,7 +126,7 @@ def add_command(call: Invocation, paths: tuple[str, ...], **options: Any) -> Non
     if not (call.named() or dry_run or is_store(nearest)):
         say("note", f"created a store in {library.open(nearest, create=True).path}")
     with progress_bar() as progress:
-        add = call.store().add if call.locate() else library.rehearse
+        add = call.store().add if call.locate() else library.add_to_empty_store
         result = add(*sources_of(paths), progress=progress, **options)
     for problem in result.problems:
         say_problem("skipped", problem)

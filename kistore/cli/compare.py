@@ -6,7 +6,7 @@ import click
 
 from ..manifests.fields import format_value
 from ..results import Comparison, Pair, Side
-from ..wording import change_of, joined, remarks_on, safe, task_of
+from ..wording import change_of, comparison_remarks, joined, safe, task_of
 from .command import NOT_COMPARABLE, REGRESSED, Invocation, command, name_argument
 from .terminal import Column, out, out_json, out_table
 
@@ -74,7 +74,7 @@ def _as_text(result: Comparison) -> None:
     out_table(columns, map(_cells, result.pairs))
     for line in _differences(result):
         out(f"differs: {line}")
-    for remark in remarks_on(result):
+    for remark in comparison_remarks(result):
         out(remark, bold=True)
 
 
@@ -89,7 +89,7 @@ def _as_markdown(result: Comparison) -> None:
         out()
         for line in differences:
             out(f"- Differs: {_literal(line)}")
-    for remark in remarks_on(result):
+    for remark in comparison_remarks(result):
         out()
         out(f"**{remark}**")
 

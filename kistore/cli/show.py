@@ -163,7 +163,7 @@ def statement_dossier(said: Statement) -> None:
 def out_statements(statements: Sequence[Statement], *, with_subject: bool = False) -> None:
     if not statements:
         return
-    shown = words.worth_showing(statements)
+    shown = words.statements_to_show(statements)
     out()
     out("statements", bold=True)
     for said in shown:

@@ -21,7 +21,7 @@ from ..query.snapshot import Snapshot, StoredManifest, linked
 from ..results import Comparison, RunDossier
 from ..results import Run as Row
 from ..sealing.make import Prover
-from ..wording import amounts, day_of, interval_of, place_of
+from ..wording import day_of, interval_of, measured_values, place_of
 from . import browsing, paths
 from .responses import Response, content, document, download
 from .visits import Visit
@@ -116,7 +116,7 @@ def _side_by_side(view: Snapshot, held: StoredManifest) -> tuple[Row, dict[str, 
     project, revision = project_and_revision(view, spec)
     facts = {
         "rank": place_of(row) or ", ".join(row.reasons or ()),
-        **dict(amounts(measurements_of(spec))),
+        **dict(measured_values(measurements_of(spec))),
         "95% interval": interval_of(row),
         "source's metrics": source_metrics(spec),
         "project": project,

@@ -703,7 +703,7 @@ class Batch:
     def __exit__(self, failure: object, *_: object) -> None:
         drafts, self._drafts = self._drafts, None
         if drafts and failure is None:
-            self.runs = ingest_record.commit(self._folder, self._keyring, list(drafts))
+            self.runs = ingest_record.commit_runs(self._folder, self._keyring, list(drafts))
 
     def record(
         self, task: ManifestLike, candidate: ManifestLike, **fields: Unpack[RunFields]

@@ -1,1 +1,1 @@
-"""All that changes a store: adding, signing statements, erasing, and editing the policy."""
+"""Local changes to a store: adding results, signing statements, erasing, and editing trust."""

@@ -1,4 +1,4 @@
-"""One call of `add`: gather manifests into batches, and commit each."""
+"""`add`: gathers what the sources hold into batches, and commits each batch."""
 
 import functools
 from collections.abc import Collection, Iterator
@@ -25,16 +25,18 @@ from ..storage.indexer import IndexedManifest
 from ..storage.keys import Keyring
 from ..storage.manifests import find_spec
 from .batch import BatchWriter
-from .parcels import Remark, SignedBy, parcels_of
+from .parcels import Extra, SignedBy, parcels_of
 from .redaction import erase_redacted
 
-# Larger inputs come from programs, and may well be partial on purpose.
-MOST_MANIFESTS = 100
+# Larger inputs get no advice: they come from programs, and may well be partial on purpose.
+_MOST_MANIFESTS_FOR_ADVICE = 100
 
 _SHARED_BY_RUNS = ("BenchmarkProtocol", "ExecutionEnvironment", "WorkloadCase", "WorkloadSuite")
 
 
 class AddOptions(NamedTuple):
+    """The keyword arguments of `Store.add`."""
+
     skip_invalid: bool
     dry_run: bool
     relabel: bool
@@ -45,6 +47,8 @@ class AddOptions(NamedTuple):
 
 
 class Ingestion:
+    """One call of `add`."""
+
     def __init__(self, folder: Folder, keyring: Keyring, options: AddOptions) -> None:
         if options.batch_size < 1:
             raise InputError("the batch size must be at least 1")
@@ -61,9 +65,10 @@ class Ingestion:
         )
 
     def run(self, sources: tuple[Source, ...]) -> AddResult:
+        """Add the sources. An error gets a note that says what earlier batches have kept."""
         writer = self._writer
         try:
-            self._read(sources)
+            self._add_sources(sources)
         except (KistoreError, KeyboardInterrupt) as error:
             error.add_note(self._what_was_kept())
             raise
@@ -86,11 +91,12 @@ class Ingestion:
             "(an export's corrections of those then need --apply-corrections)"
         )
 
-    def _read(self, sources: tuple[Source, ...]) -> None:
+    def _add_sources(self, sources: tuple[Source, ...]) -> None:
         options, writer = self._options, self._writer
-        total, done = Reader(sources).total_bytes(), 0
+        total = Reader(sources).total_bytes()
+        done = 0
 
-        def report() -> None:
+        def report_progress() -> None:
             stored = 0 if options.dry_run else writer.tally.added
             options.progress(Progress("adding", done, total, stored))
 
@@ -102,48 +108,54 @@ class Ingestion:
                     is_full = len(writer.manifests) >= options.batch_size
                     if is_full or writer.manifest_bytes > limits.BATCH_BYTES:
                         writer.flush()
-                if parcel.remark is not None:
-                    self._take(parcel.remark)
-                report()
+                if parcel.extra is not None:
+                    self._handle_extra(parcel.extra)
+                report_progress()
         self._advise()
         writer.flush(last=True)
-        report()
+        report_progress()
 
-    def _take(self, remark: Remark) -> None:
+    def _handle_extra(self, extra: Extra) -> None:
+        """Handle a piece of input that is not a manifest, such as a statement or an error."""
         writer = self._writer
-        if isinstance(remark, Notice):
-            writer.notices.append(remark.text)
-        elif isinstance(remark, Offer | Correction):
-            writer.statements.offer(remark)
-            if writer.statements.fresh >= max(self._options.batch_size, limits.BATCH_MANIFESTS):
+        if isinstance(extra, Notice):
+            writer.notices.append(extra.text)
+        elif isinstance(extra, Offer | Correction):
+            writer.statements.enqueue(extra)
+            if writer.statements.queued_since_commit >= max(
+                self._options.batch_size, limits.BATCH_MANIFESTS
+            ):
                 writer.flush()
-        elif isinstance(remark, Enclosed):
-            if remark.is_original:
-                writer.artifacts.offer_original(remark.data)
+        elif isinstance(extra, Enclosed):
+            if extra.is_original:
+                writer.artifacts.offer_original(extra.data)
             else:
-                writer.artifacts.enclose(remark.data)
+                writer.artifacts.enclose(extra.data)
             if writer.artifacts.enclosed_bytes > limits.BATCH_BYTES:
                 writer.flush()
-        elif isinstance(remark, SignedBy):
-            trusted = self._folder.trust_policy().gives(remark.key, LOG)
+        elif isinstance(extra, SignedBy):
+            trusted = self._folder.trust_policy().gives(extra.key, LOG)
             whose = "a log in" if trusted else "which is not a log in"
-            text = f"the receipt is intact, and signed by {remark.key}, {whose} the trust policy"
-            writer.notices.append(f"{remark.file}: {text}" if remark.file else text)
+            text = f"the receipt is intact, and signed by {extra.key}, {whose} the trust policy"
+            writer.notices.append(f"{extra.file}: {text}" if extra.file else text)
         elif self._options.skip_invalid:
-            writer.problems.append(as_problem(remark))
+            writer.problems.append(as_problem(extra))
         else:
-            raise remark
+            raise extra
 
     def _advise(self) -> None:
-        """Only where the whole input is small, and so is still in the batch."""
-        writer, items = self._writer, self._writer.manifests.values()
-        if not (writer.tally.added or writer.tally.known or len(items) > MOST_MANIFESTS):
-            # Damage is for the commit to repair, or to report.
-            with suppress(DamagedStoreError), self._folder.read() as tables:
-                writer.notices += advice_on(items, functools.partial(find_spec, tables))
+        """Add notices about likely mistakes, if the whole input is small and still in the batch."""
+        writer = self._writer
+        items = writer.manifests.values()
+        if writer.tally.added or writer.tally.known or len(items) > _MOST_MANIFESTS_FOR_ADVICE:
+            return
+        # Damage is ignored here, since the commit will repair or report it.
+        with suppress(DamagedStoreError), self._folder.read() as tables:
+            writer.notices += _advice_on(items, functools.partial(find_spec, tables))
 
 
-def advice_on(items: Collection[IndexedManifest], find_held: FindSpec) -> Iterator[str]:
+def _advice_on(items: Collection[IndexedManifest], find_held: FindSpec) -> Iterator[str]:
+    """Yield notices about doubtful runs, references to absent manifests, and unused manifests."""
     specs = {format_digest(item.digest): load_object(item.digest, item.data).spec for item in items}
     names = {format_digest(item.digest): parse_label(item.label).metadata.name for item in items}
     runs = {digest: spec for digest, spec in specs.items() if isinstance(spec, RUN_KINDS)}
@@ -158,5 +170,6 @@ def advice_on(items: Collection[IndexedManifest], find_held: FindSpec) -> Iterat
         listed = first_few(incomplete)
         yield f"runs that name manifests which are not held (`show` lists them): {listed}"
     for digest, spec in specs.items():
-        if runs and digest not in named and (kind := type(spec).__name__) in _SHARED_BY_RUNS:
+        kind = type(spec).__name__
+        if runs and digest not in named and kind in _SHARED_BY_RUNS:
             yield f"no run of this input names the {kind} {names[digest]}, whose digest is {digest}"

@@ -1,4 +1,4 @@
-"""Adding artifacts: stage their chunks, then install and log them all in one commit."""
+"""Adds artifacts: stages their chunks, and then installs and logs them in one commit."""
 
 import io
 import os
@@ -29,26 +29,8 @@ from ..storage.logs import own_log
 from ..storage.tables import Tables
 from ..storage.writer import Appender, append
 
+# How a run's label names the result file that the run was imported from.
 _ORIGINAL = re.compile(rb'"original":"sha256:([0-9a-f]{64})"')
-
-
-def add_artifacts(
-    folder: Folder,
-    keyring: Keyring,
-    sources: Iterable[ArtifactSource],
-    media_type: str | None,
-    progress: OnProgress,
-) -> list[Artifact]:
-    if media_type is not None:
-        check_media_type(media_type)
-    attachments = Attachments(folder, skip_redacted=False)
-    with explained("store the artifact"), folder.chunks.staging() as staging:
-        staged = [_stage(source, staging, media_type, progress) for source in sources]
-        attachments.include(staged, staging)
-        if staged:
-            append(folder, keyring, lambda to: attachments.attach(to.tables, to), attachments.take)
-    with snapshot(folder) as view:
-        return [artifact_row(view, each.artifact) for each in staged]
 
 
 class Attached(NamedTuple):
@@ -81,15 +63,20 @@ class Attachments:
         return len(self._added)
 
     def enclose(self, data: bytes) -> None:
+        """Queue a small artifact, whose chunks stay in memory until the commit."""
         descriptor = describe(io.BytesIO(data).read, None, self._in_memory.__setitem__)
         if self._descriptors.setdefault(descriptor.artifact, descriptor) is descriptor:
             self.enclosed_bytes += len(data)
 
     def offer_original(self, data: bytes) -> None:
-        """Call it before the file's runs are added. A second copy of a file adds no run, and
-        would be stored where nobody looks for it when the first is redacted.
+        """Offer a result file, which is stored only if it turns out to be the origin of a run.
+
+        Call this before the file's runs are added. A second copy of a file adds no run. If it were
+        stored, nobody would look for it when the first is redacted.
         """
-        self._originals.pop(digest := sha256(data).digest(), None)
+        digest = sha256(data).digest()
+        # Removing it first moves it to the end, where `finish_batch` looks for the current file.
+        self._originals.pop(digest, None)
         self._originals[digest] = data
         self.unkept_originals.add(digest)
         self.enclosed_bytes += len(data)
@@ -102,15 +89,19 @@ class Attachments:
                 if digest in named or tables.checked.get(digest):
                     self.enclose(data)
 
-    def include(self, staged: list[Descriptor], staging: Staging) -> None:
+    def include_staged(self, staged: list[Descriptor], staging: Staging) -> None:
+        """Queue artifacts whose chunks are in `staging` already."""
         self._descriptors |= {each.artifact: each for each in staged}
         self._staging = staging
 
     def attach(self, tables: Tables, appender: Appender | None) -> Attached:
-        """Without an appender, only say what would be done. `take` the result once durable."""
+        """Install and log the queued artifacts. Without an appender, only say what would be done.
+
+        Pass the result to `finish_batch` once the commit is durable.
+        """
         if not self._descriptors:
             return Attached([], [])
-        kept, new, notices = self._sort_out(Snapshot(self._folder, tables))
+        kept, new, notices = self._classify(Snapshot(self._folder, tables))
         if appender:
             chunks = self._folder.chunks
             if self._staging:
@@ -124,18 +115,20 @@ class Attachments:
             appender.mark_held(kept)
         return Attached([each.artifact for each in new], notices)
 
-    def take(self, result: Attached) -> None:
+    def finish_batch(self, result: Attached) -> None:
+        """Count what a commit has stored, and empty the queue."""
         self._added.update(result.new)
         self.notices |= dict.fromkeys(result.notices)
         self.unkept_originals -= self._descriptors.keys()
-        # Only the last file can have runs yet to come.
+        # Only the last file can have runs in a later batch, so the others are dropped.
         last = list(self._originals.items())[-1:]
         self._originals = {digest: data for digest, data in last if digest in self.unkept_originals}
         self._descriptors, self._in_memory, self.enclosed_bytes = {}, {}, 0
 
-    def _sort_out(self, view: Snapshot) -> tuple[list[Descriptor], list[Descriptor], list[str]]:
-        """The artifacts to keep, those of them to log, and notices about the others."""
-        own, kept, new, notices = own_log(view.tables), [], [], []
+    def _classify(self, view: Snapshot) -> tuple[list[Descriptor], list[Descriptor], list[str]]:
+        """Return the artifacts to store, those of them to log, and notices about redacted ones."""
+        own = own_log(view.tables)
+        kept, new, notices = [], [], []
         for artifact, descriptor in self._descriptors.items():
             if redactions := redactions_of(view, artifact, [own.key]):
                 reason = f"{format_digest(artifact)} was {describe_redaction(view, redactions[0])}"
@@ -146,18 +139,44 @@ class Attachments:
                 continue
             kept.append(descriptor)
             described = descriptors_of(view.tables, artifact)
-            if descriptor.layout() not in (
-                d.layout() for d, logs in described if own.ident in logs
-            ):
+            logged_layouts = (each.layout() for each, logs in described if own.ident in logs)
+            if descriptor.layout() not in logged_layouts:
                 new.append(descriptor)
         return kept, new, notices
+
+
+def add_artifacts(
+    folder: Folder,
+    keyring: Keyring,
+    sources: Iterable[ArtifactSource],
+    media_type: str | None,
+    progress: OnProgress,
+) -> list[Artifact]:
+    """Store and log the sources as artifacts in one commit, and return a row for each."""
+    if media_type is not None:
+        check_media_type(media_type)
+    attachments = Attachments(folder, skip_redacted=False)
+    with explained("store the artifact"), folder.chunks.staging() as staging:
+        staged = [_stage(source, staging, media_type, progress) for source in sources]
+        attachments.include_staged(staged, staging)
+        if staged:
+            append(
+                folder,
+                keyring,
+                lambda appender: attachments.attach(appender.tables, appender),
+                attachments.finish_batch,
+            )
+    with snapshot(folder) as view:
+        return [artifact_row(view, each.artifact) for each in staged]
 
 
 def _stage(
     source: ArtifactSource, staging: Staging, media_type: str | None, progress: OnProgress
 ) -> Descriptor:
+    """Cut a source into chunks, put them into `staging`, and return its descriptor."""
     with ExitStack() as stack:
-        (read, size), done = _open(source, stack), 0
+        read, size = _open(source, stack)
+        done = 0
         if (size or 0) > limits.ARTIFACT_BYTES:
             raise too_large()
 
@@ -170,12 +189,14 @@ def _stage(
         def keep(name: bytes, data: bytes) -> None:
             nonlocal done
             staging.put(name, data)
-            progress(Progress("storing", done := done + len(data), size))
+            done += len(data)
+            progress(Progress("storing", done, size))
 
         return describe(read_checked, media_type, keep)
 
 
 def _open(source: ArtifactSource, stack: ExitStack) -> tuple[Callable[[int], bytes], int | None]:
+    """Return a function that reads the source, and its size if that is known."""
     if isinstance(source, bytes | bytearray):
         return io.BytesIO(source).read, len(source)
     if isinstance(source, Readable):

@@ -1,4 +1,4 @@
-"""The one way in which `add`, `record` and `put` commit manifests, statements and artifacts."""
+"""Commits batches of manifests, statements and artifacts for `add`, `record` and `put`."""
 
 from ..phrases import first_few
 from ..query.snapshot import Snapshot
@@ -10,8 +10,8 @@ from ..storage.logs import NO_LOG, own_log
 from ..storage.tables import Tables
 from ..storage.writer import Appender, append
 from .artifacts import Attached, Attachments
-from .labels import Outcome, Tally, combine_labels, facts_in, place
-from .statements import Offers, Settlement
+from .labels import ManifestOutcome, Tally, add_manifests, combine_labels, fields_of
+from .statements import StatementOutcome, StatementQueue
 
 
 class BatchWriter:
@@ -32,7 +32,7 @@ class BatchWriter:
         # The batch that is being gathered.
         self.manifests: dict[bytes, IndexedManifest] = {}
         self.manifest_bytes = 0
-        self.statements = Offers(
+        self.statements = StatementQueue(
             dry_run=dry_run, skip_invalid=skip_invalid, apply_corrections=apply_corrections
         )
         self.artifacts = Attachments(folder, skip_redacted=True)
@@ -40,11 +40,12 @@ class BatchWriter:
         self.tally = Tally()
         self.problems: list[Problem] = []
         self.notices: list[str] = []
-        self._settled: dict[bytes, frozenset[str]] = {}
+        # With `relabel`, the label fields that this call has given to each manifest.
+        self._given_fields: dict[bytes, frozenset[str]] = {}
         self._had_log: bool | None = None
 
     def put(self, item: IndexedManifest) -> None:
-        """Add a manifest to the batch. A second mention of it adds to the first one's label."""
+        """Add a manifest to the batch. If it is there already, the two labels are combined."""
         earlier = self.manifests.setdefault(item.digest, item)
         if earlier is item:
             self.manifest_bytes += len(item.data) + len(item.label)
@@ -52,10 +53,14 @@ class BatchWriter:
             label, disagree = combine_labels(earlier.label, item.label)
             self.manifests[item.digest] = earlier.relabelled(label)
             if disagree:
-                self.tally.take(Outcome(rivals=[earlier]))
+                self.tally.count(ManifestOutcome(input_conflicts=[earlier]))
 
     def flush(self, *, last: bool = False) -> None:
-        """Commit the batch. Statements whose subjects are unknown wait, unless it is the `last`."""
+        """Commit the batch.
+
+        A statement whose subject is unknown waits for a later batch. In the `last` one, it is
+        refused.
+        """
         if self.manifests or self.statements or self.artifacts:
             with self._folder.read() as tables:
                 if self._had_log is None:
@@ -70,20 +75,22 @@ class BatchWriter:
                     self._count,
                 )
         if self._relabel:
-            # Few sets of facts occur, so each is kept once.
+            # Few distinct sets of fields occur, so manifests share them to save memory.
             shared: dict[frozenset[str], frozenset[str]] = {}
             for digest, item in self.manifests.items():
-                facts = facts_in(item.label).union(self._settled.get(digest, ()))
-                self._settled[digest] = shared.setdefault(facts, facts)
+                fields = fields_of(item.label).union(self._given_fields.get(digest, ()))
+                self._given_fields[digest] = shared.setdefault(fields, fields)
         self.manifests, self.manifest_bytes = {}, 0
 
     def result(self) -> AddResult:
-        tally, statements, notices = self.tally, self.statements, list(self.notices)
+        """Return the counts and notices of all batches so far."""
+        tally, statements = self.tally, self.statements
+        notices = list(self.notices)
         if self._had_log is False and not self._dry_run:
-            notices += _about_new_log(self._folder, self._keyring)
+            notices += _new_log_notices(self._folder, self._keyring)
         for names, what in (
-            (tally.conflicts, "held under a different label, which stays without --relabel"),
-            (tally.rivals, "given twice with different labels, of which the first counts"),
+            (tally.store_conflicts, "held under a different label, which stays without --relabel"),
+            (tally.input_conflicts, "given twice with different labels, of which the first counts"),
         ):
             if names:
                 notices.append(f"manifests {what}: {first_few(names.values(), len(names))}")
@@ -106,37 +113,47 @@ class BatchWriter:
 
     def _fill(
         self, tables: Tables, appender: Appender | None, *, last: bool
-    ) -> tuple[Outcome, Settlement, Attached]:
-        """Put the batch into a transaction. Without an appender, only say what that would do."""
+    ) -> tuple[ManifestOutcome, StatementOutcome, Attached]:
+        """Write the batch into a transaction. Without an appender, only say what that would do."""
         folder, tally, batch = self._folder, self.tally, self.manifests
-        outcome = place(
-            batch, folder, tables, appender, tally, relabel=self._relabel, settled=self._settled
+        outcome = add_manifests(
+            batch,
+            folder,
+            tables,
+            appender,
+            tally,
+            relabel=self._relabel,
+            given_fields=self._given_fields,
         )
         if appender is None:
-            self.statements.rehearse(batch[d] for d in outcome.added if isinstance(d, bytes))
+            self.statements.note_dry_run(batch[d] for d in outcome.added if isinstance(d, bytes))
         self.artifacts.enclose_originals(tables, outcome.labels)
         attached = self.artifacts.attach(tables, appender)
         if not self.statements:
-            return outcome, Settlement(), attached
+            return outcome, StatementOutcome(), attached
         just_added = set(outcome.added)
 
         def introduced(number: int) -> bool:
             return number in just_added or tally.has_introduced(number)
 
         view = Snapshot(folder, tables)
-        return outcome, self.statements.settle(view, appender, introduced, last=last), attached
+        return outcome, self.statements.admit(view, appender, introduced, last=last), attached
 
-    def _count(self, result: tuple[Outcome, Settlement, Attached]) -> None:
-        outcome, settlement, attached = result
-        self.tally.take(outcome)
-        self.statements.take(settlement)
-        self.artifacts.take(attached)
-        self.problems += map(as_problem, settlement.refused)
+    def _count(self, result: tuple[ManifestOutcome, StatementOutcome, Attached]) -> None:
+        outcome, statement_outcome, attached = result
+        self.tally.count(outcome)
+        self.statements.finish_batch(statement_outcome)
+        self.artifacts.finish_batch(attached)
+        self.problems += map(as_problem, statement_outcome.refused)
 
 
-def _about_new_log(folder: Folder, keyring: Keyring) -> list[str]:
+def _new_log_notices(folder: Folder, keyring: Keyring) -> list[str]:
+    """Return a notice if the store, which had no log, has just started one with a new key."""
     with folder.read() as tables:
         log = own_log(tables)
     if log is NO_LOG or keyring.supplied():
         return []
-    return [f"started a log of its own, with the new key {log.key}; KISTORE_KEY continues one"]
+    return [
+        f"started a log of its own, with the new key {log.key}; "
+        "to continue an existing log instead, put its key in KISTORE_KEY"
+    ]

@@ -1,4 +1,4 @@
-"""Decides what a batch adds to the store's own log and under which labels, and counts it."""
+"""Decides which manifests of a batch are new, and under which labels they are logged."""
 
 from collections.abc import Iterable, Mapping
 from hashlib import sha256
@@ -17,25 +17,31 @@ from ..storage.tables import Tables
 from ..storage.writer import Appender
 
 
-class Outcome(msgspec.Struct):
-    """What became of one batch. Manifests are listed by object number, or by digest if new.
+class ManifestOutcome(msgspec.Struct):
+    """What became of the manifests of one batch.
 
-    `adopted` are new to the store's own log, though a followed one had them.
+    They are listed by object number, or by digest in a dry run, where new ones have no number.
     """
 
     added: list[int | bytes] = []
+    # New to the store's own log, though a followed log had them.
     adopted: list[int] = []
     known: list[int] = []
     relabelled: list[int] = []
-    conflicts: list[IndexedManifest] = []
-    rivals: list[IndexedManifest] = []
+    # Their label disagrees with the one that the store had.
+    store_conflicts: list[IndexedManifest] = []
+    # Their label disagrees with one that came earlier in the same call.
+    input_conflicts: list[IndexedManifest] = []
     repaired: int = 0
     # The label that each manifest of the batch has afterwards.
     labels: list[bytes] = []
 
 
 class Tally:
-    """Counts distinct manifests at one byte per object, however often the input repeats them."""
+    """Counts the distinct manifests of one call, however often the input repeats them.
+
+    It needs one byte per object in the store.
+    """
 
     _COUNTED, _RELABELLED, _INTRODUCED = 1, 2, 4
 
@@ -44,25 +50,29 @@ class Tally:
         self._unstored: set[bytes] = set()
         self.added = self.known = self.relabelled = self.repaired = 0
         # The names of manifests whose label disagreed with the store's, or with an earlier mention.
-        self.conflicts: dict[bytes, str] = {}
-        self.rivals: dict[bytes, str] = {}
+        self.store_conflicts: dict[bytes, str] = {}
+        self.input_conflicts: dict[bytes, str] = {}
 
-    def take(self, outcome: Outcome) -> None:
+    def count(self, outcome: ManifestOutcome) -> None:
+        """Add one batch's outcome to the totals."""
         self.added += self._count_new(outcome.adopted, self._COUNTED)
         self.added += self._count_new(outcome.added, self._COUNTED | self._INTRODUCED)
         self.known += self._count_new(outcome.known, self._COUNTED)
         self.relabelled += self._count_new(outcome.relabelled, self._RELABELLED)
         self.repaired += outcome.repaired
-        for names, items in ((self.conflicts, outcome.conflicts), (self.rivals, outcome.rivals)):
-            names.update((item.digest, parse_label(item.label).metadata.name) for item in items)
+        self.store_conflicts |= _names_by_digest(outcome.store_conflicts)
+        self.input_conflicts |= _names_by_digest(outcome.input_conflicts)
 
     def has_counted(self, number: int) -> bool:
+        """Whether an earlier batch of this call had this manifest."""
         return number < len(self._marks) and bool(self._marks[number] & self._COUNTED)
 
     def has_introduced(self, number: int) -> bool:
+        """Whether an earlier batch of this call brought this manifest into the store."""
         return number < len(self._marks) and bool(self._marks[number] & self._INTRODUCED)
 
     def _count_new(self, manifests: Iterable[int | bytes], mark: int) -> int:
+        """Set a mark on the manifests, and return how many did not have it yet."""
         marks, count = self._marks, 0
         for manifest in manifests:
             if isinstance(manifest, bytes):
@@ -76,22 +86,7 @@ class Tally:
         return count
 
 
-def facts_in(label: bytes) -> frozenset[str]:
-    return frozenset(msgspec.json.decode(label))
-
-
-def combine_labels(
-    held: bytes, offered: bytes, replacing: Iterable[str] = ()
-) -> tuple[bytes, bool]:
-    """The label that results, and whether it leaves out something that `offered` says."""
-    old, new = msgspec.json.decode(held), msgspec.json.decode(offered)
-    merged, disagree = fill_in(old | {fact: new[fact] for fact in replacing}, new)
-    label = canonicalize(merged)
-    check_label_size(label)
-    return label, disagree
-
-
-def place(
+def add_manifests(
     batch: dict[bytes, IndexedManifest],
     folder: Folder,
     tables: Tables,
@@ -99,17 +94,19 @@ def place(
     tally: Tally,
     *,
     relabel: bool,
-    settled: Mapping[bytes, frozenset[str]],
-) -> Outcome:
-    """Given an appender, add the batch. Without one, only say what adding it would do.
+    given_fields: Mapping[bytes, frozenset[str]],
+) -> ManifestOutcome:
+    """Log the batch's new and relabelled manifests. Without an appender, only say which they are.
 
-    `settled` has the label facts that earlier batches of this call gave each manifest.
+    `given_fields` has the label fields that earlier batches of this call gave each manifest.
     """
-    outcome, entries, known = Outcome(), dict(batch), set()
+    outcome = ManifestOutcome()
+    to_log = dict(batch)
+    known = set()
     held = tables.digests.get_all(batch)
     order = [own_log(tables).ident, *folder.log_order(tables)] if held else []
     for digest, packed in held.items():
-        item, number = entries[digest], int.from_bytes(packed)
+        item, number = to_log[digest], int.from_bytes(packed)
         if appender:
             outcome.repaired += _repair(appender, item, number)
         if not (holdings := holdings_of(tables, number, order)):
@@ -118,13 +115,17 @@ def place(
         if item.label != held_label:
             # What gets signed must come from the log, not from an index that may be damaged.
             entry_of(tables, holdings[0], digest)
-            # A fact's first mention in one call counts, however the call is cut into batches.
-            replacing = facts_in(item.label).difference(settled.get(digest, ())) if relabel else ()
+            # The first value that a call gives a field wins, however the call is cut into batches.
+            replacing = (
+                fields_of(item.label).difference(given_fields.get(digest, ())) if relabel else ()
+            )
             label, disagree = combine_labels(held_label, item.label, replacing)
-            item = entries[digest] = item.relabelled(label)
-            if disagree:
-                (outcome.rivals if tally.has_counted(number) else outcome.conflicts).append(item)
-        # A manifest that only a followed log holds is logged again: to add is to vouch.
+            item = to_log[digest] = item.relabelled(label)
+            if disagree and tally.has_counted(number):
+                outcome.input_conflicts.append(item)
+            elif disagree:
+                outcome.store_conflicts.append(item)
+        # A manifest that only a followed log holds is logged again, since adding vouches for it.
         known.add(digest)
         if holdings[0].log != order[0]:
             outcome.adopted.append(number)
@@ -132,17 +133,40 @@ def place(
             outcome.known.append(number)
             if item.label == held_label:
                 outcome.labels.append(held_label)
-                del entries[digest]
+                del to_log[digest]
             else:
                 outcome.relabelled.append(number)
-    outcome.labels += [item.label for item in entries.values()]
+    outcome.labels += [item.label for item in to_log.values()]
     handles: Iterable[int | bytes] = (
-        appender.append_manifests(list(entries.values())) if appender else entries
+        appender.append_manifests(list(to_log.values())) if appender else to_log
     )
     outcome.added = [
-        new for new, digest in zip(handles, entries, strict=True) if digest not in known
+        new for new, digest in zip(handles, to_log, strict=True) if digest not in known
     ]
     return outcome
+
+
+def fields_of(label: bytes) -> frozenset[str]:
+    """Return the names of a label's top-level fields."""
+    return frozenset(msgspec.json.decode(label))
+
+
+def combine_labels(
+    held: bytes, offered: bytes, replacing: Iterable[str] = ()
+) -> tuple[bytes, bool]:
+    """Fill in a held label from an offered one, and also overwrite the fields in `replacing`.
+
+    Return the result, and whether it leaves out something that `offered` says.
+    """
+    old, new = msgspec.json.decode(held), msgspec.json.decode(offered)
+    merged, disagree = fill_in(old | {field: new[field] for field in replacing}, new)
+    label = canonicalize(merged)
+    check_label_size(label)
+    return label, disagree
+
+
+def _names_by_digest(items: Iterable[IndexedManifest]) -> dict[bytes, str]:
+    return {item.digest: parse_label(item.label).metadata.name for item in items}
 
 
 def _read_held_label(tables: Tables, label_number: int, manifest: bytes) -> bytes:
@@ -156,17 +180,25 @@ def _read_held_label(tables: Tables, label_number: int, manifest: bytes) -> byte
 
 
 def _repair(appender: Appender, item: IndexedManifest, number: int) -> int:
-    """Restore damaged objects that this input implies, and count them. Digests decide."""
-    tables, repaired = appender.tables, int(appender.repair_object(item.digest, item.data))
+    """Restore a manifest and its labels from this input, if damaged. Return how many were.
+
+    An object is replaced only by bytes that have its digest, so a wrong guess does no harm.
+    """
+    tables = appender.tables
+    repaired = int(appender.repair_object(item.digest, item.data))
     repaired += appender.repair_object(item.label_digest, item.label)
     earlier = None
     labels = labels_of(tables, number)
-    for label_number in labels if len(labels) > 1 else ():
+    if len(labels) <= 1:
+        return repaired
+    for label_number in labels:
         try:
             earlier = read_object(tables, label_number)[1]
         except DamagedStoreError:
-            # It was made from the label before it and some input, perhaps this one.
-            for replacing in ((), facts_in(item.label)) if earlier else ():
-                guess, _ = combine_labels(earlier or b"", item.label, replacing)
+            if not earlier:
+                continue
+            # The label was combined from the one before it and some input, perhaps this one.
+            for replacing in ((), fields_of(item.label)):
+                guess, _ = combine_labels(earlier, item.label, replacing)
                 repaired += appender.repair_object(sha256(guess).digest(), guess)
     return repaired

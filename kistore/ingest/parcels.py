@@ -1,4 +1,7 @@
-"""All the work of `add` that needs no store: reading, validating and preparing manifests."""
+"""The part of `add` that needs no store: reading, validating and preparing manifests.
+
+The results come in parcels, so that for a large input a second process can do this work.
+"""
 
 import functools
 import os
@@ -22,38 +25,45 @@ from ..tlog.note import VerifierKey
 
 _PARCEL_MANIFESTS = 1000
 _PARCEL_BYTES = 2 * limits.MIB
-# Starting a helper takes as long as reading a few MiB.
+# Smaller inputs are read in this process, since starting a helper takes as long as a few MiB do.
 READ_AHEAD_BYTES = 16 * limits.MIB
-# A little more than a batch, so that the helper keeps busy during a commit.
+# This is a little more than a batch, so that the helper keeps busy during a commit.
 _PARCELS_AHEAD = 16
 
 
 class SignedBy(NamedTuple):
-    """The log that a receipt came from."""
+    """The key of a log that a receipt in the input came from."""
 
     key: VerifierKey
     file: str | None
 
 
-Remark = InputError | Notice | Offer | Correction | Enclosed | SignedBy
+# Anything in the input that is not a manifest.
+Extra = InputError | Notice | Offer | Correction | Enclosed | SignedBy
 
 
 class Parcel(NamedTuple):
-    """Some manifests, then whatever else followed them, if anything."""
+    """Some prepared manifests, and the item that followed them if it is not a manifest."""
 
     manifests: IndexedManifests
-    remark: Remark | None
+    extra: Extra | None
     bytes_read: int
 
 
 def parcels_of(
     sources: tuple[Source, ...], given: ImportOptions, total_bytes: int | None, batch_size: int
 ) -> Generator[Parcel, None, None]:
-    """The total is known only if every source is a path. A helper would not know users' kinds."""
+    """Yield the sources' content in parcels, from a helper process if the input is large.
+
+    `total_bytes` is known only if every source is a path. No helper is used once a user has
+    registered a kind, since the helper would not know it.
+    """
     paths = tuple(os.fspath(each) for each in sources if isinstance(each, str | os.PathLike))
-    # These name other files in another process.
-    personal = any(os.path.abspath(path).startswith(("/dev/", "/proc/")) for path in paths)
-    if (total_bytes or 0) < READ_AHEAD_BYTES or personal or REGISTERED:
+    # In another process, a path such as /dev/stdin would name a different file.
+    has_per_process_path = any(
+        os.path.abspath(path).startswith(("/dev/", "/proc/")) for path in paths
+    )
+    if (total_bytes or 0) < READ_AHEAD_BYTES or has_per_process_path or REGISTERED:
         return _read_parcels(sources, given, batch_size)
     return read_ahead(functools.partial(_read_parcels, paths, given, batch_size), _PARCELS_AHEAD)
 
@@ -61,8 +71,12 @@ def parcels_of(
 def _read_parcels(
     sources: tuple[Source, ...], given: ImportOptions, batch_size: int
 ) -> Generator[Parcel, None, None]:
-    """No parcel is larger than a batch, so a slow source's batches are committed as they fill."""
-    reader, most = Reader(sources, given), min(batch_size, _PARCEL_MANIFESTS)
+    """Yield the sources' content in parcels, reading it in this process.
+
+    No parcel is larger than a batch, so that a slow source's batches are committed as they fill.
+    """
+    reader = Reader(sources, given)
+    most = min(batch_size, _PARCEL_MANIFESTS)
     manifests, size = IndexedManifests(), 0
     for item in reader:
         if isinstance(item, Labelled):
@@ -74,7 +88,7 @@ def _read_parcels(
             yield Parcel(manifests, None, reader.bytes_read)
         elif isinstance(item, OpenedReceipt):
             yield Parcel(manifests, None, reader.bytes_read)
-            yield from _unpack(item, reader)
+            yield from _receipt_parcels(item, reader)
         elif isinstance(item, Misconduct):
             refusal = InputError(
                 "this is evidence against a signer", hint="`kistore verify` checks it"
@@ -86,11 +100,14 @@ def _read_parcels(
     yield Parcel(manifests, None, reader.bytes_read)
 
 
-def _unpack(receipt: OpenedReceipt, reader: Reader) -> Iterator[Parcel]:
-    """Statements go first, so that no commit holds a run without them. Labels stay verbatim."""
-    # A seal stays behind in its log, and so does what was said of it.
+def _receipt_parcels(receipt: OpenedReceipt, reader: Reader) -> Iterator[Parcel]:
+    """Yield a receipt's content as parcels, with its labels unchanged.
+
+    Statements come first, so that no commit holds a run without them.
+    """
+    # A seal is not copied out of its log, so its audits are left out too.
     audits = {s.digest for s in audits_of(receipt, receipt.sealed.seal)} if receipt.sealed else ()
-    remarks: list[Remark] = [
+    extras: list[Extra] = [
         *(SignedBy(key, reader.file) for key in receipt.heads),
         *(
             Notice(
@@ -107,7 +124,7 @@ def _unpack(receipt: OpenedReceipt, reader: Reader) -> Iterator[Parcel]:
         ),
         *map(Enclosed, receipt.files.values()),
     ]
-    yield from (Parcel(IndexedManifests(), remark, reader.bytes_read) for remark in remarks)
+    yield from (Parcel(IndexedManifests(), extra, reader.bytes_read) for extra in extras)
     labels = ((digest, next(iter(each.values()))) for digest, each in receipt.labels.items())
     manifests = (prepare(receipt.manifests[d], parse_label(label), label) for d, label in labels)
     yield Parcel(IndexedManifests(manifests), None, reader.bytes_read)

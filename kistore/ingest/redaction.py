@@ -1,6 +1,7 @@
 """What follows a redaction: erasing its chunks, and finding copies that may hold the same secret.
 
-A reformatted, compressed or grown copy of a file has another digest, and may hold the same secret.
+A reformatted, compressed or extended copy of a file has another digest, so redacting the file does
+not erase it. Copies are found by comparing a sample of words.
 """
 
 import heapq
@@ -24,19 +25,19 @@ from ..storage.settings import published_mirrors
 from ..storage.tables import Tables
 from ..storage.writer import erase_artifacts
 
-# Words and numbers, which no change of layout, quoting or order splits.
+# Long words and numbers survive any change of layout, quoting or order.
 _WORD = re.compile(rb"[A-Za-z0-9_.+-]{6,}")
 _SAMPLED_WORDS = 64
 _SHARE_THAT_MAY_DIFFER = 0.2
-# What opening a file costs, in bytes read.
+# Opening a file counts against the search's budget as much as reading this many bytes.
 _COST_OF_A_FILE = 16 * 1024
-_LISTED = 20
+_MOST_COPIES_LISTED = 20
 
 
 def erase_redacted(folder: Folder) -> list[str]:
     """Erase the chunks of every redacted artifact, and return notices. Safe to repeat."""
     with snapshot(folder) as view:
-        if not any(has_traces(folder, view.tables, *each) for each in redacted_artifacts(view)):
+        if not any(_needs_erasing(folder, view.tables, *each) for each in redacted_artifacts(view)):
             return []
 
     def redacted_chunks(tables: Tables) -> dict[bytes, set[bytes]]:
@@ -45,32 +46,20 @@ def erase_redacted(folder: Folder) -> list[str]:
             for artifact, status in redacted_artifacts(Snapshot(folder, tables))
         }
 
-    erased, notices = erase_artifacts(folder, redacted_chunks), list[str]()
+    erased = erase_artifacts(folder, redacted_chunks)
+    notices: list[str] = []
     with folder.read() as tables:
         for artifact, names in redacted_chunks(tables).items():
             if artifact in erased:
                 users = (next(users_of(tables, name), None) for name in names)
-                keepers = [format_digest(user.artifact) for user in users if user]
-                notices += _account(format_digest(artifact), keepers)
-    for mirror in published_mirrors(folder) if notices else ():
+                sharers = [format_digest(user.artifact) for user in users if user]
+                notices.append(_erasure_notice(format_digest(artifact), sharers))
+    if not notices:
+        return []
+    for mirror in published_mirrors(folder):
         command = shlex.join(["kistore", "--store", str(folder.path), "publish", mirror])
         notices.append(f"to erase it at a mirror too, run: {command}")
     return notices
-
-
-def has_traces(folder: Folder, tables: Tables, artifact: bytes, status: Status) -> bool:
-    """Whether a redacted artifact has yet to be erased."""
-    names = (name for each in status.ended for name in each.hashes)
-    left = (name for name in names if folder.chunks.path(name).exists())
-    return bool(tables.checked.get(artifact)) or any(not any(users_of(tables, n)) for n in left)
-
-
-def _account(artifact: str, keepers: list[str]) -> Iterator[str]:
-    if keepers:
-        sharing = first_few(keepers)
-        yield f"part of {artifact} stays on disk, since these have the same bytes: {sharing}"
-    else:
-        yield f"erased the bytes of {artifact}"
 
 
 def sample_words(folder: Folder, artifacts: Iterable[bytes]) -> dict[bytes, list[bytes]]:
@@ -90,24 +79,41 @@ def notices_of_copies(folder: Folder, samples: dict[bytes, list[bytes]]) -> Iter
     copies: dict[bytes, list[str]] = {artifact: [] for artifact in samples if samples[artifact]}
     budget, unsearched = limits.COPY_SEARCH_BYTES, 0
     with snapshot(folder) as view:
-        for other, _ in view.tables.checked.scan() if copies else ():
+        if not copies:
+            return
+        for other, _ in view.tables.checked.scan():
             if budget <= 0:
                 unsearched += 1
             elif other not in samples and (held := status_of(view, other).held):
                 text = _beginning(folder, held)
                 budget -= len(text) + _COST_OF_A_FILE
                 for artifact, found in copies.items():
-                    if _has_most(text, samples[artifact]):
+                    if _has_most_words(text, samples[artifact]):
                         found.append(format_digest(other))
     for artifact, found in copies.items():
         if found:
-            more = f" and {len(found) - _LISTED:,} more" if len(found) > _LISTED else ""
+            unlisted = len(found) - _MOST_COPIES_LISTED
+            more = f" and {unlisted:,} more" if unlisted > 0 else ""
             yield (
                 f"these artifacts share most of the text of {format_digest(artifact)}, and stay "
-                f"until you redact them too: {' '.join(found[:_LISTED])}{more}"
+                f"until you redact them too: {' '.join(found[:_MOST_COPIES_LISTED])}{more}"
             )
     if unsearched:
         yield f"artifacts that were not searched for copies, as there are so many: {unsearched:,}"
+
+
+def _needs_erasing(folder: Folder, tables: Tables, artifact: bytes, status: Status) -> bool:
+    """Whether a redacted artifact is still marked as held, or has chunks that no other one uses."""
+    names = (name for each in status.ended for name in each.hashes)
+    left = (name for name in names if folder.chunks.path(name).exists())
+    return bool(tables.checked.get(artifact)) or any(not any(users_of(tables, n)) for n in left)
+
+
+def _erasure_notice(artifact: str, sharers: list[str]) -> str:
+    if sharers:
+        sharing = first_few(sharers)
+        return f"part of {artifact} stays on disk, since these have the same bytes: {sharing}"
+    return f"erased the bytes of {artifact}"
 
 
 def _beginning(folder: Folder, descriptor: Descriptor) -> bytes:
@@ -119,7 +125,7 @@ def _beginning(folder: Folder, descriptor: Descriptor) -> bytes:
         return data
 
 
-def _has_most(text: bytes, words: list[bytes]) -> bool:
+def _has_most_words(text: bytes, words: list[bytes]) -> bool:
     may_lack = int(len(words) * _SHARE_THAT_MAY_DIFFER)
     for word in words:
         if word not in text:

@@ -1,12 +1,9 @@
-"""Signing statements: find their subjects, check them as `add` would, sign, and perhaps log."""
-
-from typing import TYPE_CHECKING
+"""Signs statements: finds their subjects, checks them as `add` would, and logs them if asked."""
 
 from msgspec.structs import replace
 
 from ..canonical import format_digest, parse_digest
 from ..errors import InputError, RefError, quoted
-from ..late import lazy_module
 from ..manifests.fields import now
 from ..policy.corrections import ListedStatements, cancellation_of, live
 from ..policy.explanations import StatementExplainer
@@ -31,19 +28,17 @@ from ..storage.folder import Folder
 from ..storage.keys import Keyring
 from ..storage.writer import Appender, append
 from ..tlog.note import SigningKey, VerifierKey
-from .redaction import erase_redacted
+from .redaction import erase_redacted, notices_of_copies, sample_words
 from .statements import PendingView, as_notices
-
-if TYPE_CHECKING:
-    from . import redaction
-else:
-    redaction = lazy_module("kistore.ingest.redaction")
 
 
 def issue_and_log(
     folder: Folder, keyring: Keyring, request: StatementRequest, author: SigningKey | None = None
 ) -> Issued:
-    """In one commit. By default the store's key is the author."""
+    """Sign the requested statements, and log them in one commit.
+
+    They are signed with `author`, or else with the store's key.
+    """
     if request.dry_run:
         with snapshot(folder) as view:
             key = author.verifier if author else PendingView(view).own.key
@@ -62,23 +57,11 @@ def issue_and_log(
     return _after_redaction(folder, results[0]) if request.kind is Redaction else results[0]
 
 
-def _after_redaction(folder: Folder, result: Issued) -> Issued:
-    """Erase the bytes, unless this is a dry run, and say where else they may still be."""
-    samples = redaction.sample_words(
-        folder, (parse_digest(each.digest) for each in result.subjects)
-    )
-    erased = [] if result.dry_run else erase_redacted(folder)
-    notices = [*result.notices, *erased, *redaction.notices_of_copies(folder, samples)]
-    if erased:
-        notices.append(
-            "every mirror keeps the bytes until `kistore publish`, and every site until "
-            "`kistore site`; backups and receipts keep them for good, so change the secret"
-        )
-    return replace(result, notices=tuple(notices))
-
-
 def issue(folder: Folder | None, key: SigningKey, request: StatementRequest) -> Issued:
-    """For someone else to log. A store, if there is one, only helps to find the subjects."""
+    """Sign the requested statements for someone else to log.
+
+    A store, if one is given, is used only to find and check the subjects.
+    """
     if folder is None:
         plan = _Plan(None, key.verifier, request, logged=False)
         return plan.result([] if request.dry_run else plan.sign(key))
@@ -87,53 +70,75 @@ def issue(folder: Folder | None, key: SigningKey, request: StatementRequest) -> 
         return plan.result([] if request.dry_run else plan.sign(key))
 
 
+def _after_redaction(folder: Folder, result: Issued) -> Issued:
+    """Erase the bytes, unless this is a dry run, and say where else they may still be."""
+    samples = sample_words(folder, (parse_digest(each.digest) for each in result.subjects))
+    erased = [] if result.dry_run else erase_redacted(folder)
+    notices = [*result.notices, *erased, *notices_of_copies(folder, samples)]
+    if erased:
+        notices.append(
+            "every mirror keeps the bytes until `kistore publish`, and every site until "
+            "`kistore site`; backups and receipts keep them for good, so change the secret"
+        )
+    return replace(result, notices=tuple(notices))
+
+
 class _Plan:
+    """The statements that a request asks for: drafted and checked, but not yet signed."""
+
     def __init__(
         self, view: Snapshot | None, author: VerifierKey, request: StatementRequest, *, logged: bool
     ) -> None:
         self._view, self._request, self._logged = view, request, logged
-        self._draft = PendingView(view) if view else None
+        self._pending = PendingView(view) if view else None
         self._statements: list[Statement] = []
         self._unchanged: list[bytes] = []
-        fields, at = dict(request.fields), now(6)
+        fields = dict(request.fields)
+        at = now(6)
         for name in ("note", "reason"):
             if isinstance(text := fields.get(name), str) and not text.strip():
                 raise InputError("it must not be empty", path=(name,))
         if request.other is not None:
             fields["run"] = format_digest(self._resolve(request.other, "run", must_be_held=logged))
         for subject in self._subjects(author):
-            said = draft_statement(author, request.kind, subject, at, fields)
-            if self._draft and logged and _was_said(self._draft, said):
+            statement = draft_statement(author, request.kind, subject, at, fields)
+            if self._pending and logged and _is_redundant(self._pending, statement):
                 self._unchanged.append(subject)
             else:
-                self._statements.append(said)
-        if self._draft:
-            for said in self._statements:
-                self._draft.put(said)
-            for error in self._draft.refusals(self._statements).values():
-                raise error
+                self._statements.append(statement)
+        if self._pending:
+            for statement in self._statements:
+                self._pending.put(statement)
+            if errors := self._pending.drop_invalid(self._statements):
+                raise next(iter(errors.values()))
 
     def sign(self, key: SigningKey) -> list[Signed]:
-        return [sign_statement(said, key) for said in self._statements]
+        return [sign_statement(statement, key) for statement in self._statements]
 
     def result(self, signed: list[Signed]) -> Issued:
-        draft, statements = self._draft, [each.statement for each in signed]
-        accountant = StatementExplainer(draft or ListedStatements(Policy({})))
-        if draft and self._logged:
-            accounts = [
-                accountant.account(s, target=draft.statement(s.subject)) for s in statements
+        """Return what the caller is told. In a dry run, `signed` is empty."""
+        pending = self._pending
+        statements = [each.statement for each in signed]
+        explainer = StatementExplainer(pending or ListedStatements(Policy({})))
+        if pending and self._logged:
+            explained = [
+                explainer.account(s, target=pending.statement(s.subject)) for s in statements
             ]
         else:
-            accounts = list(map(accountant.unlogged, statements))
-        known = [said for said in self._statements if draft and draft.knows_subject_of(said)]
+            explained = list(map(explainer.unlogged, statements))
+        known = [
+            statement
+            for statement in self._statements
+            if pending and pending.knows_subject_of(statement)
+        ]
         return Issued(
-            subjects=tuple(self._subject(said.subject) for said in self._statements),
-            statements=tuple(accounts),
+            subjects=tuple(self._subject(statement.subject) for statement in self._statements),
+            statements=tuple(explained),
             envelopes=tuple(map(wrap, signed)),
             unchanged=tuple(map(self._subject, self._unchanged)),
             logged=self._logged and not self._request.dry_run,
             dry_run=self._request.dry_run,
-            notices=tuple(as_notices(draft.remarks_on(known))) if draft else (),
+            notices=tuple(as_notices(pending.warnings_about(known))) if pending else (),
         )
 
     def _subject(self, digest: bytes) -> Subject:
@@ -141,6 +146,7 @@ class _Plan:
         return Subject(digest=format_digest(digest), name=held.label.title if held else None)
 
     def _subjects(self, author: VerifierKey) -> list[bytes]:
+        """Return the digests of what the request names, or of the runs that its filters match."""
         request, about = self._request, self._request.kind.ABOUT
         if about == "seal":
             if self._view is None:
@@ -155,13 +161,16 @@ class _Plan:
             raise InputError("name runs or give filters, but not both")
         if self._view is None:
             raise InputError("a filter needs a store to search")
-        if runs := sorted(
-            held.manifest.digest for held in select_runs(self._view, request.selection)
-        ):
-            return runs
-        raise RefError("no run matches the filters")
+        runs = sorted(held.manifest.digest for held in select_runs(self._view, request.selection))
+        if not runs:
+            raise RefError("no run matches the filters")
+        return runs
 
     def _resolve(self, ref: str, about: str, *, must_be_held: bool) -> bytes:
+        """Return the digest of the run, statement or artifact that `ref` names.
+
+        Unless it `must_be_held`, a whole digest that the store does not know is accepted too.
+        """
         view, whole = self._view, refs.whole_digest(ref)
         if view is None:
             if whole is None:
@@ -182,13 +191,20 @@ class _Plan:
             return whole
 
 
-def _was_said(draft: PendingView, said: Statement) -> bool:
-    """Saying it again would only leave one more statement to cancel."""
-    if isinstance(said.predicate, Attestation | Report):
+def _is_redundant(pending: PendingView, statement: Statement) -> bool:
+    """Whether the statement would only repeat one in effect, and be one more to cancel."""
+    if isinstance(statement.predicate, Attestation | Report):
         return False
-    target = draft.statement(said.subject) if isinstance(said.predicate, Cancellation) else None
-    # Readers with other maintainers heed only the author's own cancellation.
-    if target and target.author != said.author and cancellation_of(draft, target):
+    target = (
+        pending.statement(statement.subject)
+        if isinstance(statement.predicate, Cancellation)
+        else None
+    )
+    # An author may still cancel what a maintainer has cancelled already, since readers who trust
+    # other maintainers accept only the author's own cancellation.
+    if target and target.author != statement.author and cancellation_of(pending, target):
         return True
-    earlier = live(draft, [type(said.predicate)], said.subject)
-    return any((each.author, each.other_run) == (said.author, said.other_run) for each in earlier)
+    earlier = live(pending, [type(statement.predicate)], statement.subject)
+    return any(
+        (each.author, each.other_run) == (statement.author, statement.other_run) for each in earlier
+    )

@@ -1,6 +1,7 @@
-"""Decide which statements the store's own log may take: none about what it does not know.
+"""Decides which statements the store's own log accepts.
 
-Each waits for the first batch after which its subject is held, and goes into that batch's commit.
+It accepts none about a subject that the store does not know. So during `add`, a statement waits for
+the first batch after which its subject is held, and goes into that batch's commit.
 """
 
 from collections import Counter, defaultdict
@@ -41,7 +42,7 @@ from ..storage.statements import entries_of
 from ..storage.writer import Appender
 from ..tlog.note import VerifierKey
 
-_HOW_TO_MEND = {
+_UNKNOWN_SUBJECT_HINTS = {
     "seal": "pull the log that has the seal first",
     "run": "add the run first, or in the same call",
     "statement": "add the statement that it cancels first, or in the same call",
@@ -49,13 +50,13 @@ _HOW_TO_MEND = {
 }
 
 # Whether this `add` brought the run of this object number into the store.
-IsIntroduced = Callable[[int], bool]
+_IsIntroduced = Callable[[int], bool]
 
 
 class PendingView:
-    """The store as it would be with some more statements, and in a dry run some more runs.
+    """A `LogView` of the store as it will be once some more statements are logged.
 
-    It is a `Record`.
+    In a dry run it also has the `runs` that would have been added.
     """
 
     def __init__(
@@ -75,9 +76,9 @@ class PendingView:
     def statements(self, kind: type[Predicate], subject: bytes) -> Sequence[Statement]:
         held = self.view.statements(kind, subject)
         new = self._by_subject.get(subject, {})
-        said = [each for each in held if each.digest not in new]
-        said += (each for each in new.values() if type(each.predicate) is kind)
-        return sorted(said, key=Statement.order)
+        found = [each for each in held if each.digest not in new]
+        found += (each for each in new.values() if type(each.predicate) is kind)
+        return sorted(found, key=Statement.order)
 
     def holders(self, manifest: bytes) -> Sequence[VerifierKey]:
         return self.view.holders(manifest) or [self.own.key]
@@ -95,7 +96,7 @@ class PendingView:
         return digest in self._runs or isinstance(self.find_spec(format_digest(digest)), RUN_KINDS)
 
     def has_logged(self, statement: Statement) -> bool:
-        """Whether the store's own log has it, or is about to."""
+        """Whether the store's own log has the statement, or is about to get it."""
         number = find_object(self.view.tables, statement.digest)
         places = [] if number is None else entries_of(self.view.tables, statement, number)
         return statement.digest in self._new or any(log == self.own.ident for log, _ in places)
@@ -118,8 +119,8 @@ class PendingView:
     def drop(self, statement: Statement) -> None:
         del self._new[statement.digest], self._by_subject[statement.subject][statement.digest]
 
-    def refusals(self, new: Collection[Statement]) -> Mapping[bytes, InputError]:
-        """Take out those of the statements just put that contradict the rules, and say why."""
+    def drop_invalid(self, new: Collection[Statement]) -> Mapping[bytes, InputError]:
+        """Drop the new statements that break the rules, and return an error for each, by digest."""
         refused = {}
         for each in new:
             target = (
@@ -142,63 +143,48 @@ class PendingView:
             self.drop(self._new[digest])
         return refused
 
-    def remarks_on(self, new: Iterable[Statement]) -> Counter[str]:
-        """Where statements do less than their authors will expect."""
-        accountant, remarks = StatementExplainer(self), Counter[str]()
+    def warnings_about(self, new: Iterable[Statement]) -> Counter[str]:
+        """Count the warnings about statements that will do less than their authors expect."""
+        explainer = StatementExplainer(self)
+        warnings = Counter[str]()
         for each in new:
-            rehearsed = each.subject in self._runs or each.other_run in self._runs
-            if rehearsed or isinstance(each.predicate, Attestation | Report):
+            is_unstored = each.subject in self._runs or each.other_run in self._runs
+            if is_unstored or isinstance(each.predicate, Attestation | Report):
                 continue
-            account = accountant.account(each, target=self.statement(each.subject))
-            if not (account.effective or account.cancelled_by):
-                remarks[f"a {each.type} by {account.author_name} {account.effect}"] += 1
+            explained = explainer.account(each, target=self.statement(each.subject))
+            if not (explained.effective or explained.cancelled_by):
+                warnings[f"a {each.type} by {explained.author_name} {explained.effect}"] += 1
             elif each.other_run and not self.has_run(each.other_run):
-                remarks["a supersession names a run that is not held, and applies anyway"] += 1
-        return remarks
+                warnings["a supersession names a run that is not held, and applies anyway"] += 1
+        return warnings
 
 
-def unknown_subject(statement: Statement) -> InputError:
-    about = statement.predicate.ABOUT
-    return InputError(
-        f"this {statement.type} is about {format_digest(statement.subject)}, "
-        f"and the store has no such {about}",
-        hint=_HOW_TO_MEND[about],
-    )
-
-
-def as_notices(remarks: Counter[str]) -> list[str]:
-    """The commonest few, since a file may hold statements by any number of keys."""
-    shown = [text + (f" ({count:,} times)" * (count > 1)) for text, count in remarks.most_common(5)]
-    if rest := remarks.total() - sum(count for _, count in remarks.most_common(5)):
-        shown.append(f"{rest:,} more statements have no effect; `kistore show RUN` says why")
-    return shown
-
-
-class Settlement(msgspec.Struct):
+class StatementOutcome(msgspec.Struct):
     """What became of the waiting statements in one batch."""
 
     admitted: list[Statement] = []
     waiting: list[Offer | Correction] = []
     refused: list[InputError] = []
-    remarks: Counter[str] = msgspec.field(default_factory=Counter)
+    warnings: Counter[str] = msgspec.field(default_factory=Counter)
+    # An export's corrections that need --apply-corrections, and those that match no single run.
     withheld: list[str] = []
     unmatched: list[str] = []
     repaired: int = 0
 
 
-class Offers:
+class StatementQueue:
+    """The statements and corrections in the input of `add`, which wait to be logged."""
+
     def __init__(self, *, dry_run: bool, skip_invalid: bool, apply_corrections: bool) -> None:
-        self._dry_run, self._skip_invalid, self._apply_all = (
-            dry_run,
-            skip_invalid,
-            apply_corrections,
-        )
+        self._dry_run = dry_run
+        self._skip_invalid = skip_invalid
+        self._apply_all = apply_corrections
         self._waiting: list[Offer | Correction] = []
-        self._total = Settlement()
+        self._total = StatementOutcome()
         # What a dry run would have stored by now.
         self._runs: set[bytes] = set()
         self._runs_by_id: dict[str, list[bytes]] = {}
-        self.fresh = self.added = 0
+        self.queued_since_commit = self.added = 0
         self.has_redactions = False
 
     def __bool__(self) -> bool:
@@ -208,106 +194,133 @@ class Offers:
     def repaired(self) -> int:
         return self._total.repaired
 
-    def offer(self, item: Offer | Correction) -> None:
+    def enqueue(self, item: Offer | Correction) -> None:
         self._waiting.append(item)
-        self.fresh += 1
+        self.queued_since_commit += 1
 
-    def rehearse(self, new: Iterable[IndexedManifest]) -> None:
+    def note_dry_run(self, new: Iterable[IndexedManifest]) -> None:
+        """Remember the runs that a dry run would have stored, since statements may name them."""
         for item in new:
             if item.standing and item.digest not in self._runs:
                 self._runs.add(item.digest)
                 if ident := parse_label(item.label).id:
                     self._runs_by_id.setdefault(ident, []).append(item.digest)
 
-    def settle(
-        self, view: Snapshot, appender: Appender | None, introduced: IsIntroduced, *, last: bool
-    ) -> Settlement:
-        """Changes nothing but the transaction. `take` the result once that is durable."""
-        draft, result = PendingView(view, self._total.admitted, self._runs), Settlement()
+    def admit(
+        self, view: Snapshot, appender: Appender | None, introduced: _IsIntroduced, *, last: bool
+    ) -> StatementOutcome:
+        """Log the waiting statements whose subjects are known. Without an appender, only check.
+
+        This changes nothing but the transaction. Pass the result to `finish_batch` once the commit
+        is durable.
+        """
+        pending = PendingView(view, self._total.admitted, self._runs)
+        result = StatementOutcome()
         new: dict[bytes, tuple[Statement, Offer | None]] = {}
+        # Cancellations come last, since their subjects may be among the other statements.
         for item in sorted(self._waiting, key=_is_cancellation):
             if isinstance(item, Correction):
-                said = self._correction(draft, item, introduced, result, last=last)
+                statement = self._draft_correction(pending, item, introduced, result, last=last)
             else:
-                said = self._envelope(draft, item, appender, result, last=last)
-            if said:
-                draft.put(said)
-                new[said.digest] = said, item if isinstance(item, Offer) else None
-        for digest, error in draft.refusals([said for said, _ in new.values()]).items():
+                statement = self._check_offer(pending, item, appender, result, last=last)
+            if statement:
+                pending.put(statement)
+                new[statement.digest] = statement, item if isinstance(item, Offer) else None
+        for digest, error in pending.drop_invalid(
+            [statement for statement, _ in new.values()]
+        ).items():
             offer = new.pop(digest)[1]
             result.refused.append(error.at(file=offer.file, line=offer.line) if offer else error)
         if result.refused and not self._skip_invalid:
             raise result.refused[0]
-        result.admitted = [said for said, _ in new.values()]
-        result.remarks = draft.remarks_on(result.admitted)
+        result.admitted = [statement for statement, _ in new.values()]
+        result.warnings = pending.warnings_about(result.admitted)
         if appender:
             signed: list[Signed] = [
-                offer.signed if offer else sign_statement(said, appender.key)
-                for said, offer in new.values()
+                offer.signed if offer else sign_statement(statement, appender.key)
+                for statement, offer in new.values()
             ]
             appender.append_statements(signed)
         return result
 
-    def take(self, result: Settlement) -> None:
+    def finish_batch(self, result: StatementOutcome) -> None:
+        """Count what a commit has logged, and keep only the statements that still wait."""
         total = self._total
-        self._waiting, self.fresh = result.waiting, 0
+        self._waiting = result.waiting
+        self.queued_since_commit = 0
         self.added += len(result.admitted)
         self.has_redactions |= any(isinstance(s.predicate, Redaction) for s in result.admitted)
-        total.admitted += result.admitted if self._dry_run else ()
-        total.remarks += result.remarks
+        if self._dry_run:
+            total.admitted += result.admitted
+        total.warnings += result.warnings
         total.withheld += result.withheld
         total.unmatched += result.unmatched
         total.repaired += result.repaired
 
     def notices(self) -> Iterator[str]:
-        yield from as_notices(self._total.remarks)
+        yield from as_notices(self._total.warnings)
         for withheld in dict.fromkeys(self._total.withheld):
             yield f"not applied without --apply-corrections, as the run was held before: {withheld}"
         if unmatched := self._total.unmatched:
             listed = first_few(unmatched)
             yield f"supersessions whose upstream id names no single held run: {listed}"
 
-    def _envelope(
+    def _check_offer(
         self,
-        draft: PendingView,
+        pending: PendingView,
         item: Offer,
         appender: Appender | None,
-        result: Settlement,
+        result: StatementOutcome,
         *,
         last: bool,
     ) -> Statement | None:
-        said = item.signed.statement
+        """Return a signed statement if it is new and can be logged now.
+
+        If its subject is unknown, it is noted in `result` as waiting, or in the last batch as
+        refused.
+        """
+        statement = item.signed.statement
         if appender:
             result.repaired += appender.repair_statement(item.signed)
-        if draft.has_logged(said):
+        if pending.has_logged(statement):
             return None
-        if draft.knows_subject_of(said):
-            return said
+        if pending.knows_subject_of(statement):
+            return statement
         if last:
-            result.refused.append(unknown_subject(said).at(file=item.file, line=item.line))
+            result.refused.append(
+                _unknown_subject_error(statement).at(file=item.file, line=item.line)
+            )
         else:
             result.waiting.append(item)
         return None
 
-    def _correction(
+    def _draft_correction(
         self,
-        draft: PendingView,
+        pending: PendingView,
         item: Correction,
-        introduced: IsIntroduced,
-        result: Settlement,
+        introduced: _IsIntroduced,
+        result: StatementOutcome,
         *,
         last: bool,
     ) -> Statement | None:
-        """The store signs these, so on its own it corrects only what it did not have before."""
+        """Return the retraction or supersession that an export asks for, if it is to be signed.
+
+        The store signs it with its own key, so by default it corrects only runs that this call
+        added.
+        """
 
         def is_new(run: bytes) -> bool:
-            number = find_object(draft.view.tables, run)
+            number = find_object(pending.view.tables, run)
             return run in self._runs or (number is not None and introduced(number))
 
         if item.supersedes_id is None:
-            targets = [item.run] if draft.has_run(item.run) else []
+            targets = [item.run] if pending.has_run(item.run) else []
         else:
-            targets = [run for run in self._with_id(draft, item.supersedes_id) if run != item.run]
+            targets = [
+                run
+                for run in self._runs_with_upstream_id(pending, item.supersedes_id)
+                if run != item.run
+            ]
         targets = list(filter(is_new, targets)) or (targets if last else [])
         if len(targets) != 1:
             if last:
@@ -315,34 +328,62 @@ class Offers:
             else:
                 result.waiting.append(item)
             return None
-        author, at = draft.own.key, now(6)
+        author = pending.own.key
+        at = now(6)
         if item.supersedes_id is None:
-            fields = {"reason": _cut(item.reason, 2000), "upstreamAt": _cut(item.retracted_at, 100)}
-            said = draft_statement(author, Retraction, targets[0], at, fields)
+            fields = {
+                "reason": _truncate(item.reason, 2000),
+                "upstreamAt": _truncate(item.retracted_at, 100),
+            }
+            statement = draft_statement(author, Retraction, targets[0], at, fields)
         else:
-            said = draft_statement(
+            statement = draft_statement(
                 author, Supersession, targets[0], at, {"run": format_digest(item.run)}
             )
-        earlier = live(draft, [type(said.predicate)], said.subject)
-        if any((each.author, each.other_run) == (author, said.other_run) for each in earlier):
+        earlier = live(pending, [type(statement.predicate)], statement.subject)
+        if any((each.author, each.other_run) == (author, statement.other_run) for each in earlier):
             return None
-        if self._apply_all or is_new(said.subject):
-            return said
-        result.withheld.append(f"{said.type} of {format_digest(said.subject)}")
+        if self._apply_all or is_new(statement.subject):
+            return statement
+        result.withheld.append(f"{statement.type} of {format_digest(statement.subject)}")
         return None
 
-    def _with_id(self, draft: PendingView, ident: str) -> list[bytes]:
-        found = map(draft.view.held, find_by_upstream_id(draft.view.tables, ident, whole=True))
+    def _runs_with_upstream_id(self, pending: PendingView, ident: str) -> list[bytes]:
+        found = map(pending.view.held, find_by_upstream_id(pending.view.tables, ident, whole=True))
         runs = (h for h in found if h.label.id == ident and isinstance(h.manifest.spec, RUN_KINDS))
         return [*(held.manifest.digest for held in runs), *self._runs_by_id.get(ident, ())]
+
+
+def as_notices(warnings: Counter[str]) -> list[str]:
+    """Return the commonest few warnings as notices, and a count of the rest.
+
+    There is a limit because a file may hold statements by any number of keys.
+    """
+    commonest = warnings.most_common(5)
+    shown = [f"{text} ({count:,} times)" if count > 1 else text for text, count in commonest]
+    if rest := warnings.total() - sum(count for _, count in commonest):
+        shown.append(f"{rest:,} more statements have no effect; `kistore show RUN` says why")
+    return shown
+
+
+def _unknown_subject_error(statement: Statement) -> InputError:
+    about = statement.predicate.ABOUT
+    return InputError(
+        f"this {statement.type} is about {format_digest(statement.subject)}, "
+        f"and the store has no such {about}",
+        hint=_UNKNOWN_SUBJECT_HINTS[about],
+    )
 
 
 def _is_cancellation(item: Offer | Correction) -> bool:
     return isinstance(item, Offer) and isinstance(item.signed.statement.predicate, Cancellation)
 
 
-def _cut(text: str | None, units: int) -> str | None:
-    """To a length in UTF-16 units. The run's label keeps the whole text."""
-    if not text or len(encoded := text.encode("utf-16-le")) <= 2 * units:
-        return text or None
+def _truncate(text: str | None, units: int) -> str | None:
+    """Shorten text to a length in UTF-16 units. The run's label keeps the whole text."""
+    if not text:
+        return None
+    encoded = text.encode("utf-16-le")
+    if len(encoded) <= 2 * units:
+        return text
     return encoded[: 2 * units - 2].decode("utf-16-le", "ignore") + "…"

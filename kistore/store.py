@@ -443,7 +443,7 @@ class Store(Signing):
         `ref` names one artifact, or a manifest whose artifacts are wanted. Without `source`, every
         remembered mirror is asked.
         """
-        return sync_pull.fetch_named(self._folder, ref, source, progress or ignore_progress)
+        return sync_pull.fetch_artifacts(self._folder, ref, source, progress or ignore_progress)
 
     def checkout(self, ref: str, folder: PathLike) -> CheckedOut:
         """Write the source files of an implementation, or of a run's, into `folder`."""

@@ -1,1 +1,1 @@
-"""Mirrors: publishing logs as static files, and pulling them back without trusting any."""
+"""Mirrors: publishing logs as static files, and pulling them without trusting the host."""

@@ -1,4 +1,7 @@
-"""A mirror in one zip file. Nothing is ever unpacked from it, so its names lead nowhere."""
+"""A mirror in one zip file.
+
+Members are read in place and never unpacked to disk, so their names cannot lead to other files.
+"""
 
 import fcntl
 import functools
@@ -21,18 +24,28 @@ from .transport import PIECE_BYTES, Destination, Mirror, MissingError, Version
 
 # Other methods cannot be unpacked a piece at a time, so a small file could fill the memory.
 _METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
-_ENCRYPTED = 1
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError, OverflowError)
+_ENCRYPTED_FLAG = 1
+_DAMAGE_ERRORS = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    NotImplementedError,
+    ValueError,
+    OverflowError,
+)
 
 
 class ZipMirror(Mirror):
-    """The mirror may lie in a folder of the archive, as when a published folder is zipped."""
+    """Reads a mirror from a zip file.
+
+    The mirror may be in a folder of the archive, as when a published folder is zipped.
+    """
 
     def __init__(self, path: str, timeout: float) -> None:
         super().__init__(path, path, timeout)
         try:
             self.archive = zipfile.ZipFile(path)
-        except _DAMAGE:
+        except _DAMAGE_ERRORS:
             hint = "a mirror is a folder or a zip file; if it is one, it was cut short"
             raise InputError(f"{path} is not a zip file", hint=hint) from None
         except OSError as error:
@@ -46,36 +59,41 @@ class ZipMirror(Mirror):
             member = self.archive.getinfo(self.prefix + path)
         except KeyError:
             raise MissingError("there is no such file") from None
-        with self.opened(member) as stream:
+        with self.open_member(member) as stream:
             yield functools.partial(stream.read, PIECE_BYTES)
 
     @contextmanager
-    def opened(self, member: zipfile.ZipInfo) -> Iterator[zipfile.ZipExtFile]:
-        if member.compress_type not in _METHODS or member.flag_bits & _ENCRYPTED:
+    def open_member(self, member: zipfile.ZipInfo) -> Iterator[zipfile.ZipExtFile]:
+        """Open a member for reading, and turn zipfile's errors into the library's."""
+        if member.compress_type not in _METHODS or member.flag_bits & _ENCRYPTED_FLAG:
             hint = "unpack the zip file, and give the folder"
             raise MirrorError("it is encrypted, or packed by an unusual method", hint=hint)
         try:
             with self.archive.open(member) as stream:
                 assert isinstance(stream, zipfile.ZipExtFile)
                 yield stream
-        except _DAMAGE as error:
+        except _DAMAGE_ERRORS as error:
             raise VerificationError(f"the zip file is damaged: {error}") from None
         except OSError as error:
             raise MirrorError(str(error.strerror or error)) from None
 
 
 class ZipDestination(Destination):
-    """Gathers new files in a nameless temporary file. `finish` replaces the archive, whole."""
+    """Publishes to a zip file.
+
+    New files gather in a temporary spool file, and `finish` replaces the whole archive.
+    """
 
     lists_cheaply = True
 
     def __init__(self, path: str, timeout: float) -> None:
         super().__init__(path, path, timeout)
-        self._path, self._lock = Path(os.path.realpath(path)), threading.Lock()
-        with self._explained():
+        self._path = Path(os.path.realpath(path))
+        self._lock = threading.Lock()
+        with self._as_mirror_errors():
             make_folder(self._path.parent)
-            self._seen = self._identity()
-            is_new = self._seen is None or self._path.stat().st_size == 0
+            self._identity_when_opened = self._identity()
+            is_new = self._identity_when_opened is None or self._path.stat().st_size == 0
             self._old = None if is_new else ZipMirror(path, timeout)
             self._spool = tempfile.TemporaryFile(dir=self._path.parent, buffering=0)  # noqa: SIM115
         weakref.finalize(self, self._spool.close)
@@ -96,7 +114,7 @@ class ZipDestination(Destination):
             yield functools.partial(next, iter([self._spooled(*found)]), b"")
         else:
             assert self._old is not None
-            with self._old.opened(found) as stream:
+            with self._old.open_member(found) as stream:
                 yield functools.partial(stream.read, PIECE_BYTES)
 
     def version(self, path: str, limit: int) -> Version | None:
@@ -105,21 +123,23 @@ class ZipDestination(Destination):
         except MissingError:
             return None
         except VerificationError:
-            # A member that cannot be unpacked differs from any file, and so can be replaced.
+            # A damaged member is given content that no real file has, so that it gets replaced.
             return Version(b"\x00")
 
     def has(self, path: str) -> bool:
         return self._prefix + path in self._files
 
     def put(self, path: str, data: bytes, *, replacing: Version | None) -> bool:
-        """No one else sees the files before `finish`, which is where a race is found."""
-        with self._lock, self._explained():
+        """Add a file to the spool. Nobody sees it before `finish`, which detects any race."""
+        with self._lock, self._as_mirror_errors():
             if replacing is None and self.has(path):
                 return False
-            offset, rest = self._spool.tell(), memoryview(data)
+            offset = self._spool.tell()
+            rest = memoryview(data)
             while rest:
                 rest = rest[self._spool.write(rest) :]
-            self._files[self._prefix + path], self._is_changed = (offset, len(data)), True
+            self._files[self._prefix + path] = (offset, len(data))
+            self._is_changed = True
         return True
 
     def paths_below(self, folder: str) -> Iterator[str]:
@@ -133,8 +153,8 @@ class ZipDestination(Destination):
     def finish(self) -> None:
         if not self._is_changed:
             return
-        with self._explained(), self._folder_locked():
-            if self._identity() != self._seen:
+        with self._as_mirror_errors(), self._folder_locked():
+            if self._identity() != self._identity_when_opened:
                 raise MirrorError(f"another publisher changed {self.name} meanwhile; try again")
             with replacing(self._path) as file, zipfile.ZipFile(file, "w") as archive:
                 for name, found in sorted(self._files.items()):
@@ -154,7 +174,7 @@ class ZipDestination(Destination):
             assert self._old is not None
             member.file_size, member.date_time = found.file_size, found.date_time
             try:
-                with self._old.opened(found) as old, archive.open(member, "w") as new:
+                with self._old.open_member(found) as old, archive.open(member, "w") as new:
                     shutil.copyfileobj(old, new)
             except VerificationError as error:
                 error.hint = "publish with --repair, or to a new file"
@@ -164,6 +184,7 @@ class ZipDestination(Destination):
         return os.pread(self._spool.fileno(), size, offset)
 
     def _identity(self) -> tuple[int, int, int] | None:
+        """Return what tells whether the archive has been replaced, or None if there is none."""
         with suppress(FileNotFoundError):
             status = self._path.stat()
             return status.st_ino, status.st_size, status.st_mtime_ns
@@ -171,7 +192,7 @@ class ZipDestination(Destination):
 
     @contextmanager
     def _folder_locked(self) -> Iterator[None]:
-        """The archive is replaced, and so cannot carry a lock itself."""
+        """Lock the archive's folder. The archive itself gets replaced, so it cannot be locked."""
         descriptor = os.open(self._path.parent, os.O_RDONLY)
         try:
             # Some network file systems lock no folders. The check for a change still applies.
@@ -182,7 +203,7 @@ class ZipDestination(Destination):
             os.close(descriptor)
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _as_mirror_errors(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:

@@ -40,46 +40,42 @@ from .remote import RemoteLog
 from .transport import Destination, Mirror, MissingError, read_all
 
 _ARTIFACTS_PER_COMMIT = 1000
+# How an artifact's entry ends. A scan parses only the entries that end this way.
 _ARTIFACT_ENTRY = b'"type":"%b"}' % ARTIFACT.encode()
-
+# Before a chunk above this size is sent, it pays to ask whether the mirror has it.
 _LARGE_BYTES = 1 << 20
 
 
-def artifacts_in(tables: Tables, log: int, indexes: range) -> Iterator[bytes]:
-    end = ENTRY_KEY.pack(log, indexes.stop)
-    for key, data in tables.entries.scan(
-        LOG_ID.pack(log), start=ENTRY_KEY.pack(log, indexes.start)
-    ):
-        if key >= end:
-            return
-        if data.endswith(_ARTIFACT_ENTRY) and (entry := parse_entry(data)):
-            with suppress(InputError):
-                yield parse_descriptor(read_by_digest(tables, entry.subject)[1]).artifact
-
-
 class Fetcher:
+    """Fetches artifacts from one mirror, verifies them, and counts what it did."""
+
     def __init__(self, folder: Folder, mirror: Mirror, progress: OnProgress) -> None:
         self._folder, self._mirror, self._progress = folder, mirror, progress
-        self.fetched = self.lacking = self.chunks = self._bytes = 0
+        self.fetched = self.missing = self.chunks = self._bytes = 0
         self.notices: list[str] = []
-        # What the mirror's answer suggests, if it was more than that the file is absent.
-        self.why_lacking: str | None = None
+        # The hint of a failed request, such as that a login may have been refused.
+        self.why_missing: str | None = None
 
     def fetch_for_log(self, key: VerifierKey, *, everything: bool) -> None:
-        """Those that came with its latest pulls, unless `everything` is asked for."""
+        """Fetch the artifacts of a log's newly pulled entries, or with `everything` of all."""
         with self._folder.read() as tables:
-            log, unfetched = log_named(tables, key.name), first_unfetched(tables, key)
+            log = log_named(tables, key.name)
+            unfetched = first_unfetched(tables, key)
             first = 0 if everything else unfetched
             if log is None or first is None:
                 return
             indexes = range(first, log.history().start.size)
-            artifacts = dict.fromkeys(artifacts_in(tables, log.ident, indexes))
+            artifacts = dict.fromkeys(_artifacts_in(tables, log.ident, indexes))
         self.fetch(artifacts)
         if unfetched is not None:
             finish_fetching(self._folder, log)
 
     def fetch(self, artifacts: Iterable[bytes], *, repair: bool = False) -> None:
-        """With `repair`, those that are held; otherwise those that are not."""
+        """Fetch those of the artifacts that are neither held nor redacted.
+
+        With `repair`, fetch instead the damaged chunks of those that are held. A chunk that does
+        not match its hash is raised at the end, so that it stops no other.
+        """
         failures: list[VerificationError] = []
         for batch in batches(artifacts, _ARTIFACTS_PER_COMMIT):
             with snapshot(self._folder) as view:
@@ -89,15 +85,15 @@ class Fetcher:
                 continue
             wanted = [each.live for each in statuses if each.live and not each.held]
             complete = self._fetch_chunks([each for live in wanted for each in live], failures)
-            self.lacking += sum(not complete.intersection(live) for live in wanted)
-            self._keep([each for live in wanted for each in live if each in complete])
+            self.missing += sum(not complete.intersection(live) for live in wanted)
+            self._mark_held([each for live in wanted for each in live if each in complete])
         if failures:
             raise failures[0]
 
     def _fetch_chunks(
         self, descriptors: list[Descriptor], failures: list[VerificationError]
     ) -> set[Descriptor]:
-        """Returns those whose chunks are all here now."""
+        """Fetch what the store lacks of these descriptors, and return those that are complete."""
         if not descriptors:
             return set()
         failed: set[Chunk] = set()
@@ -110,7 +106,9 @@ class Fetcher:
                     return chunk, error
 
             present = set()
-            for chunk, outcome in concurrently(fetch, _chunks(descriptors, failed), writes=True):
+            for chunk, outcome in concurrently(
+                fetch, _chunks_to_fetch(descriptors, failed), writes=True
+            ):
                 if isinstance(outcome, bool):
                     present.add(chunk.name)
                     self.chunks += outcome
@@ -118,16 +116,17 @@ class Fetcher:
                     self._progress(Progress("fetching artifacts", self._bytes, None))
                 else:
                     failed.add(chunk)
-                    self.why_lacking = outcome.hint or self.why_lacking
+                    self.why_missing = outcome.hint or self.why_missing
                     if isinstance(outcome, VerificationError) and not failures:
                         failures.append(outcome)
         return {each for each in descriptors if present.issuperset(each.hashes)}
 
     def _fetch_chunk(self, chunk: Chunk, staging: Staging) -> bool:
-        """Returns whether it had to be fetched."""
+        """Fetch a chunk unless an intact copy is here. Return whether it was fetched."""
 
         def parse(read: Read) -> bytes:
-            if chunk_name(data := read_all(read)) != chunk.name:
+            data = read_all(read)
+            if chunk_name(data) != chunk.name:
                 raise VerificationError("its bytes do not match its hash")
             return data
 
@@ -138,43 +137,35 @@ class Fetcher:
         staging.install([chunk.name])
         return True
 
-    def _keep(self, complete: list[Descriptor]) -> None:
+    def _mark_held(self, complete: list[Descriptor]) -> None:
+        """Mark as held the artifacts whose chunks add up to their sha256, and drop the others."""
         if not complete:
             return
-        true = {each for each in complete if self._folder.chunks.bear_out(each)}
+        verified = {each for each in complete if self._folder.chunks.bear_out(each)}
         self.notices += (
             f"a descriptor of {format_digest(each.artifact)} is false, and its chunks are dropped"
             for each in complete
-            if each not in true
+            if each not in verified
         )
+
+        view_of = functools.cache(functools.partial(Snapshot, self._folder))
 
         def is_wanted(tables: Tables, each: Descriptor) -> bool:
             # A redaction may have come, or erased a shared chunk, since they were checked.
             is_here = all(self._folder.chunks.path(name).exists() for name in each.hashes)
             view = view_of(tables)
-            return each in true and is_here and each in status_of(view, each.artifact).live
+            return each in verified and is_here and each in status_of(view, each.artifact).live
 
-        view_of = functools.cache(functools.partial(Snapshot, self._folder))
         self.fetched += len(mark_fetched(self._folder, complete, is_wanted))
 
 
-def _chunks(descriptors: list[Descriptor], failed: set[Chunk]) -> Iterator[Chunk]:
-    """Each once. When an artifact's first chunk has failed, the rest is not asked for."""
-    names: set[bytes] = set()
-    for descriptor in descriptors:
-        chunks = descriptor.chunks()
-        for chunk in chunks:
-            if chunks[0] in failed:
-                break
-            if chunk.name not in names:
-                names.add(chunk.name)
-                yield chunk
-
-
 class ChunkPublisher:
-    """New entries say which chunks are new. But an artifact may also be fetched long
-    after its entry, so the store notes per mirror a sum of what it held; if that sum does not
-    follow from the new entries, the mirror's chunks are listed and compared.
+    """Sends the chunks of held artifacts to one mirror, and erases redacted ones there.
+
+    A log's new entries say which chunks are new. But an artifact may also be fetched long after its
+    entry was published. So the store keeps, for each mirror, a checksum of the artifacts that it
+    held at the last publish. If the new entries do not explain how that has changed, the mirror's
+    chunks are listed and compared.
     """
 
     def __init__(
@@ -182,26 +173,33 @@ class ChunkPublisher:
     ) -> None:
         self._folder, self._target, self._progress, self._repair = folder, target, progress, repair
         name = sha256(target.address.encode(errors="replace")).hexdigest()[:32]
-        self._record = folder.path / PUBLISHED_FOLDER / name
+        self._checksum_file = folder.path / PUBLISHED_FOLDER / name
         self._covered: set[bytes] = set()
         self._bytes = self.repaired = 0
         self.sent: set[bytes] = set()
         with snapshot(folder) as view:
             self._has_any = bool(view.tables.descriptors)
             self._redacted = dict(redacted_artifacts(view))
-            self._held = marks_sum(view.tables)
+            self._checksum = marks_sum(view.tables)
 
     def send_for(self, log: Log, indexes: range) -> None:
+        """Send the chunks of the artifacts that a log's entries at these indexes describe."""
         with self._folder.read() as tables:
-            artifacts = set(artifacts_in(tables, log.ident, indexes)) - self._covered
+            artifacts = set(_artifacts_in(tables, log.ident, indexes)) - self._covered
         self._send(artifacts, set())
 
-    def reconcile(self, logs: list[Log], offered: list[VerifierKey], *, settled: bool) -> list[str]:
-        """`logs` were published. Returns notices."""
+    def reconcile(
+        self, logs: list[Log], offered: list[VerifierKey], *, is_complete: bool
+    ) -> list[str]:
+        """Send any chunks that the mirror still lacks, erase redacted ones, and return notices.
+
+        `logs` are those that were published, and `offered` the keys of all logs at the mirror. The
+        checksum is saved only if the publish `is_complete`.
+        """
         if not self._has_any:
             return []
-        expected = self._note((self._held - sum_of(self._covered)) % SUM_MODULUS)
-        if self._repair or self._target.lists_cheaply or self._noted() != expected:
+        expected = self._format_checksum((self._checksum - sum_of(self._covered)) % SUM_MODULUS)
+        if self._repair or self._target.lists_cheaply or self._saved_checksum() != expected:
             present = set(self._target.paths_below("chunks"))
             sizes = {log.ident: log.head().size for log in logs}
             with self._folder.read() as tables:
@@ -213,25 +211,26 @@ class ChunkPublisher:
                 ]
             self._send(rest, set() if self._repair else present)
         known = {log.key for log in logs}
-        notices = self._erase([key for key in offered if key not in known])
-        # Only a shortcut, so a store that cannot be written to does without.
+        notices = self._erase_redacted([key for key in offered if key not in known])
+        # The checksum only saves work, so a store that cannot be written to does without it.
         with suppress(OSError):
-            if settled:
-                self._record.parent.mkdir(exist_ok=True)
-                self._record.write_text(self._note(self._held))
+            if is_complete:
+                self._checksum_file.parent.mkdir(exist_ok=True)
+                self._checksum_file.write_text(self._format_checksum(self._checksum))
             else:
-                self._record.unlink()
+                self._checksum_file.unlink()
         return notices
 
-    def _note(self, held: int) -> str:
-        return f"{held:064x}\n"
+    def _format_checksum(self, checksum: int) -> str:
+        return f"{checksum:064x}\n"
 
-    def _noted(self) -> str | None:
+    def _saved_checksum(self) -> str | None:
         with suppress(OSError, ValueError):
-            return self._record.read_text()
+            return self._checksum_file.read_text()
         return None
 
     def _send(self, artifacts: Iterable[bytes], present: set[str]) -> None:
+        """Send the chunks of those artifacts that are held, except at the `present` paths."""
         for batch in batches(artifacts, 1000):
             with snapshot(self._folder) as view:
                 held = list(filter(None, (status_of(view, each).held for each in batch)))
@@ -246,29 +245,36 @@ class ChunkPublisher:
                 if size:
                     self.sent.add(artifact)
                     self._bytes += size
-                    self.repaired += self._repair
+                    if self._repair:
+                        self.repaired += 1
                     self._progress(Progress("publishing artifacts", self._bytes, None))
             self._covered.update(each.artifact for each in held)
 
     def _send_chunk(self, name: bytes) -> int:
-        """Returns how many bytes were written."""
+        """Send a chunk unless the mirror has it, and return how many bytes were written."""
         path, target = chunk_path(name), self._target
         if (data := held_chunk(self._folder, name)) is None:
             return 0
         found = target.version(path, 8 * len(data) + _LARGE_BYTES) if self._repair else None
-        if found.data == data if found else len(data) > _LARGE_BYTES and target.has(path):
+        if found and found.data == data:
+            return 0
+        if not found and len(data) > _LARGE_BYTES and target.has(path):
             return 0
         return len(data) if target.put(path, data, replacing=found) else 0
 
-    def _erase(self, strangers: list[VerifierKey]) -> list[str]:
-        """Looks each time, since a stale copy may have sent them again."""
+    def _erase_redacted(self, unfollowed_keys: list[VerifierKey]) -> list[str]:
+        """Delete the mirror's chunks of redacted artifacts, and return notices.
+
+        A chunk stays if another artifact needs it, in this store or in one of the mirror's other
+        logs. Every publish looks again, since a stale copy of the store may have sent the chunks
+        again.
+        """
         ended = (each for status in self._redacted.values() for each in status.ended)
         names = list({name for each in ended for name in each.hashes})
-        names = list(
-            itertools.compress(names, concurrently(self._target.has, map(chunk_path, names)))
-        )
+        is_at_mirror = concurrently(self._target.has, map(chunk_path, names))
+        names = list(itertools.compress(names, is_at_mirror))
         with snapshot(self._folder) as view:
-            doomed = {
+            to_erase = {
                 name
                 for name in names
                 if not any(
@@ -276,18 +282,49 @@ class ChunkPublisher:
                     for each in claimants_of(view.tables, name)
                 )
             }
+        if not to_erase:
+            return []
         notices = []
-        for key in strangers if doomed else ():
+        for key in unfollowed_keys:
             try:
-                needed = doomed & _chunks_needed(RemoteLog(self._target, key))
+                needed = to_erase & _chunks_needed(RemoteLog(self._target, key))
             except (MirrorError, VerificationError) as error:
                 notices.append(f"cannot tell whether {key.name} has a redacted artifact: {error}")
                 continue
             if needed:
                 notices.append(f"redacted bytes stay at the mirror, since {key.name} logs them too")
-            doomed -= needed
-        self._target.delete([chunk_path(name) for name in doomed])
+            to_erase -= needed
+        self._target.delete([chunk_path(name) for name in to_erase])
         return notices
+
+
+def _artifacts_in(tables: Tables, log: int, indexes: range) -> Iterator[bytes]:
+    """Yield the artifacts that a log's entries at these indexes describe."""
+    end = ENTRY_KEY.pack(log, indexes.stop)
+    for key, data in tables.entries.scan(
+        LOG_ID.pack(log), start=ENTRY_KEY.pack(log, indexes.start)
+    ):
+        if key >= end:
+            return
+        if data.endswith(_ARTIFACT_ENTRY) and (entry := parse_entry(data)):
+            with suppress(InputError):
+                yield parse_descriptor(read_by_digest(tables, entry.subject)[1]).artifact
+
+
+def _chunks_to_fetch(descriptors: list[Descriptor], failed: set[Chunk]) -> Iterator[Chunk]:
+    """Yield each distinct chunk of the descriptors.
+
+    Once an artifact's first chunk has failed, the rest of its chunks are skipped.
+    """
+    names: set[bytes] = set()
+    for descriptor in descriptors:
+        chunks = descriptor.chunks()
+        for chunk in chunks:
+            if chunks[0] in failed:
+                break
+            if chunk.name not in names:
+                names.add(chunk.name)
+                yield chunk
 
 
 def _chunks_needed(remote: RemoteLog) -> set[bytes]:
@@ -295,7 +332,8 @@ def _chunks_needed(remote: RemoteLog) -> set[bytes]:
 
     Nobody is a maintainer for such a log, so only its own key can redact its artifacts.
     """
-    descriptors, said = [], ListedStatements(Policy({}))
+    descriptors = []
+    view = ListedStatements(Policy({}))
     for _, _, entries, objects in remote.bundles(0):
         for entry in (each for each in entries if each and each.type != MANIFEST):
             with suppress(InputError):
@@ -304,6 +342,6 @@ def _chunks_needed(remote: RemoteLog) -> set[bytes]:
                     case Descriptor() as descriptor:
                         descriptors.append(descriptor)
                     case Signed(statement=statement):
-                        said.add(statement)
-    live = (each for each in descriptors if not redactions_of(said, each.artifact, [remote.key]))
+                        view.add(statement)
+    live = (each for each in descriptors if not redactions_of(view, each.artifact, [remote.key]))
     return {name for each in live for name in each.hashes}

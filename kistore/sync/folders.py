@@ -1,4 +1,4 @@
-"""A mirror in a folder. Reading it writes nothing."""
+"""A mirror in a local folder. Reading one writes nothing to it."""
 
 import functools
 import os
@@ -17,7 +17,7 @@ from .transport import PIECE_BYTES, Destination, MissingError, Version
 _DRAFTS = ".drafts"
 _ABANDONED_SECONDS = 3600
 _ATTRIBUTES = ".gitattributes"
-# Only what kistore writes: the folder may be the root of a repository that has other files.
+# This lists only kistore's files, since the folder may be the root of a repository with others.
 _UNCHANGED_BY_GIT = b"""\
 # A kistore mirror is checked byte for byte, so git must not change its line endings.
 /kistore.json -text
@@ -30,9 +30,12 @@ _UNCHANGED_BY_GIT = b"""\
 
 
 class FolderMirror(Destination):
+    """Reads and writes a mirror in a folder."""
+
     def __init__(self, path: str, timeout: float) -> None:
         super().__init__(path, path, timeout)
-        self._root, self._swept = Path(path), False
+        self._root = Path(path)
+        self._removed_old_drafts = False
         self._synced: set[Path] = set()
 
     @contextmanager
@@ -63,17 +66,21 @@ class FolderMirror(Destination):
         return os.path.lexists(self._root / path)
 
     def put(self, path: str, data: bytes, *, replacing: Version | None) -> bool:
-        """By renaming under a lock, since not every file system has hard links."""
+        """Write a file if it is still `replacing`, and return whether it was written.
+
+        A draft is renamed under a lock, since not every file system has hard links.
+        """
         target = self._root / path
         if replacing is None and self.has(path):
             # Whoever wrote it may have been killed before its name was durable.
-            with self._explained():
+            with self._as_mirror_errors():
                 self._sync_folders_above(target)
             return False
-        with self._explained(), self._draft(data) as draft:
+        with self._as_mirror_errors(), self._draft(data) as draft:
             make_folder(target.parent)
             with locked(self._root / _DRAFTS / "lock"):
-                if (Version(target.read_bytes()) if target.exists() else None) != replacing:
+                current = Version(target.read_bytes()) if target.exists() else None
+                if current != replacing:
                     return False
                 draft.replace(target)
             sync_path(target.parent)
@@ -82,7 +89,10 @@ class FolderMirror(Destination):
         return True
 
     def _sync_folders_above(self, file: Path) -> None:
-        """Each once. One may have been made by a publisher that was killed before it synced."""
+        """Sync the folders between the root and a file, unless this object has done so before.
+
+        One of them may have been made by a publisher that was killed before it synced.
+        """
         for folder in file.parents[: len(file.relative_to(self._root).parts)]:
             if folder not in self._synced:
                 sync_path(folder)
@@ -104,7 +114,7 @@ class FolderMirror(Destination):
         return []
 
     def _create(self, path: str, data: bytes) -> bytes | None:
-        """Write a file unless there is one. Returns what it holds, if that can be read."""
+        """Write a file unless it exists. Return its content, or None if that cannot be read."""
         if not self.has(path):
             self.put(path, data, replacing=None)
         with suppress(MirrorError, VerificationError):
@@ -116,7 +126,7 @@ class FolderMirror(Destination):
             yield from (f"{os.path.relpath(parent, self._root)}/{name}" for name in names)
 
     def delete(self, paths: list[str]) -> None:
-        with self._explained():
+        with self._as_mirror_errors():
             for path in paths:
                 (self._root / path).unlink(missing_ok=True)
             for parent in {(self._root / path).parent for path in paths}:
@@ -127,9 +137,14 @@ class FolderMirror(Destination):
 
     @contextmanager
     def _draft(self, data: bytes) -> Iterator[Path]:
-        make_folder(folder := self._root / _DRAFTS)
-        if not self._swept:
-            self._swept = True
+        """Yield a durable temporary file with this content.
+
+        The first call also removes the drafts that killed publishers left behind.
+        """
+        folder = self._root / _DRAFTS
+        make_folder(folder)
+        if not self._removed_old_drafts:
+            self._removed_old_drafts = True
             for old in folder.glob("*.new"):
                 with suppress(OSError):
                     if old.stat().st_mtime < time.time() - _ABANDONED_SECONDS:
@@ -141,7 +156,7 @@ class FolderMirror(Destination):
             yield draft
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _as_mirror_errors(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:

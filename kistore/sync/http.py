@@ -30,11 +30,13 @@ _HEADERS = urllib3.make_headers(accept_encoding="gzip", user_agent="kistore")
 _PAGE = re.compile(rb"(?i)(?:\xef\xbb\xbf)?\s*<(?:!doctype\s+html|html|head|body|meta|!--)")
 _SNIFFED_BYTES = 256
 # A bucket answers 403 for a file that it lacks, unless the reader may list it.
-_MISSING = (403, 404, 410)
-_PASSING = (408, 425, 429, 500, 502, 503, 504)
+_MISSING_STATUSES = (403, 404, 410)
+_TRANSIENT_STATUSES = (408, 425, 429, 500, 502, 503, 504)
 
 
 class HttpMirror(Mirror):
+    """Reads a mirror over HTTP, with the proxies, certificates and tokens of the environment."""
+
     def __init__(self, address: str, timeout: float, *, is_only_host: bool) -> None:
         try:
             url = parse_url(address)
@@ -43,7 +45,8 @@ class HttpMirror(Mirror):
         if not url.host or url.query is not None or url.fragment is not None:
             raise InputError("a mirror's URL needs a host, and has no query or fragment")
         super().__init__(address, url._replace(auth=None).url, timeout)
-        self.is_only_host, self._origin = is_only_host, _origin_of(url)
+        self.is_only_host = is_only_host
+        self._origin = _origin_of(url)
         self._credentials = urllib3.make_headers(basic_auth=_login(url))
         if not url.auth and (token := token_for(*self._origin, is_only_host=is_only_host)):
             self._credentials = {"authorization": f"Bearer {token}"}
@@ -51,9 +54,9 @@ class HttpMirror(Mirror):
         self._pools_for(self._origin)
 
     def fetch(self, path: str, limit: int, parse: Callable[[Read], T]) -> T:
-        """As for any mirror, but a web page in the place of a file means that it is missing."""
+        """Fetch and parse a file. A web page in its place counts as a missing file."""
 
-        def watching(read: Read) -> T:
+        def parse_unless_page(read: Read) -> T:
             beginning = b""
 
             def read_and_watch() -> bytes:
@@ -67,12 +70,12 @@ class HttpMirror(Mirror):
             except VerificationError:
                 _refuse_page(beginning)
                 raise
-            # An artifact may well be a page, and has just matched its hash.
+            # Other files have just matched their hashes, and an artifact may well be a page.
             if path == INDEX or path.endswith(CHECKPOINT):
                 _refuse_page(beginning)
             return parsed
 
-        return super().fetch(path, limits.PACK_BYTES, watching)
+        return super().fetch(path, limits.PACK_BYTES, parse_unless_page)
 
     @contextmanager
     def _open(self, path: str) -> Iterator[Read]:
@@ -90,7 +93,9 @@ class HttpMirror(Mirror):
 
     @contextmanager
     def _get(self, url: Url) -> Iterator[urllib3.BaseHTTPResponse]:
-        origin, response = _origin_of(url), None
+        """Send one GET request. Credentials go only to the mirror's own host."""
+        origin = _origin_of(url)
+        response = None
         is_upgrade = (self._origin, origin) == (("http", url.host, 80), ("https", url.host, 443))
         credentials = self._credentials if origin == self._origin or is_upgrade else {}
         try:
@@ -115,7 +120,10 @@ class HttpMirror(Mirror):
                 response.release_conn()
 
     def _pools_for(self, origin: _Origin) -> urllib3.PoolManager:
-        """A redirect may lead to a host that is reached through another proxy, or through none."""
+        """Return the connection pools for a host.
+
+        The proxy is chosen per host, since a redirect may lead to one that needs another, or none.
+        """
         scheme, host, port = origin
         proxy = None if bypasses_proxy(host, port) else configured_proxy(scheme)
         if (scheme, proxy) not in self._pools:
@@ -140,7 +148,7 @@ def _new_pools(scheme: str, proxy: str | None, timeout: float) -> urllib3.PoolMa
 
 
 def _tls_context() -> ssl.SSLContext:
-    """Trusts the system's authorities, and those that the usual variables name."""
+    """Return a TLS context that trusts the system's authorities and those in `CA_VARIABLES`."""
     context = urllib3.util.create_urllib3_context()
     context.load_default_certs()
     for name in filter(os.environ.get, CA_VARIABLES):
@@ -175,6 +183,7 @@ def _redirected(url: Url, location: str) -> Url:
 
 
 def _refuse_page(beginning: bytes) -> None:
+    """Raise `MissingError` if a response begins like an HTML page."""
     if _PAGE.match(beginning):
         raise MissingError(
             "the server answered 200 with a web page, and not with this file",
@@ -184,16 +193,19 @@ def _refuse_page(beginning: bytes) -> None:
 
 
 def _login(url: Url) -> str | None:
+    """Return the URL's "user:password", if it has one."""
     return urllib.parse.unquote(url.auth) if url.auth else None
 
 
 def _check_status(response: urllib3.BaseHTTPResponse, *, has_login: bool) -> None:
+    """Raise the error that fits the response's status, unless that is 200."""
     answer = f"the server answered {response.status}"
     refused = "the server may have refused the password or token"
-    if response.status in _MISSING:
+    if response.status in _MISSING_STATUSES:
         raise MissingError(answer, hint=refused if has_login and response.status == 403 else None)
-    if response.status in _PASSING:
-        error, after = TransientError(answer), response.headers.get("Retry-After", "")
+    if response.status in _TRANSIENT_STATUSES:
+        error = TransientError(answer)
+        after = response.headers.get("Retry-After", "")
         error.pause = float(after) if after.isascii() and after.isdigit() else 0
         raise error
     if response.status == 401:
@@ -204,16 +216,22 @@ def _check_status(response: urllib3.BaseHTTPResponse, *, has_login: bool) -> Non
 
 
 def _cause(error: BaseException) -> str:
+    """Return the text of the innermost cause of an error."""
     while error.__cause__:
         error = error.__cause__
     return getattr(error, "strerror", None) or str(error)[:200]
 
 
 class _PacedSocket(io.RawIOBase):
-    """Sits below the parser, so that headers and padding are bounded like any body."""
+    """A socket's stream that fails if the response is too slow or too long.
+
+    It sits below the HTTP parser, so that the limits cover headers and padding as well as the body.
+    """
 
     def __init__(self, raw: Any, timeout: float) -> None:
-        self._raw, self._pace, self._left = raw, Pace(timeout), limits.PACK_BYTES
+        self._raw = raw
+        self._pace = Pace(timeout)
+        self._left = limits.PACK_BYTES
 
     def readable(self) -> bool:
         return True
@@ -232,6 +250,8 @@ class _PacedSocket(io.RawIOBase):
 
 
 class _Response(http.client.HTTPResponse):
+    """A response that reads through a `_PacedSocket`. The classes below make urllib3 use it."""
+
     def __init__(self, sock: socket.socket, *arguments: Any, **options: Any) -> None:
         super().__init__(sock, *arguments, **options)
         timeout = sock.gettimeout() or limits.FETCH_SECONDS

@@ -1,8 +1,9 @@
-"""The files of a mirror: their paths and headers, the index, and packs.
+"""The files of a mirror: their paths and HTTP headers, the index, packs, and fences.
 
-A fence is a last line on the published checkpoint, which readers take for an unknown signature. It
-fails the conditional write of every publisher that began earlier. It names the history that its
-owner is writing, so that later publishers know whether to wait for it.
+A fence is how a publisher claims a log's files before it replaces any. It is an extra last line on
+the published checkpoint, which readers ignore as an unknown signature. Writing it makes the
+conditional write of every publisher that began earlier fail. It names the tree head that its owner
+is writing, so that later publishers know whether to wait.
 """
 
 import os
@@ -27,16 +28,26 @@ INDEX = "kistore.json"
 FORMAT = "kistore mirror 1"
 CHECKPOINT, BUNDLES, PACKS = "checkpoint", "tile/entries", "pack"
 
-# Gives the next piece of a file, of any length, and nothing at its end.
+# Returns the next piece of a file, of any length, and b"" at its end.
 Read = Callable[[], bytes]
 
 _GZIP = zlib.MAX_WBITS | 16
 
-_MARK = "\u2014 kistore-fence ".encode()
-_FENCE = re.compile(rb"(?m)^%b([A-Za-z0-9+/]{64})\n" % _MARK)
+_FENCE_PREFIX = "\u2014 kistore-fence ".encode()
+_FENCE = re.compile(rb"(?m)^%b([A-Za-z0-9+/]{64})\n" % _FENCE_PREFIX)
+
+
+class NewerFormatError(MirrorError):
+    """The mirror's layout is one that this version does not know."""
+
+
+class _Index(msgspec.Struct):
+    format: str
+    logs: list[str] = []
 
 
 def log_folder(origin: str) -> str:
+    """Return the name of a log's folder in a mirror."""
     return sha256(origin.encode()).hexdigest()
 
 
@@ -45,11 +56,12 @@ def checkpoint_path(key: VerifierKey) -> str:
 
 
 def tile_path(key: VerifierKey, tile: Tile, kind: str | None = None) -> str:
-    """Of the tile's hashes, unless `kind` is `BUNDLES` or `PACKS`."""
+    """Return the path of a tile's hashes, or with `kind` that of its bundle or its pack."""
     return f"{log_folder(key.name)}/{kind or f'tile/{tile.level}'}/{tile.name}"
 
 
 def headers_for(path: str) -> dict[str, str]:
+    """Return the HTTP headers that a mirror's file should be served with."""
     if path == INDEX or path.endswith(CHECKPOINT):
         kind = "application/json" if path == INDEX else "text/plain; charset=utf-8"
         return {"Content-Type": kind, "Cache-Control": "no-cache"}
@@ -58,22 +70,14 @@ def headers_for(path: str) -> dict[str, str]:
     return {"Content-Type": "application/octet-stream", "Cache-Control": f"public, {caching}"}
 
 
-class _Index(msgspec.Struct):
-    format: str
-    logs: list[str] = []
-
-
-class NewerFormatError(MirrorError):
-    """The mirror's layout is one that this version does not know."""
-
-
 def format_index(keys: Iterable[VerifierKey]) -> bytes:
+    """Return the mirror's index file, which lists the keys of its logs."""
     index = _Index(FORMAT, list(map(str, keys)))
     return msgspec.json.format(msgspec.json.encode(index), indent=2) + b"\n"
 
 
 def parse_index(data: bytes) -> list[VerifierKey]:
-    """The keys that a mirror offers. They are a hint, and give no trust."""
+    """Return the keys that a mirror's index lists. They are only a hint, and are not trusted."""
     try:
         index = msgspec.json.decode(decode_saved(data), type=_Index)
         if index.format != FORMAT and index.format.startswith("kistore mirror "):
@@ -85,20 +89,22 @@ def parse_index(data: bytes) -> list[VerifierKey]:
 
 
 def named_objects(entries: Iterable[Entry | None]) -> list[bytes]:
-    """The digests of a pack's objects, in order."""
+    """Return the digests of the objects that the entries name, in the order of their pack."""
     return [each for entry in entries if entry for each in (entry.subject, entry.about) if each]
 
 
 def format_pack(objects: Iterable[bytes]) -> bytes:
+    """Return a pack: the objects, each after its length in four bytes, compressed with gzip."""
     packer = zlib.compressobj(wbits=_GZIP)
     plain = b"".join([part for data in objects for part in (len(data).to_bytes(4), data)])
     return packer.compress(plain) + packer.flush()
 
 
 def read_pack(read: Read, digests: list[bytes], *, whole: bool) -> list[bytes]:
-    """Stops at the first wrong object, so only what was signed can fill memory.
+    """Read the objects with these digests from a pack, and raise if one does not match.
 
-    Unless `whole`, more objects may follow, and are left unread.
+    Reading stops at the first wrong object, so only what was signed can fill memory. Unless `whole`
+    is set, more objects may follow, and are left unread.
     """
     stream, objects = _Unpacker(read), []
     plain, end = b"", 0
@@ -121,8 +127,11 @@ def read_pack(read: Read, digests: list[bytes], *, whole: bool) -> list[bytes]:
 
 
 class _Unpacker:
+    """Decompresses a pack a piece at a time."""
+
     def __init__(self, read: Read) -> None:
-        self._read, self._inflater = read, zlib.decompressobj(_GZIP)
+        self._read = read
+        self._inflater = zlib.decompressobj(_GZIP)
         self._pending = b""
         while len(self._pending) < 2 and (piece := read()):
             self._pending += piece
@@ -130,7 +139,7 @@ class _Unpacker:
         self._is_gzip = self._pending.startswith(b"\x1f\x8b")
 
     def refill(self, rest: bytes, count: int) -> bytes:
-        """`rest` and what follows it, to at least `count` bytes."""
+        """Return `rest` and the bytes that follow it, at least `count` in all."""
         gathered = bytearray(rest)
         while len(gathered) < count:
             if not (more := self._more()):
@@ -159,15 +168,19 @@ class _Unpacker:
 
 
 def with_fence(note: bytes, head: TreeHead) -> bytes:
-    """Each differs from every other, and so changes the file's ETag."""
+    """Return the checkpoint with a fence that claims `head`, in place of any earlier fence.
+
+    Each fence has random bytes, so that writing one always changes the file's ETag.
+    """
     claim = os.urandom(8) + head.size.to_bytes(8) + head.root
-    return split_fence(note)[0] + _MARK + encode_base64(claim).encode() + b"\n"
+    return split_fence(note)[0] + _FENCE_PREFIX + encode_base64(claim).encode() + b"\n"
 
 
 def split_fence(note: bytes) -> tuple[bytes, TreeHead | None]:
-    """The checkpoint, which is empty before the first is published, and the last fence's claim.
+    """Return the checkpoint without fences, and the tree head that the last fence claims.
 
-    Every such line goes, or a mirror could have a relay publish one.
+    The checkpoint is empty until the log's first one is published. Every fence is removed, since
+    otherwise a mirror could make a store that relays the log publish one.
     """
     claims = (decode_base64(text.decode()) or b"" for text in _FENCE.findall(note))
     heads = [TreeHead(int.from_bytes(claim[8:16]), claim[16:]) for claim in claims]

@@ -1,4 +1,4 @@
-"""A store's logs and chunks as the files of a mirror, checked so that damage is not passed on."""
+"""Makes a mirror's files from a store, and checks them so that damage is not passed on."""
 
 import re
 from collections.abc import Iterator
@@ -30,32 +30,36 @@ _CHUNK_FILE = re.compile(r"chunks/[0-9a-f]{2}/([0-9a-f]{64})")
 
 
 class LocalLog:
-    """As far as its last whole checkpoint goes."""
+    """Reads a log of this store as a mirror's files, up to its last complete checkpoint."""
 
     def __init__(self, folder: Folder, log: Log) -> None:
         self._folder, self.log, self.head = folder, log, log.head()
         self._tiles = TileReader(self.head, self._stored_tile)
 
     def extends(self, head: TreeHead) -> bool:
-        with self._blaming_the_store():
+        """Whether the log begins with the entries that `head` covers."""
+        with self._as_store_damage():
             return (
                 head.size <= self.head.size
                 and Frontier.at(head.size, self._tiles.read).head() == head
             )
 
     def hashes(self, tile: Tile) -> bytes:
-        with self._blaming_the_store():
+        """Return the content of a tile's file."""
+        with self._as_store_damage():
             return b"".join(self._tiles.hashes(tile.level, tile.number)[: tile.width])
 
     def entries(self, bundle: Tile) -> list[bytes]:
+        """Return a bundle's entries, checked against the checkpoint."""
         with self._folder.read() as tables:
             keys = (ENTRY_KEY.pack(self.log.ident, index) for index in bundle.indexes)
             entries = [tables.entries.get(key) or b"" for key in keys]
-        with self._blaming_the_store():
+        with self._as_store_damage():
             check_entries(entries, self._tiles.root_of_bundle(bundle))
         return entries
 
     def pack(self, entries: list[bytes]) -> bytes:
+        """Return the pack of the objects that these entries name."""
         digests = layout.named_objects(map(parse_entry, entries))
         with self._folder.read() as tables:
             objects = [read_by_digest(tables, each)[1] for each in digests]
@@ -67,7 +71,7 @@ class LocalLog:
             return b"".join([read(HEIGHT * tile.level, index) for index in tile.indexes])
 
     @contextmanager
-    def _blaming_the_store(self) -> Iterator[None]:
+    def _as_store_damage(self) -> Iterator[None]:
         try:
             yield
         except VerificationError as error:
@@ -75,13 +79,17 @@ class LocalLog:
 
 
 def publishable_logs(folder: Folder) -> list[Log]:
+    """Return the store's logs in order, except those whose first pull is unfinished."""
     with folder.read_latest() as tables:
         logs = {log.ident: log for log in all_logs(tables) if log.checkpoint or not log.unfinished}
         return [logs[ident] for ident in folder.log_order(tables) if ident in logs]
 
 
 def held_chunk(folder: Folder, name: bytes) -> bytes | None:
-    """None unless it is part of an artifact that is held and not redacted."""
+    """Return a chunk's bytes, or None unless it is part of a held, unredacted artifact.
+
+    Raise if it is damaged.
+    """
     with snapshot(folder) as view:
         users = (status_of(view, each.artifact).held for each in users_of(view.tables, name))
         descriptor = next(filter(None, users), None)
@@ -96,16 +104,19 @@ def held_chunk(folder: Folder, name: bytes) -> bytes | None:
 
 
 def mirror_file(folder: Folder, path: str) -> bytes | None:
-    """What `publish` would put at this path, or would once have."""
+    """Return the file that `publish` would put at this path, or None if there is none.
+
+    Partial tiles of the log's earlier sizes are returned too.
+    """
     if path == layout.INDEX:
         return layout.format_index(log.key for log in publishable_logs(folder))
     if match := _CHUNK_FILE.fullmatch(path):
         name = bytes.fromhex(match[1])
         return held_chunk(folder, name) if chunk_path(name) == path else None
-    match = _LOG_FILE.fullmatch(path)
-    for log in publishable_logs(folder) if match else ():
-        if match and layout.log_folder(log.key.name) == match[1]:
-            return _log_file(LocalLog(folder, log), match[2], match[3])
+    if match := _LOG_FILE.fullmatch(path):
+        for log in publishable_logs(folder):
+            if layout.log_folder(log.key.name) == match[1]:
+                return _log_file(LocalLog(folder, log), match[2], match[3])
     return None
 
 

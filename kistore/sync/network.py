@@ -1,4 +1,4 @@
-"""What the environment says about reaching a server: proxies, certificates and tokens."""
+"""Reads the environment's settings for reaching a server: proxies, certificates and tokens."""
 
 import ipaddress
 import os
@@ -14,6 +14,7 @@ DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
 def configured_proxy(scheme: str) -> str | None:
+    """Return the URL of the proxy that the environment names for this scheme, if any."""
     proxy = urllib.request.getproxies().get(scheme)
     return proxy if not proxy or "://" in proxy else f"http://{proxy}"
 

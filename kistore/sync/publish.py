@@ -1,8 +1,9 @@
-"""One call of `publish`: for each log its chunks, then its tiles and packs, then its checkpoint.
+"""`publish`: writes each log's chunks, then its tiles and packs, and then its checkpoint.
 
-Files are only ever created, and the checkpoint is replaced only if it is still the one that was
-compared with ours. So of two racing histories one wins, whole. The loser leaves files that no
-checkpoint covers, at paths that the winner may need later. Those are replaced behind a fence.
+Files are normally only created, and the checkpoint is replaced only if it is still the one that was
+compared with ours. So if two publishers race with different histories, exactly one wins. The loser
+leaves files that no checkpoint covers, at paths that the winner may need later. The winner replaces
+those after it has set a fence, which `layout.py` describes.
 """
 
 import functools
@@ -33,8 +34,8 @@ from .transport import Destination, Version
 _ATTEMPTS = 50
 
 
-class _Obstacle(NamedTuple):
-    """A file that is not what the log needs at its path."""
+class _WrongFile(NamedTuple):
+    """A file at the mirror that differs from the one that the log needs at its path."""
 
     tile: Tile
     path: str
@@ -42,53 +43,61 @@ class _Obstacle(NamedTuple):
 
 
 class Publication:
+    """One call of `publish`."""
+
     def __init__(
         self, folder: Folder, target: Destination, progress: OnProgress, *, repair: bool
     ) -> None:
         self._folder, self._target, self._progress, self._repair = folder, target, progress, repair
-        self._ledger = SyncReport()
+        self._report = SyncReport()
         self._created: list[str] = []
         self._chunks = ChunkPublisher(folder, target, progress, repair=repair)
 
     def run(self) -> Synced:
-        ledger, published = self._ledger, []
-        self._index()
+        """Publish every log, update the index, and bring the mirror's chunks up to date."""
+        report = self._report
+        published = []
+        # An index that is damaged or of a newer format must fail before anything is written.
+        self._read_index()
         logs = publishable_logs(self._folder)
-        ledger.notices += self._target.prepare([layout.log_folder(log.key.name) for log in logs])
+        report.notices += self._target.prepare([layout.log_folder(log.key.name) for log in logs])
         for log in logs:
-            with ledger.transfer(log.key, self._target.name) as transfer:
+            with report.transfer(log.key, self._target.name) as transfer:
                 self._publish(LocalLog(self._folder, log), transfer)
                 published.append(log)
-        with ledger.step():
-            offered = self._announce([log.key for log in published])
+        with report.step():
+            offered = self._update_index([log.key for log in published])
             with self._folder.read() as tables:
                 unfinished = unfinished_pulls(all_logs(tables))
-            ledger.notices += unfinished
-            settled = not (ledger.errors or unfinished)
+            report.notices += unfinished
+            is_complete = not (report.errors or unfinished)
             # A mirror that is ahead may have erased what this store still holds.
-            behind = {each.origin for each in ledger.logs if each.state == BEHIND}
+            behind = {each.origin for each in report.logs if each.state == BEHIND}
             current = [log for log in published if log.key.name not in behind]
-            settled = settled and not behind
-            ledger.notices += self._chunks.reconcile(current, offered, settled=settled)
+            is_complete = is_complete and not behind
+            report.notices += self._chunks.reconcile(current, offered, is_complete=is_complete)
         self._target.finish()
         if published or self._chunks.sent:
             remember_published(self._folder, self._target.name)
-        ledger.artifacts = len(self._chunks.sent)
-        ledger.repaired += self._chunks.repaired + len(self._created) * self._repair
-        return ledger.finish()
+        report.artifacts = len(self._chunks.sent)
+        if self._repair:
+            report.repaired += self._chunks.repaired + len(self._created)
+        return report.finish()
 
     def _publish(self, local: LocalLog, transfer: Transfer) -> None:
-        key, path, size = local.log.key, checkpoint_path(local.log.key), local.head.size
+        """Publish one log, and start again whenever another publisher gets in first."""
+        key, size = local.log.key, local.head.size
+        path = checkpoint_path(key)
         with self._folder.read() as tables:
             at = last_at(tables, local.log, size)
         for attempt in range(_ATTEMPTS):
             seen = self._await_turn(local)
-            old = self._compare(local.log, seen, transfer)
+            old = self._published_size(local.log, seen, transfer)
             if not attempt:
                 transfer.before = transfer.size
             if transfer.size > size:
                 transfer.behind = True
-                self._ledger.notices.append(
+                self._report.notices.append(
                     f"{self._target.name} has more of {key.name} than this store, and keeps it; "
                     "`kistore pull` catches up"
                 )
@@ -96,13 +105,17 @@ class Publication:
             if old == size and not self._repair:
                 transfer.at = at
                 return
-            if not self._is_safe_to_race() and not (seen := self._fence(local, seen)):
-                continue
+            if not self._is_safe_to_race():
+                seen = self._fence(local, seen)
+                if not seen:
+                    continue
             first = 0 if self._repair else transfer.size
             self._chunks.send_for(local.log, range(first, size))
-            obstacles = self._write_files(local, first)
-            if obstacles and not (seen := self._replace(local, obstacles, seen)):
-                continue
+            wrong_files = self._write_files(local, first)
+            if wrong_files:
+                seen = self._replace_wrong_files(local, wrong_files, seen)
+                if not seen:
+                    continue
             if self._put_and_read_back(path, local.log.checkpoint, seen):
                 if not self._is_safe_to_race() and self._write_files(local, first):
                     hint = "stop the other publisher, and publish with --repair"
@@ -113,19 +126,22 @@ class Publication:
         raise MirrorError("other publishers keep changing it; try again")
 
     def _is_safe_to_race(self) -> bool:
-        """Whether the mirror has conditional writes. If not, warns once."""
+        """Whether the mirror has conditional writes. If it has none, add a notice, once."""
         if self._target.has_conditional_writes():
             return True
         warning = (
             f"{self._target.name} ignores conditional writes (If-None-Match, If-Match), "
             "so only one writer at a time is safe there"
         )
-        if warning not in self._ledger.notices:
-            self._ledger.notices.append(warning)
+        if warning not in self._report.notices:
+            self._report.notices.append(warning)
         return False
 
     def _put_and_read_back(self, path: str, data: bytes, seen: Version | None) -> Version | None:
-        """Replace a file that others may replace too. Returns it, unless one of them won."""
+        """Replace a file that others may replace too.
+
+        Return its new version, or None if another publisher's write won.
+        """
         is_safe = self._is_safe_to_race()
         self._target.put(path, data, replacing=seen)
         if not is_safe:
@@ -135,12 +151,12 @@ class Publication:
         return found if found and found.data == data else None
 
     def _fence(self, local: LocalLog, seen: Version | None) -> Version | None:
-        """Claim the log's files. Returns the checkpoint then, or None if overtaken."""
+        """Claim the log's files. Return the fenced checkpoint, or None if a rival won."""
         fenced = with_fence(seen.data if seen else b"", local.head)
         return self._put_and_read_back(checkpoint_path(local.log.key), fenced, seen)
 
-    def _compare(self, log: Log, seen: Version | None, transfer: Transfer) -> int | None:
-        """The size that is published, if that history agrees with ours."""
+    def _published_size(self, log: Log, seen: Version | None, transfer: Transfer) -> int | None:
+        """Return the size of the log at the mirror, if it is there. Raise if it has forked."""
         if seen is None or (seen.data and not split_fence(seen.data)[0]):
             return None
         try:
@@ -153,27 +169,29 @@ class Publication:
             raise fork_error(self._folder, fork)
         return remote.head.size
 
-    def _write_files(self, local: LocalLog, old: int) -> list[_Obstacle]:
-        size, obstacles = local.head.size, []
+    def _write_files(self, local: LocalLog, old: int) -> list[_WrongFile]:
+        """Create the files for the entries from `old` on, and return the wrong ones in the way."""
+        size = local.head.size
+        wrong_files = []
         tiles = (tile for level in levels(size) for tile in new_tiles(level, old, size))
         write = functools.partial(self._write_tile, local)
         for done, found in enumerate(concurrently(write, tiles, writes=True), 1):
-            obstacles += found
+            wrong_files += found
             task = f"publishing {local.log.key.name}"
             self._progress(Progress(task, min(done * WIDTH, size - old), size - old))
-        return obstacles
+        return wrong_files
 
-    def _write_tile(self, local: LocalLog, tile: Tile) -> list[_Obstacle]:
-        obstacles = []
-        for path, data in _files(local, tile).items():
+    def _write_tile(self, local: LocalLog, tile: Tile) -> list[_WrongFile]:
+        wrong_files = []
+        for path, data in _files_of_tile(local, tile).items():
             found = self._target.version(path, limits.PACK_BYTES) if self._repair else None
             found = found or self._create(path, data)
             if found and not _is_same(path, found.data, data):
-                obstacles.append(_Obstacle(tile, path, found))
-        return obstacles
+                wrong_files.append(_WrongFile(tile, path, found))
+        return wrong_files
 
     def _create(self, path: str, data: bytes) -> Version | None:
-        """Write a file unless its path is taken. If it is, returns what is there."""
+        """Write a file and return None; or if its path is taken, return what is there."""
         for _ in range(limits.FETCH_ATTEMPTS):
             if self._target.put(path, data, replacing=None):
                 self._created.append(path)
@@ -184,7 +202,10 @@ class Publication:
         raise MirrorError(f"{self._target.name}/{path} can be neither written nor read")
 
     def _await_turn(self, local: LocalLog) -> Version | None:
-        """The checkpoint, once no one is replacing files with those of another history."""
+        """Return the mirror's checkpoint, once it has no fence of a different history.
+
+        A fence that stays unchanged for too long counts as abandoned.
+        """
         last, since = None, 0.0
         while True:
             seen = self._target.version(checkpoint_path(local.log.key), limits.NOTE_BYTES)
@@ -198,19 +219,24 @@ class Publication:
             self._progress(Progress("waiting for another publisher", 0, None))
             time.sleep(0.2)
 
-    def _replace(
-        self, local: LocalLog, obstacles: list[_Obstacle], seen: Version | None
+    def _replace_wrong_files(
+        self, local: LocalLog, wrong_files: list[_WrongFile], seen: Version | None
     ) -> Version | None:
-        """Renews the fence for each file. Returns the checkpoint then, or None if overtaken."""
-        for tile, path, found in obstacles:
-            data, seen = _files(local, tile)[path], self._fence(local, seen)
+        """Replace the files, and renew the fence before each one.
+
+        Return the fenced checkpoint, or None if a rival won.
+        """
+        for tile, path, found in wrong_files:
+            data = _files_of_tile(local, tile)[path]
+            seen = self._fence(local, seen)
             if not (seen and self._target.put(path, data, replacing=found)):
                 return None
-            self._ledger.repaired += self._repair
+            if self._repair:
+                self._report.repaired += 1
         return seen
 
     def _drop_partials(self, key: VerifierKey, old: int, new: int) -> None:
-        """Those of tiles that are full now. Any that stay do no harm."""
+        """Delete the partial files of tiles that are now full. Any that stay do no harm."""
         for level in levels(old):
             tile = next(new_tiles(level, old, new), None)
             if tile and tile.width == WIDTH and (old >> 8 * level) % WIDTH:
@@ -219,7 +245,8 @@ class Publication:
                 with suppress(MirrorError):
                     self._target.delete([p for f in folders for p in self._target.paths_below(f)])
 
-    def _index(self) -> tuple[Version | None, list[VerifierKey]]:
+    def _read_index(self) -> tuple[Version | None, list[VerifierKey]]:
+        """Return the mirror's index file, and the keys that it lists."""
         seen = self._target.version(
             INDEX, limits.PACK_BYTES if self._repair else limits.INDEX_BYTES
         )
@@ -233,10 +260,10 @@ class Publication:
             hint = "--repair replaces it; other stores' logs are listed when they next publish"
             raise MirrorError(f"{self._target.name}/{error.reason}", hint=hint) from None
 
-    def _announce(self, keys: list[VerifierKey]) -> list[VerifierKey]:
-        """List our logs beside those of other publishers. Returns them all."""
+    def _update_index(self, keys: list[VerifierKey]) -> list[VerifierKey]:
+        """List our logs in the index beside those of other publishers, and return all the keys."""
         for _ in range(_ATTEMPTS):
-            seen, listed = self._index()
+            seen, listed = self._read_index()
             names = {key.name for key in keys}
             kept = (key for key in listed if key in keys or key.name not in names)
             wanted = list(dict.fromkeys([*kept, *keys]))
@@ -246,7 +273,8 @@ class Publication:
         raise MirrorError(f"other publishers keep changing {INDEX}; try again")
 
 
-def _files(local: LocalLog, tile: Tile) -> dict[str, bytes]:
+def _files_of_tile(local: LocalLog, tile: Tile) -> dict[str, bytes]:
+    """Return a tile's files by path: its hashes, and at level 0 its bundle and its pack."""
     key = local.log.key
     files = {tile_path(key, tile): local.hashes(tile)}
     if tile.level == 0:
@@ -257,10 +285,14 @@ def _files(local: LocalLog, tile: Tile) -> dict[str, bytes]:
 
 
 def _is_same(path: str, found: bytes, ours: bytes) -> bool:
-    """Another version of zlib may compress one pack differently."""
+    """Whether two files have the same content.
+
+    Packs are compared uncompressed, since another version of zlib may compress them differently.
+    """
     if found == ours or f"/{PACKS}/" not in path:
         return found == ours
-    plain, inflater = zlib.decompress(ours, 31), zlib.decompressobj(31)
+    plain = zlib.decompress(ours, 31)
+    inflater = zlib.decompressobj(31)
     with suppress(zlib.error):
         same = inflater.decompress(found, len(plain) + 1) == plain
         return same and inflater.eof and not inflater.unused_data

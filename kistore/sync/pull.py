@@ -1,4 +1,7 @@
-"""`pull` and `clone`: choose the mirrors and logs, and pull each log in checked batches."""
+"""`pull`, `clone` and `artifact fetch`: choose the mirrors and logs, and pull each in batches.
+
+Every batch is proved against the log's checkpoint before it is committed.
+"""
 
 import functools
 import os
@@ -26,18 +29,9 @@ from ..results import Artifact, Synced
 from ..sealing.audit import audit_new_seals
 from ..storage import setup
 from ..storage.folder import IGNORE_FILE, Folder, check_format, is_store
-from ..storage.indexer import (
-    Content,
-    IndexedManifest,
-    IndexedManifests,
-    accept_entry,
-)
+from ..storage.indexer import Content, IndexedManifest, IndexedManifests, accept_entry
 from ..storage.keys import Keyring
-from ..storage.logs import (
-    Log,
-    all_logs,
-    log_named,
-)
+from ..storage.logs import Log, all_logs, log_named
 from ..storage.manifests import holdings_of, read_label
 from ..storage.repair import end_loss
 from ..storage.tables import Tables
@@ -47,7 +41,6 @@ from ..tlog.note import VerifierKey
 from . import recover
 from .artifacts import Fetcher
 from .layout import INDEX, NewerFormatError, parse_index
-from .recover import rejoin
 from .remote import RemoteLog, find_fork, fork_error
 from .report import SyncReport, Transfer
 from .sources import (
@@ -65,13 +58,17 @@ from .transport import Mirror, MissingError
 
 _ATTEMPTS = 100
 
+# From this many new entries on, a helper process fetches and parses them.
 READ_AHEAD_ENTRIES = 10_000
-# A little more than a batch.
+# This is a little more than a batch, so that the helper keeps busy during a commit.
 _BUNDLES_AHEAD = 48
 
 
 class PullOptions(NamedTuple):
-    """`artifacts` is None for what the source was last pulled with."""
+    """The keyword arguments of `Store.pull`.
+
+    If `artifacts` is None, each mirror is pulled as it was the last time.
+    """
 
     keys: Sequence[VerifierKey]
     accept_keys: AcceptKeys
@@ -83,101 +80,137 @@ class PullOptions(NamedTuple):
     rejoin: bool = False
 
 
+class _OtherEntry(NamedTuple):
+    """An entry that is not a valid manifest.
+
+    `content` is what it holds, such as a statement; or, if it is invalid, the reason as text.
+    """
+
+    position: int
+    objects: list[tuple[bytes, bytes]]
+    content: Content | str
+
+
+class _ParsedBundle(NamedTuple):
+    """The new entries of one bundle, proved and parsed.
+
+    `positions` are the log indexes of the `manifests`, and `size` is the objects' total in bytes.
+    """
+
+    entries: list[bytes]
+    manifests: IndexedManifests
+    positions: list[int]
+    others: list[_OtherEntry]
+    size: int
+
+
 class Pull:
+    """One call of `pull`, over one mirror or all that are remembered."""
+
     def __init__(self, folder: Folder, keyring: Keyring, options: PullOptions) -> None:
         self._folder = Folder(folder.path, repairing=True) if options.repair else folder
         self._keyring, self._options = keyring, options
-        self._ledger = SyncReport()
+        self._report = SyncReport()
 
     def run(self, given: Address | None) -> Synced:
-        ledger, options, sources = self._ledger, self._options, read_sources(self._folder)
+        """Pull from the mirror `given`, or else from all.
+
+        Then erase redacted artifacts, and audit new seals.
+        """
+        report, options = self._report, self._options
+        sources = read_sources(self._folder)
         if given is None and not sources:
             raise InputError("the store remembers no mirror", hint="name one: kistore pull SOURCE")
         if given is None and options.keys:
-            raise InputError("a key goes with a source", hint="kistore pull SOURCE --key KEY")
+            raise InputError(
+                "a key can only be given with a source", hint="kistore pull SOURCE --key KEY"
+            )
         addresses = list(sources) if given is None else [normal_address(given)]
         if options.repair:
             has_loss = recover.prepare_repair(self._folder, options.progress)
             self._pull_from_all(addresses, sources, repair=True)
-            with ledger.step():
+            with report.step():
                 recover.finish_repair(self._folder, options.progress)
-            if has_loss and not ledger.errors:
-                ledger.logs.clear()
+            if has_loss and not report.errors:
+                # A repair adds no entries, so those of lost commits need an ordinary pull.
+                report.logs.clear()
                 self._pull_from_all(addresses, sources, repair=False)
-            if has_loss and not ledger.errors:
-                with ledger.step():
-                    has_grown = any(each.size > each.before for each in ledger.logs)
-                    ledger.notices += end_loss(self._folder, has_grown=has_grown)
+            if has_loss and not report.errors:
+                with report.step():
+                    has_grown = any(each.size > each.before for each in report.logs)
+                    report.notices += end_loss(self._folder, has_grown=has_grown)
         else:
             self._pull_from_all(addresses, sources, repair=False)
-        with ledger.step():
-            ledger.notices += erase_redacted(self._folder)
-            self._check_sizes()
-        with ledger.step():
-            # After all mirrors, since a seal may cover logs from any of them.
-            ledger.seals, errors, notices = audit_new_seals(self._folder, options.progress)
-            ledger.errors += errors
-            ledger.notices += notices
-        return ledger.finish()
+        with report.step():
+            report.notices += erase_redacted(self._folder)
+            self._check_min_sizes()
+        with report.step():
+            # Seals are audited last, since one may cover logs from any of the mirrors.
+            report.seals, errors, notices = audit_new_seals(self._folder, options.progress)
+            report.errors += errors
+            report.notices += notices
+        return report.finish()
 
     def _pull_from_all(self, addresses: list[str], sources: KnownSources, *, repair: bool) -> None:
         is_only_host = is_one_host(addresses)
         for address in addresses:
-            with self._ledger.step():
+            with self._report.step():
                 mirror = open_source(address, self._options.timeout, is_only_host=is_only_host)
                 self._pull_from(mirror, sources.get(address, KnownSource()), repair=repair)
 
     def _pull_from(self, mirror: Mirror, source: KnownSource, *, repair: bool) -> None:
-        folder, ledger, options = self._folder, self._ledger, self._options
+        """Pull or repair the chosen logs of one mirror, and then their artifacts."""
+        folder, report, options = self._folder, self._report, self._options
         progress = options.progress
         artifacts = source.artifacts if options.artifacts is None else options.artifacts
         pulled = []
         for key in self._choose_keys(mirror, source):
-            with ledger.transfer(key, mirror.name) as transfer:
+            with report.transfer(key, mirror.name) as transfer:
                 if not repair:
                     transfer.before = transfer.size = self._held_size(key.name)
                 remote = RemoteLog(mirror, key)
                 if key.name not in source.logs or source.artifacts != artifacts:
                     remember(folder, mirror.address, key.name, artifacts)
                 if repair:
-                    ledger.repaired += recover.repair_log(folder, remote, transfer, progress)
+                    report.repaired += recover.repair_log(folder, remote, transfer, progress)
                 else:
                     self._pull_log(remote, transfer, artifacts)
                 pulled.append(key)
-        # After all logs, so that nothing is fetched which one of them redacts.
+        # Artifacts come after all logs, so that nothing is fetched which one of them redacts.
         fetcher = Fetcher(folder, mirror, progress)
-        for key in pulled if artifacts and not repair else ():
-            with ledger.step():
-                everything = bool(options.artifacts) or key.name not in source.logs
-                fetcher.fetch_for_log(key, everything=everything)
         if repair:
-            with ledger.step():
+            with report.step():
                 recover.repair_chunks(folder, fetcher)
-            ledger.repaired += fetcher.chunks
-        ledger.artifacts += fetcher.fetched
-        ledger.notices += fetcher.notices
-        if fetcher.lacking:
-            ledger.notices.append(
-                f"artifacts that {mirror.name} lacks: {fetcher.lacking:,}; "
+            report.repaired += fetcher.chunks
+        elif artifacts:
+            for key in pulled:
+                with report.step():
+                    everything = bool(options.artifacts) or key.name not in source.logs
+                    fetcher.fetch_for_log(key, everything=everything)
+        report.artifacts += fetcher.fetched
+        report.notices += fetcher.notices
+        if fetcher.missing:
+            report.notices.append(
+                f"artifacts that {mirror.name} lacks: {fetcher.missing:,}; "
                 "`kistore pull --artifacts` asks for them again"
-                + (f" ({fetcher.why_lacking})" if fetcher.why_lacking else "")
+                + (f" ({fetcher.why_missing})" if fetcher.why_missing else "")
             )
 
     def _pull_log(self, remote: RemoteLog, transfer: Transfer, artifacts: bool) -> None:
-        folder, options, ledger = self._folder, self._options, self._ledger
+        folder, options, report = self._folder, self._options, self._report
         mirror, key = remote.mirror, remote.key
         if options.rejoin:
-            ledger.notices += rejoin(folder, self._keyring, remote, options.progress)
+            report.notices += recover.rejoin(folder, self._keyring, remote, options.progress)
             transfer.before = self._held_size(key.name)
         if not folder.trust_policy().gives(key, LOG):
             add_trust(folder, TrustedKey(key, (LOG,), key.name))
-        pull = LogPull(folder, remote, transfer, options.progress, artifacts=artifacts)
+        pull = _LogPull(folder, remote, transfer, options.progress, artifacts=artifacts)
         try:
             pull.run()
         finally:
-            ledger.notices += pull.notices()
+            report.notices += pull.notices()
         if transfer.behind:
-            ledger.notices.append(
+            report.notices.append(
                 f"{mirror.name} is behind: it has {remote.head.size:,} entries of {key.name}, "
                 "but a later checkpoint is held"
             )
@@ -188,44 +221,54 @@ class Pull:
         return log.history().start.size if log else 0
 
     def _choose_keys(self, mirror: Mirror, source: KnownSource) -> list[VerifierKey]:
+        """Return the keys of the logs to pull from a mirror.
+
+        These are the keys that were given or are trusted already, and any that `accept_keys`
+        accepts.
+        """
         options = self._options
         with self._folder.read() as tables:
             known = {key.name: key for key in reversed(self._folder.trust_policy().having(LOG))}
             known |= {log.key.name: log.key for log in all_logs(tables)}
         for key in options.keys:
             if known.setdefault(key.name, key) != key:
-                raise _changed_key(key, known[key.name], "the key that you gave")
+                raise _changed_key_error(key, known[key.name], "the key that you gave")
         names = [*(key.name for key in options.keys), *source.logs]
-        offered = self._offered(mirror, needed=not names)
-        strangers = []
+        offered = self._read_offered_keys(mirror, needed=not names)
+        unknown_keys = []
         for key in offered:
             if key.name not in known:
-                strangers.append(key)
+                unknown_keys.append(key)
             elif known[key.name] == key:
                 names.append(key.name)
             elif known[key.name] in offered:
-                self._ledger.notices.append(f"{mirror.name} also offers {key}, which is ignored")
+                self._report.notices.append(f"{mirror.name} also offers {key}, which is ignored")
             else:
-                self._ledger.errors.append(_changed_key(key, known[key.name], mirror.name))
+                self._report.errors.append(_changed_key_error(key, known[key.name], mirror.name))
         chosen = [known[name] for name in dict.fromkeys(names) if name in known]
         if not (chosen or offered):
             raise MirrorError(f"{mirror.name} has no log yet")
         accept = options.accept_keys
-        if strangers and callable(accept):
-            accept = not chosen and accept(list(map(str, strangers)))
+        if unknown_keys and callable(accept):
+            accept = not chosen and accept(list(map(str, unknown_keys)))
         if accept is True and not options.repair:
-            return chosen + list({key.name: key for key in reversed(strangers)}.values())[::-1]
-        self._ledger.offered += map(str, strangers)
-        if strangers and not chosen:
+            # Where several keys have one name, the first is taken.
+            by_name = {key.name: key for key in reversed(unknown_keys)}
+            return [*chosen, *reversed(by_name.values())]
+        self._report.offered += map(str, unknown_keys)
+        if unknown_keys and not chosen:
             raise RefError(
                 f"no key of the logs at {mirror.name} is trusted",
                 hint="pass --key with a key from the log's owner, or take these with --accept-keys",
-                candidates=list(map(str, strangers)),
+                candidates=list(map(str, unknown_keys)),
             )
         return chosen
 
-    def _offered(self, mirror: Mirror, *, needed: bool) -> list[VerifierKey]:
-        """The index is only a hint, so known keys can do without it."""
+    def _read_offered_keys(self, mirror: Mirror, *, needed: bool) -> list[VerifierKey]:
+        """Return the keys in the mirror's index.
+
+        The index is only a hint, so a missing or damaged one is an error only if it is `needed`.
+        """
         try:
             data = mirror.read(INDEX, limits.INDEX_BYTES)
         except (MissingError, VerificationError) as error:
@@ -242,13 +285,14 @@ class Pull:
             if "://" in mirror.name and is_zip_name(mirror.name):
                 hint = "download the zip file, and give its path"
             raise MirrorError(f"{mirror.name} is no mirror: {failure.reason}", hint=hint)
-        self._ledger.notices.append(f"went on without the mirror's index: {failure.reason}")
+        self._report.notices.append(f"went on without the mirror's index: {failure.reason}")
         return []
 
-    def _check_sizes(self) -> None:
+    def _check_min_sizes(self) -> None:
+        """Raise if a log has fewer entries than `min_size` demands."""
         wanted = self._options.min_size
         if isinstance(wanted, int):
-            wanted = {each.origin: wanted for each in self._ledger.logs if not each.problem}
+            wanted = {each.origin: wanted for each in self._report.logs if not each.problem}
         for origin, least in wanted.items():
             if least and (size := self._held_size(origin)) < least:
                 raise VerificationError(
@@ -257,16 +301,13 @@ class Pull:
                 )
 
 
-def _changed_key(offered: VerifierKey, known: VerifierKey, whose: str) -> VerificationError:
-    return VerificationError(
-        f"{whose} has {offered}, but that log is known under the key {known}",
-        hint="a log never changes its key; if the known one is wrong, `kistore unfollow` it",
-    )
-
-
 def clone(given: Address, path: Path, keyring: Keyring, options: PullOptions) -> Synced:
-    """If nothing arrives, nothing is left behind. Otherwise cloning again resumes."""
-    existed, had_ignore_file = path.exists(), os.path.lexists(path / IGNORE_FILE)
+    """Create a store and pull into it.
+
+    If nothing arrives, nothing is left behind. Otherwise, cloning again resumes.
+    """
+    existed = path.exists()
+    had_ignore_file = os.path.lexists(path / IGNORE_FILE)
     keyring.check_outside(path)
     if is_store(path):
         check_format(path)
@@ -286,14 +327,14 @@ def clone(given: Address, path: Path, keyring: Keyring, options: PullOptions) ->
         raise
 
 
-def _holds_logs(path: Path) -> bool:
-    with Folder(path).read() as tables:
-        return bool(tables.logs)
-
-
-def fetch_named(
+def fetch_artifacts(
     folder: Folder, ref: str, given: Address | None, progress: OnProgress
 ) -> list[Artifact]:
+    """Fetch the artifact `ref`, or those of the manifest `ref`, and return a row for each.
+
+    Without a mirror `given`, all that are remembered are asked.
+    """
+
     def rows() -> list[Artifact]:
         with snapshot(folder) as view:
             with suppress(RefError):
@@ -301,36 +342,32 @@ def fetch_named(
             return artifacts_of(view, refs.resolve_manifest(view, ref))
 
     wanted = [parse_digest(each.digest) for each in rows()]
-    ledger = SyncReport()
+    report = SyncReport()
     addresses: list[Address] = list(read_sources(folder)) if given is None else [given]
     for address in addresses:
-        with ledger.step():
+        with report.step():
             mirror = open_source(address, limits.FETCH_SECONDS, is_only_host=is_one_host(addresses))
             Fetcher(folder, mirror, progress).fetch(wanted)
-    if ledger.errors and any(each.state == ABSENT and each.size is not None for each in rows()):
-        raise ledger.errors[0]
+    if report.errors and any(each.state == ABSENT and each.size is not None for each in rows()):
+        raise report.errors[0]
     return rows()
 
 
-class Other(NamedTuple):
-    """An entry that is no accepted manifest. `content` is why, if it is not accepted at all."""
-
-    position: int
-    objects: list[tuple[bytes, bytes]]
-    content: Content | str
-
-
-class Arrival(NamedTuple):
-    """The new entries of one bundle. `positions` are the indexes of the `manifests`."""
-
-    entries: list[bytes]
-    manifests: IndexedManifests
-    positions: list[int]
-    others: list[Other]
-    size: int
+def _changed_key_error(offered: VerifierKey, known: VerifierKey, whose: str) -> VerificationError:
+    return VerificationError(
+        f"{whose} has {offered}, but that log is known under the key {known}",
+        hint="a log never changes its key; if the known one is wrong, `kistore unfollow` it",
+    )
 
 
-class LogPull:
+def _holds_logs(path: Path) -> bool:
+    with Folder(path).read() as tables:
+        return bool(tables.logs)
+
+
+class _LogPull:
+    """Pulls the new entries of one log from one mirror, and commits them in batches."""
+
     def __init__(
         self,
         folder: Folder,
@@ -348,6 +385,7 @@ class LogPull:
         self._contested: list[str] = []
 
     def run(self) -> None:
+        """Pull the log, and start again whenever another process changes it meanwhile."""
         for _ in range(_ATTEMPTS):
             try:
                 return self._attempt()
@@ -368,22 +406,23 @@ class LogPull:
             )
 
     def _attempt(self) -> None:
-        remote, transfer, known = self._remote, self._transfer, -1
+        remote, transfer = self._remote, self._transfer
+        signed_size = -1
         with self._folder.read() as tables:
             self._held = held = log_named(tables, self._origin)
             if held:
                 history = held.history()
-                known, transfer.size = history.head.size, history.start.size
+                signed_size, transfer.size = history.head.size, history.start.size
                 transfer.at = last_at(tables, held, transfer.size)
         if held and (fork := find_fork(self._folder, held, remote)):
             raise fork_error(self._folder, fork)
-        transfer.behind = remote.head.size < known
+        transfer.behind = remote.head.size < signed_size
         if transfer.behind or (held and remote.head.size == transfer.size):
             return
-        batch: list[Arrival] = []
-        with closing(arrivals(remote, transfer.size)) as stream:
-            for arrival in stream:
-                batch.append(arrival)
+        batch: list[_ParsedBundle] = []
+        with closing(_new_bundles(remote, transfer.size)) as stream:
+            for bundle in stream:
+                batch.append(bundle)
                 count = sum(len(each.entries) for each in batch)
                 self._progress(
                     Progress(f"pulling {self._origin}", transfer.size + count, remote.head.size)
@@ -395,20 +434,21 @@ class LogPull:
         if batch or self._held is None:
             self._commit(batch)
 
-    def _commit(self, batch: list[Arrival]) -> None:
-        remote, held, first = self._remote, self._held, self._transfer.size
-        joined = _joined(batch)
-        size = first + len(joined.entries)
+    def _commit(self, batch: list[_ParsedBundle]) -> None:
+        remote, held = self._remote, self._held
+        joined = _join_bundles(batch)
+        size = self._transfer.size + len(joined.entries)
         pulled = remote.as_pulled(0, size)
         if held and pulled.unfinished:
             pulled = pulled._replace(checkpoint=held.checkpoint)
         with self._folder.read() as tables:
-            contested = _contested(tables, held, batch)
+            contested = _contested_names(tables, held, batch)
         self._held = append_pulled(
             self._folder, held, pulled, joined, wants_artifacts=self._artifacts
         )
         last = parse_entry(joined.entries[-1]) if joined.entries else None
-        self._transfer.size, self._transfer.at = size, last.at if last else None
+        self._transfer.size = size
+        self._transfer.at = last.at if last else None
         self._contested += contested
         self._unaccepted += (
             f"entry {other.position}: {other.content[:300]}"
@@ -418,21 +458,21 @@ class LogPull:
         )
 
 
-def _joined(batch: list[Arrival]) -> PulledBatch:
+def _join_bundles(batch: list[_ParsedBundle]) -> PulledBatch:
     joined = PulledBatch([], {}, [])
-    for arrival in batch:
-        joined.entries.extend(arrival.entries)
-        for item, index in zip(arrival.manifests, arrival.positions, strict=True):
+    for bundle in batch:
+        joined.entries.extend(bundle.entries)
+        for item, index in zip(bundle.manifests, bundle.positions, strict=True):
             joined.objects[item.digest], joined.objects[item.label_digest] = item.data, item.label
             joined.accepted.append((item, item.digest, item.label_digest, index))
-    for other in (other for arrival in batch for other in arrival.others):
+    for other in (other for bundle in batch for other in bundle.others):
         joined.objects.update(other.objects)
         if not isinstance(other.content, str):
             joined.accepted.append((other.content, other.objects[0][0], None, other.position))
     return joined
 
 
-def _contested(tables: Tables, held: Log | None, batch: list[Arrival]) -> list[str]:
+def _contested_names(tables: Tables, held: Log | None, batch: list[_ParsedBundle]) -> list[str]:
     """Return the names of the manifests that another log names or credits otherwise."""
     log = held.ident if held else None
     if not any(int.from_bytes(key) != log for key, _ in tables.logs.scan()):
@@ -452,31 +492,34 @@ def _contested(tables: Tables, held: Log | None, batch: list[Arrival]) -> list[s
     return names
 
 
-def arrivals(remote: RemoteLog, start: int) -> Generator[Arrival, None, None]:
+def _new_bundles(remote: RemoteLog, start: int) -> Generator[_ParsedBundle, None, None]:
+    """Yield the log's entries from `start` on, through a helper process if there are many."""
     if remote.head.size - start < READ_AHEAD_ENTRIES:
-        return _judged(remote, start)
+        return _parse_bundles(remote, start)
     mirror = remote.mirror
     reopen = functools.partial(
         open_source, mirror.address, mirror.timeout, is_only_host=mirror.is_only_host
     )
-    job = functools.partial(_reopened, reopen, remote.key, remote.checkpoint, start)
+    job = functools.partial(_reopen_and_parse_bundles, reopen, remote.key, remote.checkpoint, start)
     return read_ahead(job, _BUNDLES_AHEAD)
 
 
-def _reopened(
+def _reopen_and_parse_bundles(
     reopen: Callable[[], Mirror], key: VerifierKey, checkpoint: bytes, start: int
-) -> Generator[Arrival, None, None]:
-    return _judged(RemoteLog(reopen(), key, checkpoint), start)
+) -> Generator[_ParsedBundle, None, None]:
+    """Run `_parse_bundles` in a helper process, which must open the mirror for itself."""
+    return _parse_bundles(RemoteLog(reopen(), key, checkpoint), start)
 
 
-def _judged(remote: RemoteLog, start: int) -> Generator[Arrival, None, None]:
-    for bundle, entries, parsed, objects in remote.bundles(start):
-        first = max(start, bundle.indexes.start)
-        new = entries[first - bundle.indexes.start :]
-        arrival = Arrival(new, IndexedManifests(), [], [], sum(map(len, objects.values())))
+def _parse_bundles(remote: RemoteLog, start: int) -> Generator[_ParsedBundle, None, None]:
+    """Yield the log's bundles from entry `start` on, with each entry's content validated."""
+    for tile, entries, parsed, objects in remote.bundles(start):
+        first = max(start, tile.indexes.start)
+        new = entries[first - tile.indexes.start :]
+        bundle = _ParsedBundle(new, IndexedManifests(), [], [], sum(map(len, objects.values())))
         for index, entry in enumerate(parsed[-len(new) :], first):
             if entry is None:
-                arrival.others.append(Other(index, [], "it is malformed"))
+                bundle.others.append(_OtherEntry(index, [], "it is malformed"))
                 continue
             about = objects[entry.about] if entry.about else None
             content: Content | str
@@ -485,9 +528,9 @@ def _judged(remote: RemoteLog, start: int) -> Generator[Arrival, None, None]:
             except InputError as error:
                 content = error.message
             if isinstance(content, IndexedManifest):
-                arrival.manifests.append(content)
-                arrival.positions.append(index)
+                bundle.manifests.append(content)
+                bundle.positions.append(index)
             else:
                 named = [(each, objects[each]) for each in (entry.subject, entry.about) if each]
-                arrival.others.append(Other(index, named, content))
-        yield arrival
+                bundle.others.append(_OtherEntry(index, named, content))
+        yield bundle

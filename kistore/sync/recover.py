@@ -66,7 +66,7 @@ _SMALL_FILES = (layout.TRUST_FILE, layout.SOURCES_FILE, layout.BASE_URL_FILE, la
 
 
 def prepare_repair(folder: Folder, progress: OnProgress) -> bool:
-    """Refuse a file that cannot be written safely. Returns whether it has lost commits."""
+    """Return whether the database has lost commits. Raise if it cannot be written safely."""
     with folder.writing() as lock:
         refuse_broken_file(folder, progress)
         with folder.read() as tables:
@@ -74,27 +74,34 @@ def prepare_repair(folder: Folder, progress: OnProgress) -> bool:
 
 
 def finish_repair(folder: Folder, progress: OnProgress) -> None:
+    """Rebuild the indexes from the repaired logs, and drop objects that no entry names."""
     reindex_store(folder, progress, drop_unnamed_objects)
 
 
 def repair_chunks(folder: Folder, fetcher: Fetcher) -> None:
+    """Fetch again every damaged chunk of the artifacts that are held."""
     with folder.read() as tables:
         held = [artifact for artifact, _ in tables.checked.scan()]
     fetcher.fetch(held, repair=True)
 
 
 def repair_log(folder: Folder, remote: RemoteLog, transfer: Transfer, progress: OnProgress) -> int:
-    """Restore what the store and the mirror both have. Returns how many rows that changed."""
+    """Restore a log's damaged parts from a mirror, and return how many were restored.
+
+    This covers the entries that both should have, and pulls no new ones.
+    """
     with folder.read() as tables:
         log = log_named(tables, remote.key.name)
     if log is None:
         return 0
     try:
         log.head()
-        repaired, size = 0, log.history().start.size
+        size = log.history().start.size
+        repaired = 0
     except DamagedStoreError:
-        log = _with_checkpoint_of(remote, folder, log)
-        repaired, size = 1, log.history().start.size
+        log = _repair_checkpoint(remote, folder, log)
+        size = log.history().start.size
+        repaired = 1
     transfer.before = transfer.size = size
     transfer.behind = remote.head.size < size
     if fork := find_fork(folder, log, remote):
@@ -108,8 +115,11 @@ def repair_log(folder: Folder, remote: RemoteLog, transfer: Transfer, progress: 
     return repaired
 
 
-def _with_checkpoint_of(remote: RemoteLog, folder: Folder, log: Log) -> Log:
-    """Only a mirror that has every held entry, unchanged, can stand in for a damaged checkpoint."""
+def _repair_checkpoint(remote: RemoteLog, folder: Folder, log: Log) -> Log:
+    """Replace a log's damaged checkpoint with the mirror's, and return the repaired log.
+
+    This is allowed only if the mirror has every held entry, unchanged.
+    """
     with folder.read() as tables:
         size = sum(1 for _ in tables.entries.scan(LOG_ID.pack(log.ident)))
         entries = (entry for _, entry in tables.entries.scan(LOG_ID.pack(log.ident)))
@@ -128,7 +138,7 @@ def _with_checkpoint_of(remote: RemoteLog, folder: Folder, log: Log) -> Log:
 
 
 def _repair_bundle(folder: Folder, log: Log, remote: RemoteLog, bundle: Tile, count: int) -> int:
-    """Of its entries, the store should have the first `count`."""
+    """Restore the first `count` entries of a bundle and their objects. Return how many changed."""
     keys = [ENTRY_KEY.pack(log.ident, index) for index in bundle.indexes[:count]]
     with folder.read() as tables:
         ours = [tables.entries.get(key) or b"" for key in keys]
@@ -145,7 +155,11 @@ def _repair_bundle(folder: Folder, log: Log, remote: RemoteLog, bundle: Tile, co
 
 
 def rejoin(folder: Folder, keyring: Keyring, remote: RemoteLog, progress: OnProgress) -> list[str]:
-    """Returns a notice if there was anything to do. Safe to run again after a crash."""
+    """Resolve a fork of a log that this store signed, in favour of the mirror's history.
+
+    The entries that only this copy has move to a successor log. Return a notice if there was a
+    fork. It is safe to run again after a crash.
+    """
     with folder.read() as tables:
         log = log_named(tables, remote.key.name)
         if log is None or not was_own(tables, log.key):
@@ -156,7 +170,8 @@ def rejoin(folder: Folder, keyring: Keyring, remote: RemoteLog, progress: OnProg
     if is_own:
         keyring = keyring.without_supplied()
         setup.start_successor(folder, keyring, None)
-    size, shared = log.history().start.size, _shared_size(folder, log, remote)
+    size = log.history().start.size
+    shared = _shared_size(folder, log, remote)
     successors: list[str] = []
 
     def move(appender: Appender) -> str:
@@ -166,12 +181,12 @@ def rejoin(folder: Folder, keyring: Keyring, remote: RemoteLog, progress: OnProg
     append(folder, keyring, move, successors.append)
     rest = remote.as_pulled(log.ident, shared) if shared else None
 
-    def give_up(tables: Tables) -> None:
+    def drop_diverged_entries(tables: Tables) -> None:
         if log_named(tables, log.key.name) != log:
             raise StoreError("the log changed meanwhile; try again")
         drop_log(tables, log, keeping=rest)
 
-    reindex_store(folder, progress, give_up)
+    reindex_store(folder, progress, drop_diverged_entries)
     return [
         f"entries of {log.key.name} that only this copy had: {size - shared:,}; they are now in "
         f"the log of {successors[0]}, a key that those who follow you will need"
@@ -179,6 +194,8 @@ def rejoin(folder: Folder, keyring: Keyring, remote: RemoteLog, progress: OnProg
 
 
 def _shared_size(folder: Folder, log: Log, remote: RemoteLog) -> int:
+    """Return the number of entries before the store's log and the mirror's diverge."""
+
     def differs(size: int) -> bool:
         with folder.read() as tables:
             ours = Frontier.at(size, node_reader(tables, log.ident)).head()
@@ -189,6 +206,7 @@ def _shared_size(folder: Folder, log: Log, remote: RemoteLog) -> int:
 
 
 def _log_again(folder: Folder, appender: Appender, log: Log, indexes: range) -> None:
+    """Append a log's entries at these indexes to the successor log."""
     tables = appender.tables
     for batch in batches(indexes):
         contents = []
@@ -198,24 +216,32 @@ def _log_again(folder: Folder, appender: Appender, log: Log, indexes: range) -> 
         appender.append_manifests([each for each in contents if isinstance(each, IndexedManifest)])
         appender.append_descriptors([each for each in contents if isinstance(each, Descriptor)])
         appender.append_statements([each for each in contents if isinstance(each, Signed)])
-    # Holding a run upholds it, so the successor must repeat what the old key took back.
+    # A log vouches for the runs that it holds, so the successor must repeat the old key's
+    # corrections and redactions.
     appender.append_statements(list(_withdrawals(folder, appender, log)))
 
 
 def _withdrawals(folder: Folder, appender: Appender, log: Log) -> Iterator[Signed]:
+    """Yield the old key's corrections and redactions, signed again with the successor's key.
+
+    This covers those that were not cancelled and whose subjects the successor holds.
+    """
     view, key = Snapshot(folder, appender.tables), appender.key
     for kind in (*CORRECTIONS, Redaction):
         for subject in subjects_of(view.tables, kind):
             holders = view.loggers(subject) if kind is Redaction else view.holders(subject)
-            for said in view.statements(kind, subject) if key.verifier in holders else ():
-                if said.author == log.key and not cancellation_of(view, said):
-                    fields = msgspec.to_builtins(said.predicate)
+            if key.verifier not in holders:
+                continue
+            for statement in view.statements(kind, subject):
+                if statement.author == log.key and not cancellation_of(view, statement):
+                    fields = msgspec.to_builtins(statement.predicate)
                     yield sign_statement(
                         draft_statement(key.verifier, kind, subject, now(6), fields), key
                     )
 
 
 def unfollow(folder: Folder, which: str, progress: OnProgress, *, force: bool) -> Unfollowed:
+    """Remove a log, its place in the sources, its role `log`, and all that only it holds."""
     with folder.read() as tables:
         keys = [*(log.key for log in all_logs(tables)), *folder.trust_policy().having(LOG)]
         before = len(tables.entries), len(tables.standings), len(tables.checked)
@@ -245,7 +271,7 @@ def unfollow(folder: Folder, which: str, progress: OnProgress, *, force: bool) -
 
 
 def back_up(folder: Folder, path: Path, progress: OnProgress) -> Backup:
-    """The format file comes last, so a backup that was cut short is never taken for a store."""
+    """Copy the store into a new folder. If that fails, the folder is left empty."""
     if path.resolve().is_relative_to(folder.path.resolve()):
         raise InputError("a backup cannot lie inside the store")
     with explained(f"back up to {path}"):
@@ -256,25 +282,35 @@ def back_up(folder: Folder, path: Path, progress: OnProgress) -> Backup:
             return _copy(folder, Folder(path), progress)
         except BaseException:
             for left in path.iterdir():
-                shutil.rmtree(left, ignore_errors=True) if left.is_dir() else left.unlink()
+                if left.is_dir():
+                    shutil.rmtree(left, ignore_errors=True)
+                else:
+                    left.unlink()
             raise
 
 
 def _copy(folder: Folder, copy: Folder, progress: OnProgress) -> Backup:
+    """Copy the database, the chunks and the small files.
+
+    The format file comes last, so that a backup that was cut short is never taken for a store.
+    """
     progress(Progress("copying the database", 0, None))
-    # The copy would have no record of a loss, and so would hide it.
+    # `read_latest` refuses a store that has lost commits. A copy of one would hide the loss.
     with folder.read_latest():
         folder.database.copy_to(copy.path)
     sync_path(copy.path / DATA_FILE)
     with copy.read() as tables:
-        entries, held = len(tables.entries), [key for key, _ in tables.checked.scan()]
+        entries = len(tables.entries)
+        held = [key for key, _ in tables.checked.scan()]
     gone = []
     with copy.chunks.staging() as staging:
         for done, artifact in enumerate(held):
             progress(Progress("copying artifacts", done, len(held)))
             with copy.read() as tables:
                 descriptor = checked_descriptor(tables, artifact)
-            for name in descriptor.hashes if descriptor else ():
+            if descriptor is None:
+                continue
+            for name in descriptor.hashes:
                 if (data := held_chunk(folder, name)) is None:
                     gone.append(artifact)
                     break

@@ -1,4 +1,7 @@
-"""A log as a mirror has it. Whatever this gives out has been proved against its checkpoint."""
+"""Reads a log from a mirror, and detects forks.
+
+Everything that is read has been proved against the log's signed checkpoint.
+"""
 
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeVar
@@ -37,7 +40,7 @@ T = TypeVar("T")
 
 
 class Bundle(NamedTuple):
-    """Entries as they are and as they parse, and the objects that they name."""
+    """A tile's entries, as bytes and parsed, and the objects that they name, by digest."""
 
     tile: Tile
     entries: list[bytes]
@@ -46,6 +49,8 @@ class Bundle(NamedTuple):
 
 
 class RemoteLog:
+    """A log at a mirror, as of one checkpoint, which is fetched unless `note` gives it."""
+
     def __init__(self, mirror: Mirror, key: VerifierKey, note: bytes | None = None) -> None:
         self.mirror, self.key = mirror, key
         if note is None:
@@ -67,16 +72,17 @@ class RemoteLog:
         self.tiles = TileReader(self.head, self._tile)
 
     def history(self, size: int) -> History:
+        """Return the checkpoint, with the proof that leads back to the log's head at `size`."""
         return History(self.checkpoint, self.head).back_to(size, self.tiles.read)
 
     def as_pulled(self, ident: int, size: int) -> Log:
-        """The log of a store that has nothing but the first `size` entries of this one."""
+        """Return the `Log` that a store has once it has pulled the first `size` entries."""
         if size == self.head.size:
             return Log(ident, self.key, self.checkpoint)
         return Log(ident, self.key, b"", (self.checkpoint, self.history(size).prefixes[0]))
 
     def bundle(self, tile: Tile, root: bytes) -> Bundle:
-        """`root` comes from `tiles.root_of_bundle`."""
+        """Fetch and check a tile's entries and objects. Get `root` from `tiles.root_of_bundle`."""
 
         def read_entries(read: Read, found: Tile) -> list[bytes]:
             entries = parse_bundle(read_all(read), found.width)[: tile.width]
@@ -87,19 +93,21 @@ class RemoteLog:
             return read_pack(read, digests, whole=found == tile)
 
         entries = self._fetch(tile, BUNDLES, BUNDLE_BYTES, read_entries)
-        digests = named_objects(parsed := list(map(parse_entry, entries)))
+        parsed = list(map(parse_entry, entries))
+        digests = named_objects(parsed)
         objects = self._fetch(tile, PACKS, limits.PACK_BYTES, read_objects)
         return Bundle(tile, entries, parsed, dict(zip(digests, objects, strict=True)))
 
     def bundles(self, start: int) -> Iterator[Bundle]:
-        """From the one with entry `start` on."""
+        """Yield the bundles in order, from the one that has entry `start`."""
         wanted = new_tiles(0, start, self.head.size)
         jobs = ((each, self.tiles.root_of_bundle(each)) for each in wanted)
         return concurrently(lambda job: self.bundle(*job), jobs)
 
     def _tile(self, tile: Tile) -> bytes:
         def parse(read: Read, found: Tile) -> bytes:
-            if len(data := read_all(read)) != 32 * found.width:
+            data = read_all(read)
+            if len(data) != 32 * found.width:
                 raise VerificationError("it has the wrong length")
             return data[: 32 * tile.width]
 
@@ -108,7 +116,11 @@ class RemoteLog:
     def _fetch(
         self, tile: Tile, kind: str | None, limit: int, parse: Callable[[Read, Tile], T]
     ) -> T:
-        """A partial file may be deleted once the full one is there, which begins alike."""
+        """Fetch and parse a tile's file, or the full tile's if a partial one is missing.
+
+        A publisher may delete a partial file once the full one, which begins with the same, is
+        there.
+        """
 
         def fetch(found: Tile) -> T:
             path = tile_path(self.key, found, kind)
@@ -126,6 +138,7 @@ class RemoteLog:
 
 
 def find_fork(folder: Folder, log: Log, remote: RemoteLog) -> Fork | None:
+    """Return the fork between the store's copy of a log and the mirror's, if there is one."""
     ours = log.history()
     if not (ours.head.size and remote.head.size):
         return None
@@ -143,7 +156,7 @@ def find_fork(folder: Folder, log: Log, remote: RemoteLog) -> Fork | None:
 
 
 def fork_error(folder: Folder, fork: Fork) -> ForkError:
-    """Writes the evidence, as far as the store's folder can be written to."""
+    """Return the error for a fork, after saving its evidence in the store if that is possible."""
     with folder.read() as tables:
         is_ours = was_own(tables, fork.key)
     error = ForkError(str(fork))

@@ -11,7 +11,11 @@ UPDATED, UNCHANGED, BEHIND, FORKED, FAILED = "updated", "unchanged", "behind", "
 
 
 class Transfer:
-    """One log on its way. Sizes are the receiver's."""
+    """The progress of one log in a pull or publish.
+
+    `before` and `size` are the receiver's sizes at the start and now, and `at` is the time of its
+    last entry. `behind` says that the sender has less than the receiver.
+    """
 
     def __init__(self) -> None:
         self.before = self.size = 0
@@ -20,6 +24,8 @@ class Transfer:
 
 
 class SyncReport:
+    """Collects the outcomes, notices and errors of one pull or publish."""
+
     def __init__(self) -> None:
         self.logs: list[SyncedLog] = []
         self.notices: list[str] = []
@@ -30,15 +36,20 @@ class SyncReport:
 
     @contextmanager
     def transfer(self, key: VerifierKey, mirror: str) -> Iterator[Transfer]:
-        transfer, failure = Transfer(), None
+        """Wrap the work on one log: record its outcome, and hold back any error until `finish`."""
+        transfer = Transfer()
+        failure = None
         try:
             yield transfer
-            moved = transfer.size != transfer.before
-            state = BEHIND if transfer.behind else UPDATED if moved else UNCHANGED
+            if transfer.behind:
+                state = BEHIND
+            else:
+                state = UNCHANGED if transfer.size == transfer.before else UPDATED
         except KistoreError as error:
             if key.name not in error.reason:
                 error.reason = f"{key.name}: {error.reason}"
-            self.errors.append(failure := error)
+            failure = error
+            self.errors.append(error)
             state = FORKED if isinstance(error, ForkError) else FAILED
         self.logs.append(
             SyncedLog(
@@ -56,14 +67,14 @@ class SyncReport:
 
     @contextmanager
     def step(self) -> Iterator[None]:
-        """Work that belongs to no one log."""
+        """Wrap work that belongs to no single log, and hold back any error until `finish`."""
         try:
             yield
         except KistoreError as error:
             self.errors.append(error)
 
     def finish(self) -> Synced:
-        """Raises the gravest failure, with the whole result on it."""
+        """Return the result, or raise the most serious error with the result attached."""
         result = Synced(
             ok=not self.errors,
             logs=tuple(self.logs),
@@ -76,8 +87,8 @@ class SyncReport:
         )
         if not self.errors:
             return result
-        gravest = max(
+        worst = max(
             self.errors, key=lambda e: (isinstance(e, ForkError), isinstance(e, VerificationError))
         )
-        gravest.result = result
-        raise gravest
+        worst.result = result
+        raise worst

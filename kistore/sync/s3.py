@@ -42,25 +42,27 @@ else:
     botocore_session = lazy_module("botocore.session")
 
 
-# The client's sources of credentials, in its order. Each needs all of its variables.
-_SOURCES = (
+T = TypeVar("T")
+
+# The sources of credentials, in the order that the client tries them. Each needs all its variables.
+_CREDENTIAL_SOURCES = (
     ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"),
     ("AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_ROLE_ARN"),
     ("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",),
     ("AWS_CONTAINER_CREDENTIALS_FULL_URI", "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"),
 )
-_ENDPOINTS = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")
-_EXPORT = "`aws configure export-credentials --format env` prints keys that work in its place"
+_ENDPOINT_VARIABLES = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")
+_EXPORT_HINT = "`aws configure export-credentials --format env` prints keys that work in its place"
 # botocore renews credentials at least ten minutes before they end.
-_ASK_AGAIN = timedelta(minutes=8)
-
-T = TypeVar("T")
+_REFRESH_AFTER = timedelta(minutes=8)
 
 # An empty file, which shows whether the server refuses a write whose condition fails.
 _PROBE = ".kistore-probe"
-_CHECK = "check the credentials, AWS_REGION and AWS_ENDPOINT_URL"
-_UNSIGNED = "no credentials were given: set AWS_PROFILE, or the keys in AWS_ACCESS_KEY_ID and so on"
-_TO_READ = (
+_CHECK_HINT = "check the credentials, AWS_REGION and AWS_ENDPOINT_URL"
+_UNSIGNED_HINT = (
+    "no credentials were given: set AWS_PROFILE, or the keys in AWS_ACCESS_KEY_ID and so on"
+)
+_READ_HINT = (
     "reading needs s3:GetObject; and without s3:ListBucket, S3 also refuses a file that is "
     "merely absent"
 )
@@ -71,129 +73,12 @@ _WRONG_REGION = re.compile(
 )
 
 
-class ClientSettings(NamedTuple):
-    """The arguments of `S3Store` of the same names."""
+class _ClientSettings(NamedTuple):
+    """The keyword arguments for `S3Store` that come from the environment."""
 
     config: Any
     client_options: Any
     credential_provider: Callable[[], Any] | None = None
-
-
-def s3_settings() -> ClientSettings:
-    _check_characters()
-    settings, environ = ClientSettings({}, {}), os.environ
-    profile = environ.get("AWS_PROFILE")
-    needs_keys = not (
-        _is_true(environ.get("AWS_SKIP_SIGNATURE")) or any(map(_is_complete, _SOURCES))
-    )
-    if profile:
-        # Its endpoint counts even where the keys come from elsewhere, or they would go to Amazon.
-        settings = _from_profile(profile, needs_keys=needs_keys)
-    elif needs_keys:
-        _refuse_incomplete_source()
-        if not environ.get("AWS_SKIP_SIGNATURE"):
-            settings.config["skip_signature"] = True
-    where = next(filter(environ.get, _ENDPOINTS), None)
-    if endpoint := environ[where] if where else settings.config.get("endpoint"):
-        _check_endpoint(endpoint, where or f"the endpoint of the profile {quoted(str(profile))}")
-        settings.client_options["allow_http"] = endpoint.startswith("http://")
-        settings.client_options.update(_proxy_options(endpoint))
-    if bundle := environ.get("AWS_CA_BUNDLE"):
-        settings.client_options["root_certificate"] = _certificates(bundle, "AWS_CA_BUNDLE")
-    return settings
-
-
-def _is_true(value: str | None) -> bool:
-    return (value or "").lower() in ("1", "true", "on", "yes", "y")
-
-
-def _is_complete(source: tuple[str, ...]) -> bool:
-    return all(map(os.environ.get, source))
-
-
-def _refuse_incomplete_source() -> None:
-    for first, *rest in _SOURCES:
-        if os.environ.get(first):
-            raise InputError(f"{first} is set, but {rest[0]} is not", hint=f"set both; {_EXPORT}")
-
-
-def _from_profile(name: str, *, needs_keys: bool) -> ClientSettings:
-    """Read a profile as the AWS command line does: keys, a role, a process or single sign-on."""
-    if not is_installed("botocore"):
-        if not needs_keys:
-            return ClientSettings({}, {})
-        raise MirrorError("AWS_PROFILE needs kistore's extra `s3`", hint=how_to_install("s3"))
-
-    def provide() -> dict[str, Any]:
-        if (credentials := profile.get_credentials()) is None:
-            raise botocore_errors.NoCredentialsError
-        keys = credentials.get_frozen_credentials()
-        if not re.fullmatch("[!-~]*", f"{keys.access_key}{keys.secret_key}{keys.token}"):
-            raise ValueError("its keys have white space or another stray character in them")
-        return {
-            "access_key_id": keys.access_key,
-            "secret_access_key": keys.secret_key,
-            "token": keys.token,
-            "expires_at": datetime.now(UTC) + _ASK_AGAIN,
-        }
-
-    try:
-        profile = botocore_session.Session(profile=name)
-        if not (needs_keys or name in profile.available_profiles):
-            return ClientSettings({}, {})
-        profile.get_component("credential_provider").remove("iam-role")
-        if needs_keys:
-            provide()
-        # This client sends nothing, and given keys it looks for none.
-        client = profile.create_client("s3", aws_access_key_id="-", aws_secret_access_key="-").meta
-    except Exception as error:
-        # A profile can run any program, and botocore passes on whatever its output causes.
-        hint = "mend the profile, or renew its session with `aws sso login`"
-        raise MirrorError(f"AWS_PROFILE {quoted(name)}: {error}", hint=hint) from None
-    settings = ClientSettings({}, {}, provide if needs_keys else None)
-    if not os.environ.get("AWS_REGION") and (region := profile.get_config_variable("region")):
-        settings.config["region"] = region
-    is_own_server = not client.endpoint_url.endswith(".amazonaws.com")
-    if is_own_server and not any(map(os.environ.get, _ENDPOINTS)):
-        settings.config["endpoint"] = client.endpoint_url
-    if bundle := profile.get_scoped_config().get("ca_bundle"):
-        settings.client_options["root_certificate"] = _certificates(bundle, "ca_bundle")
-    return settings
-
-
-def _certificates(path: str, setting: str) -> bytes:
-    try:
-        data = Path(path).expanduser().read_bytes()
-    except OSError as error:
-        raise InputError(f"{setting}: cannot read {quoted(path)}: {error.strerror}") from None
-    if b"-----BEGIN CERTIFICATE-----" not in data:
-        raise InputError(f"{setting}: {quoted(path)} holds no certificate in PEM form")
-    return data
-
-
-def _proxy_options(endpoint: str) -> dict[str, str]:
-    """The client reads the proxy variables itself, but knows no ports in NO_PROXY."""
-    url = urllib.parse.urlsplit(endpoint)
-    proxy, host = configured_proxy(url.scheme), url.hostname or ""
-    if proxy and bypasses_proxy(host, url.port or DEFAULT_PORTS[url.scheme]):
-        return {"proxy_url": proxy, "proxy_excludes": host}
-    return {}
-
-
-def _check_characters() -> None:
-    """The client would panic on these, and not raise."""
-    for name in ("ACCESS_KEY_ID", "SECRET_ACCESS_KEY", "SESSION_TOKEN", "REGION", "DEFAULT_REGION"):
-        form = r"[\w-]*" if name.endswith("REGION") else r"[!-~]*"
-        if not re.fullmatch(form, os.environ.get(f"AWS_{name}", ""), re.ASCII):
-            raise InputError(f"AWS_{name} has white space or another stray character in it")
-
-
-def _check_endpoint(endpoint: str, setting: str) -> None:
-    match = re.fullmatch(
-        r"https?://(?:[\w.-]+|\[[0-9a-f:]+\])(?::([0-9]{1,5}))?(?:/[\w./-]*)?", endpoint, re.ASCII
-    )
-    if match is None or int(match[1] or 0) > 65535:
-        raise InputError(f"{setting} must be an http:// or https:// URL")
 
 
 class _DeniedError(MirrorError):
@@ -201,11 +86,13 @@ class _DeniedError(MirrorError):
 
 
 class S3Mirror(Destination):
+    """Reads and writes a mirror at `s3://BUCKET/PREFIX`."""
+
     def __init__(self, address: str, timeout: float) -> None:
         super().__init__(address, address, timeout)
         bucket, _, prefix = address[len("s3://") :].partition("/")
         if not re.fullmatch(r"[A-Za-z0-9._-]+", bucket):
-            raise InputError("expected s3://BUCKET or s3://BUCKET/PREFIX", hint=_CHECK)
+            raise InputError("expected s3://BUCKET or s3://BUCKET/PREFIX", hint=_CHECK_HINT)
         settings = s3_settings()
         self._is_unsigned = "skip_signature" in settings.config
         self._is_conditional: bool | None = None
@@ -227,22 +114,24 @@ class S3Mirror(Destination):
                 retry_config={"max_retries": 0},
             )
         except (exceptions.BaseError, ValueError) as error:
-            raise InputError(f"{address}: {_cause(error)}", hint=_CHECK) from None
+            raise InputError(f"{address}: {_cause(error)}", hint=_CHECK_HINT) from None
 
     @contextmanager
     def _open(self, path: str) -> Iterator[Read]:
         try:
-            with self._translated(_TO_READ):
+            with self._translated(_READ_HINT):
                 yield self._reader(self._bucket.get(path))
         except _DeniedError as error:
             # A reader that may not list the bucket gets this answer for a file that is absent.
             raise MissingError(error.reason, hint=error.hint) from None
 
     def _reader(self, result: Any) -> Read:
-        pieces, pace = iter(result.stream(PIECE_BYTES)), Pace(self.timeout)
+        pieces = iter(result.stream(PIECE_BYTES))
+        pace = Pace(self.timeout)
 
         def read() -> bytes:
-            pace.note(len(piece := bytes(next(pieces, b""))))
+            piece = bytes(next(pieces, b""))
+            pace.note(len(piece))
             return piece
 
         return read
@@ -254,12 +143,12 @@ class S3Mirror(Destination):
             return Version(read_all(bounded(self._reader(result), limit)), tag)
 
         with suppress(MissingError):
-            return self._call(path, get, _TO_READ)
+            return self._call(path, get, _READ_HINT)
         return None
 
     def has(self, path: str) -> bool:
         with suppress(MissingError):
-            return bool(self._call(path, lambda: self._bucket.head(path), _TO_READ))
+            return bool(self._call(path, lambda: self._bucket.head(path), _READ_HINT))
         return False
 
     def has_conditional_writes(self) -> bool:
@@ -270,7 +159,10 @@ class S3Mirror(Destination):
         return self._is_conditional
 
     def put(self, path: str, data: bytes, *, replacing: Version | None) -> bool:
-        """A write that landed, but whose answer was lost, gives False: the caller reads it back."""
+        """Write a file if it is still `replacing`, and return whether it was written.
+
+        A write that succeeded but whose answer was lost returns False, so the caller reads it back.
+        """
         if not self.has_conditional_writes():
             # The check is then a step of its own, and a rival can come between the two.
             found = self.version(path, limits.PACK_BYTES) if replacing else self.has(path) or None
@@ -303,12 +195,14 @@ class S3Mirror(Destination):
 
     def delete(self, paths: list[str]) -> None:
         if paths:
-            needs = "erasing needs s3:DeleteObject"
-            self._call(paths[0], lambda: self._bucket.delete(paths), needs)
+            permission_hint = "erasing needs s3:DeleteObject"
+            self._call(paths[0], lambda: self._bucket.delete(paths), permission_hint)
 
-    def _call(self, path: str, request: Callable[[], T], needs: str) -> T:
+    def _call(self, path: str, request: Callable[[], T], permission_hint: str) -> T:
+        """Make a request with retries, and name the path in any error."""
+
         def attempt() -> T:
-            with self._translated(needs):
+            with self._translated(permission_hint):
                 return request()
 
         try:
@@ -318,20 +212,153 @@ class S3Mirror(Destination):
             raise
 
     @contextmanager
-    def _translated(self, needs: str) -> Iterator[None]:
-        """`needs` says which permission the request takes."""
+    def _translated(self, permission_hint: str) -> Iterator[None]:
+        """Turn the client's errors into the library's.
+
+        `permission_hint` says which permission the request needs, in case it is refused.
+        """
         try:
             yield
         except (FileNotFoundError, exceptions.NotFoundError) as error:
             if "NoSuchBucket" in str(error):
-                raise MirrorError("there is no such bucket", hint=_CHECK) from None
+                raise MirrorError("there is no such bucket", hint=_CHECK_HINT) from None
             raise MissingError("there is no such file") from None
         except (exceptions.BaseError, OSError) as error:
-            raise _named(error, f"{_UNSIGNED}; {needs}" if self._is_unsigned else needs) from None
+            raise _mirror_error(
+                error,
+                f"{_UNSIGNED_HINT}; {permission_hint}" if self._is_unsigned else permission_hint,
+            ) from None
 
 
-def _named(error: Exception, needs: str) -> MirrorError:
-    """Return the library's error for one of the client's, which says most only in its text."""
+def s3_settings() -> _ClientSettings:
+    """Return the client's settings, from the AWS_* variables and the profile that they name."""
+    _check_characters()
+    environ = os.environ
+    settings = _ClientSettings({}, {})
+    profile = environ.get("AWS_PROFILE")
+    needs_keys = not (
+        _is_true(environ.get("AWS_SKIP_SIGNATURE")) or any(map(_is_complete, _CREDENTIAL_SOURCES))
+    )
+    if profile:
+        # A profile's endpoint applies even if the keys come from elsewhere. Otherwise those keys
+        # would be sent to Amazon.
+        settings = _from_profile(profile, needs_keys=needs_keys)
+    elif needs_keys:
+        _refuse_incomplete_source()
+        if not environ.get("AWS_SKIP_SIGNATURE"):
+            settings.config["skip_signature"] = True
+    where = next(filter(environ.get, _ENDPOINT_VARIABLES), None)
+    endpoint = environ[where] if where else settings.config.get("endpoint")
+    if endpoint:
+        _check_endpoint(endpoint, where or f"the endpoint of the profile {quoted(str(profile))}")
+        settings.client_options["allow_http"] = endpoint.startswith("http://")
+        settings.client_options.update(_proxy_options(endpoint))
+    if bundle := environ.get("AWS_CA_BUNDLE"):
+        settings.client_options["root_certificate"] = _certificates(bundle, "AWS_CA_BUNDLE")
+    return settings
+
+
+def _is_true(value: str | None) -> bool:
+    return (value or "").lower() in ("1", "true", "on", "yes", "y")
+
+
+def _is_complete(source: tuple[str, ...]) -> bool:
+    return all(map(os.environ.get, source))
+
+
+def _refuse_incomplete_source() -> None:
+    """Raise if a source of credentials has only the first of its variables set."""
+    for first, *rest in _CREDENTIAL_SOURCES:
+        if os.environ.get(first):
+            raise InputError(
+                f"{first} is set, but {rest[0]} is not", hint=f"set both; {_EXPORT_HINT}"
+            )
+
+
+def _from_profile(name: str, *, needs_keys: bool) -> _ClientSettings:
+    """Read a profile as the AWS command line does: keys, a role, a process or single sign-on."""
+    if not is_installed("botocore"):
+        if not needs_keys:
+            return _ClientSettings({}, {})
+        raise MirrorError("AWS_PROFILE needs kistore's extra `s3`", hint=how_to_install("s3"))
+
+    def provide() -> dict[str, Any]:
+        if (credentials := profile.get_credentials()) is None:
+            raise botocore_errors.NoCredentialsError
+        keys = credentials.get_frozen_credentials()
+        if not re.fullmatch("[!-~]*", f"{keys.access_key}{keys.secret_key}{keys.token}"):
+            raise ValueError("its keys have white space or another stray character in them")
+        return {
+            "access_key_id": keys.access_key,
+            "secret_access_key": keys.secret_key,
+            "token": keys.token,
+            "expires_at": datetime.now(UTC) + _REFRESH_AFTER,
+        }
+
+    try:
+        profile = botocore_session.Session(profile=name)
+        if not (needs_keys or name in profile.available_profiles):
+            return _ClientSettings({}, {})
+        profile.get_component("credential_provider").remove("iam-role")
+        if needs_keys:
+            provide()
+        # This client only resolves the endpoint. The dummy keys stop it from looking for real ones.
+        client = profile.create_client("s3", aws_access_key_id="-", aws_secret_access_key="-").meta
+    except Exception as error:
+        # A profile can run any program, and botocore passes on whatever its output causes.
+        hint = "mend the profile, or renew its session with `aws sso login`"
+        raise MirrorError(f"AWS_PROFILE {quoted(name)}: {error}", hint=hint) from None
+    settings = _ClientSettings({}, {}, provide if needs_keys else None)
+    if not os.environ.get("AWS_REGION") and (region := profile.get_config_variable("region")):
+        settings.config["region"] = region
+    is_own_server = not client.endpoint_url.endswith(".amazonaws.com")
+    if is_own_server and not any(map(os.environ.get, _ENDPOINT_VARIABLES)):
+        settings.config["endpoint"] = client.endpoint_url
+    if bundle := profile.get_scoped_config().get("ca_bundle"):
+        settings.client_options["root_certificate"] = _certificates(bundle, "ca_bundle")
+    return settings
+
+
+def _certificates(path: str, setting: str) -> bytes:
+    try:
+        data = Path(path).expanduser().read_bytes()
+    except OSError as error:
+        raise InputError(f"{setting}: cannot read {quoted(path)}: {error.strerror}") from None
+    if b"-----BEGIN CERTIFICATE-----" not in data:
+        raise InputError(f"{setting}: {quoted(path)} holds no certificate in PEM form")
+    return data
+
+
+def _proxy_options(endpoint: str) -> dict[str, str]:
+    """Return the options that exempt the endpoint from a proxy, if NO_PROXY names it.
+
+    The client reads the proxy variables itself, but does not understand ports in NO_PROXY.
+    """
+    url = urllib.parse.urlsplit(endpoint)
+    proxy, host = configured_proxy(url.scheme), url.hostname or ""
+    if proxy and bypasses_proxy(host, url.port or DEFAULT_PORTS[url.scheme]):
+        return {"proxy_url": proxy, "proxy_excludes": host}
+    return {}
+
+
+def _check_characters() -> None:
+    """Raise if a key or a region has a stray character, on which the client would panic."""
+    for name in ("ACCESS_KEY_ID", "SECRET_ACCESS_KEY", "SESSION_TOKEN", "REGION", "DEFAULT_REGION"):
+        form = r"[\w-]*" if name.endswith("REGION") else r"[!-~]*"
+        if not re.fullmatch(form, os.environ.get(f"AWS_{name}", ""), re.ASCII):
+            raise InputError(f"AWS_{name} has white space or another stray character in it")
+
+
+def _check_endpoint(endpoint: str, setting: str) -> None:
+    match = re.fullmatch(
+        r"https?://(?:[\w.-]+|\[[0-9a-f:]+\])(?::([0-9]{1,5}))?(?:/[\w./-]*)?", endpoint, re.ASCII
+    )
+    if match is None or int(match[1] or 0) > 65535:
+        raise InputError(f"{setting} must be an http:// or https:// URL")
+
+
+def _mirror_error(error: Exception, permission_hint: str) -> MirrorError:
+    """Return the library's error for one of the client's, whose details are only in its text."""
     text, status, cause = str(error), _status(error), _cause(error)
     if _WRONG_REGION.search(text):
         region = re.search(r"<Region>([\w-]+)</Region>", text)
@@ -341,14 +368,14 @@ def _named(error: Exception, needs: str) -> MirrorError:
         hint = "check AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_SESSION_TOKEN, or renew them"
         return MirrorError(f"access was refused: {cause}", hint=hint)
     if status == 403:
-        return _DeniedError(f"access was refused: {cause}", hint=needs)
+        return _DeniedError(f"access was refused: {cause}", hint=permission_hint)
     if status == 501:
         hint = "publishing needs conditional writes; or publish to a folder, and upload that"
         return MirrorError(f"the server lacks a feature: {cause}", hint=hint)
     if found := re.search(r"InvalidCertificate\(\s*(\w+)", text):
         hint = "for a private authority, name the file of its certificate in AWS_CA_BUNDLE"
         return MirrorError(f"the server's certificate is not trusted ({found[1]})", hint=hint)
-    return TransientError(cause, hint=_CHECK)
+    return TransientError(cause, hint=_CHECK_HINT)
 
 
 def _status(error: Exception) -> int | None:

@@ -1,4 +1,4 @@
-"""Opens a mirror by the address that a user typed, and remembers those that a store pulled from."""
+"""Opens a mirror by its address, and keeps the store's list of the mirrors that it pulls from."""
 
 import os
 import re
@@ -36,7 +36,22 @@ else:
 Address = str | os.PathLike[str]
 
 
+class KnownSource(msgspec.Struct, forbid_unknown_fields=True):
+    """A mirror that the store remembers.
+
+    `logs` are the origins that were pulled from it, and `artifacts` says whether to fetch those
+    too.
+    """
+
+    logs: list[str] = []
+    artifacts: bool = True
+
+
+KnownSources = dict[str, KnownSource]
+
+
 def normal_address(given: Address) -> str:
+    """Return a mirror's address in its standard form: an absolute path, or a URL."""
     address = os.fspath(given)
     if not address.strip() or "\x00" in address:
         raise InputError(f"{quoted(address)} is not a folder or a URL")
@@ -61,32 +76,15 @@ def is_zip_name(address: str) -> bool:
     return address.lower().endswith(".zip")
 
 
-def without_password(address: str) -> str:
-    return re.sub(r"^(https?://)[^/]*@", r"\1", address)
-
-
 def is_one_host(addresses: Iterable[Address]) -> bool:
     """Whether those of the mirrors that are on the web all have one host and port."""
-    urls = (re.match("https?://[^/]*", without_password(os.fspath(each))) for each in addresses)
+    urls = (re.match("https?://[^/]*", _without_password(os.fspath(each))) for each in addresses)
     return len({url[0] for url in urls if url}) <= 1
 
 
-def open_mirror(given: Address, timeout: float, *, is_only_host: bool = True) -> Mirror:
-    """Open a folder or a URL. A zip file is opened one way to read, and another to write."""
-    if not 0 < timeout <= 86400:
-        raise InputError("the time-out must be above 0 seconds, and at most a day")
-    address = normal_address(given)
-    if address.startswith("s3://"):
-        if not is_installed("obstore"):
-            raise MirrorError("s3:// needs kistore's extra `s3`", hint=how_to_install("s3"))
-        return s3.S3Mirror(address, timeout)
-    if not address.startswith("/"):
-        return http.HttpMirror(address, timeout, is_only_host=is_only_host)
-    return FolderMirror(address, timeout)
-
-
 def open_source(given: Address, timeout: float, *, is_only_host: bool = True) -> Mirror:
-    mirror = open_mirror(given, timeout, is_only_host=is_only_host)
+    """Open a mirror to pull from."""
+    mirror = _open_mirror(given, timeout, is_only_host=is_only_host)
     if isinstance(mirror, FolderMirror) and os.path.isfile(mirror.address):
         return archives.ZipMirror(mirror.address, timeout)
     if isinstance(mirror, FolderMirror) and not mirror.has(INDEX):
@@ -102,7 +100,8 @@ def open_source(given: Address, timeout: float, *, is_only_host: bool = True) ->
 
 
 def open_destination(given: Address, timeout: float) -> Destination:
-    mirror = open_mirror(given, timeout)
+    """Open a mirror to publish to."""
+    mirror = _open_mirror(given, timeout)
     if not isinstance(mirror, Destination):
         hint = "publish to the folder or bucket that the server serves"
         raise InputError(f"{mirror.name} can only be read", hint=hint)
@@ -114,17 +113,8 @@ def open_destination(given: Address, timeout: float) -> Destination:
     return mirror
 
 
-class KnownSource(msgspec.Struct, forbid_unknown_fields=True):
-    """`logs` are the origins that were pulled from it."""
-
-    logs: list[str] = []
-    artifacts: bool = True
-
-
-KnownSources = dict[str, KnownSource]
-
-
 def read_sources(folder: Folder) -> KnownSources:
+    """Return the mirrors that the store remembers, by address."""
     path = folder.path / SOURCES_FILE
     with explained("read the list of sources"):
         text = decode_saved(path.read_bytes()) if path.exists() else ""
@@ -135,16 +125,9 @@ def read_sources(folder: Folder) -> KnownSources:
         raise InputError(str(error), hint=hint).at(file=str(path)) from None
 
 
-def _edit(folder: Folder, change: Callable[[KnownSources], object]) -> None:
-    with folder.writing():
-        change(sources := read_sources(folder))
-        if sources != read_sources(folder):
-            text = msgspec.json.format(msgspec.json.encode(sources), indent=2) + b"\n"
-            has_password = any(without_password(each) != each for each in sources)
-            write_durably(folder.path / SOURCES_FILE, text, mode=0o600 if has_password else 0o666)
-
-
 def remember(folder: Folder, address: str, origin: str, artifacts: bool) -> None:
+    """Note that the log `origin` is pulled from this mirror, with or without artifacts."""
+
     def change(sources: KnownSources) -> None:
         logs = sources[address].logs if address in sources else []
         sources[address] = KnownSource(list(dict.fromkeys([*logs, origin])), artifacts)
@@ -153,6 +136,8 @@ def remember(folder: Folder, address: str, origin: str, artifacts: bool) -> None
 
 
 def forget_log(folder: Folder, origin: str) -> None:
+    """Remove a log from every remembered mirror, and forget the mirrors that are left with none."""
+
     def change(sources: KnownSources) -> None:
         for address, source in list(sources.items()):
             source.logs = [each for each in source.logs if each != origin]
@@ -163,10 +148,11 @@ def forget_log(folder: Folder, origin: str) -> None:
 
 
 def forget_source(folder: Folder, given: Address) -> None:
-    wanted = without_password(normal_address(given))
+    """Forget one mirror. Its address may be given without its password."""
+    wanted = _without_password(normal_address(given))
 
     def change(sources: KnownSources) -> None:
-        names = {without_password(address): address for address in sources}
+        names = {_without_password(address): address for address in sources}
         if wanted not in names:
             raise RefError(f"{quoted(wanted)} is not a source of this store", candidates=[*names])
         del sources[names[wanted]]
@@ -175,11 +161,13 @@ def forget_source(folder: Folder, given: Address) -> None:
 
 
 def list_logs(folder: Folder) -> list[results.Log]:
-    """In the order in which their labels count."""
-    sources, rows = read_sources(folder), []
-    # It answers after lost commits too, since it shows where to pull them from.
+    """Return a row for each log, in the order in which their labels take precedence."""
+    sources = read_sources(folder)
+    rows = []
+    # This must work after lost commits too, since it shows where to pull them from.
     with folder.read() as tables:
-        view, own = Snapshot(folder, tables), own_log(tables)
+        view = Snapshot(folder, tables)
+        own = own_log(tables)
         for log in (view.logs[ident] for ident in view.log_order):
             history, origin = log.history(), log.key.name
             mirrors = (address for address, source in sources.items() if origin in source.logs)
@@ -191,8 +179,40 @@ def list_logs(folder: Folder) -> list[results.Log]:
                     size=history.start.size,
                     target=history.head.size if log.unfinished else None,
                     at=last_at(tables, log, history.start.size),
-                    sources=tuple(map(without_password, mirrors)),
+                    sources=tuple(map(_without_password, mirrors)),
                     false_seals=count_false(view, log),
                 )
             )
     return rows
+
+
+def _open_mirror(given: Address, timeout: float, *, is_only_host: bool = True) -> Mirror:
+    """Open a folder or a URL.
+
+    Zip files are left to the callers, since reading one and writing one take different classes.
+    """
+    if not 0 < timeout <= 86400:
+        raise InputError("the time-out must be above 0 seconds, and at most a day")
+    address = normal_address(given)
+    if address.startswith("s3://"):
+        if not is_installed("obstore"):
+            raise MirrorError("s3:// needs kistore's extra `s3`", hint=how_to_install("s3"))
+        return s3.S3Mirror(address, timeout)
+    if not address.startswith("/"):
+        return http.HttpMirror(address, timeout, is_only_host=is_only_host)
+    return FolderMirror(address, timeout)
+
+
+def _without_password(address: str) -> str:
+    return re.sub(r"^(https?://)[^/]*@", r"\1", address)
+
+
+def _edit(folder: Folder, change: Callable[[KnownSources], object]) -> None:
+    """Let `change` edit the remembered mirrors under the write lock, and save any difference."""
+    with folder.writing():
+        sources = read_sources(folder)
+        change(sources)
+        if sources != read_sources(folder):
+            text = msgspec.json.format(msgspec.json.encode(sources), indent=2) + b"\n"
+            has_password = any(_without_password(each) != each for each in sources)
+            write_durably(folder.path / SOURCES_FILE, text, mode=0o600 if has_password else 0o666)

@@ -1,4 +1,4 @@
-"""What all mirrors have in common: bounded reads, retries, and conditional writes."""
+"""The base classes of mirrors, and what all share: size limits, time limits and retries."""
 
 import itertools
 import random
@@ -12,7 +12,6 @@ from .. import limits
 from ..errors import MirrorError, VerificationError
 from .layout import Read
 
-S = TypeVar("S")
 T = TypeVar("T")
 
 PIECE_BYTES = 256 * 1024
@@ -24,25 +23,32 @@ class MissingError(MirrorError):
 
 
 class TransientError(MirrorError):
-    """Trying again may help, after `pause` seconds if the server named any."""
+    """A failure that may pass. `pause` is how many seconds the server asked to wait, if any."""
 
     pause = 0.0
 
 
 class Mirror(ABC):
-    """`address` opens it again. `name` is that without any password, for people."""
+    """A place to read a mirror's files from.
 
-    # Whether the command that opened it asks no other host.
+    `address` can open it again. `name` is the address without any password, for messages.
+    """
+
+    # Whether the command that opened it contacts no other host. This decides which token is sent.
     is_only_host = True
 
     def __init__(self, address: str, name: str, timeout: float) -> None:
         self.address, self.name, self.timeout = address, name, timeout
 
     @abstractmethod
-    def _open(self, path: str) -> AbstractContextManager[Read]: ...
+    def _open(self, path: str) -> AbstractContextManager[Read]:
+        """Open a file for reading, or raise `MissingError`."""
 
     def fetch(self, path: str, limit: int, parse: Callable[[Read], T]) -> T:
-        """What `parse` makes of a file. It may be called again, from the start."""
+        """Return what `parse` makes of a file, which may have at most `limit` bytes.
+
+        After a transient failure, `parse` is called again from the start of the file.
+        """
 
         def attempt() -> T:
             with self._open(path) as read:
@@ -55,18 +61,24 @@ class Mirror(ABC):
             raise
 
     def read(self, path: str, limit: int) -> bytes:
+        """Return a whole file, which may have at most `limit` bytes."""
         return self.fetch(path, limit, read_all)
 
 
 class Version(NamedTuple):
-    """A file's content, and whatever the destination needs to tell that it is still that."""
+    """A file's content when it was read, and its ETag if the destination needs one.
+
+    `put` uses it to tell whether the file has changed since.
+    """
 
     data: bytes
     tag: str = ""
 
 
 class Destination(Mirror):
-    # Whether `paths_below` costs so little that no shortcut should stand in for it.
+    """A mirror that can also be written to."""
+
+    # Whether `paths_below` is so cheap that every publish should list the chunks.
     lists_cheaply = False
 
     def has_conditional_writes(self) -> bool:
@@ -74,27 +86,34 @@ class Destination(Mirror):
         return True
 
     def prepare(self, logs: list[str]) -> list[str]:
-        """Write what the host needs beside the folders of these logs. Returns notices."""
+        """Write the extra files that the host needs for these logs' folders. Return notices."""
         return []
 
     def finish(self) -> None:
         """Make all that was written visible and durable, where `put` has not."""
 
     @abstractmethod
-    def version(self, path: str, limit: int) -> Version | None: ...
+    def version(self, path: str, limit: int) -> Version | None:
+        """Return a file's current version, or None if it is absent."""
 
     @abstractmethod
     def put(self, path: str, data: bytes, *, replacing: Version | None) -> bool:
-        """Write atomically and durably, if the file is still `replacing`; None means absent."""
+        """Write a file if it is still `replacing`, and return whether it was written.
+
+        None means that the file must be absent. The write is atomic and durable.
+        """
 
     @abstractmethod
-    def has(self, path: str) -> bool: ...
+    def has(self, path: str) -> bool:
+        """Whether the file exists."""
 
     @abstractmethod
-    def paths_below(self, folder: str) -> Iterator[str]: ...
+    def paths_below(self, folder: str) -> Iterator[str]:
+        """Yield the paths of all files in a folder, at any depth."""
 
     @abstractmethod
-    def delete(self, paths: list[str]) -> None: ...
+    def delete(self, paths: list[str]) -> None:
+        """Delete those of the files that exist."""
 
 
 def read_all(read: Read) -> bytes:
@@ -102,12 +121,14 @@ def read_all(read: Read) -> bytes:
 
 
 def bounded(read: Read, limit: int) -> Read:
+    """Return a `Read` that raises once more than `limit` bytes have come through it."""
     left = limit
 
     def read_some() -> bytes:
         nonlocal left
         piece = read()
-        if (left := left - len(piece)) < 0:
+        left -= len(piece)
+        if left < 0:
             raise VerificationError(f"it is larger than {limit:,} bytes, the most that it can be")
         return piece
 
@@ -115,18 +136,20 @@ def bounded(read: Read, limit: int) -> Read:
 
 
 class Pace:
-    """Ends a transfer that trickles, which a time-out on each read never would."""
+    """Ends a transfer that arrives too slowly, which a time-out on each read never would."""
 
     def __init__(self, timeout: float) -> None:
         self._deadline = time.monotonic() + timeout
 
     def note(self, count: int) -> None:
+        """Count bytes that have arrived, and raise `TimeoutError` if the transfer is behind."""
         self._deadline += count / limits.FETCH_BYTES_PER_SECOND
         if time.monotonic() > self._deadline:
             raise TimeoutError("it arrives too slowly")
 
 
 def retrying(attempt: Callable[[], T]) -> T:
+    """Return `attempt()`, and try again with growing pauses after a `TransientError`."""
     for tries in itertools.count(1):
         try:
             return attempt()

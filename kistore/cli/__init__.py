@@ -1,8 +1,9 @@
-"""The command line: arguments, one library call, rendering and an exit code."""
+"""The command line: each command parses arguments, calls the library, and prints the result."""
 
 import gc
 
-# Importing makes many objects and no garbage, and collections would take a tenth of a question.
+# Importing makes many objects and no garbage. Collecting meanwhile would take a tenth of the time
+# of a quick command.
 gc.disable()
 try:
     from .app import main

@@ -1,4 +1,4 @@
-"""The commands that take manifests in: `init`, `digest` and `add`."""
+"""The commands that create a store and read manifests: `init`, `digest` and `add`."""
 
 import os
 import sys
@@ -26,23 +26,27 @@ _FORMATS = "flashinfer, sol, nvbench, gbench, pytest-benchmark, hyperfine, kerne
 @click.option("--origin", metavar="NAME", help="The log's name, such as example.org/kernels.")
 @click.option("--successor", is_flag=True, help="Start a new log in an existing store.")
 def init_command(call: Invocation, origin: str | None, successor: bool) -> None:
-    """Create a store, and a key for its log."""
+    """Create a store, and a key to sign its log with."""
     path = call.store().path if successor else call.named() or DEFAULT_NAME
     store = library.init(path, origin=origin, successor=successor)
     key = store.key()
     for warning in key.warnings:
         say("warning", warning)
     if call.json:
-        return out_json({"store": str(store.path), **key.to_dict()})
+        out_json({"store": str(store.path), **key.to_dict()})
+        return
     out(f"{'started a new log in' if successor else 'created'} {store.path}")
     out(f"verifier key: {key.key}")
-    return out(f"private key:  {key.key_file or 'KISTORE_KEY'}")
+    out(f"private key:  {key.key_file or 'KISTORE_KEY'}")
 
 
 @command
 @click.argument("files", metavar="FILE...", nargs=-1, required=True)
 def digest_command(call: Invocation, files: tuple[str, ...]) -> int:
-    """Print the digest of each manifest in files, folders or - (stdin). Needs no store."""
+    """Print the digest of each manifest in some files.
+
+    FILE may also be a folder, or - for stdin. This needs no store.
+    """
     failed = False
 
     def reported() -> Iterator[FileDigest]:
@@ -65,17 +69,18 @@ def digest_command(call: Invocation, files: tuple[str, ...]) -> int:
 
 
 def _result_options(function: Callable[..., None]) -> Callable[..., None]:
+    """Add the options that supply what a tool's result file does not say."""
     for flag, metavar, text in reversed(
         (
             ("format", "NAME", f"Read it as: {_FORMATS}."),
             ("task", "NAME", "What was computed."),
-            ("candidate", "NAME", "What was measured, where the file has only one."),
-            ("revision", "TEXT", "Its version or branch, for `compare revision:A revision:B`."),
+            ("candidate", "NAME", "The code that was measured, if the file has only one."),
+            ("revision", "TEXT", "A version or branch, for `compare revision:A revision:B`."),
             ("hardware", "NAME", "Where it ran, if the file does not say; or `unknown`."),
             ("observed-at", "TIME", "When it ran, if the file does not say; or `unknown`."),
             ("tz", "ZONE", "The zone of times that have none. Default: UTC."),
             ("definitions", "DIR", "Where else to look for a trace's definitions and solutions."),
-            ("unit", "UNIT", "Of a table's values, such as ms or GB/s."),
+            ("unit", "UNIT", "The unit of a table's values, such as ms or GB/s."),
             ("axes", "A,B", "A table's columns that say what was computed."),
             ("columns", "A,B", "A table's columns of values. Default: the rest."),
             ("name-column", "NAME", "The column or parameter that names each row's candidate."),
@@ -83,9 +88,8 @@ def _result_options(function: Callable[..., None]) -> Callable[..., None]:
     ):
         function = click.option(f"--{flag}", metavar=metavar, help=text)(function)
     label_help = "A label for each run of a result file. May repeat."
-    return click.option("--label", "labels", multiple=True, metavar="KEY=VALUE", help=label_help)(
-        function
-    )
+    label = click.option("--label", "labels", multiple=True, metavar="KEY=VALUE", help=label_help)
+    return label(function)
 
 
 @command
@@ -107,10 +111,12 @@ def _result_options(function: Callable[..., None]) -> Callable[..., None]:
 )
 @_result_options
 def add_command(call: Invocation, paths: tuple[str, ...], **options: Any) -> None:
-    """Add manifests, tools' results, signed statements and receipts: files, folders or -.
+    """Add benchmark results from files or folders to the store.
 
-    Each is recognised by its content, plain or compressed with gzip or zstd. Makes .kistore/ if
-    there is no store. The options from --label on say what a tool's result file does not.
+    PATH may hold manifests, a benchmark tool's results, signed statements or receipts, and - is
+    stdin. Each file is recognised by its content, plain or compressed with gzip or zstd. If there
+    is no store, .kistore/ is created. The options from --label on supply what a tool's result file
+    does not say.
     """
     dry_run, skip_invalid = options["dry_run"], options["skip_invalid"]
     pairs = [text.partition("=") for text in options["labels"]]
@@ -139,6 +145,7 @@ def add_command(call: Invocation, paths: tuple[str, ...], **options: Any) -> Non
 
 
 def _summary(result: AddResult) -> str:
+    """Return the line that reports an `add`, such as "added 10 manifests, 0 already known"."""
     verb = "would add" if result.dry_run else "added"
     others = ((result.statements, "statement"), (result.artifacts, "artifact"))
     new = [counted(count, what) for count, what in others if count]

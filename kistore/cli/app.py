@@ -35,6 +35,7 @@ _SECTIONS = {
 
 
 def _modules_by_command(listed: str) -> dict[str, str]:
+    """Parse MODULE:NAME words into the module of each command."""
     return {name: module for module, name in (word.split(":") for word in listed.split())}
 
 
@@ -91,7 +92,10 @@ def main(context: click.Context, named_store: str | None, json: bool) -> None:
 @command
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 def completion_command(call: Invocation, shell: str) -> None:
-    """Print the script for a shell's completion: eval "$(kistore completion bash)"."""
+    """Print a script that adds tab completion to a shell.
+
+    To use it in bash, run: eval "$(kistore completion bash)"
+    """
     completion = shell_completion.get_completion_class(shell)
     assert completion is not None
     script = completion(main, {}, "kistore", "_KISTORE_COMPLETE").source()

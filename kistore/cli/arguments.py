@@ -14,8 +14,20 @@ from ..tlog.note import VerifierKey
 from .command import Invocation
 from .terminal import out_bytes
 
+_ROWS_ON_A_TERMINAL = 50
+
+
+limit_option = click.option(
+    "--limit",
+    type=click.IntRange(min=0),
+    metavar="N",
+    help=f"At most N rows. Default: all, or {_ROWS_ON_A_TERMINAL} as a table on a terminal.",
+)
+
 
 class StandardInput:
+    """Standard input as a source. Errors call it "-", and it is empty if stdin is closed."""
+
     name = "-"
 
     def read(self, size: int, /) -> bytes:
@@ -23,14 +35,16 @@ class StandardInput:
 
 
 def sources_of(paths: Iterable[str]) -> list[str | StandardInput]:
+    """Return the paths as sources for the library, with "-" as standard input."""
     return [StandardInput() if path == "-" else path for path in paths]
 
 
 def read_key(argument: str) -> str:
-    """A verifier key, given as itself or as a file that holds it."""
+    """Return the verifier key that an argument gives, as itself or as a file that holds it."""
     text, file = argument, None
     if os.path.exists(argument) and not os.path.isdir(argument):
-        with open(file := argument, "rb") as stream:
+        file = argument
+        with open(file, "rb") as stream:
             text = decode_saved(stream.read(4096))
     try:
         return str(VerifierKey.parse(text.strip()))
@@ -43,7 +57,8 @@ def read_key(argument: str) -> str:
         raise error.at(file=file) from None
 
 
-def sizes_of(arguments: Iterable[str]) -> int | dict[str, int]:
+def parse_min_sizes(arguments: Iterable[str]) -> int | dict[str, int]:
+    """Parse the values of --min-size into one size for all logs, or a size for each origin."""
     sizes: dict[str, int] = {}
     for text in arguments:
         origin, _, number = text.rpartition("=")
@@ -56,6 +71,7 @@ def sizes_of(arguments: Iterable[str]) -> int | dict[str, int]:
 
 
 def check_output(call: Invocation, path: str | None) -> None:
+    """Raise a usage error if -o is empty, or names stdout while --json needs it."""
     if path == "":
         raise click.UsageError("-o needs the name of a file")
     if path == "-" and call.json:
@@ -63,6 +79,7 @@ def check_output(call: Invocation, path: str | None) -> None:
 
 
 def write_output(path: str, data: bytes) -> None:
+    """Replace a file with the data, or write it to stdout if the path is "-"."""
     if path == "-":
         out_bytes(data)
     else:
@@ -70,21 +87,23 @@ def write_output(path: str, data: bytes) -> None:
             file.write(data)
 
 
-ROWS_ON_A_TERMINAL = 50
-
-limit_option = click.option(
-    "--limit",
-    type=click.IntRange(min=0),
-    metavar="N",
-    help=f"At most N rows. Default: all, or {ROWS_ON_A_TERMINAL} as a table on a terminal.",
-)
-
-
 def default_limit(call: Invocation, limit: int | None) -> int | None:
-    return ROWS_ON_A_TERMINAL if limit is None and not call.json and sys.stdout.isatty() else None
+    """Return the cap on a table's rows on a terminal, or None if no cap applies.
+
+    None applies with --limit, with --json, or in a pipe.
+    """
+    return _ROWS_ON_A_TERMINAL if limit is None and not call.json and sys.stdout.isatty() else None
 
 
 def query_of(words: Iterable[str]) -> str:
-    """The shell has removed the quotes of gpu:"RTX 4090", so they are put back."""
+    """Join the arguments into one query.
+
+    The shell has removed the quotes of a filter such as gpu:"RTX 4090", so they are put back.
+    """
     one_filter = re.compile(r'([a-z]+:(?:\w+=)?|\w+=)([^:="]* [^:="]*)')
-    return " ".join(f'{m[1]}"{m[2]}"' if (m := one_filter.fullmatch(w)) else w for w in words)
+
+    def requote(word: str) -> str:
+        match = one_filter.fullmatch(word)
+        return f'{match[1]}"{match[2]}"' if match else word
+
+    return " ".join(map(requote, words))

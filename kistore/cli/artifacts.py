@@ -12,23 +12,14 @@ from .command import FAILED, Invocation, command, command_group, name_argument
 from .terminal import Column, out, out_json, out_json_array, out_table, progress_bar, say, say_all
 
 
-def _table(rows: Iterable[Artifact]) -> int:
-    columns = (
-        Column("ARTIFACT"),
-        Column("STATE"),
-        Column("SIZE", right=True),
-        Column("ROLE"),
-        Column("NAME", flexible=True),
-    )
-    cells = ((a.digest, a.state, size_of(a.size), a.role, a.name or a.media_type) for a in rows)
-    return out_table(columns, cells)
-
-
 @command
 @click.argument("files", metavar="FILE...", nargs=-1, required=True)
 @click.option("--media-type", metavar="TYPE", help="Default: text/plain or binary, by content.")
 def artifact_add_command(call: Invocation, files: tuple[str, ...], media_type: str | None) -> None:
-    """Store and log files or - (stdin), of any size, and print their digests."""
+    """Store files of any size as artifacts, and print their digests.
+
+    FILE may be - for stdin.
+    """
     with progress_bar() as progress:
         sources = sources_of(files)
         rows = call.store().artifact_add(*sources, media_type=media_type, progress=progress)
@@ -43,7 +34,10 @@ def artifact_add_command(call: Invocation, files: tuple[str, ...], media_type: s
 @name_argument("ref", metavar="ARTIFACT")
 @click.option("-o", "--output", default="-", metavar="FILE", help="Default: stdout.")
 def artifact_get_command(call: Invocation, ref: str, output: str) -> None:
-    """Write an artifact's bytes, checked. ARTIFACT is its sha256, or the start of that."""
+    """Write an artifact's bytes to stdout or a file.
+
+    ARTIFACT is its sha256, or the start of that. The bytes are verified as they are written.
+    """
     check_output(call, output)
     if output == "-" and sys.stdout.isatty():
         raise click.UsageError("an artifact is not written to a terminal: use -o FILE, or a pipe")
@@ -57,7 +51,10 @@ def artifact_get_command(call: Invocation, ref: str, output: str) -> None:
 @command
 @name_argument("ref", metavar="ARTIFACT")
 def artifact_check_command(call: Invocation, ref: str) -> None:
-    """Rehash an artifact's chunks. Exits 3 if one is damaged."""
+    """Check that an artifact's stored bytes are intact.
+
+    Its chunks are hashed again. Exits 3 if one is damaged.
+    """
     row = call.store().artifact_check(ref)
     if call.json:
         out_json(row)
@@ -68,9 +65,13 @@ def artifact_check_command(call: Invocation, ref: str) -> None:
 @command
 @name_argument("ref", required=False)
 def artifact_list_command(call: Invocation, ref: str | None) -> None:
-    """List the artifacts that the manifest REF leads to, held or not; or all that were added."""
+    """List all artifacts, or those that a manifest needs.
+
+    With REF, list the artifacts that this manifest names, directly or through its references,
+    whether or not their bytes are held.
+    """
     rows = call.store().artifact_list(ref)
-    if not (out_json_array(rows) if call.json else _table(rows)):
+    if not (out_json_array(rows) if call.json else _out_artifacts(rows)):
         say("note", "it names no artifact" if ref else "no artifact has been added")
 
 
@@ -78,10 +79,17 @@ def artifact_list_command(call: Invocation, ref: str | None) -> None:
 @name_argument("ref")
 @click.argument("source", required=False)
 def artifact_fetch_command(call: Invocation, ref: str, source: str | None) -> int:
-    """Fetch from a mirror one artifact, or those that the manifest REF leads to."""
+    """Download artifacts that a pull left out.
+
+    REF is one artifact, or a manifest whose artifacts are wanted. Without SOURCE, every mirror that
+    was pulled from before is asked.
+    """
     with progress_bar() as progress:
         rows = call.store().artifact_fetch(ref, source, progress=progress)
-    (out_json_array if call.json else _table)(rows)
+    if call.json:
+        out_json_array(rows)
+    else:
+        _out_artifacts(rows)
     if absent := [row for row in rows if row.state == "absent" and row.size is not None]:
         say("error", f"no mirror that was asked has {absent[0].digest}")
     return FAILED if absent else 0
@@ -91,7 +99,10 @@ def artifact_fetch_command(call: Invocation, ref: str, source: str | None) -> in
 @name_argument("ref")
 @click.argument("folder", metavar="DIR")
 def checkout_command(call: Invocation, ref: str, folder: str) -> None:
-    """Write the sources of an implementation, or of a run's, into DIR. Nothing is run."""
+    """Write the source code behind a result into a folder.
+
+    REF is an implementation, or one of its runs. Nothing is executed.
+    """
     result = call.store().checkout(ref, folder)
     say_all("note", result.notices)
     if call.json:
@@ -103,10 +114,22 @@ def checkout_command(call: Invocation, ref: str, folder: str) -> None:
 
 artifact_command = command_group(
     "artifact",
-    "Add, get, list and check sources, logs and other files.",
+    "Store and retrieve source code, run logs and other files.",
     artifact_add_command,
     artifact_get_command,
     artifact_fetch_command,
     artifact_list_command,
     artifact_check_command,
 )
+
+
+def _out_artifacts(rows: Iterable[Artifact]) -> int:
+    columns = (
+        Column("ARTIFACT"),
+        Column("STATE"),
+        Column("SIZE", right=True),
+        Column("ROLE"),
+        Column("NAME", flexible=True),
+    )
+    cells = ((a.digest, a.state, size_of(a.size), a.role, a.name or a.media_type) for a in rows)
+    return out_table(columns, cells)

@@ -37,20 +37,22 @@ _EXIT_CODES = {
 
 @dataclass
 class Invocation:
-    """The options that may stand before or after the command's name."""
+    """The options that every command takes, before or after its name."""
 
     named_store: str | None = None
     json: bool = False
 
     def named(self) -> str | None:
+        """Return the store's folder as --store or KISTORE_STORE names it, if either does."""
         return self.named_store or os.environ.get("KISTORE_STORE") or None
 
     def locate(self) -> Path | None:
-        """The store that is named, or else the nearest one."""
+        """Return the folder of the store that is named, or else of the nearest one, if any."""
         named = self.named()
         return Path(named) if named else find_store(Path.cwd())
 
     def store(self) -> Store:
+        """Open the store that `locate` finds, or raise if there is none."""
         path = self.locate()
         if path is None:
             raise StoreError(
@@ -61,6 +63,7 @@ class Invocation:
 
 
 def shared_options(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Add --store and --json to a command."""
     store_help = f"The store's folder. Default: KISTORE_STORE, else the nearest {DEFAULT_NAME}/."
     function = click.option("--store", "named_store", metavar="DIR", help=store_help)(function)
     return click.option("--json", is_flag=True, help="Print one JSON document.")(function)
@@ -108,6 +111,8 @@ def command(function: Callable[..., int | None]) -> click.Command:
 
 
 def command_group(name: str, summary: str, *commands: click.Command) -> click.Group:
+    """Return a command such as `trust`, whose subcommands are named without its prefix."""
+
     def enter(named_store: str | None, json: bool) -> None:
         call: Invocation = click.get_current_context().obj
         call.named_store, call.json = named_store or call.named_store, json or call.json
@@ -130,12 +135,13 @@ def _complete_name(context: click.Context, parameter: click.Parameter, start: st
 
 
 def _abandon_stdout() -> None:
-    """Or Python would try to flush it again on exit, and print a traceback."""
+    """Point stdout at /dev/null, so that Python's flush on exit prints no traceback."""
     with contextlib.suppress(OSError, ValueError):
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _fail(call: Invocation, error: KistoreError, cause: BaseException, code: int) -> int:
+    """Print an error, with the notes that `cause` carries, and return the exit code."""
     notes = getattr(cause, "__notes__", [])
     candidates = error.candidates if isinstance(error, RefError) else ()
     say("error", error.message)

@@ -1,4 +1,4 @@
-"""`compare`, as a table and as Markdown."""
+"""The `compare` command, and its output as a table or as Markdown."""
 
 import re
 
@@ -21,7 +21,9 @@ _HEADINGS = ("Workload", "Baseline", "Value", "Candidate", "Value", "Change", "V
     type=click.Choice(["software", "settings", "hardware", "protocol"]),
     help="Compare across groups that differ only in this. May repeat.",
 )
-@click.option("--fail-if-slower", metavar="PERCENT", help="Exit 5 beyond this, such as 3%.")
+@click.option(
+    "--fail-if-slower", metavar="PERCENT", help="Exit 5 if slower by more than this: 3%, say."
+)
 @click.option("--markdown", is_flag=True, help="Print Markdown, for a pull request.")
 def compare_command(
     call: Invocation,
@@ -30,9 +32,11 @@ def compare_command(
     fail_if_slower: str | None,
     markdown: bool,
 ) -> int:
-    """Compare up to eight runs with the first; one run with #1; or two implementations.
+    """Say which of some runs or implementations is better.
 
-    Implementations are compared shape by shape, and each may be a query such as revision:main.
+    Up to eight runs are compared with the first, and a single run with the leader of its group. Two
+    implementations are compared shape by shape, and each may be a query such as revision:main.
+
     Exits 6 if nothing can be compared, and under --fail-if-slower if any shape cannot.
     """
     threshold = None
@@ -41,22 +45,35 @@ def compare_command(
             raise click.UsageError("--fail-if-slower takes a percentage with its sign, such as 3%")
         threshold = float(fail_if_slower[:-1])
     result = call.store().compare(*refs, allow_different=allow_different, fail_if_slower=threshold)
-    (out_json if call.json else _as_markdown if markdown else _as_text)(result)
-    return REGRESSED if result.regressions else 0 if result.comparable else NOT_COMPARABLE
+    if call.json:
+        out_json(result)
+    elif markdown:
+        _out_markdown(result)
+    else:
+        _out_text(result)
+    if result.regressions:
+        return REGRESSED
+    return 0 if result.comparable else NOT_COMPARABLE
 
 
 def _cells(pair: Pair) -> list[str]:
+    """Return a pair's row, with one cell for each of `_HEADINGS`."""
+
     def side(one: Side | None) -> tuple[str, str]:
-        if one is None or one.value is None:
-            return one.name if one else "", ", ".join(one.reasons or ()) if one else ""
+        if one is None:
+            return "", ""
+        if one.value is None:
+            return one.name, ", ".join(one.reasons or ())
         failed = len(one.runs) - one.measured
-        notes = [f"median of {one.measured}"] * (one.measured > 1) + [f"{failed} failed"] * (
-            failed > 0
-        )
+        notes = []
+        if one.measured > 1:
+            notes.append(f"median of {one.measured}")
+        if failed > 0:
+            notes.append(f"{failed} failed")
         repeats = f" ({', '.join(notes)})" if notes else ""
         return one.name, format_value(one.value, one.unit or "") + repeats
 
-    verdict = pair.verdict + ": REGRESSION" * pair.regression
+    verdict = f"{pair.verdict}: REGRESSION" if pair.regression else pair.verdict
     metric = None if pair.metric == "latency" else pair.metric
     where = joined(task_of(pair.operation, pair.workload), pair.hardware, metric)
     return [where, *side(pair.baseline), *side(pair.candidate), change_of(pair), verdict]
@@ -68,7 +85,7 @@ def _differences(result: Comparison) -> list[str]:
     return list(dict.fromkeys(lines))
 
 
-def _as_text(result: Comparison) -> None:
+def _out_text(result: Comparison) -> None:
     flexible, right = (0, 1, 3), (2, 4, 5)
     columns = [Column(h.upper(), n in right, n in flexible) for n, h in enumerate(_HEADINGS)]
     out_table(columns, map(_cells, result.pairs))
@@ -78,22 +95,25 @@ def _as_text(result: Comparison) -> None:
         out(remark, bold=True)
 
 
-def _as_markdown(result: Comparison) -> None:
+def _out_markdown(result: Comparison) -> None:
     out(f"| {' | '.join(_HEADINGS)} |")
     out("|---|---|--:|---|--:|--:|---|")
     for pair in result.pairs:
         cells = _cells(pair)
-        cells[:5] = map(_literal, cells[:5])
+        cells[:5] = map(_code_span, cells[:5])
         out(f"| {' | '.join(cells)} |")
     if differences := _differences(result):
         out()
         for line in differences:
-            out(f"- Differs: {_literal(line)}")
+            out(f"- Differs: {_code_span(line)}")
     for remark in comparison_remarks(result):
         out()
         out(f"**{remark}**")
 
 
-def _literal(text: str) -> str:
-    """In a code span nothing is markup, a link or a mention. Only these two could end it."""
+def _code_span(text: str) -> str:
+    """Return the text as a Markdown code span, in which nothing is markup, a link or a mention.
+
+    Only a backtick or a bar could end the span, so each is replaced by a look-alike.
+    """
     return f"`{safe(text).replace('`', chr(0x2CB)).replace('|', chr(0xA6))}`" if text else ""

@@ -11,12 +11,17 @@ from .arguments import default_limit, limit_option
 from .command import Invocation, command, name_argument
 from .terminal import Column, out, out_bytes, out_json, out_json_array, out_table, say
 
-_origin_option = click.option("--origin", metavar="NAME", help="Another log than the store's own.")
+_origin_option = click.option(
+    "--origin", metavar="NAME", help="The log to read. Default: the store's own."
+)
 
 
 @command
 def key_command(call: Invocation) -> None:
-    """Print the verifier key of the store's log, which others need to check it."""
+    """Print the public key that others need to check your results.
+
+    This is the verifier key of the store's own log.
+    """
     key = call.store().key()
     if call.json:
         out_json(key)
@@ -27,7 +32,10 @@ def key_command(call: Invocation) -> None:
 @command
 @_origin_option
 def checkpoint_command(call: Invocation, origin: str | None) -> None:
-    """Print the log's latest signed checkpoint."""
+    """Print the log's latest signed size and root hash.
+
+    This checkpoint commits to every entry so far.
+    """
     checkpoint = call.store().checkpoint(origin=origin)
     if call.json:
         out_json(checkpoint)
@@ -38,7 +46,10 @@ def checkpoint_command(call: Invocation, origin: str | None) -> None:
 @command
 @name_argument("ref")
 def cat_command(call: Invocation, ref: str) -> None:
-    """Print an object's canonical bytes, whose sha256 is its digest."""
+    """Print the exact bytes of a stored object.
+
+    These are its canonical bytes, whose sha256 is its digest.
+    """
     data = call.store().cat(ref)
     if sys.stdout.isatty():
         out(data.decode(errors="replace"))
@@ -50,7 +61,10 @@ def cat_command(call: Invocation, ref: str) -> None:
 @_origin_option
 @limit_option
 def log_command(call: Invocation, origin: str | None, limit: int | None) -> None:
-    """List the log's entries, oldest first; with --limit, the latest ones."""
+    """List the entries of the store's log, oldest first.
+
+    With --limit, list only the latest ones.
+    """
     cap = default_limit(call, limit)
     limit = cap or limit
     entries = call.store().log(origin=origin, start=-(limit or 0), limit=limit)

@@ -1,4 +1,4 @@
-"""The commands for mirrors: `publish`, `clone`, `pull`, and those around them."""
+"""The commands for mirrors, such as `publish`, `clone` and `pull`, and also `backup`."""
 
 import sys
 from collections.abc import Callable
@@ -13,7 +13,7 @@ from ..errors import KistoreError
 from ..progress import OnProgress
 from ..results import Synced
 from ..wording import counted
-from .arguments import read_key, sizes_of
+from .arguments import parse_min_sizes, read_key
 from .command import Invocation, command
 from .terminal import (
     Column,
@@ -37,6 +37,7 @@ _timeout_option = click.option(
 
 
 def _pull_options(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Add the options that `clone` and `pull` share."""
     key_help = "Follow this log: its verifier key, or a file that holds it. May repeat."
     size_help = "Exit 3 unless each log, or the one named, has N entries. May repeat."
     for option in (
@@ -45,7 +46,7 @@ def _pull_options(function: Callable[..., Any]) -> Callable[..., Any]:
         click.option(
             "--artifacts/--no-artifacts",
             default=None,
-            help="Fetch all that are missing; or none, now and later. Default: as last time.",
+            help="Fetch all missing artifacts; or none, now and later. Default: as last time.",
         ),
         click.option(
             "--accept-keys", is_flag=True, help="Follow every log that the mirror offers."
@@ -56,16 +57,135 @@ def _pull_options(function: Callable[..., Any]) -> Callable[..., Any]:
     return function
 
 
+@command
+@click.argument("destination", metavar="DEST")
+@click.option("--seal", is_flag=True, help="Seal first, if any standing has changed.")
+@click.option("--repair", is_flag=True, help="Check every published file, and fix wrong ones.")
+@_timeout_option
+def publish_command(call: Invocation, destination: str, **options: Any) -> None:
+    """Write the store's logs to a mirror that others can clone.
+
+    DEST is a folder, FILE.zip, or s3://BUCKET/PREFIX. Only what is new is written.
+    """
+    store = call.store()
+    _run_and_report(
+        call, lambda bar: store.publish(destination, progress=bar, **options), "published"
+    )
+
+
+@command
+@click.argument("source")
+@click.argument("folder", metavar="DIR")
+@_pull_options
+def clone_command(call: Invocation, source: str, folder: str, **options: Any) -> None:
+    """Create a store from someone's mirror.
+
+    SOURCE is a folder, a zip file, or an http(s):// or s3:// URL. The store is made in DIR.
+    """
+    arguments = _pull_arguments(options)
+
+    def clone(progress: OnProgress | None) -> Synced:
+        result = library.clone(source, folder, progress=progress, **arguments).cloned
+        assert result is not None
+        return result
+
+    _run_and_report(call, clone, "pulled")
+
+
+@command
+@click.argument("source", required=False)
+@_pull_options
+@click.option("--repair", is_flag=True, help="Restore what `verify` finds damaged.")
+@click.option("--rejoin", is_flag=True, help="Move a diverged copy's entries to a successor log.")
+def pull_command(call: Invocation, source: str | None, **options: Any) -> None:
+    """Fetch and verify new results from mirrors.
+
+    Without SOURCE, pull from every mirror that was pulled from before.
+    """
+    store, arguments = call.store(), _pull_arguments(options)
+    _run_and_report(call, lambda bar: store.pull(source, progress=bar, **arguments), "pulled")
+
+
+@command
+def logs_command(call: Invocation) -> None:
+    """List the logs that this store signs or follows.
+
+    Each is shown with its size, its key, and the mirrors that it comes from.
+    """
+    logs = call.store().logs()
+    if call.json:
+        out_json_array(logs)
+        return
+    columns = [Column("SIZE", right=True), *map(Column, ("LAST ENTRY", "FROM", "KEY"))]
+    rows = (
+        (
+            f"{log.size:,}" + (f" of {log.target:,} (unfinished)" if log.target else ""),
+            log.at,
+            " ".join(("(own)", *log.sources) if log.own else log.sources),
+            log.key,
+        )
+        for log in logs
+    )
+    out_table(columns, rows)
+    for log in logs:
+        if log.false_seals:
+            count = counted(log.false_seals, "false seal")
+            say("warning", f"{log.origin} has signed {count}; `kistore seals` has the evidence")
+
+
+@command
+@click.argument("origin")
+@click.option("--force", is_flag=True, help="Allow removing a log that this store once signed.")
+def unfollow_command(call: Invocation, origin: str, force: bool) -> None:
+    """Remove a followed log and its results from the store.
+
+    Whatever another log also holds stays.
+    """
+    with progress_bar() as progress:
+        result = call.store().unfollow(origin, force=force, progress=progress)
+    if call.json:
+        out_json(result)
+    else:
+        gone = f"{counted(result.runs, 'run')} and {counted(result.artifacts, 'artifact')}"
+        out(f"dropped {result.origin}, and with it {gone}")
+
+
+@command
+@click.argument("source")
+def forget_command(call: Invocation, source: str) -> None:
+    """Stop pulling from a mirror, but keep what came from it."""
+    call.store().forget(source)
+    if call.json:
+        out_json({})
+
+
+@command
+@click.argument("folder", metavar="DIR")
+def backup_command(call: Invocation, folder: str) -> None:
+    """Copy the store into a new folder.
+
+    The store may be in use meanwhile. Its private key is not copied.
+    """
+    with progress_bar() as progress:
+        result = call.store().backup(folder, progress=progress)
+    if call.json:
+        out_json(result)
+    else:
+        entries = counted(result.entries, "entry", "entries")
+        out(f"copied {entries} and {counted(result.artifacts, 'artifact')} to {result.path}")
+
+
 def _pull_arguments(options: dict[str, Any]) -> dict[str, Any]:
+    """Turn those options into the library's keyword arguments."""
     has_terminal = sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()
     return options | {
         "keys": [read_key(key) for key in options["keys"]],
-        "accept_keys": options["accept_keys"] or (_ask if has_terminal else False),
-        "min_size": sizes_of(options["min_size"]),
+        "accept_keys": options["accept_keys"] or (_confirm_keys if has_terminal else False),
+        "min_size": parse_min_sizes(options["min_size"]),
     }
 
 
-def _ask(keys: list[str]) -> bool:
+def _confirm_keys(keys: list[str]) -> bool:
     say_all("offered", keys)
     say("note", "a mirror can offer any key; compare these with what the logs' owners gave you")
     with suppress(click.Abort):
@@ -73,25 +193,28 @@ def _ask(keys: list[str]) -> bool:
     return False
 
 
-def _sync(call: Invocation, work: Callable[[OnProgress | None], Synced], verb: str) -> None:
+def _run_and_report(
+    call: Invocation, work: Callable[[OnProgress | None], Synced], verb: str
+) -> None:
+    """Run a pull or publish with a progress bar, and print its result, even if part failed."""
     try:
         with progress_bar() as progress:
             result = work(progress)
     except KistoreError as error:
         if isinstance(error.result, Synced):
-            _show(error.result, verb, call)
+            _out_synced(error.result, verb, call)
             for problem in error.result.problems:
                 if problem.message != error.message:
                     say_problem("error", problem)
         raise
-    _show(result, verb, call)
+    _out_synced(result, verb, call)
     for key in result.offered:
-        say("not followed", f"{key}; --key takes it")
+        say("not followed", f"{key}; pass it to --key to follow it")
     if call.json:
         out_json(result)
 
 
-def _show(result: Synced, verb: str, call: Invocation) -> None:
+def _out_synced(result: Synced, verb: str, call: Invocation) -> None:
     say_all("note", result.notices)
     if call.json:
         return
@@ -109,101 +232,3 @@ def _show(result: Synced, verb: str, call: Invocation) -> None:
         out(f"{verb} {counted(result.artifacts, 'artifact')}")
     if result.repaired:
         out(f"repaired {counted(result.repaired, 'part')}")
-
-
-@command
-@click.argument("destination", metavar="DEST")
-@click.option("--seal", is_flag=True, help="Seal first, if any standing has changed.")
-@click.option("--repair", is_flag=True, help="Compare every published file, and mend the wrong.")
-@_timeout_option
-def publish_command(call: Invocation, destination: str, **options: Any) -> None:
-    """Write what is new of every log to DEST: a folder, FILE.zip, or s3://BUCKET/PREFIX."""
-    store = call.store()
-    _sync(call, lambda bar: store.publish(destination, progress=bar, **options), "published")
-
-
-@command
-@click.argument("source")
-@click.argument("folder", metavar="DIR")
-@_pull_options
-def clone_command(call: Invocation, source: str, folder: str, **options: Any) -> None:
-    """Make a store in DIR from a mirror: a folder, a zip file, or an http(s):// or s3:// URL."""
-    arguments = _pull_arguments(options)
-
-    def clone(progress: OnProgress | None) -> Synced:
-        result = library.clone(source, folder, progress=progress, **arguments).cloned
-        assert result is not None
-        return result
-
-    _sync(call, clone, "pulled")
-
-
-@command
-@click.argument("source", required=False)
-@_pull_options
-@click.option("--repair", is_flag=True, help="Restore what `verify` finds damaged.")
-@click.option("--rejoin", is_flag=True, help="Move a diverged copy's entries to a successor log.")
-def pull_command(call: Invocation, source: str | None, **options: Any) -> None:
-    """Fetch what is new from SOURCE, or from every mirror pulled from before."""
-    store, arguments = call.store(), _pull_arguments(options)
-    _sync(call, lambda bar: store.pull(source, progress=bar, **arguments), "pulled")
-
-
-@command
-def logs_command(call: Invocation) -> None:
-    """List the logs that the store signs or follows, with their keys and mirrors."""
-    logs = call.store().logs()
-    if call.json:
-        out_json_array(logs)
-        return
-    columns = [Column("SIZE", right=True), *map(Column, ("LAST ENTRY", "FROM", "KEY"))]
-    rows = (
-        (
-            f"{log.size:,}" + (f" of {log.target:,} (unfinished)" if log.target else ""),
-            log.at,
-            " ".join(["(own)"] * log.own + list(log.sources)),
-            log.key,
-        )
-        for log in logs
-    )
-    out_table(columns, rows)
-    for log in logs:
-        if log.false_seals:
-            count = counted(log.false_seals, "false seal")
-            say("warning", f"{log.origin} has signed {count}; `kistore seals` has the evidence")
-
-
-@command
-@click.argument("origin")
-@click.option("--force", is_flag=True, help="Even a log that this store once signed.")
-def unfollow_command(call: Invocation, origin: str, force: bool) -> None:
-    """Drop a followed log, and all that no other log holds."""
-    with progress_bar() as progress:
-        result = call.store().unfollow(origin, force=force, progress=progress)
-    if call.json:
-        out_json(result)
-    else:
-        gone = f"{counted(result.runs, 'run')} and {counted(result.artifacts, 'artifact')}"
-        out(f"dropped {result.origin}, and with it {gone}")
-
-
-@command
-@click.argument("source")
-def forget_command(call: Invocation, source: str) -> None:
-    """Stop pulling from a mirror. What came from it stays."""
-    call.store().forget(source)
-    if call.json:
-        out_json({})
-
-
-@command
-@click.argument("folder", metavar="DIR")
-def backup_command(call: Invocation, folder: str) -> None:
-    """Copy the store, while it is in use, into the new folder DIR. The key is not copied."""
-    with progress_bar() as progress:
-        result = call.store().backup(folder, progress=progress)
-    if call.json:
-        out_json(result)
-    else:
-        entries = counted(result.entries, "entry", "entries")
-        out(f"copied {entries} and {counted(result.artifacts, 'artifact')} to {result.path}")

@@ -1,4 +1,4 @@
-"""The commands that show a store to others."""
+"""The commands that show a store as web pages: `serve`, `site` and `base-url`."""
 
 import signal
 import sys
@@ -13,9 +13,12 @@ from .terminal import out, out_json, progress_bar, say_all
 
 @command
 @click.option("--host", default="127.0.0.1", help="Default: 127.0.0.1, for this machine only.")
-@click.option("--port", type=int, default=8330, help="Default: 8330. 0 is any that is free.")
+@click.option("--port", type=int, default=8330, help="Default: 8330. 0 picks any free port.")
 def serve_command(call: Invocation, host: str, port: int) -> None:
-    """Offer the store as a mirror and as pages, read-only, until interrupted."""
+    """Serve the store over HTTP, as web pages and as a mirror.
+
+    The server is read-only, and runs until it is interrupted.
+    """
     with call.store().serve(host=host, port=port) as server, suppress(KeyboardInterrupt):
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         say_all("note", server.notices)
@@ -30,7 +33,10 @@ def serve_command(call: Invocation, host: str, port: int) -> None:
 @command
 @click.argument("folder", metavar="DIR")
 def site_command(call: Invocation, folder: str) -> None:
-    """Write the store's pages as static files. DIR may also hold its published mirror."""
+    """Write the store's web pages as a static site.
+
+    DIR may also hold the store's published mirror.
+    """
     with progress_bar() as progress:
         site = call.store().site(folder, progress=progress)
     say_all("note", site.notices)
@@ -44,7 +50,10 @@ def site_command(call: Invocation, folder: str) -> None:
 @command
 @click.argument("url", required=False)
 def base_url_command(call: Invocation, url: str | None) -> None:
-    """Print or set the address under which the store's pages are public. "" unsets it."""
+    """Print or set the public address that citations link to.
+
+    This is the address of the store's pages. An empty URL ("") unsets it.
+    """
     found = call.store().base_url(url)
     if call.json:
         out_json({"baseUrl": found})

@@ -34,7 +34,7 @@ T = TypeVar("T")
 
 _GROUPS_ON_A_TERMINAL = 10
 
-QUERY_HELP = """\b
+_QUERY_HELP = """\b
 A QUERY has words, which match an operation's names, and filters:
   op: family: model: gpu: arch: dtype: shape:[2048,4096] layout: framework: cuda:
   AXIS=VALUE impl: revision: project: language: license: source: installable:
@@ -42,83 +42,55 @@ A QUERY has words, which match an operation's names, and filters:
 
 
 def _query_command(function: Callable[..., int | None]) -> click.Command:
+    """Make a command that takes a QUERY, and whose help explains the filters."""
     made = command(name_argument("query", nargs=-1)(function))
-    made.epilog = QUERY_HELP
+    made.epilog = _QUERY_HELP
     return made
-
-
-def _listing(
-    call: Invocation,
-    limit: int | None,
-    ask: Callable[[int | None], Iterable[T]],
-    view: Callable[[Iterable[T]], int],
-    if_empty: Callable[[], str],
-) -> None:
-    cap = default_limit(call, limit)
-    rows = iter(ask(cap + 1 if cap else limit))
-    shown = itertools.islice(rows, cap)
-    if not (out_json_array(shown) if call.json else view(shown)) and limit != 0:
-        say("note", if_empty())
-    elif next(rows, None) is not None:
-        say("hint", f"these are the first {cap}; --limit N or a pipe gives more")
-
-
-def _why_empty(store: Store, query: str) -> Callable[[], str]:
-    def explain() -> str:
-        found = store.search(query, limit=0)
-        return (found.explanation or "none") + "; `kistore search` has near matches" * bool(
-            found.near
-        )
-
-    return explain
 
 
 @_query_command
 @limit_option
 def runs_command(call: Invocation, query: tuple[str, ...], limit: int | None) -> None:
-    """List runs, group by group."""
+    """List runs, with their values and ranks.
+
+    They are listed group by group, and best first in each.
+    """
     store, text = call.store(), query_of(query)
-    _listing(call, limit, lambda n: store.runs(text, limit=n), _out_runs, _why_empty(store, text))
+    _out_listing(
+        call, limit, lambda n: store.runs(text, limit=n), out_runs, _why_empty(store, text)
+    )
 
 
 @_query_command
 @limit_option
 def groups_command(call: Invocation, query: tuple[str, ...], limit: int | None) -> None:
-    """List comparison groups, each with its leader."""
+    """List the groups of comparable runs, each with its leader.
+
+    The runs of a group share one workload, protocol, environment and metric.
+    """
     store, text = call.store(), query_of(query)
-    _listing(
-        call, limit, lambda n: store.groups(text, limit=n), _out_groups, _why_empty(store, text)
+    _out_listing(
+        call, limit, lambda n: store.groups(text, limit=n), out_groups, _why_empty(store, text)
     )
 
 
 @_query_command
 @limit_option
 def search_command(call: Invocation, query: tuple[str, ...], limit: int | None) -> None:
-    """List the groups that match, and apart from them those that nearly do."""
+    """Find groups of runs by operation, GPU, dtype and more.
+
+    Groups that nearly match are listed separately, with what differs.
+    """
     cap = default_limit(call, limit)
     found = call.store().search(query_of(query), limit=cap or limit)
     if call.json:
-        return out_json(found)
-    if _out_groups(found.groups) == cap:
+        out_json(found)
+        return
+    if out_groups(found.groups) == cap:
         say("hint", f"these are the first {cap}; --limit N or a pipe gives more")
     if found.explanation:
         say("note", found.explanation)
-    return _out_near_matches(found.near)
-
-
-def _apart(call: Invocation, rows: list[T], view: Callable[[list[T]], object], cut: bool) -> None:
-    """Each group under its own heading, since nothing compares across them."""
-    if call.json:
-        out_json_array(rows)
-        return
-    groups = [list(each) for _, each in itertools.groupby(rows, operator.attrgetter("group"))]
-    for number, group in enumerate(groups[: _GROUPS_ON_A_TERMINAL if cut else None]):
-        if number:
-            out()
-        view(group)
-    if cut and len(groups) > _GROUPS_ON_A_TERMINAL:
-        more = len(groups) - _GROUPS_ON_A_TERMINAL
-        say("hint", f"{more:,} more groups match; add a filter, or see `kistore groups`")
+    _out_near_matches(found.near)
 
 
 @_query_command
@@ -143,33 +115,39 @@ def rank_command(
     seal: str | None,
     limit: int | None,
 ) -> None:
-    """Rank a group, best first: by its id, its comparison key, any run in it, or a QUERY.
+    """Rank comparable runs, best first.
 
-    Groups that match are ranked apart, and --limit is for each.
+    Name their group by its id, its comparison key, any run in it, or a QUERY. If several groups
+    match, each is ranked on its own, and --limit applies to each.
     """
-    if not query or all_shapes != (baseline is not None):
-        raise click.UsageError(
-            "--all-shapes and --baseline go together" if query else "name a group"
-        )
+    if not query:
+        raise click.UsageError("name a group: by its id, a run in it, or a query")
+    if all_shapes != (baseline is not None):
+        raise click.UsageError("--all-shapes and --baseline go together")
     if seal is not None and (all_shapes or by != "run"):
         raise click.UsageError("a seal ranks runs, so --seal excludes --by and --all-shapes")
-    store, text, cap = call.store(), query_of(query), default_limit(call, limit)
+    store, text = call.store(), query_of(query)
+    cap = default_limit(call, limit)
     if baseline is not None:
         tables = store.rank_all_shapes(text, baseline=baseline)
-        return out_json(tables) if call.json else _out_overall(tables, cap or limit)
+        if call.json:
+            out_json(tables)
+        else:
+            _out_overall(tables, cap or limit)
+        return
     if by == "implementation":
         found = store.rank_implementations(text, limit=cap or limit)
-        return _apart(call, found, _out_implementations, bool(cap))
+        _out_by_group(call, found, _out_implementations, bool(cap))
+        return
     rows = store.rank(text, limit=cap or limit, unranked=unranked or not call.json, seal=seal)
     shown = [row for row in rows if unranked or not row.reasons]
-    _apart(call, shown, _out_ranking, bool(cap))
+    _out_by_group(call, shown, _out_ranking, bool(cap))
     if not shown and limit != 0:
         say("note", "no run here can rank")
     if len(shown) < len(rows):
         say("hint", "--unranked also lists the runs that cannot rank, with their reasons")
     if cap and cap in Counter(row.group for row in rows).values():
         say("hint", f"these are the first {cap}; --limit N or a pipe gives more")
-    return None
 
 
 @_query_command
@@ -178,10 +156,14 @@ def rank_command(
 def records_command(
     call: Invocation, query: tuple[str, ...], history: bool | None, limit: int | None
 ) -> None:
-    """List a group's record history; or the current record of every group that matches QUERY."""
+    """List the runs that set a record in their group.
+
+    For one group, list its whole history. For a QUERY, list the current record of every group that
+    matches.
+    """
     records = call.store().records(query_of(query), history=history)
-    _listing(
-        call, limit, lambda n: itertools.islice(records, n), _out_records, lambda: "no records"
+    _out_listing(
+        call, limit, lambda n: itertools.islice(records, n), out_records, lambda: "no records"
     )
 
 
@@ -191,20 +173,67 @@ def records_command(
 def serving_command(
     call: Invocation, query: tuple[str, ...], objective: str | None, where: tuple[str, ...]
 ) -> None:
-    """Rank serving runs by an objective under constraints, or show their Pareto frontier."""
+    """Rank model-serving runs by an objective, under constraints.
+
+    Without --objective, show their Pareto frontier.
+    """
     rows: list[Run] = call.store().serving(query_of(query), objective=objective, where=where)
-    _apart(call, rows, _out_ranking, bool(default_limit(call, None)))
+    _out_by_group(call, rows, _out_ranking, bool(default_limit(call, None)))
     if not rows:
         say("note", "no serving run matches")
     elif where and all("METRIC_NOT_REPORTED" in (row.reasons or ()) for row in rows):
         named = {f"{m.metric}.{m.statistic}" for row in rows for m in row.objectives or ()}
-        say(
-            "hint",
-            f"a constraint means p99 unless it says otherwise; there is {', '.join(sorted(named))}",
-        )
+        reported = ", ".join(sorted(named))
+        say("hint", f"a constraint means p99 unless it says otherwise; the runs report {reported}")
 
 
-def _out_runs(rows: Iterable[Run]) -> int:
+def _out_listing(
+    call: Invocation,
+    limit: int | None,
+    fetch: Callable[[int | None], Iterable[T]],
+    out_rows: Callable[[Iterable[T]], int],
+    if_empty: Callable[[], str],
+) -> None:
+    """Print the rows that `fetch(limit)` returns, and say so if there are none or are more."""
+    cap = default_limit(call, limit)
+    rows = iter(fetch(cap + 1 if cap else limit))
+    shown = itertools.islice(rows, cap)
+    if not (out_json_array(shown) if call.json else out_rows(shown)) and limit != 0:
+        say("note", if_empty())
+    elif next(rows, None) is not None:
+        say("hint", f"these are the first {cap}; --limit N or a pipe gives more")
+
+
+def _why_empty(store: Store, query: str) -> Callable[[], str]:
+    """Return a function that explains why the query matches nothing."""
+
+    def explain() -> str:
+        found = store.search(query, limit=0)
+        explanation = found.explanation or "none"
+        return f"{explanation}; `kistore search` has near matches" if found.near else explanation
+
+    return explain
+
+
+def _out_by_group(
+    call: Invocation, rows: list[T], out_rows: Callable[[list[T]], object], is_capped: bool
+) -> None:
+    """Print each group's rows under its own heading, since groups cannot be compared."""
+    if call.json:
+        out_json_array(rows)
+        return
+    groups = [list(each) for _, each in itertools.groupby(rows, operator.attrgetter("group"))]
+    for number, group in enumerate(groups[: _GROUPS_ON_A_TERMINAL if is_capped else None]):
+        if number:
+            out()
+        out_rows(group)
+    if is_capped and len(groups) > _GROUPS_ON_A_TERMINAL:
+        more = len(groups) - _GROUPS_ON_A_TERMINAL
+        say("hint", f"{more:,} more groups match; add a filter, or see `kistore groups`")
+
+
+def out_runs(rows: Iterable[Run]) -> int:
+    """Print a table of runs from any groups, and return their count."""
     columns = (
         Column("RUN"),
         Column("GROUP"),
@@ -229,7 +258,8 @@ def _out_runs(rows: Iterable[Run]) -> int:
     return out_table(columns, cells)
 
 
-def _out_groups(rows: Iterable[Group]) -> int:
+def out_groups(rows: Iterable[Group]) -> int:
+    """Print a table of groups with their leaders, and return their count."""
     columns = (
         Column("GROUP"),
         Column("RUNS", right=True),
@@ -245,15 +275,21 @@ def _out_groups(rows: Iterable[Group]) -> int:
             best_of(group),
             task_of(group.operation, group.workload),
             group.hardware,
-            group.leader_name
-            and group.leader_name + f" (one of {group.leaders})" * (group.leaders > 1),
+            _leader_of(group),
         )
         for group in rows
     )
     return out_table(columns, cells)
 
 
+def _leader_of(group: Group) -> str | None:
+    if group.leader_name and group.leaders > 1:
+        return f"{group.leader_name} (one of {group.leaders})"
+    return group.leader_name
+
+
 def _out_ranking(rows: Iterable[Run]) -> int:
+    """Print one group's heading and ranked runs, and return their count."""
     shown = list(rows)
     if not shown:
         return 0
@@ -277,7 +313,7 @@ def _out_ranking(rows: Iterable[Run]) -> int:
 
 
 def _out_columns(table: list[tuple[Column, list[str | None]]]) -> None:
-    """Without those that are empty."""
+    """Print a table that is given column by column, leaving out the empty columns."""
     columns, cells = zip(*(column for column in table if any(column[1])), strict=True)
     out_table(columns, zip(*cells, strict=True))
 
@@ -321,10 +357,9 @@ def _out_overall(tables: Sequence[Overall], limit: int | None) -> None:
         if number:
             out()
         out(joined(table.operation, table.hardware, table.protocol), bold=True)
-        left_out = f"; {table.without_baseline} more lack the baseline" * bool(
-            table.without_baseline
-        )
-        over = f"{counted(table.shapes, 'shape')}{left_out}"
+        over = counted(table.shapes, "shape")
+        if table.without_baseline:
+            over += f"; {table.without_baseline} more lack the baseline"
         out(f"geomean of {table.metric.partition(':')[0]} against {table.baseline} over {over}")
         out()
         rows = table.implementations[:limit]
@@ -350,7 +385,8 @@ def _out_overall(tables: Sequence[Overall], limit: int | None) -> None:
             )
 
 
-def _out_records(rows: Iterable[Record]) -> int:
+def out_records(rows: Iterable[Record]) -> int:
+    """Print a table of records, and return their count."""
     columns = (
         Column("SET"),
         *(Column(heading, right=True) for heading in ("VALUE", "MARGIN", "LEAD")),

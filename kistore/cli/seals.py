@@ -1,4 +1,4 @@
-"""The commands for seals, and how a seal and a proved rank read."""
+"""The commands `seal`, `seals` and `audit`, and the text for a seal and for a proved rank."""
 
 import click
 
@@ -12,9 +12,13 @@ from .terminal import Column, out, out_fields, out_json, out_table, progress_bar
 
 
 @command
-@click.option("--force", is_flag=True, help="Even if no standing has changed.")
+@click.option("--force", is_flag=True, help="Seal even if no standing has changed.")
 def seal_command(call: Invocation, force: bool) -> None:
-    """Commit to the standings of all groups, so that ranks can be proved and audited."""
+    """Sign the current rankings, so that ranks can be proved.
+
+    A seal is a log entry that commits to the standings of all groups. Anyone who has the logs can
+    audit it.
+    """
     with progress_bar() as progress:
         result = call.store().seal(force=force, progress=progress)
     seal = result.seal
@@ -29,16 +33,25 @@ def seal_command(call: Invocation, force: bool) -> None:
 
 @command
 def seals_command(call: Invocation) -> None:
-    """List the seals of every log, with what this store found when it recomputed them."""
+    """List the seals of all logs, and whether each is correct.
+
+    The state is what this store found when it recomputed the seal.
+    """
     seals = call.store().seals()
     if call.json:
-        return out_json(seals)
+        out_json(seals)
+        return
     numbers = (Column(name, right=True) for name in ("ENTRY", "GROUPS", "AUDITS"))
     columns = [Column("SEAL"), Column("LOG"), *numbers, Column("AT"), Column("STATE")]
     rows = (
         (
-            *(short(each.digest), each.origin, f"{each.index:,}", f"{each.groups:,}"),
-            *(f"{len(each.audited_by):,}", each.at, each.state),
+            short(each.digest),
+            each.origin,
+            f"{each.index:,}",
+            f"{each.groups:,}",
+            f"{len(each.audited_by):,}",
+            each.at,
+            each.state,
         )
         for each in seals
     )
@@ -47,27 +60,34 @@ def seals_command(call: Invocation) -> None:
         if each.reason:
             evidence = f"; the evidence is in {each.evidence}" if each.evidence else ""
             out(f"{short(each.digest)} is {each.state}: {each.reason}{evidence}")
-    return None if seals else say("note", "there is no seal yet; `kistore seal` makes one")
+    if not seals:
+        say("note", "there is no seal yet; `kistore seal` makes one")
 
 
 @signing_command
 @click.argument("seals", metavar="[SEAL]...", nargs=-1)
 def audit_command(signer: Signing, seals: tuple[str, ...]) -> Issued:
-    """Recompute seals, and sign that they are true. Default: the latest of each other log."""
+    """Recompute other logs' seals, and sign that they are correct.
+
+    Without SEAL, audit the latest seal of each other log.
+    """
     return signer.audit(*seals)
 
 
 def rank_in_words(rank: ProvedRank) -> str:
+    """Describe a proved rank, such as "rank 2 among 14 eligible runs"."""
     removed = f", {rank.removed:,} more removed by corrections" if rank.removed else ""
     return f"rank {rank.rank:,} among {counted(rank.runs, 'eligible run')}{removed}"
 
 
 def leader_in_words(rank: ProvedRank) -> str:
+    """Name the leader of a proved run's group, with its value."""
     who = "this run" if rank.leader == rank.digest else rank.leader
     return f"{who}, with {format_value(rank.leader_value, rank.unit)}"
 
 
-def show_seal(seal: Seal) -> None:
+def out_seal(seal: Seal) -> None:
+    """Print who signed a seal, which logs it covers, and who audited it."""
     out(f"seal {seal.digest}", bold=True)
     out_fields(
         [

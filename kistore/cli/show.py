@@ -24,29 +24,36 @@ T = TypeVar("T")
 @name_argument("ref")
 @click.option("--manifest", is_flag=True, help="Also print the canonical manifest.")
 def show_command(call: Invocation, ref: str, manifest: bool) -> None:
-    """Show all that is known of a run; or another manifest and its results; or a statement."""
+    """Show everything that is known about a run.
+
+    REF may also be a statement, or another manifest, which is shown with its results.
+    """
     dossier = call.store().show(ref)
     if call.json:
-        return out_json(dossier)
+        out_json(dossier)
+        return
     if isinstance(dossier, Statement):
-        return statement_dossier(dossier)
+        _out_statement(dossier)
+        return
     if isinstance(dossier, RunDossier):
-        run_dossier(dossier)
+        _out_run(dossier)
     else:
-        manifest_dossier(dossier)
+        _out_manifest(dossier)
     if manifest:
         out()
         out("canonical manifest", bold=True)
         for line in msgspec.json.format(canonicalize(dossier.manifest)).decode().split("\n"):
             out(line)
-    return None
 
 
 @command
 @name_argument("ref")
 @click.option("--bibtex", is_flag=True, help="Print a BibTeX entry.")
 def cite_command(call: Invocation, ref: str, bibtex: bool) -> None:
-    """Print a citation of a run, with its permalink once `base-url` is set."""
+    """Print a citation of a run, as text or BibTeX.
+
+    It includes a permalink once `base-url` is set.
+    """
     citation = call.store().cite(ref)
     if call.json:
         out_json(citation)
@@ -64,11 +71,14 @@ def cite_command(call: Invocation, ref: str, bibtex: bool) -> None:
     help="manifests, submission, csv or parquet. Default: by FILE's suffix, else manifests.",
 )
 @click.option("-o", "--output", default="-", metavar="FILE", help="Default: stdout.")
-@click.option("--project", metavar="SLUG", help="For a submission: where no project is known.")
+@click.option("--project", metavar="SLUG", help="A submission's project, where none is known.")
 def export_command(
     call: Invocation, query: tuple[str, ...], form: str | None, output: str, project: str | None
 ) -> None:
-    """Write the runs that match QUERY, or everything, in a form that other tools read."""
+    """Export runs as manifests, CSV or Parquet, for other tools.
+
+    Write the runs that match QUERY, or without one everything.
+    """
     check_output(call, output)
     if form == "parquet" and output == "-" and sys.stdout.isatty():
         raise click.UsageError("Parquet is not written to a terminal: use -o FILE")
@@ -81,12 +91,12 @@ def export_command(
         out(f"wrote {counted(result.runs, 'run')} to {output}")
 
 
-def run_dossier(run: RunDossier) -> None:
+def _out_run(run: RunDossier) -> None:
     out(run.title or run.name, bold=True)
-    for said in words.corrections_in(run):
-        what = f"SUPERSEDED with {short(said.run)}" if said.run else "RETRACTED"
-        why = f": {said.reason}" if said.reason else ""
-        out(f"{what} by {said.author_name} on {said.at[:10]}{why}", bold=True)
+    for statement in words.corrections_in(run):
+        what = f"SUPERSEDED with {short(statement.run)}" if statement.run else "RETRACTED"
+        why = f": {statement.reason}" if statement.reason else ""
+        out(f"{what} by {statement.author_name} on {statement.at[:10]}{why}", bold=True)
     out(joined(" ".join(filter(None, (value_of(run), run.statistic))), words.standing_of(run)))
     if run.source_metrics:
         out(run.source_metrics)
@@ -102,17 +112,23 @@ def run_dossier(run: RunDossier) -> None:
         _out_section(heading, list(facts.items()))
     _out_artifacts(run.artifacts)
     out_statements(run.statements)
-    nothing = ["No artifacts are named."] * (not run.artifacts)
-    if nothing := nothing + ["No attestations yet."] * (not run.statements):
+    absences = []
+    if not run.artifacts:
+        absences.append("No artifacts are named.")
+    if not run.statements:
+        absences.append("No attestations yet.")
+    if absences:
         out()
-        out(" ".join(nothing))
+        out(" ".join(absences))
 
 
-def _out_rows(heading: str, rows: Sequence[T], view: Callable[[Sequence[T]], object]) -> None:
+def _out_table_section(
+    heading: str, rows: Sequence[T], out_table: Callable[[Sequence[T]], object]
+) -> None:
     if rows:
         out()
         out(heading, bold=True)
-        view(rows)
+        out_table(rows)
 
 
 def _out_section(heading: str, fields: Sequence[tuple[str, str | None]]) -> None:
@@ -122,7 +138,7 @@ def _out_section(heading: str, fields: Sequence[tuple[str, str | None]]) -> None
         out_fields(fields)
 
 
-def manifest_dossier(dossier: ManifestDossier) -> None:
+def _out_manifest(dossier: ManifestDossier) -> None:
     out(dossier.title or dossier.name, bold=True)
     out(dossier.kind)
     out()
@@ -136,41 +152,43 @@ def manifest_dossier(dossier: ManifestDossier) -> None:
     _out_section(
         "implementations", [(short(s.digest) or "", s.name) for s in dossier.implementations]
     )
-    _out_rows("records", dossier.records, queries._out_records)
-    _out_rows("groups", dossier.groups, queries._out_groups)
-    _out_rows("results", dossier.runs, queries._out_runs)
+    _out_table_section("records", dossier.records, queries.out_records)
+    _out_table_section("groups", dossier.groups, queries.out_groups)
+    _out_table_section("results", dossier.runs, queries.out_runs)
     if dossier.truncated:
         say("hint", "there are more; `kistore runs` and `kistore groups` list them all")
 
 
-def statement_dossier(said: Statement) -> None:
-    out(f"{said.type} by {said.author_name}", bold=True)
-    out(said.effect)
+def _out_statement(statement: Statement) -> None:
+    out(f"{statement.type} by {statement.author_name}", bold=True)
+    out(statement.effect)
     out()
     out_fields(
         [
-            ("about", said.subject),
-            *words.statement_facts(said),
-            ("signed", said.at),
-            ("author", said.author),
-            ("roles", ", ".join(said.roles)),
-            ("cancellation", said.cancelled_by),
-            ("digest", said.digest),
+            ("about", statement.subject),
+            *words.statement_facts(statement),
+            ("signed", statement.at),
+            ("author", statement.author),
+            ("roles", ", ".join(statement.roles)),
+            ("cancellation", statement.cancelled_by),
+            ("digest", statement.digest),
         ]
     )
 
 
 def out_statements(statements: Sequence[Statement], *, with_subject: bool = False) -> None:
+    """Print a section that lists statements and their effects, if there are any."""
     if not statements:
         return
     shown = words.statements_to_show(statements)
     out()
     out("statements", bold=True)
-    for said in shown:
-        about = f" of {short(said.subject)}" if with_subject else ""
-        what = f"{said.attestation or said.type}{about}"
-        out(f"  {short(said.digest)}  {said.at[:10]}  {what} by {said.author_name}: {said.effect}")
-        for name, text in words.statement_facts(said):
+    for statement in shown:
+        about = f" of {short(statement.subject)}" if with_subject else ""
+        what = f"{statement.attestation or statement.type}{about}"
+        line = f"{what} by {statement.author_name}: {statement.effect}"
+        out(f"  {short(statement.digest)}  {statement.at[:10]}  {line}")
+        for name, text in words.statement_facts(statement):
             if text and name != "type":
                 out(f"{'':16}{name}: {text}")
     if hidden := len(statements) - len(shown):

@@ -38,37 +38,22 @@ def signing_command(function: Callable[..., Issued]) -> click.Command:
         if call.json:
             out_json(issued)
         elif output != "-" or issued.dry_run:
-            _show(issued, function.__name__.removesuffix("_command"), output)
+            _out_issued(issued, function.__name__.removesuffix("_command"), output)
 
     as_help = "Sign with this private key, named as in `keygen`. Default: the store's."
     output_help = "Only write the signed statement to FILE, for someone to `add`. - is stdout."
-    options = (
-        click.option("--as", "author", metavar="NAME", help=as_help),
-        click.option("-o", "--output", metavar="FILE", help=output_help),
-    )
-    return command(options[0](options[1](run)))
-
-
-def _show(issued: Issued, verb: str, output: str | None) -> None:
-    for subject in issued.unchanged:
-        say("note", f"nothing to do for {short(subject.digest)}: this key has said so before")
-    if issued.dry_run:
-        for subject in issued.subjects:
-            out(f"would {verb} {short(subject.digest)}  {subject.name or ''}".rstrip())
-        return
-    for subject, said in zip(issued.subjects, issued.statements, strict=True):
-        about = " ".join(filter(None, (short(subject.digest), subject.name)))
-        effect = f": {said.effect}" if issued.logged else ""
-        out(f"{said.type} {short(said.digest)} of {about}{effect}")
-    if output:
-        count = counted(len(issued.statements), "signed statement")
-        out(f"wrote {count} to {output}; it takes effect in a store that adds this file")
+    as_option = click.option("--as", "author", metavar="NAME", help=as_help)
+    output_option = click.option("-o", "--output", metavar="FILE", help=output_help)
+    return command(as_option(output_option(run)))
 
 
 @command
 @click.argument("name")
 def keygen_command(call: Invocation, name: str) -> None:
-    """Make a private key for signing statements, and print its verifier key. Needs no store."""
+    """Create a personal key for signing statements about results.
+
+    The private key is saved, and its verifier key is printed. This needs no store.
+    """
     key = keygen(name)
     say_all("note", key.warnings or [f"the private key is in {key.key_file}"])
     if call.json:
@@ -86,7 +71,10 @@ def keygen_command(call: Invocation, name: str) -> None:
 @click.option("--unit", metavar="UNIT", help="The unit of --value, such as us.")
 @click.option("--environment", metavar="TEXT", help="Where you measured it.")
 def attest_command(signer: Signing, ref: str, **fields: Any) -> Issued:
-    """Say what you saw of a run. This is shown with it, and changes no rank or level."""
+    """Sign a note on a run, such as that you reproduced it.
+
+    The note is shown with the run, and changes no rank or evidence level.
+    """
     return signer.attest(ref, **fields)
 
 
@@ -95,7 +83,10 @@ def attest_command(signer: Signing, ref: str, **fields: Any) -> Issued:
 @click.option("--reason", required=True, type=click.Choice(REPORT_REASONS), help="What is wrong.")
 @click.option("--note", required=True, metavar="TEXT", help="At most 2,000 characters.")
 def report_command(signer: Signing, ref: str, reason: str, note: str) -> Issued:
-    """Report an issue with a run. This is shown with it, and changes no rank or level."""
+    """Sign a report of a problem with a run.
+
+    The report is shown with the run, and changes no rank or evidence level.
+    """
     return signer.report(ref, reason=reason, note=note)
 
 
@@ -104,9 +95,10 @@ def report_command(signer: Signing, ref: str, reason: str, note: str) -> Issued:
 @name_argument("rerun")
 @click.option("--note", metavar="TEXT", help="At most 2,000 characters.")
 def rerun_command(signer: Signing, ref: str, rerun: str, note: str | None) -> Issued:
-    """Say that the run RERUN is your own measurement of the run REF.
+    """Sign that one run is your own re-measurement of another.
 
-    From a key with the role `runner`, this raises REF's evidence level.
+    RERUN is your run, and REF the original. From a key with the role `runner`, this raises REF's
+    evidence level.
     """
     return signer.rerun(ref, rerun, note=note)
 
@@ -121,7 +113,10 @@ def rerun_command(signer: Signing, ref: str, rerun: str, note: str | None) -> Is
 @click.option("--group", metavar="REF", help="Every run of this group.")
 @_dry_run_option
 def retract_command(signer: Signing, refs: tuple[str, ...], **options: Any) -> Issued:
-    """Take runs out of their rankings: those named, or all that match every filter."""
+    """Withdraw runs from their rankings.
+
+    Name the runs, or give filters to retract all runs that match every one.
+    """
     return signer.retract(*refs, **options)
 
 
@@ -130,7 +125,10 @@ def retract_command(signer: Signing, refs: tuple[str, ...], **options: Any) -> I
 @name_argument("new")
 @click.option("--reason", metavar="TEXT", help="Why; it stays with the run.")
 def supersede_command(signer: Signing, old: str, new: str, reason: str | None) -> Issued:
-    """Take the run OLD out of its ranking, in favour of NEW."""
+    """Replace a run in its ranking with a corrected one.
+
+    OLD is taken out of its ranking, in favour of NEW.
+    """
     return signer.supersede(old, new, reason=reason)
 
 
@@ -138,14 +136,36 @@ def supersede_command(signer: Signing, old: str, new: str, reason: str | None) -
 @name_argument("refs", metavar="STATEMENT...", nargs=-1, required=True)
 @click.option("--reason", metavar="TEXT", help="Why; it stays with the statement.")
 def cancel_command(signer: Signing, refs: tuple[str, ...], reason: str | None) -> Issued:
-    """Cancel statements, by the digests that `show RUN` lists. This is final."""
+    """Undo a retraction or another signed statement.
+
+    STATEMENT is a digest that `show RUN` lists. A cancellation cannot be undone.
+    """
     return signer.cancel(*refs, reason=reason)
 
 
 @signing_command
 @name_argument("refs", metavar="ARTIFACT...", nargs=-1, required=True)
-@click.option("--reason", required=True, metavar="TEXT", help="Why. It can never be erased.")
+@click.option("--reason", required=True, metavar="TEXT", help="Why. This text is permanent.")
 @_dry_run_option
 def redact_command(signer: Signing, refs: tuple[str, ...], reason: str, dry_run: bool) -> Issued:
-    """Erase artifacts' bytes, and log that."""
+    """Erase a stored file, such as a run log that leaked a secret.
+
+    The artifact's bytes are erased, and the redaction is logged. Its digest stays.
+    """
     return signer.redact(*refs, reason=reason, dry_run=dry_run)
+
+
+def _out_issued(issued: Issued, verb: str, output: str | None) -> None:
+    for subject in issued.unchanged:
+        say("note", f"nothing to do for {short(subject.digest)}: this key has said so before")
+    if issued.dry_run:
+        for subject in issued.subjects:
+            out(f"would {verb} {short(subject.digest)}  {subject.name or ''}".rstrip())
+        return
+    for subject, statement in zip(issued.subjects, issued.statements, strict=True):
+        about = " ".join(filter(None, (short(subject.digest), subject.name)))
+        effect = f": {statement.effect}" if issued.logged else ""
+        out(f"{statement.type} {short(statement.digest)} of {about}{effect}")
+    if output:
+        count = counted(len(issued.statements), "signed statement")
+        out(f"wrote {count} to {output}; it takes effect in a store that adds this file")

@@ -1,4 +1,4 @@
-"""`trust`: the keys that a store believes, and in which roles."""
+"""The `trust` commands, which list and edit the keys that a store trusts, and their roles."""
 
 import os
 
@@ -11,19 +11,13 @@ from .command import Invocation, command, command_group
 from .terminal import Column, out, out_json, out_table, say_all
 
 
-def _show(call: Invocation, trust: Trust) -> None:
-    say_all("note", trust.notices)
-    if call.json:
-        return out_json(trust)
-    columns = (Column("NAME"), Column("ROLES"), Column("OPERATOR"), Column("KEY"))
-    out_table(columns, ((k.name, ",".join(k.roles), k.operator, k.key) for k in trust.keys))
-    return out(f"a rerun may be {trust.tolerance:g}% worse than the claim")
-
-
 @command
 def trust_list_command(call: Invocation) -> None:
-    """List the trusted keys, in the order in which their labels count."""
-    _show(call, call.store().trust_list())
+    """List the trusted keys and their roles.
+
+    Where logs label a manifest differently, the key that is listed first wins.
+    """
+    _out_trust(call, call.store().trust_list())
 
 
 @command
@@ -36,26 +30,35 @@ def trust_list_command(call: Invocation) -> None:
 def trust_add_command(
     call: Invocation, key: str, roles: tuple[str, ...], name: str | None, operator: str | None
 ) -> None:
-    """Give roles to KEY: a verifier key, or a file that holds one."""
-    _show(call, call.store().trust_add(read_key(key), *roles, name=name, operator=operator))
+    """Trust a key as a log, a runner or a maintainer.
+
+    KEY is a verifier key, or a file that holds one.
+    """
+    _out_trust(call, call.store().trust_add(read_key(key), *roles, name=name, operator=operator))
 
 
 @command
 @click.argument("key")
 @click.option("--role", "roles", multiple=True, type=click.Choice(ROLES), help="Default: all.")
 def trust_remove_command(call: Invocation, key: str, roles: tuple[str, ...]) -> None:
-    """Take roles from KEY: a name in the policy, a verifier key, or a file that holds one."""
+    """Take some roles from a key, or all of them.
+
+    KEY is a name in the policy, a verifier key, or a file that holds one.
+    """
     store = call.store()
     if key not in (each.name for each in store.trust_list().keys) and os.path.isfile(key):
         key = read_key(key)
-    _show(call, store.trust_remove(key, *roles))
+    _out_trust(call, store.trust_remove(key, *roles))
 
 
 @command
 @click.argument("percent")
 def trust_tolerance_command(call: Invocation, percent: str) -> None:
-    """Set how much worse than the claim a rerun may be, such as 3%."""
-    _show(call, call.store().trust_tolerance(float(parse_tolerance(percent))))
+    """Set how much worse than the original a rerun may be.
+
+    PERCENT is a percentage with its sign, such as 3%.
+    """
+    _out_trust(call, call.store().trust_tolerance(float(parse_tolerance(percent))))
 
 
 trust_command = command_group(
@@ -66,3 +69,13 @@ trust_command = command_group(
     trust_remove_command,
     trust_tolerance_command,
 )
+
+
+def _out_trust(call: Invocation, trust: Trust) -> None:
+    say_all("note", trust.notices)
+    if call.json:
+        out_json(trust)
+        return
+    columns = (Column("NAME"), Column("ROLES"), Column("OPERATOR"), Column("KEY"))
+    out_table(columns, ((k.name, ",".join(k.roles), k.operator, k.key) for k in trust.keys))
+    out(f"a rerun may be {trust.tolerance:g}% worse than the claim")

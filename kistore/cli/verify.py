@@ -1,4 +1,4 @@
-"""The commands that prove, check and rebuild, and how their verdicts read."""
+"""The commands `prove`, `verify` and `reindex`, and the text of their verdicts."""
 
 import shlex
 from typing import Any
@@ -9,13 +9,13 @@ from ..manifests.fields import format_value
 from ..offline import verify
 from ..results import ProvedRank, ProvedRun, Receipt, Verdict, Verification
 from ..wording import counted, joined, short, size_of
-from .arguments import check_output, read_key, sizes_of, sources_of, write_output
+from .arguments import check_output, parse_min_sizes, read_key, sources_of, write_output
 from .command import FORKED, NOT_VERIFIED, Invocation, command, name_argument
-from .seals import leader_in_words, rank_in_words, show_seal
+from .seals import leader_in_words, out_seal, rank_in_words
 from .show import out_statements
 from .terminal import out, out_fields, out_json, progress_bar, say, say_all, say_problem
 
-_WHO_ELSE = ("no key that you trust", "a log that the seal covers")
+# What to call the findings that are a signer's fault. All others are called "damaged".
 _FAULTS_OF_SIGNERS = {"key": "untrusted", "seal": "false seal", "fork": "forked"}
 
 
@@ -28,9 +28,9 @@ _FAULTS_OF_SIGNERS = {"key": "untrusted", "seal": "false seal", "fork": "forked"
 def prove_command(
     call: Invocation, refs: tuple[str, ...], output: str | None, **options: Any
 ) -> None:
-    """Write a receipt that shows offline that these runs were logged.
+    """Write a receipt that proves offline that runs were logged.
 
-    Without -o, only list what it would disclose.
+    Without -o, only list what the receipt would disclose.
     """
     check_output(call, output)
     with progress_bar() as progress:
@@ -56,11 +56,6 @@ def prove_command(
         say("hint", check if output else "-o FILE writes it")
 
 
-def _disclosures(receipt: Receipt) -> list[str]:
-    rows = [f"{short(d.digest)}  {d.kind:<22}  {d.name or ''}" for d in receipt.disclosed]
-    return [*rows, "each manifest's label; each log's key and size; each entry's index and time"]
-
-
 @command
 @click.argument("file", required=False)
 @click.option("--quick", is_flag=True, help="Leave out the store's indexes.")
@@ -83,11 +78,13 @@ def verify_command(
     min_size: tuple[str, ...],
     audited_by: tuple[str, ...],
 ) -> int:
-    """Check the store, or a FILE: a proof, evidence, statements, a bundle or a page.
+    """Check that the store, or a proof in a file, is intact.
 
-    Exits 3 if anything has changed, or is not signed by a key that you gave.
+    FILE may be a receipt, a rank proof, evidence, statements, a bundle or a page. Exits 3 if
+    anything has changed, or is not signed by a key that you gave.
     """
-    if quick if file is not None else (trust or min_size or audited_by):
+    has_file_options = trust or min_size or audited_by
+    if (file is not None and quick) or (file is None and has_file_options):
         raise click.UsageError(
             "--quick is for a store; --trust, --min-size and --audited-by for a FILE"
         )
@@ -97,17 +94,23 @@ def verify_command(
             sources_of([file])[0],
             keys=demanded,
             trust=trust,
-            min_size=sizes_of(min_size),
+            min_size=parse_min_sizes(min_size),
             audited_by=map(read_key, audited_by),
             store=call.locate(),
         )
-        (out_json if call.json else show_verdict)(verdict)
+        if call.json:
+            out_json(verdict)
+        else:
+            _out_verdict(verdict)
         if verdict.kind == "fork" and verdict.trusted:
             return FORKED
         return 0 if verdict.ok else NOT_VERIFIED
     with progress_bar() as progress:
         result = call.store().verify(quick=quick, keys=demanded, progress=progress)
-    (out_json if call.json else show_verification)(result)
+    if call.json:
+        out_json(result)
+    else:
+        _out_verification(result)
     if any(each.part == "fork" for each in result.findings):
         return FORKED
     return 0 if result.ok else NOT_VERIFIED
@@ -115,7 +118,10 @@ def verify_command(
 
 @command
 def reindex_command(call: Invocation) -> None:
-    """Rebuild the stored hashes and every index from the logs and objects."""
+    """Rebuild the store's indexes from its logs.
+
+    The stored hashes are rebuilt too. Only the logs and their objects are needed.
+    """
     with progress_bar() as progress:
         result = call.store().reindex(progress=progress)
     say_all("warning", result.warnings)
@@ -127,7 +133,14 @@ def reindex_command(call: Invocation) -> None:
         out(f"reindexed {entries}: {counted(result.runs, 'run')} in {groups}")
 
 
-def show_verification(result: Verification) -> None:
+def _disclosures(receipt: Receipt) -> list[str]:
+    """Return a line for each thing that a receipt reveals."""
+    rows = [f"{short(d.digest)}  {d.kind:<22}  {d.name or ''}" for d in receipt.disclosed]
+    return [*rows, "each manifest's label; each log's key and size; each entry's index and time"]
+
+
+def _out_verification(result: Verification) -> None:
+    """Print what `verify` found in a store, with the findings grouped by their remedy."""
     for remedy in dict.fromkeys(finding.remedy for finding in result.findings):
         for finding in result.findings:
             if finding.remedy == remedy:
@@ -158,10 +171,11 @@ def show_verification(result: Verification) -> None:
     out("This shows that nothing has changed since it was logged, not that it was measured well.")
 
 
-def show_verdict(verdict: Verdict) -> None:
+def _out_verdict(verdict: Verdict) -> None:
+    """Print what `verify` found in a file."""
     say_all("note", verdict.notices)
     if verdict.intact:
-        _show_content(verdict)
+        _out_content(verdict)
     for problem in verdict.problems:
         say_problem("error", problem)
     if verdict.kind == "fork" and verdict.trusted:
@@ -180,7 +194,7 @@ def show_verdict(verdict: Verdict) -> None:
             out(f"  - {caveat}")
 
 
-def _show_content(verdict: Verdict) -> None:
+def _out_content(verdict: Verdict) -> None:
     if verdict.kind == "manifests":
         count = counted(len(verdict.contents), "manifest")
         out(f"well-formed: {count}, with these digests", bold=True)
@@ -194,10 +208,10 @@ def _show_content(verdict: Verdict) -> None:
         out(f"signed by: {signer.key}{size} ({'trusted' if signer.trusted else 'NOT trusted'})")
     ranks = {each.digest: each for each in verdict.ranks}
     for run in verdict.runs:
-        _show_run(run, ranks.get(run.digest))
+        _out_run(run, ranks.get(run.digest))
     if verdict.seal:
         out()
-        show_seal(verdict.seal)
+        out_seal(verdict.seal)
     for each in verdict.contents:
         if each.kind == "artifact":
             out(f"  encloses {each.name}: {each.digest}")
@@ -209,14 +223,15 @@ def _show_content(verdict: Verdict) -> None:
     out()
 
 
-def _show_run(run: ProvedRun, rank: ProvedRank | None) -> None:
+def _out_run(run: ProvedRun, rank: ProvedRank | None) -> None:
     out()
     out(run.title or run.name, bold=True)
+    other_logger = "no key that you trust" if rank is None else "a log that the seal covers"
     value = None if run.value is None else format_value(run.value, run.unit or "")
     out_fields(
         [
             ("NOT RANKED", ", ".join(run.reasons or ())),
-            ("DISPUTED", _unheeded(run)),
+            ("DISPUTED", _dispute_note(run)),
             ("sealed at", rank_in_words(rank) if rank else None),
             ("leader", leader_in_words(rank) if rank else None),
             ("result", joined(value, run.statistic, run.status)),
@@ -226,14 +241,14 @@ def _show_run(run: ProvedRun, rank: ProvedRank | None) -> None:
             ("observed", run.observed_at),
             ("digest", run.digest),
             ("group", run.group),
-            ("logged by", ", ".join(run.logged_by) or _WHO_ELSE[rank is not None]),
+            ("logged by", ", ".join(run.logged_by) or other_logger),
             ("reproduced by", ", ".join(run.reproduced_by) or "no runner that you trust"),
             ("evidence", run.evidence),
         ]
     )
 
 
-def _unheeded(run: ProvedRun) -> str | None:
+def _dispute_note(run: ProvedRun) -> str | None:
     if not run.unheeded:
         return None
     count = counted(len(run.unheeded), "correction")

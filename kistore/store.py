@@ -537,7 +537,7 @@ class Store(Signing):
         result = sync_publish.Publication(
             self._folder, target, progress or ignore_progress, repair=repair
         ).run()
-        if "://" not in target.name and web_site_folder.redacted_copies(
+        if "://" not in target.name and web_site_folder.count_redacted_downloads(
             self._folder, absolute(target.name)
         ):
             warning = "the site there still has a redacted artifact; `kistore site` removes it"

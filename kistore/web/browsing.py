@@ -1,4 +1,4 @@
-"""The questions that only pages ask. Each reads about as much as one page shows."""
+"""Queries that only the pages need. Each reads about as much as one page shows."""
 
 import heapq
 import itertools
@@ -27,13 +27,13 @@ from .visits import ROWS, ListPage, page_of
 
 OPERATION_KINDS = (OperationSpec, ModelRevision, Task)
 
-_NAMESAKES = 8
+_MANIFESTS_PER_NAME = 8
 _SORTED_TOGETHER = 100
 _RECENT = 200
 
 
 class Operation(NamedTuple):
-    """What runs compute: an operation, a model, or all tasks of one name."""
+    """What runs compute, which has a page: an operation, a model, or all tasks of one name."""
 
     held: StoredManifest
 
@@ -55,12 +55,13 @@ class Operation(NamedTuple):
 
 
 def as_operation(view: Snapshot, held: StoredManifest) -> Operation:
-    """The task that was stored first stands for all of its name."""
+    """Return the `Operation` for a manifest. The first task of a name stands for them all."""
     spec = held.manifest.spec
     return Operation(next(_tasks(view, spec.name), held) if isinstance(spec, Task) else held)
 
 
 def operation_of(view: Snapshot, run: Run) -> Operation | None:
+    """Return what a run computes, or None if the store lacks the manifests that say so."""
     workload = linked(view, run, "workload")
     held = workload if workload and isinstance(workload.manifest.spec, Task) else subject(view, run)
     return as_operation(view, held) if held else None
@@ -68,12 +69,13 @@ def operation_of(view: Snapshot, run: Run) -> Operation | None:
 
 def _tasks(view: Snapshot, name: str) -> Iterator[StoredManifest]:
     for held in map(view.held, manifests.with_value(view.tables, "op", name.lower())):
-        if isinstance(spec := held.manifest.spec, Task) and spec.name == name:
+        spec = held.manifest.spec
+        if isinstance(spec, Task) and spec.name == name:
             yield held
 
 
 def operations(view: Snapshot) -> Iterator[Operation]:
-    """Those that have results, by name.
+    """Yield the operations that have results, in order of name.
 
     A name may be that of thousands of tasks, so only its first few manifests are read. Any
     operation that this misses is still linked from its groups.
@@ -83,21 +85,27 @@ def operations(view: Snapshot) -> Iterator[Operation]:
         for facet in ("op", "model")
     )
     for name, facet in heapq.merge(*facets):
-        namesakes = itertools.islice(manifests.with_value(view.tables, facet, name), _NAMESAKES)
-        listed = (each for each in map(view.held, namesakes) if _listed_as(each) == (name, facet))
+        numbers = itertools.islice(
+            manifests.with_value(view.tables, facet, name), _MANIFESTS_PER_NAME
+        )
+        listed = (each for each in map(view.held, numbers) if _listed_as(each) == (name, facet))
         distinct = {each.digest: each for each in (as_operation(view, held) for held in listed)}
         yield from (each for each in distinct.values() if any(_group_ids(view, each)))
 
 
 def _listed_as(held: StoredManifest) -> tuple[str, str]:
-    """The index also has its title and aliases."""
+    """Return the one name and facet under which an operation is listed.
+
+    The index also has it under its title and its aliases.
+    """
     spec = held.manifest.spec
     name = spec.name if isinstance(spec, Task) else held.label.metadata.name
     return name.lower(), "model" if isinstance(spec, ModelRevision) else "op"
 
 
 def _group_ids(view: Snapshot, operation: Operation) -> Iterator[bytes]:
-    if isinstance(spec := operation.held.manifest.spec, Task):
+    spec = operation.held.manifest.spec
+    if isinstance(spec, Task):
         tasks = _tasks(view, spec.name)
         return (
             group for task in tasks for group in groups_naming(view.tables, task.manifest.digest)
@@ -105,11 +113,15 @@ def _group_ids(view: Snapshot, operation: Operation) -> Iterator[bytes]:
     return (each for each in users_of(view, operation.held.number) if isinstance(each, bytes))
 
 
-def groups_of(view: Snapshot, operation: Operation, number: int, size: int) -> ListPage[bytes]:
-    """By workload and hardware. To bound the cost, each hundred is sorted on its own."""
+def groups_page(view: Snapshot, operation: Operation, number: int, size: int) -> ListPage[bytes]:
+    """Return a page of an operation's groups, sorted by workload and hardware.
+
+    To bound the cost, each hundred groups are sorted on their own.
+    """
 
     def order(group: bytes) -> tuple[str, bytes]:
         names = " ".join(filter(None, setting_of(view, any_run(view.tables, group))))
+        # Numbers are padded, so that they sort by their value.
         return re.sub("[0-9]+", lambda digits: digits[0].zfill(20), names), group
 
     skipped = (number - 1) * size // _SORTED_TOGETHER * _SORTED_TOGETHER
@@ -118,13 +130,15 @@ def groups_of(view: Snapshot, operation: Operation, number: int, size: int) -> L
     return page_of(itertools.chain.from_iterable(blocks), number, size, skipped=skipped)
 
 
-def standings(ranking: Ranking, number: int, size: int = ROWS) -> tuple[ListPage[Row], set[int]]:
-    """A page of `rank --unranked`, and which of its ranks are shared.
+def ranking_page(ranking: Ranking, number: int, size: int = ROWS) -> tuple[ListPage[Row], set[int]]:
+    """Return a page of what `rank --unranked` lists, and the ranks that several runs share.
 
-    Ranks above the page are passed over in the index, without reading their runs.
+    Ranks before the page are skipped in the index, without reading their runs.
     """
-    start, skipped = (number - 1) * size, 0
-    wanted, sizes = set[int](), Counter[int]()
+    start = (number - 1) * size
+    skipped = 0
+    wanted: set[int] = set()
+    sizes: Counter[int] = Counter()
     for tier in ranking.tiers():
         if not wanted and skipped + len(tier.members) <= start:
             skipped += len(tier.members)
@@ -139,17 +153,22 @@ def standings(ranking: Ranking, number: int, size: int = ROWS) -> tuple[ListPage
 
 
 def recent_leaders(view: Snapshot, most: int) -> list[Row]:
-    """Those of the newest runs that have the best value of their group, newest first."""
+    """Return the recent runs that have the best value of their group, newest first."""
+    runs = ((number, standing_of(run).group) for number, run in _newest_runs(view))
     leaders = (
         Ranking(view, group).row_of(view.held(number))
-        for number, run in _newest_runs(view)
-        if _is_best(view, group := standing_of(run).group, number)
+        for number, group in runs
+        if _is_best(view, group, number)
     )
     return list(itertools.islice(leaders, most))
 
 
 def _newest_runs(view: Snapshot) -> list[tuple[int, Run]]:
-    """Some from the last days, as after an import, and the last to arrive, as on a busy day."""
+    """Return some recent runs with their object numbers, newest first.
+
+    They are taken from the latest days of observation, which suits a store after an import, and
+    from the last to arrive, which suits a busy day.
+    """
     # A run that is dated in the future would stay on top.
     tomorrow = time.strftime("%Y-%m-%d", time.gmtime(time.time() + 86400))
     days = [day for day in manifests.values_of(view.tables, "day") if day <= tomorrow]
@@ -174,5 +193,8 @@ def _is_best(view: Snapshot, group: bytes, number: int) -> bool:
 
 
 def is_run(view: Snapshot, digest: str | None) -> bool:
-    """Whether it has a page. A statement may name a run that the store lacks."""
+    """Whether the digest is that of a held run, which has a page.
+
+    A statement may name a run that the store lacks.
+    """
     return bool(digest and isinstance(view.find_spec(digest), RUN_KINDS))

@@ -1,4 +1,4 @@
-"""The pages that lead into a store: home, the lists of everything, and search."""
+"""The pages that lead into a store: home, the lists of operations and groups, and search."""
 
 import re
 from collections.abc import Iterable
@@ -23,8 +23,11 @@ from .visits import ROWS, MovedError, Visit, page_of
 _RECENT_RECORDS = 10
 
 
-class LogRow(NamedTuple):
-    """Not the row of `kistore logs`, which names the private sources of each."""
+class _LogRow(NamedTuple):
+    """A log as the home page shows it.
+
+    Unlike `results.Log`, it leaves out the log's mirrors, which are private.
+    """
 
     key: str
     origin: str
@@ -34,12 +37,15 @@ class LogRow(NamedTuple):
 
 
 def home(visit: Visit) -> Response:
-    view, logs = visit.view, []
+    """Render the home page: recent records, the logs, and how to clone them."""
+    view = visit.view
+    logs = []
     for log in (view.logs[ident] for ident in view.log_order):
-        size, origin = log.history().start.size, log.key.name
+        size = log.history().start.size
+        origin = log.key.name
         checkpoint = f"log/{log_folder(origin)}.json" if log.checkpoint else None
         at = listings.last_at(view.tables, log, size)
-        logs.append(LogRow(str(log.key), origin, size, at, checkpoint))
+        logs.append(_LogRow(str(log.key), origin, size, at, checkpoint))
     return visit.render(
         "home",
         logs=logs,
@@ -52,6 +58,7 @@ def home(visit: Visit) -> Response:
 
 
 def checkpoint_json(visit: Visit, ref: str) -> Response:
+    """Serve the checkpoint of the log whose folder in a mirror is named `ref`."""
     for log in visit.view.logs.values():
         if log_folder(log.key.name) == ref:
             return document(listings.checkpoint_of(log))
@@ -73,26 +80,31 @@ def groups_json(visit: Visit) -> Response:
 
 
 def search(visit: Visit) -> Response:
-    """A static site has the empty page, which its script fills."""
-    view, query, number = visit.view, visit.fields.get("q", ""), _page_number(visit)
+    """Render the results of a search.
+
+    Without a query the page is empty. A static site has only that one, which its script fills.
+    """
+    view = visit.view
+    query = visit.fields.get("q", "")
+    number = _page_number(visit)
     if not query:
         return visit.render("search", page=None, error=None)
     try:
         filters = parse_query(query)
     except InputError as error:
-        _go_to_named(view, query)
+        _redirect_if_named(view, query)
         return visit.render("search", 400, page=None, error=error)
     view.allowance = limits.SERVED_SEARCH_STEPS
     page = page_of(matches_in(view, filters), number)
     if not page.rows:
-        _go_to_named(view, query)
+        _redirect_if_named(view, query)
     return visit.render(
         "search",
         page=page,
         error=None,
         rows=_with_operations(view, (match.ranking for match in page.rows)),
         # Near matches cost as much as their whole operation, so they are a last resort.
-        nothing=None if page.rows else search_groups(view, filters, 0),
+        no_match=None if page.rows else search_groups(view, filters, 0),
         limit=number * ROWS,
     )
 
@@ -104,13 +116,17 @@ def search_json(visit: Visit) -> Response:
 
 
 def _page_number(visit: Visit) -> int:
-    if not re.fullmatch("[1-9][0-9]{0,5}", number := visit.fields.get("page", "1")):
+    number = visit.fields.get("page", "1")
+    if not re.fullmatch("[1-9][0-9]{0,5}", number):
         raise InputError("a page is a whole number, from 1")
     return int(number)
 
 
-def _go_to_named(view: Snapshot, query: str) -> None:
-    """People paste digests and names of runs into any search box."""
+def _redirect_if_named(view: Snapshot, query: str) -> None:
+    """Redirect to the run or group that the query names, if it names one.
+
+    People paste digests and names into any search box.
+    """
     with suppress(RefError):
         raise MovedError(paths.run(format_digest(resolve_run(view, query).manifest.digest)))
     with suppress(RefError):

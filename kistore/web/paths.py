@@ -1,4 +1,7 @@
-"""Where pages are, below the root. A path holds fixed words, numbers and digests, and no more."""
+"""The paths of pages, relative to the site's root.
+
+A path holds only fixed words, numbers and digests.
+"""
 
 from ..canonical import DIGEST_PREFIX
 from ..storage.settings import run_path
@@ -15,10 +18,16 @@ def operation(digest: str) -> str:
 
 
 def artifact(digest: str) -> str:
-    """Web servers give this suffix a type that browsers save and never show."""
+    """Return the path of an artifact's file.
+
+    Web servers give the suffix .bin a type that browsers save and never show.
+    """
     return f"artifact/{digest.removeprefix(DIGEST_PREFIX)}.bin"
 
 
 def root_from(path: str) -> str:
-    """Links are relative, so that the pages work under any prefix."""
+    """Return the relative link from a page to the root.
+
+    All links are relative, so that the pages work under any prefix.
+    """
     return "../" * path.count("/") or "./"

@@ -24,10 +24,11 @@ _HISTORY_IN_PLACE = 300
 
 
 def operation(visit: Visit, ref: str, number: int = 1) -> Response:
+    """Render an operation's page, with the best few runs of each of its groups."""
     found = _operation(visit, ref)
-    page = browsing.groups_of(visit.view, found, number, _GROUPS_PER_PAGE)
+    page = browsing.groups_page(visit.view, found, number, _GROUPS_PER_PAGE)
     rankings = (Ranking(visit.view, group) for group in page.rows)
-    groups = [(r.summary(), *browsing.standings(r, 1, _RUNS_PER_GROUP)) for r in rankings]
+    groups = [(r.summary(), *browsing.ranking_page(r, 1, _RUNS_PER_GROUP)) for r in rankings]
     label = found.held.label
     return visit.render(
         "operation",
@@ -36,39 +37,30 @@ def operation(visit: Visit, ref: str, number: int = 1) -> Response:
         tags=label.tags or (),
         page=page,
         groups=groups,
-        asked=_question(found),
+        command_words=_equivalent_command(found),
     )
 
 
 def operation_json(visit: Visit, ref: str) -> Response:
     found = _operation(visit, ref)
-    command, argument = _question(found)
+    command, argument = _equivalent_command(found)
     if command == "groups":
         return listing(listings.list_groups(visit.view.folder, argument, None))
     return document(dossier_of(visit.view, found.held))
 
 
-def _question(found: browsing.Operation) -> tuple[str, str]:
-    """The command that lists its results. No query can spell a name with a quotation mark."""
-    if isinstance(found.held.manifest.spec, Task) and '"' not in found.title:
-        return "groups", f'op:"{found.title}"'
-    return "show", found.digest
-
-
-def _operation(visit: Visit, ref: str) -> browsing.Operation:
-    held = refs.resolve_kind(visit.view, ref, browsing.OPERATION_KINDS, "an operation")
-    found = browsing.as_operation(visit.view, held)
-    visit.insist_on(paths.operation(found.digest))
-    return found
-
-
 def group(visit: Visit, ref: str, number: int = 1) -> Response:
-    ranking, error = _ranking(visit, ref), None
-    options = _options(visit, ranking)
+    """Render a group's ranking, with the history of its record if the group is small."""
+    ranking = _ranking(visit, ref)
+    options = _serving_options(visit, ranking)
+    error = None
     try:
-        page, shared = _standings(visit, ranking, number)
+        page, shared = _ranking_page(visit, ranking, number)
     except InputError as refusal:
-        (page, shared), options, error = browsing.standings(ranking, 1), [], refusal
+        # The page shows the error above the plain ranking.
+        page, shared = browsing.ranking_page(ranking, 1)
+        options = []
+        error = refusal
     in_place = number == 1 and ranking.counts.runs <= _HISTORY_IN_PLACE
     sample = ranking.sample
     return visit.render(
@@ -87,37 +79,13 @@ def group(visit: Visit, ref: str, number: int = 1) -> Response:
 
 def group_json(visit: Visit, ref: str) -> Response:
     ranking = _ranking(visit, ref)
-    if _options(visit, ranking):
-        return listing(_under_constraints(visit, ranking))
+    if _serving_options(visit, ranking):
+        return listing(_serving_rows(visit, ranking))
     return listing(list(listings.rows_of(Match(ranking, None, None))))
 
 
-def _standings(visit: Visit, ranking: Ranking, number: int) -> tuple[ListPage[Run], set[int]]:
-    if not _options(visit, ranking):
-        return browsing.standings(ranking, number)
-    rows = _under_constraints(visit, ranking)
-    sizes = Counter(row.rank for row in rows)
-    return page_of(rows, number), {rank for rank, size in sizes.items() if rank and size > 1}
-
-
-def _options(visit: Visit, ranking: Ranking) -> list[str]:
-    """What the reader asks of a serving group, as options of `kistore serving`."""
-    if not isinstance(ranking.sample, ServingRun):
-        return []
-    options = [f"--objective={visit.fields['objective']}"] if "objective" in visit.fields else []
-    return options + [f"--where={each}" for each in _constraints(visit)]
-
-
-def _constraints(visit: Visit) -> list[str]:
-    return [each.strip() for each in visit.fields.get("where", "").split(",") if each.strip()]
-
-
-def _under_constraints(visit: Visit, ranking: Ranking) -> list[Run]:
-    ref, objective = format_digest(ranking.group), visit.fields.get("objective")
-    return list_serving(visit.view, ref, objective, _constraints(visit))
-
-
 def records(visit: Visit, ref: str, number: int = 1) -> Response:
+    """Render the whole history of a group's record, newest first."""
     ranking = _ranking(visit, ref)
     history = history_of(visit.view, ranking)
     return visit.render(
@@ -134,6 +102,52 @@ def records_json(visit: Visit, ref: str) -> Response:
 
 
 def _ranking(visit: Visit, ref: str) -> Ranking:
+    """Return the ranking of the group that `ref` names, or redirect to its permalink."""
     found = refs.resolve_group(visit.view, ref)
-    visit.insist_on(paths.group(format_digest(found)))
+    visit.redirect_to_permalink(paths.group(format_digest(found)))
     return Ranking(visit.view, found)
+
+
+def _operation(visit: Visit, ref: str) -> browsing.Operation:
+    """Return the operation that `ref` names, or redirect to its permalink."""
+    held = refs.resolve_kind(visit.view, ref, browsing.OPERATION_KINDS, "an operation")
+    found = browsing.as_operation(visit.view, held)
+    visit.redirect_to_permalink(paths.operation(found.digest))
+    return found
+
+
+def _equivalent_command(found: browsing.Operation) -> tuple[str, str]:
+    """Return the command and argument that list an operation's results.
+
+    A query cannot spell a name that has a quotation mark, so such a task gets `show` as well.
+    """
+    if isinstance(found.held.manifest.spec, Task) and '"' not in found.title:
+        return "groups", f'op:"{found.title}"'
+    return "show", found.digest
+
+
+def _ranking_page(visit: Visit, ranking: Ranking, number: int) -> tuple[ListPage[Run], set[int]]:
+    """Return a page of the group's runs, under the reader's options, and the shared ranks."""
+    if not _serving_options(visit, ranking):
+        return browsing.ranking_page(ranking, number)
+    rows = _serving_rows(visit, ranking)
+    sizes = Counter(row.rank for row in rows)
+    return page_of(rows, number), {rank for rank, size in sizes.items() if rank and size > 1}
+
+
+def _serving_options(visit: Visit, ranking: Ranking) -> list[str]:
+    """Return the reader's objective and constraints, as options of `kistore serving`."""
+    if not isinstance(ranking.sample, ServingRun):
+        return []
+    options = [f"--objective={visit.fields['objective']}"] if "objective" in visit.fields else []
+    return options + [f"--where={each}" for each in _constraints(visit)]
+
+
+def _constraints(visit: Visit) -> list[str]:
+    return [each.strip() for each in visit.fields.get("where", "").split(",") if each.strip()]
+
+
+def _serving_rows(visit: Visit, ranking: Ranking) -> list[Run]:
+    ref = format_digest(ranking.group)
+    objective = visit.fields.get("objective")
+    return list_serving(visit.view, ref, objective, _constraints(visit))

@@ -1,4 +1,4 @@
-"""Templates, and what they may call. Everything that they print is escaped."""
+"""Renders the templates, and defines what they may call. All that they print is escaped."""
 
 import functools
 import re
@@ -15,7 +15,7 @@ from ..canonical import canonicalize
 from ..manifests.fields import format_value
 from . import charts, paths
 
-# Each page carries it too, since a static host sends no such header.
+# The Content-Security-Policy. Each page carries it too, since a static host sends no such header.
 POLICY = (
     "default-src 'none'; style-src 'self'; img-src 'self'; script-src 'self'; "
     "connect-src 'self'; form-action 'self'; base-uri 'none'"
@@ -25,11 +25,15 @@ _HTTPS = re.compile(r"https://[^\s/\\@]+(?:[/?#]\S*)?")
 
 
 def render(template: str, values: dict[str, Any]) -> bytes:
+    """Render the template of this name, without its .html, as UTF-8."""
     return _environment().get_template(f"{template}.html").render(values).encode()
 
 
 def _printable(value: object) -> object:
-    """Escaping leaves control characters in, and some of those reorder the text around them."""
+    """Return a value as a template should print it, with control characters escaped.
+
+    HTML escaping leaves those in, and some of them reorder the text around them.
+    """
     if isinstance(value, Markup):
         return value
     if isinstance(value, str) and not value.isprintable():
@@ -42,7 +46,10 @@ def _is_https(value: object) -> bool:
 
 
 def _command(*words: object, keys: Iterable[object] = ()) -> str:
-    """Quoted, because a log's owner chooses its name, and a reader pastes this into a shell."""
+    """Return a `kistore` command line for the reader to paste into a shell.
+
+    It is quoted, because it may hold a log's name, which the log's owner chooses.
+    """
     options = (word for key in keys for word in ("--key", key))
     return shlex.join(["kistore", *map(str, (*words, *options))])
 

@@ -1,4 +1,4 @@
-"""Which page answers at which path. `serve` and `site` both ask here, and so show the same."""
+"""Maps paths to pages. `serve` and `site` both use it, and so show the same pages."""
 
 import re
 from collections.abc import Callable
@@ -55,7 +55,7 @@ _PAGES_OF_KINDS = {
 
 
 def page_at(folder: Folder, request: Request) -> Response:
-    """Raises what `answer` explains to a reader."""
+    """Return the response for a path, or raise `MovedError` or the error that prevents it."""
     if media_type := _ASSETS.get(request.path):
         return content(media_type, files(__package__).joinpath(request.path).read_bytes())
     routes = _SERVED if request.live else _STATIC
@@ -74,14 +74,17 @@ def page_at(folder: Folder, request: Request) -> Response:
 
 
 def answer(folder: Folder, request: Request) -> Response:
-    """Only faults of the store are raised."""
+    """Return the response for a path, with redirects and error pages.
+
+    Only errors that are the store's fault are raised.
+    """
     try:
         response = page_at(folder, request)
     except MovedError as moved:
-        # Not permanent: a prefix or a name may come to mean more than one thing.
+        # The redirect is temporary, since a prefix or a name may become ambiguous.
         response = plain(302, "found", Location=paths.root_from(request.path) + moved.target)
     except KistoreError as error:
-        if not is_the_readers(error):
+        if not is_client_error(error):
             raise
         status = 400 if isinstance(error, InputError) else 404
         response = request.render("error", status, error=error, candidates=_candidates(error))
@@ -90,17 +93,22 @@ def answer(folder: Folder, request: Request) -> Response:
     return response
 
 
-def is_the_readers(error: KistoreError) -> bool:
-    """Whether the question was at fault. An error that names a file is about the store's own."""
+def is_client_error(error: KistoreError) -> bool:
+    """Whether the request was at fault, and not the store.
+
+    An `InputError` that names a file is about one of the store's own files.
+    """
     if isinstance(error, InputError):
         return error.file is None
     return isinstance(error, RefError | NotComparableError)
 
 
 def _candidates(error: KistoreError) -> list[tuple[str, str | None]]:
-    """Each with the path of its page, if it has one."""
+    """Return the candidates of an ambiguous reference, each with its page's path, if any."""
+    if not isinstance(error, RefError):
+        return []
     found = []
-    for line in error.candidates if isinstance(error, RefError) else ():
+    for line in error.candidates:
         digest, kind = line.split()[:2]
         path_of = _PAGES_OF_KINDS.get(kind)
         found.append((line, path_of(digest) if path_of else None))

@@ -26,15 +26,18 @@ from . import browsing, paths
 from .responses import Response, content, document, download
 from .visits import Visit
 
-# The dossier's own facts say these.
-_SAID_ELSEWHERE = (
+# The run's page has rows of its own for these fields of the label.
+_SHOWN_ELSEWHERE = (
     *("metadata.name", "metadata.title", "metadata.labels.", "id", "publishedAt", "notes"),
     *("supplied", "page.", "source.name", "source.attribution", "source.license", "source.slug"),
 )
 
 
 def run(visit: Visit, ref: str) -> Response:
-    view, held, base_url = visit.view, _run(visit, ref), visit.base_url
+    """Render a run's page: what `show` prints, with its citation and downloads."""
+    view = visit.view
+    held = _run(visit, ref)
+    base_url = visit.base_url
     dossier = dossier_of(view, held)
     assert isinstance(dossier, RunDossier)
     permalink = base_url and f"{base_url}/{paths.run(dossier.digest)}"
@@ -49,7 +52,7 @@ def run(visit: Visit, ref: str) -> Response:
         run=dossier,
         operation=browsing.operation_of(view, held.run),
         citation=citation_of(dossier, permalink, sealed),
-        label=[f for f in flattened(dossier.label) if not f[0].startswith(_SAID_ELSEWHERE)],
+        label=[f for f in flattened(dossier.label) if not f[0].startswith(_SHOWN_ELSEWHERE)],
         conditions=conditions,
         reasons=REPORT_REASONS,
         keys=[sealed[0].key] if sealed else view.holders(held.manifest.digest),
@@ -62,11 +65,12 @@ def run_json(visit: Visit, ref: str) -> Response:
 
 
 def manifest(visit: Visit, ref: str) -> Response:
+    """Serve the run's canonical bytes, whose sha256 is its digest."""
     return content("application/json", _run(visit, ref).manifest.data)
 
 
 def receipt(visit: Visit, ref: str) -> Response:
-    """A rank proof, where a seal covers the run."""
+    """Serve the run's receipt, which is a rank proof if a seal covers the run."""
     view, held = visit.view, _run(visit, ref)
     if sealed := sealed_rank(view, held):
         return download("application/json", bytes(Prover(view, sealed[0]).receipt([held])))
@@ -74,7 +78,10 @@ def receipt(visit: Visit, ref: str) -> Response:
 
 
 def artifact(visit: Visit, ref: str) -> Response:
-    """Its own media type is only its author's word, and could make a browser run it."""
+    """Serve an artifact as a download of unknown type.
+
+    Its own media type is only its author's claim, and could make a browser run it.
+    """
     descriptor = held_descriptor(visit.view, refs.resolve_artifact(visit.view, ref))
     response = download("application/octet-stream", visit.view.folder.chunks.stream(descriptor))
     response.headers["Content-Length"] = str(descriptor.size)
@@ -82,17 +89,20 @@ def artifact(visit: Visit, ref: str) -> Response:
 
 
 def compare(visit: Visit, ref: str) -> Response:
-    view, (named, comparison) = visit.view, _comparison(visit, ref)
+    """Render a run side by side with its baseline."""
+    view = visit.view
+    named, comparison = _comparison(visit, ref)
     (pair,) = comparison.pairs
     sides = [resolve_run(view, side.runs[0]) for side in (pair.baseline, pair.candidate) if side]
     rows, (old, new) = zip(*(_side_by_side(view, held) for held in sides), strict=True)
+    facts = [(name, (old.get(name), new.get(name))) for name in old | new]
     return visit.render(
         "compare",
         named=named,
         comparison=comparison,
         pair=pair,
         runs=rows,
-        facts=[(n, values) for n in old | new if any(values := (old.get(n), new.get(n)))],
+        facts=[(name, values) for name, values in facts if any(values)],
         operation=browsing.operation_of(view, sides[-1].run),
     )
 
@@ -102,7 +112,10 @@ def compare_json(visit: Visit, ref: str) -> Response:
 
 
 def _comparison(visit: Visit, ref: str) -> tuple[list[str], Comparison]:
-    """With the run that the field `with` names, or else with the leader."""
+    """Compare a run with the one in the field `with`, or else with its group's leader.
+
+    Return the digests of the runs that were named, and the comparison.
+    """
     runs = [_run(visit, ref)]
     if other := visit.fields.get("with"):
         runs.insert(0, resolve_run(visit.view, other))
@@ -111,6 +124,7 @@ def _comparison(visit: Visit, ref: str) -> tuple[list[str], Comparison]:
 
 
 def _side_by_side(view: Snapshot, held: StoredManifest) -> tuple[Row, dict[str, str | None]]:
+    """Return a run's row in its ranking, and its column of the comparison's table."""
     spec = held.run
     row = Ranking(view, standing_of(spec).group).row_of(held)
     project, revision = project_and_revision(view, spec)
@@ -128,8 +142,9 @@ def _side_by_side(view: Snapshot, held: StoredManifest) -> tuple[Row, dict[str, 
 
 
 def _run(visit: Visit, ref: str) -> StoredManifest:
+    """Return the run that `ref` names, or redirect to its permalink."""
     held = resolve_run(visit.view, ref)
-    visit.insist_on(paths.run(_digest(held)))
+    visit.redirect_to_permalink(paths.run(_digest(held)))
     return held
 
 

@@ -1,4 +1,4 @@
-"""What a static site's script searches: each group's row, and the facets that its runs share."""
+"""The JSON file that a static site's search script reads."""
 
 from collections.abc import Iterator
 
@@ -16,6 +16,7 @@ from .visits import Visit
 
 
 def search_index(visit: Visit) -> Response:
+    """Serve the query grammar, and each group's table row with the facets that its runs share."""
     groups = list(_groups(visit.view))
     filters = {name: name in GROUP_FACETS for name in FILTERS}
     bare = {"gpu": BARE_GPU.pattern, "dtype": BARE_DTYPE.pattern, "arch": BARE_ARCH.pattern}
@@ -24,11 +25,14 @@ def search_index(visit: Visit) -> Response:
 
 
 def _groups(view: Snapshot) -> Iterator[dict[str, object]]:
-    judge, asked = FilterMatcher(view), [Filter("", facet, "", bool) for facet in GROUP_FACETS]
+    matcher = FilterMatcher(view)
+    filters = [Filter("", facet, "", bool) for facet in GROUP_FACETS]
     for ident, _ in view.tables.groups.scan():
-        ranking, sample = Ranking(view, ident), view.held(next(members(view.tables, ident)))
-        group, operation = ranking.summary(), operation_of(view, ranking.sample)
-        # Text and link, in the order of the columns of `parts.groups`.
+        ranking = Ranking(view, ident)
+        sample = view.held(next(members(view.tables, ident)))
+        group = ranking.summary()
+        operation = operation_of(view, ranking.sample)
+        # Each cell is a text and a link, in the order of the columns of `groups` in parts.html.
         cells = (
             (group.operation, operation and paths.operation(operation.digest)),
             (workload_of(group), paths.group(group.group)),
@@ -37,5 +41,5 @@ def _groups(view: Snapshot) -> Iterator[dict[str, object]]:
             (best_of(group), None),
             (group.leader_name, group.leader and paths.run(group.leader)),
         )
-        facets = {each.facet: sorted(set(judge.values(each, sample))) for each in asked}
+        facets = {each.facet: sorted(set(matcher.values(each, sample))) for each in filters}
         yield {"cells": [(safe(text or ""), link) for text, link in cells], "facets": facets}

@@ -33,10 +33,13 @@ _THREADS = 8
 
 
 class Application:
+    """The WSGI application: a mirror's files, and the pages if their extra is installed."""
+
     def __init__(self, folder: Folder) -> None:
-        self._folder, self._without_pages = folder, missing_extra()
+        self._folder = folder
+        self._missing_extra = missing_extra()
         self.notices = (
-            (f"this is only a mirror: {self._without_pages}",) if self._without_pages else ()
+            (f"this is only a mirror: {self._missing_extra}",) if self._missing_extra else ()
         )
 
     def __call__(self, request: WSGIEnvironment, start: StartResponse) -> Iterable[bytes]:
@@ -63,11 +66,11 @@ class Application:
         path = request["PATH_INFO"].encode("latin-1").decode(errors="replace").removeprefix("/")
         if (data := mirror_file(self._folder, path)) is not None:
             return Response(200, headers_for(path), data)
-        if self._without_pages:
+        if self._missing_extra:
             if path:
                 return plain(404, "there is no such file")
             how = "This is a kistore mirror: kistore clone THIS-URL DIR --key KEY"
-            return plain(200, f"{how}\n{self._without_pages}")
+            return plain(200, f"{how}\n{self._missing_extra}")
         pairs = parse_qsl(request.get("QUERY_STRING", ""))
         fields = {name: value.strip() for name, value in pairs if value.strip()}
         return routes.answer(
@@ -76,9 +79,10 @@ class Application:
 
 
 class Server:
-    """It answers at `url` from the moment that it exists, until `close`.
+    """A running HTTP server for a store, as `Store.serve` returns it.
 
-    `notices` say what it lacks.
+    It answers at `url` from the moment that it is created until `close`, or until the end of a
+    `with` block. `notices` say if it lacks anything, such as the pages.
     """
 
     def __init__(self, application: Application, host: str, port: int) -> None:
@@ -89,9 +93,10 @@ class Server:
         with explained(f"listen on {host}, port {port}"):
             family = socket.AF_INET6 if ":" in host else socket.AF_INET
             listener = socket.create_server((host, port), family=family, backlog=1024)
-        self.url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+        url_host = f"[{host}]" if ":" in host else host
+        self.url = f"http://{url_host}:{listener.getsockname()[1]}"
         self.notices = application.notices
-        # It would warn each time that a request waits for a thread.
+        # waitress would otherwise warn each time that a request waits for a thread.
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)
         self._channels: dict[int, Any] = {}
         self._server: Any = waitress_server.create_server(
@@ -114,10 +119,12 @@ class Server:
         self.close()
 
     def wait(self) -> None:
-        """Block until it is closed."""
+        """Block until the server is closed."""
         self._thread.join()
 
     def close(self) -> None:
+        """Stop serving, and close every connection."""
+
         def close_channels() -> None:
             for channel in list(self._channels.values()):
                 channel.close()

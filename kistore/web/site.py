@@ -13,23 +13,25 @@ from ..storage.files import explained
 from ..storage.folder import Folder
 from ..sync.layout import INDEX
 from .responses import HTML, Response
-from .routes import is_the_readers, page_at
-from .site_folder import redacted_chunks, site_folder
+from .routes import is_client_error, page_at
+from .site_folder import count_redacted_chunks, site_folder
 from .visits import Request
 
 # Stored text cannot forge a match, since its quotation marks are escaped.
 _LINK = re.compile(rb' (?:href|src|action|data-index)="(\.[^"#]*)')
-_UNLINKED = ("", "404.html")
+_STARTING_PATHS = ("", "404.html")
 
 
 def write_site(folder: Folder, target: Path, progress: OnProgress) -> Site:
+    """Write every page into the folder `target`, and remove the stale ones of an earlier call."""
     site, store = target.resolve(), folder.path.resolve()
     if site.is_relative_to(store) or store.is_relative_to(site):
         reason = "a site cannot be inside its store, nor the store inside it"
         raise InputError(reason, hint="name a folder beside the store")
     with folder.read() as tables:
         total = len(tables.standings)
-    notices, pages, runs = list[str](), 0, 0
+    notices: list[str] = []
+    pages = runs = 0
     with explained("write the site"), site_folder(target) as files:
         for path, response in _crawl(folder, notices):
             is_folder = f"/{path}".endswith("/")
@@ -37,10 +39,10 @@ def write_site(folder: Folder, target: Path, progress: OnProgress) -> Site:
             pages += response.headers["Content-Type"] == HTML
             runs += path.endswith("/manifest.json")
             progress(Progress("writing pages", runs, total))
-        removed = files.remove_the_rest()
+        removed = files.remove_stale()
     if not (target / INDEX).exists():
         notices.append("for the clone command to work, `kistore publish` to the same folder")
-    if mirrored := redacted_chunks(folder, target):
+    if mirrored := count_redacted_chunks(folder, target):
         notices.append(
             f"the mirror in this folder still has chunks of redacted artifacts: {mirrored:,}; "
             "`kistore publish` to it erases them"
@@ -58,14 +60,17 @@ def write_site(folder: Folder, target: Path, progress: OnProgress) -> Site:
 
 
 def _crawl(folder: Folder, notices: list[str]) -> Iterator[tuple[str, Response]]:
-    """Each page has its own snapshot, since one that lasted would make a busy store grow."""
-    waiting, seen = list(_UNLINKED), set(_UNLINKED)
+    """Yield the path and response of every page and file that links lead to.
+
+    Each is read in a snapshot of its own, since a long one would make a busy store grow.
+    """
+    waiting, seen = list(_STARTING_PATHS), set(_STARTING_PATHS)
     while waiting:
         path = waiting.pop()
         try:
             response = page_at(folder, Request(path, {}, None))
         except KistoreError as error:
-            if not is_the_readers(error):
+            if not is_client_error(error):
                 raise
             notices.append(f"{path} is left out: {error.message}")
             continue

@@ -1,7 +1,7 @@
-"""A folder that a site shares with other files, such as a mirror's.
+"""Writes a site's files into a folder that may hold other files, such as a mirror's.
 
-A ledger names the site's own files, and no other file is ever replaced or removed. A name enters
-it before its file exists, so a run that was killed leaves nothing that the next cannot mend.
+A file list names the site's own files, and no other file is ever replaced or removed. A name is
+added to the list before its file is written, so the next call can clean up after a killed one.
 """
 
 import filecmp
@@ -23,7 +23,7 @@ from ..storage.folder import Folder
 from . import paths
 
 _PRIVATE = ".kistore-site"
-# The ledger travels with the site, so a line that no site could have written is not believed.
+# The file list travels with the site, so a line that no site could have written is ignored.
 _NAME = re.compile(
     r"(?:index|404)\.html"
     r"|(?:artifact|assets|groups?|log|operations?|run|search)/(?:[a-z0-9]+/)*[a-z0-9]+\.[a-z]+"
@@ -31,22 +31,28 @@ _NAME = re.compile(
 
 
 class SiteFolder:
-    def __init__(self, root: Path, ledger: TextIO) -> None:
-        self._root, self._ledger = root, ledger
-        ledger.seek(0)
-        self._ours = set(filter(_NAME.fullmatch, ledger.read().split("\n")))
+    """The site's own files in a folder. `kept` has those of this call."""
+
+    def __init__(self, root: Path, file_list: TextIO) -> None:
+        self._root, self._file_list = root, file_list
+        file_list.seek(0)
+        self._ours = set(filter(_NAME.fullmatch, file_list.read().split("\n")))
         self.kept: set[str] = set()
         self.written = 0
 
     def put(self, name: str, body: bytes | Iterator[bytes]) -> None:
-        """A file appears whole. One that would not change keeps its time, for rsync and caches."""
-        target, draft = _below(self._root, name), self._root / _PRIVATE / "draft"
+        """Write a file atomically.
+
+        One that would not change is left alone, so that it keeps its time for rsync and caches.
+        """
+        target = _path_without_links(self._root, name)
+        draft = self._root / _PRIVATE / "draft"
         if name not in self._ours:
             if lexists(target):
                 hint = "move it away, or name another folder"
                 raise InputError(f"{target} is in the way: `site` did not write it", hint=hint)
             # The line break comes first, and so also ends a line that a crash cut short.
-            print(f"\n{name}", end="", file=self._ledger, flush=True)
+            print(f"\n{name}", end="", file=self._file_list, flush=True)
         self.kept.add(name)
         if isinstance(body, bytes) and target.is_file() and target.read_bytes() == body:
             return
@@ -59,46 +65,48 @@ class SiteFolder:
                 draft.replace(target)
                 self.written += 1
 
-    def remove_the_rest(self) -> int:
-        """What an earlier run wrote and this one did not. Returns the count."""
+    def remove_stale(self) -> int:
+        """Remove the files that an earlier call wrote and this one did not. Return their count."""
         stale = [Path(name) for name in self._ours - self.kept if lexists(self._root / name)]
         for path in stale:
-            _below(self._root, path).unlink()
+            _path_without_links(self._root, path).unlink()
             with suppress(OSError):
                 for parent in path.parents[:-1]:
                     (self._root / parent).rmdir()
-        write_durably(Path(self._ledger.name), "\n".join(sorted(self.kept)).encode())
+        write_durably(Path(self._file_list.name), "\n".join(sorted(self.kept)).encode())
         return len(stale)
 
 
-def _below(root: Path, name: str | Path) -> Path:
-    for path in (root / each for each in (name, *Path(name).parents[:-1])):
-        if path.is_symlink():
-            raise InputError(f"{path} is a link, and `site` follows none", hint="move it away")
-    return root / name
+@contextmanager
+def site_folder(root: Path) -> Iterator[SiteFolder]:
+    """Lock a site's folder against other writers, and yield it."""
+    lock, files = (_path_without_links(root, f"{_PRIVATE}/{name}") for name in ("lock", "files"))
+    lock.parent.mkdir(parents=True, exist_ok=True)
+    with (
+        locked(lock),
+        open(files, "a+", encoding="ascii", errors="replace") as file_list,
+    ):
+        yield SiteFolder(root, file_list)
 
 
-def redacted_copies(folder: Folder, root: Path) -> int:
-    """How many artifacts a site in this folder still has, though the store has erased them."""
+def count_redacted_downloads(folder: Folder, root: Path) -> int:
+    """Return how many redacted artifacts a site in this folder still offers."""
     with snapshot(folder) as view:
         erased = (format_digest(artifact) for artifact, _ in redacted_artifacts(view))
         return sum(lexists(root / paths.artifact(each)) for each in erased)
 
 
-def redacted_chunks(folder: Folder, root: Path) -> int:
-    """How many chunks a mirror in this folder still has, though the store has erased them."""
+def count_redacted_chunks(folder: Folder, root: Path) -> int:
+    """Return how many chunks of redacted artifacts a mirror in this folder still has."""
     with snapshot(folder) as view:
         ended = (each for _, status in redacted_artifacts(view) for each in status.ended)
         erased = unused_chunks(view.tables, {name for each in ended for name in each.hashes})
     return sum(lexists(root / chunk_path(name)) for name in erased)
 
 
-@contextmanager
-def site_folder(root: Path) -> Iterator[SiteFolder]:
-    lock, files = (_below(root, f"{_PRIVATE}/{name}") for name in ("lock", "files"))
-    lock.parent.mkdir(parents=True, exist_ok=True)
-    with (
-        locked(lock),
-        open(files, "a+", encoding="ascii", errors="replace") as ledger,
-    ):
-        yield SiteFolder(root, ledger)
+def _path_without_links(root: Path, name: str | Path) -> Path:
+    """Return `root / name`, or raise if any part of it below the root is a symbolic link."""
+    for path in (root / each for each in (name, *Path(name).parents[:-1])):
+        if path.is_symlink():
+            raise InputError(f"{path} is a link, and `site` follows none", hint="move it away")
+    return root / name

@@ -1,4 +1,4 @@
-"""One visit to a page: what was asked, the snapshot that answers it, and its long lists."""
+"""What a page's function works with: the request, a snapshot of the store, and paging."""
 
 import itertools
 from collections.abc import Iterable, Mapping
@@ -15,11 +15,12 @@ from .responses import HTML, Response, content
 
 T = TypeVar("T")
 
+# The rows on one page of a list.
 ROWS = 50
 
 
 class MovedError(Exception):
-    """The page was asked for by another name than its own."""
+    """Redirects a request that used another path than the page's own to `target`."""
 
     def __init__(self, path: str, fields: Mapping[str, str] | None = None) -> None:
         self.target = f"{path}?{urlencode(fields)}" if fields else path
@@ -27,39 +28,53 @@ class MovedError(Exception):
 
 @dataclass(frozen=True)
 class Request:
-    """`server` is the address that the reader used. A static site has none, and no `fields`."""
+    """A request for a page, with its query string in `fields`.
+
+    `server` is the address that the reader used. For a static site it is None, and `fields` is
+    empty.
+    """
 
     path: str
     fields: Mapping[str, str]
     server: str | None
 
     def render(self, template: str, status: int = 200, **values: Any) -> Response:
+        """Render a template as the response to this request."""
         values |= {"root": paths.root_from(self.path), "status": status}
         values |= {"fields": self.fields, "live": self.live}
         return content(HTML, render(template, values), status)
 
     @property
     def live(self) -> bool:
+        """Whether a server answers this request, as opposed to a static site being written."""
         return self.server is not None
 
 
 @dataclass(frozen=True)
 class Visit(Request):
+    """A request, with the snapshot of the store that answers it."""
+
     view: Snapshot
 
     @property
     def base_url(self) -> str | None:
         return settings.base_url(self.view.folder)
 
-    def insist_on(self, folder: str) -> None:
-        """Send a reader who came by a prefix or a name to the permalink, below `folder`."""
+    def redirect_to_permalink(self, folder: str) -> None:
+        """Raise `MovedError` unless the path is below `folder`, the page's permalink.
+
+        This redirects a reader who came by a prefix or a name.
+        """
         if not self.path.startswith(folder):
             raise MovedError(folder + self.path.split("/", 2)[2], self.fields)
 
 
 @dataclass(frozen=True)
 class ListPage(Generic[T]):
-    """Its number counts from 1. Nothing counts the rest, which would mean reading it."""
+    """One page of a long list, numbered from 1.
+
+    There is no total, since counting the rest would mean reading it.
+    """
 
     rows: list[T]
     number: int
@@ -67,7 +82,7 @@ class ListPage(Generic[T]):
 
 
 def page_of(rows: Iterable[T], number: int, size: int = ROWS, *, skipped: int = 0) -> ListPage[T]:
-    """`skipped` is how many rows the caller has passed over already."""
+    """Return page `number` of the rows, of which the caller has already left out `skipped`."""
     start = (number - 1) * size - skipped
     found = list(itertools.islice(rows, start, start + size + 1))
     if number > 1 and not found:

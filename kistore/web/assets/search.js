@@ -1,5 +1,5 @@
-// Search for a static site. It knows the filters on what a group's runs share, and judges them as
-// query/filters.py does. Stored text only ever becomes `textContent`.
+// Search for a static site. It supports the filters on what a group's runs share, and applies them
+// as query/filters.py does. Stored text only ever becomes `textContent`.
 
 const ROWS = 50;
 const asked = new URLSearchParams(location.search);
@@ -25,7 +25,7 @@ const MATCHES = {
   framework: (value, wanted) => value.replace(/^pytorch$/, "torch") === wanted.replace(/^pytorch$/, "torch"),
 };
 
-// The facet that a word of the query asks about, and what it wants of it.
+// Returns the facet that a word of the query filters on, and the value that it asks for.
 function parse(text, index) {
   const word = text.replaceAll('"', "").toLowerCase();
   if (/^"[^"]*"$/.test(text)) return ["word", word];

@@ -96,7 +96,8 @@ class _Plan:
         fields = dict(request.fields)
         at = now(6)
         for name in ("note", "reason"):
-            if isinstance(text := fields.get(name), str) and not text.strip():
+            text = fields.get(name)
+            if isinstance(text, str) and not text.strip():
                 raise InputError("it must not be empty", path=(name,))
         if request.other is not None:
             fields["run"] = format_digest(self._resolve(request.other, "run", must_be_held=logged))

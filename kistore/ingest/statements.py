@@ -102,6 +102,7 @@ class PendingView:
         return statement.digest in self._new or any(log == self.own.ident for log, _ in places)
 
     def knows_subject_of(self, statement: Statement) -> bool:
+        """Whether the run, statement, seal or artifact that the statement is about is known."""
         match statement.predicate.ABOUT:
             case "run":
                 return self.has_run(statement.subject)
@@ -258,6 +259,7 @@ class StatementQueue:
         total.repaired += result.repaired
 
     def notices(self) -> Iterator[str]:
+        """Yield notices about statements without effect, and corrections that were not applied."""
         yield from as_notices(self._total.warnings)
         for withheld in dict.fromkeys(self._total.withheld):
             yield f"not applied without --apply-corrections, as the run was held before: {withheld}"

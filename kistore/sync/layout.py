@@ -118,7 +118,8 @@ def read_pack(read: Read, digests: list[bytes], *, whole: bool) -> list[bytes]:
                 limit = limits.in_mib(limits.OBJECT_BYTES)
                 raise VerificationError(f"object {format_digest(digest)} is larger than {limit}")
             plain, start, end = stream.refill(plain[start:], end - start), 0, end - start
-        objects.append(data := plain[start:end])
+        data = plain[start:end]
+        objects.append(data)
         if sha256(data).digest() != digest:
             raise VerificationError(f"object {format_digest(digest)} is altered or missing")
     if whole and not (end == len(plain) and stream.at_end()):

@@ -394,6 +394,7 @@ class _LogPull:
         raise StoreError("other processes keep changing this log; try again")
 
     def notices(self) -> Iterator[str]:
+        """Yield notices about invalid entries, and about labels that other logs contradict."""
         if unaccepted := self._unaccepted:
             yield (
                 f"entries of {self._origin} that are kept and relayed, but do not count: "

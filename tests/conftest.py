@@ -12,7 +12,7 @@ from kistore import limits
 from kistore.cli import main
 from kistore.manifests.custom import REGISTERED
 
-from . import servers
+from .support import servers
 
 settings.register_profile(
     "seeded",
@@ -24,15 +24,6 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 DATA = os.environ.get("KISTORE_TEST_DATA") and Path(os.environ["KISTORE_TEST_DATA"]).absolute()
-
-
-def all_commands(group=main, prefix=""):
-    group.list_commands(None)
-    for name, command in group.commands.items():
-        if hasattr(command, "commands"):
-            yield from all_commands(command, f"{name} ")
-        else:
-            yield prefix + name, command
 
 
 @pytest.fixture(autouse=True)

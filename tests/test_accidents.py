@@ -19,19 +19,14 @@ import kistore
 from kistore import DamagedStoreError, InputError, KistoreError, StoreError
 from kistore.ingest import parcels
 
-from . import build, sealing
-from .build import KISTORE, digest, file_digest, files_in, lines, run
-from .faults import system
-from .faults.children import in_child
-from .faults.scene import RECORDED
-from .servers import lacking, program
-from .test_verify import flipped, replace_row, rows_of
+from .support import build, sealing, system
+from .support.build import KISTORE, digest, file_digest, files_in, lines, run
+from .support.children import KILLED_BEFORE_ITS_COMMIT, in_child
+from .support.damage import flipped, reopened, replace_row, rows_of
+from .support.scene import RECORDED
+from .support.servers import lacking, program
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
-
-
-def reopened():
-    return kistore.open(".kistore")
 
 
 def true_seal_or_none(expected):
@@ -230,14 +225,6 @@ def test_the_space_comes_back_after_a_write_that_filled_the_disk(tmp_path, what)
 
     done = in_child(fill)
     assert done.code == 0, done.stderr
-
-
-KILLED_BEFORE_ITS_COMMIT = """
-import os, signal, kistore
-from kistore.storage import writer
-writer.with_new_head = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
-kistore.open(".kistore").record("sort", "quick", value=1, unit="ms", log="a secret")
-"""
 
 
 @pytest.mark.parametrize("note_is_lost", [False, True])

@@ -13,7 +13,7 @@ import msgspec
 
 import kistore
 
-from .build import ROOT
+from .support.build import ROOT
 
 FILES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path

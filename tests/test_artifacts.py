@@ -1,6 +1,5 @@
 import io
 import os
-import random
 import subprocess
 import sys
 from pathlib import Path
@@ -14,26 +13,9 @@ from kistore.manifests.artifacts import CHUNK_BYTES, Descriptor
 from kistore.storage.artifacts import mark_checked
 from kistore.storage.writer import append
 
-from . import build
-from .build import file_digest, run
-
-LARGE = random.Random(1).randbytes(2 * CHUNK_BYTES + 5)
-SECRET = b"token=hunter2\n"
-
-
-def chunk_file(store, data):
-    name = blake3(data).hexdigest()
-    return store.path / "chunks" / name[:2] / name
-
-
-def fetched(store, ref):
-    store.artifact_get(ref, sink := io.BytesIO())
-    return sink.getvalue()
-
-
-def on_disk(store, data):
-    files = (path for path in store.path.rglob("*") if path.is_file() and path.name != "lock.mdb")
-    return any(data in path.read_bytes() for path in files)
+from .support import build
+from .support.artifacts import LARGE, SECRET, chunk_file, fetched, on_disk
+from .support.build import file_digest, run
 
 
 @pytest.mark.parametrize("size", [0, 1, CHUNK_BYTES, CHUNK_BYTES + 1, len(LARGE)])

@@ -12,10 +12,10 @@ import kistore
 from kistore import ForkError, InputError, MirrorError, limits
 from kistore.sync.s3 import s3_settings
 
-from . import build, servers
-from .build import run
-from .forge import second_copy
-from .servers import SimulatedBucket, SimulatedMirror
+from .support import build, servers
+from .support.build import run
+from .support.forge import second_copy
+from .support.servers import SimulatedBucket, SimulatedMirror
 
 URL = "s3://lab/results"
 

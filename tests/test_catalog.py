@@ -7,37 +7,9 @@ import pytest
 
 from kistore import InputError
 
-from . import build
-from .build import digest, lines
-
-RUN = build.run(900)
-POLICY = {"license": "CC-BY-4.0", "attribution": "The Example Board", "freshnessDays": 3}
-ROWS = [
-    {"table": table, "row": row}
-    for table, row in [
-        ("sources", {"id": "s1", "slug": "board", "name": "Board", "policy": POLICY}),
-        ("projects", {"id": "p1", "slug": "acme-inc", "manifest": build.project()}),
-        ("operations", {"id": "o1", "tags": ["model:tiny"], "manifest": build.OPERATION}),
-        ("operation_aliases", {"operationId": "o1", "alias": "multiply"}),
-        ("workloads", {"id": "w1", "manifest": build.WORKLOAD}),
-        ("implementations", {"id": "i1", "projectId": "p1", "manifest": build.IMPLEMENTATION}),
-        (
-            "benchmark_runs",
-            {
-                "id": "0123abcd-0000-7000-8000-000000000001",
-                "sourceId": "s1",
-                "runDigest": digest(RUN),
-                "primaryValue": 900,
-                "publishedAt": "2026-04-01T00:00:00.000Z",
-                "reproducedByKernelindex": True,
-                "independentReplicationCount": 4.0,
-                "retractedAt": None,
-                "manifest": build.bundle(RUN),
-            },
-        ),
-        ("measurements", {"runId": "r1", "value": 1}),
-    ]
-]
+from .support import build
+from .support.build import digest, lines
+from .support.catalog import ROWS, RUN
 
 
 def with_run_columns(**columns):

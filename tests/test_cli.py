@@ -1,7 +1,5 @@
-import contextlib
 import json
 import os
-import pty
 import subprocess
 from hashlib import sha256
 from pathlib import Path
@@ -10,9 +8,9 @@ import pytest
 
 from kistore.manifests.fields import format_value
 
-from . import build
-from .build import KISTORE, digest, lines, run
-from .conftest import all_commands
+from .support import build
+from .support.build import KISTORE, digest, lines, run
+from .support.commands import all_commands, on_a_terminal
 
 RUNS = [run(1_040_000), run(36_949, (36_000, 37_500)), run(5, status="timeout")]
 
@@ -173,22 +171,6 @@ def test_stored_text_cannot_drive_the_terminal(cli, store):
         assert not set(cli(*command).stdout) & set("\x1b\x9b\u202e\r")
     assert cli("runs", "--json").json[0]["title"] == hostile
     assert "\x1b" not in cli("digest", "-", stdin=json.dumps(run(**{hostile: 1})), code=1).stderr
-
-
-def on_a_terminal(*arguments, typed="", **variables):
-    ours, theirs = pty.openpty()
-    os.write(ours, typed.encode())
-    environment = os.environ | {"COLUMNS": "100", "TERM": "xterm"} | variables
-    with subprocess.Popen(
-        [*KISTORE, *arguments], stdin=theirs, stdout=theirs, stderr=theirs, env=environment
-    ):
-        os.close(theirs)
-        output = b""
-        with contextlib.suppress(OSError):
-            while chunk := os.read(ours, 65536):
-                output += chunk
-    os.close(ours)
-    return output.decode()
 
 
 def test_a_terminal_gets_a_bar_colour_and_tables_that_fit():

@@ -8,8 +8,8 @@ import pytest
 
 from kistore import InputError
 
-from . import build
-from .build import digest, measurement, run, serving_run
+from .support import build
+from .support.build import digest, measurement, run, serving_run
 
 
 def by(name, mean, interval=None, n=64, **fields):

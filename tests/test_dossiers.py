@@ -10,21 +10,9 @@ import pytest
 
 import kistore
 
-from . import build
-from .build import digest, run
-
-PAGE_FACTS = (
-    *("133.7 µs", "mean", "rank 2", "source-native comparison", "2026-07-09", "01a0032f"),
-    *("SOL 0.6702 · 1.89× reference · 16/16 cases faster", "Proud Wren @ NVIDIA"),
-    *("submission-19107", "suite of 16 cases · mean latency", "sha256:d7ea79ac7c3f6a9c"),
-    *("NVIDIA SOL-ExecBench", "sha256:c70a62a0df73d152e3cb632", "sol_execbench_eval"),
-    "Marked passed by the source; the correctness policy was not published.",
-    "Correctness must pass on every case in the SOL evaluation stack.",
-    *("latency · mean", "SOL-ExecBench evaluation stack v1.0", "harness_reported"),
-    *("definition reference implementation", "sol_execbench_leaderboard", "NVIDIA B200"),
-    *("sm_100", "No artifacts", "No attestations yet", "2026-08-15"),
-    "conformer_relative_position_attention",
-)
+from .support import build
+from .support.build import digest, run
+from .support.catalog import PAGE_FACTS
 
 
 def test_show_has_every_fact_of_the_published_page(catalog, cli):

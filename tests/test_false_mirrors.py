@@ -13,9 +13,10 @@ import kistore
 from kistore import ForkError, KistoreError, MirrorError, VerificationError, limits
 from kistore.manifests.artifacts import Descriptor, format_descriptor
 
-from . import build, forge
-from .build import file_digest, files_in, log_folder, run
-from .servers import SimulatedMirror
+from .support import build, forge
+from .support.build import file_digest, files_in, log_folder, run
+from .support.damage import flipped
+from .support.servers import SimulatedMirror
 
 
 @pytest.fixture
@@ -44,13 +45,8 @@ def endless(request, data):
         request.wfile.write(bytes(1 << 16))
 
 
-def flipped(data):
-    middle = len(data) // 2
-    return data[:middle] + bytes([data[middle] ^ 1]) + data[middle + 1 :]
-
-
 HARMS = {
-    "altered": lambda request, data: request.answer(flipped(data)),
+    "altered": lambda request, data: request.answer(flipped(data, len(data) // 2)),
     "cut short": lambda request, data: request.answer(data[:-1]),
     "cut off": lambda request, data: request.answer(data[:-3], Content_Length=len(data)),
     "empty": lambda request, _: request.answer(b""),

@@ -14,8 +14,8 @@ import yaml
 import kistore
 from kistore import InputError, limits
 
-from . import build
-from .build import digest, lines, zstd
+from .support import build
+from .support.build import digest, lines, zstd
 
 RUN = build.run(5)
 MANIFESTS = [build.project(description='two\nlines: {["é'), RUN, build.PROTOCOL, build.ENVIRONMENT]

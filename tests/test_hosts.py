@@ -12,10 +12,10 @@ import kistore
 from kistore import ForkError, InputError, MirrorError, VerificationError
 from kistore.sync import pull
 
-from . import build, servers
-from .build import files_in, run
-from .forge import second_copy
-from .servers import SimulatedMirror
+from .support import build, servers
+from .support.build import files_in, run
+from .support.forge import second_copy
+from .support.servers import SimulatedMirror
 
 PAGE = b"<!DOCTYPE html>\n<html><body>" + b"Welcome! " * 2000
 

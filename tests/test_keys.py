@@ -9,7 +9,7 @@ import kistore
 from kistore import InputError, SigningError, StoreError
 from kistore.tlog.note import SigningKey
 
-from .build import digest, project, run
+from .support.build import digest, project, run
 
 
 def copy_of(store, name):

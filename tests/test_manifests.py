@@ -15,7 +15,7 @@ from kistore.manifests.kinds import KINDS
 from kistore.manifests.labels import format_label
 from kistore.manifests.manifest import accept_object, manifest_from_value, parse_quickly
 
-from . import build
+from .support import build
 
 
 def digest_or_none(manifest):

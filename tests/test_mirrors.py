@@ -18,9 +18,9 @@ from kistore import InputError, MirrorError, RefError, VerificationError, limits
 from kistore.sync import pull
 from kistore.sync.sources import open_destination
 
-from . import build, forge, servers
-from .build import KISTORE, file_digest, files_in, log_folder, run
-from .test_cli import on_a_terminal
+from .support import build, forge, servers
+from .support.build import KISTORE, file_digest, files_in, log_folder, run
+from .support.commands import on_a_terminal
 
 LOG = b"it ran\n"
 

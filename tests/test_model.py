@@ -15,8 +15,8 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 
 import kistore
 
-from . import sealing
-from .build import digest, file_digest, j, run
+from .support import sealing
+from .support.build import digest, file_digest, j, run
 
 OURS, THEIRS = "ours", "theirs"
 WHO = st.sampled_from([OURS, THEIRS])

@@ -21,7 +21,7 @@ import kistore
 from kistore import StoreError, limits
 from kistore.storage import database
 
-from .build import KISTORE, digest, lines, run
+from .support.build import KISTORE, digest, lines, run
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
 

@@ -14,8 +14,8 @@ import pytest
 
 import kistore
 
-from .build import ROOT
-from .conftest import all_commands
+from .support.build import ROOT
+from .support.commands import all_commands
 
 
 def test_every_command_flag_and_public_name_is_documented():

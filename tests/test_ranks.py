@@ -7,8 +7,8 @@ import pytest
 import kistore
 from kistore.storage.tables import Table
 
-from . import build
-from .build import digest, measurement, run, serving_run
+from .support import build
+from .support.build import digest, measurement, run, serving_run
 
 LOWER = ["ns", "us", "ms", "s", "bytes", "kb", "mb", "gb", "kib", "mib", "gib", "cycles", "joules"]
 HIGHER = ["flops", "gflops", "tflops", "pflops", "tops", "gbps", "rps", "tps", "tokens_s"]

@@ -11,8 +11,8 @@ import kistore
 from kistore import InputError, KistoreError
 from kistore.ingest import parcels
 
-from . import build
-from .build import lines, run
+from .support import build
+from .support.build import lines, run
 
 
 @pytest.fixture

@@ -12,8 +12,8 @@ import pytest
 
 import kistore
 
-from . import servers
-from .test_importers import FLAGS, UNSAID
+from .support import servers
+from .support.result_files import FLAGS, UNSAID
 
 # File: the statuses of its runs, and the smallest time in ns among them.
 FACTS = {

@@ -7,8 +7,8 @@ import pytest
 
 import kistore
 
-from . import build
-from .build import digest, file_digest, run, with_one_value_changed
+from .support import build
+from .support.build import digest, file_digest, run, with_one_value_changed
 
 LOG = b"it ran\n"
 CLAIM = run(1000, evidence={"logs": {"uri": "run.log", "digest": file_digest(LOG)}})

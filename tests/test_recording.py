@@ -24,8 +24,8 @@ from kistore.importers import environment
 from kistore.manifests.custom import REGISTERED
 from kistore.policy.statistics import mean_interval, median_interval
 
-from . import build
-from .build import digest, file_digest
+from .support import build
+from .support.build import digest, file_digest
 
 SAMPLES = [1.04, 1.0, 1.01, 1.02, 1.03, 1.05, 1.06, 1.07, 9.0]
 

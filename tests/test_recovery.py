@@ -12,9 +12,9 @@ import pytest
 import kistore
 from kistore import ForkError, SigningError
 
-from . import build, forge
-from .build import files_in, run
-from .test_verify import flipped, replace_row, rows_of
+from .support import build, forge
+from .support.build import files_in, run
+from .support.damage import flipped, replace_row, rows_of
 
 
 @pytest.fixture(autouse=True)

@@ -15,10 +15,10 @@ import kistore
 from kistore import FalseSealError, ForkError, InputError, RefError, StoreError, limits
 from kistore.tlog.merkle import Tree, check_inclusion, leaf_hash
 
-from . import build, sealing
-from .build import CONTEXT, digest, j, measurement, run, with_one_value_changed
-from .forge import log_raw, second_copy
-from .sealing import log_seal, opened, seal_object, standings
+from .support import build, sealing
+from .support.build import CONTEXT, digest, j, measurement, run, with_one_value_changed
+from .support.forge import log_raw, second_copy
+from .support.sealing import log_seal, opened, seal_object, standings
 
 RUNS = [run(100), run(200, (190, 210)), run(205, (195, 215)), run(300), run(5, status="timeout")]
 RATES = [run(None, name=f"rate-{n}", measurements=[measurement(n / 8, "gb_s")]) for n in (3, 7)]

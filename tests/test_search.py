@@ -9,8 +9,8 @@ import kistore
 from kistore import InputError
 from kistore.query import search
 
-from . import build
-from .build import digest, make, run
+from .support import build
+from .support.build import digest, make, run
 
 GPUS = {"NVIDIA B200": "sm_100", "NVIDIA GB200": "sm_100", "NVIDIA H100 SXM": "sm_90"}
 LICENSES = {"MIT": True, "GPL-3.0-only OR Apache-2.0": True, "MIT AND (GPL-3.0-only OR X)": False}

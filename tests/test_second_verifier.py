@@ -13,9 +13,9 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 import kistore
 
-from . import build, sealing, servers
-from .build import CONTEXT, digest, file_digest, j, measurement, run, with_one_value_changed
-from .sealing import opened
+from .support import build, sealing, servers
+from .support.build import CONTEXT, digest, file_digest, j, measurement, run, with_one_value_changed
+from .support.sealing import opened
 
 # Intact, trusted, accepted.
 ACCEPTED, SHORT = (True, True, True), (True, True, False)

@@ -11,7 +11,7 @@ from kistore.storage import writer
 from spec.make_schemas import all_schemas
 from spec.make_vectors import all_vectors
 
-from . import build
+from .support import build
 
 SPEC = build.ROOT / "spec"
 

@@ -15,20 +15,15 @@ from kistore import Author, InputError, RefError, TamperedError
 from kistore.tlog import dsse
 from kistore.tlog.note import SigningKey
 
-from . import build
-from .build import digest, run
-
-CLAIM, SECOND, THIRD = run(1000), run(2000), run(3000)
+from .support import build
+from .support.build import digest, run
+from .support.statements import CLAIM, SECOND, THIRD, author, ranks
 
 
 @pytest.fixture
 def store(store):
     store.add(build.CONTEXT, CLAIM, SECOND, THIRD)
     return store
-
-
-def author(name, store=None):
-    return Author(kistore.keygen(name), store=store)
 
 
 def runner(store, name, operator):
@@ -47,10 +42,6 @@ def level(store):
     (row,) = (each for each in store.runs() if each.digest == digest(CLAIM))
     assert row.evidence == store.show(digest(CLAIM)).evidence
     return row.evidence
-
-
-def ranks(store):
-    return {row.value: row.rank for row in store.rank("run-1000")}
 
 
 def test_securesystemslib_verifies_every_type_of_envelope():

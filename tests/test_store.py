@@ -16,8 +16,8 @@ import kistore
 from kistore import InputError, RefError, StoreError
 from kistore.storage import database
 
-from . import build
-from .build import digest, lines, project, run
+from .support import build
+from .support.build import digest, lines, project, run
 
 
 def test_the_checkpoint_is_the_root_of_the_listed_entries(store):

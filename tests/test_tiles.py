@@ -12,8 +12,8 @@ from kistore import VerificationError
 from kistore.tlog.note import VerifierKey, open_checkpoint
 from kistore.tlog.tiles import Tile, TileReader, check_entries, parse_bundle, parse_tile_name
 
-from . import build, servers
-from .build import lines, log_folder, run
+from .support import build, servers
+from .support.build import lines, log_folder, run
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from kistore.tlog.entry import Entry, format_entry, parse_entry
 from kistore.tlog.merkle import Frontier, TreeHead, leaf_hash
 from kistore.tlog.note import SigningKey, VerifierKey, open_checkpoint, open_note, sign_checkpoint
 
-from .build import read_lines
+from .support.build import read_lines
 
 ENTRIES = [b"entry %d" % number for number in range(70)]
 

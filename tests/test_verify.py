@@ -1,6 +1,5 @@
 """Damage is made with LMDB directly or in the file's bytes, never through kistore."""
 
-import gc
 import json
 import random
 import shutil
@@ -25,10 +24,10 @@ from kistore.tlog.entry import Entry, format_entry
 from kistore.tlog.merkle import TreeHead
 from kistore.tlog.note import SigningKey, sign_checkpoint
 
-from . import build
-from .build import digest, run
+from .support import build
+from .support.build import digest, run
+from .support.damage import STORE, flipped, replace_row, rows_of
 
-STORE = Path(".kistore")
 MANIFESTS = [
     *build.CONTEXT,
     *(run(n, (n - 1, n + 1)) for n in range(100, 118)),
@@ -43,29 +42,6 @@ MANIFESTS = [
 def _filled(_own_home):
     with kistore.init(STORE) as store:
         store.add(MANIFESTS, batch_size=20)
-
-
-def rows_of(table):
-    gc.collect()
-    with lmdb.open(str(STORE), max_dbs=64) as env, env.begin(env.open_db(table.encode())) as txn:
-        return list(txn.cursor())
-
-
-def replace_row(table, old_key, new_row):
-    gc.collect()
-    with lmdb.open(str(STORE), max_dbs=64) as env:
-        db = env.open_db(table.encode())
-        with env.begin(db, write=True) as txn:
-            if old_key:
-                assert txn.delete(old_key)
-            if new_row:
-                txn.put(*new_row)
-
-
-def flipped(data, position, mask=1):
-    changed = bytearray(data)
-    changed[position] ^= mask
-    return bytes(changed)
 
 
 def change(table, containing, position=-5):

@@ -10,11 +10,11 @@ from selenium.webdriver import ActionChains, Keys
 
 import kistore
 
-from . import build
-from .browser import chromium, crawl, get, static_host, walk
-from .build import digest, file_digest, run
-from .test_dossiers import PAGE_FACTS
-from .test_web import SLOW, fill, path_of
+from .support import build
+from .support.browser import chromium, crawl, get, static_host, walk
+from .support.build import digest, file_digest, run
+from .support.catalog import PAGE_FACTS
+from .support.web import SLOW, fill, path_of
 
 # The whole catalog's site takes minutes to write, so by default these stand in for it.
 EXCERPTS = ("conformer", "rmsnorm h4096", "model:whisper")

@@ -6,9 +6,9 @@ import pytest
 
 import kistore
 
-from .browser import crawl, get, static_host
-from .build import file_digest, files_in, run
-from .test_web import FAST, LOG, fill, path_of
+from .support.browser import crawl, get, static_host
+from .support.build import file_digest, files_in, run
+from .support.web import FAST, LOG, fill, path_of
 
 ARTIFACT = f"artifact/{file_digest(LOG)[7:]}.bin"
 

@@ -1,18 +1,12 @@
-import os
 from collections import Counter
 
 import pytest
 
 from kistore import limits
 
-from .children import import_everything
-from .scene import Scene
-
-LONG = os.environ.get("KISTORE_FAULTS") == "long"
-
-
-def amount(*, quick, long):
-    return long if LONG else quick
+from ..support.amounts import LONG
+from ..support.children import import_everything
+from ..support.scene import Scene
 
 
 @pytest.fixture(autouse=True)

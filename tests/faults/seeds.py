@@ -14,8 +14,8 @@ from kistore.sync.layout import with_fence
 from kistore.tlog.merkle import Frontier
 from kistore.tlog.note import SigningKey
 
-from .. import build, test_catalog, test_importers, test_pages
-from ..build import digest, lines, run
+from ..support import build, catalog, result_files, run_page
+from ..support.build import digest, lines, run
 
 KEY = SigningKey("example.org/fuzz", bytes(32))
 MANIFESTS = [
@@ -76,7 +76,7 @@ def make_seeds(folder):
 
 def _from_a_store(folder):
     store, rival = kistore.init(folder / "store"), kistore.init(folder / "rival")
-    store.add(MANIFESTS, test_catalog.ROWS, test_pages.PAGE.encode())
+    store.add(MANIFESTS, catalog.ROWS, run_page.PAGE.encode())
     store.artifact_add(build.SOURCE)
     issued = [
         store.attest("run-10", type="reproduced", note="yes", value=1, unit="ms"),
@@ -113,8 +113,8 @@ def _from_a_store(folder):
         "tiles": [b"x001/234.p/5", *(path.read_bytes() for path in sorted(log.glob("tile/*/*/*")))],
         "packs": [pack, gzip.decompress(pack)],
         "exports": [
-            lines(test_catalog.ROWS),
-            test_pages.PAGE.encode(),
+            lines(catalog.ROWS),
+            run_page.PAGE.encode(),
             (folder / "export").read_bytes(),
             json.dumps({"workloads": [build.WORKLOAD], "runs": [build.bundle(run())]}).encode(),
         ],
@@ -131,9 +131,9 @@ def _accusation(rank_proof):
 
 def _from_files():
     texts = [json.dumps(each).encode() for each in MANIFESTS]
-    results = [content for content, _ in test_importers.FILES.values()] + _RICHER_RESULTS
+    results = [content for content, _ in result_files.FILES.values()] + _RICHER_RESULTS
     sources = [{"path": "k.cu", "content": "kernel"}]
-    trace = (test_importers.DEFINITION, test_importers.SOLUTION | {"sources": sources})
+    trace = (result_files.DEFINITION, result_files.SOLUTION | {"sources": sources})
     return {
         "manifests": [*texts, json.dumps(MANIFESTS[:2], indent=1).encode()],
         "stored": texts,
@@ -154,6 +154,6 @@ def _from_files():
             b"kernel_name,kernel_provider,metric_unit,x_name,x_value,y_value_50,timestamp,"
             b'extra_benchmark_config_str\na,b,ms,T,8,1,2026-01-02 03:04,"{""n"": [1]}"\n',
         ],
-        "traces": [lines([*trace, test_importers.trace()])],
+        "traces": [lines([*trace, result_files.trace()])],
         "search": [query.encode() for query in QUERIES],
     }

@@ -10,7 +10,6 @@ from hashlib import sha256
 import rfc8785
 
 import kistore
-from kistore.importers.reader import Reader
 from kistore.importers.tools import solutions
 from kistore.input_files import decode_saved
 from kistore.manifests.artifacts import parse_descriptor
@@ -32,13 +31,13 @@ from kistore.tlog.note import (
     parse_proof,
 )
 
+from ..support.result_files import read_results
 from .seeds import KEY, MANIFESTS, make_seeds
 
 NAMES = (
     *("manifests", "yaml", "streams", "exports", "results", "tables", "traces", "stored"),
     *("objects", "receipts", "seals", "notes", "tiles", "packs", "search"),
 )
-GIVEN = {"hardware": "unknown", "observed_at": "2026-01-01T00:00:00Z"}
 _ADDS_PER_STORE = 50
 
 
@@ -136,11 +135,6 @@ class Targets:
 
 def _digests(source):
     to_json(list(kistore.digest_files(source)))
-
-
-def read_results(source):
-    """With the facts that a file may leave unsaid, or its rows would get no further."""
-    list(Reader((source,), GIVEN))
 
 
 def _python_value(data):

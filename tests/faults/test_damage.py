@@ -11,10 +11,11 @@ import pytest
 import kistore
 from kistore.results import to_json
 
-from .. import build
-from ..build import digest, run
-from .children import in_child
-from .conftest import amount
+from ..support import build
+from ..support.amounts import amount
+from ..support.build import digest, run
+from ..support.children import in_child
+from ..support.damage import flipped
 
 _PAGE = 4096
 _ASKED = [*build.CONTEXT, run(100), run(101), run(102)]
@@ -61,11 +62,7 @@ def harmed(data, rng, places=None):
         size -= size % rng.choice((1, _PAGE))
         return data[:size], f"cut to {size}"
     at, bit = rng.choice(rng.choice(places or [range(len(data))])), rng.randrange(8)
-    return flipped(data, at, bit), f"bit {bit} of byte {at}"
-
-
-def flipped(data, at, bit):
-    return data[:at] + bytes([data[at] ^ 1 << bit]) + data[at + 1 :]
+    return flipped(data, at, 1 << bit), f"bit {bit} of byte {at}"
 
 
 def places_in(data):

@@ -17,24 +17,18 @@ from kistore.manifests.artifacts import CHUNK_BYTES
 from kistore.storage import chunks
 from kistore.storage.database import Database
 
-from ..build import lines, run
-from ..test_importers import DEFINITION, trace
-from . import system
-from .children import in_child
-from .targets import GIVEN, read_results
-from .test_damage import flipped
-from .test_fuzzing import survives
+from ..support import system
+from ..support.build import lines, run
+from ..support.children import in_child
+from ..support.damage import flipped
+from ..support.result_files import DEFINITION, GIVEN, hyperfine, read_results, trace
+from ..support.watchdog import survives
 
 _SKIPPED = {"device": -1, "is_skipped": True, "skip_reason": "Unexpected error"}
 _POWERS = {
     f"a{n}": {"type": "expr", "expression": "*".join([f"a{n - 1}" if n else "n"] * 8)}
     for n in range(20)
 }
-
-
-def hyperfine(command, parameters):
-    result = {"command": command, "median": 1, "mean": 1, "parameters": parameters}
-    return lines([{"results": [result]}])
 
 
 # Each was quadratic or worse.
@@ -93,7 +87,7 @@ def test_a_table_that_would_keep_duplicates_is_damage(table):
     data = Path("store/data.mdb").read_bytes()
     record = b"\x02\x00%c\x00%b" % (len(table), table.encode())
     for found in re.finditer(re.escape(record), data):
-        data = flipped(data, found.end() + 4, 2)
+        data = flipped(data, found.end() + 4, 1 << 2)
     Path("store/data.mdb").write_bytes(data)
     assert "has flags" in kistore.open("store").verify().findings[0].problem
     with pytest.raises(DamagedStoreError):
@@ -105,7 +99,7 @@ def test_a_flag_of_the_free_list_on_which_a_write_would_abort_is_damage(page):
     kistore.init("store").close()
     data = Path("store/data.mdb").read_bytes()
     page_bytes = int.from_bytes(data[40:44], sys.byteorder)
-    Path("store/data.mdb").write_bytes(flipped(data, page * page_bytes + 44, 2))
+    Path("store/data.mdb").write_bytes(flipped(data, page * page_bytes + 44, 1 << 2))
     assert not kistore.open("store").verify().ok
 
 

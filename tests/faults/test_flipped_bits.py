@@ -14,12 +14,12 @@ import pytest
 import kistore
 from kistore.results import to_json
 
-from .. import build, sealing
-from ..build import digest, run
-from .children import in_child
-from .conftest import amount
-from .pages import bytes_in_use
-from .test_damage import flipped
+from ..support import build, sealing
+from ..support.amounts import amount
+from ..support.build import digest, run
+from ..support.children import in_child
+from ..support.damage import flipped
+from ..support.pages import bytes_in_use
 
 _FLIPS = amount(quick=30, long=1000)
 _SMALL = {"workloadDigest": digest(build.workload(8))}
@@ -113,7 +113,7 @@ def test_no_false_seal_and_hardly_a_wrong_answer(tally, aim):
     for number, part in enumerate(rng.choices(list(parts), weights, k=_FLIPS)):
         at, bit, adds = rng.choice(parts[part]), rng.randrange(8), number % 2
         where = f"bit {bit} of byte {at}, in {part}"
-        restore(data := flipped(clean, at, bit))
+        restore(data := flipped(clean, at, 1 << bit))
         if number % 3 == 0:
             shutil.rmtree("store/boards")
         asked = in_child(lambda: ask(expected))

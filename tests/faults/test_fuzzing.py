@@ -3,23 +3,19 @@
 import importlib.util
 import os
 import random
-import resource
-import signal
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from ..build import ROOT
-from ..servers import lacking
-from .children import in_child
-from .conftest import amount
+from ..support.amounts import amount
+from ..support.build import ROOT
+from ..support.servers import lacking
+from ..support.watchdog import survives
 from .mutations import mutated, pumped
 from .targets import NAMES, Targets
 
-# Only a guard against hanging: processor time, and many times what any input takes.
-_CPU_SECONDS = 60
 _PUMPED_BYTES = 256 * 1024
 
 
@@ -29,25 +25,6 @@ def targets(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("KISTORE_KEY_DIR", str(folder / "keys"))
         return Targets(folder)
-
-
-def survives(work):
-    """In a child, which ends if it runs on and on, or takes a GiB more than it had."""
-
-    def guarded():
-        signal.signal(signal.SIGVTALRM, signal.default_int_handler)
-        signal.setitimer(signal.ITIMER_VIRTUAL, _CPU_SECONDS)
-        before = _peak_bytes()
-        work()
-        assert _peak_bytes() - before < 1 << 30
-
-    outcome = in_child(guarded)
-    assert outcome.code == 0, outcome.stderr
-
-
-def _peak_bytes():
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return peak if sys.platform == "darwin" else peak * 1024
 
 
 @pytest.mark.parametrize("name", NAMES)

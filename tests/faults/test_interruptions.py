@@ -17,10 +17,10 @@ import pytest
 import kistore
 from kistore import limits
 
-from ..build import run
-from .children import Child, in_child
-from .conftest import amount
-from .scene import COMMANDS, perform, was_done
+from ..support.amounts import amount
+from ..support.build import run
+from ..support.children import Child, in_child
+from ..support.scene import COMMANDS, perform, was_done
 
 _INTERRUPTED = 130
 

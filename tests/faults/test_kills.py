@@ -15,11 +15,11 @@ from pymerkle import InmemoryTree
 import kistore
 from kistore import limits
 
-from .. import build
-from ..build import digest, run
-from .children import Child
-from .conftest import amount
-from .scene import RECORDED
+from ..support import build
+from ..support.amounts import amount
+from ..support.build import digest, run
+from ..support.children import Child
+from ..support.scene import RECORDED
 
 _KILLS_PER_STORE = amount(quick=10, long=25)
 

@@ -8,8 +8,8 @@ import pytest
 
 from kistore.storage.chunks import Chunks
 
-from .. import build
-from .children import in_child
+from ..support import build
+from ..support.children import in_child
 
 
 def test_a_file_name_that_is_not_utf8_is_escaped_in_json(cli):

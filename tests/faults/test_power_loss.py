@@ -12,12 +12,12 @@ import pytest
 import kistore
 from kistore import iteration
 
-from ..build import files_in
-from . import power, system
-from .children import Outcome, in_child
-from .conftest import amount
-from .scene import perform
-from .test_system_calls import inline_thread
+from ..support import power, system
+from ..support.amounts import amount
+from ..support.build import files_in
+from ..support.children import Outcome, in_child
+from ..support.scene import perform
+from ..support.tracing import inline_thread
 
 _MAIN = ["add", "record", "pull", "seal", "publish"]
 _MORE = ["publish zip", "artifact add", "retract", "redact", "init", "clone", "trust"]

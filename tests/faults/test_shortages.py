@@ -8,11 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from .. import build
-from . import system
-from .children import Outcome, in_child
-from .conftest import amount
-from .scene import COMMANDS, perform
+from ..support import build, system
+from ..support.amounts import amount
+from ..support.children import Outcome, in_child
+from ..support.scene import COMMANDS, perform
 
 _ROOMY = {"size": 64 << 20, "files": 10_000}
 _MAIN = ["add", "record", "pull", "publish", "seal", "init", "verify"]

@@ -11,13 +11,13 @@ import pytest
 
 import kistore
 
-from ..build import ROOT, run
 from ..released import samples
-from ..released.test_promises import as_far_as
-from . import system
-from .children import in_child
-from .conftest import amount
-from .test_system_calls import traced
+from ..support import system
+from ..support.amounts import amount
+from ..support.build import ROOT, run
+from ..support.children import in_child
+from ..support.released import as_far_as
+from ..support.tracing import traced
 
 RELEASED = ROOT / "tests/released/format-1"
 

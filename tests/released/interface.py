@@ -18,7 +18,7 @@ from kistore.arguments import ImportOptions, RunFields, RunSetting
 from kistore.cli import command as exit_codes
 from kistore.web.routes import _SERVED, _STATIC
 
-from ..conftest import all_commands
+from ..support.commands import all_commands
 
 PINNED = Path(__file__).with_name("interface.txt")
 _PROTOCOLS = ("__enter__", "__exit__", "__contains__")

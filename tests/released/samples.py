@@ -15,8 +15,8 @@ import msgspec
 
 import kistore
 
-from .. import build
-from ..build import run
+from ..support import build
+from ..support.build import run
 
 
 class Note(msgspec.Struct):

@@ -8,7 +8,8 @@ import pytest
 
 import kistore
 
-from ..build import run
+from ..support.build import run
+from ..support.released import as_far_as
 from . import interface, samples
 
 FORMATS = sorted(Path(__file__).parent.glob("format-*"))
@@ -18,15 +19,6 @@ def test_no_public_name_flag_field_or_route_is_lost_or_unpinned():
     pinned, today = set(interface.PINNED.read_text().splitlines()), interface.facts()
     assert sorted(pinned - today) == []
     assert sorted(today - pinned) == [], "python -m tests.released.interface pins these for good"
-
-
-def as_far_as(old, new):
-    """`new`, without the fields that `old` did not have."""
-    if isinstance(old, dict):
-        return {name: as_far_as(value, new.get(name)) for name, value in old.items()}
-    if isinstance(old, list) and len(old) == len(new):
-        return list(map(as_far_as, old, new))
-    return new
 
 
 @pytest.fixture(params=FORMATS, ids=lambda path: path.name)

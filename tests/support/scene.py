@@ -11,8 +11,8 @@ from pathlib import Path
 import kistore
 from kistore.cli import main
 
-from .. import build
-from ..build import files_in, lines, run
+from . import build
+from .build import files_in, lines, run
 from .children import in_child
 
 _SECRET = b"a secret"

@@ -14,7 +14,7 @@ else:
 
 __all__ = ["zstd"]
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 OWN_KINDS = ("Task", "Candidate", "SourceTree")
 KISTORE = [sys.executable, "-m", "kistore"]
 

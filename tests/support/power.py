@@ -13,9 +13,9 @@ from pathlib import Path
 
 import pytest
 
-from ..servers import program
 from . import system
 from .children import Child
+from .servers import program
 
 _CALL = re.compile(r"(?m)^(fsync|fdatasync|pwrite64)\(([0-9]+)(?:, .*, ([0-9]+))?\) += ([0-9]+)$")
 

@@ -95,3 +95,11 @@ def _live(first, work, gate, out, err):
         traceback.print_exc()
     finally:
         os._exit(code)
+
+
+KILLED_BEFORE_ITS_COMMIT = """
+import os, signal, kistore
+from kistore.storage import writer
+writer.with_new_head = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+kistore.open(".kistore").record("sort", "quick", value=1, unit="ms", log="a secret")
+"""

@@ -1,0 +1,468 @@
+"""A verifier in Go, written from the specification, must accept and refuse what kistore does."""
+
+import base64
+import json
+import subprocess
+from hashlib import sha256
+from pathlib import Path
+
+import msgspec
+import pytest
+import rfc8785
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+import kistore
+
+from ..support import build, sealing, servers
+from ..support.build import (
+    CONTEXT,
+    digest,
+    file_digest,
+    j,
+    measurement,
+    run,
+    with_one_value_changed,
+)
+from ..support.sealing import opened
+
+# Intact, trusted, accepted.
+ACCEPTED, SHORT = (True, True, True), (True, True, False)
+UNTRUSTED, BROKEN = (True, False, False), (False, False, False)
+AT = "2026-01-01T00:00Z"
+LOG = b"it ran\n"
+CLAIM = run(200, (190, 210), evidence={"logs": {"uri": "run.log", "digest": file_digest(LOG)}})
+
+
+@pytest.fixture(scope="session")
+def verifier(tmp_path_factory):
+    output = tmp_path_factory.mktemp("go") / "verifier"
+    return servers.build_go(build.ROOT / "tests/outside/verifier", output)
+
+
+def doubles(text):
+    return json.loads(text, parse_int=float)
+
+
+@pytest.fixture
+def both(verifier):
+    """Has both judge files, given by name as JSON values or bytes. Gives the verdicts by name."""
+
+    def judge(files, keys=(), min_size=0, audited_by=()):
+        paths = [Path(f"{number}.json") for number in range(len(files))]
+        for path, file in zip(paths, files.values(), strict=True):
+            path.write_bytes(file if isinstance(file, bytes) else json.dumps(file).encode())
+        sizes = min_size if isinstance(min_size, dict) else {"": min_size}
+        command = [verifier, "-schemas", build.ROOT / "spec/schemas"]
+        command += [f"-key={key}" for key in keys] + [f"-audited-by={key}" for key in audited_by]
+        command += [f"-min-size={origin}={size}" for origin, size in sizes.items()]
+        done = subprocess.run([*command, *paths], capture_output=True, check=False)
+        assert done.returncode in (0, 3), done.stderr
+
+        verdicts, differences = {}, []
+        for name, path, line in zip(files, paths, done.stdout.splitlines(), strict=True):
+            ours = kistore.verify(path, keys=keys, min_size=min_size, audited_by=audited_by)
+            theirs, verdicts[name] = doubles(line), (ours.intact, ours.trusted, ours.ok)
+            ranks = doubles(json.dumps([each.to_dict() for each in ours.ranks]))
+            ranks = [{k: v for k, v in each.items() if k != "unit"} for each in ranks]
+            said = tuple(theirs[word] for word in ("intact", "trusted", "accepted"))
+            if (said, theirs["ranks"]) != (verdicts[name], ranks):
+                differences.append(f"{name}: Go says {theirs}; kistore {ours.problems or ranks}")
+        assert not differences, "\n".join(differences)
+        assert (done.returncode == 0) == (set(verdicts.values()) == {ACCEPTED})
+        return verdicts
+
+    return judge
+
+
+@pytest.fixture
+def expect(both):
+    def check(verdict, files, *keys, **demands):
+        files = files if isinstance(files, dict) else dict(enumerate(files))
+        assert files
+        assert both(files, keys, **demands) == dict.fromkeys(files, verdict)
+
+    return check
+
+
+def rate(value, unit="gb_s"):
+    name = f"{unit}-{value}".replace("+", "")
+    return run(None, name=name, measurements=[measurement(value, unit)])
+
+
+@pytest.fixture
+def board(store):
+    rates = [rate(value) for value in (0.1, 1e21, 2.5e-7, -3, 2.0**60)]
+    times = [rate(value, "ms") for value in (1.5, 0.25)]
+    runs = [run(100), CLAIM, run(205, (195, 215)), run(210), run(300), run(5, status="timeout")]
+    store.add(*CONTEXT, *runs, *rates, *times, build.serving_run("served", goodput=2, ttft_ms=0.5))
+    store.artifact_add(LOG, build.SOURCE)
+    store.retract("run-300", reason="hack")
+    store.rerun("run-200", "run-210")
+    store.cancel(store.retract("run-210", reason='"µ" \N{ROCKET}\t').statements[0].digest)
+    store.seal()
+    store.audit("latest")
+    return store
+
+
+def entries_of(file, kind):
+    return [each for each in file["entries"] if each["entry"]["type"] == kind]
+
+
+def test_the_vectors(expect):
+    for name, member in (("receipt", "receipt"), ("seal", "proof")):
+        file = json.loads((build.ROOT / f"spec/vectors/{name}.json").read_bytes())[member]
+        expect(ACCEPTED, [file], *file["logs"])
+        expect(UNTRUSTED, [file])
+
+
+def test_whatever_a_store_proves(board, expect):
+    class Model(msgspec.Struct):
+        uses: dict[str, list[str]]
+
+    kistore.register(Model, "example.org/v1")
+    base = board.put(Model({"\N{ROCKET}": [digest(CLAIM)], "ﬁ": [file_digest(LOG)]}), name="base")
+    model = board.put(Model({"base": [base, j("absent")]}), name="model")
+    again = build.serving_run("served", goodput=3, ttft_ms=0.5)
+    board.add(again | {"metadata": {"name": "again"}}, build.MODEL, build.TRAFFIC)
+    board.rerun("served", "again")
+    board.rerun("run-100", "ms-1.5")
+    board.attest("run-205", type="reproduced", note="a", link="https://a.test", value=2, unit="ns")
+    board.report("run-205", reason="other", note="odd")
+    board.supersede("run-210", "run-205")
+    recorded = board.record("sort", "quick", value=0.5, unit="ms")
+
+    runs = list(board.runs())
+    ranked = [each.digest for each in runs if each.kind == "BenchmarkRun" and not each.reasons]
+    assert recorded.digest in ranked
+    receipts = [board.prove(each.digest) for each in runs]
+    receipts += [board.prove(model, artifacts=True), board.prove(base, *ranked, artifacts=True)]
+    proofs = [board.prove(each, rank=True) for each in ranked]
+    proofs += [board.prove(*ranked, rank=True, artifacts=True)]
+    proofs += [board.prove("run-210", seal=board.seals()[0].digest)]
+    files = list(map(bytes, receipts + proofs))
+    expect(ACCEPTED, files, board.key())
+    expect(UNTRUSTED, files[-3:], kistore.init("namesake", origin=board.key().origin).key())
+
+
+@pytest.mark.parametrize("rank", [False, True])
+def test_no_value_can_change(board, expect, rank):
+    file = opened(board.prove("run-200", rank=rank, artifacts=True))
+    expect(ACCEPTED, [file], board.key())
+    expect(BROKEN, with_one_value_changed(file), board.key())
+
+
+def test_several_logs_and_demands(board, expect):
+    board.publish("mirror")
+    hub, ada = kistore.clone("mirror", "hub", keys=board.key()), kistore.keygen("ada")
+    hub.add(run(50))
+    hub.attest("run-100", type="reproduced", note="too")
+    hub.seal()
+    (said,) = kistore.Author(ada, store=hub, log=True).audit("latest").statements
+    proof = [bytes(hub.prove("run-100", "run-50", rank=True))]
+    receipt = [bytes(hub.prove("run-100", "run-50"))]
+    first, second = board.key(), hub.key()
+    held, own, sealed = board.checkpoint().size, hub.checkpoint().size, hub.seal().seal.index
+
+    expect(UNTRUSTED, proof + receipt, first)
+    expect(UNTRUSTED, receipt, second)
+    expect(ACCEPTED, proof, second, min_size=sealed, audited_by=[ada])
+    expect(SHORT, proof, second, min_size=sealed + 1)
+    expect(ACCEPTED, proof + receipt, first, second, min_size={first.origin: held})
+    expect(SHORT, proof + receipt, first, second, min_size={first.origin: held + 1})
+    expect(SHORT, proof + receipt, first, second, min_size={"absent": 1})
+    expect(ACCEPTED, receipt, first, second, min_size=own)
+    expect(SHORT, receipt, first, second, min_size=own + 1)
+    expect(SHORT, [bytes(hub.prove("run-50"))], second, min_size={first.origin: 1})
+    expect(SHORT, proof, second, audited_by=[ada, first])
+    expect(SHORT, receipt, first, second, audited_by=[ada])
+
+    # The hub is the seal's maintainer, but not the verifier's.
+    hub.cancel(said.digest)
+    expect(ACCEPTED, [bytes(hub.prove("run-100", rank=True))], second, audited_by=[ada])
+    hub.add(bytes(kistore.Author(ada).cancel(said.digest)))
+    expect(SHORT, [bytes(hub.prove("run-100", rank=True))], second, audited_by=[ada])
+
+
+@pytest.mark.parametrize("rank", [False, True])
+def test_changes_of_structure(board, both, expect, rank):
+    older = opened(board.prove("run-200", rank=rank))
+    board.add(build.project())
+    file, other = (opened(board.prove(n, rank=rank, artifacts=True)) for n in ("run-200", "ms-1.5"))
+    entries, key, text = file["entries"], board.key(), json.dumps(file)
+    claim, *rest = entries
+
+    dropped = {n: file | {"entries": entries[:n] + entries[n + 1 :]} for n in range(len(entries))}
+    assert set(both(dropped, [key]).values()) == {ACCEPTED, BROKEN}
+    expect(BROKEN, [file | {"entries": [*entries, each]} for each in entries], key)
+    expect(BROKEN, [{k: v for k, v in file.items() if k != name} for name in file], key)
+    expect(BROKEN, [file | {name: None} for name in file], key)
+    changes = {
+        "a foreign run": {"entries": [*entries, other["entries"][0]]},
+        "a foreign statement": {
+            "entries": entries + entries_of(opened(board.prove("run-300")), "statement")
+        },
+        "a foreign file": {"files": {j("x"): base64.b64encode(b'"x"').decode()}},
+        "two checkpoints": {"entries": [older["entries"][0], *rest]},
+        "another's path": {"entries": [claim | {"proof": rest[0]["proof"]}, *rest]},
+        "another's label": {"entries": [claim | {"about": other["entries"][0]["about"]}, *rest]},
+        "a member more in an entry": {"entries": [claim | {"note": ""}, *rest]},
+        "a member more": {"note": ""},
+        "no claim": {"claims": []},
+        "a claim twice": {"claims": file["claims"] * 2},
+        "another claim": {"claims": other["claims"]},
+        "a claim that is no run": {"claims": [*file["claims"], digest(build.WORKLOAD)]},
+        "a key twice": {"logs": file["logs"] * 2},
+        "an unused key": {"logs": [*file["logs"], kistore.keygen("eve").key]},
+        "a namesake's key": {"logs": [kistore.init("namesake", origin=key.origin).key().key]},
+        "the other format": {"format": "kistore receipt 1" if rank else "kistore rank proof 1"},
+    }
+    if rank:
+        (paths,) = file["ranks"]
+        mine, leader = paths["run"], paths["leader"]
+        for name, ranks in {
+            "no rank": [],
+            "a rank twice": [paths, paths],
+            "another's rank": other["ranks"],
+            "another's group": [paths | {"group": other["ranks"][0]["group"]}],
+            "the leader's row": [paths | {"run": leader}],
+            "its own leader": [paths | {"leader": mine}],
+            "the leader's path": [paths | {"run": mine | {"path": leader["path"]}}],
+            "a longer path": [paths | {"run": mine | {"path": mine["path"] * 2}}],
+            "a member more in a row": [paths | {"run": mine | {"note": ""}}],
+            "true for 1": [paths | {"leader": leader | {"rank": True}}],
+        }.items():
+            changes[name] = {"ranks": ranks}
+    expect(BROKEN, {name: file | change for name, change in changes.items()}, key)
+
+    def respelled(*pairs):
+        assert all(old in text for old, _ in pairs)
+        return {new: text.replace(old, new).encode() for old, new in pairs}
+
+    harmless = respelled(
+        ('"mean": 200', '"mean": 2.0e2'),
+        ('"mean": 200', '"mean": 200.00000000000000000001'),
+        ('"claims"', '"\\u0063laims"'),
+        *[('"index": 0', '"index": -0.0'), ('"rank": 1', '"rank": 1.0')] * rank,
+    )
+    harmless["reversed"] = dict(reversed((file | {"entries": entries[::-1]}).items()))
+    expect(ACCEPTED, harmless, key)
+    harmful = respelled(
+        ('"mean": 200', '"mean": 1, "mean": 200'),
+        ('"mean": 200', '"mean": 200, "mean": 200'),
+        ('"files"', '"files": {}, "\\u0066iles"'),
+        ('"mean": 200', '"mean": 1e999'),
+        ("\\ude80", ""),
+        ("@v1\\nindex ", "@v1\\nindex 0"),
+        ("@v1\\n", "@v1\\nextra AAAA\\n"),
+        ("aXQgcmFuCg==", "aXQgcmFuCh=="),
+    )
+    expect(BROKEN, harmful | {"cut": text[:-1].encode(), "twice": text.encode() * 2}, key)
+
+
+def b64(data):
+    return base64.b64encode(data).decode()
+
+
+def path_to(index, leaves):
+    if len(leaves) < 2:
+        return []
+    half = 1 << (len(leaves) - 1).bit_length() - 1
+    if index < half:
+        return [*path_to(index, leaves[:half]), sealing.root_text(leaves[half:])]
+    return [*path_to(index - half, leaves[half:]), sealing.root_text(leaves[:half])]
+
+
+def logged(manifest, **label):
+    subject = {name: value for name, value in manifest.items() if name != "metadata"}
+    return "manifest", subject, {"metadata": manifest["metadata"], **label}
+
+
+class Forger:
+    """Signs whatever it is given, which reaches the checks that come after the hashes."""
+
+    def __init__(self, name="example.org/forger"):
+        self.name, self.secret = name, Ed25519PrivateKey.from_private_bytes(bytes(32))
+        public = b"\x01" + self.secret.public_key().public_bytes_raw()
+        self.id = sha256(f"{name}\n".encode() + public).digest()[:4]
+        self.key = f"{name}+{self.id.hex()}+{b64(public)}"
+
+    def note(self, leaves, more=""):
+        text = f"{self.name}\n{len(leaves)}\n{sealing.root_text(leaves)}\n{more}"
+        return f"{text}\n— {self.name} {b64(self.id + self.secret.sign(text.encode()))}\n"
+
+    def says(self, kind, subject, spell=rfc8785.dumps, **predicate):
+        said = {"_type": "https://in-toto.io/Statement/v1"}
+        said |= {"subject": [{"digest": {"sha256": subject[7:]}}]}
+        said |= {"predicateType": f"urn:kistore:{kind}:v1"}
+        said |= {"predicate": {"author": self.key, "at": AT} | predicate}
+        data = spell(said)
+        signed = b"DSSEv1 28 application/vnd.in-toto+json %d %b" % (len(data), data)
+        spelling = {} if spell is rfc8785.dumps else {"payload": b64(data)}
+        return "statement", said, {"sig": b64(self.secret.sign(signed))} | spelling
+
+    def leaves(self, items):
+        return [
+            {"type": kind, "subject": j(subject), "about": about and j(about), "at": AT}
+            for kind, subject, about in items
+        ]
+
+    def receipt(self, *items, more=""):
+        """Of the first item."""
+        leaves = self.leaves(items)
+        note, entries = self.note(leaves, more), []
+        for at, (_, subject, about) in enumerate(items):
+            lines = ["c2sp.org/tlog-proof@v1", f"index {at}", *path_to(at, leaves), "", note]
+            entries += [
+                {"subject": subject, "about": about, "entry": leaves[at], "proof": "\n".join(lines)}
+            ]
+        file = {"format": "kistore receipt 1", "claims": [j(items[0][1])], "logs": [self.key]}
+        return file | {"entries": entries, "files": {}}
+
+    def rank_proof(self, claim, rows, at=1, group=None, **changes):
+        """`rows` are a rank and a value each, and the claim's is at `at`."""
+        rows = [
+            {"digest": digest(claim) if n == at else j(n), "rank": rank, "value": value}
+            for n, (rank, value) in enumerate(rows)
+        ]
+        spec, (first, *_) = claim["spec"], claim["spec"]["measurements"]
+        named = {name: spec[f"{name}Digest"] for name in ("workload", "protocol", "environment")}
+        metric = f"{first['metric']}:{first['statistic']}:{first['unit']}"
+        group = group or j(named | {"kind": "BenchmarkRun", "metric": metric})
+        (top,) = sealing.top_leaves([[group, rows, 0]])
+        seal = {"rules": "kistore-rules/1", "logs": [self.input(logged(claim))], "maintainers": []}
+        seal |= {"groups": 1, "root": sealing.root_text([top])} | changes
+        paths = {"group": top | {"index": 0, "path": []}}
+        for name, n in (("run", at), ("leader", 0)):
+            paths[name] = rows[n] | {"index": n, "path": path_to(n, rows)}
+        file = self.receipt(logged(claim), ("seal", seal, None))
+        return file | {"format": "kistore rank proof 1", "ranks": [paths]}
+
+    def input(self, *items):
+        return {"key": self.key, "checkpoint": self.note(self.leaves(items))}
+
+
+def nested(levels):
+    return [nested(levels - 1)] if levels else 0
+
+
+def test_what_is_signed_must_still_be_valid(both, expect):
+    eve, claim, subject = Forger(), logged(run(7)), digest(run(7))
+    retraction = eve.says("retraction", subject)
+    cancellation = eve.says("cancellation", j(retraction[1]))
+    seen = {"type": "reproduced", "note": ""}
+
+    def users(spec, kind="Model", version="example.org/v1"):
+        return [logged(build.make(kind, "model", spec) | {"apiVersion": version})]
+
+    def saying(kind, *spell, **predicate):
+        return [claim, eve.says(kind, subject, *spell, **predicate)]
+
+    def built(**fields):
+        kernel = build.implementation(**fields)
+        return [logged(run(7, implementationDigest=digest(kernel))), logged(kernel)]
+
+    support = build.IMPLEMENTATION["spec"]["support"]
+    large = users({"text": "x" * (2**20 - 65)})
+    assert len(rfc8785.dumps(large[0][1])) == 2**20
+    valid = {
+        "a cancellation": [claim, retraction, cancellation],
+        "an empty note": saying("attestation", **seen),
+        "unknown members": saying("retraction", mood=[None]),
+        "an unknown fact": [logged(run(7), mood=1, id=None)],
+        "another spelling": saying("retraction", lambda said: json.dumps(said).encode()),
+        "a long fraction": saying("retraction", at="2026-01-01T00:00:00.0123456789Z"),
+        "an implementation": built(),
+        "61 levels": users({"deep": nested(59), "nothing": None}),
+        "a label of 61 levels": [logged(run(7), deep=nested(60))],
+        "the largest object": large,
+        "DEL in a name": [claim, Forger("a\x7fb").says("retraction", subject)],
+    }
+    invalid = {
+        "a duration as text": [logged(run("7 ns", name="text"))],
+        "a day that never was": [logged(run(7, observedAt="2026-02-29T00:00Z"))],
+        "an unknown field": [logged(run(7, mood=1))],
+        "an unknown status": [logged(run(7, status="fine"))],
+        "a bad name": [logged(run(7, name="No Name"))],
+        "a bad fact": [logged(run(7), tags="one")],
+        "no label": [(*claim[:2], None)],
+        "an unsorted set": built(support=support | {"dtypes": ["fp8", "fp32"]}),
+        "no https": built(projectRevision={"repository": "http://a.test"}),
+        "the wrong kind": [logged(run(7, protocolDigest=digest(CLAIM))), logged(CLAIM)],
+        "62 levels": users({"deep": nested(60)}),
+        "a label of 62 levels": [logged(run(7), deep=nested(61))],
+        "too large an object": users({"text": large[0][1]["spec"]["text"] + "x"}),
+        "a built-in name": users({}, kind="Task"),
+        "a reserved version": users({}, version="kistore/v2"),
+        "a descriptor": [claim, ("artifact", {}, None)],
+        "an unknown type": saying("praise"),
+        "a cancellation of a run": saying("cancellation"),
+        "an audit of a run": saying("audit"),
+        "a redaction of a run": saying("redaction"),
+        "a cancellation cancelled": [
+            *valid["a cancellation"],
+            eve.says("cancellation", j(cancellation[1])),
+        ],
+        "a needless spelling": saying("retraction", lambda said: rfc8785.dumps(said)),
+        "another's signature": [claim, (*retraction[:2], cancellation[2])],
+        "its own rerun": saying("rerun", run=subject),
+        "a rerun in another group": [*saying("rerun", run=digest(rate(1))), logged(rate(1))],
+        "a value without a unit": saying("attestation", **seen, value=1),
+        "a bad unit": saying("attestation", **seen, value=1, unit="GB/s"),
+        "a long reason": saying("retraction", reason="\N{ROCKET}" * 1001),
+        "a null reason": saying("retraction", reason=None),
+        "an hour that never was": saying("retraction", at="2026-01-01T25:00Z"),
+        "a statement on no day": saying("retraction", at="2026-02-30T00:00Z"),
+        "a long author": [claim, Forger("a" * 447).says("retraction", subject)],
+        "a space in a name": [claim, Forger("a\xa0b").says("retraction", subject)],
+    }
+    files = {name: eve.receipt(*items) for name, items in (valid | invalid).items()}
+    assert both(files, [eve.key]) == dict.fromkeys(valid, ACCEPTED) | dict.fromkeys(invalid, BROKEN)
+    expect(ACCEPTED, [eve.receipt(claim, more="extension\n")], eve.key)
+    expect(BROKEN, [eve.receipt(claim, more="\nextension\n")], eve.key)
+
+
+def test_a_seal_must_fit_its_place_and_its_claim(expect):
+    eve, bob, claim, rows = Forger(), Forger("bob"), rate(2), [(1, 3), (2, 2)]
+    own, failed = eve.input(logged(claim)), run(None, status="timeout", measurements=[])
+    failed["spec"]["measurements"] = claim["spec"]["measurements"]
+    prove = eve.rank_proof
+    fitting = [
+        prove(claim, rows),
+        prove(claim, [(1, 2)], at=0),
+        prove(claim, rows, logs=[bob.input(), own], maintainers=[bob.key, eve.key]),
+    ]
+    expect(ACCEPTED, fitting, eve.key)
+    unfit = {
+        "another value": prove(claim, [(1, 3), (2, 2.5)]),
+        "a worse leader": prove(claim, [(1, 1), (2, 2)]),
+        "a slower leader": prove(rate(2, "ms"), rows),
+        "a leader of rank 2": prove(claim, [(2, 3), (2, 2)]),
+        "rank 0": prove(claim, [(1, 3), (0, 2)]),
+        "a rank beyond its index": prove(claim, [(1, 3), (3, 2)]),
+        "another group": prove(claim, rows, group=j("group")),
+        "a failed run": prove(failed, rows),
+        "no direction": prove(rate(2, "points"), rows),
+        "no time at all": prove(rate(0, "ms"), [(1, 0)], at=0),
+        "unknown rules": prove(claim, rows, rules="kistore-rules/2"),
+        "a stale size": prove(claim, rows, logs=[eve.input()]),
+        "not its own log": prove(claim, rows, logs=[bob.input(logged(claim))]),
+        "unsorted inputs": prove(claim, rows, logs=[own, bob.input()]),
+        "an input twice": prove(claim, rows, logs=[own, own]),
+        "an unsigned input": prove(claim, rows, logs=[own | {"key": bob.key}, own]),
+        "unsorted maintainers": prove(claim, rows, maintainers=[eve.key, bob.key]),
+        "a maintainer twice": prove(claim, rows, maintainers=[eve.key] * 2),
+        "a member more": prove(claim, rows, note=""),
+    }
+    stranger, proof = bob.receipt(logged(claim)), fitting[0]
+    entries = stranger["entries"] + entries_of(proof, "seal")
+    unfit["a claim from no input"] = proof | {"logs": [bob.key, eve.key], "entries": entries}
+    expect(BROKEN, unfit, eve.key)
+
+
+def test_the_real_catalog(catalog, expect):
+    runs = list(catalog.runs())[::150]
+    ranked = [each.digest for each in runs if each.kind == "BenchmarkRun" and not each.reasons]
+    files = [catalog.prove("submission-19107", rank=True), catalog.prove(*ranked, rank=True)]
+    files += [catalog.prove(*(each.digest for each in runs))]
+    assert len(ranked) > 30
+    expect(ACCEPTED, map(bytes, files), catalog.key())

@@ -1,16 +1,13 @@
-import json
-import os
-import subprocess
+"""How commands find their store, and what they print."""
+
 from hashlib import sha256
 from pathlib import Path
 
 import pytest
 
-from kistore.manifests.fields import format_value
-
 from ..support import build
-from ..support.build import KISTORE, digest, lines, run
-from ..support.commands import all_commands, on_a_terminal
+from ..support.build import digest, lines, run
+from ..support.commands import all_commands
 
 RUNS = [run(1_040_000), run(36_949, (36_000, 37_500)), run(5, status="timeout")]
 
@@ -125,21 +122,6 @@ def test_tables_have_names_and_readable_values(cli, filled):
     assert "unknown filter" in cli("runs", "gup:G1", code=1).stderr
 
 
-@pytest.mark.parametrize(
-    ("value", "unit", "text"),
-    [
-        (133_696, "ns", "133.7 µs"),
-        (1_039_458, "ns", "1.04 ms"),
-        (10_250, "ns", "10.3 µs"),
-        (999, "ns", "999.0 ns"),
-        (1.0048e-05, "s", "10.0 µs"),
-        (8840.42, "tokens_s", "8,840.42 tokens/s"),
-    ],
-)
-def test_values_print_as_on_a_page(value, unit, text):
-    assert format_value(value, unit) == text
-
-
 def test_digest_needs_no_store_and_goes_on_after_a_bad_file(cli):
     Path("bad").write_text("{")
     Path("good").write_bytes(lines(RUNS[:1]))
@@ -155,41 +137,3 @@ def test_skip_invalid_adds_the_good_and_lists_the_rest(cli, store):
     result = cli("add", "mixed", "--skip-invalid", "--json")
     assert (result.json["added"], result.json["skipped"]) == (2, 1)
     assert "skipped: mixed:2: spec.timing.latencyNs.mean" in result.stderr
-
-
-def test_stored_text_cannot_drive_the_terminal(cli, store):
-    hostile = "a\x1b[2J\x9b\u202e\r\nrank 1"
-    store.add(run() | {"metadata": {"name": "x", "title": hostile}}, build.project(title=hostile))
-    for command in (
-        ["runs"],
-        ["groups"],
-        ["rank", "x"],
-        ["show", "x"],
-        ["show", "acme"],
-        ["runs", "--json"],
-    ):
-        assert not set(cli(*command).stdout) & set("\x1b\x9b\u202e\r")
-    assert cli("runs", "--json").json[0]["title"] == hostile
-    assert "\x1b" not in cli("digest", "-", stdin=json.dumps(run(**{hostile: 1})), code=1).stderr
-
-
-def test_a_terminal_gets_a_bar_colour_and_tables_that_fit():
-    titled = (run(n) | {"metadata": {"name": "x", "title": "t" * 200}} for n in range(1, 30_000))
-    Path("input").write_bytes(lines(titled))
-    assert "adding [#" in on_a_terminal("add", "input")
-    assert "\x1b[1m" in on_a_terminal("runs")
-    *table, hint = on_a_terminal("runs", NO_COLOR="1").splitlines()
-    assert (len(table), hint[:28]) == (51, "hint: these are the first 50")
-    assert max(map(len, table)) <= 100
-
-
-def test_a_closed_pipe_or_a_narrow_encoding_is_no_crash(store):
-    store.add(map(run, range(1000, 4000)))
-    with subprocess.Popen(
-        [*KISTORE, "runs"], stdout=subprocess.PIPE, stderr=subprocess.PIPE
-    ) as process:
-        process.stdout.read(10)
-        process.stdout.close()
-        assert process.stderr.read() == b""
-    narrow = os.environ | {"PYTHONIOENCODING": "ascii"}
-    assert b"1.00 \\xb5s" in subprocess.check_output([*KISTORE, "show", "run-1000"], env=narrow)

@@ -1,3 +1,5 @@
+"""KernelIndex's exports: small ones of our own making, and the real catalog."""
+
 import copy
 import itertools
 import json

@@ -1,3 +1,5 @@
+"""KernelIndex's run pages, saved as text."""
+
 import json
 from pathlib import Path
 

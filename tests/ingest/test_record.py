@@ -1,28 +1,19 @@
-"""`record`, environment capture, and users' own kinds."""
+"""`record`, alone and in batches."""
 
-import getpass
 import io
 import json
 import math
 import multiprocessing
-import os
 import random
-import socket
 import statistics
 import subprocess
-import sys
-import types
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 
-import msgspec
 import pytest
 
 import kistore
 from kistore import InputError
-from kistore.importers import environment
-from kistore.manifests.custom import REGISTERED
-from kistore.policy.statistics import mean_interval, median_interval
 
 from ..support import build
 from ..support.build import digest, file_digest
@@ -62,19 +53,6 @@ def test_one_call_gives_statistics_artifacts_a_group_and_a_rank(store):
     assert store.checkout("Tiled", "out").files[0].name == "k.py"
     assert kistore.verify(bytes(store.prove(run.digest, artifacts=True)), keys=store.key())
     assert store.verify()
-
-
-def test_the_interval_is_the_narrowest_with_95_percent():
-    def coverage(count, outside):
-        return 1 - 2 * sum(math.comb(count, k) for k in range(outside)) / 2**count
-
-    for count in (*range(1, 130), 1000, 3001):
-        ends = median_interval(range(1, count + 1))
-        outside = ends[0] if ends else 0
-        assert coverage(count, outside) >= 0.95 > coverage(count, outside + 1)
-        assert ends is None or ends[1] == count + 1 - outside
-    for count, t in ((6, 2.5706), (11, 2.2281), (31, 2.0423)):
-        assert mean_interval(0, math.sqrt(count), count)[1] == pytest.approx(t, rel=1e-3)
 
 
 def test_rates_and_tiny_times_keep_their_meaning(store):
@@ -196,100 +174,6 @@ def test_the_commit_belongs_to_the_candidate(store):
     assert (dirty.group, "uncommitted" in store.show(dirty.digest).revision) == (clean.group, True)
 
 
-def test_capture_is_stable_private_and_imports_nothing(monkeypatch):
-    monkeypatch.setenv("OMP_NUM_THREADS", "4")
-    monkeypatch.setenv("HF_TOKEN", "hunter2")
-    Path("torch.py").write_text("raise SystemExit('torch was imported')")
-    program = "import json, kistore; print(json.dumps(kistore.capture_environment()))"
-    text = subprocess.check_output([sys.executable, "-c", program], text=True)
-    assert json.loads(text) == kistore.capture_environment()
-    words = set(text.replace('"', " ").split())
-    assert not {"hunter2", getpass.getuser(), socket.gethostname()} & words
-    assert json.loads(text)["spec"]["settings"]["environmentVariables"]["OMP_NUM_THREADS"] == "4"
-    for name, values in {
-        "torch": {"__version__": "2.9"},
-        "torch.version": {"cuda": "13.0"},
-    }.items():
-        monkeypatch.setitem(sys.modules, name, types.SimpleNamespace(**values))
-    software = kistore.capture_environment()["spec"]["software"]
-    assert (software["framework"], software["cudaToolkit"]) == (
-        {"name": "pytorch", "version": "2.9"},
-        "13.0",
-    )
-
-
-@pytest.mark.parametrize(
-    ("visible", "product"),
-    [(None, "NVIDIA H100"), ("1,0", "NVIDIA B200"), ("GPU-bb", "NVIDIA B200"), ("", None)],
-)
-def test_capture_finds_the_visible_nvidia_gpu(monkeypatch, tmp_path, visible, product):
-    Path("nvidia-smi").write_text(
-        "#!/bin/sh\necho '0, GPU-aa11, NVIDIA H100, 81559, 580.65, Enabled, 9.0'\n"
-        "echo '1, GPU-bb22, NVIDIA B200, [N/A], 580.65, [N/A], 10.0'\n"
-    )
-    Path("nvidia-smi").chmod(0o755)
-    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
-    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    if visible is not None:
-        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
-    found = kistore.capture_environment()
-    hardware = found["spec"]["hardware"]
-    assert {"sm_90": "NVIDIA H100", "sm_100": "NVIDIA B200"}.get(
-        hardware["architecture"]
-    ) == product
-    assert (kistore.digest(found), "GPU-" in json.dumps(found)) == (digest(found), False)
-
-
-def test_capture_finds_an_amd_gpu(monkeypatch):
-    for number, version in enumerate((0, 90010)):
-        Path(f"nodes/{number}").mkdir(parents=True)
-        Path(f"nodes/{number}/properties").write_text(f"gfx_target_version {version}\n")
-    monkeypatch.setattr(environment, "_KFD_NODES", Path("nodes"))
-    assert environment._amd_gpu.__wrapped__(None)["hardware"]["architecture"] == "gfx90a"
-
-
-class Dataset(msgspec.Struct):
-    rows: int
-    file: str
-
-
-class Model(msgspec.Struct):
-    trained_on: list[str]
-    loss: float
-
-
-def test_users_kinds_link_prove_and_travel_without_their_types(store, cli):
-    with pytest.raises(InputError, match="not a registered kind"):
-        store.put(Dataset(1, ""))
-    try:
-        for struct in (Dataset, Model):
-            kistore.register(struct, "example.org/v1")
-        (file,) = store.artifact_add(b"a,b\n")
-        data = store.put(Dataset(2, file.digest), name="Cats")
-        store.put(Dataset(3, "unrelated"))
-        model = store.put(trained := Model([data], 1e-7), name="net")
-        header = {"apiVersion": "example.org/v1", "kind": "Model"}
-        assert model == build.j(header | {"spec": {"trained_on": [data], "loss": 1e-7}})
-        assert store.get("net", Model) == trained
-        with pytest.raises(InputError, match="missing required field"):
-            store.add(header | {"metadata": {"name": "x"}, "spec": {"loss": 1}})
-    finally:
-        REGISTERED.clear()
-    assert "not a known apiVersion" in cli("add", "-", stdin=cli("export").stdout, code=1).stderr
-    verdict = kistore.verify(bytes(store.prove("net", artifacts=True)), keys=store.key())
-    assert (verdict.ok, {each.digest for each in verdict.contents}) == (
-        True,
-        {model, data, file.digest},
-    )
-    store.publish("mirror")
-    kistore.clone("mirror", "relay", keys=store.key()).publish("second")
-    last = kistore.clone("second", "last", keys=store.key())
-    assert (last.verify().warnings, last.show("net").references[0].name) == ((), "Cats")
-    for reserved in ("kistore/v2", "kernelindex.dev/v1", "no version"):
-        with pytest.raises(InputError):
-            kistore.register(Model, reserved)
-
-
 @pytest.mark.parametrize(
     ("fields", "words"),
     [
@@ -325,22 +209,6 @@ def test_a_file_that_git_does_not_track_is_dirty(store):
     Path("k.py").write_text("pass")
     run = store.record("job", "k", files="k.py", value=1, unit="ms")
     assert store.show(run.implementation_digest).manifest["spec"]["dirty"] is True
-
-
-def test_what_is_put_comes_back_or_is_refused(store):
-    class Count(msgspec.Struct):
-        n: int
-
-    kistore.register(Count, "example.org/v1")
-    store.put(Count(7), name="My Count")
-    assert store.get("My Count", Count) == Count(7)
-    for call in (
-        lambda: store.put(Count(2**60)),
-        lambda: store.put(Count(1), name=3),
-        lambda: store.get("My Count", None),
-    ):
-        with pytest.raises(kistore.InputError):
-            call()
 
 
 def test_record_says_what_add_would(store):

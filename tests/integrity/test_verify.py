@@ -1,4 +1,4 @@
-"""Damage is made with LMDB directly or in the file's bytes, never through kistore."""
+"""`verify` and `reindex`, on a store that was damaged behind their back."""
 
 import json
 import random

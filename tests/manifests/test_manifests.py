@@ -1,3 +1,5 @@
+"""Validation and digests, by the fast path and the slow one."""
+
 import copy
 import json
 import random

@@ -1,3 +1,5 @@
+"""Receipts: what they prove offline, and what they disclose."""
+
 import json
 import subprocess
 import sys

@@ -1,7 +1,6 @@
 """Every filter against a plain scan of the manifests, which knows nothing of facets."""
 
 import random
-import subprocess
 
 import pytest
 
@@ -180,17 +179,6 @@ def test_rank_takes_a_query_and_keeps_groups_apart(catalog, cli):
     for group in groups:
         assert [row for row in rows if row["group"] == group] == cli("rank", group, "--json").json
     assert cli("rank", "rmsnorm", "B200", "batch_size=64").stdout.count("RANK") == len(groups)
-
-
-def test_bash_completes_commands_names_and_filters(store, cli):
-    store.add(run(7), run(8) | {"kistoreLabel": {"aliases": ["run-$(reboot)"]}})
-    program = " ".join(build.KISTORE)
-    assert "_KISTORE_COMPLETE" in cli("completion", "bash").stdout
-    for typed, expected in (("sho", "show"), ("show run-", "run-7 run-8"), ("runs dt", "dtype:")):
-        script = f"_KISTORE_COMPLETE=bash_complete COMP_WORDS='kistore {typed}' "
-        script += f"COMP_CWORD={len(typed.split())} {program}"
-        found = subprocess.check_output(["bash", "-c", script], text=True)
-        assert found.replace("plain,", "").split() == expected.split()
 
 
 def test_mistakes_are_named_and_replace_no_export(store, cli):

@@ -8,14 +8,11 @@ import sys
 from pathlib import Path
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import kistore
 from kistore import FalseSealError, ForkError, InputError, RefError, StoreError, limits
-from kistore.tlog.merkle import Tree, check_inclusion, leaf_hash
 
-from ..support import build, sealing
+from ..support import build
 from ..support.build import CONTEXT, digest, j, measurement, run, with_one_value_changed
 from ..support.forge import log_raw, second_copy
 from ..support.sealing import log_seal, opened, seal_object, standings
@@ -428,23 +425,6 @@ def test_seals_follow_three_logs_and_any_auditor_agrees(seed):
     for seal, group, rows in history:
         found = {(row.digest, row.rank) for row in auditor.rank(group, seal=seal)}
         assert found == {(row["digest"], row["rank"]) for row in rows}
-
-
-@given(st.lists(st.tuples(st.booleans(), st.integers(0, 40), st.integers(0, 20)), max_size=6))
-def test_a_tree_that_changes_is_the_tree_of_its_leaves(steps):
-    tree, leaves = Tree(), []
-    for step, (in_place, at, count) in enumerate(steps):
-        at = min(at, len(leaves))
-        new = [1000 * step + n for n in range(min(count, len(leaves) - at) if in_place else count)]
-        hashes = [leaf_hash(b"%d" % each) for each in new]
-        leaves[at : at + len(new) if in_place else None] = new
-        tree.replace(enumerate(hashes, at)) if in_place else tree.replace_from(at, b"".join(hashes))
-        tree = Tree.restored(len(leaves), memoryview(b"".join(tree.levels)))
-        assert tree.head() == (len(leaves), sealing.root(leaves))
-    for index, leaf in enumerate(leaves):
-        check_inclusion(
-            tree.path(index), leaf=leaf_hash(b"%d" % leaf), index=index, head=tree.head()
-        )
 
 
 def test_every_rank_of_the_real_catalog_is_proved(catalog, data):

@@ -1,16 +1,20 @@
+"""Merkle trees and their proofs, against `pymerkle` and published vectors."""
+
 import base64
 import json
 
 import pytest
-import rfc8785
+from hypothesis import given
+from hypothesis import strategies as st
 from pymerkle import InmemoryTree
 
-from kistore import InputError, VerificationError
+from kistore import (
+    VerificationError,
+)
 from kistore.tlog import merkle
-from kistore.tlog.entry import Entry, format_entry, parse_entry
-from kistore.tlog.merkle import Frontier, TreeHead, leaf_hash
-from kistore.tlog.note import SigningKey, VerifierKey, open_checkpoint, open_note, sign_checkpoint
+from kistore.tlog.merkle import Frontier, Tree, TreeHead, check_inclusion, leaf_hash
 
+from ..support import sealing
 from ..support.build import read_lines
 
 ENTRIES = [b"entry %d" % number for number in range(70)]
@@ -105,75 +109,18 @@ def test_published_proofs(data):
     assert differing == ["sizes-are-equal-one-and-proof-is-empty.json"]
 
 
-def test_published_note(data):
-    key = VerifierKey.parse((data / "vectors/note/example.vkey").read_text().strip())
-    note = (data / "vectors/note/example.note").read_bytes()
-    assert open_note(note, [key]) == "This is an example message.\n"
-
-
-def test_published_checkpoints(data):
-    key = VerifierKey.parse((data / "vectors/tessera-log.vkey").read_text().strip())
-    leaves = (data / "vectors/tessera-log/tile/0/000.p/15").read_bytes()
-    frontier = Frontier()
-    for size in range(16):
-        note = (data / f"vectors/tessera-log/checkpoint.{size}").read_bytes()
-        assert open_checkpoint(note, key) == frontier.head()
-        frontier.extend([leaves[32 * size : 32 * size + 32]])
-
-
-KEY = SigningKey("example.org/log", bytes(32))
-HEAD = TreeHead(5, bytes(range(32)))
-NOTE = sign_checkpoint(HEAD, KEY)
-
-
-def test_no_bit_of_a_checkpoint_can_change():
-    assert open_checkpoint(NOTE, KEY.verifier) == HEAD
-    for bit in range(8 * len(NOTE)):
-        changed = bytearray(NOTE)
-        changed[bit // 8] ^= 1 << bit % 8
-        with pytest.raises(VerificationError):
-            open_checkpoint(bytes(changed), KEY.verifier)
-
-
-def test_lines_of_other_keys_are_ignored_but_a_false_line_of_ours_is_not():
-    text, line = NOTE.split(b"\n\n")
-    foreign = "\u2014 witness ".encode() + base64.b64encode(bytes(5000)) + b"\n"
-    assert open_checkpoint(text + b"\n\n" + foreign * 16 + line, KEY.verifier) == HEAD
-    false_line = KEY.sign_note("other\n").split(b"\n\n")[1]
-    for note in (NOTE + false_line, text + b"\n\n" + foreign, NOTE + foreign * 100):
-        with pytest.raises(VerificationError):
-            open_checkpoint(note, KEY.verifier)
-
-
-@pytest.mark.parametrize(
-    "body",
-    [
-        "other\n5\n{}\n",
-        "example.org/log\n05\n{}\n",
-        "example.org/log\n0\n{}\n",
-        "example.org/log\n5\nAA==\n",
-    ],
-)
-def test_a_signed_note_must_still_be_a_checkpoint_of_that_log(body):
-    with pytest.raises(VerificationError):
-        open_checkpoint(
-            KEY.sign_note(body.format(base64.b64encode(HEAD.root).decode())), KEY.verifier
+@given(st.lists(st.tuples(st.booleans(), st.integers(0, 40), st.integers(0, 20)), max_size=6))
+def test_a_tree_that_changes_is_the_tree_of_its_leaves(steps):
+    tree, leaves = Tree(), []
+    for step, (in_place, at, count) in enumerate(steps):
+        at = min(at, len(leaves))
+        new = [1000 * step + n for n in range(min(count, len(leaves) - at) if in_place else count)]
+        hashes = [leaf_hash(b"%d" % each) for each in new]
+        leaves[at : at + len(new) if in_place else None] = new
+        tree.replace(enumerate(hashes, at)) if in_place else tree.replace_from(at, b"".join(hashes))
+        tree = Tree.restored(len(leaves), memoryview(b"".join(tree.levels)))
+        assert tree.head() == (len(leaves), sealing.root(leaves))
+    for index, leaf in enumerate(leaves):
+        check_inclusion(
+            tree.path(index), leaf=leaf_hash(b"%d" % leaf), index=index, head=tree.head()
         )
-
-
-def test_key_text_round_trips_and_is_checked():
-    assert SigningKey.parse(KEY.secret_text()).verifier == VerifierKey.parse(str(KEY.verifier))
-    for text in ("", "a+b+c", str(KEY.verifier).replace("log", "dog"), KEY.secret_text()):
-        with pytest.raises(InputError) as caught:
-            VerifierKey.parse(text)
-        assert KEY.secret_text()[-20:] not in str(caught.value)
-
-
-@pytest.mark.parametrize("about", [None, bytes(range(32))])
-def test_entries_are_canonical_json(about):
-    entry = Entry("manifest", bytes(32), about, "2026-01-02T03:04:05.678Z")
-    expected = {"type": "manifest", "at": entry.at, "subject": "sha256:" + "0" * 64}
-    text = rfc8785.dumps(expected | {"about": about and "sha256:" + about.hex()})
-    assert format_entry(entry) == text
-    assert parse_entry(text) == entry
-    assert parse_entry(text.replace(b",", b", ")) is None

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from types import MappingProxyType
 
 import pytest
 
@@ -65,3 +66,11 @@ def test_without_a_working_helper_the_input_is_read_here(store, helpers, monkeyp
     monkeypatch.setattr(sys, "executable", str(Path("python").absolute()))
     Path("input").write_bytes(lines([run()]))
     assert store.add("input").added == 1
+
+
+def test_options_that_cannot_be_pickled_work_at_any_size(store, monkeypatch):
+    monkeypatch.setattr(parcels, "READ_AHEAD_BYTES", 0)
+    Path("table.csv").write_text("n,quick\n8,1.5\n")
+    given = {"unit": "ms", "hardware": "box", "observed_at": "unknown"}
+    store.add("table.csv", labels=MappingProxyType({"team": "a"}), **given)
+    assert len(list(store.runs("label:team=a"))) == 1

@@ -13,9 +13,11 @@ from ..support.result_files import (
     DEFINITION,
     FILES,
     FLAGS,
+    GIVEN,
     SOLUTION,
     UNSAID,
     gbench_row,
+    hyperfine,
     trace,
 )
 
@@ -230,3 +232,13 @@ def test_an_option_that_the_file_leaves_no_use_for_is_not_marked(store):
     notices = store.add("out.json", hardware="mine", observed_at="unknown").notices
     assert notices[-1].endswith("--hardware")
     assert store.show(next(store.runs()).digest).label["supplied"] == ["observed at"]
+
+
+def test_a_parameter_is_not_found_inside_the_name_of_another(store):
+    store.add(hyperfine("sort 8 n", {"n": "8", "key": "n"}), **GIVEN)
+    assert next(store.runs()).implementation == "sort {n} {key}"
+
+
+def test_a_table_that_is_too_wide_is_named(store):
+    with pytest.raises(InputError, match="at most 1,000 columns"):
+        store.add(b"n" + b"".join(b",%d (s)" % n for n in range(1000)) + b"\n1" + b",1" * 1000)

@@ -4,9 +4,12 @@ import io
 import json
 import math
 import multiprocessing
+import os
 import random
 import statistics
 import subprocess
+import sys
+import threading
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 
@@ -17,6 +20,9 @@ from kistore import InputError
 
 from ..support import build
 from ..support.build import digest, file_digest
+from ..support.scene import RECORDED
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
 
 SAMPLES = [1.04, 1.0, 1.01, 1.02, 1.03, 1.05, 1.06, 1.07, 9.0]
 
@@ -216,3 +222,41 @@ def test_record_says_what_add_would(store):
     assert store.record("sort", "quick", **fields).notices == ()
     store.redact(build.file_digest(b"a secret"), reason="secret")
     assert "was redacted" in store.record("sort", "quick", **fields).notices[0]
+
+
+def record_into(batch):
+    try:
+        batch.record("sort", "in a worker", **RECORDED)
+    except InputError as error:
+        sys.exit(7 * ("another process" in str(error)))
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_a_batch_refuses_a_worker_whose_runs_it_would_lose(store, method):
+    with store.batch() as batch:
+        worker = multiprocessing.get_context(method).Process(target=record_into, args=[batch])
+        worker.start()
+        worker.join()
+        with pytest.raises(InputError, match="open already"), batch:
+            pass
+    assert worker.exitcode == 7
+
+
+def test_a_batch_refuses_a_thread_that_comes_too_late(store):
+    def samples():
+        batch.__exit__(None)
+        yield 1.0
+
+    batch = store.batch().__enter__()
+    with pytest.raises(InputError, match="inside its"):
+        batch.record("sort", "slow", **RECORDED | {"samples": samples()})
+
+
+def test_a_pipe_is_read_to_its_end(store):
+    text = b"a line of the log\n" * 20_000
+    for name in ("log", "kernel.c"):
+        os.mkfifo(name)
+        threading.Thread(target=Path(name).write_bytes, args=[text + name.encode()]).start()
+    store.record("sort", "quick", files="kernel.c", **RECORDED | {"log": Path("log")})
+    held = {each.digest for each in store.artifact_list()}
+    assert held >= {file_digest(text + b"log"), file_digest(text + b"kernel.c")}

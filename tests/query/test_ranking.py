@@ -2,10 +2,13 @@
 
 import pytest
 
+import kistore
+from kistore import DamagedStoreError
 from kistore.storage.tables import Table
 
 from ..support import build
 from ..support.build import digest, run
+from ..support.damage import flipped, reopened, replace_row, rows_of
 
 
 @pytest.fixture
@@ -52,3 +55,13 @@ def test_listings_page_through_many_groups(store):
     store.add(run(1, workloadDigest=build.j(number)) for number in range(2100))
     assert len({row.group for row in store.runs()}) == len(list(store.groups())) == 2100
     assert [len(list(store.runs(limit=limit))) for limit in (0, 1, 1001)] == [0, 1, 1001]
+
+
+def test_a_retracted_run_does_not_lead_again_when_its_row_is_gone():
+    with kistore.init(".kistore") as store:
+        store.add(run(1), run(2))
+        store.retract("run-1", reason="wrong")
+    ((key, value),) = rows_of("statements")
+    replace_row("statements", key, (flipped(key, 0, 0x40), value))
+    with pytest.raises(DamagedStoreError, match="reindex"):
+        reopened().rank("run-2")

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import kistore
-from kistore import StoreError
+from kistore import KistoreError, StoreError
 
 from ..support import build
 from ..support.build import run
@@ -68,3 +68,18 @@ def test_a_new_handle_opens_a_replaced_data_file_beside_an_old_handle(store):
     Path("copy").replace(store.path / "data.mdb")
     assert kistore.open(store.path).add(run(2)).added == 1
     assert len(store.rank("run-1")) == 2
+
+
+@pytest.mark.parametrize("name", [".gitignore", "trust", "data.mdb", "trust.new", "format.new"])
+def test_init_and_a_failed_clone_leave_the_users_files(name):
+    Path("folder").mkdir()
+    Path("folder", name).write_text("mine")
+    with pytest.raises(KistoreError):
+        kistore.clone("nowhere", "folder", accept_keys=True)
+    assert [(path.name, path.read_text()) for path in Path("folder").iterdir()] == [(name, "mine")]
+    if name == ".gitignore":
+        kistore.init("folder")
+    else:
+        with pytest.raises(StoreError, match=f"other files, such as '{name}'"):
+            kistore.init("folder")
+    assert Path("folder", name).read_text() == "mine"

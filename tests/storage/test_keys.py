@@ -1,5 +1,6 @@
 """Keys, the guard against two histories, and successor logs."""
 
+import os
 import shutil
 from pathlib import Path
 
@@ -145,3 +146,23 @@ def test_the_first_log_of_the_policy_gives_the_label(store):
     assert store.show("acme").title == "Old"
     store.reindex()
     assert store.show("acme").title == "Old"
+
+
+def test_no_private_key_is_put_inside_a_store(store):
+    store.add(run(1))
+    store.publish("mirror")
+    os.symlink(".kistore", "link")
+    os.symlink("new", "link-to-new")
+    clone = kistore.clone("mirror", "clone", keys=store.key())
+    for attempt in (
+        lambda: kistore.clone("mirror", "new", keys=store.key(), key_dir="new/keys"),
+        lambda: kistore.init("new", key_dir="link-to-new/keys"),
+        lambda: kistore.init(".kistore", successor=True, key_dir=".kistore/keys"),
+        lambda: kistore.init(".kistore", successor=True, key_dir="link"),
+        lambda: kistore.open(clone.path, key_dir="clone/keys").add(run(2)),
+        lambda: kistore.keygen("ada", key_dir="clone/keys"),
+    ):
+        with pytest.raises(StoreError, match="inside the store"):
+            attempt()
+    assert [path.parent.name for path in Path().rglob("*.key")] == ["keys"]
+    assert not Path("new").exists()

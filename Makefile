@@ -2,13 +2,16 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test faults lint bench spec
+.PHONY: demo test test-slow faults lint bench spec
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/demo.py .demo
 
 test: $(VENV)/.installed-dev
-	$(BIN)/python -m pytest -n auto
+	$(BIN)/python -m pytest -n auto --dist worksteal -m "not slow"
+
+test-slow: $(VENV)/.installed-dev
+	$(BIN)/python -m pytest -n auto --dist worksteal -m slow
 
 faults: $(VENV)/.installed-dev
 	KISTORE_FAULTS=long KISTORE_TEST_TOOLS=1 KISTORE_TEST_SEQUENCES=1000 \

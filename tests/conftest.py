@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import shutil
@@ -13,6 +14,7 @@ from kistore.cli import main
 from kistore.manifests.custom import REGISTERED
 
 from .support import servers
+from .support.marks import slow
 
 settings.register_profile(
     "seeded",
@@ -24,6 +26,21 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 DATA = os.environ.get("KISTORE_TEST_DATA") and Path(os.environ["KISTORE_TEST_DATA"]).absolute()
+# Each loads the real catalog, or starts MinIO, Chromium or Go. A test that uses one is slow.
+SLOW_FIXTURES = {"catalog", "bucket", "browser", "verifier"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if SLOW_FIXTURES.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
+
+
+def pytest_collection_finish():
+    """Some tests collect garbage at every step. Spare them a walk through all that was imported."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
@@ -82,7 +99,7 @@ def bucket(_own_home, _minio, monkeypatch):
     return f"s3://mirror/{os.urandom(4).hex()}/results"
 
 
-@pytest.fixture(params=["folder", "bucket"])
+@pytest.fixture(params=["folder", slow("bucket")])
 def destination(request):
     return "mirror" if request.param == "folder" else request.getfixturevalue("bucket")
 

@@ -18,12 +18,23 @@ keys = st.text() | st.text("a1\ufb33\uffff\U0001f600\U00010000", max_size=3)
 values = st.recursive(scalars, lambda inner: st.lists(inner) | st.dictionaries(keys, inner))
 
 
-@settings(max_examples=500)
-@given(values)
-def test_equals_rfc8785_and_accepts_its_own_output(value):
+def assert_equals_rfc8785(value):
     text = canonicalize(value)
     assert text == rfc8785.dumps(value)
     assert canonicalize(json.loads(text)) == text
+
+
+@settings(max_examples=50)
+@given(values)
+def test_a_few_values_equal_rfc8785(value):
+    assert_equals_rfc8785(value)
+
+
+@pytest.mark.slow
+@settings(max_examples=500)
+@given(values)
+def test_equals_rfc8785_and_accepts_its_own_output(value):
+    assert_equals_rfc8785(value)
 
 
 def test_numbers_at_every_power_of_ten():
@@ -44,6 +55,7 @@ def as_double(bits):
     return struct.unpack("<d", struct.pack("<Q", bits))[0]
 
 
+@pytest.mark.slow
 def test_published_numbers(data):
     folder = data / "vectors/jcs"
     for line in (folder / "number-samples.csv").read_text().split():

@@ -11,7 +11,13 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
 
 import kistore
 
@@ -192,7 +198,11 @@ class Machine(RuleBasedStateMachine):
         self.stores[OURS] = kistore.open(path)
 
 
-TestStore = Machine.TestCase
+def test_a_few_sequences():
+    run_state_machine_as_test(Machine, settings=settings(TestStore.settings, max_examples=5))
+
+
+TestStore = pytest.mark.slow(Machine.TestCase)
 TestStore.settings = settings(
     settings.get_profile("seeded"),
     max_examples=int(os.environ.get("KISTORE_TEST_SEQUENCES", 30)),

@@ -63,6 +63,7 @@ def test_examples_run_and_print_what_is_shown(page, cli):
             assert re.fullmatch(pattern, (result.stderr + result.stdout).strip(), re.S), command
 
 
+@pytest.mark.slow
 def test_the_demo_runs_twice():
     for _ in range(2):
         output = subprocess.check_output(
@@ -73,6 +74,7 @@ def test_the_demo_runs_twice():
     assert (group.ranked, group.leader_name) == (8, "builtin_sort")
 
 
+@pytest.mark.slow
 def test_the_benchmarks_run(monkeypatch):
     monkeypatch.delenv("KISTORE_TEST_DATA", raising=False)
     command = [
@@ -91,6 +93,7 @@ def test_the_benchmarks_run(monkeypatch):
     assert subprocess.check_output(command, cwd=ROOT, text=True).count("× (") == 20
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["wheel", "git"])
 def test_an_installed_copy_works_outside_the_checkout(way, tmp_path):
     source = tmp_path / "source"

@@ -5,6 +5,8 @@ import os
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from ..support import build
 from ..support.build import KISTORE, lines, run
 from ..support.commands import on_a_terminal
@@ -26,6 +28,7 @@ def test_stored_text_cannot_drive_the_terminal(cli, store):
     assert "\x1b" not in cli("digest", "-", stdin=json.dumps(run(**{hostile: 1})), code=1).stderr
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_a_bar_colour_and_tables_that_fit():
     titled = (run(n) | {"metadata": {"name": "x", "title": "t" * 200}} for n in range(1, 30_000))
     Path("input").write_bytes(lines(titled))
@@ -34,6 +37,13 @@ def test_a_terminal_gets_a_bar_colour_and_tables_that_fit():
     *table, hint = on_a_terminal("runs", NO_COLOR="1").splitlines()
     assert (len(table), hint[:28]) == (51, "hint: these are the first 50")
     assert max(map(len, table)) <= 100
+
+
+def test_a_short_table_gets_colour_and_fits(store):
+    store.add(run() | {"metadata": {"name": "x", "title": "t" * 200}})
+    assert "\x1b[1m" in on_a_terminal("runs")
+    table = on_a_terminal("runs", NO_COLOR="1").splitlines()
+    assert (len(table), max(map(len, table)) <= 100) == (2, True)
 
 
 def test_a_closed_pipe_or_a_narrow_encoding_is_no_crash(store):

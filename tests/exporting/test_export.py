@@ -11,6 +11,7 @@ import kistore
 
 from ..support import build
 from ..support.build import run
+from ..support.catalog import ROWS
 
 
 def labels(store):
@@ -26,6 +27,13 @@ def test_exported_manifests_come_back_with_their_digests_and_labels(catalog, cli
     part.add(cli("export", "conformer", "B200").stdout_bytes)
     assert labels(part).items() < labels(catalog).items()
     assert list(part.runs()) == list(catalog.runs("conformer B200"))
+
+
+def test_a_small_export_comes_back_with_its_digests_and_labels(store, cli):
+    store.add(build.lines(ROWS))
+    copy = kistore.init("copy")
+    assert copy.add(cli("export").stdout_bytes).added == 7
+    assert labels(copy) == labels(store)
 
 
 def test_a_submission_bundle(store, cli):

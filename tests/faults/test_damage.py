@@ -16,6 +16,7 @@ from ..support.amounts import amount
 from ..support.build import digest, run
 from ..support.children import in_child
 from ..support.damage import flipped
+from ..support.marks import slow
 
 _PAGE = 4096
 _ASKED = [*build.CONTEXT, run(100), run(101), run(102)]
@@ -102,7 +103,11 @@ def judge(path, data, before):
 
 @pytest.mark.parametrize(
     ("pattern", "count"),
-    [("data.mdb", amount(quick=60, long=1000)), ("chunks/*/*", amount(quick=5, long=100))],
+    [
+        ("data.mdb", 10),
+        slow("data.mdb", amount(quick=60, long=1000)),
+        ("chunks/*/*", amount(quick=5, long=100)),
+    ],
 )
 def test_in_a_store_verify_fails_or_no_answer_differs(key, tally, pattern, count):
     rng, before = random.Random(0), answers(kistore.open("store"))
@@ -118,6 +123,7 @@ def test_in_a_store_verify_fails_or_no_answer_differs(key, tally, pattern, count
         tally[f"damage to {path.parts[0]}: {outcome.stdout.strip()}"] += 1
 
 
+@pytest.mark.slow
 def test_from_a_mirror_a_clone_fails_or_no_answer_differs(key, tally):
     def verdict():
         try:

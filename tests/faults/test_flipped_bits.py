@@ -91,6 +91,7 @@ def restore(data=None):
         Path("store/data.mdb").write_bytes(data)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("aim", ["any byte", "any part"])
 def test_no_false_seal_and_hardly_a_wrong_answer(tally, aim):
     """By byte, nearly all flips hit objects and entries. By part, each table's keys, values and

@@ -11,6 +11,7 @@ import pytest
 
 from ..support.amounts import amount
 from ..support.build import ROOT
+from ..support.marks import slow_except
 from ..support.servers import lacking
 from ..support.watchdog import survives
 from .mutations import mutated, pumped
@@ -27,7 +28,7 @@ def targets(tmp_path_factory):
         return Targets(folder)
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", slow_except(NAMES, "manifests", "yaml", "results", "receipts"))
 def test_seeded_mutations(targets, name):
     rng, seeds = random.Random(name), targets.seeds[name]
     for data in (*seeds, *(mutated(rng.choice(seeds), rng) for _ in range(200))):
@@ -35,7 +36,7 @@ def test_seeded_mutations(targets, name):
         targets.feed(name, data)
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", slow_except(NAMES, "manifests", "yaml"))
 def test_pumped_inputs(targets, tally, name):
     rng = random.Random(name)
     for _ in range(amount(quick=3, long=100)):
@@ -46,6 +47,7 @@ def test_pumped_inputs(targets, tally, name):
         tally["pumped inputs"] += 1
 
 
+@pytest.mark.slow
 def test_atheris(tmp_path, tally):
     """Failing inputs stay in the test's folder, under fuzz/findings."""
     if importlib.util.find_spec("atheris") is None:

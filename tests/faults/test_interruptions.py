@@ -20,6 +20,7 @@ from kistore import limits
 from ..support.amounts import amount
 from ..support.build import run
 from ..support.children import Child, in_child
+from ..support.marks import slow, slow_except
 from ..support.scene import COMMANDS, perform, was_done
 
 _INTERRUPTED = 130
@@ -48,7 +49,7 @@ def interrupted(work, step, counts=lambda frame: True):
     return code, next(steps)
 
 
-@pytest.mark.parametrize("name", COMMANDS)
+@pytest.mark.parametrize("name", slow_except(COMMANDS, "add", "pull", "publish"))
 def test_ctrl_c(scene, tally, name):
     """Every other time the same process goes on, as a notebook would."""
 
@@ -106,7 +107,7 @@ def test_ctrl_c_at_every_step_of_taking_or_leaving_a_lock_leaves_none_held(store
     assert store.verify().ok
 
 
-@pytest.mark.parametrize("method", ["verify", "reindex"])
+@pytest.mark.parametrize("method", ["verify", slow("reindex")])
 def test_ctrl_c_at_every_step_of_entering_a_block_is_not_turned_into_an_error(store, method):
     def is_entering(frame):
         names = frame.f_code.co_name, Path(frame.f_back.f_code.co_filename).stem

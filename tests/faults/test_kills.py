@@ -19,6 +19,7 @@ from ..support import build
 from ..support.amounts import amount
 from ..support.build import digest, run
 from ..support.children import Child
+from ..support.marks import slow_except
 from ..support.scene import RECORDED
 
 _KILLS_PER_STORE = amount(quick=10, long=25)
@@ -119,7 +120,7 @@ class World:
             assert base64.b64encode(self.tree.get_root(size)).decode() == root
 
 
-@pytest.mark.parametrize("seed", range(amount(quick=2, long=40)))
+@pytest.mark.parametrize("seed", slow_except(range(amount(quick=2, long=40)), 1))
 def test_kills(seed, tally, monkeypatch):
     monkeypatch.setattr(limits, "BATCH_MANIFESTS", 4)
     rng, world, seconds = random.Random(seed), World(), dict.fromkeys(OPERATIONS, 0.03)

@@ -45,6 +45,7 @@ def check_mirror_and_runs(least):
     assert sum(200 <= row.value < 208 for row in kistore.open(".kistore").runs()) >= least
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", amount(quick=_MAIN, long=_MAIN + _MORE))
 def test_nothing_acknowledged_is_lost(scene, tmp_path, monkeypatch, tally, name):
     system.need_linux()
@@ -76,6 +77,7 @@ def test_nothing_acknowledged_is_lost(scene, tmp_path, monkeypatch, tally, name)
         tally["disks after a power loss"] += 1
 
 
+@pytest.mark.slow
 def test_the_model_loses_what_was_not_synced(tmp_path):
     def careless():
         Path("disk/old").write_text("changed")

@@ -11,13 +11,14 @@ import pytest
 from ..support import build, system
 from ..support.amounts import amount
 from ..support.children import Outcome, in_child
+from ..support.marks import slow_except
 from ..support.scene import COMMANDS, perform
 
 _ROOMY = {"size": 64 << 20, "files": 10_000}
 _MAIN = ["add", "record", "pull", "publish", "seal", "init", "verify"]
 
 
-@pytest.mark.parametrize("name", amount(quick=_MAIN, long=COMMANDS))
+@pytest.mark.parametrize("name", slow_except(amount(quick=_MAIN, long=COMMANDS), "add"))
 @pytest.mark.parametrize("short_of", ["size", "files"])
 def test_a_full_disk(scene, tally, name, short_of):
     """From no room at all, by pages or by files, up to enough."""
@@ -51,7 +52,7 @@ def test_a_full_disk(scene, tally, name, short_of):
     tally["commands on a full disk"] += len(done.stdout.split())
 
 
-@pytest.mark.parametrize("name", amount(quick=_MAIN, long=COMMANDS))
+@pytest.mark.parametrize("name", slow_except(amount(quick=_MAIN, long=COMMANDS), "add", "verify"))
 @pytest.mark.parametrize("means", ["mount", "permissions"])
 def test_a_read_only_folder(scene, tally, name, means):
     system.need_mounts(scene.folder) if means == "mount" else system.need_linux()

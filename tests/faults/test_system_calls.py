@@ -18,6 +18,7 @@ from ..support.tracing import SYNCS, inline_thread, traced
 _FAULTS = {"error=EIO": 1, "error=ENOSPC": 1, "signal=KILL": -9}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", COMMANDS)
 def test_each_call_fails_in_turn(scene, tmp_path, monkeypatch, tally, name):
     system.need_linux()

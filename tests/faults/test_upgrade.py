@@ -56,6 +56,7 @@ def test_reading_changes_nothing_and_the_first_write_upgrades():
         assert tables.has_checksums
 
 
+@pytest.mark.slow
 def test_a_kill_leaves_one_format_or_the_other_whole(tmp_path, tally):
     system.need_linux()
     unpack()

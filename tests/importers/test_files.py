@@ -16,6 +16,7 @@ from kistore import InputError, limits
 
 from ..support import build
 from ..support.build import digest, lines, zstd
+from ..support.marks import slow
 
 RUN = build.run(5)
 MANIFESTS = [build.project(description='two\nlines: {["é'), RUN, build.PROTOCOL, build.ENVIRONMENT]
@@ -240,8 +241,8 @@ def alias_bomb():
             lambda: b"- &a " + lines([build.project() | {"x": ["y" * 99] * 2000}]) + b"- *a\n" * 99,
             "aliases expand",
         ),
-        (lambda: HEAD.encode() + b"  packages: [" + b"0," * (1 << 20) + b"]", "at most 1 MiB"),
-        (lambda: zstd.compress(gzip.compress(GOOD) + bytes(40 << 20)), "one layer only"),
+        slow(lambda: HEAD.encode() + b"  packages: [" + b"0," * (1 << 20) + b"]", "at most 1 MiB"),
+        slow(lambda: zstd.compress(gzip.compress(GOOD) + bytes(40 << 20)), "one layer only"),
         (alias_bomb, "aliases expand"),
         (lambda: b'{"a":"' + b"x" * (20 << 20) + b'"}', "larger than 4 MiB"),
         (lambda: b"a: " + b"x" * (20 << 20), "larger than 4 MiB"),

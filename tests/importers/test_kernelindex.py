@@ -115,6 +115,7 @@ def assert_agrees_with_kernelindex(rows, data):
         assert {key: found[answer["digest"]][key] for key in answer} == answer
 
 
+@pytest.mark.slow
 def test_the_real_catalog(cli, data):
     catalog = data / "kernelindex/catalog.jsonl.zst"
     first = cli("add", catalog, "--json").json
@@ -133,6 +134,7 @@ def test_the_real_catalog(cli, data):
     assert cli("verify", "--json").json["entries"] == 19765
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("seed", "batch_size"), [(1, 10_000), (2, 333)])
 def test_the_real_manifests_in_any_order_without_the_columns(store, data, seed, batch_size):
     with build.zstd.open(data / "kernelindex/catalog.jsonl.zst") as file:

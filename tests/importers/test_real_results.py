@@ -57,6 +57,7 @@ def test_counts_and_smallest_times(store, data, name):
     assert store.add(data / "results" / name, **UNSAID).added == 0
 
 
+@pytest.mark.slow
 def test_the_whole_folder(store, data, cli):
     notices = store.add(data / "results", **UNSAID).notices
     assert [each for each in notices if "passed over" in each and "SOURCES" not in each] == []
@@ -146,6 +147,7 @@ def with_pytest(seconds):
     subprocess.run(command, check=True, capture_output=True, env=environment)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("measure", [with_hyperfine, with_pytest])
 def test_the_real_tools_twice_and_a_gate_between(store, cli, measure):
     for revision, seconds in (("main", 0.05), ("same", 0.05), ("slow", 0.2)):

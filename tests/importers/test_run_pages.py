@@ -94,6 +94,7 @@ def published(data):
     return [(folder / each["file"], each) for each in expected]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", [".json", ".txt"])
 def test_published_runs_rank_at_once_and_get_their_keys_from_the_catalog(
     store, data, published, suffix

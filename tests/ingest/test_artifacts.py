@@ -26,6 +26,7 @@ def test_round_trip_by_path_stream_and_bytes(store, cli, size):
     assert (store.verify().ok, store.verify(quick=True).artifacts) == (True, 1)
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_size(store):
     program = """
 import kistore, sys, tracemalloc

@@ -20,6 +20,7 @@ from kistore import InputError
 
 from ..support import build
 from ..support.build import digest, file_digest
+from ..support.marks import slow
 from ..support.scene import RECORDED
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
@@ -147,7 +148,7 @@ def work(name, count):
     return [store.record("t", name, value=n + 1, unit="us").digest for n in range(count)]
 
 
-@pytest.mark.parametrize(("kind", "count"), [("spawn", 500), ("fork", 20), ("thread", 20)])
+@pytest.mark.parametrize(("kind", "count"), [slow("spawn", 500), ("fork", 20), ("thread", 20)])
 def test_eight_workers_create_one_store_and_record_into_it(kind, count):
     context = None if kind == "thread" else multiprocessing.get_context(kind)
     with ProcessPoolExecutor(8, context) if context else ThreadPoolExecutor(8) as pool:

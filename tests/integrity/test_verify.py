@@ -27,6 +27,7 @@ from kistore.tlog.note import SigningKey, sign_checkpoint
 from ..support import build
 from ..support.build import digest, run
 from ..support.damage import STORE, flipped, replace_row, rows_of
+from ..support.marks import slow_except
 
 MANIFESTS = [
     *build.CONTEXT,
@@ -80,7 +81,9 @@ def test_one_change_is_one_finding_that_says_where(cli, table, containing, part,
     assert f"remedy: {finding['remedy']}" in cli("verify", *options, code=3).stdout
 
 
-@pytest.mark.parametrize("table", [name for name in ALL_TABLES if name != "meta"])
+@pytest.mark.parametrize(
+    "table", slow_except([name for name in ALL_TABLES if name != "meta"], "objects", "standings")
+)
 def test_any_changed_missing_or_extra_row_is_found(table):
     with kistore.open(STORE) as store:
         store.artifact_add(build.SOURCE, b"a log")
@@ -228,7 +231,7 @@ def test_a_checkpoint_of_absurd_size_is_one_finding(cli):
     assert len(cli("verify", "--json", code=3).json["findings"]) == 1
 
 
-@pytest.mark.parametrize("keep", [None, 0, 100, 8192, 30_000, -4096])
+@pytest.mark.parametrize("keep", slow_except([None, 0, 100, 8192, 30_000, -4096], 8192))
 def test_a_short_or_missing_file_is_an_error_and_no_crash(keep):
     path = STORE / "data.mdb"
     path.unlink() if keep is None else path.write_bytes(path.read_bytes()[:keep])
@@ -237,6 +240,7 @@ def test_a_short_or_missing_file_is_an_error_and_no_crash(keep):
         assert (done.returncode, "Traceback" in done.stderr) == (3, False), done.stderr
 
 
+@pytest.mark.slow
 def test_after_a_flipped_bit_verify_fails_or_no_answer_differs():
     before, clean = answers(), (STORE / "data.mdb").read_bytes()
     rng, found = random.Random(0), 0

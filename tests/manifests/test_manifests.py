@@ -18,6 +18,7 @@ from kistore.manifests.labels import format_label
 from kistore.manifests.manifest import accept_object, manifest_from_value, parse_quickly
 
 from ..support import build
+from ..support.marks import slow_except
 
 
 def digest_or_none(manifest):
@@ -97,7 +98,9 @@ def normal_form(manifest):
     return manifest
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    "kind", slow_except(KINDS, "BenchmarkRun", "ImplementationRevision", "ServingRun", "Task")
+)
 def test_both_paths_equal_rfc8785(kind):
     quick = 0
     for number, manifest in enumerate(samples(kind, 400)):
@@ -135,13 +138,15 @@ def mutants(kind, count):
         yield manifest
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", slow_except(KINDS, "BenchmarkRun", "Task"))
 def test_the_fast_path_accepts_nothing_that_the_slow_one_refuses(kind):
     for manifest in mutants(kind, 600):
         assert digest_or_none(json.dumps(manifest, ensure_ascii=False)) == digest_or_none(manifest)
 
 
-@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind not in build.OWN_KINDS])
+@pytest.mark.parametrize(
+    "kind", slow_except([kind for kind in KINDS if kind not in build.OWN_KINDS], "BenchmarkRun")
+)
 def test_whatever_is_accepted_fits_the_schema_of_kernelindex_and_ours(kind, data):
     name = re.sub("(?<=.)([A-Z])", r"-\1", kind).lower()
     paths = (

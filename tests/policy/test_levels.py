@@ -36,6 +36,7 @@ def level(store):
     return row.evidence
 
 
+@pytest.mark.slow
 def test_a_thousand_strangers_change_no_level(store, cli):
     strangers = []
     for number in range(1000):

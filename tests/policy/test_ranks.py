@@ -8,6 +8,7 @@ import kistore
 
 from ..support import build
 from ..support.build import digest, measurement, run, serving_run
+from ..support.marks import slow_except
 
 LOWER = ["ns", "us", "ms", "s", "bytes", "kb", "mb", "gb", "kib", "mib", "gib", "cycles", "joules"]
 HIGHER = ["flops", "gflops", "tflops", "pflops", "tops", "gbps", "rps", "tps", "tokens_s"]
@@ -68,7 +69,7 @@ def random_run(rng, number):
     return run(None, measurements=[measurement(value, unit)] * rng.randrange(3), **fields)
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", slow_except(range(25), 0, 1, 2, 3))
 def test_ranks_equal_the_model_in_any_order_and_batching(seed, store):
     rng = random.Random(seed)
     runs = [random_run(rng, number) for number in range(150)]
@@ -184,7 +185,7 @@ def test_several_serving_objectives_give_the_pareto_frontier(store, seed):
     assert {row.rank for row in rows} == {None}
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", slow_except(range(10), 0, 1))
 def test_each_run_is_shown_with_the_models_rank_where_many_share_a_value(seed, store):
     rng, runs = random.Random(seed), []
     for number in range(120):

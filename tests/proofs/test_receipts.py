@@ -43,6 +43,7 @@ def assert_every_change_is_refused(receipt, key):
     assert [text for text in changes if kistore.verify(text, keys=key)] == []
 
 
+@pytest.mark.slow
 def test_the_real_submission_verifies_offline_and_no_value_can_change(data, cli, tmp_path_factory):
     cli("add", data / "kernelindex/catalog.jsonl.zst")
     cli("attest", "19107", "--type", "reproduced", "--note", "same here")
@@ -54,6 +55,12 @@ def test_the_real_submission_verifies_offline_and_no_value_can_change(data, cli,
     assert "133.7 µs" in subprocess.check_output(command, cwd=file.parent, text=True)
     assert list(file.parent.iterdir()) == [file]
     assert_every_change_is_refused(json.loads(file.read_text()), key)
+
+
+def test_a_receipt_verifies_with_no_network_and_no_database(store, cli):
+    cli("prove", "run-1000", "-o", "receipt")
+    command = [sys.executable, "-c", OFFLINE, "verify", "receipt", "--key", store.key().key]
+    assert "1.00 µs" in subprocess.check_output(command, text=True)
 
 
 def test_no_value_can_change(store, cli):

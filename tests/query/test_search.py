@@ -15,7 +15,7 @@ GPUS = {"NVIDIA B200": "sm_100", "NVIDIA GB200": "sm_100", "NVIDIA H100 SXM": "s
 LICENSES = {"MIT": True, "GPL-3.0-only OR Apache-2.0": True, "MIT AND (GPL-3.0-only OR X)": False}
 
 
-def world(rng):
+def world(rng, runs):
     """Manifests, and for each run a flat description."""
     manifests, rows = [build.PROTOCOL], []
 
@@ -56,7 +56,7 @@ def world(rng):
         kernel = build.implementation(facts["impl"], **fields)
         manifests.append(kernel | {"kistoreLabel": {"project": {"slug": facts["project"]}}})
         implementations.append((digest(kernel), facts))
-    for number in range(300):
+    for number in range(runs):
         (w, a), (e, b), (i, c) = map(rng.choice, (workloads, environments, implementations))
         facts = {"status": rng.choice(["passed"] * 4 + ["timeout"]), "logs": rng.random() < 0.5}
         facts |= {"at": f"2026-03-0{rng.randint(1, 9)}T{rng.randint(10, 14)}:00:00Z"}
@@ -116,21 +116,20 @@ SCANS = {
 }
 
 
-@pytest.mark.parametrize(("seed", "steps"), [(1, 100_000), (2, 100_000), (3, 0), (4, 9)])
-def test_every_filter_and_mixture_equals_a_plain_scan(seed, steps, monkeypatch):
+def assert_equals_a_plain_scan(monkeypatch, *, seed, steps, runs, mixtures):
     monkeypatch.setattr(search, "_MOST_STEPS", steps)
     monkeypatch.setattr(search, "_PAGE", 7)
     monkeypatch.setattr(search, "_HEAD_START", 0)
     monkeypatch.setattr(search, "_STEPS_PER_GROUP", seed)
     rng = random.Random(seed)
-    manifests, rows = world(rng)
+    manifests, rows = world(rng, runs)
     first = kistore.init("store", origin="a")
     first.add(row["manifest"] for row in rows if row["log"] == "a")
     store = kistore.init("store", origin="b", successor=True)
     store.add(manifests, (row["manifest"] for row in rows if row["log"] == "b"))
     store.retract(*(row["digest"] for row in rows if row["retracted"]), reason="hack")
     everything = list(store.runs())
-    for words in (*([word] for word in SCANS), *(rng.sample([*SCANS], 3) for _ in range(60))):
+    for words in (*([word] for word in SCANS), *(rng.sample([*SCANS], 3) for _ in range(mixtures))):
         wanted = {row["digest"] for row in rows if all(SCANS[word](row) for word in words)}
         expected, query = [each for each in everything if each.digest in wanted], " ".join(words)
         assert list(store.runs(query)) == expected, query
@@ -138,6 +137,16 @@ def test_every_filter_and_mixture_equals_a_plain_scan(seed, steps, monkeypatch):
         assert [each.group for each in store.groups(query)] == groups, query
         assert [each.group for each in store.search(query, limit=None).groups] == groups, query
     assert store.verify()
+
+
+def test_every_filter_equals_a_plain_scan_of_a_few_runs(monkeypatch):
+    assert_equals_a_plain_scan(monkeypatch, seed=4, steps=9, runs=40, mixtures=10)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("seed", "steps"), [(1, 100_000), (2, 100_000), (3, 0), (4, 9)])
+def test_every_filter_and_mixture_equals_a_plain_scan(seed, steps, monkeypatch):
+    assert_equals_a_plain_scan(monkeypatch, seed=seed, steps=steps, runs=300, mixtures=60)
 
 
 def test_bad_filters_are_corrected_and_empty_results_explained(store, cli):

@@ -11,6 +11,9 @@ from kistore import DamagedStoreError, KistoreError
 from ..support import sealing
 from ..support.build import digest, run
 from ..support.damage import flipped, reopened, replace_row, rows_of
+from ..support.marks import slow_except
+
+INDEXES = ["statements", "corrected", "standings", "holdings", "digests", "groups", "seals"]
 
 
 def true_seal_or_none(expected):
@@ -23,9 +26,7 @@ def true_seal_or_none(expected):
 
 @pytest.mark.parametrize("sealed_before", [False, True])
 @pytest.mark.parametrize("harm", ["a flipped key", "a lost row"])
-@pytest.mark.parametrize(
-    "table", ["statements", "corrected", "standings", "holdings", "digests", "groups", "seals"]
-)
+@pytest.mark.parametrize("table", slow_except(INDEXES, "statements", "corrected"))
 def test_no_damage_to_an_index_is_ever_sealed(table, harm, sealed_before):
     with kistore.init(".kistore") as store:
         store.add(run(1), run(2), run(3))

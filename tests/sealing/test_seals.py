@@ -382,6 +382,7 @@ def test_an_unfinished_pull_is_sealed_up_to_its_last_checkpoint(board, monkeypat
     assert hub.verify().good_seals == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_seals_follow_three_logs_and_any_auditor_agrees(seed):
     rng, stores = random.Random(seed), [kistore.init(f"store-{n}") for n in range(3)]

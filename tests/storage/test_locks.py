@@ -45,6 +45,7 @@ def test_reading_a_folder_that_holds_the_store_keeps_its_locks():
     assert holds_lmdb_locks("work/store/lock.mdb")
 
 
+@pytest.mark.slow
 def test_two_containers_with_one_process_id_are_told_the_cause(store):
     store.add(run(1))
     contained = [program("unshare"), "--map-root-user", "--pid", "--fork", "--kill-child"]
@@ -60,6 +61,7 @@ def test_two_containers_with_one_process_id_are_told_the_cause(store):
     assert ("same process id (1)" in second.stderr, "--pid=" in second.stderr) == (True, True)
 
 
+@pytest.mark.slow
 def test_a_killed_writer_hangs_nobody_where_lmdb_uses_semaphores():
     """As on macOS. The variable names a folder with py-lmdb built with -DMDB_USE_POSIX_SEM."""
     build_folder = os.environ.get("KISTORE_TEST_SEMAPHORE_LMDB") or lacking("LMDB with semaphores")

@@ -22,6 +22,7 @@ from kistore import StoreError, limits
 from kistore.storage import database
 
 from ..support.build import KISTORE, digest, lines, run
+from ..support.marks import slow_except
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
 
@@ -32,6 +33,7 @@ def assert_holds_exactly(store, values):
     assert sorted(entry.subject for entry in store.log()) == sorted(digest(run(n)) for n in values)
 
 
+@pytest.mark.slow
 def test_four_processes_create_and_fill_one_store():
     for number in range(4):
         Path(f"{number}.jsonl").write_bytes(
@@ -44,6 +46,7 @@ def test_four_processes_create_and_fill_one_store():
     assert len(list(Path("keys").glob("*.key"))) == 1
 
 
+@pytest.mark.slow
 def test_threads_write_and_read_while_the_map_grows(monkeypatch):
     monkeypatch.setattr(database, "RESERVED_MAP_BYTES", 128 * 1024)
 
@@ -111,7 +114,7 @@ sys.exit(os.wait()[1] != 0)
 """
 
 
-@pytest.mark.parametrize("delay", ["0", "0.01", "0.03", "0.06"])
+@pytest.mark.parametrize("delay", slow_except(["0", "0.01", "0.03", "0.06"], "0.01"))
 def test_a_fork_while_another_thread_still_imports(store, delay):
     for value in (1, 2):
         Path(f"{value}.jsonl").write_bytes(lines([run(value)]))
@@ -129,6 +132,7 @@ store.add(sys.argv[1], batch_size=3, progress=acknowledge)
 """
 
 
+@pytest.mark.slow
 def test_kill_9_loses_nothing_acknowledged():
     rng, acknowledged = random.Random(0), {}
     for attempt in range(15):
@@ -209,6 +213,7 @@ def limited(kind, amount, *arguments):
     )
 
 
+@pytest.mark.slow
 def test_a_store_works_under_a_limit_on_address_space(store):
     Path("input").write_bytes(lines(map(run, range(1, 12_000))))
     for arguments in (["add", "input"], ["verify"]):

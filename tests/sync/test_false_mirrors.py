@@ -16,6 +16,7 @@ from kistore.manifests.artifacts import Descriptor, format_descriptor
 from ..support import build, forge
 from ..support.build import file_digest, files_in, log_folder, run
 from ..support.damage import flipped
+from ..support.marks import slow
 from ..support.servers import SimulatedMirror
 
 
@@ -60,6 +61,7 @@ HARMS = {
 BOMB = gzip.compress(bytes(50 << 20))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("harm", HARMS)
 def test_any_harmed_file_ends_in_the_right_result_or_a_clear_error(
     store, mirror, harm, monkeypatch
@@ -87,6 +89,18 @@ def test_any_harmed_file_ends_in_the_right_result_or_a_clear_error(
         assert (list(hub.runs()), hub.verify().artifacts) == (list(store.runs()), 1)
     assert len(refused) >= 9
     assert all(name in text or "partial tiles" in text for name, text in refused.items())
+
+
+@pytest.mark.parametrize("harm", ["altered", "cut short", "missing"])
+def test_a_harmed_bundle_is_named_and_the_next_pull_goes_on(store, mirror, harm):
+    name, hub = f"{log_folder(store)}/tile/entries/000", kistore.init("hub")
+    mirror.rules = {name: HARMS[harm]}
+    with pytest.raises(KistoreError, match=name):
+        hub.pull(mirror.url, keys=store.key())
+    assert hub.verify()
+    mirror.rules = {}
+    hub.pull(mirror.url, keys=store.key())
+    assert list(hub.runs()) == list(store.runs())
 
 
 def test_gzip_unasked_and_packs_passed_off_as_an_encoding(store, mirror):
@@ -229,7 +243,7 @@ def test_a_fork_exits_4_changes_nothing_and_leaves_evidence(store, mirror, cli, 
     assert files_in("mirror") == published
 
 
-@pytest.mark.parametrize("theirs", [100, 600, 2000])
+@pytest.mark.parametrize("theirs", [100, slow(600), slow(2000)])
 def test_a_fork_is_proved_in_the_middle_of_a_pull(store, monkeypatch, theirs):
     monkeypatch.setattr(limits, "BATCH_MANIFESTS", 200)
     copy = forge.second_copy(store, "copy")

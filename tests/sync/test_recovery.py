@@ -15,6 +15,7 @@ from kistore import ForkError, SigningError
 from ..support import build, forge
 from ..support.build import files_in, run
 from ..support.damage import flipped, replace_row, rows_of
+from ..support.marks import slow_except
 
 
 @pytest.fixture(autouse=True)
@@ -99,7 +100,10 @@ def test_a_diverged_copy_rejoins_and_loses_no_run(cli, successor_first):
         assert (each.checkpoint(origin=old.origin), each.verify().ok) == (store.checkpoint(), True)
 
 
-@pytest.mark.parametrize("table", ["objects", "entries", "hashes", "digests", "logs", "chunk"])
+@pytest.mark.parametrize(
+    "table",
+    slow_except(["objects", "entries", "hashes", "digests", "logs", "chunk"], "objects", "chunk"),
+)
 @pytest.mark.parametrize("lost", [False, True])
 def test_damage_is_repaired_from_a_mirror(cli, table, lost):
     before = cli("runs", "--json").json
@@ -158,6 +162,7 @@ def killed(step, *arguments):
     return code != 0
 
 
+@pytest.mark.slow
 def test_a_kill_at_any_step_leaves_a_valid_mirror_and_store():
     store = kistore.open(".kistore")
     old = store.checkpoint()

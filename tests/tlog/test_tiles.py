@@ -45,6 +45,7 @@ def test_we_read_the_tessera_log(data):
             check_entries([*entries[:-1], b"other"], reader.root_of_bundle(bundle))
 
 
+@pytest.mark.slow
 def test_go_and_tlog_scales_accept_what_we_publish(store, tmp_path):
     checker = servers.build_go(build.ROOT / "tests/outside/checker", tmp_path / "checker")
     folder, held = Path("mirror", log_folder(store)), 0
@@ -62,6 +63,7 @@ def test_go_and_tlog_scales_accept_what_we_publish(store, tmp_path):
         kistore.clone("mirror", "other", keys=store.key())
 
 
+@pytest.mark.slow
 def test_tlog_scales_writes_the_same_proofs(store):
     store.add(map(run, range(1, 701)))
     store.publish("mirror")

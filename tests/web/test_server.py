@@ -275,6 +275,7 @@ def test_readers_see_a_writer_without_errors(filled, url):
     assert get(f"{url}/group/run-100/").rows[0][2] == "1.00 ns"
 
 
+@pytest.mark.slow
 def test_a_page_reads_no_more_manifests_in_a_larger_store(store, url, monkeypatch):
     def grow(sizes):
         shapes = [build.workload(n) for n in sizes]

@@ -9,7 +9,7 @@ from .late import lazy_module
 from .query.refs import StatementRequest
 from .results import Issued, Key
 from .signing import Signing
-from .storage.files import explained
+from .storage.files import as_store_error
 from .storage.keys import Keyring
 from .store import Store
 from .tlog.note import SigningKey
@@ -75,7 +75,7 @@ def keygen(name: str, *, key_dir: PathLike | None = None) -> Key:
         key = keyring.find(name)
         warnings = (f"a key named {name} exists already; this is it",)
     else:
-        with explained("save the key"):
+        with as_store_error("save the key"):
             keyring.save(key)
     file = str(keyring.key_file(key.verifier))
     return Key(key=str(key.verifier), origin=name, key_file=file, warnings=warnings)

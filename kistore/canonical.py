@@ -29,7 +29,7 @@ def digest_of(value: object) -> bytes:
     return sha256(canonicalize(value)).digest()
 
 
-def digest_of_texts(members: dict[str, str | int | None]) -> bytes:
+def digest_of_flat_object(members: dict[str, str | int | None]) -> bytes:
     """Return `digest_of` a flat object, but faster. It needs ASCII keys and no large integers."""
     return sha256(encode_struct(members)).digest()
 

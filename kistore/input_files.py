@@ -30,7 +30,7 @@ def holds_store(folder: str | os.PathLike[str]) -> bool:
     return all(os.path.isfile(os.path.join(folder, name)) for name in ("format", "data.mdb"))
 
 
-def decode_saved(file_content: bytes) -> str:
+def decode_text_file(file_content: bytes) -> str:
     """Decode a small text file as editors and shells save it: UTF-8 or UTF-16, with any BOM."""
     encoding = "utf-16" if b"\x00" in file_content else "utf-8-sig"
     return file_content.decode(encoding, "replace")

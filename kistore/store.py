@@ -301,7 +301,9 @@ class Store(Signing):
         with snapshot(self._folder) as view:
             if seal is not None:
                 view = query_sealed.as_of(view, seal)
-            groups = (listings.rows_of(m, unranked=unranked) for m in listings.selected(view, ref))
+            groups = (
+                listings.rows_of(m, unranked=unranked) for m in listings.select_groups(view, ref)
+            )
             return [row for rows in groups for row in itertools.islice(rows, limit)]
 
     def rank_implementations(
@@ -315,7 +317,7 @@ class Store(Signing):
         with snapshot(self._folder) as view:
             groups = (
                 query_implementations.rank_implementations(view, match)
-                for match in listings.selected(view, ref)
+                for match in listings.select_groups(view, ref)
             )
             return [row for rows in groups for row in itertools.islice(rows, limit)]
 
@@ -335,7 +337,7 @@ class Store(Signing):
             found = refs.resolve_shown(view, ref)
             if isinstance(found, StoredManifest):
                 return query_dossier.dossier_of(view, found)
-            return policy_explanations.StatementExplainer(view).account(
+            return policy_explanations.StatementExplainer(view).explain(
                 found, target=view.statement(found.subject)
             )
 

@@ -14,19 +14,19 @@ from msgspec.structs import replace
 from .arguments import Source
 from .canonical import format_digest, parse_digest
 from .errors import InputError
-from .importers.items import Misconduct, Notice, Offer
+from .importers.items import Misconduct, Notice, VerifiedStatement
 from .importers.reader import Reader
 from .importers.streams import unreadable
-from .input_files import decode_saved, open_input
+from .input_files import decode_text_file, open_input
 from .late import lazy_module
 from .manifests.kinds import links
 from .manifests.manifest import Labelled
 from .policy import RULES
 from .policy.corrections import ListedStatements
 from .policy.explanations import StatementExplainer
-from .policy.seals import FALSE, NOT_AUDITED, misplacement
+from .policy.seals import FALSE, NOT_AUDITED, why_misplaced
 from .policy.statements import Statement
-from .policy.trust import LOG, Policy, merged, parse_policy, trusted_key
+from .policy.trust import LOG, Policy, merge_trusted_keys, parse_policy, trusted_key
 from .proofs.misconduct import Accusation, Fork, judge_accusation, judge_fork
 from .proofs.receipts import OpenedReceipt
 from .proofs.verdicts import Demands, judge_receipt
@@ -86,7 +86,7 @@ def _read_and_judge(
             receipts.append(item)
         elif isinstance(item, Misconduct):
             evidence.append(item)
-        elif isinstance(item, Offer):
+        elif isinstance(item, VerifiedStatement):
             statements.append(item.signed.statement)
         elif isinstance(item, Notice):
             notices.append(item.text)
@@ -143,11 +143,11 @@ def _audit_accusation(accusation: Accusation, policy: Policy, store: Path | None
     No other kind of file needs a store, so one is opened only here.
     """
     accused = accusation.accused
-    if accused.seal.rules == RULES and (reason := misplacement(accused)):
+    if accused.seal.rules == RULES and (reason := why_misplaced(accused)):
         return judge_accusation(accusation, policy, FALSE, reason)
     if store is None:
         return judge_accusation(accusation, policy, NOT_AUDITED, "there is no store here")
-    found = audit.judge_in(store, accused)
+    found = audit.judge_in_store(store, accused)
     return judge_accusation(accusation, policy, found.state, found.reason)
 
 
@@ -157,13 +157,15 @@ def _load_policy(keys: Iterable[VerifierKey], file: str | os.PathLike[str] | Non
     if file is not None:
         try:
             with open_input(file) as stream:
-                policy = parse_policy(decode_saved(stream.read()))
+                policy = parse_policy(decode_text_file(stream.read()))
         except OSError as error:
             raise unreadable(error).at(file=os.fspath(file)) from None
         except InputError as error:
             raise error.at(file=os.fspath(file)) from None
     for key in keys:
-        policy.keys[key] = merged(policy.keys.get(key), trusted_key(key, [LOG], None, None))
+        policy.keys[key] = merge_trusted_keys(
+            policy.keys.get(key), trusted_key(key, [LOG], None, None)
+        )
     return policy
 
 
@@ -199,7 +201,7 @@ def _judge_statements(statements: list[Statement], policy: Policy) -> Verdict:
         intact=True,
         trusted=not problems,
         signers=tuple(Signer(key=str(k), trusted=k in policy.keys, size=None) for k in authors),
-        statements=tuple(map(explainer.unlogged, statements)),
+        statements=tuple(map(explainer.explain_unlogged, statements)),
         problems=problems,
         caveats=("that any log holds these statements, or that they were not cancelled",),
     )

@@ -11,6 +11,7 @@ import click
 from .. import limits
 from .. import store as library
 from ..errors import InputError
+from ..importers.formats import TOOL_FORMAT_NAMES
 from ..offline import digest_files
 from ..results import AddResult, FileDigest
 from ..storage.folder import DEFAULT_NAME, is_store
@@ -18,8 +19,6 @@ from ..wording import counted
 from .arguments import sources_of
 from .command import FAILED, Invocation, command
 from .terminal import out, out_json, out_json_array, progress_bar, say, say_problem
-
-_FORMATS = "flashinfer, sol, nvbench, gbench, pytest-benchmark, hyperfine, kernelbench, liger, csv"
 
 
 @command
@@ -72,7 +71,7 @@ def _result_options(function: Callable[..., None]) -> Callable[..., None]:
     """Add the options that supply what a tool's result file does not say."""
     for flag, metavar, text in reversed(
         (
-            ("format", "NAME", f"Read it as: {_FORMATS}."),
+            ("format", "NAME", f"Read it as: {', '.join(TOOL_FORMAT_NAMES)}."),
             ("task", "NAME", "What was computed."),
             ("candidate", "NAME", "The code that was measured, if the file has only one."),
             ("revision", "TEXT", "A version or branch, for `compare revision:A revision:B`."),

@@ -8,8 +8,8 @@ from collections.abc import Iterable
 import click
 
 from ..errors import InputError, quoted
-from ..input_files import decode_saved
-from ..storage.files import explained, replacing
+from ..input_files import decode_text_file
+from ..storage.files import as_store_error, replacing
 from ..tlog.note import VerifierKey
 from .command import Invocation
 from .terminal import out_bytes
@@ -45,7 +45,7 @@ def read_key(argument: str) -> str:
     if os.path.exists(argument) and not os.path.isdir(argument):
         file = argument
         with open(file, "rb") as stream:
-            text = decode_saved(stream.read(4096))
+            text = decode_text_file(stream.read(4096))
     try:
         return str(VerifierKey.parse(text.strip()))
     except InputError as error:
@@ -83,7 +83,7 @@ def write_output(path: str, data: bytes) -> None:
     if path == "-":
         out_bytes(data)
     else:
-        with explained("write the file"), replacing(path) as file:
+        with as_store_error("write the file"), replacing(path) as file:
             file.write(data)
 
 

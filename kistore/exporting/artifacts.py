@@ -19,8 +19,8 @@ from ..query import refs
 from ..query.artifacts import artifact_row, held_descriptor, status_of
 from ..query.snapshot import Snapshot, StoredManifest, linked, snapshot
 from ..results import Artifact, CheckedOut
-from ..storage.chunks import RE_ADD, Chunks, name_chunk
-from ..storage.files import draft_file, explained, replacing
+from ..storage.chunks import RE_ADD, Chunks, describe_chunk
+from ..storage.files import as_store_error, draft_file, replacing
 from ..storage.folder import Folder
 
 
@@ -31,7 +31,7 @@ def get_artifact(
     descriptor, row = _resolve_held(folder, ref)
     with ExitStack() as stack:
         if isinstance(destination, str | os.PathLike):
-            stack.enter_context(explained("write the artifact"))
+            stack.enter_context(as_store_error("write the artifact"))
             destination = stack.enter_context(replacing(destination))
         done = 0
         for data in folder.chunks.stream(descriptor):
@@ -48,7 +48,7 @@ def check_artifact(folder: Folder, ref: str) -> Artifact:
         number, fault = faults[0]
         others = len(faults) - 1
         more = f"; `kistore verify` lists {others:,} more" if others else ""
-        raise DamagedStoreError(f"{name_chunk(descriptor, number)}: {fault}{more}", hint=RE_ADD)
+        raise DamagedStoreError(f"{describe_chunk(descriptor, number)}: {fault}{more}", hint=RE_ADD)
     return row
 
 
@@ -77,7 +77,7 @@ def check_out(folder: Folder, ref: str, target: str | os.PathLike[str]) -> Check
             row = replace(artifact_row(view, artifact, mention), name="/".join(parts))
             if files.setdefault(parts, (descriptor, row))[0] != descriptor:
                 raise InputError(f"the implementation names two files {quoted('/'.join(parts))}")
-    with explained(f"write to {os.fspath(target)}"):
+    with as_store_error(f"write to {os.fspath(target)}"):
         os.makedirs(target, exist_ok=True)
         for parts, (descriptor, _) in files.items():
             _write_new(target, parts, folder.chunks, descriptor)

@@ -12,7 +12,7 @@ from ..query.filters import parse_query
 from ..query.search import explain_no_match, first_failing_filter, matching
 from ..query.snapshot import snapshot
 from ..results import Exported
-from ..storage.files import explained, replacing
+from ..storage.files import as_store_error, replacing
 from ..storage.folder import Folder
 from .artifacts import write_all
 from .manifests import ManifestExport
@@ -46,7 +46,7 @@ def export(
     would_replace = isinstance(destination, str | os.PathLike) and os.path.isfile(destination)
     with ExitStack() as stack:
         if isinstance(destination, str | os.PathLike):
-            stack.enter_context(explained("write the export"))
+            stack.enter_context(as_store_error("write the export"))
             destination = stack.enter_context(replacing(destination))
         write = functools.partial(write_all, destination)
         job = ManifestExport(folder, filters, write)

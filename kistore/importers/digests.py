@@ -10,7 +10,7 @@ from ..manifests.manifest import Labelled, manifest_from_value
 from ..proofs.receipts import OpenedReceipt
 from ..proofs.verdicts import contents_of
 from ..results import FileDigest, as_problem
-from .items import Offer
+from .items import VerifiedStatement
 from .reader import Reader
 
 
@@ -41,7 +41,7 @@ def digest_sources(sources: tuple[Source, ...]) -> Iterator[FileDigest]:
             digest = format_digest(item.manifest.digest)
             name = item.label.metadata.name
             yield FileDigest(file=reader.file, digest=digest, kind=item.manifest.kind, name=name)
-        elif isinstance(item, Offer):
+        elif isinstance(item, VerifiedStatement):
             statement = item.signed.statement
             digest = format_digest(statement.digest)
             name = f"by {statement.author.name}"

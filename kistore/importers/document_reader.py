@@ -21,7 +21,7 @@ from .items import (
     SECTIONS,
     Document,
     Item,
-    Offer,
+    VerifiedStatement,
     as_value,
     line_of,
     members,
@@ -107,7 +107,7 @@ def _read_document(document: Document, catalog: CatalogReader) -> Iterable[Item]
         if len(fields.keys() & FORK_FIELDS) > 1:
             return (open_fork(as_value(node)),)
         if len(fields.keys() & ENVELOPE_FIELDS) > 1:
-            return (Offer(unwrap(as_value(node)), line=document.line),)
+            return (VerifiedStatement(unwrap(as_value(node)), line=document.line),)
         if fields.keys() & {"table", "row"}:
             return catalog.read(document, fields)
         if fields.keys() & RUN_BUNDLE_FIELDS:

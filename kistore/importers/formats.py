@@ -202,10 +202,11 @@ _BY_NAME: dict[str, _ToolFormat] = {
     if isinstance(row, kind)
     for name in row.names
 }
-_NAMES = (*_BY_NAME, "manifests")
+TOOL_FORMAT_NAMES = tuple(_BY_NAME)
+_NAMES = (*TOOL_FORMAT_NAMES, "manifests")
 
 
-def check_given(given: ImportOptions) -> None:
+def check_import_options(given: ImportOptions) -> None:
     """Raise unless every import option, and the format that they name, is known."""
     check_keys(given, ImportOptions.__annotations__, ())
     name = given.get("format")

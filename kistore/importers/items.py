@@ -62,7 +62,7 @@ class Notice(NamedTuple):
     text: str
 
 
-class Offer(NamedTuple):
+class VerifiedStatement(NamedTuple):
     """A statement whose signature has been verified, and the file and line that it came from."""
 
     signed: Signed
@@ -82,7 +82,7 @@ class Correction(NamedTuple):
     reason: str | None = None
 
 
-class Enclosed(NamedTuple):
+class EnclosedArtifact(NamedTuple):
     """An artifact that came with manifests. `is_original` marks the file that they came from."""
 
     data: bytes
@@ -90,7 +90,16 @@ class Enclosed(NamedTuple):
 
 
 # Errors are yielded, not raised, so that the caller can choose to go on.
-Item = Labelled | InputError | Notice | Offer | Correction | OpenedReceipt | Misconduct | Enclosed
+Item = (
+    Labelled
+    | InputError
+    | Notice
+    | VerifiedStatement
+    | Correction
+    | OpenedReceipt
+    | Misconduct
+    | EnclosedArtifact
+)
 
 
 def enter_section(section: str, seen: set[str]) -> None:

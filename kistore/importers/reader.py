@@ -12,7 +12,7 @@ from ..errors import InputError
 from ..input_files import STORE_CONTENTS, holds_store, open_input
 from .document_reader import read_values
 from .formats import is_page, read_text
-from .items import FORMATS_HINT, Item, Notice, Offer
+from .items import FORMATS_HINT, Item, Notice, VerifiedStatement
 from .streams import ForeignError, Text, unreadable
 
 # Code and prose may quote a manifest. In a folder, such a file is read only if it begins with one.
@@ -113,7 +113,7 @@ class Reader:
                     if empty and in_folder and self._is_code_or_prose(item):
                         raise item
                     item.at(file=self.file)
-                elif isinstance(item, Offer):
+                elif isinstance(item, VerifiedStatement):
                     item = item._replace(file=self.file)
                 elif isinstance(item, Notice) and self.file:
                     item = Notice(f"{self.file}: {item.text}")

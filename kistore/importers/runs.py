@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from ..canonical import canonicalize, format_digest
 from ..errors import InputError, quoted
 from ..late import lazy_module
-from ..manifests.drafts import checked, draft_manifest, name_for, non_empty, shortened
+from ..manifests.drafts import draft_manifest, name_for, non_empty, shortened, validate_draft
 from ..manifests.manifest import Labelled
 from ..policy.facets import value_text
 from ..policy.groups import HIGHER, INTERVAL_HIGH, INTERVAL_LOW, unit_direction
@@ -85,7 +85,7 @@ def usual_metric(unit: str) -> str:
     return "throughput" if unit_direction(unit) == HIGHER else others.get(unit, "memory")
 
 
-def finite(value: object, what: str) -> float:
+def finite_number(value: object, what: str) -> float:
     """Return the value as a float. Raise an error about `what` unless it is a finite number.
 
     NumPy's and PyTorch's scalars are accepted. Text and booleans are not.
@@ -132,7 +132,7 @@ def as_instant(moment: datetime) -> str:
 
 def from_samples(given: Iterable[object], unit: str, statistic: str = "median") -> Measured:
     """Compute the statistics of samples, and a confidence interval for `statistic`."""
-    samples = [finite(each, f"sample {number}") for number, each in enumerate(given)]
+    samples = [finite_number(each, f"sample {number}") for number, each in enumerate(given)]
     if not samples:
         raise InputError("there are no samples")
     ordered = sorted(samples)
@@ -151,7 +151,7 @@ def from_samples(given: Iterable[object], unit: str, statistic: str = "median") 
     return Measured(unit, statistic, values, count, interval, samples)
 
 
-def reference_to(data: bytes) -> dict[str, str]:
+def artifact_reference(data: bytes) -> dict[str, str]:
     """Return the fields of an `ArtifactRef` to these bytes."""
     digest = format_digest(sha256(data).digest())
     return {"uri": f"kernelindex:artifact/{digest}", "digest": digest}
@@ -164,7 +164,7 @@ def whole_nanoseconds(value: float) -> int:
     return math.floor(value + 0.5)
 
 
-def digest_of(labelled: Labelled) -> str:
+def digest_text(labelled: Labelled) -> str:
     """Return a manifest's digest as text."""
     return format_digest(labelled.manifest.digest)
 
@@ -174,7 +174,7 @@ def with_label(labelled: Labelled, **facts: Any) -> Labelled:
     return Labelled(labelled.manifest, replace(labelled.label, **non_empty(**facts)))
 
 
-def called(labelled: Labelled, name: str) -> Labelled:
+def with_alias(labelled: Labelled, name: str) -> Labelled:
     """Return the manifest with `name` as an alias, unless that is its `metadata.name` already.
 
     The name then works as a REF, even if it had to be respelled to be a valid `metadata.name`.
@@ -194,13 +194,13 @@ def task_manifest(name: str, parameters: Mapping[str, Any], *, any_case: bool = 
         if len(folded) == len(parameters):
             parameters = folded
     spec = {"name": name, **non_empty(parameters=dict(parameters))}
-    return checked(draft_manifest("Task", f"{name} · {shape}" if shape else name, spec))
+    return validate_draft(draft_manifest("Task", f"{name} · {shape}" if shape else name, spec))
 
 
 def candidate_manifest(name: str, *, any_case: bool = False, **fields: Any) -> Labelled:
     """Return a Candidate. With `any_case`, the case of its name does not affect its digest."""
     spec = {"name": name.lower() if any_case else name, **non_empty(**fields)}
-    return called(checked(draft_manifest("Candidate", name, spec)), name)
+    return with_alias(validate_draft(draft_manifest("Candidate", name, spec)), name)
 
 
 def protocol_manifest(
@@ -212,7 +212,9 @@ def protocol_manifest(
         "measurement": {"timer": timer, "primaryStatistic": statistic},
         **non_empty(comparability=notes and {"family": "settings", "notes": notes}),
     }
-    return checked(draft_manifest("BenchmarkProtocol", f"{harness} {version or ''}".strip(), spec))
+    return validate_draft(
+        draft_manifest("BenchmarkProtocol", f"{harness} {version or ''}".strip(), spec)
+    )
 
 
 def run_manifest(
@@ -232,12 +234,12 @@ def run_manifest(
     """
     spec: dict[str, Any] = {"status": status, "observedAt": observed_at}
     for role, each in references.items():
-        spec[f"{role}Digest"] = each if isinstance(each, str) else digest_of(each)
+        spec[f"{role}Digest"] = each if isinstance(each, str) else digest_text(each)
     if measured:
         spec |= _run_fields(measured, files)
     if log:
         files.append(log)
-        spec["evidence"] = {**spec.get("evidence", {}), "logs": reference_to(log)}
+        spec["evidence"] = {**spec.get("evidence", {}), "logs": artifact_reference(log)}
     if more := fields.pop("measurements", None):
         spec["measurements"] = [*spec.get("measurements", ()), *more]
     subjects = references["implementation"], references["workload"]
@@ -247,7 +249,7 @@ def run_manifest(
     )
     draft["metadata"]["name"] = "-on-".join(name_for(each)[:98] for each in titles)
     draft["metadata"]["title"] = " on ".join(shortened(each, 98) for each in titles)
-    return checked(draft)
+    return validate_draft(draft)
 
 
 def _run_fields(measured: Measured, files: list[bytes]) -> dict[str, Any]:
@@ -255,7 +257,7 @@ def _run_fields(measured: Measured, files: list[bytes]) -> dict[str, Any]:
     unit, statistic = measured.unit, measured.statistic
     scale = NANOSECONDS.get(unit, 1)
     metric = measured.metric or usual_metric(unit)
-    values = {name: finite(v, f"the {name}") * scale for name, v in measured.values.items()}
+    values = {name: finite_number(v, f"the {name}") * scale for name, v in measured.values.items()}
     values = {statistic: values[statistic], **values}
     if unit not in NANOSECONDS and values[statistic] < 0:
         raise InputError(f"a size or rate cannot be negative, and is {values[statistic]:g} {unit}")
@@ -263,7 +265,7 @@ def _run_fields(measured: Measured, files: list[bytes]) -> dict[str, Any]:
     raw = {}
     if measured.samples:
         files.append(canonicalize({"samples": measured.samples, "unit": unit}))
-        raw = {"rawSamples": reference_to(files[-1])}
+        raw = {"rawSamples": artifact_reference(files[-1])}
     if unit in NANOSECONDS:
         unit = "ns"
         whole = {name: whole_nanoseconds(value) for name, value in values.items()}

@@ -10,13 +10,13 @@ from ..arguments import ImportOptions, Source
 from ..canonical import format_digest
 from ..errors import DamagedStoreError, InputError, KistoreError
 from ..importers import formats
-from ..importers.items import Correction, Enclosed, Notice, Offer
+from ..importers.items import Correction, EnclosedArtifact, Notice, VerifiedStatement
 from ..importers.reader import Reader
 from ..manifests.kinds import RUN_KINDS, links
 from ..manifests.labels import parse_label
 from ..manifests.manifest import load_object
 from ..phrases import first_few
-from ..policy.groups import FindSpec, doubts_about
+from ..policy.groups import FindSpec, contradictions_in
 from ..policy.trust import LOG
 from ..progress import OnProgress, Progress
 from ..results import AddResult, as_problem
@@ -53,7 +53,7 @@ class Ingestion:
         if options.batch_size < 1:
             raise InputError("the batch size must be at least 1")
         if options.given:
-            formats.check_given(options.given)
+            formats.check_import_options(options.given)
         self._folder, self._options = folder, options
         self._writer = BatchWriter(
             folder,
@@ -120,13 +120,13 @@ class Ingestion:
         writer = self._writer
         if isinstance(extra, Notice):
             writer.notices.append(extra.text)
-        elif isinstance(extra, Offer | Correction):
+        elif isinstance(extra, VerifiedStatement | Correction):
             writer.statements.enqueue(extra)
             if writer.statements.queued_since_commit >= max(
                 self._options.batch_size, limits.BATCH_MANIFESTS
             ):
                 writer.flush()
-        elif isinstance(extra, Enclosed):
+        elif isinstance(extra, EnclosedArtifact):
             if extra.is_original:
                 writer.artifacts.offer_original(extra.data)
             else:
@@ -134,7 +134,7 @@ class Ingestion:
             if writer.artifacts.enclosed_bytes > limits.BATCH_BYTES:
                 writer.flush()
         elif isinstance(extra, SignedBy):
-            trusted = self._folder.trust_policy().gives(extra.key, LOG)
+            trusted = self._folder.trust_policy().has_role(extra.key, LOG)
             whose = "a log in" if trusted else "which is not a log in"
             text = f"the receipt is intact, and signed by {extra.key}, {whose} the trust policy"
             writer.notices.append(f"{extra.file}: {text}" if extra.file else text)
@@ -161,7 +161,7 @@ def _advice_on(items: Collection[IndexedManifest], find_held: FindSpec) -> Itera
     runs = {digest: spec for digest, spec in specs.items() if isinstance(spec, RUN_KINDS)}
     named, incomplete = set(), []
     for digest, run in runs.items():
-        yield from (f"{names[digest]}: {doubt}" for doubt in doubts_about(run))
+        yield from (f"{names[digest]}: {doubt}" for doubt in contradictions_in(run))
         for link in links(run):
             named.add(link.digest)
             if not isinstance(specs.get(link.digest) or find_held(link.digest), link.kinds):

@@ -21,8 +21,8 @@ from ..query.artifacts import artifact_row, describe_redaction
 from ..query.snapshot import Snapshot, snapshot
 from ..results import Artifact
 from ..storage.artifacts import descriptors_of, is_checked
-from ..storage.chunks import Staging, describe, too_large
-from ..storage.files import explained
+from ..storage.chunks import Staging, describe_stream, too_large
+from ..storage.files import as_store_error
 from ..storage.folder import Folder
 from ..storage.keys import Keyring
 from ..storage.logs import own_log
@@ -64,7 +64,7 @@ class Attachments:
 
     def enclose(self, data: bytes) -> None:
         """Queue a small artifact, whose chunks stay in memory until the commit."""
-        descriptor = describe(io.BytesIO(data).read, None, self._in_memory.__setitem__)
+        descriptor = describe_stream(io.BytesIO(data).read, None, self._in_memory.__setitem__)
         if self._descriptors.setdefault(descriptor.artifact, descriptor) is descriptor:
             self.enclosed_bytes += len(data)
 
@@ -139,8 +139,8 @@ class Attachments:
                 continue
             kept.append(descriptor)
             described = descriptors_of(view.tables, artifact)
-            logged_layouts = (each.layout() for each, logs in described if own.ident in logs)
-            if descriptor.layout() not in logged_layouts:
+            logged_layouts = (each.layout_hash() for each, logs in described if own.ident in logs)
+            if descriptor.layout_hash() not in logged_layouts:
                 new.append(descriptor)
         return kept, new, notices
 
@@ -156,7 +156,7 @@ def add_artifacts(
     if media_type is not None:
         check_media_type(media_type)
     attachments = Attachments(folder, skip_redacted=False)
-    with explained("store the artifact"), folder.chunks.staging() as staging:
+    with as_store_error("store the artifact"), folder.chunks.staging() as staging:
         staged = [_stage(source, staging, media_type, progress) for source in sources]
         attachments.include_staged(staged, staging)
         if staged:
@@ -192,7 +192,7 @@ def _stage(
             done += len(data)
             progress(Progress("storing", done, size))
 
-        return describe(read_checked, media_type, keep)
+        return describe_stream(read_checked, media_type, keep)
 
 
 def _open(source: ArtifactSource, stack: ExitStack) -> tuple[Callable[[int], bytes], int | None]:

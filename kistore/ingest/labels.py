@@ -7,7 +7,7 @@ import msgspec
 
 from ..canonical import canonicalize, format_digest
 from ..errors import DamagedStoreError
-from ..manifests.labels import check_label_size, fill_in, parse_label
+from ..manifests.labels import check_label_size, merge_facts, parse_label
 from ..storage.folder import Folder
 from ..storage.indexer import IndexedManifest
 from ..storage.logs import own_log
@@ -159,7 +159,7 @@ def combine_labels(
     Return the result, and whether it leaves out something that `offered` says.
     """
     old, new = msgspec.json.decode(held), msgspec.json.decode(offered)
-    merged, disagree = fill_in(old | {field: new[field] for field in replacing}, new)
+    merged, disagree = merge_facts(old | {field: new[field] for field in replacing}, new)
     label = canonicalize(merged)
     check_label_size(label)
     return label, disagree

@@ -12,7 +12,7 @@ from .. import limits
 from ..arguments import ImportOptions, Source
 from ..canonical import format_digest
 from ..errors import InputError
-from ..importers.items import Correction, Enclosed, Misconduct, Notice, Offer
+from ..importers.items import Correction, EnclosedArtifact, Misconduct, Notice, VerifiedStatement
 from ..importers.reader import Reader
 from ..manifests.custom import REGISTERED
 from ..manifests.labels import format_label, parse_label
@@ -20,7 +20,7 @@ from ..manifests.manifest import Labelled
 from ..policy.corrections import corrections_of
 from ..proofs.receipts import OpenedReceipt, audits_of
 from ..read_ahead import read_ahead
-from ..storage.indexer import IndexedManifests, prepare
+from ..storage.indexer import IndexedManifests, index_manifest
 from ..tlog.note import VerifierKey
 
 _PARCEL_MANIFESTS = 1000
@@ -39,7 +39,7 @@ class SignedBy(NamedTuple):
 
 
 # Anything in the input that is not a manifest.
-Extra = InputError | Notice | Offer | Correction | Enclosed | SignedBy
+Extra = InputError | Notice | VerifiedStatement | Correction | EnclosedArtifact | SignedBy
 
 
 class Parcel(NamedTuple):
@@ -81,7 +81,7 @@ def _read_parcels(
     for item in reader:
         if isinstance(item, Labelled):
             label = format_label(item.label)
-            manifests.append(prepare(item.manifest, item.label, label))
+            manifests.append(index_manifest(item.manifest, item.label, label))
             size += len(item.manifest.data) + len(label)
             if len(manifests) < most and size < _PARCEL_BYTES:
                 continue
@@ -118,13 +118,15 @@ def _receipt_parcels(receipt: OpenedReceipt, reader: Reader) -> Iterator[Parcel]
             if corrections_of(receipt, claim)
         ),
         *(
-            Offer(signed, reader.file)
+            VerifiedStatement(signed, reader.file)
             for digest, signed in receipt.signed.items()
             if digest not in audits
         ),
-        *map(Enclosed, receipt.files.values()),
+        *map(EnclosedArtifact, receipt.files.values()),
     ]
     yield from (Parcel(IndexedManifests(), extra, reader.bytes_read) for extra in extras)
     labels = ((digest, next(iter(each.values()))) for digest, each in receipt.labels.items())
-    manifests = (prepare(receipt.manifests[d], parse_label(label), label) for d, label in labels)
+    manifests = (
+        index_manifest(receipt.manifests[d], parse_label(label), label) for d, label in labels
+    )
     yield Parcel(IndexedManifests(manifests), None, reader.bytes_read)

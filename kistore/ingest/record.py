@@ -15,24 +15,24 @@ from ..errors import InputError, quoted
 from ..importers.environment import capture_environment, git_state
 from ..importers.runs import (
     Measured,
+    artifact_reference,
     as_instant,
-    called,
     candidate_manifest,
-    digest_of,
-    finite,
+    digest_text,
+    finite_number,
     from_samples,
     parse_time,
     parse_unit,
     protocol_manifest,
-    reference_to,
     run_manifest,
     task_manifest,
+    with_alias,
 )
 from ..importers.streams import unreadable
 from ..input_files import open_input
 from ..manifests.artifacts import mentions
 from ..manifests.benchmarks import BenchmarkProtocol, BenchmarkRun, ExecutionEnvironment
-from ..manifests.drafts import checked
+from ..manifests.drafts import validate_draft
 from ..manifests.fields import Strict, now
 from ..manifests.kinds import IMPLEMENTATION_KINDS, TASK_KINDS
 from ..manifests.labels import format_label
@@ -46,7 +46,7 @@ from ..query.refs import whole_digest
 from ..query.snapshot import Snapshot, StoredManifest, snapshot
 from ..results import AddResult, Recorded, Run
 from ..storage.folder import Folder
-from ..storage.indexer import prepare
+from ..storage.indexer import index_manifest
 from ..storage.keys import Keyring
 from ..storage.manifests import referrers, with_value
 from .batch import BatchWriter
@@ -103,7 +103,7 @@ def commit_runs(folder: Folder, keyring: Keyring, drafts: Sequence[RunDraft]) ->
     _check_kinds_of_digests(folder, drafts)
     notices = _commit_drafts(folder, keyring, drafts).notices
     with snapshot(folder) as view:
-        runs = [view.find(digest_of(draft.manifests[-1])) for draft in drafts]
+        runs = [view.find(digest_text(draft.manifests[-1])) for draft in drafts]
         rows = _ranked_rows(view, filter(None, runs))
         recorded, seen = [], set()
         new = {each.number for each in runs if each}
@@ -133,9 +133,9 @@ def commit_manifest(
     folder: Folder, keyring: Keyring, value: Mapping[str, Any], name: str | None
 ) -> str:
     """Validate and commit one manifest, and return its digest."""
-    found = called(checked(value), name) if name else checked(value)
+    found = with_alias(validate_draft(value), name) if name else validate_draft(value)
     _commit_drafts(folder, keyring, [RunDraft({}, [found], [])])
-    return digest_of(found)
+    return digest_text(found)
 
 
 def _draft_setting(task: ManifestLike, candidate: ManifestLike, given: RunSetting) -> RunDraft:
@@ -152,7 +152,7 @@ def _draft_setting(task: ManifestLike, candidate: ManifestLike, given: RunSettin
     elif parameters:
         raise InputError("parameters go with a task's name, and not with a manifest")
     if _is_name(candidate):
-        digests = {path: reference_to(data)["digest"] for path, data in sources.items()}
+        digests = {path: artifact_reference(data)["digest"] for path, data in sources.items()}
         draft.references["implementation"] = candidate_manifest(
             str(candidate),
             revision=given.get("revision"),
@@ -182,7 +182,7 @@ def _check_sources_named(sources: Iterable[bytes], manifests: list[Labelled]) ->
     Any other source would be credited to a candidate whose code it is not.
     """
     named = {each.digest for found in manifests for each in mentions(found.manifest.spec)}
-    if any(reference_to(data)["digest"] not in named for data in sources):
+    if any(artifact_reference(data)["digest"] not in named for data in sources):
         hint = "give the candidate by its name, or as a manifest that has their digests"
         raise InputError("the candidate does not name these sources", hint=hint)
 
@@ -229,7 +229,7 @@ def _resolve_argument(
         return format_digest(digest)
     values = [subject] if isinstance(subject, Mapping) else subject
     if isinstance(values, list | tuple) and all(isinstance(each, Mapping) for each in values):
-        found = list(map(checked, values))
+        found = list(map(validate_draft, values))
         manifests += found
         fitting = [each for each in found if isinstance(each.manifest.spec, kinds)]
         if len(fitting) == 1:
@@ -247,7 +247,9 @@ def _measured(given: RunFields, statistic: str) -> Measured | None:
     if unit is None or (samples is not None and value is not None):
         raise InputError("give either samples or a value, and a unit", hint='such as unit="ms"')
     if samples is None:
-        measured = Measured(parse_unit(unit), statistic, {statistic: finite(value, "the value")})
+        measured = Measured(
+            parse_unit(unit), statistic, {statistic: finite_number(value, "the value")}
+        )
     elif _is_series(samples):
         measured = from_samples(samples, parse_unit(unit), statistic)
     else:
@@ -356,7 +358,7 @@ def _commit_drafts(folder: Folder, keyring: Keyring, drafts: Sequence[RunDraft])
             writer.artifacts.enclose(data)
         for each in draft.manifests:
             if each.manifest.digest not in writer.manifests:
-                writer.put(prepare(each.manifest, each.label, format_label(each.label)))
+                writer.put(index_manifest(each.manifest, each.label, format_label(each.label)))
     writer.flush(last=True)
     return writer.result()
 
@@ -416,4 +418,4 @@ def _repeats(view: Snapshot, draft: RunDraft) -> Iterator[StoredManifest]:
 
 
 def _digests_by_role(draft: RunDraft) -> dict[str, str]:
-    return {k: v if isinstance(v, str) else digest_of(v) for k, v in draft.references.items()}
+    return {k: v if isinstance(v, str) else digest_text(v) for k, v in draft.references.items()}

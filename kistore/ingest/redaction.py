@@ -19,7 +19,7 @@ from ..manifests.artifacts import Descriptor
 from ..phrases import first_few
 from ..query.artifacts import Status, redacted_artifacts, status_of
 from ..query.snapshot import Snapshot, snapshot
-from ..storage.artifacts import checked_descriptor, users_of
+from ..storage.artifacts import checked_descriptor, held_descriptors_naming
 from ..storage.folder import Folder
 from ..storage.settings import published_mirrors
 from ..storage.tables import Tables
@@ -42,7 +42,7 @@ def erase_redacted(folder: Folder) -> list[str]:
 
     def redacted_chunks(tables: Tables) -> dict[bytes, set[bytes]]:
         return {
-            artifact: {name for descriptor in status.ended for name in descriptor.hashes}
+            artifact: {name for descriptor in status.redacted for name in descriptor.hashes}
             for artifact, status in redacted_artifacts(Snapshot(folder, tables))
         }
 
@@ -51,7 +51,7 @@ def erase_redacted(folder: Folder) -> list[str]:
     with folder.read() as tables:
         for artifact, names in redacted_chunks(tables).items():
             if artifact in erased:
-                users = (next(users_of(tables, name), None) for name in names)
+                users = (next(held_descriptors_naming(tables, name), None) for name in names)
                 sharers = [format_digest(user.artifact) for user in users if user]
                 notices.append(_erasure_notice(format_digest(artifact), sharers))
     if not notices:
@@ -104,9 +104,11 @@ def notices_of_copies(folder: Folder, samples: dict[bytes, list[bytes]]) -> Iter
 
 def _needs_erasing(folder: Folder, tables: Tables, artifact: bytes, status: Status) -> bool:
     """Whether a redacted artifact is still marked as held, or has chunks that no other one uses."""
-    names = (name for each in status.ended for name in each.hashes)
+    names = (name for each in status.redacted for name in each.hashes)
     left = (name for name in names if folder.chunks.path(name).exists())
-    return bool(tables.checked.get(artifact)) or any(not any(users_of(tables, n)) for n in left)
+    return bool(tables.checked.get(artifact)) or any(
+        not any(held_descriptors_naming(tables, n)) for n in left
+    )
 
 
 def _erasure_notice(artifact: str, sharers: list[str]) -> str:

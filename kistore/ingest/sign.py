@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from ..canonical import format_digest, parse_digest
 from ..errors import InputError, RefError, quoted
 from ..manifests.fields import now
-from ..policy.corrections import ListedStatements, cancellation_of, live
+from ..policy.corrections import ListedStatements, cancellation_of, live_statements
 from ..policy.explanations import StatementExplainer
 from ..policy.statements import (
     Attestation,
@@ -23,7 +23,7 @@ from ..query import refs
 from ..query.refs import StatementRequest, resolve_run, select_runs
 from ..query.snapshot import Snapshot, snapshot
 from ..results import Issued, Subject
-from ..sealing.audit import vouchable
+from ..sealing.audit import audit_for_signing
 from ..storage.folder import Folder
 from ..storage.keys import Keyring
 from ..storage.writer import Appender, append
@@ -123,10 +123,10 @@ class _Plan:
         explainer = StatementExplainer(pending or ListedStatements(Policy({})))
         if pending and self._logged:
             explained = [
-                explainer.account(s, target=pending.statement(s.subject)) for s in statements
+                explainer.explain(s, target=pending.statement(s.subject)) for s in statements
             ]
         else:
-            explained = list(map(explainer.unlogged, statements))
+            explained = list(map(explainer.explain_unlogged, statements))
         known = [
             statement
             for statement in self._statements
@@ -152,7 +152,7 @@ class _Plan:
         if about == "seal":
             if self._view is None:
                 raise InputError("an audit needs a store that holds the seal's logs")
-            return vouchable(self._view, request.refs, author)
+            return audit_for_signing(self._view, request.refs, author)
         if request.selection.is_empty():
             if not request.refs:
                 raise InputError(f"no {about} was named")
@@ -205,7 +205,7 @@ def _is_redundant(pending: PendingView, statement: Statement) -> bool:
     # other maintainers accept only the author's own cancellation.
     if target and target.author != statement.author and cancellation_of(pending, target):
         return True
-    earlier = live(pending, [type(statement.predicate)], statement.subject)
+    earlier = live_statements(pending, [type(statement.predicate)], statement.subject)
     return any(
         (each.author, each.other_run) == (statement.author, statement.other_run) for each in earlier
     )

@@ -11,12 +11,12 @@ import msgspec
 
 from ..canonical import format_digest
 from ..errors import InputError
-from ..importers.items import Correction, Offer
+from ..importers.items import Correction, VerifiedStatement
 from ..manifests.fields import Strict, now
 from ..manifests.kinds import RUN_KINDS
 from ..manifests.labels import parse_label
 from ..phrases import first_few
-from ..policy.corrections import live, supersession_cycles
+from ..policy.corrections import live_statements, supersession_cycles
 from ..policy.explanations import StatementExplainer
 from ..policy.statements import (
     Attestation,
@@ -33,7 +33,7 @@ from ..policy.statements import (
 )
 from ..policy.trust import Policy
 from ..query.snapshot import Snapshot
-from ..storage.audits import places_of
+from ..storage.audits import seal_entries
 from ..storage.indexer import IndexedManifest
 from ..storage.logs import own_log
 from ..storage.manifests import find_by_upstream_id
@@ -83,8 +83,8 @@ class PendingView:
     def holders(self, manifest: bytes) -> Sequence[VerifierKey]:
         return self.view.holders(manifest) or [self.own.key]
 
-    def loggers(self, artifact: bytes) -> Collection[VerifierKey]:
-        return self.view.loggers(artifact)
+    def artifact_holders(self, artifact: bytes) -> Collection[VerifierKey]:
+        return self.view.artifact_holders(artifact)
 
     def find_spec(self, digest: str) -> Strict | None:
         return self.view.find_spec(digest)
@@ -110,8 +110,8 @@ class PendingView:
                 return self.statement(statement.subject) is not None
             case "seal":
                 number = find_object(self.view.tables, statement.subject)
-                return number is not None and bool(places_of(self.view.tables, number))
-        return bool(self.loggers(statement.subject))
+                return number is not None and bool(seal_entries(self.view.tables, number))
+        return bool(self.artifact_holders(statement.subject))
 
     def put(self, statement: Statement) -> None:
         self._new[statement.digest] = statement
@@ -152,7 +152,7 @@ class PendingView:
             is_unstored = each.subject in self._runs or each.other_run in self._runs
             if is_unstored or isinstance(each.predicate, Attestation | Report):
                 continue
-            explained = explainer.account(each, target=self.statement(each.subject))
+            explained = explainer.explain(each, target=self.statement(each.subject))
             if not (explained.effective or explained.cancelled_by):
                 warnings[f"a {each.type} by {explained.author_name} {explained.effect}"] += 1
             elif each.other_run and not self.has_run(each.other_run):
@@ -164,7 +164,7 @@ class StatementOutcome(msgspec.Struct):
     """What became of the waiting statements in one batch."""
 
     admitted: list[Statement] = []
-    waiting: list[Offer | Correction] = []
+    waiting: list[VerifiedStatement | Correction] = []
     refused: list[InputError] = []
     warnings: Counter[str] = msgspec.field(default_factory=Counter)
     # An export's corrections that need --apply-corrections, and those that match no single run.
@@ -180,7 +180,7 @@ class StatementQueue:
         self._dry_run = dry_run
         self._skip_invalid = skip_invalid
         self._apply_all = apply_corrections
-        self._waiting: list[Offer | Correction] = []
+        self._waiting: list[VerifiedStatement | Correction] = []
         self._total = StatementOutcome()
         # What a dry run would have stored by now.
         self._runs: set[bytes] = set()
@@ -195,7 +195,7 @@ class StatementQueue:
     def repaired(self) -> int:
         return self._total.repaired
 
-    def enqueue(self, item: Offer | Correction) -> None:
+    def enqueue(self, item: VerifiedStatement | Correction) -> None:
         self._waiting.append(item)
         self.queued_since_commit += 1
 
@@ -217,7 +217,7 @@ class StatementQueue:
         """
         pending = PendingView(view, self._total.admitted, self._runs)
         result = StatementOutcome()
-        new: dict[bytes, tuple[Statement, Offer | None]] = {}
+        new: dict[bytes, tuple[Statement, VerifiedStatement | None]] = {}
         # Cancellations come last, since their subjects may be among the other statements.
         for item in sorted(self._waiting, key=_is_cancellation):
             if isinstance(item, Correction):
@@ -226,7 +226,10 @@ class StatementQueue:
                 statement = self._check_offer(pending, item, appender, result, last=last)
             if statement:
                 pending.put(statement)
-                new[statement.digest] = statement, item if isinstance(item, Offer) else None
+                new[statement.digest] = (
+                    statement,
+                    item if isinstance(item, VerifiedStatement) else None,
+                )
         for digest, error in pending.drop_invalid(
             [statement for statement, _ in new.values()]
         ).items():
@@ -270,7 +273,7 @@ class StatementQueue:
     def _check_offer(
         self,
         pending: PendingView,
-        item: Offer,
+        item: VerifiedStatement,
         appender: Appender | None,
         result: StatementOutcome,
         *,
@@ -342,7 +345,7 @@ class StatementQueue:
             statement = draft_statement(
                 author, Supersession, targets[0], at, {"run": format_digest(item.run)}
             )
-        earlier = live(pending, [type(statement.predicate)], statement.subject)
+        earlier = live_statements(pending, [type(statement.predicate)], statement.subject)
         if any((each.author, each.other_run) == (author, statement.other_run) for each in earlier):
             return None
         if self._apply_all or is_new(statement.subject):
@@ -377,8 +380,10 @@ def _unknown_subject_error(statement: Statement) -> InputError:
     )
 
 
-def _is_cancellation(item: Offer | Correction) -> bool:
-    return isinstance(item, Offer) and isinstance(item.signed.statement.predicate, Cancellation)
+def _is_cancellation(item: VerifiedStatement | Correction) -> bool:
+    return isinstance(item, VerifiedStatement) and isinstance(
+        item.signed.statement.predicate, Cancellation
+    )
 
 
 def _truncate(text: str | None, units: int) -> str | None:

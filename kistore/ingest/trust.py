@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from .. import results
 from ..errors import InputError, RefError, quoted
 from ..policy import trust
-from ..policy.corrections import live
+from ..policy.corrections import live_statements
 from ..policy.statements import CORRECTIONS, Cancellation, Redaction
 from ..policy.trust import LOG, MAINTAINER, RUNNER, Policy, TrustedKey
 from ..query.snapshot import snapshot
@@ -42,7 +42,7 @@ def add_trust(folder: Folder, new: TrustedKey) -> results.Trust:
         for other in policy.keys:
             if other.public == new.key.public and other != new.key:
                 raise InputError(f"the policy has this public key already, as {other}")
-        trusted = trust.merged(policy.keys.get(new.key), new)
+        trusted = trust.merge_trusted_keys(policy.keys.get(new.key), new)
         if trusted.operator and RUNNER not in trusted.roles:
             raise InputError("only a runner has an operator")
         if RUNNER in trusted.roles and not trusted.operator:
@@ -102,7 +102,7 @@ def _new_maintainer_notices(folder: Folder, new: TrustedKey) -> list[str]:
             statement.type
             for kind in kinds
             for subject in subjects_of(view.tables, kind)
-            for statement in live(view, [kind], subject)
+            for statement in live_statements(view, [kind], subject)
             if statement.author == new.key
         )
     notices = [f"{kind}s by this key that are in effect: {n:,}" for kind, n in counts.items()]

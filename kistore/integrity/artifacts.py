@@ -10,11 +10,11 @@ from ..query.artifacts import redacted_artifacts
 from ..query.snapshot import Snapshot
 from ..storage.artifacts import (
     checked_descriptor,
-    marks_sum,
-    sum_of,
-    users_of,
+    checked_table_sum,
+    held_descriptors_naming,
+    sum_of_digests,
 )
-from ..storage.chunks import RE_ADD, FalseDescriptorError, name_chunk
+from ..storage.chunks import RE_ADD, FalseDescriptorError, describe_chunk
 from ..storage.folder import Folder
 from ..storage.repair import stray_chunks
 from ..storage.tables import Tables
@@ -66,7 +66,7 @@ def warn_of_stray_chunks(folder: Folder, report: DamageReport) -> None:
 def _check_marks(tables: Tables, report: DamageReport) -> None:
     """Check the `checked` table against its checksum in `meta`, and each row against its own."""
     try:
-        if marks_sum(tables) != sum_of(key for key, _ in tables.checked.scan()):
+        if checked_table_sum(tables) != sum_of_digests(key for key, _ in tables.checked.scan()):
             problem = "its rows do not match the table's checksum"
             report.damage("index", "table `checked`", problem, REINDEX)
     except DamagedStoreError:
@@ -77,10 +77,10 @@ def _check_redacted(folder: Folder, tables: Tables, report: DamageReport) -> Ite
     """Yield each redacted artifact, and warn if chunks that only it uses are still on disk."""
     for artifact, status in redacted_artifacts(Snapshot(folder, tables)):
         yield artifact
-        chunk_names = (name for each in status.ended for name in each.hashes)
+        chunk_names = (name for each in status.redacted for name in each.hashes)
         if any(
             folder.chunks.path(name).exists()
-            and all(user.artifact == artifact for user in users_of(tables, name))
+            and all(user.artifact == artifact for user in held_descriptors_naming(tables, name))
             for name in chunk_names
         ):
             report.warn(
@@ -114,4 +114,4 @@ def _check_artifact(
             if not latest.unchecked().checked.get(artifact):
                 return
     for number, fault in faults:
-        report.damage("chunk", name_chunk(descriptor, number), fault, RE_ADD)
+        report.damage("chunk", describe_chunk(descriptor, number), fault, RE_ADD)

@@ -12,7 +12,7 @@ from ..policy.seals import FALSE, GOOD, NOT_AUDITED, LoggedSeal
 from ..policy.trust import LOG
 from ..progress import OnProgress, Progress
 from ..query.listings import checkpoint_of, unfinished_pulls
-from ..query.sealed import all_seals, judgement_of, name_of
+from ..query.sealed import all_seals, describe_logged_seal, judgement_of
 from ..query.snapshot import Snapshot
 from ..results import Reindexed, Verification
 from ..sealing.audit import Auditor, audit_again, audit_error, summarize_audits
@@ -204,7 +204,7 @@ def _check_keys(
         problem = "is not listed as a log in the trust policy"
         remedy = f"mend {folder.path / TRUST_FILE}; `kistore trust add KEY --role log` lists a key"
         try:
-            trusted = folder.trust_policy().having(LOG)
+            trusted = folder.trust_policy().keys_with_role(LOG)
         except (InputError, StoreError) as error:
             report.damage("key", "trust policy", error.message, remedy)
             return
@@ -274,7 +274,7 @@ def _check_seals(view: Snapshot, report: DamageReport, progress: OnProgress, *, 
         new, fork = (judgement_of(view, logged), None) if quick else auditor.judge(logged)
         if old and NOT_AUDITED not in (old.state, new.state) and old.state != new.state:
             problem = f"it is remembered as {old.state}, but is {new.state}"
-            report.damage("index", name_of(logged), problem, REINDEX)
+            report.damage("index", describe_logged_seal(logged), problem, REINDEX)
         if old and old.state != GOOD and new.state != GOOD:
             new = old
         elif fork or new.state == FALSE:

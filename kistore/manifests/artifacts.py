@@ -48,7 +48,7 @@ class Descriptor(msgspec.Struct, frozen=True, gc=False):
             for number, name in enumerate(self.hashes)
         ]
 
-    def layout(self) -> bytes:
+    def layout_hash(self) -> bytes:
         """Return a hash of the size and the chunks' names, which leaves out the media type.
 
         The chunk size is fixed, so all true descriptors of one artifact have the same layout.

@@ -71,7 +71,7 @@ def draft_manifest(
     return {**header, "metadata": name_and_title(title) | non_empty(**metadata), "spec": spec}
 
 
-def checked(value: Mapping[str, Any]) -> Labelled:
+def validate_draft(value: Mapping[str, Any]) -> Labelled:
     """Validate a drafted manifest, by the fast path where possible.
 
     An error's path begins with the kind instead of `spec`, since the user wrote no manifest.

@@ -124,17 +124,17 @@ def check_label_size(data: bytes) -> None:
         raise InputError(f"a label may be at most {limits.in_mib(limits.LABEL_BYTES)}")
 
 
-def contests(other: Label, shown: Label) -> bool:
+def hides_credit(other: Label, shown: Label) -> bool:
     """Whether showing the label `shown` would hide a name or credit that `other` gives."""
     credits = [
         {"metadata": each.metadata, "project": each.project, "source": each.source}
         for each in (shown, other)
     ]
     ours, theirs = (msgspec.to_builtins({k: v for k, v in c.items() if v}) for c in credits)
-    return fill_in(ours, theirs) != (ours, False)
+    return merge_facts(ours, theirs) != (ours, False)
 
 
-def fill_in(held: Any, offered: Any, path: tuple[str, ...] = ()) -> tuple[Any, bool]:
+def merge_facts(held: Any, offered: Any, path: tuple[str, ...] = ()) -> tuple[Any, bool]:
     """Return `held` plus the facts that only `offered` has, and whether the two disagree anywhere.
 
     A compound fact is completed only if the two agree on all that both say. Otherwise one source's
@@ -144,7 +144,7 @@ def fill_in(held: Any, offered: Any, path: tuple[str, ...] = ()) -> tuple[Any, b
         return held, held != offered
     merged, disagree = offered | held, False
     for key in held.keys() & offered.keys():
-        merged[key], differs = fill_in(held[key], offered[key], (*path, key))
+        merged[key], differs = merge_facts(held[key], offered[key], (*path, key))
         # A run may come from several files, as when one grows. The label keeps naming the first.
         disagree |= differs and (*path, key) != ("original",)
     return (held if disagree and path not in _MERGED_BY_KEY else merged), disagree

@@ -49,7 +49,7 @@ class LogView(Protocol):
     def holders(self, manifest: bytes) -> Sequence[VerifierKey]:
         """Return the keys of the logs that hold a manifest."""
 
-    def loggers(self, artifact: bytes) -> Collection[VerifierKey]:
+    def artifact_holders(self, artifact: bytes) -> Collection[VerifierKey]:
         """Return the keys of the logs that hold a descriptor of an artifact."""
 
     def find_spec(self, digest: str) -> Strict | None:
@@ -73,7 +73,7 @@ class ListedStatements:
     def holders(self, manifest: bytes) -> Sequence[VerifierKey]:
         return ()
 
-    def loggers(self, artifact: bytes) -> Collection[VerifierKey]:
+    def artifact_holders(self, artifact: bytes) -> Collection[VerifierKey]:
         return ()
 
     def find_spec(self, digest: str) -> Strict | None:
@@ -87,7 +87,7 @@ def may_cancel(view: LogView, key: VerifierKey, statement: Statement) -> bool:
     """
     if isinstance(statement.predicate, Cancellation):
         return False
-    return key == statement.author or view.policy.gives(key, MAINTAINER)
+    return key == statement.author or view.policy.has_role(key, MAINTAINER)
 
 
 def cancellation_of(view: LogView, statement: Statement) -> Statement | None:
@@ -96,7 +96,9 @@ def cancellation_of(view: LogView, statement: Statement) -> Statement | None:
     return next((each for each in offered if may_cancel(view, each.author, statement)), None)
 
 
-def live(view: LogView, kinds: Iterable[type[Predicate]], subject: bytes) -> list[Statement]:
+def live_statements(
+    view: LogView, kinds: Iterable[type[Predicate]], subject: bytes
+) -> list[Statement]:
     """Return the statements of these types about a subject that have not been cancelled.
 
     A cancellation counts only if its author had the right to make it.
@@ -107,7 +109,7 @@ def live(view: LogView, kinds: Iterable[type[Predicate]], subject: bytes) -> lis
 
 def corrections_of(view: LogView, run: bytes) -> list[Statement]:
     """Return the retractions and supersessions that remove a run from its ranking."""
-    statements = live(view, CORRECTIONS, run)
+    statements = live_statements(view, CORRECTIONS, run)
     return _in_effect(view, statements, view.holders(run)) if statements else []
 
 
@@ -115,7 +117,7 @@ def redactions_of(
     view: LogView, artifact: bytes, holders: Collection[VerifierKey]
 ) -> list[Statement]:
     """Return the redactions in effect for an artifact's descriptor that `holders` have logged."""
-    return _in_effect(view, live(view, [Redaction], artifact), holders)
+    return _in_effect(view, live_statements(view, [Redaction], artifact), holders)
 
 
 def _in_effect(
@@ -130,7 +132,7 @@ def _in_effect(
     return [
         each
         for each in statements
-        if view.policy.gives(each.author, MAINTAINER) or (unanimous and each.author in holders)
+        if view.policy.has_role(each.author, MAINTAINER) or (unanimous and each.author in holders)
     ]
 
 
@@ -164,7 +166,7 @@ def supersession_cycles(
         """Return a run's live supersessions: those in effect under None, the rest by author."""
         in_effect = {each.digest for each in corrections_of(view, run)}
         found: dict[VerifierKey | None, list[Statement]] = {}
-        for each in live(view, [Supersession], run):
+        for each in live_statements(view, [Supersession], run):
             found.setdefault(None if each.digest in in_effect else each.author, []).append(each)
         return found
 

@@ -11,7 +11,7 @@ from .. import results
 from ..canonical import format_digest
 from ..manifests.kinds import RUN_KINDS
 from ..tlog.note import VerifierKey
-from .corrections import LogView, cancellation_of, corrections_of, live, may_cancel
+from .corrections import LogView, cancellation_of, corrections_of, live_statements, may_cancel
 from .levels import rerun_flaw
 from .statements import (
     ABOUT_RUNS,
@@ -54,12 +54,12 @@ class StatementExplainer:
         """
         explained = []
         for statement in statements_about(self._view, run):
-            explained.append(self.account(statement))
+            explained.append(self.explain(statement))
             for each in self._view.statements(Cancellation, statement.digest):
-                explained.append(self.account(each, target=statement))
+                explained.append(self.explain(each, target=statement))
         return tuple(explained)
 
-    def account(
+    def explain(
         self, statement: Statement, *, target: Statement | None = None
     ) -> results.Statement:
         """Return the result that describes a logged statement and its effect.
@@ -71,7 +71,7 @@ class StatementExplainer:
             return self._result(statement, False, effect, format_digest(cancellation.digest))
         return self._result(statement, *self._effect(statement, target))
 
-    def unlogged(self, statement: Statement) -> results.Statement:
+    def explain_unlogged(self, statement: Statement) -> results.Statement:
         """Return the result for a statement that is signed but in no log, and so has no effect."""
         return self._result(statement, False, "signed; it has no effect until a store adds it")
 
@@ -118,7 +118,7 @@ class StatementExplainer:
                 return True, "vouches for the seal, to those who trust its author"
             case Rerun():
                 flaw = self._flaw_of(statement)
-                if flaw is None and not view.policy.gives(author, RUNNER):
+                if flaw is None and not view.policy.has_role(author, RUNNER):
                     flaw = "its author is not a trusted runner"
                 return (False, f"does not count: {flaw}") if flaw else (True, "counts as a rerun")
             case Cancellation():
@@ -126,9 +126,9 @@ class StatementExplainer:
                     return True, f"cancels the {target.type} {format_digest(target.digest)}"
                 return False, "changes nothing: only the author or a maintainer can cancel"
             case Redaction():
-                if view.policy.gives(author, MAINTAINER):
+                if view.policy.has_role(author, MAINTAINER):
                     return True, "erases the artifact"
-                if author in view.loggers(statement.subject):
+                if author in view.artifact_holders(statement.subject):
                     return True, "erases the artifact, unless another log holds it too"
                 return False, "changes nothing: its author is not a maintainer, and did not log it"
         return self._effect_of_correction(statement)
@@ -148,7 +148,7 @@ class StatementExplainer:
         if run not in self._corrections:
             self._corrections[run] = (
                 {each.digest for each in corrections_of(view, run)},
-                {each.author for each in live(view, CORRECTIONS, run)},
+                {each.author for each in live_statements(view, CORRECTIONS, run)},
             )
         in_effect, authors = self._corrections[run]
         if statement.digest in in_effect:

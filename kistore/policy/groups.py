@@ -11,7 +11,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec import UNSET
 
-from ..canonical import digest_of, digest_of_texts, encode_struct, format_digest
+from ..canonical import digest_of, digest_of_flat_object, encode_struct, format_digest
 from ..manifests.benchmarks import BenchmarkRun, ExecutionEnvironment
 from ..manifests.fields import Measurement, Strict
 from ..manifests.kinds import WORKLOAD_KINDS, Run
@@ -168,7 +168,7 @@ def serving_objectives(run: ServingRun) -> list[Measurement]:
     return [known[key] for key in sorted(known)]
 
 
-def headline(run: Run) -> Primary | None:
+def main_measurement(run: Run) -> Primary | None:
     """Return the one measurement that sums up a run, or None if there is none.
 
     A serving run has one only if it has exactly one objective.
@@ -181,7 +181,7 @@ def headline(run: Run) -> Primary | None:
     return None
 
 
-def doubts_about(run: Run) -> list[str]:
+def contradictions_in(run: Run) -> list[str]:
     """Return warnings about contradictions in a run that the rules settle without refusing it."""
     if not isinstance(run, BenchmarkRun) or run.timing is UNSET:
         return []
@@ -217,12 +217,12 @@ def _benchmark_group(run: BenchmarkRun, primary: Primary | None) -> bytes:
 def _benchmark_group_id(workload: str, protocol: str, environment: str, metric: str) -> bytes:
     """Return a group id from its parts. It is cached, since many runs share one group."""
     parts = {"workload": workload, "protocol": protocol, "environment": environment}
-    return digest_of_texts({"kind": "BenchmarkRun", "metric": metric, **parts})
+    return digest_of_flat_object({"kind": "BenchmarkRun", "metric": metric, **parts})
 
 
 def _serving_group(run: ServingRun) -> bytes:
     """Return the id of a serving run's group."""
-    return digest_of_texts({"kind": "ServingRun", **serving_conditions(run)})
+    return digest_of_flat_object({"kind": "ServingRun", **serving_conditions(run)})
 
 
 def serving_conditions(run: ServingRun) -> dict[str, str]:
@@ -263,7 +263,7 @@ def comparison_key(run: Run, find: FindSpec) -> bytes | None:
         return None
     streaming = "streaming" if workload.streaming else "non_streaming"
     tokenizer = UNSET if model.tokenizer is UNSET else model.tokenizer.name
-    return digest_of_texts(
+    return digest_of_flat_object(
         {
             "tokenizer": None if tokenizer is UNSET else tokenizer,
             "protocolKey": f"{_harness_key(run)}/{streaming}/{workload.load_generation}",
@@ -286,7 +286,7 @@ def _correctness_digest(text: bytes) -> str:
 
 def benchmark_key(run: BenchmarkRun, workload: WorkloadKeyParts) -> bytes:
     """Return KernelIndex's comparison key for a benchmark run."""
-    return digest_of_texts(
+    return digest_of_flat_object(
         {
             "v": 1,
             "operation": workload.operation,

@@ -12,7 +12,7 @@ from ..canonical import format_digest
 from ..manifests.benchmarks import BenchmarkRun
 from ..manifests.kinds import RUN_KINDS, Run, links
 from ..manifests.software import Candidate, ImplementationRevision
-from .corrections import LogView, corrected_standing, live
+from .corrections import LogView, corrected_standing, live_statements
 from .groups import FindSpec, contestant_digest, standing_of
 from .statements import Rerun, Statement
 from .trust import RUNNER
@@ -50,7 +50,9 @@ def explain_level(view: LogView, digest: bytes, run: Run) -> tuple[str, str | No
             f"{REPLICATED} needs {needs}",
         )
     needs_rerun = f"{VERIFIED} needs a trusted runner's rerun that is at most {tolerance}% worse"
-    tried = [s for s in live(view, [Rerun], digest) if view.policy.gives(s.author, RUNNER)]
+    tried = [
+        s for s in live_statements(view, [Rerun], digest) if view.policy.has_role(s.author, RUNNER)
+    ]
     why = "no trusted runner has rerun it"
     if tried:
         why = f"a trusted runner's rerun does not count: {rerun_flaw(view, tried[-1], run)}"
@@ -66,8 +68,8 @@ def counted_reruns(view: LogView, digest: bytes, run: Run) -> list[Statement]:
     """Return the live rerun statements by trusted runners that confirm a run."""
     return [
         each
-        for each in live(view, [Rerun], digest)
-        if view.policy.gives(each.author, RUNNER) and rerun_flaw(view, each, run) is None
+        for each in live_statements(view, [Rerun], digest)
+        if view.policy.has_role(each.author, RUNNER) and rerun_flaw(view, each, run) is None
     ]
 
 

@@ -132,7 +132,7 @@ def load_seal(data: bytes) -> Seal:
     return Seal(sha256(data).digest(), data, written.rules, basis, notes, head)
 
 
-def misplacement(logged: LoggedSeal) -> str | None:
+def why_misplaced(logged: LoggedSeal) -> str | None:
     """Return why a seal is false at its position in its log, or None if the position is right.
 
     A seal must cover every earlier entry of its own log. Otherwise the signer could seal whichever

@@ -46,11 +46,11 @@ class Policy(NamedTuple):
     keys: dict[VerifierKey, TrustedKey]
     tolerance: Decimal = DEFAULT_TOLERANCE
 
-    def gives(self, key: VerifierKey, role: str) -> bool:
+    def has_role(self, key: VerifierKey, role: str) -> bool:
         """Whether the policy gives a key this role."""
         return key in self.keys and role in self.keys[key].roles
 
-    def having(self, role: str) -> list[VerifierKey]:
+    def keys_with_role(self, role: str) -> list[VerifierKey]:
         """Return the keys that have this role, in the file's order."""
         return [key for key, trusted in self.keys.items() if role in trusted.roles]
 
@@ -65,7 +65,7 @@ def parse_policy(text: str) -> Policy:
                 tolerance = parse_tolerance(line.strip().removeprefix(_TOLERANCE))
             elif _first_word(line):
                 trusted = _parse_line(line.strip())
-                keys[trusted.key] = merged(keys.get(trusted.key), trusted)
+                keys[trusted.key] = merge_trusted_keys(keys.get(trusted.key), trusted)
         except InputError as error:
             raise error.at(line=number) from None
     return Policy(keys, tolerance)
@@ -96,7 +96,7 @@ def trusted_key(
     return TrustedKey(key, tuple(each for each in ROLES if each in wanted), name, operator or None)
 
 
-def merged(held: TrustedKey | None, new: TrustedKey) -> TrustedKey:
+def merge_trusted_keys(held: TrustedKey | None, new: TrustedKey) -> TrustedKey:
     """Return two entries for one key as one.
 
     Roles add up. The new name or operator, if there is one, replaces the earlier one.

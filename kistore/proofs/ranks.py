@@ -9,7 +9,7 @@ from ..errors import InputError, VerificationError
 from ..manifests.benchmarks import BenchmarkRun
 from ..manifests.fields import Digest, Natural, Strict
 from ..manifests.manifest import Manifest
-from ..policy.corrections import LogView, live
+from ..policy.corrections import LogView, live_statements
 from ..policy.groups import primary_measurement, standing_of, unit_direction
 from ..policy.seals import LoggedSeal, Seal, group_leaf, run_leaf
 from ..policy.statements import Audit
@@ -102,7 +102,7 @@ def _check_path(name: str, leaf: bytes, place: GroupPath | RunPath, head: TreeHe
 
 def auditors_of(view: LogView, seal: Seal) -> list[VerifierKey]:
     """Return the distinct keys that have signed a live audit of a seal."""
-    return list(dict.fromkeys(each.author for each in live(view, [Audit], seal.digest)))
+    return list(dict.fromkeys(each.author for each in live_statements(view, [Audit], seal.digest)))
 
 
 def describe_seal(

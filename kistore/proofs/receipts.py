@@ -25,7 +25,7 @@ from ..policy import RULES
 from ..policy.corrections import LogView
 from ..policy.explanations import statements_about
 from ..policy.levels import is_repeat_of
-from ..policy.seals import LoggedSeal, Seal, accept_seal, misplacement
+from ..policy.seals import LoggedSeal, Seal, accept_seal, why_misplaced
 from ..policy.statements import (
     CORRECTIONS,
     Audit,
@@ -121,9 +121,11 @@ class OpenedReceipt:
 
     def trusted_holders(self, manifest: bytes) -> list[VerifierKey]:
         """Return the logs that hold a manifest and that the policy trusts."""
-        return [key for key in self.policy.having(LOG) if key in self.labels.get(manifest, ())]
+        return [
+            key for key in self.policy.keys_with_role(LOG) if key in self.labels.get(manifest, ())
+        ]
 
-    def loggers(self, artifact: bytes) -> Collection[VerifierKey]:
+    def artifact_holders(self, artifact: bytes) -> Collection[VerifierKey]:
         return ()
 
     def find_spec(self, digest: str) -> Strict | None:
@@ -250,7 +252,7 @@ def _add_ranks(receipt: OpenedReceipt, written: object) -> None:
         raise InputError("the rank proof has no seal", path=("entries",))
     if sealed.seal.rules != RULES:
         raise InputError(f"this version does not know the rules {quoted(sealed.seal.rules)}")
-    if reason := misplacement(sealed):
+    if reason := why_misplaced(sealed):
         raise InputError(f"the seal is false: {reason}")
     ranks = validate({"ranks": written}, _Ranks).ranks
     if len(ranks) != len(receipt.claims):

@@ -9,7 +9,7 @@ from ..manifests.kinds import RUN_KINDS, links
 from ..manifests.labels import Label, parse_label
 from ..policy.corrections import corrected_standing
 from ..policy.explanations import StatementExplainer
-from ..policy.groups import hardware_of, headline
+from ..policy.groups import hardware_of, main_measurement
 from ..policy.levels import counted_reruns, evidence_level
 from ..policy.seals import NOT_AUDITED
 from ..policy.trust import LOG
@@ -70,7 +70,7 @@ def judge_receipt(receipt: OpenedReceipt, demands: Demands) -> Verdict:
         intact=True,
         trusted=not untrusted,
         signers=tuple(
-            Signer(key=str(key), trusted=receipt.policy.gives(key, LOG), size=head.size)
+            Signer(key=str(key), trusted=receipt.policy.has_role(key, LOG), size=head.size)
             for key, head in receipt.heads.items()
         ),
         claims=tuple(map(format_digest, receipt.claims)),
@@ -96,7 +96,7 @@ def _trust_problems(receipt: OpenedReceipt) -> Iterator[str]:
     Whoever seals vouches for the logs in the seal, so their keys need not be trusted too.
     """
     if receipt.sealed:
-        if not receipt.policy.gives(receipt.sealed.key, LOG):
+        if not receipt.policy.has_role(receipt.sealed.key, LOG):
             yield f"the seal is not logged by a key that you gave, but by {receipt.sealed.key}"
         return
     for claim in receipt.claims:
@@ -108,7 +108,9 @@ def _trust_problems(receipt: OpenedReceipt) -> Iterator[str]:
 def _unmet_demands(receipt: OpenedReceipt, demands: Demands) -> Iterator[Problem]:
     """Yield a problem for each of the reader's demands that the receipt does not meet."""
     sealed = receipt.sealed
-    trusted = {key: head for key, head in receipt.heads.items() if receipt.policy.gives(key, LOG)}
+    trusted = {
+        key: head for key, head in receipt.heads.items() if receipt.policy.has_role(key, LOG)
+    }
     heads = sealed.seal.basis.logs if sealed else trusted
     sizes = {key.name: head.size for key, head in heads.items()}
     wanted = demands.min_size
@@ -170,7 +172,7 @@ def _proved_run(receipt: OpenedReceipt, digest: bytes, explainer: StatementExpla
     run = receipt.manifests[digest].spec
     assert isinstance(run, RUN_KINDS)
     label = parse_label(receipt.labels[digest][receipt.holders(digest)[0]])
-    standing, primary = corrected_standing(receipt, digest, run), headline(run)
+    standing, primary = corrected_standing(receipt, digest, run), main_measurement(run)
     labels = {link.role: _label(receipt, parse_digest(link.digest)) for link in links(run)}
     titles = {role: each.title for role, each in labels.items() if each}
     hardware = hardware_of(run, receipt.find_spec)

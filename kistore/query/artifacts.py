@@ -25,13 +25,13 @@ _PAGE = 1000
 class Status(NamedTuple):
     """What a store knows of one artifact.
 
-    `ended` are its descriptors that a redaction applies to, and `live` are the others. A descriptor
-    alone is only a claim; `held` is the live one whose chunks are here and verified. `redaction` is
-    set only if the artifact is not held.
+    `redacted` are its descriptors that a redaction applies to, and `live` are the others. A
+    descriptor alone is only a claim; `held` is the live one whose chunks are here and verified.
+    `redaction` is set only if the artifact is not held.
     """
 
     live: list[Descriptor]
-    ended: list[Descriptor]
+    redacted: list[Descriptor]
     held: Descriptor | None
     redaction: Statement | None
 
@@ -60,7 +60,7 @@ def redacted_artifacts(view: Snapshot) -> Iterator[tuple[bytes, Status]]:
 def artifact_row(view: Snapshot, artifact: bytes, mention: Mention | None = None) -> Artifact:
     """Return the public result for an artifact. `mention` supplies its role and name."""
     status = status_of(view, artifact)
-    claimed = status.held or next(iter(status.live + status.ended), None)
+    claimed = status.held or next(iter(status.live + status.redacted), None)
     return Artifact(
         digest=format_digest(artifact),
         state=HELD if status.held else REDACTED if status.redaction else ABSENT,
@@ -68,7 +68,7 @@ def artifact_row(view: Snapshot, artifact: bytes, mention: Mention | None = None
         media_type=claimed.media_type if claimed else None,
         role=mention.role if mention else None,
         name=mention.name if mention else None,
-        redaction=StatementExplainer(view).account(status.redaction) if status.redaction else None,
+        redaction=StatementExplainer(view).explain(status.redaction) if status.redaction else None,
     )
 
 
@@ -116,6 +116,6 @@ def held_descriptor(view: Snapshot, artifact: bytes) -> Descriptor:
 
 def describe_redaction(view: Snapshot, redaction: Statement) -> str:
     """Return a phrase that says who redacted an artifact, when and why."""
-    explained = StatementExplainer(view).account(redaction)
+    explained = StatementExplainer(view).explain(redaction)
     why = f" ({explained.reason})" if explained.reason else ""
     return f"redacted by {explained.author_name} on {explained.at[:10]}{why}"

@@ -19,7 +19,7 @@ from ..policy.groups import (
     HIGHER,
     contestant_digest,
     credible_interval,
-    headline,
+    main_measurement,
     metric_key,
     serving_direction,
     serving_objectives,
@@ -37,7 +37,7 @@ from .filters import parse_query
 from .implementations import contestant_name
 from .ranking import Ranking, plain_interval
 from .search import explain_no_match, first_failing_filter, matches_in
-from .snapshot import Snapshot, StoredManifest, setting_of
+from .snapshot import Snapshot, StoredManifest, group_names_of
 
 FASTER, SLOWER, WITHIN_NOISE, TOO_FEW = (
     "faster",
@@ -174,7 +174,7 @@ class Comparer:
         groups = {standing_of(run).group}
         # This is called only to refuse a run with several objectives.
         self._side(side)
-        if isinstance(run, BenchmarkRun) and headline(run) is None:
+        if isinstance(run, BenchmarkRun) and main_measurement(run) is None:
             # A run that failed has no metric, and so is not in the same group as its rivals.
             shared = (set(groups_naming(view.tables, parse_digest(d))) for d in shared_inputs(run))
             groups = set.intersection(*shared)
@@ -263,7 +263,7 @@ class Comparer:
         """Yield a pair for each metric. Runs without a measurement count under every metric."""
 
         def metric(held: StoredManifest) -> str:
-            return metric_key(headline(held.run))
+            return metric_key(main_measurement(held.run))
 
         def narrowed(side: _SideRuns, wanted: str) -> _SideRuns | None:
             runs = [held for held in side.runs if metric(held) in (wanted, "none")]
@@ -310,8 +310,8 @@ class Comparer:
         )
         side = candidate or baseline
         assert side is not None
-        names = setting_of(self._view, side.spec)
-        primaries = (headline(each.spec) for each in (candidate, baseline) if each)
+        names = group_names_of(self._view, side.spec)
+        primaries = (main_measurement(each.spec) for each in (candidate, baseline) if each)
         return Pair(
             operation=names.operation,
             workload=names.workload,
@@ -334,7 +334,7 @@ class Comparer:
         for held in side.runs:
             run = held.run
             standing = corrected_standing(self._view, held.manifest.digest, run)
-            primary = headline(run)
+            primary = main_measurement(run)
             reasons += standing.reasons
             if primary and not standing.reasons:
                 interval = plain_interval(credible_interval(primary))
@@ -412,7 +412,7 @@ def _recency(runs: list[StoredManifest]) -> tuple[object, ...]:
 
 def _higher_is_better(run: Run) -> bool:
     if isinstance(run, BenchmarkRun):
-        primary = headline(run)
+        primary = main_measurement(run)
         return bool(primary and unit_direction(primary.unit) == HIGHER)
     return serving_direction(serving_objectives(run)[0].metric) == HIGHER
 

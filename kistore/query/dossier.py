@@ -13,13 +13,13 @@ from ..errors import quoted
 from ..manifests import kinds
 from ..manifests.benchmarks import BenchmarkRun
 from ..manifests.fields import UNKNOWN_TIME
-from ..manifests.labels import Page, Source, fill_in
+from ..manifests.labels import Page, Source, merge_facts
 from ..manifests.serving import ServingStackRevision
 from ..manifests.software import Candidate, ImplementationRevision, SoftwareProject
 from ..policy.corrections import corrections_of
 from ..policy.explanations import StatementExplainer
 from ..policy.facets import deployment_obstacles
-from ..policy.groups import contestant_digest, doubts_about, standing_of
+from ..policy.groups import contestant_digest, contradictions_in, standing_of
 from ..policy.levels import explain_level
 from ..policy.statistics import ratio
 from ..results import Logged, ManifestDossier, Record, Reference, Run, RunDossier, Subject
@@ -57,7 +57,7 @@ def dossier_of(view: Snapshot, held: StoredManifest) -> RunDossier | ManifestDos
         f"{other.origin} labels it differently{_credit(view, holding)}: "
         f"see `kistore cat {other.label}`"
         for other, holding, label in zip(logs, held.holdings, labels, strict=True)
-        if holding in contesting or fill_in(labels[0], label)[1]
+        if holding in contesting or merge_facts(labels[0], label)[1]
     )
     warnings += unfinished_pulls(view.logs.values())
     shared: dict[str, Any] = {
@@ -192,7 +192,7 @@ def project_and_revision(view: Snapshot, run: kinds.Run) -> tuple[str | None, st
 
 
 def _run_warnings(view: Snapshot, held: StoredManifest, run: kinds.Run) -> list[str]:
-    warnings = doubts_about(run)
+    warnings = contradictions_in(run)
     sides = (spec_of(linked(view, run, role)) for role in ("implementation", "workload"))
     operations = {link.digest for side in sides if side for link in kinds.links(side)[:1]}
     if len(operations) > 1:

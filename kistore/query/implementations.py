@@ -12,14 +12,14 @@ from ..manifests.kinds import RUN_KINDS, Run, links
 from ..manifests.software import Task
 from ..policy.corrections import CORRECTION_REASONS, corrected_standing
 from ..policy.facets import facets_of
-from ..policy.groups import HIGHER, contestant_digest, headline, metric_key
+from ..policy.groups import HIGHER, contestant_digest, main_measurement, metric_key
 from ..policy.ranks import Contender, benchmark_tiers
 from ..policy.statistics import Estimate, geometric_mean, ranking_estimate, ratio
 from ..results import ImplementationRank, Overall, OverallRank
 from ..storage.standings import groups_naming
 from . import refs
 from .filters import parse_query
-from .listings import selected
+from .listings import select_groups
 from .ranking import Ranking
 from .search import Match, matches_in
 from .snapshot import Snapshot, StoredManifest, linked, spec_of
@@ -62,7 +62,7 @@ def _repeats(view: Snapshot, match: Match) -> dict[str, _Repeats]:
         run = held.manifest.spec
         assert isinstance(run, RUN_KINDS)
         standing = corrected_standing(view, held.manifest.digest, run)
-        primary = headline(run)
+        primary = main_measurement(run)
         if CORRECTION_REASONS.intersection(standing.reasons):
             continue
         implementation = found.setdefault(
@@ -99,7 +99,7 @@ def rank_implementations(view: Snapshot, match: Match) -> Iterator[Implementatio
     setting = match.ranking.setting
     estimates = {key: each.estimate for key, each in repeats.items() if each.eligible}
     ranks = _ranks(estimates)
-    primary = headline(match.ranking.sample)
+    primary = main_measurement(match.ranking.sample)
     for key in (*ranks, *sorted(repeats.keys() - ranks)):
         implementation, estimate = repeats[key], estimates.get(key)
         if not implementation.is_shown:
@@ -153,7 +153,7 @@ def _shapes_of_query(view: Snapshot, query: str) -> Iterator[Match]:
     Only filters on groups choose the shapes. A filter on runs could otherwise hide a failure, or a
     shape that an implementation lacks.
     """
-    shown = {match.ranking.group: match for match in selected(view, query)}
+    shown = {match.ranking.group: match for match in select_groups(view, query)}
     tables = {_table_of(view, match.ranking.sample) for match in shown.values()}
     for match in matches_in(view, [each for each in parse_query(query) if each.is_about_groups]):
         if _table_of(view, match.ranking.sample) in tables:
@@ -201,7 +201,7 @@ def rank_overall(view: Snapshot, matches: Iterable[Match], baseline: str) -> lis
 
 
 def _metric(match: Match) -> str:
-    return metric_key(headline(match.ranking.sample))
+    return metric_key(main_measurement(match.ranking.sample))
 
 
 def _overall(

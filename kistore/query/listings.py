@@ -47,7 +47,7 @@ def list_groups(folder: Folder, query: str, limit: int | None) -> Iterator[Group
     return matching(folder, filters, lambda _, match: [match.ranking.summary()], check_limit(limit))
 
 
-def selected(view: Snapshot, ref: str) -> Iterator[Match]:
+def select_groups(view: Snapshot, ref: str) -> Iterator[Match]:
     """Yield the group that a reference names, or else the groups that it selects as a query.
 
     It raises `RefError` if there are none.
@@ -105,7 +105,7 @@ def unfinished_pulls(logs: Iterable[Log]) -> list[str]:
     ]
 
 
-def last_at(tables: Tables, log: Log, size: int) -> str | None:
+def last_entry_time(tables: Tables, log: Log, size: int) -> str | None:
     """Return the time of the last of a log's first `size` entries, or None if there is none."""
     entry = parse_entry(read_entry(tables, log, size - 1)) if size else None
     return entry.at if entry else None

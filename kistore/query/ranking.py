@@ -13,7 +13,7 @@ from ..manifests.labels import Page
 from ..policy.corrections import corrected_standing, corrections_of
 from ..policy.groups import (
     comparison_key,
-    headline,
+    main_measurement,
     primary_measurement,
     serving_objectives,
     standing_of,
@@ -25,7 +25,7 @@ from ..storage import standings
 from ..storage.manifests import read_manifest
 from ..storage.statements import corrected_runs, with_corrections
 from ..storage.tables import NUMBER
-from .snapshot import Snapshot, StoredManifest, contestant, setting_of, title_of
+from .snapshot import Snapshot, StoredManifest, contestant, group_names_of, title_of
 
 # Says whether to show a run, given its object number.
 _Keep = Callable[[int], bool]
@@ -102,7 +102,7 @@ class Ranking(GroupMembers):
     def __init__(self, view: Snapshot, group: bytes) -> None:
         super().__init__(view, group)
         self.sample = standings.any_run(view.tables, group)
-        self.setting = setting_of(view, self.sample)
+        self.setting = group_names_of(view, self.sample)
         key = comparison_key(self.sample, view.find_spec)
         self._key = format_digest(key) if key else None
 
@@ -170,7 +170,7 @@ class Ranking(GroupMembers):
         """Return the public result that describes the group."""
         tier = next(self.tiers(), None)
         leader = self._leader_in([tier]) if tier else None
-        primary = headline(self.sample)
+        primary = main_measurement(self.sample)
         return Group(
             group=format_digest(self.group),
             comparison_key=self._key,
@@ -208,7 +208,7 @@ class Ranking(GroupMembers):
         ):
             raise _bad_index_error(held)
 
-        primary = headline(run)
+        primary = main_measurement(run)
         page = label.page or _NO_PAGE
         objectives = None
         if not isinstance(run, BenchmarkRun):

@@ -19,7 +19,7 @@ from ..storage.standings import contenders
 from . import refs
 from .filters import parse_query
 from .implementations import contestant_name
-from .listings import selected
+from .listings import select_groups
 from .ranking import Ranking
 from .search import Match, matching
 from .snapshot import Snapshot, snapshot
@@ -55,7 +55,7 @@ def list_records(folder: Folder, ref: str, history: bool | None) -> Iterator[Rec
     if ref:
         # This raises at once, with an explanation, if the query selects nothing.
         with snapshot(folder) as view:
-            next(selected(view, ref))
+            next(select_groups(view, ref))
 
     def rows(view: Snapshot, match: Match) -> Iterator[Record]:
         records = history_of(view, match.ranking)
@@ -149,5 +149,5 @@ def _voided(view: Snapshot, attempt: _Attempt) -> VoidedRecord:
         implementation=contestant_name(view, view.held(attempt.number)),
         value=attempt.value,
         observed_at=attempt.run.observed_at,
-        correction=StatementExplainer(view).account(corrections_of(view, attempt.digest)[0]),
+        correction=StatementExplainer(view).explain(corrections_of(view, attempt.digest)[0]),
     )

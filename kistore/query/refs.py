@@ -17,7 +17,7 @@ from ..manifests.kinds import IMPLEMENTATION_KINDS, RUN_KINDS, TASK_KINDS, links
 from ..manifests.serving import ServingConfiguration, ServingWorkload
 from ..policy.groups import standing_of
 from ..policy.statements import Predicate, Statement
-from ..storage.audits import places_of
+from ..storage.audits import seal_entries
 from ..storage.manifests import (
     all_names,
     find_by_name,
@@ -31,7 +31,7 @@ from ..storage.standings import any_run, groups_naming, members
 from ..storage.statements import find_statement
 from ..storage.table import Row, Table
 from ..storage.tables import NUMBER
-from .snapshot import Snapshot, StoredManifest, contestant, setting_of
+from .snapshot import Snapshot, StoredManifest, contestant, group_names_of
 
 T = TypeVar("T")
 
@@ -117,7 +117,7 @@ def resolve_statement(view: Snapshot, ref: str) -> Statement:
 
 def resolve_seal_object(view: Snapshot, ref: str) -> int:
     """Return the object number of the seal whose digest is, or begins with, the reference."""
-    found = (number for number in _objects(view, ref) if places_of(view.tables, number))
+    found = (number for number in _objects(view, ref) if seal_entries(view.tables, number))
     return _only_object(view, ref, found, "a seal")
 
 
@@ -318,7 +318,7 @@ def _describe_object(view: Snapshot, number: int) -> str:
     if not view.is_manifest(number):
         statement = find_statement(view.tables, number)
         what = statement.type if statement else "a label, signature or descriptor"
-        if places_of(view.tables, number):
+        if seal_entries(view.tables, number):
             what = "a seal, as `kistore seals` lists"
         return f"{format_digest(read_object(view.tables, number)[0])}  {what}"
     held = view.held(number)
@@ -326,7 +326,7 @@ def _describe_object(view: Snapshot, number: int) -> str:
 
 
 def _describe_group(view: Snapshot, group: bytes) -> str:
-    setting = setting_of(view, any_run(view.tables, group))
+    setting = group_names_of(view, any_run(view.tables, group))
     names = " · ".join(filter(None, (setting.workload, setting.hardware)))
     return f"{format_digest(group)}  group  {names}".rstrip()
 

@@ -11,7 +11,7 @@ from ..policy.corrections import corrected_standing
 from ..policy.ranks import benchmark_tiers
 from ..policy.seals import FALSE, GOOD, NOT_AUDITED, LoggedSeal
 from ..proofs.ranks import describe_seal
-from ..storage.audits import Judgement, places_of, remembered, seal_at, seals_before, seals_of
+from ..storage.audits import Judgement, remembered, seal_at, seal_entries, seals_before, seals_of
 from ..storage.folder import EVIDENCE_FOLDER
 from ..storage.logs import Log, own_log
 from . import refs
@@ -48,7 +48,7 @@ def usable_seals(view: Snapshot) -> Iterator[LoggedSeal]:
 
 def is_usable(view: Snapshot, logged: LoggedSeal) -> bool:
     """Whether a seal was found good, and the logs that it covers are still held."""
-    return judgement_of(view, logged).state == GOOD and not obstacle(view, logged)
+    return judgement_of(view, logged).state == GOOD and not why_not_recomputable(view, logged)
 
 
 def resolve_seal(view: Snapshot, ref: str) -> LoggedSeal:
@@ -63,7 +63,7 @@ def resolve_seal(view: Snapshot, ref: str) -> LoggedSeal:
     if not view.tables.seals:
         raise RefError("the store holds no seal", hint="`kistore seal` makes one")
     try:
-        places = places_of(view.tables, refs.resolve_seal_object(view, ref))
+        places = seal_entries(view.tables, refs.resolve_seal_object(view, ref))
     except RefError as error:
         if error.candidates:
             raise
@@ -76,7 +76,7 @@ def resolve_seal(view: Snapshot, ref: str) -> LoggedSeal:
     return min(found, key=lambda each: judgement_of(view, each).state != GOOD)
 
 
-def obstacle(view: Snapshot, logged: LoggedSeal) -> str | None:
+def why_not_recomputable(view: Snapshot, logged: LoggedSeal) -> str | None:
     """Return why this store cannot recompute a seal, or None if it can."""
     if logged.seal.rules != RULES:
         return f"this version does not know the rules {quoted(logged.seal.rules)}"
@@ -92,13 +92,13 @@ def obstacle(view: Snapshot, logged: LoggedSeal) -> str | None:
 def judgement_of(view: Snapshot, logged: LoggedSeal) -> Judgement:
     """Return the stored result of a seal's audit, or else why it has not been audited."""
     return remembered(view.tables, logged) or Judgement(
-        NOT_AUDITED, obstacle(view, logged) or "the next `kistore pull` audits it"
+        NOT_AUDITED, why_not_recomputable(view, logged) or "the next `kistore pull` audits it"
     )
 
 
 def false_seal_error(view: Snapshot, logged: LoggedSeal, judgement: Judgement) -> FalseSealError:
     """Return the error for a false seal, with the path of the evidence if there is any."""
-    error = FalseSealError(f"{name_of(logged)} is false: {judgement.reason}")
+    error = FalseSealError(f"{describe_logged_seal(logged)} is false: {judgement.reason}")
     if error_path := evidence_path(view, judgement):
         error.evidence = error_path
         error.hint = (
@@ -111,9 +111,9 @@ def require_good(view: Snapshot, logged: LoggedSeal, judgement: Judgement) -> No
     """Raise unless a seal was found good and can still be recomputed here."""
     if judgement.state == FALSE:
         raise false_seal_error(view, logged, judgement)
-    reason = obstacle(view, logged) if judgement.state == GOOD else judgement.reason
+    reason = why_not_recomputable(view, logged) if judgement.state == GOOD else judgement.reason
     if reason:
-        raise StoreError(f"{name_of(logged)} cannot be recomputed here: {reason}")
+        raise StoreError(f"{describe_logged_seal(logged)} cannot be recomputed here: {reason}")
 
 
 def as_of(view: Snapshot, ref: str) -> SnapshotAt:
@@ -143,7 +143,7 @@ def sealed_rank(view: Snapshot, held: StoredManifest) -> tuple[LoggedSeal, int] 
     return None
 
 
-def name_of(logged: LoggedSeal) -> str:
+def describe_logged_seal(logged: LoggedSeal) -> str:
     """Return the phrase by which messages refer to a logged seal."""
     digest = format_digest(logged.seal.digest)[:19]
     return f"the seal {digest} (entry {logged.position:,} of {logged.key.name})"

@@ -30,7 +30,15 @@ from ..storage.statements import subjects_of
 from ..tlog.entry import parse_entry
 from .filters import FILTERS, Filter
 from .ranking import Ranking
-from .snapshot import Snapshot, StoredManifest, contestant, linked, snapshot, spec_of, subject
+from .snapshot import (
+    Snapshot,
+    StoredManifest,
+    contestant,
+    linked,
+    operation_or_model,
+    snapshot,
+    spec_of,
+)
 
 T = TypeVar("T")
 
@@ -78,9 +86,9 @@ class FilterMatcher:
         self._facets = functools.lru_cache(maxsize=4096)(self._read_facets)
 
     def holds(self, wanted: Filter, run: StoredManifest) -> bool:
-        """Whether a run passes a filter. Each call uses up one of the view's `allowance`."""
-        self._view.allowance -= 1
-        if self._view.allowance < 0:
+        """Whether a run passes a filter. Each call uses up one of the view's `filter_budget`."""
+        self._view.filter_budget -= 1
+        if self._view.filter_budget < 0:
             hint = "name an operation, or clone the store and search there"
             raise InputError("this search would read too many runs", hint=hint)
         return any(map(wanted.matches, self.values(wanted, run))) != wanted.negated
@@ -111,7 +119,7 @@ class FilterMatcher:
             return (
                 linked(view, run, "workload"),
                 linked(view, run, "environment"),
-                subject(view, run),
+                operation_or_model(view, run),
             )
         software = contestant(view, run)
         return software, linked(view, spec_of(software), "stack")
@@ -345,7 +353,7 @@ def explain_no_match(view: Snapshot, filters: Sequence[Filter], culprit: Filter 
     before = filters[: filters.index(culprit)]
     text = f"no run matches `{culprit.text}`"
     if before:
-        text = f"`{culprit.text}` leaves none of the runs of `{' '.join(f.text for f in before)}`"
+        text = f"no run of `{' '.join(each.text for each in before)}` matches `{culprit.text}`"
     if culprit.facet == "axis" and (advice := _mistyped_axis(view, culprit)):
         return f"{text}; {advice}"
     if known := _known_values(view, before, culprit):
@@ -354,9 +362,8 @@ def explain_no_match(view: Snapshot, filters: Sequence[Filter], culprit: Filter 
         if advice.startswith("did you mean") and culprit.facet != "axis":
             return f"{text}; {advice}"
         if few or before:
-            return (
-                f"{text}; there is {culprit.field}: {', '.join(known[:12])}{'' if few else ', …'}"
-            )
+            listed = ", ".join(known if few else [*known[:12], "…"])
+            return f"{text}; known values of {culprit.field}: {listed}"
     return text
 
 

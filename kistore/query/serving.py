@@ -15,7 +15,7 @@ from ..phrases import did_you_mean
 from ..policy.groups import SERVING_DIRECTIONS, serving_objectives, standing_of
 from ..policy.ranks import Contender, serving_tiers
 from ..results import Run
-from .listings import rows_of, selected
+from .listings import rows_of, select_groups
 from .search import Match, matches_in
 from .snapshot import Snapshot, linked, spec_of
 
@@ -77,7 +77,7 @@ def list_serving(
     if len(where) > _MOST_CONSTRAINTS:
         raise InputError(f"there may be at most {_MOST_CONSTRAINTS} constraints")
     constraints = list(map(_parse_constraint, where))
-    matches = selected(view, ref) if ref else matches_in(view, [])
+    matches = select_groups(view, ref) if ref else matches_in(view, [])
     return [row for match in matches for row in _rows(view, match, goal, constraints)]
 
 

@@ -14,13 +14,13 @@ from ..errors import DamagedStoreError
 from ..manifests.benchmarks import BenchmarkRun
 from ..manifests.fields import Strict
 from ..manifests.kinds import RUN_KINDS, Run, links, reachable
-from ..manifests.labels import Label, contests
+from ..manifests.labels import Label, hides_credit
 from ..manifests.manifest import Manifest
 from ..manifests.software import Task
 from ..policy.groups import hardware_of
 from ..policy.seals import Basis
 from ..policy.statements import Predicate, Statement
-from ..policy.trust import MAINTAINER, Policy, TrustedKey, merged
+from ..policy.trust import MAINTAINER, Policy, TrustedKey, merge_trusted_keys
 from ..storage.artifacts import descriptors_of
 from ..storage.folder import Folder
 from ..storage.logs import Log, all_logs
@@ -76,7 +76,7 @@ class Snapshot:
     # Says by number whether a manifest is part of this view. None means that all held ones are.
     covers: Callable[[int], bool] | None = None
     # How many more times a filter may be tested on a run. The server limits this for its visitors.
-    allowance = math.inf
+    filter_budget = math.inf
 
     def __init__(self, folder: Folder, tables: Tables) -> None:
         self.tables, self.folder = tables, folder
@@ -110,9 +110,11 @@ class Snapshot:
             raise DamagedStoreError("an index names a log that the store does not have")
         return keys
 
-    def statements(self, kind: type[Predicate], subject: bytes) -> list[Statement]:
+    def statements(self, kind: type[Predicate], operation_or_model: bytes) -> list[Statement]:
         """Return the statements of one type about a subject, cancelled ones included."""
-        return read_statements(self.tables, kind, subject) if self._has_statements else []
+        return (
+            read_statements(self.tables, kind, operation_or_model) if self._has_statements else []
+        )
 
     def statement(self, digest: bytes) -> Statement | None:
         """Return the statement with this digest, or None if it is not held."""
@@ -125,7 +127,7 @@ class Snapshot:
         holdings = [] if number is None else holdings_of(self.tables, number)
         return self.keys_of({each.log for each in holdings})
 
-    def loggers(self, artifact: bytes) -> list[VerifierKey]:
+    def artifact_holders(self, artifact: bytes) -> list[VerifierKey]:
         """Return the keys of the logs that hold a descriptor of an artifact."""
         described = descriptors_of(self.tables, artifact)
         return self.keys_of({log for each in described for log in each.logs})
@@ -141,7 +143,7 @@ class Snapshot:
             each
             for each in others
             if each.label != shown.label
-            and contests(read_label(self.tables, each.label), held.label)
+            and hides_credit(read_label(self.tables, each.label), held.label)
         ]
 
     def is_manifest(self, number: int) -> bool:
@@ -195,11 +197,11 @@ class SnapshotAt(Snapshot):
             for key, trusted in today.keys.items()
         }
         for key in self.basis.maintainers:
-            keys[key] = merged(keys.get(key), TrustedKey(key, (MAINTAINER,), ""))
+            keys[key] = merge_trusted_keys(keys.get(key), TrustedKey(key, (MAINTAINER,), ""))
         return today._replace(keys=keys)
 
-    def statements(self, kind: type[Predicate], subject: bytes) -> list[Statement]:
-        return list(filter(self._was_logged, super().statements(kind, subject)))
+    def statements(self, kind: type[Predicate], operation_or_model: bytes) -> list[Statement]:
+        return list(filter(self._was_logged, super().statements(kind, operation_or_model)))
 
     def holders(self, manifest: bytes) -> list[VerifierKey]:
         number = find_object(self.tables, manifest)
@@ -262,14 +264,14 @@ def contestant(view: Snapshot, run: Run) -> StoredManifest | None:
     return linked(view, run, "implementation" if isinstance(run, BenchmarkRun) else "configuration")
 
 
-def subject(view: Snapshot, run: Run) -> StoredManifest | None:
+def operation_or_model(view: Snapshot, run: Run) -> StoredManifest | None:
     """Return what a run computes, if it is held: its workload's operation, or the served model."""
     if isinstance(run, BenchmarkRun):
         return linked(view, spec_of(linked(view, run, "workload")), "operation")
     return linked(view, run, "model")
 
 
-def setting_of(view: Snapshot, run: Run) -> GroupNames:
+def group_names_of(view: Snapshot, run: Run) -> GroupNames:
     """Return the names of a run's operation, workload, hardware and protocol."""
     if isinstance(run, BenchmarkRun):
         protocol = title_of(linked(view, run, "protocol"))
@@ -278,5 +280,5 @@ def setting_of(view: Snapshot, run: Run) -> GroupNames:
     workload = title_of(linked(view, run, "workload"))
     hardware = hardware_of(run, view.find_spec)
     task = spec_of(linked(view, run, "workload"))
-    operation = task.name if isinstance(task, Task) else title_of(subject(view, run))
+    operation = task.name if isinstance(task, Task) else title_of(operation_or_model(view, run))
     return GroupNames(operation, workload, hardware, protocol)

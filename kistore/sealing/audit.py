@@ -18,20 +18,20 @@ from ..errors import (
     VerificationError,
 )
 from ..policy import RULES
-from ..policy.seals import FALSE, GOOD, NOT_AUDITED, LoggedSeal, Seal, misplacement
+from ..policy.seals import FALSE, GOOD, NOT_AUDITED, LoggedSeal, Seal, why_misplaced
 from ..progress import OnProgress, ignore_progress
 from ..proofs.misconduct import Fork, format_accusation, format_fork
 from ..query.receipts import place_of_seal, prove_entries
 from ..query.sealed import (
     all_seals,
+    describe_logged_seal,
     evidence_path,
     false_seal_error,
     latest_seals,
-    name_of,
-    obstacle,
     require_good,
     resolve_seal,
     seal_row,
+    why_not_recomputable,
 )
 from ..query.snapshot import Snapshot, snapshot
 from ..storage.audits import Judgement, remembered, seal_at
@@ -69,11 +69,11 @@ class Auditor:
     def judge(self, logged: LoggedSeal) -> tuple[Judgement, Fork | None]:
         """Return a seal's judgement, and the fork that it reveals in one of its logs, if any."""
         view, seal = self._view, logged.seal
-        if seal.rules == RULES and (reason := misplacement(logged)):
+        if seal.rules == RULES and (reason := why_misplaced(logged)):
             return Judgement(FALSE, reason), None
         if fork := conflicting_input(view, seal):
             return Judgement(NOT_AUDITED, str(fork)), fork
-        if reason := obstacle(view, logged):
+        if reason := why_not_recomputable(view, logged):
             return Judgement(NOT_AUDITED, reason), None
         if self._signer != logged.key:
             self._save_tree()
@@ -125,7 +125,7 @@ def audit_error(view: Snapshot, logged: LoggedSeal, judgement: Judgement) -> Kis
     """Return the error for a seal that is false, or that reveals a fork."""
     if judgement.state == FALSE:
         return false_seal_error(view, logged, judgement)
-    error = ForkError(f"{judgement.reason}; the other history is in {name_of(logged)}")
+    error = ForkError(f"{judgement.reason}; the other history is in {describe_logged_seal(logged)}")
     if path := evidence_path(view, judgement):
         error.evidence = path
         error.hint = f"anyone can check it with `kistore verify {path} --key KEY`"
@@ -256,7 +256,7 @@ def audit_again(
             yield logged, old
 
 
-def vouchable(view: Snapshot, refs: Iterable[str], author: VerifierKey) -> list[bytes]:
+def audit_for_signing(view: Snapshot, refs: Iterable[str], author: VerifierKey) -> list[bytes]:
     """Recompute seals for `author` to vouch for, and return their digests.
 
     Without `refs`, it takes the latest seal of each other log. Raises unless all are good.
@@ -272,7 +272,7 @@ def vouchable(view: Snapshot, refs: Iterable[str], author: VerifierKey) -> list[
     return list(dict.fromkeys(each.seal.digest for each in seals))
 
 
-def judge_in(store: Path, accused: LoggedSeal) -> Judgement:
+def judge_in_store(store: Path, accused: LoggedSeal) -> Judgement:
     """Judge a seal by the store at a path, which needs the seal's logs but not the seal."""
     check_format(store)
     with snapshot(Folder(store)) as view:

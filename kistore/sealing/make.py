@@ -17,9 +17,9 @@ from ..proofs.ranks import RankPaths, group_path, run_path
 from ..query.receipts import SealedPart, make_receipt
 from ..query.refs import resolve_run
 from ..query.sealed import (
+    describe_logged_seal,
     is_usable,
     judgement_of,
-    name_of,
     require_good,
     resolve_seal,
     seal_row,
@@ -104,7 +104,9 @@ class Prover:
         return found, places
 
     def _damage(self) -> DamagedStoreError:
-        return DamagedStoreError(f"the indexes no longer give the root of {name_of(self.logged)}")
+        return DamagedStoreError(
+            f"the indexes no longer give the root of {describe_logged_seal(self.logged)}"
+        )
 
     def receipt(self, runs: Sequence[StoredManifest], *, artifacts: bool = False) -> Receipt:
         """Return a rank proof for these runs. Raises unless each is ranked in the seal."""
@@ -116,7 +118,7 @@ class Prover:
     def _paths(self, stored: StoredManifest) -> RankPaths:
         """Return the Merkle paths of a run's group, of the run, and of the group's leader."""
         digest = stored.manifest.digest
-        when = f" in {name_of(self.logged)}"
+        when = f" in {describe_logged_seal(self.logged)}"
         group = standing_of(_ranked_run(self._sealed_view, stored, when)).group
         key = self.logged.seal.digest + group
         sealed, places = _groups.get(key, lambda: self._compute_group(group))
@@ -180,7 +182,9 @@ def _existing_seal(view: Snapshot, progress: OnProgress, notices: list[str]) -> 
             return format_digest(logged.seal.digest)
     if not usable or own is not NO_LOG:
         return None
-    notices.append(f"standings have changed since {name_of(usable[0])}; `kistore seal` makes one")
+    notices.append(
+        f"standings have changed since {describe_logged_seal(usable[0])}; `kistore seal` makes one"
+    )
     return format_digest(usable[0].seal.digest)
 
 
@@ -203,4 +207,4 @@ def _current_basis(view: Snapshot, signer: VerifierKey | None) -> Basis:
     """
     heads = {log.key: log.head() for log in view.logs.values()}
     logs = {key: head for key, head in heads.items() if head.size or key == signer}
-    return Basis(logs, frozenset(view.policy.having(MAINTAINER)))
+    return Basis(logs, frozenset(view.policy.keys_with_role(MAINTAINER)))

@@ -59,7 +59,7 @@ def logged_artifacts(tables: Tables, start: bytes = b"") -> Iterator[bytes]:
 
 def is_checked(tables: Tables, descriptor: Descriptor) -> bool:
     """Whether the descriptor's chunks were stored here and together had the sha256 it claims."""
-    return tables.checked.get(descriptor.artifact) == descriptor.layout()
+    return tables.checked.get(descriptor.artifact) == descriptor.layout_hash()
 
 
 def checked_descriptor(tables: Tables, artifact: bytes) -> Descriptor | None:
@@ -71,22 +71,24 @@ def checked_descriptor(tables: Tables, artifact: bytes) -> Descriptor | None:
 def mark_checked(tables: Tables, descriptor: Descriptor) -> None:
     """Mark an artifact as held, and update the checksum of the `checked` table."""
     if tables.checked.get(descriptor.artifact) is None:
-        set_marks_sum(tables, marks_sum(tables) + int.from_bytes(descriptor.artifact))
-    tables.checked.put(descriptor.artifact, descriptor.layout())
+        set_checked_table_sum(
+            tables, checked_table_sum(tables) + int.from_bytes(descriptor.artifact)
+        )
+    tables.checked.put(descriptor.artifact, descriptor.layout_hash())
 
 
 def unmark(tables: Tables, artifact: bytes) -> None:
     """Mark a held artifact as no longer held, and update the checksum of the `checked` table."""
     tables.checked.delete(artifact)
-    set_marks_sum(tables, marks_sum(tables) - int.from_bytes(artifact))
+    set_checked_table_sum(tables, checked_table_sum(tables) - int.from_bytes(artifact))
 
 
-def sum_of(artifacts: Iterable[bytes]) -> int:
+def sum_of_digests(artifacts: Iterable[bytes]) -> int:
     """Return a checksum of a set of digests. It is a sum, so it is cheap to keep up to date."""
     return sum(map(int.from_bytes, artifacts)) % SUM_MODULUS
 
 
-def marks_sum(tables: Tables) -> int:
+def checked_table_sum(tables: Tables) -> int:
     """Return the stored checksum of the `checked` table.
 
     It is kept in `meta`, so that `verify` can detect a deleted row. That would otherwise look like
@@ -95,17 +97,17 @@ def marks_sum(tables: Tables) -> int:
     return int.from_bytes(tables.meta.get(_CHECKED_SUM) or b"")
 
 
-def set_marks_sum(tables: Tables, total: int) -> None:
+def set_checked_table_sum(tables: Tables, total: int) -> None:
     """Store the checksum of the `checked` table."""
     tables.meta.put(_CHECKED_SUM, (total % SUM_MODULUS).to_bytes(32))
 
 
-def places_of(tables: Tables, artifact: bytes) -> Iterator[tuple[int, int]]:
+def descriptor_entries(tables: Tables, artifact: bytes) -> Iterator[tuple[int, int]]:
     """Yield the log number and index of each entry that describes an artifact."""
     return (_DESCRIPTOR_KEY.unpack(key)[2:] for key, _ in tables.descriptors.scan(artifact))
 
 
-def claimants_of(tables: Tables, chunk: bytes) -> Iterator[Descriptor]:
+def descriptors_naming(tables: Tables, chunk: bytes) -> Iterator[Descriptor]:
     """Yield the descriptors that list a chunk."""
     return (
         _read_descriptor(tables, NUMBER.unpack(key[32:])[0])[1]
@@ -113,9 +115,9 @@ def claimants_of(tables: Tables, chunk: bytes) -> Iterator[Descriptor]:
     )
 
 
-def users_of(tables: Tables, chunk: bytes) -> Iterator[Descriptor]:
+def held_descriptors_naming(tables: Tables, chunk: bytes) -> Iterator[Descriptor]:
     """Yield the descriptors that list a chunk and whose bytes have been verified in this copy."""
-    return (each for each in claimants_of(tables, chunk) if is_checked(tables, each))
+    return (each for each in descriptors_naming(tables, chunk) if is_checked(tables, each))
 
 
 def unused_chunks(tables: Tables, names: Iterable[bytes]) -> list[bytes]:

@@ -42,7 +42,7 @@ def seals_before(tables: Tables, log: Log, index: int = _END) -> Iterator[Logged
     return (_read_seal(tables, log, row) for row in rows)
 
 
-def places_of(tables: Tables, number: int) -> list[tuple[int, int]]:
+def seal_entries(tables: Tables, number: int) -> list[tuple[int, int]]:
     """Return the log number and index of each entry that logs this object as a seal."""
     packed = NUMBER.pack(number)
     return [ENTRY_KEY.unpack(key) for key, value in tables.seals.scan() if value == packed]

@@ -52,7 +52,7 @@ def chunk_path(name: bytes) -> str:
     return f"{CHUNKS_FOLDER}/{name.hex()[:2]}/{name.hex()}"
 
 
-def name_chunk(descriptor: Descriptor, number: int) -> str:
+def describe_chunk(descriptor: Descriptor, number: int) -> str:
     """Return the phrase by which messages identify one chunk of an artifact."""
     artifact, path = format_digest(descriptor.artifact), chunk_path(descriptor.hashes[number])
     return f"chunk {number + 1} of {len(descriptor.hashes)} of artifact {artifact} ({path})"
@@ -85,7 +85,9 @@ class Chunks:
         for number, chunk in enumerate(chunks):
             if (data := self.read(chunk)) is None:
                 problem = self.fault(chunk) or "it changed while it was read"
-                raise DamagedStoreError(f"{name_chunk(descriptor, number)}: {problem}", hint=RE_ADD)
+                raise DamagedStoreError(
+                    f"{describe_chunk(descriptor, number)}: {problem}", hint=RE_ADD
+                )
             whole.update(data)
             if number == len(chunks) - 1 and whole.digest() != descriptor.artifact:
                 break
@@ -97,7 +99,7 @@ class Chunks:
                 hint=RE_ADD,
             )
 
-    def bear_out(self, descriptor: Descriptor) -> bool:
+    def matches_sha256(self, descriptor: Descriptor) -> bool:
         """Whether a descriptor's chunks are all here, and have the sha256 that it claims."""
         try:
             return sum(map(len, self.stream(descriptor))) == descriptor.size
@@ -245,7 +247,7 @@ class Staging:
             sync_path(folder)
 
 
-def describe(
+def describe_stream(
     read: Callable[[int], bytes], media_type: str | None, keep: Callable[[bytes, bytes], object]
 ) -> Descriptor:
     """Cut a stream into chunks, pass each name and chunk to `keep`, and return the descriptor."""

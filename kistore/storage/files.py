@@ -154,7 +154,7 @@ def sync_path(path: Path) -> None:
 
 
 @contextmanager
-def explained(action: str) -> Iterator[None]:
+def as_store_error(action: str) -> Iterator[None]:
     """Turn an `OSError` in the block into a `StoreError` that says "cannot `action`"."""
     try:
         yield

@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING, TypeVar
 
 from .. import limits
 from ..errors import DamagedStoreError, InputError, KistoreError, StoreError
-from ..input_files import decode_saved, holds_store
+from ..input_files import decode_text_file, holds_store
 from ..late import lazy_module
 from ..policy.trust import Policy, parse_policy
 from .artifacts import unused_chunks
 from .chunks import Chunks
 from .commits import CommitNote, count_commit, loss_error, lost_commits
 from .database import LOCK_FILE, WRITE_LOCK_FILE, Database
-from .files import explained, locked, make_folder, replacing, write_durably
+from .files import as_store_error, locked, make_folder, replacing, write_durably
 from .logs import all_logs
 from .tables import CHECKSUMMED, Tables
 
@@ -70,7 +70,7 @@ def check_format(path: Path) -> None:
         if is_store(path / DEFAULT_NAME):
             hint = f"did you mean {path / DEFAULT_NAME}?"
         raise StoreError(f"there is no store at {path}", hint=hint)
-    with explained("open the store"):
+    with as_store_error("open the store"):
         match = re.fullmatch(
             rb"kistore store ([1-9][0-9]{0,8})\s*", (path / FORMAT_FILE).read_bytes()
         )
@@ -104,7 +104,7 @@ class Folder:
 
         It is looked up each time, since the folder may have been replaced, as by a restored backup.
         """
-        with explained("open the store"):
+        with as_store_error("open the store"):
             self._database = Database.shared(self.path)
         return self._database
 
@@ -127,7 +127,10 @@ class Folder:
     @contextmanager
     def writing(self) -> Iterator["WriteLock"]:
         """Hold the write lock, and clear away what this writer or a killed one leaves behind."""
-        with explained("write to the store"), locked(self.path / WRITE_LOCK_FILE) as descriptor:
+        with (
+            as_store_error("write to the store"),
+            locked(self.path / WRITE_LOCK_FILE) as descriptor,
+        ):
             lock = WriteLock(self, CommitNote(descriptor))
             if lock.note.begin():
                 semaphores.release_abandoned(self.path / LOCK_FILE)
@@ -162,15 +165,15 @@ class Folder:
     def keep_evidence(self, kind: str, data: bytes) -> Path:
         """Write evidence of misconduct into the store's folder, and return the file's path."""
         path = self.path / EVIDENCE_FOLDER / f"{kind}-{sha256(data).hexdigest()[:16]}.json"
-        with explained("write the evidence"):
+        with as_store_error("write the evidence"):
             make_folder(path.parent)
             with replacing(path) as file:
                 file.write(data)
         return path
 
     def trust_text(self) -> str:
-        with explained("read the trust policy"):
-            return decode_saved((self.path / TRUST_FILE).read_bytes())
+        with as_store_error("read the trust policy"):
+            return decode_text_file((self.path / TRUST_FILE).read_bytes())
 
     def trust_policy(self) -> Policy:
         try:

@@ -28,7 +28,7 @@ from ..progress import OnProgress, Progress
 from ..tlog.entry import ARTIFACT, MANIFEST, SEAL, STATEMENT, Entry, parse_entry
 from ..tlog.merkle import Frontier
 from .database import scratch_database
-from .files import explained
+from .files import as_store_error
 from .logs import ENTRY_KEY, LOG_ID, Log, append_hashes
 from .manifests import find_manifest, find_spec, holdings_of, name_keys, term_keys
 from .objects import read_by_digest, split_object
@@ -60,7 +60,7 @@ class IndexedManifest(msgspec.Struct, frozen=True, array_like=True, gc=False):
 
     def relabelled(self, label: bytes) -> "IndexedManifest":
         """Return the same manifest with another label, given as its stored bytes."""
-        return prepare(load_object(self.digest, self.data), parse_label(label), label)
+        return index_manifest(load_object(self.digest, self.data), parse_label(label), label)
 
 
 class IndexedManifests(list[IndexedManifest]):
@@ -86,7 +86,7 @@ def _decode_manifests(data: bytes) -> IndexedManifests:
     return IndexedManifests(msgspec.msgpack.decode(data, type=list[IndexedManifest]))
 
 
-def prepare(
+def index_manifest(
     manifest: Manifest, label: Label, label_data: bytes, label_digest: bytes | None = None
 ) -> IndexedManifest:
     """Compute a labelled manifest's index keys, and return it ready to be stored."""
@@ -110,7 +110,7 @@ def accept_entry(entry: Entry, subject: bytes, about: bytes | None) -> Content:
     """
     if entry.type == MANIFEST and about is not None:
         manifest = accept_object(entry.subject, subject)
-        return prepare(manifest, accept_label(about), about, entry.about)
+        return index_manifest(manifest, accept_label(about), about, entry.about)
     if entry.type == STATEMENT and about is not None:
         return accept_statement(subject, about)
     if entry.type == ARTIFACT:
@@ -307,7 +307,7 @@ def rederived(
     def write(work: Callable[[Tables], T], /) -> T:
         return database.write(lambda scratch: work(_with_indexes(tables, scratch)))
 
-    with explained("make a temporary database"), scratch_database() as database:
+    with as_store_error("make a temporary database"), scratch_database() as database:
         if tables.has_checksums:
             database.write(Tables.start_checksums)
         unindexed = derive_indexes(tables, origins, progress, write)

@@ -10,10 +10,10 @@ from hashlib import sha256
 from pathlib import Path
 
 from ..errors import InputError, SigningError, StoreError, quoted
-from ..input_files import decode_saved, holds_store
+from ..input_files import decode_text_file, holds_store
 from ..tlog.merkle import Frontier, ReadNode, TreeHead
 from ..tlog.note import SigningKey, VerifierKey
-from .files import explained, locked, make_folder, sync_path, write_durably
+from .files import as_store_error, locked, make_folder, sync_path, write_durably
 
 SUCCESSOR = "`kistore init --successor` starts a new log in this store and keeps every run"
 
@@ -168,8 +168,8 @@ def _signed_file(key_file: Path) -> Path:
 
 
 def _read_key(path: Path) -> SigningKey:
-    with explained("read the key"), open(path, "rb") as file:
-        return _parse_key(decode_saved(file.read(4096)).strip(), str(path))
+    with as_store_error("read the key"), open(path, "rb") as file:
+        return _parse_key(decode_text_file(file.read(4096)).strip(), str(path))
 
 
 def _parse_key(text: str, where: str) -> SigningKey:

@@ -17,8 +17,8 @@ from .artifacts import (
     descriptors_of,
     logged_artifacts,
     mark_checked,
-    set_marks_sum,
-    sum_of,
+    set_checked_table_sum,
+    sum_of_digests,
 )
 from .audits import Judgement, remember
 from .folder import Folder
@@ -118,9 +118,9 @@ def _rebuild_marks(folder: Folder, tables: Tables) -> None:
     for artifact in logged_artifacts(tables):
         if not tables.checked.get(artifact):
             for descriptor, _ in descriptors_of(tables, artifact):
-                if folder.chunks.bear_out(descriptor):
+                if folder.chunks.matches_sha256(descriptor):
                     mark_checked(tables, descriptor)
-    set_marks_sum(tables, sum_of(key for key, _ in tables.checked.scan()))
+    set_checked_table_sum(tables, sum_of_digests(key for key, _ in tables.checked.scan()))
 
 
 def restore_checkpoint(folder: Folder, log: Log) -> None:
@@ -211,7 +211,7 @@ def stray_chunks(folder: Folder, tables: Tables) -> list[bytes]:
     return [name for name in folder.chunks.names() if not tables.chunks.has_prefix(name)]
 
 
-def end_loss(folder: Folder, *, has_grown: bool) -> list[str]:
+def finish_loss_recovery(folder: Folder, *, has_grown: bool) -> list[str]:
     """Clear the state of lost commits after a repair, or raise if entries are still missing.
 
     `has_grown` says whether the repairing pull brought any entries. Returns notices for the user.

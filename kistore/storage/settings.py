@@ -6,8 +6,8 @@ from contextlib import suppress
 from hashlib import sha256
 
 from ..errors import InputError, quoted
-from ..input_files import decode_saved
-from .files import explained, write_durably
+from ..input_files import decode_text_file
+from .files import as_store_error, write_durably
 from .folder import BASE_URL_FILE, PUBLISHED_FOLDER, Folder
 
 _URL = re.compile(r"https?://[A-Za-z0-9.\[\]:-]+(?:/[A-Za-z0-9._~%/+=,-]*)?")
@@ -16,8 +16,8 @@ _URL = re.compile(r"https?://[A-Za-z0-9.\[\]:-]+(?:/[A-Za-z0-9._~%/+=,-]*)?")
 def base_url(folder: Folder) -> str | None:
     """Return the address under which the store's pages are published, or None if unset."""
     path = folder.path / BASE_URL_FILE
-    with explained("read the base URL"):
-        text = decode_saved(path.read_bytes()).strip() if path.exists() else ""
+    with as_store_error("read the base URL"):
+        text = decode_text_file(path.read_bytes()).strip() if path.exists() else ""
     try:
         return _checked_url(text)
     except InputError as error:

@@ -12,7 +12,7 @@ from ..tlog.note import SigningKey, sign_checkpoint
 from . import folder as layout
 from .commits import CommitNote
 from .database import DATA_FILE, LOCK_FILE, WRITE_LOCK_FILE
-from .files import explained, locked, make_folder, write_durably
+from .files import as_store_error, locked, make_folder, write_durably
 from .folder import Folder, WriteLock
 from .keys import Keyring
 from .logs import NO_LOG, Log, all_logs, log_named, save_log, set_own_log, unused_ident
@@ -33,7 +33,7 @@ def create_store(path: Path, keyring: Keyring, origin: str | None, *, signs: boo
         return False
     key = _new_key(keyring, origin) if signs else None
     keyring.check_outside(path)
-    with explained(f"create a store at {path}"):
+    with as_store_error(f"create a store at {path}"):
         make_folder(path)
         _check_vacant(path)
         with locked(path / WRITE_LOCK_FILE) as descriptor:

@@ -18,14 +18,14 @@ from ..query.artifacts import redacted_artifacts, status_of
 from ..query.snapshot import Snapshot, snapshot
 from ..storage.artifacts import (
     SUM_MODULUS,
-    claimants_of,
+    checked_table_sum,
+    descriptor_entries,
+    descriptors_naming,
     first_unfetched,
-    marks_sum,
-    places_of,
-    sum_of,
+    sum_of_digests,
 )
 from ..storage.chunks import Staging, chunk_name, chunk_path
-from ..storage.files import explained
+from ..storage.files import as_store_error
 from ..storage.folder import PUBLISHED_FOLDER, Folder
 from ..storage.indexer import accept_entry
 from ..storage.logs import ENTRY_KEY, LOG_ID, Log, log_named
@@ -97,7 +97,7 @@ class Fetcher:
         if not descriptors:
             return set()
         failed: set[Chunk] = set()
-        with explained("store the artifact"), self._folder.chunks.staging() as staging:
+        with as_store_error("store the artifact"), self._folder.chunks.staging() as staging:
 
             def fetch(chunk: Chunk) -> tuple[Chunk, bool | VerificationError | MissingError]:
                 try:
@@ -141,7 +141,7 @@ class Fetcher:
         """Mark as held the artifacts whose chunks add up to their sha256, and drop the others."""
         if not complete:
             return
-        verified = {each for each in complete if self._folder.chunks.bear_out(each)}
+        verified = {each for each in complete if self._folder.chunks.matches_sha256(each)}
         self.notices += (
             f"a descriptor of {format_digest(each.artifact)} is false, and its chunks are dropped"
             for each in complete
@@ -180,7 +180,7 @@ class ChunkPublisher:
         with snapshot(folder) as view:
             self._has_any = bool(view.tables.descriptors)
             self._redacted = dict(redacted_artifacts(view))
-            self._checksum = marks_sum(view.tables)
+            self._checksum = checked_table_sum(view.tables)
 
     def send_for(self, log: Log, indexes: range) -> None:
         """Send the chunks of the artifacts that a log's entries at these indexes describe."""
@@ -198,7 +198,9 @@ class ChunkPublisher:
         """
         if not self._has_any:
             return []
-        expected = self._format_checksum((self._checksum - sum_of(self._covered)) % SUM_MODULUS)
+        expected = self._format_checksum(
+            (self._checksum - sum_of_digests(self._covered)) % SUM_MODULUS
+        )
         if self._repair or self._target.lists_cheaply or self._saved_checksum() != expected:
             present = set(self._target.paths_below("chunks"))
             sizes = {log.ident: log.head().size for log in logs}
@@ -207,7 +209,10 @@ class ChunkPublisher:
                 rest = [
                     artifact
                     for artifact in held
-                    if any(index < sizes.get(log, 0) for log, index in places_of(tables, artifact))
+                    if any(
+                        index < sizes.get(log, 0)
+                        for log, index in descriptor_entries(tables, artifact)
+                    )
                 ]
             self._send(rest, set() if self._repair else present)
         known = {log.key for log in logs}
@@ -269,7 +274,7 @@ class ChunkPublisher:
         logs. Every publish looks again, since a stale copy of the store may have sent the chunks
         again.
         """
-        ended = (each for status in self._redacted.values() for each in status.ended)
+        ended = (each for status in self._redacted.values() for each in status.redacted)
         names = list({name for each in ended for name in each.hashes})
         is_at_mirror = concurrently(self._target.has, map(chunk_path, names))
         names = list(itertools.compress(names, is_at_mirror))
@@ -279,7 +284,7 @@ class ChunkPublisher:
                 for name in names
                 if not any(
                     each in status_of(view, each.artifact).live
-                    for each in claimants_of(view.tables, name)
+                    for each in descriptors_naming(view.tables, name)
                 )
             }
         if not to_erase:

@@ -17,7 +17,7 @@ import msgspec
 from .. import limits
 from ..canonical import format_digest
 from ..errors import InputError, MirrorError, VerificationError
-from ..input_files import decode_saved
+from ..input_files import decode_text_file
 from ..manifests.validation import DECODE_ERRORS
 from ..tlog.entry import Entry
 from ..tlog.merkle import TreeHead
@@ -79,7 +79,7 @@ def format_index(keys: Iterable[VerifierKey]) -> bytes:
 def parse_index(data: bytes) -> list[VerifierKey]:
     """Return the keys that a mirror's index lists. They are only a hint, and are not trusted."""
     try:
-        index = msgspec.json.decode(decode_saved(data), type=_Index)
+        index = msgspec.json.decode(decode_text_file(data), type=_Index)
         if index.format != FORMAT and index.format.startswith("kistore mirror "):
             reason = f"the mirror has the format {index.format[:30]!r}, and not {FORMAT!r}"
             raise NewerFormatError(reason, hint="upgrade kistore")

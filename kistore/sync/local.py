@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from ..errors import DamagedStoreError, VerificationError
 from ..query.artifacts import status_of
 from ..query.snapshot import snapshot
-from ..storage.artifacts import users_of
+from ..storage.artifacts import held_descriptors_naming
 from ..storage.chunks import RE_ADD, chunk_path
 from ..storage.folder import Folder
 from ..storage.logs import ENTRY_KEY, Log, all_logs, node_reader
@@ -91,7 +91,10 @@ def held_chunk(folder: Folder, name: bytes) -> bytes | None:
     Raise if it is damaged.
     """
     with snapshot(folder) as view:
-        users = (status_of(view, each.artifact).held for each in users_of(view.tables, name))
+        users = (
+            status_of(view, each.artifact).held
+            for each in held_descriptors_naming(view.tables, name)
+        )
         descriptor = next(filter(None, users), None)
     if descriptor is None:
         return None

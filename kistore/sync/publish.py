@@ -16,7 +16,7 @@ from .. import limits
 from ..errors import MirrorError, VerificationError
 from ..iteration import concurrently
 from ..progress import OnProgress, Progress
-from ..query.listings import last_at, unfinished_pulls
+from ..query.listings import last_entry_time, unfinished_pulls
 from ..results import Synced
 from ..storage.folder import Folder
 from ..storage.logs import Log, all_logs
@@ -89,7 +89,7 @@ class Publication:
         key, size = local.log.key, local.head.size
         path = checkpoint_path(key)
         with self._folder.read() as tables:
-            at = last_at(tables, local.log, size)
+            at = last_entry_time(tables, local.log, size)
         for attempt in range(_ATTEMPTS):
             seen = self._await_turn(local)
             old = self._published_size(local.log, seen, transfer)

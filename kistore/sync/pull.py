@@ -16,13 +16,13 @@ from ..canonical import parse_digest
 from ..errors import InputError, KistoreError, MirrorError, RefError, StoreError, VerificationError
 from ..ingest.redaction import erase_redacted
 from ..ingest.trust import add_trust
-from ..manifests.labels import contests, parse_label
+from ..manifests.labels import hides_credit, parse_label
 from ..phrases import first_few
 from ..policy.trust import LOG, TrustedKey
 from ..progress import OnProgress, Progress
 from ..query import refs
 from ..query.artifacts import ABSENT, artifact_row, artifacts_of
-from ..query.listings import last_at
+from ..query.listings import last_entry_time
 from ..query.snapshot import snapshot
 from ..read_ahead import read_ahead
 from ..results import Artifact, Synced
@@ -33,7 +33,7 @@ from ..storage.indexer import Content, IndexedManifest, IndexedManifests, accept
 from ..storage.keys import Keyring
 from ..storage.logs import Log, all_logs, log_named
 from ..storage.manifests import holdings_of, read_label
-from ..storage.repair import end_loss
+from ..storage.repair import finish_loss_recovery
 from ..storage.tables import Tables
 from ..storage.writer import OvertakenError, PulledBatch, append_pulled
 from ..tlog.entry import parse_entry
@@ -138,7 +138,7 @@ class Pull:
             if has_loss and not report.errors:
                 with report.step():
                     has_grown = any(each.size > each.before for each in report.logs)
-                    report.notices += end_loss(self._folder, has_grown=has_grown)
+                    report.notices += finish_loss_recovery(self._folder, has_grown=has_grown)
         else:
             self._pull_from_all(addresses, sources, repair=False)
         with report.step():
@@ -202,7 +202,7 @@ class Pull:
         if options.rejoin:
             report.notices += recover.rejoin(folder, self._keyring, remote, options.progress)
             transfer.before = self._held_size(key.name)
-        if not folder.trust_policy().gives(key, LOG):
+        if not folder.trust_policy().has_role(key, LOG):
             add_trust(folder, TrustedKey(key, (LOG,), key.name))
         pull = _LogPull(folder, remote, transfer, options.progress, artifacts=artifacts)
         try:
@@ -228,7 +228,9 @@ class Pull:
         """
         options = self._options
         with self._folder.read() as tables:
-            known = {key.name: key for key in reversed(self._folder.trust_policy().having(LOG))}
+            known = {
+                key.name: key for key in reversed(self._folder.trust_policy().keys_with_role(LOG))
+            }
             known |= {log.key.name: log.key for log in all_logs(tables)}
         for key in options.keys:
             if known.setdefault(key.name, key) != key:
@@ -414,7 +416,7 @@ class _LogPull:
             if held:
                 history = held.history()
                 signed_size, transfer.size = history.head.size, history.start.size
-                transfer.at = last_at(tables, held, transfer.size)
+                transfer.at = last_entry_time(tables, held, transfer.size)
         if held and (fork := find_fork(self._folder, held, remote)):
             raise fork_error(self._folder, fork)
         transfer.behind = remote.head.size < signed_size
@@ -487,7 +489,7 @@ def _contested_names(tables: Tables, held: Log | None, batch: list[_ParsedBundle
         holdings = holdings_of(tables, int.from_bytes(number))
         for other in {each.label for each in holdings if each.log != log} - {same}:
             ours, theirs = read_label(tables, other), parse_label(items[digest].label)
-            if contests(ours, theirs) or contests(theirs, ours):
+            if hides_credit(ours, theirs) or hides_credit(theirs, ours):
                 names.append(ours.metadata.name)
                 break
     return names

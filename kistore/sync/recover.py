@@ -26,7 +26,7 @@ from ..storage import folder as layout
 from ..storage import setup
 from ..storage.artifacts import checked_descriptor
 from ..storage.database import DATA_FILE
-from ..storage.files import explained, make_folder, sync_path, write_durably
+from ..storage.files import as_store_error, make_folder, sync_path, write_durably
 from ..storage.folder import Folder
 from ..storage.indexer import IndexedManifest, accept_stored
 from ..storage.keys import Keyring
@@ -229,7 +229,7 @@ def _withdrawals(folder: Folder, appender: Appender, log: Log) -> Iterator[Signe
     view, key = Snapshot(folder, appender.tables), appender.key
     for kind in (*CORRECTIONS, Redaction):
         for subject in subjects_of(view.tables, kind):
-            holders = view.loggers(subject) if kind is Redaction else view.holders(subject)
+            holders = view.artifact_holders(subject) if kind is Redaction else view.holders(subject)
             if key.verifier not in holders:
                 continue
             for statement in view.statements(kind, subject):
@@ -243,7 +243,7 @@ def _withdrawals(folder: Folder, appender: Appender, log: Log) -> Iterator[Signe
 def unfollow(folder: Folder, which: str, progress: OnProgress, *, force: bool) -> Unfollowed:
     """Remove a log, its place in the sources, its role `log`, and all that only it holds."""
     with folder.read() as tables:
-        keys = [*(log.key for log in all_logs(tables)), *folder.trust_policy().having(LOG)]
+        keys = [*(log.key for log in all_logs(tables)), *folder.trust_policy().keys_with_role(LOG)]
         before = len(tables.entries), len(tables.standings), len(tables.checked)
     key = next((each for each in keys if which in (each.name, str(each))), None)
     if key is None:
@@ -261,7 +261,7 @@ def unfollow(folder: Folder, which: str, progress: OnProgress, *, force: bool) -
 
     reindex_store(folder, progress, drop)
     forget_log(folder, key.name)
-    if folder.trust_policy().gives(key, LOG):
+    if folder.trust_policy().has_role(key, LOG):
         remove_trust(folder, str(key), [LOG])
     erase_redacted(folder)
     with folder.read() as tables:
@@ -274,7 +274,7 @@ def back_up(folder: Folder, path: Path, progress: OnProgress) -> Backup:
     """Copy the store into a new folder. If that fails, the folder is left empty."""
     if path.resolve().is_relative_to(folder.path.resolve()):
         raise InputError("a backup cannot lie inside the store")
-    with explained(f"back up to {path}"):
+    with as_store_error(f"back up to {path}"):
         make_folder(path)
         if os.listdir(path):
             raise StoreError(f"{path} is not empty", hint="name a new folder for each backup")

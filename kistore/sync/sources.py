@@ -11,14 +11,14 @@ import msgspec
 
 from .. import results
 from ..errors import InputError, MirrorError, RefError, quoted
-from ..input_files import decode_saved
+from ..input_files import decode_text_file
 from ..late import is_installed, lazy_module
 from ..manifests.validation import DECODE_ERRORS
 from ..phrases import how_to_install
-from ..query.listings import last_at
+from ..query.listings import last_entry_time
 from ..query.sealed import count_false
 from ..query.snapshot import Snapshot
-from ..storage.files import explained, write_durably
+from ..storage.files import as_store_error, write_durably
 from ..storage.folder import DEFAULT_NAME, SOURCES_FILE, Folder, is_store
 from ..storage.logs import own_log
 from .folders import FolderMirror
@@ -116,8 +116,8 @@ def open_destination(given: Address, timeout: float) -> Destination:
 def read_sources(folder: Folder) -> KnownSources:
     """Return the mirrors that the store remembers, by address."""
     path = folder.path / SOURCES_FILE
-    with explained("read the list of sources"):
-        text = decode_saved(path.read_bytes()) if path.exists() else ""
+    with as_store_error("read the list of sources"):
+        text = decode_text_file(path.read_bytes()) if path.exists() else ""
     try:
         return msgspec.json.decode(text.strip() or "{}", type=KnownSources)
     except DECODE_ERRORS as error:
@@ -152,10 +152,13 @@ def forget_source(folder: Folder, given: Address) -> None:
     wanted = _without_password(normal_address(given))
 
     def change(sources: KnownSources) -> None:
-        names = {_without_password(address): address for address in sources}
-        if wanted not in names:
-            raise RefError(f"{quoted(wanted)} is not a source of this store", candidates=[*names])
-        del sources[names[wanted]]
+        names = {address: _without_password(address) for address in sources}
+        if wanted not in names.values():
+            reason = f"{quoted(wanted)} is not a source of this store"
+            raise RefError(reason, candidates=list(dict.fromkeys(names.values())))
+        for address, name in names.items():
+            if name == wanted:
+                del sources[address]
 
     _edit(folder, change)
 
@@ -178,7 +181,7 @@ def list_logs(folder: Folder) -> list[results.Log]:
                     own=log.ident == own.ident,
                     size=history.start.size,
                     target=history.head.size if log.unfinished else None,
-                    at=last_at(tables, log, history.start.size),
+                    at=last_entry_time(tables, log, history.start.size),
                     sources=tuple(map(_without_password, mirrors)),
                     false_seals=count_false(view, log),
                 )

@@ -17,7 +17,7 @@ from ..manifests.workloads import OperationSpec
 from ..policy.groups import standing_of
 from ..query.ranking import Ranking
 from ..query.search import users_of
-from ..query.snapshot import Snapshot, StoredManifest, linked, setting_of, subject
+from ..query.snapshot import Snapshot, StoredManifest, group_names_of, linked, operation_or_model
 from ..results import Run as Row
 from ..storage import manifests
 from ..storage.manifests import read_manifest
@@ -63,7 +63,11 @@ def as_operation(view: Snapshot, held: StoredManifest) -> Operation:
 def operation_of(view: Snapshot, run: Run) -> Operation | None:
     """Return what a run computes, or None if the store lacks the manifests that say so."""
     workload = linked(view, run, "workload")
-    held = workload if workload and isinstance(workload.manifest.spec, Task) else subject(view, run)
+    held = (
+        workload
+        if workload and isinstance(workload.manifest.spec, Task)
+        else operation_or_model(view, run)
+    )
     return as_operation(view, held) if held else None
 
 
@@ -120,7 +124,7 @@ def groups_page(view: Snapshot, operation: Operation, number: int, size: int) ->
     """
 
     def order(group: bytes) -> tuple[str, bytes]:
-        names = " ".join(filter(None, setting_of(view, any_run(view.tables, group))))
+        names = " ".join(filter(None, group_names_of(view, any_run(view.tables, group))))
         # Numbers are padded, so that they sort by their value.
         return re.sub("[0-9]+", lambda digits: digits[0].zfill(20), names), group
 

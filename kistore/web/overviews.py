@@ -44,7 +44,7 @@ def home(visit: Visit) -> Response:
         size = log.history().start.size
         origin = log.key.name
         checkpoint = f"log/{log_folder(origin)}.json" if log.checkpoint else None
-        at = listings.last_at(view.tables, log, size)
+        at = listings.last_entry_time(view.tables, log, size)
         logs.append(_LogRow(str(log.key), origin, size, at, checkpoint))
     return visit.render(
         "home",
@@ -94,7 +94,7 @@ def search(visit: Visit) -> Response:
     except InputError as error:
         _redirect_if_named(view, query)
         return visit.render("search", 400, page=None, error=error)
-    view.allowance = limits.SERVED_SEARCH_STEPS
+    view.filter_budget = limits.SERVED_SEARCH_STEPS
     page = page_of(matches_in(view, filters), number)
     if not page.rows:
         _redirect_if_named(view, query)
@@ -111,7 +111,7 @@ def search(visit: Visit) -> Response:
 
 def search_json(visit: Visit) -> Response:
     filters = parse_query(visit.fields.get("q", ""))
-    visit.view.allowance = limits.SERVED_SEARCH_STEPS
+    visit.view.filter_budget = limits.SERVED_SEARCH_STEPS
     return document(search_groups(visit.view, filters, _page_number(visit) * ROWS))
 
 

@@ -12,7 +12,7 @@ from wsgiref.util import application_uri
 
 from ..errors import InputError, KistoreError
 from ..late import lazy_module
-from ..storage.files import explained
+from ..storage.files import as_store_error
 from ..storage.folder import Folder
 from ..sync.layout import headers_for
 from ..sync.local import mirror_file
@@ -90,7 +90,7 @@ class Server:
             raise InputError("a host is an IP address, or a name in ASCII")
         if not 0 <= port <= 65535:
             raise InputError("a port is a number from 0 to 65535")
-        with explained(f"listen on {host}, port {port}"):
+        with as_store_error(f"listen on {host}, port {port}"):
             family = socket.AF_INET6 if ":" in host else socket.AF_INET
             listener = socket.create_server((host, port), family=family, backlog=1024)
         url_host = f"[{host}]" if ":" in host else host

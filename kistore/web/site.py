@@ -9,7 +9,7 @@ from ..errors import InputError, KistoreError
 from ..progress import OnProgress, Progress
 from ..results import Site
 from ..storage import settings
-from ..storage.files import explained
+from ..storage.files import as_store_error
 from ..storage.folder import Folder
 from ..sync.layout import INDEX
 from .responses import HTML, Response
@@ -32,7 +32,7 @@ def write_site(folder: Folder, target: Path, progress: OnProgress) -> Site:
         total = len(tables.standings)
     notices: list[str] = []
     pages = runs = 0
-    with explained("write the site"), site_folder(target) as files:
+    with as_store_error("write the site"), site_folder(target) as files:
         for path, response in _crawl(folder, notices):
             is_folder = f"/{path}".endswith("/")
             files.put(f"{path}index.html" if is_folder else path, response.body)

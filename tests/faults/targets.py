@@ -11,7 +11,7 @@ import rfc8785
 
 import kistore
 from kistore.importers.tools import solutions
-from kistore.input_files import decode_saved
+from kistore.input_files import decode_text_file
 from kistore.manifests.artifacts import parse_descriptor
 from kistore.manifests.labels import accept_label
 from kistore.manifests.manifest import accept_object
@@ -163,7 +163,7 @@ def _checkpoint(data):
 
 def _signed_checkpoint(data):
     """What lies behind the signature, which no mutation could forge."""
-    parse_checkpoint(decode_saved(data).partition("\n\n")[0] + "\n")
+    parse_checkpoint(decode_text_file(data).partition("\n\n")[0] + "\n")
 
 
 def _tile_name(text):
@@ -171,7 +171,7 @@ def _tile_name(text):
 
 
 def _of_text(parse):
-    return lambda data: parse(decode_saved(data))
+    return lambda data: parse(decode_text_file(data))
 
 
 def _of_argument(ask):

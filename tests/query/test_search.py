@@ -162,8 +162,8 @@ def test_bad_filters_are_corrected_and_empty_results_explained(store, cli):
         with pytest.raises(InputError, match=advice):
             store.runs(word)
     assert store.search("scale n=32 gpu:G1").emptied_by == "n=32"
-    assert "there is n: 64" in cli("runs", "scale", "n=32").stderr
-    assert "`gpu:B200` leaves none" in cli("rank", "scale", "gpu:B200", code=1).stderr
+    assert "known values of n: 64" in cli("runs", "scale", "n=32").stderr
+    assert "no run of `scale` matches `gpu:B200`" in cli("rank", "scale", "gpu:B200", code=1).stderr
     assert "did you mean scale" in cli("groups", "op:scael").stderr
     assert len(cli("runs", "gpu:Acme G1", "--json").json) == 1
 

@@ -271,3 +271,10 @@ def test_a_clone_keeps_what_it_was_told(store):
     cloned = kistore.clone("mirror", "clone", keys=store.key()).cloned
     assert (cloned.logs[0].size, "lacks: 1" in cloned.notices[0]) == (7, True)
     assert kistore.open("clone").cloned is None
+
+
+def test_a_mirror_is_forgotten_under_each_of_its_passwords(store, mirror):
+    clone = assert_clones_whole(store, mirror.url.replace("//", "//me:old@"))
+    clone.pull(mirror.url.replace("//", "//me:new@"))
+    clone.forget(mirror.url)
+    assert clone.logs()[0].sources == ()

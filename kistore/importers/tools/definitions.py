@@ -13,9 +13,16 @@ from typing import Any
 import msgspec
 
 from ...errors import InputError, quoted
-from ...manifests.drafts import as_slug, as_token, checked, draft_manifest, non_empty, shortened
+from ...manifests.drafts import (
+    as_slug,
+    as_token,
+    draft_manifest,
+    non_empty,
+    shortened,
+    validate_draft,
+)
 from ...manifests.manifest import Labelled
-from ..runs import called, digest_of, with_label
+from ..runs import digest_text, with_alias, with_label
 
 COMPARATOR = "sol_execbench_eval"
 
@@ -107,8 +114,10 @@ def operation_of(definition: Definition) -> Labelled:
         **non_empty(reference=definition.reference and {"language": "python"}),
     }
     description = shortened(definition.description or "", 2000)
-    found = checked(draft_manifest("OperationSpec", definition.name, spec, description=description))
-    return with_label(called(found, definition.name), tags=tags)
+    found = validate_draft(
+        draft_manifest("OperationSpec", definition.name, spec, description=description)
+    )
+    return with_label(with_alias(found, definition.name), tags=tags)
 
 
 def _axis(axis: _Axis) -> dict[str, Any]:
@@ -152,7 +161,7 @@ def workload_of(definition: Definition, operation: Labelled, workload: Workload)
     tolerance = workload.tolerance or _Tolerance()
     errors = non_empty(maxAbsoluteError=tolerance.max_atol, maxRelativeError=tolerance.max_rtol)
     spec = {
-        "operationSpecDigest": digest_of(operation),
+        "operationSpecDigest": digest_text(operation),
         "axes": own,
         "tensors": tensors,
         "correctness": {"comparator": COMPARATOR, **errors},
@@ -160,7 +169,7 @@ def workload_of(definition: Definition, operation: Labelled, workload: Workload)
     }
     title = f"{definition.name} · {', '.join(f'{k}={v}' for k, v in sorted(own.items()))}"
     files = shortened(" ".join(each.path for each in workload.inputs.values() if each.path), 2000)
-    return checked(draft_manifest("WorkloadCase", title, spec, description=files))
+    return validate_draft(draft_manifest("WorkloadCase", title, spec, description=files))
 
 
 def _tensor_data(given: _Input) -> dict[str, Any]:

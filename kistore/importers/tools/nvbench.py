@@ -11,7 +11,7 @@ from ...errors import InputError
 from ...manifests.drafts import non_empty
 from ...policy.statistics import mean_interval
 from ..items import Item
-from ..runs import Measured, finite, protocol_manifest
+from ..runs import Measured, finite_number, protocol_manifest
 from .result_file import ResultFile, Trial, as_parameter, parse
 
 # Older layouts name a summary by its title instead of its tag.
@@ -114,8 +114,8 @@ def _trial(
         trial.status = "runtime_error"
         trial.log = state.skip_reason
         return trial
-    mean = finite(means[kind], "the mean")
-    count = int(finite(values.get(f"nv/{kind}/sample_size", 0), "the count"))
+    mean = finite_number(means[kind], "the mean")
+    count = int(finite_number(values.get(f"nv/{kind}/sample_size", 0), "the count"))
     noise = values.get(f"nv/{kind}/time/{_TIMERS[kind]}/stdev/relative", math.inf)
     interval = mean_interval(mean, noise * mean, count) if 0 <= noise < 1e6 else None
     trial.measured = Measured("s", "mean", {"mean": mean}, count or None, interval)

@@ -16,18 +16,18 @@ import msgspec
 from ... import limits
 from ...arguments import ImportOptions
 from ...errors import InputError
-from ...manifests.drafts import checked, draft_manifest, non_empty, vendor_of
+from ...manifests.drafts import draft_manifest, non_empty, validate_draft, vendor_of
 from ...manifests.fields import UNKNOWN_TIME
 from ...manifests.manifest import Labelled
 from ...policy.facets import value_text
-from ..items import Enclosed, Item, Notice
+from ..items import EnclosedArtifact, Item, Notice
 from ..runs import (
     Measured,
+    artifact_reference,
     as_instant,
     candidate_manifest,
     parse_time,
     parse_zone,
-    reference_to,
     run_manifest,
     task_manifest,
     with_label,
@@ -99,8 +99,8 @@ class ResultFile:
     def __init__(self, text: str, path: str | None, given: ImportOptions, original: bytes) -> None:
         self.text = text
         self.given = given
-        self._original = Enclosed(original, is_original=True)
-        self._digest = reference_to(original)["digest"]
+        self._original = EnclosedArtifact(original, is_original=True)
+        self._digest = artifact_reference(original)["digest"]
         self._yielded_original = False
         # The options that the current row has used, and those that any row has used.
         self._used: set[str] = set()
@@ -226,7 +226,7 @@ class ResultFile:
             **fields,
         )
         supplied = [fact.replace("_", " ") for fact in _FACT_OPTIONS if fact in self._used]
-        yield from map(Enclosed, files)
+        yield from map(EnclosedArtifact, files)
         yield from references.values()
         yield with_label(run, supplied=supplied, notes=notes, original=self._digest)
 
@@ -236,7 +236,7 @@ class ResultFile:
         product = hardware.get("product") or self.use_option("hardware")
         known = {"vendor": vendor_of(product), "product": product, "architecture": "unknown"}
         spec = {"hardware": known | dict(hardware), "software": dict(software)}
-        return checked(draft_manifest("ExecutionEnvironment", product, spec))
+        return validate_draft(draft_manifest("ExecutionEnvironment", product, spec))
 
     def _instant(self, observed: str | None, notes: list[str]) -> str:
         """Return a run's `observedAt`. If a time zone had to be assumed, add that to `notes`."""

@@ -12,10 +12,10 @@ from ... import limits
 from ...canonical import canonicalize
 from ...errors import InputError, quoted
 from ...input_files import open_input
-from ...manifests.drafts import as_token, checked, draft_manifest, non_empty, shortened
+from ...manifests.drafts import as_token, draft_manifest, non_empty, shortened, validate_draft
 from ...manifests.manifest import Labelled
-from ..items import Enclosed
-from ..runs import called, digest_of, reference_to
+from ..items import EnclosedArtifact
+from ..runs import artifact_reference, digest_text, with_alias
 from ..streams import Text
 from .documents import json_values
 from .result_file import parse
@@ -128,7 +128,7 @@ def _contents(file: Path, *_times: int) -> list[tuple[tuple[str, str | None], di
 
 def implementation_of(
     found: FoundObject, operation: Labelled, revision: str | None
-) -> list[Enclosed | Labelled]:
+) -> list[EnclosedArtifact | Labelled]:
     """Return a solution's source files, its SourceTree, and last its ImplementationRevision.
 
     The manifests say only what the solution's file does.
@@ -137,9 +137,9 @@ def implementation_of(
     sources = {each.path: _content(each, found.folder) for each in solution.sources}
     if len(sources) < len(solution.sources):
         raise InputError(f"the solution {quoted(solution.name)} has two sources of one path")
-    digests = {path: reference_to(data)["digest"] for path, data in sources.items()}
+    digests = {path: artifact_reference(data)["digest"] for path, data in sources.items()}
     options = {name: canonicalize(value).decode() for name, value in solution.spec.items()}
-    tree = checked(
+    tree = validate_draft(
         draft_manifest(
             "SourceTree",
             f"sources of {solution.name}",
@@ -150,8 +150,8 @@ def implementation_of(
     languages = solution.spec.get("languages") or solution.spec.get("language") or "unknown"
     entry = path if path in digests else next(iter(digests), None)
     spec = {
-        "projectRevision": non_empty(treeDigest=digest_of(tree), version=revision),
-        "operation": {"specDigest": digest_of(operation)},
+        "projectRevision": non_empty(treeDigest=digest_text(tree), version=revision),
+        "operation": {"specDigest": digest_text(operation)},
         "callable": non_empty(
             language=language_of(str(languages[0] if isinstance(languages, list) else languages)),
             path=path,
@@ -167,10 +167,14 @@ def implementation_of(
         "authors": solution.author and [{"name": shortened(solution.author, 200)}],
         "description": shortened(solution.description or "", 2000),
     }
-    implementation = checked(
+    implementation = validate_draft(
         draft_manifest("ImplementationRevision", solution.name, spec, **metadata)
     )
-    return [*map(Enclosed, sources.values()), tree, called(implementation, solution.name)]
+    return [
+        *map(EnclosedArtifact, sources.values()),
+        tree,
+        with_alias(implementation, solution.name),
+    ]
 
 
 def language_of(name: str) -> str:

@@ -8,10 +8,10 @@ from typing import Any
 import msgspec
 
 from ...errors import InputError, quoted
-from ...manifests.drafts import checked, draft_manifest, non_empty
+from ...manifests.drafts import draft_manifest, non_empty, validate_draft
 from ...manifests.manifest import Labelled
-from ..items import Enclosed, Item
-from ..runs import candidate_manifest, finite, whole_nanoseconds
+from ..items import EnclosedArtifact, Item
+from ..runs import candidate_manifest, finite_number, whole_nanoseconds
 from .definitions import COMPARATOR, Definition, Workload, operation_of, workload_of
 from .documents import json_values
 from .result_file import ResultFile, parse
@@ -165,7 +165,9 @@ class _TraceReader:
         definition = parse(found.value, Definition)
         return definition, operation_of(definition)
 
-    def _find_solution(self, definition: str, name: str) -> tuple[list[Enclosed | Labelled], bool]:
+    def _find_solution(
+        self, definition: str, name: str
+    ) -> tuple[list[EnclosedArtifact | Labelled], bool]:
         """Return a solution's items, and whether it is written for SOL-ExecBench.
 
         A solution that is not found becomes a Candidate of that name.
@@ -212,7 +214,7 @@ def _protocol(is_sol: bool) -> Labelled:
         },
         "comparability": {"family": f"{word}_trace"},
     }
-    return checked(draft_manifest("BenchmarkProtocol", name, spec))
+    return validate_draft(draft_manifest("BenchmarkProtocol", name, spec))
 
 
 def _results(definition: str, evaluation: _Evaluation, is_sol: bool) -> dict[str, Any]:
@@ -230,7 +232,7 @@ def _results(definition: str, evaluation: _Evaluation, is_sol: bool) -> dict[str
             maximumRelativeError=number(checks.get("max_relative_error")),
         )
     if timed := evaluation.performance:
-        nanoseconds = whole_nanoseconds(finite(timed.latency_ms, "latency_ms") * 1e6)
+        nanoseconds = whole_nanoseconds(finite_number(timed.latency_ms, "latency_ms") * 1e6)
         fields["timing"] = {"primaryStatistic": statistic, "latencyNs": {statistic: nanoseconds}}
         fields["sourceNative"]["metrics"] = non_empty(
             latency_ms=timed.latency_ms,

@@ -7,7 +7,9 @@ BIN := $(VENV)/bin
 demo: $(VENV)/.installed
 	$(BIN)/python examples/demo.py .demo
 
+# Many tests start Python. Where it may not write bytecode, each would compile the package again.
 test: $(VENV)/.installed-dev
+	$(BIN)/python -m compileall -q kistore tests
 	$(BIN)/python -m pytest -n auto --dist worksteal -m "not slow"
 
 test-slow: $(VENV)/.installed-dev

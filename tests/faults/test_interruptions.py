@@ -83,6 +83,7 @@ def test_ctrl_c(scene, tally, name):
         tally["Ctrl-C"] += outcome.code == _INTERRUPTED
 
 
+@pytest.mark.slow
 def test_ctrl_c_at_every_step_of_taking_or_leaving_a_lock_leaves_none_held(store, monkeypatch):
     monkeypatch.setattr(limits, "LOCK_SECONDS", 0)
 

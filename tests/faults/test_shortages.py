@@ -89,6 +89,7 @@ def limited(mib, command):
 
 
 @pytest.mark.parametrize("name", amount(quick=["publish"], long=[*filter(COMMANDS.get, _MAIN)]))
+@pytest.mark.slow
 def test_a_limit_on_address_space(scene, tally, name):
     """From the least under which Python can load the command line, up to enough."""
     system.need_linux()

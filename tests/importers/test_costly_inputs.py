@@ -43,6 +43,7 @@ COSTLY = {
 
 
 @pytest.mark.parametrize("name", COSTLY)
+@pytest.mark.slow
 def test_a_result_file_takes_time_in_proportion_to_its_size(name):
     Path("result.json").write_bytes(COSTLY[name]())
     survives(lambda: read_results("result.json"))

@@ -237,6 +237,7 @@ def test_of_two_publishers_of_one_zip_file_the_slower_fails(store):
     assert len(kistore.clone("mirror.zip", "clone", accept_keys=True).logs()) == 2
 
 
+@pytest.mark.slow
 def test_a_harmed_zip_file_gives_an_error_or_the_right_store(store):
     store.publish("mirror.zip")
     clean, failures = Path("mirror.zip").read_bytes(), 0

@@ -136,6 +136,7 @@ def test_a_corrected_run_stays_with_a_banner(filled, url):
     crawl(f"{url}/")
 
 
+@pytest.mark.slow
 def test_the_commands_on_pages_run_as_they_stand():
     store = kistore.init("published", origin="lab/$(touch${IFS}x);'a'")
     store.add(FAST)

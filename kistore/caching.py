@@ -1,4 +1,4 @@
-"""An LRU cache for values that take more than their key to compute, unlike `lru_cache`'s."""
+"""An LRU cache with explicit keys, for values whose other inputs must not be part of the key."""
 
 from collections import OrderedDict
 from collections.abc import Callable

@@ -105,10 +105,11 @@ if TYPE_CHECKING:
     from .query import serving as query_serving
     from .sealing import make as sealing_make
     from .storage import setup as storage_setup
+    from .sync import backup as sync_backup
     from .sync import publish as sync_publish
     from .sync import pull as sync_pull
-    from .sync import recover as sync_recover
     from .sync import sources as sync_sources
+    from .sync import unfollow as sync_unfollow
     from .web import server as web_server
     from .web import site as web_site
     from .web import site_folder as web_site_folder
@@ -137,7 +138,8 @@ else:
     storage_setup = lazy_module("kistore.storage.setup")
     sync_publish = lazy_module("kistore.sync.publish")
     sync_pull = lazy_module("kistore.sync.pull")
-    sync_recover = lazy_module("kistore.sync.recover")
+    sync_backup = lazy_module("kistore.sync.backup")
+    sync_unfollow = lazy_module("kistore.sync.unfollow")
     sync_sources = lazy_module("kistore.sync.sources")
     web = lazy_module("kistore.web")
     web_server = lazy_module("kistore.web.server")
@@ -581,7 +583,9 @@ class Store(Signing):
 
         A log that this store once signed is removed only with `force`.
         """
-        return sync_recover.unfollow(self._folder, origin, progress or ignore_progress, force=force)
+        return sync_unfollow.unfollow(
+            self._folder, origin, progress or ignore_progress, force=force
+        )
 
     def forget(self, source: PathLike) -> None:
         """Stop pulling from a mirror. What was already pulled from it stays."""
@@ -679,7 +683,7 @@ class Store(Signing):
 
     def backup(self, folder: PathLike, *, progress: OnProgress | None = None) -> Backup:
         """Copy the store, as it is at one moment, into a new folder. The key is not copied."""
-        return sync_recover.back_up(self._folder, absolute(folder), progress or ignore_progress)
+        return sync_backup.back_up(self._folder, absolute(folder), progress or ignore_progress)
 
 
 class Batch:

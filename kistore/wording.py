@@ -324,3 +324,8 @@ def state_of(artifact: Artifact) -> str:
         who, day = redaction.author_name, redaction.at[:10]
         return f"{artifact.state} by {who} on {day}: {redaction.reason}"
     return artifact.state
+
+
+def run_path(digest: str) -> str:
+    """Return the path of a run's page, relative to the base URL."""
+    return f"run/{digest.removeprefix('sha256:')}/"

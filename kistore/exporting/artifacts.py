@@ -17,7 +17,8 @@ from ..manifests.software import ImplementationRevision, ProjectRevision
 from ..progress import OnProgress, Progress
 from ..query import refs
 from ..query.artifacts import artifact_row, held_descriptor, status_of
-from ..query.snapshot import Snapshot, StoredManifest, linked, snapshot
+from ..query.context import linked
+from ..query.snapshot import Snapshot, StoredManifest, snapshot
 from ..results import Artifact, CheckedOut
 from ..storage.chunks import RE_ADD, Chunks, describe_chunk
 from ..storage.files import as_store_error, draft_file, replacing

@@ -13,10 +13,11 @@ from ..manifests.labels import EXTRA_FACTS
 from ..manifests.software import ImplementationRevision, SoftwareProject
 from ..manifests.workloads import OperationSpec
 from ..policy.corrections import corrections_of
+from ..query.context import linked, with_references
 from ..query.filters import Filter
 from ..query.refs import whole_digest
 from ..query.search import Match, matching
-from ..query.snapshot import Snapshot, StoredManifest, linked, snapshot, with_references
+from ..query.snapshot import Snapshot, StoredManifest, snapshot
 from ..results import to_json
 from ..storage.folder import Folder
 from ..storage.manifests import find_by_name

@@ -12,10 +12,11 @@ from ..late import is_installed, lazy_module
 from ..manifests.kinds import RUN_KINDS
 from ..phrases import how_to_install
 from ..policy.groups import contestant_digest
+from ..query.context import linked, spec_of
 from ..query.dossier import project_and_revision
 from ..query.listings import rows_of
 from ..query.search import Match
-from ..query.snapshot import Snapshot, linked, spec_of
+from ..query.snapshot import Snapshot
 from ..results import to_json
 
 if TYPE_CHECKING:

@@ -3,6 +3,10 @@
 To add a tool's format, write a module in `tools/` with the functions `recognises` and `read`, and
 give it a row in `_FORMATS`. The class of the row says what those two functions are passed. The
 module is imported only when a file may be of that format, so reading manifests never loads it.
+
+`tools/hyperfine.py` is a small model: it hands `ResultFile.read_trials` a function that makes a
+`Trial` of each row. Name the tool in `items.FORMATS_HINT` too. A file that has one of the keys in
+`_OWN_KEY` is taken for one of kistore's own, unless the user gives --format.
 """
 
 import functools

@@ -131,7 +131,10 @@ def as_instant(moment: datetime) -> str:
 
 
 def from_samples(given: Iterable[object], unit: str, statistic: str = "median") -> Measured:
-    """Compute the statistics of samples, and a confidence interval for `statistic`."""
+    """Compute the statistics of samples, and a confidence interval for `statistic`.
+
+    `unit` must come from `parse_unit`: a run in a unit that the rules do not know cannot rank.
+    """
     samples = [finite_number(each, f"sample {number}") for number, each in enumerate(given)]
     if not samples:
         raise InputError("there are no samples")

@@ -376,7 +376,9 @@ def _check_kinds_of_digests(folder: Folder, drafts: Sequence[RunDraft]) -> None:
             for role, digest in named:
                 held = view.find(digest)
                 if held and not isinstance(held.manifest.spec, _KINDS_BY_ROLE[role]):
-                    raise InputError(f"{digest} is a {held.manifest.kind}, and so no {role}")
+                    raise InputError(
+                        f"{digest} is a {held.manifest.kind}, which cannot be the {role}"
+                    )
 
 
 def _ranked_rows(view: Snapshot, runs: Iterable[StoredManifest]) -> dict[str, Run]:

@@ -168,7 +168,7 @@ def serving_objectives(run: ServingRun) -> list[Measurement]:
     return [known[key] for key in sorted(known)]
 
 
-def main_measurement(run: Run) -> Primary | None:
+def shown_measurement(run: Run) -> Primary | None:
     """Return the one measurement that sums up a run, or None if there is none.
 
     A serving run has one only if it has exactly one objective.

@@ -9,7 +9,7 @@ from ..manifests.kinds import RUN_KINDS, links
 from ..manifests.labels import Label, parse_label
 from ..policy.corrections import corrected_standing
 from ..policy.explanations import StatementExplainer
-from ..policy.groups import hardware_of, main_measurement
+from ..policy.groups import hardware_of, shown_measurement
 from ..policy.levels import counted_reruns, evidence_level
 from ..policy.seals import NOT_AUDITED
 from ..policy.trust import LOG
@@ -172,7 +172,7 @@ def _proved_run(receipt: OpenedReceipt, digest: bytes, explainer: StatementExpla
     run = receipt.manifests[digest].spec
     assert isinstance(run, RUN_KINDS)
     label = parse_label(receipt.labels[digest][receipt.holders(digest)[0]])
-    standing, primary = corrected_standing(receipt, digest, run), main_measurement(run)
+    standing, primary = corrected_standing(receipt, digest, run), shown_measurement(run)
     labels = {link.role: _label(receipt, parse_digest(link.digest)) for link in links(run)}
     titles = {role: each.title for role, each in labels.items() if each}
     hardware = hardware_of(run, receipt.find_spec)

@@ -15,7 +15,8 @@ from ..results import Artifact
 from ..storage.artifacts import descriptors_of, is_checked, logged_artifacts
 from ..storage.folder import Folder
 from ..storage.statements import subjects_of
-from .snapshot import Snapshot, StoredManifest, snapshot, with_references
+from .context import with_references
+from .snapshot import Snapshot, StoredManifest, snapshot
 
 HELD, ABSENT, REDACTED = "held", "absent", "redacted"
 

@@ -6,7 +6,7 @@ from ..canonical import format_digest
 from ..manifests.fields import UNKNOWN_TIME, format_value, now
 from ..policy.seals import LoggedSeal
 from ..results import Citation, RunDossier
-from ..storage.settings import run_path
+from ..wording import run_path
 from .dossier import dossier_of
 from .refs import resolve_run
 from .sealed import sealed_rank

@@ -19,11 +19,11 @@ from ..policy.groups import (
     HIGHER,
     contestant_digest,
     credible_interval,
-    main_measurement,
     metric_key,
     serving_direction,
     serving_objectives,
     shared_inputs,
+    shown_measurement,
     standing_of,
     unit_direction,
 )
@@ -32,12 +32,13 @@ from ..results import Comparison, Difference, Pair, Side
 from ..storage.manifests import referrers
 from ..storage.standings import groups_naming
 from . import refs
+from .context import group_names_of
 from .facts import conditions_of
 from .filters import parse_query
 from .implementations import contestant_name
 from .ranking import Ranking, plain_interval
 from .search import explain_no_match, first_failing_filter, matches_in
-from .snapshot import Snapshot, StoredManifest, group_names_of
+from .snapshot import Snapshot, StoredManifest
 
 FASTER, SLOWER, WITHIN_NOISE, TOO_FEW = (
     "faster",
@@ -174,7 +175,7 @@ class Comparer:
         groups = {standing_of(run).group}
         # This is called only to refuse a run with several objectives.
         self._side(side)
-        if isinstance(run, BenchmarkRun) and main_measurement(run) is None:
+        if isinstance(run, BenchmarkRun) and shown_measurement(run) is None:
             # A run that failed has no metric, and so is not in the same group as its rivals.
             shared = (set(groups_naming(view.tables, parse_digest(d))) for d in shared_inputs(run))
             groups = set.intersection(*shared)
@@ -263,7 +264,7 @@ class Comparer:
         """Yield a pair for each metric. Runs without a measurement count under every metric."""
 
         def metric(held: StoredManifest) -> str:
-            return metric_key(main_measurement(held.run))
+            return metric_key(shown_measurement(held.run))
 
         def narrowed(side: _SideRuns, wanted: str) -> _SideRuns | None:
             runs = [held for held in side.runs if metric(held) in (wanted, "none")]
@@ -311,7 +312,7 @@ class Comparer:
         side = candidate or baseline
         assert side is not None
         names = group_names_of(self._view, side.spec)
-        primaries = (main_measurement(each.spec) for each in (candidate, baseline) if each)
+        primaries = (shown_measurement(each.spec) for each in (candidate, baseline) if each)
         return Pair(
             operation=names.operation,
             workload=names.workload,
@@ -334,7 +335,7 @@ class Comparer:
         for held in side.runs:
             run = held.run
             standing = corrected_standing(self._view, held.manifest.digest, run)
-            primary = main_measurement(run)
+            primary = shown_measurement(run)
             reasons += standing.reasons
             if primary and not standing.reasons:
                 interval = plain_interval(credible_interval(primary))
@@ -412,7 +413,7 @@ def _recency(runs: list[StoredManifest]) -> tuple[object, ...]:
 
 def _higher_is_better(run: Run) -> bool:
     if isinstance(run, BenchmarkRun):
-        primary = main_measurement(run)
+        primary = shown_measurement(run)
         return bool(primary and unit_direction(primary.unit) == HIGHER)
     return serving_direction(serving_objectives(run)[0].metric) == HIGHER
 

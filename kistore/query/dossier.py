@@ -26,6 +26,7 @@ from ..results import Logged, ManifestDossier, Record, Reference, Run, RunDossie
 from ..storage.manifests import Holding, entry_of, read_label, read_manifest, with_value
 from ..storage.objects import read_object
 from .artifacts import artifacts_of
+from .context import contestant, linked, spec_of, title_of
 from .facts import (
     correctness_summary,
     measurements_of,
@@ -37,7 +38,7 @@ from .listings import rows_of, unfinished_pulls
 from .ranking import Ranking
 from .records import history_of
 from .search import Match, users_of
-from .snapshot import Snapshot, StoredManifest, contestant, linked, spec_of, title_of
+from .snapshot import Snapshot, StoredManifest
 
 _STALE_DAYS = 180
 

@@ -13,7 +13,8 @@ from ..manifests.workloads import WorkloadCase, WorkloadSuite
 from ..policy.facets import value_text
 from ..policy.groups import metric_key, primary_measurement, serving_conditions
 from ..results import Measurement, to_json
-from .snapshot import Snapshot, linked, spec_of
+from .context import linked, spec_of
+from .snapshot import Snapshot
 
 Facts = dict[str, str]
 

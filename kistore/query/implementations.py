@@ -12,17 +12,18 @@ from ..manifests.kinds import RUN_KINDS, Run, links
 from ..manifests.software import Task
 from ..policy.corrections import CORRECTION_REASONS, corrected_standing
 from ..policy.facets import facets_of
-from ..policy.groups import HIGHER, contestant_digest, main_measurement, metric_key
+from ..policy.groups import HIGHER, contestant_digest, metric_key, shown_measurement
 from ..policy.ranks import Contender, benchmark_tiers
 from ..policy.statistics import Estimate, geometric_mean, ranking_estimate, ratio
 from ..results import ImplementationRank, Overall, OverallRank
 from ..storage.standings import groups_naming
 from . import refs
+from .context import linked, spec_of
 from .filters import parse_query
 from .listings import select_groups
 from .ranking import Ranking
 from .search import Match, matches_in
-from .snapshot import Snapshot, StoredManifest, linked, spec_of
+from .snapshot import Snapshot, StoredManifest
 
 
 @dataclass
@@ -62,7 +63,7 @@ def _repeats(view: Snapshot, match: Match) -> dict[str, _Repeats]:
         run = held.manifest.spec
         assert isinstance(run, RUN_KINDS)
         standing = corrected_standing(view, held.manifest.digest, run)
-        primary = main_measurement(run)
+        primary = shown_measurement(run)
         if CORRECTION_REASONS.intersection(standing.reasons):
             continue
         implementation = found.setdefault(
@@ -99,7 +100,7 @@ def rank_implementations(view: Snapshot, match: Match) -> Iterator[Implementatio
     setting = match.ranking.setting
     estimates = {key: each.estimate for key, each in repeats.items() if each.eligible}
     ranks = _ranks(estimates)
-    primary = main_measurement(match.ranking.sample)
+    primary = shown_measurement(match.ranking.sample)
     for key in (*ranks, *sorted(repeats.keys() - ranks)):
         implementation, estimate = repeats[key], estimates.get(key)
         if not implementation.is_shown:
@@ -201,7 +202,7 @@ def rank_overall(view: Snapshot, matches: Iterable[Match], baseline: str) -> lis
 
 
 def _metric(match: Match) -> str:
-    return metric_key(main_measurement(match.ranking.sample))
+    return metric_key(shown_measurement(match.ranking.sample))
 
 
 def _overall(

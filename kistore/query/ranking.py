@@ -13,9 +13,9 @@ from ..manifests.labels import Page
 from ..policy.corrections import corrected_standing, corrections_of
 from ..policy.groups import (
     comparison_key,
-    main_measurement,
     primary_measurement,
     serving_objectives,
+    shown_measurement,
     standing_of,
 )
 from ..policy.levels import LEVELS, evidence_level
@@ -25,7 +25,8 @@ from ..storage import standings
 from ..storage.manifests import read_manifest
 from ..storage.statements import corrected_runs, with_corrections
 from ..storage.tables import NUMBER
-from .snapshot import Snapshot, StoredManifest, contestant, group_names_of, title_of
+from .context import contestant, group_names_of, title_of
+from .snapshot import Snapshot, StoredManifest
 
 # Says whether to show a run, given its object number.
 _Keep = Callable[[int], bool]
@@ -170,7 +171,7 @@ class Ranking(GroupMembers):
         """Return the public result that describes the group."""
         tier = next(self.tiers(), None)
         leader = self._leader_in([tier]) if tier else None
-        primary = main_measurement(self.sample)
+        primary = shown_measurement(self.sample)
         return Group(
             group=format_digest(self.group),
             comparison_key=self._key,
@@ -208,7 +209,7 @@ class Ranking(GroupMembers):
         ):
             raise _bad_index_error(held)
 
-        primary = main_measurement(run)
+        primary = shown_measurement(run)
         page = label.page or _NO_PAGE
         objectives = None
         if not isinstance(run, BenchmarkRun):

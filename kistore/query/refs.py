@@ -31,7 +31,8 @@ from ..storage.standings import any_run, groups_naming, members
 from ..storage.statements import find_statement
 from ..storage.table import Row, Table
 from ..storage.tables import NUMBER
-from .snapshot import Snapshot, StoredManifest, contestant, group_names_of
+from .context import contestant, group_names_of
+from .snapshot import Snapshot, StoredManifest
 
 T = TypeVar("T")
 

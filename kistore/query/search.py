@@ -28,17 +28,10 @@ from ..storage.objects import find_object
 from ..storage.standings import groups_naming, members
 from ..storage.statements import subjects_of
 from ..tlog.entry import parse_entry
+from .context import contestant, linked, operation_or_model, spec_of
 from .filters import FILTERS, Filter
 from .ranking import Ranking
-from .snapshot import (
-    Snapshot,
-    StoredManifest,
-    contestant,
-    linked,
-    operation_or_model,
-    snapshot,
-    spec_of,
-)
+from .snapshot import Snapshot, StoredManifest, snapshot
 
 T = TypeVar("T")
 

@@ -15,9 +15,10 @@ from ..phrases import did_you_mean
 from ..policy.groups import SERVING_DIRECTIONS, serving_objectives, standing_of
 from ..policy.ranks import Contender, serving_tiers
 from ..results import Run
+from .context import linked, spec_of
 from .listings import rows_of, select_groups
 from .search import Match, matches_in
-from .snapshot import Snapshot, linked, spec_of
+from .snapshot import Snapshot
 
 NOT_REPORTED, NOT_MET, WRONG_UNIT = "METRIC_NOT_REPORTED", "CONSTRAINT_NOT_MET", "UNIT_MISMATCH"
 

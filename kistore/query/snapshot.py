@@ -1,23 +1,19 @@
-"""Consistent views of a store, now or as of a seal, and helpers that follow manifests' links."""
+"""Consistent views of a store, now or as of a seal."""
 
 import functools
 import math
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
 
 import msgspec
 
 from ..caching import RecentValues
-from ..canonical import format_digest, parse_digest
+from ..canonical import parse_digest
 from ..errors import DamagedStoreError
-from ..manifests.benchmarks import BenchmarkRun
 from ..manifests.fields import Strict
-from ..manifests.kinds import RUN_KINDS, Run, links, reachable
+from ..manifests.kinds import RUN_KINDS, Run
 from ..manifests.labels import Label, hides_credit
 from ..manifests.manifest import Manifest
-from ..manifests.software import Task
-from ..policy.groups import hardware_of
 from ..policy.seals import Basis
 from ..policy.statements import Predicate, Statement
 from ..policy.trust import MAINTAINER, Policy, TrustedKey, merge_trusted_keys
@@ -56,15 +52,6 @@ class StoredManifest(msgspec.Struct, frozen=True, gc=False):
         """The spec of a manifest that the caller knows to be a run."""
         assert isinstance(self.manifest.spec, RUN_KINDS)
         return self.manifest.spec
-
-
-class GroupNames(NamedTuple):
-    """The names to show for what all runs of a group share. Each is None if it is unknown."""
-
-    operation: str | None
-    workload: str | None
-    hardware: str | None
-    protocol: str | None
 
 
 class Snapshot:
@@ -110,11 +97,9 @@ class Snapshot:
             raise DamagedStoreError("an index names a log that the store does not have")
         return keys
 
-    def statements(self, kind: type[Predicate], operation_or_model: bytes) -> list[Statement]:
+    def statements(self, kind: type[Predicate], subject: bytes) -> list[Statement]:
         """Return the statements of one type about a subject, cancelled ones included."""
-        return (
-            read_statements(self.tables, kind, operation_or_model) if self._has_statements else []
-        )
+        return read_statements(self.tables, kind, subject) if self._has_statements else []
 
     def statement(self, digest: bytes) -> Statement | None:
         """Return the statement with this digest, or None if it is not held."""
@@ -200,8 +185,8 @@ class SnapshotAt(Snapshot):
             keys[key] = merge_trusted_keys(keys.get(key), TrustedKey(key, (MAINTAINER,), ""))
         return today._replace(keys=keys)
 
-    def statements(self, kind: type[Predicate], operation_or_model: bytes) -> list[Statement]:
-        return list(filter(self._was_logged, super().statements(kind, operation_or_model)))
+    def statements(self, kind: type[Predicate], subject: bytes) -> list[Statement]:
+        return list(filter(self._was_logged, super().statements(kind, subject)))
 
     def holders(self, manifest: bytes) -> list[VerifierKey]:
         number = find_object(self.tables, manifest)
@@ -229,56 +214,3 @@ def snapshot(folder: Folder) -> Iterator[Snapshot]:
     """Open a read transaction on the store's latest commit, and yield its view."""
     with folder.read_latest() as tables:
         yield Snapshot(folder, tables)
-
-
-def linked(view: Snapshot, spec: Strict | None, role: str) -> StoredManifest | None:
-    """Return the manifest that `spec` refers to in this role, if one of the right kind is held."""
-    for link in links(spec) if spec is not None else ():
-        if link.role == role:
-            held = view.find(link.digest)
-            return held if held and isinstance(held.manifest.spec, link.kinds) else None
-    return None
-
-
-def with_references(view: Snapshot, held: StoredManifest) -> list[StoredManifest]:
-    """Return a manifest, followed by all held manifests that its references lead to."""
-    start = format_digest(held.manifest.digest)
-    # The manifest itself bypasses the view's cache. A listing passes many runs, which would
-    # otherwise push out the manifests that they share.
-    _, *others = reachable(start, lambda d: held.manifest.spec if d == start else view.find_spec(d))
-    return [held, *filter(None, map(view.find, others))]
-
-
-def spec_of(held: StoredManifest | None) -> Strict | None:
-    """Return a manifest's spec, or None for None."""
-    return held.manifest.spec if held else None
-
-
-def title_of(held: StoredManifest | None) -> str | None:
-    """Return the name to show for a manifest, or None for None."""
-    return held.label.title if held else None
-
-
-def contestant(view: Snapshot, run: Run) -> StoredManifest | None:
-    """Return what a run measures, if it is held: its implementation or serving configuration."""
-    return linked(view, run, "implementation" if isinstance(run, BenchmarkRun) else "configuration")
-
-
-def operation_or_model(view: Snapshot, run: Run) -> StoredManifest | None:
-    """Return what a run computes, if it is held: its workload's operation, or the served model."""
-    if isinstance(run, BenchmarkRun):
-        return linked(view, spec_of(linked(view, run, "workload")), "operation")
-    return linked(view, run, "model")
-
-
-def group_names_of(view: Snapshot, run: Run) -> GroupNames:
-    """Return the names of a run's operation, workload, hardware and protocol."""
-    if isinstance(run, BenchmarkRun):
-        protocol = title_of(linked(view, run, "protocol"))
-    else:
-        protocol = f"{run.harness.name} {run.harness.version}"
-    workload = title_of(linked(view, run, "workload"))
-    hardware = hardware_of(run, view.find_spec)
-    task = spec_of(linked(view, run, "workload"))
-    operation = task.name if isinstance(task, Task) else title_of(operation_or_model(view, run))
-    return GroupNames(operation, workload, hardware, protocol)

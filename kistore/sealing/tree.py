@@ -28,7 +28,7 @@ from ..policy.trust import MAINTAINER, Policy, TrustedKey
 from ..progress import OnProgress, Progress
 from ..query.snapshot import Snapshot
 from ..storage.files import replacing
-from ..storage.folder import BOARDS_FOLDER, Folder
+from ..storage.folder import SAVED_TREES_FOLDER, Folder
 from ..storage.logs import node_reader
 from ..storage.manifests import HOLDING_KEY, read_manifest
 from ..storage.objects import read_by_digest, read_object
@@ -291,7 +291,7 @@ class GroupTree:
 
 def delete_saved_trees(folder: Folder) -> None:
     """Delete every file that `GroupTree.save` wrote."""
-    for path in (folder.path / BOARDS_FOLDER).glob("*"):
+    for path in (folder.path / SAVED_TREES_FOLDER).glob("*"):
         path.unlink(missing_ok=True)
 
 
@@ -303,4 +303,4 @@ def holds_prefix(view: Snapshot, key: VerifierKey, head: TreeHead) -> bool:
 
 
 def _saved_path(folder: Folder, signer: VerifierKey) -> Path:
-    return folder.path / BOARDS_FOLDER / sha256(str(signer).encode()).hexdigest()[:32]
+    return folder.path / SAVED_TREES_FOLDER / sha256(str(signer).encode()).hexdigest()[:32]

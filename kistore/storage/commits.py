@@ -53,9 +53,16 @@ class CommitNote:
             if held.get(key, 0) < int(size)
         ]
 
-    def write(self, text: bytes) -> None:
-        """Replace the note with `text`, which comes from `count_commit`."""
-        self._write(text, 0)
+    def file_size(self) -> int | None:
+        """Return the size of the data file after the last commit that was noted."""
+        line = re.match(rb"([0-9]+)\n", os.pread(self._descriptor, _DIGITS + 1, _DIGITS + 1))
+        return int(line[1]) if line else None
+
+    def write(self, counts: tuple[int, dict[bytes, int]], file_size: int) -> None:
+        """Replace the note. `counts` come from `count_commit`."""
+        commits, sizes = counts
+        lines = b"".join(b"%d %b\n" % (size, key) for key, size in sizes.items())
+        self._write(b"%020d%b%020d\n%b\n" % (commits, _BUSY, file_size, lines), 0)
 
     def begin(self) -> bool:
         """Note that a writer is at work. Returns whether the one before it was killed."""
@@ -72,12 +79,11 @@ class CommitNote:
             os.pwrite(self._descriptor, text, offset)
 
 
-def count_commit(tables: Tables) -> bytes:
-    """Count this transaction, and return the note to write once it is committed."""
+def count_commit(tables: Tables) -> tuple[int, dict[bytes, int]]:
+    """Count this transaction, and return the count of commits and each log's size, for the note."""
     commits = _commit_count(tables) + 1
     tables.meta.put(_COMMITS, NUMBER.pack(commits))
-    sizes = b"".join(b"%d %b\n" % (size, key) for key, size in _log_sizes(tables).items())
-    return b"%020d%b%b\n" % (commits, _BUSY, sizes)
+    return commits, _log_sizes(tables)
 
 
 def lost_commits(tables: Tables, acknowledged: int) -> str | None:

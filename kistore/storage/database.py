@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import msgspec
 
 from .. import limits
-from ..errors import DamagedStoreError, StoreError
+from ..errors import DamagedStoreError, KistoreError, StoreError
 from ..late import lazy_module
 from .files import holds_lock, sync_path
 from .gate import Gate
@@ -136,6 +136,21 @@ class Database:
         with self.read():
             self._env.copy(os.fspath(folder), compact=True)
 
+    def trim(self, earlier_size: int) -> None:
+        """Cut off the pages that an unfinished commit wrote. The caller holds the write lock.
+
+        The file never gets smaller than it was before that commit, since LMDB's count of its
+        pages may be damaged. Failing to cut it does no harm.
+        """
+        data_file = self.folder / DATA_FILE
+        with suppress(OSError, KistoreError):
+            with self.read():
+                size = max(earlier_size, _used_bytes(self._env))
+            if data_file.stat().st_size > size:
+                # The disk must first agree on which commit is the last.
+                sync_path(data_file)
+                os.truncate(data_file, size)
+
     def close(self) -> None:
         with self._gate.closed():
             self._close()
@@ -241,17 +256,11 @@ class Database:
     @contextmanager
     def _trimmed_on_failure(self) -> Iterator[None]:
         """Give back the space that a commit took before it failed, as on a full disk."""
-        data_file = self.folder / DATA_FILE
-        size = data_file.stat().st_size
+        size = (self.folder / DATA_FILE).stat().st_size
         try:
             yield
         except StoreError:
-            with suppress(OSError, lmdb.Error):
-                if self._env is not None and data_file.stat().st_size > size:
-                    # The disk must first agree on which commit is the last.
-                    sync_path(data_file)
-                    # Never below the size before: the count of pages may be what is damaged.
-                    os.truncate(data_file, max(size, _used_bytes(self._env)))
+            self.trim(size)
             raise
 
     def _check_room_for_lock_file(self, wanted: bool) -> None:

@@ -18,7 +18,7 @@ from ..policy.trust import Policy, parse_policy
 from .artifacts import unused_chunks
 from .chunks import Chunks
 from .commits import CommitNote, count_commit, loss_error, lost_commits
-from .database import LOCK_FILE, WRITE_LOCK_FILE, Database
+from .database import DATA_FILE, LOCK_FILE, WRITE_LOCK_FILE, Database
 from .files import as_store_error, locked, make_folder, replacing, write_durably
 from .logs import all_logs
 from .tables import CHECKSUMMED, Tables
@@ -40,7 +40,7 @@ IGNORE_FILE = ".gitignore"
 SOURCES_FILE = "sources.json"
 BASE_URL_FILE = "base-url"
 EVIDENCE_FOLDER = "evidence"
-BOARDS_FOLDER = "boards"
+SAVED_TREES_FOLDER = "boards"
 PUBLISHED_FOLDER = "published"
 
 _parsed_policy = functools.lru_cache(maxsize=4)(parse_policy)
@@ -134,6 +134,8 @@ class Folder:
             lock = WriteLock(self, CommitNote(descriptor))
             if lock.note.begin():
                 semaphores.release_abandoned(self.path / LOCK_FILE)
+                if size := lock.note.file_size():
+                    self.database.trim(size)
             try:
                 self.chunks.sweep()
                 self._erase_pending_chunks(lock)
@@ -265,8 +267,8 @@ class WriteLock:
 
     def _commit_counted(self, work: Callable[[Tables], T]) -> T:
         """Commit `work` along with a new count of commits, and then update the note."""
-        result, note = self._folder.database.write(
+        result, counts = self._folder.database.write(
             lambda tables: (work(tables), count_commit(tables))
         )
-        self.note.write(note)
+        self.note.write(counts, (self._folder.path / DATA_FILE).stat().st_size)
         return result

@@ -220,13 +220,13 @@ def finish_loss_recovery(folder: Folder, *, has_grown: bool) -> list[str]:
         with folder.read() as tables:
             lacking = lock.note.lacking(tables) if lock.loss(tables) else []
         has_sizes = lock.note.has_sizes()
+        hint = f"repair from a mirror that has more; or accept the loss: {SUCCESSOR}"
         if not (has_sizes or has_grown):
-            lacking = ["the mirror has nothing that the store lacks"]
+            reason = "format 1 does not note what was lost, and the mirror has nothing new"
+            raise DamagedStoreError(reason, hint=hint)
         if lacking:
-            raise DamagedStoreError(
-                f"the lost commits are not all back: {'; '.join(lacking)}",
-                hint=f"repair from a mirror that has more; or accept the loss: {SUCCESSOR}",
-            )
+            reason = f"the lost commits are not all back: {'; '.join(lacking)}"
+            raise DamagedStoreError(reason, hint=hint)
         lock.commit(lambda _: None, accept_loss=True)
     if has_sizes:
         return []

@@ -31,11 +31,6 @@ def set_base_url(folder: Folder, url: str) -> None:
         write_durably(folder.path / BASE_URL_FILE, line.encode())
 
 
-def run_path(digest: str) -> str:
-    """Return the path of a run's page, relative to the base URL."""
-    return f"run/{digest.removeprefix('sha256:')}/"
-
-
 def remember_published(folder: Folder, mirror: str) -> None:
     """Note a mirror's address for the advice after `redact`, unless the store is read-only."""
     name = os.fsencode(mirror)

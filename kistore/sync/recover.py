@@ -1,32 +1,21 @@
-"""Recovery: repairing from a mirror, rejoining after a fork, unfollowing, and backups."""
+"""Recovery with a mirror's help: repairing damage, and rejoining a log after a fork."""
 
 import bisect
-import os
-import shutil
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
 
 import msgspec
 
-from ..errors import DamagedStoreError, InputError, RefError, StoreError, quoted
-from ..ingest.redaction import erase_redacted
-from ..ingest.trust import remove_trust
+from ..errors import DamagedStoreError, InputError, StoreError
 from ..integrity.verify import refuse_broken_file, reindex_store
 from ..iteration import batches
 from ..manifests.artifacts import Descriptor
 from ..manifests.fields import now
 from ..policy.corrections import cancellation_of
 from ..policy.statements import CORRECTIONS, Redaction, Signed, draft_statement, sign_statement
-from ..policy.trust import LOG
 from ..progress import OnProgress, Progress
 from ..query.snapshot import Snapshot
-from ..results import Backup, Unfollowed
-from ..storage import folder as layout
 from ..storage import setup
-from ..storage.artifacts import checked_descriptor
-from ..storage.database import DATA_FILE
-from ..storage.files import as_store_error, make_folder, sync_path, write_durably
 from ..storage.folder import Folder
 from ..storage.indexer import IndexedManifest, accept_stored
 from ..storage.keys import Keyring
@@ -34,7 +23,6 @@ from ..storage.logs import (
     ENTRY_KEY,
     LOG_ID,
     Log,
-    all_logs,
     log_named,
     node_reader,
     own_log,
@@ -51,18 +39,14 @@ from ..storage.repair import (
 )
 from ..storage.statements import subjects_of
 from ..storage.tables import Tables
-from ..storage.writer import Appender, append, erase_artifacts
+from ..storage.writer import Appender, append
 from ..tlog.entry import parse_entry
 from ..tlog.merkle import Frontier, leaf_hash, root_of
 from ..tlog.tiles import Tile, new_tiles
 from .artifacts import Fetcher
 from .layout import named_objects
-from .local import held_chunk
 from .remote import RemoteLog, find_fork, fork_error
 from .report import Transfer
-from .sources import forget_log
-
-_SMALL_FILES = (layout.TRUST_FILE, layout.SOURCES_FILE, layout.BASE_URL_FILE, layout.IGNORE_FILE)
 
 
 def prepare_repair(folder: Folder, progress: OnProgress) -> bool:
@@ -238,91 +222,3 @@ def _withdrawals(folder: Folder, appender: Appender, log: Log) -> Iterator[Signe
                     yield sign_statement(
                         draft_statement(key.verifier, kind, subject, now(6), fields), key
                     )
-
-
-def unfollow(folder: Folder, which: str, progress: OnProgress, *, force: bool) -> Unfollowed:
-    """Remove a log, its place in the sources, its role `log`, and all that only it holds."""
-    with folder.read() as tables:
-        keys = [*(log.key for log in all_logs(tables)), *folder.trust_policy().keys_with_role(LOG)]
-        before = len(tables.entries), len(tables.standings), len(tables.checked)
-    key = next((each for each in keys if which in (each.name, str(each))), None)
-    if key is None:
-        names = list(dict.fromkeys(each.name for each in keys))
-        raise RefError(f"the store follows no log named {quoted(which)}", candidates=names)
-
-    def drop(tables: Tables) -> None:
-        if log := log_named(tables, key.name):
-            if log.ident == own_log(tables).ident:
-                raise InputError(f"{key.name} is the log that this store signs")
-            if was_own(tables, key) and not force:
-                hint = "its runs may be nowhere else; publish or back it up, and then use --force"
-                raise InputError(f"{key.name} is a log that this store once signed", hint=hint)
-            drop_log(tables, log)
-
-    reindex_store(folder, progress, drop)
-    forget_log(folder, key.name)
-    if folder.trust_policy().has_role(key, LOG):
-        remove_trust(folder, str(key), [LOG])
-    erase_redacted(folder)
-    with folder.read() as tables:
-        after = len(tables.entries), len(tables.standings), len(tables.checked)
-    entries, runs, artifacts = (max(old - new, 0) for old, new in zip(before, after, strict=True))
-    return Unfollowed(origin=key.name, entries=entries, runs=runs, artifacts=artifacts)
-
-
-def back_up(folder: Folder, path: Path, progress: OnProgress) -> Backup:
-    """Copy the store into a new folder. If that fails, the folder is left empty."""
-    if path.resolve().is_relative_to(folder.path.resolve()):
-        raise InputError("a backup cannot lie inside the store")
-    with as_store_error(f"back up to {path}"):
-        make_folder(path)
-        if os.listdir(path):
-            raise StoreError(f"{path} is not empty", hint="name a new folder for each backup")
-        try:
-            return _copy(folder, Folder(path), progress)
-        except BaseException:
-            for left in path.iterdir():
-                if left.is_dir():
-                    shutil.rmtree(left, ignore_errors=True)
-                else:
-                    left.unlink()
-            raise
-
-
-def _copy(folder: Folder, copy: Folder, progress: OnProgress) -> Backup:
-    """Copy the database, the chunks and the small files.
-
-    The format file comes last, so that a backup that was cut short is never taken for a store.
-    """
-    progress(Progress("copying the database", 0, None))
-    # `read_latest` refuses a store that has lost commits. A copy of one would hide the loss.
-    with folder.read_latest():
-        folder.database.copy_to(copy.path)
-    sync_path(copy.path / DATA_FILE)
-    with copy.read() as tables:
-        entries = len(tables.entries)
-        held = [key for key, _ in tables.checked.scan()]
-    gone = []
-    with copy.chunks.staging() as staging:
-        for done, artifact in enumerate(held):
-            progress(Progress("copying artifacts", done, len(held)))
-            with copy.read() as tables:
-                descriptor = checked_descriptor(tables, artifact)
-            if descriptor is None:
-                continue
-            for name in descriptor.hashes:
-                if (data := held_chunk(folder, name)) is None:
-                    gone.append(artifact)
-                    break
-                staging.put(name, data)
-                staging.install([name])
-    if gone:
-        # They were redacted after the database was copied.
-        erase_artifacts(copy, lambda _: dict.fromkeys(gone, ()))
-    if (evidence := folder.path / layout.EVIDENCE_FOLDER).is_dir():
-        shutil.copytree(evidence, copy.path / layout.EVIDENCE_FOLDER)
-    for name_of_file in (*_SMALL_FILES, layout.FORMAT_FILE):
-        if (file := folder.path / name_of_file).exists():
-            mode = file.stat().st_mode & 0o666 | 0o600
-            write_durably(copy.path / name_of_file, file.read_bytes(), mode=mode)
-    return Backup(path=str(copy.path), entries=entries, artifacts=len(held) - len(gone))

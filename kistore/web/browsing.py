@@ -15,9 +15,10 @@ from ..manifests.serving import ModelRevision
 from ..manifests.software import Task
 from ..manifests.workloads import OperationSpec
 from ..policy.groups import standing_of
+from ..query.context import group_names_of, linked, operation_or_model
 from ..query.ranking import Ranking
 from ..query.search import users_of
-from ..query.snapshot import Snapshot, StoredManifest, group_names_of, linked, operation_or_model
+from ..query.snapshot import Snapshot, StoredManifest
 from ..results import Run as Row
 from ..storage import manifests
 from ..storage.manifests import read_manifest

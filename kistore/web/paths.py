@@ -4,7 +4,7 @@ A path holds only fixed words, numbers and digests.
 """
 
 from ..canonical import DIGEST_PREFIX
-from ..storage.settings import run_path
+from ..wording import run_path
 
 run = run_path
 

@@ -11,13 +11,14 @@ from ..query import refs
 from ..query.artifacts import held_descriptor
 from ..query.citation import citation_of
 from ..query.compare import Comparer
+from ..query.context import linked
 from ..query.dossier import dossier_of, project_and_revision
 from ..query.facts import flattened, measurements_of, source_metrics
 from ..query.ranking import Ranking
 from ..query.receipts import make_receipt
 from ..query.refs import resolve_run
 from ..query.sealed import sealed_rank
-from ..query.snapshot import Snapshot, StoredManifest, linked
+from ..query.snapshot import Snapshot, StoredManifest
 from ..results import Comparison, RunDossier
 from ..results import Run as Row
 from ..sealing.make import Prover

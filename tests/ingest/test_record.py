@@ -194,7 +194,7 @@ def test_the_commit_belongs_to_the_candidate(store):
         ({"protocol": build.PROTOCOL, "statistic": "median"}, "ranks by the mean"),
         ({"candidate": build.IMPLEMENTATION, "sources": "other"}, "does not name these sources"),
         ({"candidate": build.IMPLEMENTATION, "revision": "v2"}, "goes with a candidate's name"),
-        ({"task": build.digest(build.IMPLEMENTATION)}, "and so no workload"),
+        ({"task": build.digest(build.IMPLEMENTATION)}, "cannot be the workload"),
     ],
 )
 def test_arguments_that_contradict_or_mislead_are_refused(store, fields, words):

@@ -98,3 +98,13 @@ def test_the_chunks_of_a_killed_write_are_erased(store, note_is_lost):
     else:
         store.add(run(1))
     assert (list(files_in(".kistore/chunks").values()), store.verify().warnings) == ([b"held"], ())
+
+
+def test_the_pages_of_a_killed_commit_are_cut_off(store):
+    store.add(run(1))
+    assert subprocess.call([sys.executable, "-c", KILLED_BEFORE_ITS_COMMIT]) == -signal.SIGKILL
+    # As a large commit leaves them, which writes its pages before it is complete.
+    size = os.path.getsize(".kistore/data.mdb")
+    os.truncate(".kistore/data.mdb", size + (4 << 20))
+    store.base_url("")
+    assert (os.path.getsize(".kistore/data.mdb"), store.verify().findings) == (size, ())

@@ -67,7 +67,7 @@ def test_a_store_that_lost_commits_is_not_served(fallen_back):
 
 def test_with_a_note_of_format_1_a_repair_must_at_least_bring_something(fallen_back):
     os.truncate(".kistore/write.lock", 21)
-    with pytest.raises(DamagedStoreError, match="nothing that the store lacks"):
+    with pytest.raises(DamagedStoreError, match="has nothing new"):
         reopened().pull("stale", repair=True)
     assert "does not note what it lost" in reopened().pull("mirror", repair=True).notices[0]
     assert reopened().verify().findings == ()

@@ -51,7 +51,9 @@ class Trial:
     """One measurement in a tool's file, from which a run and the manifests that it names are made.
 
     `identity` holds further fields of the Candidate. `hardware` and `software` are as in an
-    ExecutionEnvironment.
+    ExecutionEnvironment; without `hardware["product"]`, the user is asked for --hardware.
+    `observed` is the time as the file has it; without it, the user is asked for --observed-at.
+    `status` is one of a BenchmarkRun's, and only a run that "passed" ranks.
     """
 
     task: str

@@ -7,6 +7,7 @@ those after it has set a fence, which `layout.py` describes.
 """
 
 import functools
+import itertools
 import time
 import zlib
 from contextlib import suppress
@@ -66,7 +67,7 @@ class Publication:
                 self._publish(LocalLog(self._folder, log), transfer)
                 published.append(log)
         with report.step():
-            offered = self._update_index([log.key for log in published])
+            offered = self._update_index([log.key for log in logs], {log.key for log in published})
             with self._folder.read() as tables:
                 unfinished = unfinished_pulls(all_logs(tables))
             report.notices += unfinished
@@ -260,10 +261,15 @@ class Publication:
             hint = "--repair replaces it; other stores' logs are listed when they next publish"
             raise MirrorError(f"{self._target.name}/{error.reason}", hint=hint) from None
 
-    def _update_index(self, keys: list[VerifierKey]) -> list[VerifierKey]:
-        """List our logs in the index beside those of other publishers, and return all the keys."""
+    def _update_index(self, ours: list[VerifierKey], done: set[VerifierKey]) -> list[VerifierKey]:
+        """List our logs that are `done` in the index, beside others', and return all the keys.
+
+        The index gives clones their order of credit, and a new key goes last. So the logs after a
+        new one that failed wait for it.
+        """
         for _ in range(_ATTEMPTS):
             seen, listed = self._read_index()
+            keys = list(itertools.takewhile({*done, *listed}.__contains__, ours))
             names = {key.name for key in keys}
             kept = (key for key in listed if key in keys or key.name not in names)
             wanted = list(dict.fromkeys([*kept, *keys]))

@@ -402,3 +402,19 @@ def test_a_server_in_the_library_closes(store):
         assert kistore.clone(server.url, "clone", keys=store.key()).verify()
     with pytest.raises(MirrorError):
         kistore.open("clone").pull()
+
+
+def test_a_failed_publish_does_not_change_the_order_of_credit(store):
+    other = kistore.init("other")
+    other.add(run(1))
+    other.publish("theirs")
+    store.add(run(2))
+    store.pull("theirs", keys=other.key())
+    Path("mirror", log_folder(store)).mkdir(parents=True)
+    Path("mirror", log_folder(store), "tile").touch()
+    with pytest.raises(kistore.KistoreError):
+        store.publish("mirror")
+    Path("mirror", log_folder(store), "tile").unlink()
+    store.publish("mirror")
+    listed = json.loads(Path("mirror/kistore.json").read_text())["logs"]
+    assert listed == [store.key().key, other.key().key]

@@ -49,16 +49,25 @@ def verify(
     min_size: int | Mapping[str, int] = 0,
     audited_by: Keys = (),
     store: PathLike | None = None,
+    authority: str | Key | None = None,
 ) -> Verdict:
-    """Check a receipt, a rank proof, evidence, statements, a run bundle or a page.
+    """Check a receipt, a rank proof, a checkpoint, evidence, statements, a run bundle or a page.
 
     A failed check raises nothing: look at the verdict's `ok`. `keys` are the verifier keys of the
     logs that you trust. `trust` is a policy file, which can also name runners and maintainers.
-    `store` is the folder of a store, which is needed only to confirm evidence of a false seal.
+    `authority` is a key whose word you also take for maintainers, runners and evidence levels.
+    `store` is the folder of a store: the file must agree with the logs that it holds, and it
+    confirms evidence of a false seal.
     """
     demands = verdicts.Demands(min_size or 0, tuple(parse_keys(audited_by)))
     folder = None if store is None else absolute(store)
-    return verify_file.check_file(source, parse_keys(keys), trust, demands, folder)
+    given = parse_keys(keys), parse_authority(authority)
+    return verify_file.check_file(source, *given, trust, demands, folder)
+
+
+def parse_authority(key: str | Key | None) -> VerifierKey | None:
+    """Parse an `authority` argument."""
+    return None if key is None else parse_keys(key)[0]
 
 
 def parse_keys(keys: Keys) -> list[VerifierKey]:

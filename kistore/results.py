@@ -139,26 +139,32 @@ class CheckedOut(Result, frozen=True, kw_only=True):
 class TrustedKey(Result, frozen=True, kw_only=True):
     """One key of the trust policy.
 
-    `roles` are any of `log`, `runner` and `maintainer`. `operator` is whoever runs a runner: reruns
-    by runners of one operator are not independent.
+    `roles` are any of `log`, `runner`, `maintainer` and `authority`. `operator` is whoever runs a
+    runner: reruns by runners of one operator are not independent. `adopted` are those of its roles
+    that it has only through the store's authority.
     """
 
     key: str
     name: str
     roles: tuple[str, ...]
     operator: str | None
+    adopted: tuple[str, ...] = ()
 
 
 class Trust(Result, frozen=True, kw_only=True):
-    """A store's trust policy.
+    """A store's trust policy, with what it adopts from its authority.
 
-    `keys` are in the policy's order. `tolerance` is how much worse a rerun may be and still count,
-    in percent.
+    - `keys`: in order of credit.
+    - `tolerance`: how much worse a rerun may be and still count, in percent.
+    - `reruns_apart`: whether a runner's rerun takes no place of its own.
+    - `ties_off`: whether only equal values share a rank.
     """
 
     keys: tuple[TrustedKey, ...]
     tolerance: float
     notices: tuple[str, ...]
+    reruns_apart: bool = False
+    ties_off: bool = False
 
 
 class SealedLog(Result, frozen=True, kw_only=True):
@@ -167,6 +173,23 @@ class SealedLog(Result, frozen=True, kw_only=True):
     origin: str
     key: str
     size: int
+
+
+class SealPolicy(Result, frozen=True, kw_only=True):
+    """The policy that a seal carries, besides its maintainers. `Trust` has some of its fields too.
+
+    - `logs`: the keys of the seal's logs, in order of credit.
+    - `dropped_logs`, `dropped_maintainers`: the keys that an earlier seal of the same log named,
+      and this one does not. Their runs, or their corrections, are no longer in the standings.
+    """
+
+    logs: tuple[str, ...]
+    runners: tuple[TrustedKey, ...]
+    tolerance: float
+    reruns_apart: bool
+    ties_off: bool
+    dropped_logs: tuple[str, ...]
+    dropped_maintainers: tuple[str, ...]
 
 
 class Seal(Result, frozen=True, kw_only=True):
@@ -180,6 +203,7 @@ class Seal(Result, frozen=True, kw_only=True):
       good.
     - `evidence`: the path of the file with which others can confirm that it is false.
     - `audited_by`: the keys that have signed a statement that they found it good.
+    - `policy`: the rest of what its ranks follow from, or None under rules 1.
     """
 
     digest: str
@@ -196,12 +220,13 @@ class Seal(Result, frozen=True, kw_only=True):
     reason: str | None
     evidence: str | None
     audited_by: tuple[str, ...]
+    policy: SealPolicy | None = None
 
 
 class Sealed(Result, frozen=True, kw_only=True):
     """The outcome of `seal`.
 
-    `seal` is the log's latest seal. It is new if `appended`; otherwise no rank had changed.
+    `seal` is the log's latest seal. It is new if `appended`; otherwise nothing had changed.
     `recomputed` counts the groups whose ranks were computed again.
     """
 
@@ -217,6 +242,8 @@ class ProvedRank(Result, frozen=True, kw_only=True):
     - `runs`: how many runs of the group were eligible to rank.
     - `removed`: how many more would have been, had they not been retracted or superseded.
     - `leader`, `leader_value`: the digest and value of the group's best run.
+    - `reruns`: how many more runs were set apart as reruns.
+    - `evidence`: the level that the seal gives the run, or None under rules 1.
     """
 
     digest: str
@@ -228,6 +255,8 @@ class ProvedRank(Result, frozen=True, kw_only=True):
     unit: str
     leader: str
     leader_value: float
+    reruns: int = 0
+    evidence: str | None = None
 
 
 class Measurement(Result, frozen=True, kw_only=True):
@@ -396,6 +425,9 @@ class Record(Result, frozen=True, kw_only=True):
     - `cause`: `new_run`, or `correction` if it is a record only because a better, earlier run was
       removed.
     - `voided`: the removed runs that would have been records in its time.
+    - `logged_at`: when it was first logged, by that log's clock.
+    - `displaced`: the digests of the runs that were records until it was logged, and are none now
+      because it claims an earlier time.
     """
 
     group: str
@@ -416,6 +448,21 @@ class Record(Result, frozen=True, kw_only=True):
     shared: bool
     cause: str
     voided: tuple[VoidedRecord, ...]
+    logged_at: str | None = None
+    displaced: tuple[str, ...] = ()
+
+
+class LogResult(Result, frozen=True, kw_only=True):
+    """What one log alone says of an implementation in a group.
+
+    `value` is the median of its eligible runs, or None. `runs` and `failed` count as they do in
+    `ImplementationRank`.
+    """
+
+    origin: str
+    value: float | None
+    runs: int
+    failed: int
 
 
 class ImplementationRank(Result, frozen=True, kw_only=True):
@@ -429,6 +476,9 @@ class ImplementationRank(Result, frozen=True, kw_only=True):
       superseded runs count as neither.
     - `minimum`, `maximum`, `spread`: the range of their values, and its width as a share of the
       median.
+    - `disagreeing`: what each log says, if the logs that hold its runs disagree; or else empty.
+      They do if only some have failures, or if two medians differ by more than the tolerance, or by
+      twice that where their intervals overlap.
     """
 
     group: str
@@ -446,6 +496,7 @@ class ImplementationRank(Result, frozen=True, kw_only=True):
     minimum: float | None
     maximum: float | None
     spread: float | None
+    disagreeing: tuple[LogResult, ...] = ()
 
 
 class OverallRank(Result, frozen=True, kw_only=True):
@@ -455,6 +506,7 @@ class OverallRank(Result, frozen=True, kw_only=True):
     - `speedup`, `interval`: the geometric mean of its speedups over the baseline, and that mean's
       interval. Above 1 is better than the baseline.
     - `shapes`, `failed`: on how many shapes it has a speedup, and in how many groups a failed run.
+    - `disputed`: on how many shapes the logs that hold its runs disagree.
     """
 
     implementation: str
@@ -464,6 +516,7 @@ class OverallRank(Result, frozen=True, kw_only=True):
     interval: tuple[float, float] | None
     shapes: int
     failed: int
+    disputed: int = 0
 
 
 class Overall(Result, frozen=True, kw_only=True):
@@ -772,10 +825,10 @@ class Checkpoint(Result, frozen=True, kw_only=True):
 class LogEntry(Result, frozen=True, kw_only=True):
     """One entry of a log.
 
-    - `type`: what it logs: a manifest, statement, artifact or seal.
+    - `type`: what it logs: a manifest, statement, artifact, seal or policy.
     - `subject`, `about`: the digests of the objects that it names. The second is a manifest's label
       or a statement's signature.
-    - `kind`: a manifest's kind, a statement's type, `artifact` or `seal`.
+    - `kind`: a manifest's kind, a statement's type, `artifact`, `seal` or `policy`.
     - `name`: a manifest's name, or the digest of a statement's subject or of an artifact.
 
     A malformed entry has only `origin` and `index`. One that is not indexed has no `kind` or
@@ -800,6 +853,7 @@ class Log(Result, frozen=True, kw_only=True):
     - `target`: the signed size that an unfinished pull is heading for, or else None.
     - `sources`: the mirrors that it is pulled from.
     - `false_seals`: how many of its seals this store has found false.
+    - `counts`: whether its entries count. They do not once it has left the authority's policy.
     """
 
     origin: str
@@ -810,6 +864,7 @@ class Log(Result, frozen=True, kw_only=True):
     at: str | None
     sources: tuple[str, ...]
     false_seals: int
+    counts: bool = True
 
 
 class SyncedLog(Result, frozen=True, kw_only=True):
@@ -932,7 +987,7 @@ class Reindexed(Result, frozen=True, kw_only=True):
 class Disclosed(Result, frozen=True, kw_only=True):
     """One item in a receipt or another verified file. `size` is its length in bytes.
 
-    `kind` is a manifest's kind, a statement's type, `seal` or `artifact`.
+    `kind` is a manifest's kind, a statement's type, `seal`, `policy` or `artifact`.
     """
 
     kind: str
@@ -949,6 +1004,8 @@ class Receipt(Result, frozen=True, kw_only=True):
     - `disclosed`: everything that a reader of the file gets to see.
     - `seal`, `ranks`: for a rank proof, the seal and each run's rank in it.
     - `text`: the file's content, which is JSON.
+    - `authority`: the key to check it with as the authority, for a verdict that agrees with the
+      store. It is None if the file needs none.
     """
 
     claims: tuple[str, ...]
@@ -958,6 +1015,7 @@ class Receipt(Result, frozen=True, kw_only=True):
     seal: Seal | None
     ranks: tuple[ProvedRank, ...]
     text: str
+    authority: str | None = None
 
     def __bytes__(self) -> bytes:
         return self.text.encode()
@@ -982,6 +1040,10 @@ class ProvedRun(Details, frozen=True, kw_only=True):
     - `reproduced_by`: the names of the trusted runners whose reruns confirm it.
     - `unheeded`: the digests of the corrections and cancellations in the receipt that have no
       effect under the reader's trust policy.
+    - `authors`: those that its label names, or else its implementation's.
+    - `labelled_by`, `logged_at`: the key of the log whose label is shown, and the time of that
+      entry by that log's clock. If no label can be relied on, both are None, and `name` is the
+      start of the digest.
     """
 
     status: str
@@ -999,14 +1061,18 @@ class ProvedRun(Details, frozen=True, kw_only=True):
     unheeded: tuple[str, ...]
     evidence: str
     reasons: tuple[str, ...] | None
+    authors: tuple[str, ...] = ()
+    labelled_by: str | None = None
+    logged_at: str | None = None
 
 
 class Verdict(Result, frozen=True, kw_only=True):
     """The outcome of verifying a file. It is true only if `ok`.
 
     - `ok`: whether the file passed, with no `problems`. Evidence of misconduct is never `ok`.
-    - `kind`: `receipt`, `rank proof`, `fork`, `false seal`, `statements` or `manifests`; or None if
-      the file is not intact.
+    - `summary`: the outcome in one sentence.
+    - `kind`: `receipt`, `rank proof`, `checkpoint`, `fork`, `false seal`, `statements` or
+      `manifests`; or None if the file is not intact.
     - `intact`: whether its digests, proofs and signatures agree with each other.
     - `trusted`: whether a key that the caller chose covers each claim in it.
     - `claims`, `runs`: the digests of what a receipt proves, and the details of the runs among
@@ -1014,6 +1080,9 @@ class Verdict(Result, frozen=True, kw_only=True):
     - `seal`, `ranks`: the seal that it proves ranks in or accuses, and those ranks.
     - `contents`: everything that a receipt or a file of manifests contains.
     - `caveats`: what the file does not prove, even if it is `ok`.
+    - `forked`: whether the file proves a fork of a trusted key, or contradicts a log in the store.
+      For the latter, `evidence` is the path of a file that proves it.
+    - `compared`: the keys of the logs whose checkpoints in the file agree with the store.
     """
 
     ok: bool
@@ -1030,6 +1099,10 @@ class Verdict(Result, frozen=True, kw_only=True):
     problems: tuple[Problem, ...] = ()
     notices: tuple[str, ...] = ()
     caveats: tuple[str, ...] = ()
+    summary: str = ""
+    forked: bool = False
+    evidence: str | None = None
+    compared: tuple[str, ...] = ()
 
     def __bool__(self) -> bool:
         return self.ok

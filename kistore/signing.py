@@ -93,9 +93,10 @@ class Signing(ABC):
             StatementRequest(types.Redaction, refs, {"reason": reason}, dry_run=dry_run)
         )
 
-    def audit(self, *seals: str) -> Issued:
+    def audit(self, *seals: str, accept_changes: bool = False) -> Issued:
         """Recompute seals, and sign a statement that they are correct.
 
-        By default, audit the latest seal of each other log.
+        By default, audit the latest seal of each other log. If a seal's policy has changed since
+        the last one that this key audited, it raises `VerificationError`, unless `accept_changes`.
         """
-        return self._issue(StatementRequest(types.Audit, seals, {}))
+        return self._issue(StatementRequest(types.Audit, seals, {}, accept_changes=accept_changes))

@@ -31,7 +31,8 @@ from .arguments import (
 from .canonical import format_digest, parse_digest
 from .errors import InputError, StoreError, quoted
 from .late import lazy_module
-from .offline import absolute, parse_keys
+from .offline import absolute, parse_authority, parse_keys
+from .policy import KNOWN_RULES
 from .policy.trust import trusted_key
 from .progress import OnProgress, ignore_progress
 from .query import listings, refs
@@ -302,7 +303,7 @@ class Store(Signing):
         limit = listings.check_limit(limit)
         with snapshot(self._folder) as view:
             if seal is not None:
-                view = query_sealed.as_of(view, seal)
+                view, ref = query_sealed.as_of(view, seal), listings.pin_group(view, ref)
             groups = (
                 listings.rows_of(m, unranked=unranked) for m in listings.select_groups(view, ref)
             )
@@ -479,13 +480,18 @@ class Store(Signing):
                 view, refs, self._folder.chunks if artifacts else None
             )
 
-    def seal(self, *, force: bool = False, progress: OnProgress | None = None) -> Sealed:
+    def seal(
+        self, *, force: bool = False, rules: int = 2, progress: OnProgress | None = None
+    ) -> Sealed:
         """Log a seal: an entry that commits to all ranks, so that they can be proved.
 
-        If no standing has changed since the last seal, none is logged unless `force` is set.
+        If neither a standing nor the policy has changed since the last seal, none is logged unless
+        `force` is set. `rules=1` makes a seal without a policy, which kistore 0.1.0 can check.
         """
+        if (name := f"kistore-rules/{rules}") not in KNOWN_RULES:
+            raise InputError(f"there are no rules {rules!r}", hint="use 1 or 2")
         return sealing_make.seal(
-            self._folder, self._keyring, progress or ignore_progress, force=force
+            self._folder, self._keyring, progress or ignore_progress, force=force, rules=name
         )
 
     def seals(self) -> list[Seal]:
@@ -494,7 +500,7 @@ class Store(Signing):
             return [query_sealed.seal_row(view, each) for each in query_sealed.all_seals(view)]
 
     def trust_list(self) -> Trust:
-        """Return the trust policy: the trusted keys, their roles, and the tolerance for reruns."""
+        """Return the trust policy: the trusted keys, their roles, the tolerance and switches."""
         return ingest_trust.list_trust(self._folder)
 
     def trust_add(
@@ -502,7 +508,7 @@ class Store(Signing):
     ) -> Trust:
         """Give roles to a verifier key, in addition to those it has, and return the new policy.
 
-        The roles are log, runner and maintainer.
+        The roles are log, runner, maintainer and authority.
         """
         (parsed,) = parse_keys(key)
         return ingest_trust.add_trust(self._folder, trusted_key(parsed, roles, name, operator))
@@ -519,6 +525,15 @@ class Store(Signing):
         return ingest_trust.set_tolerance(
             self._folder, f"{percent:f}".rstrip("0").rstrip(".") + "%"
         )
+
+    def trust_set(self, *, reruns_apart: bool | None = None, ties_off: bool | None = None) -> Trust:
+        """Set the switches for competitions, and return the new policy. None leaves one as it is.
+
+        With `reruns_apart`, a runner's rerun takes no place of its own. With `ties_off`, runs rank
+        by value alone, whatever intervals they state.
+        """
+        switches = {"reruns_apart": reruns_apart, "ties_off": ties_off}
+        return ingest_trust.set_switches(self._folder, switches)
 
     # Mirrors and pages
 
@@ -553,6 +568,7 @@ class Store(Signing):
         source: PathLike | None = None,
         *,
         keys: Keys = (),
+        authority: str | Key | None = None,
         accept_keys: AcceptKeys = False,
         artifacts: bool | None = None,
         min_size: int | Mapping[str, int] = 0,
@@ -565,11 +581,12 @@ class Store(Signing):
 
         Without `source`, pull from every remembered mirror. A log that fails does not stop the
         others. The most serious error is raised at the end, and its `result` covers every log.
+        From a pull with an `authority` on, the store follows that key's latest sealed policy.
         """
         progress = progress or ignore_progress
         options = sync_pull.PullOptions(
             parse_keys(keys), accept_keys, artifacts, min_size, timeout, progress, repair, rejoin
-        )
+        )._replace(authority=parse_authority(authority))
         return sync_pull.Pull(self._folder, self._keyring, options).run(source)
 
     def logs(self) -> list[Log]:
@@ -662,16 +679,23 @@ class Store(Signing):
         *,
         quick: bool = False,
         keys: Keys = (),
+        authority: str | Key | None = None,
         progress: OnProgress | None = None,
     ) -> Verification:
         """Check the whole store, and return what was found.
 
         Damage raises nothing: check the result's `ok`. `quick` skips the indexes. Given verifier
-        `keys`, every log must be signed by one of them.
+        `keys`, every log must be signed by one of them. An `authority` counts as such a key, as do
+        the logs that it has sealed, and it must be the store's.
         """
         progress = progress or ignore_progress
         return integrity_verify.verify_store(
-            self._folder, self._keyring, parse_keys(keys), quick=quick, progress=progress
+            self._folder,
+            self._keyring,
+            parse_keys(keys),
+            authority=parse_authority(authority),
+            quick=quick,
+            progress=progress,
         )
 
     def reindex(self, *, progress: OnProgress | None = None) -> Reindexed:
@@ -766,6 +790,7 @@ def clone(
     path: PathLike,
     *,
     keys: Keys = (),
+    authority: str | Key | None = None,
     accept_keys: AcceptKeys = False,
     artifacts: bool = True,
     min_size: int | Mapping[str, int] = 0,
@@ -776,11 +801,11 @@ def clone(
     """Create a store in the folder `path`, pull from a mirror into it, and return it.
 
     The store's `cloned` says what was pulled, with any `notices`. It has no key of its own until it
-    first writes.
+    first writes. With an `authority`, it ranks as that key does: by its latest sealed policy.
     """
     options = sync_pull.PullOptions(
         parse_keys(keys), accept_keys, artifacts, min_size, timeout, progress or ignore_progress
-    )
+    )._replace(authority=parse_authority(authority))
     result = sync_pull.clone(source, absolute(path), Keyring(key_dir), options)
     store = Store(path, key_dir=key_dir)
     store.cloned = result

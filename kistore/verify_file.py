@@ -1,7 +1,7 @@
 """Verifies a file for `kistore verify FILE`.
 
-The file may be a receipt, a rank proof, evidence of misconduct, signed statements, or unsigned
-manifests, which have only their digests.
+The file may be a receipt, a rank proof, a checkpoint, evidence of misconduct, signed statements, or
+unsigned manifests, which have only their digests.
 """
 
 import os
@@ -21,12 +21,20 @@ from .input_files import decode_text_file, open_input
 from .late import lazy_module
 from .manifests.kinds import links
 from .manifests.manifest import Labelled
-from .policy import RULES
+from .phrases import first_few
 from .policy.corrections import ListedStatements
 from .policy.explanations import StatementExplainer
 from .policy.seals import FALSE, NOT_AUDITED, why_misplaced
 from .policy.statements import Statement
-from .policy.trust import LOG, Policy, merge_trusted_keys, parse_policy, trusted_key
+from .policy.trust import (
+    AUTHORITY,
+    LOG,
+    Policy,
+    TrustedKey,
+    merge_trusted_keys,
+    parse_policy,
+)
+from .proofs.checkpoints import BareCheckpoint, judge_checkpoint
 from .proofs.misconduct import Accusation, Fork, judge_accusation, judge_fork
 from .proofs.receipts import OpenedReceipt
 from .proofs.verdicts import Demands, judge_receipt
@@ -34,9 +42,9 @@ from .results import Disclosed, Problem, Signer, Verdict, as_problem
 from .tlog.note import VerifierKey
 
 if TYPE_CHECKING:
-    from .sealing import audit
+    from . import verify_in_store
 else:
-    audit = lazy_module("kistore.sealing.audit")
+    verify_in_store = lazy_module("kistore.verify_in_store")
 
 
 # What a file of unsigned manifests does not prove.
@@ -49,23 +57,26 @@ _UNSIGNED_CAVEATS = (
 def check_file(
     source: Source,
     keys: Sequence[VerifierKey],
+    authority: VerifierKey | None,
     trust: str | os.PathLike[str] | None,
     demands: Demands,
     store: Path | None,
 ) -> Verdict:
     """Return the verdict on a file.
 
-    `keys` are trusted as logs, in addition to the policy in the file `trust`. `store` is needed
-    only to confirm evidence of a false seal.
+    `keys` are trusted as logs, in addition to the policy in the file `trust`. Given a `store`, the
+    file's checkpoints are compared with its logs, and evidence of a false seal is confirmed.
     """
-    policy = _load_policy(keys, trust)
-    verdict = _read_and_judge(source, policy, demands, store, wants_key=bool(keys or trust))
+    policy = _load_policy(keys, authority, trust)
+    wants_key = bool(keys or authority or trust)
+    verdict = _read_and_judge(source, policy, demands, store, wants_key=wants_key)
     if demands != Demands() and verdict.ok and not verdict.claims:
         problem = Problem(
             message="a size or an audit was demanded, but the file is not a receipt or rank proof",
             hint=None,
         )
-        return replace(verdict, ok=False, problems=(problem,))
+        summary = f"This file is refused: {problem.message}."
+        return replace(verdict, ok=False, problems=(problem,), summary=summary)
     return verdict
 
 
@@ -78,6 +89,7 @@ def _read_and_judge(
     """
     _check_readable(source)
     receipts, evidence, statements, contents, problems, notices = [], [], [], {}, [], []
+    checkpoints = []
     named: dict[str, str] = {}
     for item in Reader((source,)):
         if isinstance(item, InputError):
@@ -86,6 +98,8 @@ def _read_and_judge(
             receipts.append(item)
         elif isinstance(item, Misconduct):
             evidence.append(item)
+        elif isinstance(item, BareCheckpoint):
+            checkpoints.append(item)
         elif isinstance(item, VerifiedStatement):
             statements.append(item.signed.statement)
         elif isinstance(item, Notice):
@@ -102,19 +116,32 @@ def _read_and_judge(
                 size=len(manifest.data),
             )
     # Any number of statements count as one part, and so do any number of manifests.
-    parts = len(receipts) + len(evidence) + bool(statements) + bool(contents)
+    parts = len(receipts) + len(evidence) + len(checkpoints) + bool(statements) + bool(contents)
     if not problems and parts != 1:
         reason = "expected one receipt, or statements, or manifests, and not a mixture"
         problems.append(Problem(message=reason, hint="verify each on its own"))
     if problems:
-        return Verdict(ok=False, kind=None, intact=False, trusted=False, problems=tuple(problems))
+        summary = "This file is refused: it is not intact, or not of a kind that `verify` reads."
+        return Verdict(
+            ok=False,
+            summary=summary,
+            kind=None,
+            intact=False,
+            trusted=False,
+            problems=tuple(problems),
+        )
     if evidence:
         if isinstance(evidence[0], Fork):
             return judge_fork(evidence[0], policy)
         return _audit_accusation(evidence[0], policy, store)
     if receipts:
-        receipts[0].policy = policy
-        return judge_receipt(receipts[0], demands)
+        verdict = judge_receipt(receipts[0], policy, demands)
+        return verify_in_store.compare_receipt(store, verdict, receipts[0]) if store else verdict
+    if checkpoints and store:
+        keys = list(policy.keys) if wants_key else None
+        return verify_in_store.compare_checkpoint(store, checkpoints[0], keys)
+    if checkpoints:
+        return judge_checkpoint(checkpoints[0], policy.keys)[0]
     if statements:
         return _judge_statements(statements, policy)
     if absent := [role for digest, role in named.items() if parse_digest(digest) not in contents]:
@@ -125,8 +152,10 @@ def _read_and_judge(
     if wants_key:
         reason = "the file carries no signature, so no key can vouch for it"
         problems.append(Problem(message=reason, hint="ask for a receipt, which `prove` makes"))
+    lack = ", so it is refused" if problems else ""
     return Verdict(
         ok=not problems,
+        summary=f"This file has well-formed manifests, but no signature{lack}.",
         kind="manifests",
         intact=True,
         trusted=False,
@@ -138,21 +167,20 @@ def _read_and_judge(
 
 
 def _audit_accusation(accusation: Accusation, policy: Policy, store: Path | None) -> Verdict:
-    """Return the verdict on evidence of a false seal, auditing the seal if there is a store.
-
-    No other kind of file needs a store, so one is opened only here.
-    """
+    """Return the verdict on evidence of a false seal, auditing the seal if there is a store."""
     accused = accusation.accused
-    if accused.seal.rules == RULES and (reason := why_misplaced(accused)):
+    if reason := why_misplaced(accused):
         return judge_accusation(accusation, policy, FALSE, reason)
     if store is None:
         return judge_accusation(accusation, policy, NOT_AUDITED, "there is no store here")
-    found = audit.judge_in_store(store, accused)
+    found = verify_in_store.judge_seal(store, accused)
     return judge_accusation(accusation, policy, found.state, found.reason)
 
 
-def _load_policy(keys: Iterable[VerifierKey], file: str | os.PathLike[str] | None) -> Policy:
-    """Return the policy in `file`, if there is one, with `keys` added as trusted logs."""
+def _load_policy(
+    keys: Iterable[VerifierKey], authority: VerifierKey | None, file: str | os.PathLike[str] | None
+) -> Policy:
+    """Return the policy in `file`, if there is one, with an authority and trusted logs added."""
     policy = Policy({})
     if file is not None:
         try:
@@ -162,10 +190,11 @@ def _load_policy(keys: Iterable[VerifierKey], file: str | os.PathLike[str] | Non
             raise unreadable(error).at(file=os.fspath(file)) from None
         except InputError as error:
             raise error.at(file=os.fspath(file)) from None
-    for key in keys:
-        policy.keys[key] = merge_trusted_keys(
-            policy.keys.get(key), trusted_key(key, [LOG], None, None)
-        )
+    if authority and policy.authority not in (None, authority):
+        raise InputError(f"the policy has another authority, {policy.authority}")
+    roles = [(authority, AUTHORITY)] if authority else []
+    for key, role in (*roles, *((key, LOG) for key in keys)):
+        policy.keys[key] = merge_trusted_keys(policy.keys.get(key), TrustedKey(key, (role,), ""))
     return policy
 
 
@@ -197,6 +226,11 @@ def _judge_statements(statements: list[Statement], policy: Policy) -> Verdict:
     )
     return Verdict(
         ok=not problems,
+        summary=(
+            "These statements are intact, but not all are signed by keys that you gave."
+            if problems
+            else f"{first_few(key.name for key in authors)} signed these statements."
+        ),
         kind="statements",
         intact=True,
         trusted=not problems,

@@ -12,6 +12,7 @@ from .results import (
     ManifestDossier,
     Measurement,
     Pair,
+    Receipt,
     Record,
     Run,
     RunDossier,
@@ -112,14 +113,14 @@ def interval_of(run: Run | ImplementationRank) -> str | None:
 def place_of(run: Run) -> str | None:
     """Return the text of a run's rank column.
 
-    That is its rank, "frontier", "dominated", "retracted", "superseded", or nothing.
+    That is its rank, "frontier", "dominated", "retracted", "superseded", "rerun", or nothing.
     """
     if run.rank is None and run.frontier is not None:
         return "frontier" if run.frontier else "dominated"
     if run.rank:
         return str(run.rank)
-    corrections = (each for each in run.reasons or () if each in ("RETRACTED", "SUPERSEDED"))
-    return next(corrections, "").lower()
+    shown = (each for each in run.reasons or () if each in ("RETRACTED", "SUPERSEDED", "RERUN"))
+    return next(shown, "").lower()
 
 
 def name_of(run: Run) -> str:
@@ -149,7 +150,7 @@ def workload_of(group: Group) -> str:
 
 
 def record_note(record: Record) -> str:
-    """Return the remarks on a record: a narrow margin, a tie, or the effect of a correction."""
+    """Return the remarks on a record: a narrow margin, a tie, a correction or a late entry."""
     voided = (
         f"{short(each.digest)} had {format_value(each.value, record.unit)} until its "
         f"{each.correction.type} on {each.correction.at[:10]}"
@@ -159,8 +160,28 @@ def record_note(record: Record) -> str:
         "margin within noise" if record.within_noise else None,
         "rank 1 is shared" if record.shared else None,
         "through a correction" if record.cause == "correction" else None,
+        _late_note(record),
         *voided,
     )
+
+
+def _late_note(record: Record) -> str | None:
+    if not (record.displaced and record.logged_at):
+        return None
+    displaced = counted(len(record.displaced), "record")
+    return f"logged on {record.logged_at[:10]}, after {displaced} that it displaced"
+
+
+def disagreement_of(row: ImplementationRank) -> str | None:
+    """Describe what each log says of an implementation, if they disagree."""
+    said = []
+    for each in row.disagreeing:
+        parts = [counted(each.failed, "failure")] if each.failed else []
+        if each.value is not None:
+            value = format_value(each.value, row.unit or "")
+            parts.insert(0, f"{value} in {counted(each.runs, 'run')}")
+        said.append(f"{each.origin} has {' and '.join(parts)}")
+    return "; ".join(said) or None
 
 
 def change_of(pair: Pair) -> str:
@@ -324,6 +345,17 @@ def state_of(artifact: Artifact) -> str:
         who, day = redaction.author_name, redaction.at[:10]
         return f"{artifact.state} by {who} on {day}: {redaction.reason}"
     return artifact.state
+
+
+def key_options(authority: object, keys: Iterable[object]) -> list[str]:
+    """Return the options with which a command trusts an authority, if there is one, and logs."""
+    options = ["--authority", str(authority)] if authority else []
+    return options + [w for key in keys if key != authority for w in ("--key", str(key))]
+
+
+def verify_options(receipt: Receipt) -> list[str]:
+    """Return the options with which `verify` says of a receipt what its store does."""
+    return key_options(receipt.authority, [receipt.seal.key] if receipt.seal else receipt.keys)
 
 
 def run_path(digest: str) -> str:

@@ -320,6 +320,21 @@ def receipt_vector():
     }
 
 
+def place(leaves, index):
+    path = path_to(index, list(map(rfc8785.dumps, leaves)))
+    return leaves[index] | {"index": index, "path": list(map(b64, path))}
+
+
+def root(leaves):
+    return root_of(list(map(rfc8785.dumps, leaves)))
+
+
+def group_of(manifest):
+    named = ("workload", "protocol", "environment")
+    parts = {key: manifest["spec"][f"{key}Digest"] for key in named}
+    return j({"kind": "BenchmarkRun", "metric": "latency:median:ns", **parts})
+
+
 def seal_vector():
     runs = [run("a", 100), run("b", 90), run("c", 100), run("d", 80)]
     alone = run("e", 70)
@@ -331,19 +346,6 @@ def seal_vector():
     def rows(*ranked):
         found = sorted((rank, value, j(stored(each))) for rank, value, each in ranked)
         return [{"digest": digest, "rank": rank, "value": value} for rank, value, digest in found]
-
-    def place(leaves, index):
-        path = path_to(index, list(map(rfc8785.dumps, leaves)))
-        return leaves[index] | {"index": index, "path": list(map(b64, path))}
-
-    def root(leaves):
-        return root_of(list(map(rfc8785.dumps, leaves)))
-
-    def group_of(manifest):
-        parts = {
-            key: manifest["spec"][f"{key}Digest"] for key in ("workload", "protocol", "environment")
-        }
-        return j({"kind": "BenchmarkRun", "metric": "latency:median:ns", **parts})
 
     group = group_of(runs[0])
     groups = {
@@ -378,6 +380,58 @@ def seal_vector():
     }
 
 
+def seal_2_vector():
+    """The intervals of `a` and `b` overlap, `c` is a rerun of `a`, and `d` is retracted."""
+    a, b, c, d = run("a", 100, (90, 110)), run("b", 95, (90, 110)), run("c", 80), run("d", 70)
+    manifests = [WORKLOAD, a, b, c, d]
+    said = [
+        signed("retraction", j(stored(d)), reason="a hack"),
+        signed("rerun", j(stored(a)), run=j(stored(c))),
+    ]
+    policy = {
+        "logs": [VERIFIER_KEY],
+        "maintainers": [VERIFIER_KEY],
+        "runners": [{"key": VERIFIER_KEY, "operator": "Lab"}],
+        "tolerance": "2.5%",
+        "rerunsApart": True,
+        "tiesOff": True,
+        "dropped": {"logs": [], "maintainers": []},
+    }
+    logged = [*map(as_logged, manifests), *(("statement", *each[:2]) for each in said)]
+    logged.append(("policy", policy, None))
+
+    def credit(manifest):
+        return {"label": j({"metadata": manifest["metadata"]}), "log": VERIFIER_KEY}
+
+    rows = [
+        {"digest": j(stored(each)), "rank": rank, "value": value, "evidence": evidence}
+        | {"credit": credit(each), "implementationCredit": None}
+        for each, rank, value, evidence in ((b, 1, 95, "reported"), (a, 2, 100, "verified"))
+    ]
+    top = {"group": group_of(a), "removed": 1, "reruns": 1, "root": b64(root(rows)), "runs": 2}
+    top["workloadCredit"] = credit(WORKLOAD)
+    before = checkpoint(len(logged), root(entries_of(logged)))
+    seal = {
+        "groups": 1,
+        "logs": [{"checkpoint": before, "key": VERIFIER_KEY}],
+        "maintainers": [VERIFIER_KEY],
+        "root": b64(root([top])),
+        "rules": "kistore-rules/2",
+    }
+    paths = {"group": place([top], 0), "run": place(rows, 1), "leader": place(rows, 0)}
+    (proved_policy,) = receipt_of(logged, [], [len(logged) - 1])["entries"]
+    proof = receipt_of([*logged, ("seal", seal, None)], [a], [1, 3, len(logged), 0, 6])
+    return {
+        "manifests": manifests,
+        "statements": [canonical(each[0]) for each in said],
+        "policy": canonical(policy),
+        "leaves": {group_of(a): rows, "top": [top]},
+        "seal": canonical(seal),
+        "proof": proof
+        | {"format": "kistore rank proof 2", "ranks": [paths], "policy": proved_policy},
+    }
+
+
 def artifact_vectors():
     def case(text, times):
         data, size = text.encode() * times, 8 << 20
@@ -402,6 +456,7 @@ def all_vectors():
         "log": log_vector(),
         "receipt": receipt_vector(),
         "seal": seal_vector(),
+        "seal-2": seal_2_vector(),
         "artifacts": artifact_vectors(),
     }
 

@@ -176,7 +176,7 @@ class Machine(RuleBasedStateMachine):
     @rule()
     def seal(self):
         seal = self.store.seal().seal
-        assert seal.root == sealing.seal_object(self.store)["root"]
+        assert seal.root == sealing.sealed_root(self.store)
         self.seals[seal.digest] = {name: rank for name, rank in self.expected().items() if rank}
 
     @precondition(lambda self: self.seals)

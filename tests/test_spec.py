@@ -86,8 +86,22 @@ def test_a_seal_and_a_rank_proof_value_for_value(vector_store):
     case = vectors("seal")
     vector_store.add(case["manifests"])
     vector_store.retract("d", reason="a hack")
-    assert vector_store.cat(vector_store.seal().seal.digest).decode() == case["seal"]
+    assert vector_store.cat(vector_store.seal(rules=1).seal.digest).decode() == case["seal"]
     assert json.loads(vector_store.prove("a", rank=True).text) == case["proof"]
+
+
+def test_a_policy_a_seal_and_a_rank_proof_of_rules_2_value_for_value(vector_store):
+    case, store = vectors("seal-2"), vector_store
+    store.add(case["manifests"])
+    store.retract("d", reason="a hack")
+    store.rerun("a", "c")
+    store.trust_add(store.key(), "runner", operator="Lab")
+    store.trust_tolerance(2.5)
+    store.trust_set(reruns_apart=True, ties_off=True)
+    store.seal()
+    logged = [store.cat(each.subject).decode() for each in store.log(start=-4)]
+    assert logged == [*case["statements"], case["policy"], case["seal"]]
+    assert json.loads(store.prove("a", rank=True).text) == case["proof"]
 
 
 def test_descriptors(store):

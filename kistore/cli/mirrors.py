@@ -39,6 +39,7 @@ _timeout_option = click.option(
 def _pull_options(function: Callable[..., Any]) -> Callable[..., Any]:
     """Add the options that `clone` and `pull` share."""
     key_help = "Follow this log: its verifier key, or a file that holds it. May repeat."
+    authority_help = "Rank as this key does: follow the logs and roles of its latest seal."
     size_help = "Exit 3 unless each log, or the one named, has N entries. May repeat."
     for option in (
         _timeout_option,
@@ -52,6 +53,7 @@ def _pull_options(function: Callable[..., Any]) -> Callable[..., Any]:
             "--accept-keys", is_flag=True, help="Follow every log that the mirror offers."
         ),
         click.option("--key", "keys", metavar="KEY", multiple=True, help=key_help),
+        click.option("--authority", metavar="KEY", help=authority_help),
     ):
         function = option(function)
     return function
@@ -59,7 +61,7 @@ def _pull_options(function: Callable[..., Any]) -> Callable[..., Any]:
 
 @command
 @click.argument("destination", metavar="DEST")
-@click.option("--seal", is_flag=True, help="Seal first, if any standing has changed.")
+@click.option("--seal", is_flag=True, help="Seal first, if a standing or the policy has changed.")
 @click.option("--repair", is_flag=True, help="Check every published file, and fix wrong ones.")
 @_timeout_option
 def publish_command(call: Invocation, destination: str, **options: Any) -> None:
@@ -128,6 +130,8 @@ def logs_command(call: Invocation) -> None:
     )
     out_table(columns, rows)
     for log in logs:
+        if not log.counts:
+            say("note", f"{log.origin} is held, but does not count; `kistore unfollow` drops it")
         if log.false_seals:
             count = counted(log.false_seals, "false seal")
             say("warning", f"{log.origin} has signed {count}; `kistore seals` has the evidence")
@@ -180,6 +184,7 @@ def _pull_arguments(options: dict[str, Any]) -> dict[str, Any]:
     has_terminal = sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()
     return options | {
         "keys": [read_key(key) for key in options["keys"]],
+        "authority": None if options["authority"] is None else read_key(options["authority"]),
         "accept_keys": options["accept_keys"] or (_confirm_keys if has_terminal else False),
         "min_size": parse_min_sizes(options["min_size"]),
     }

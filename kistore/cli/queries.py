@@ -15,6 +15,7 @@ from ..wording import (
     best_of,
     counted,
     day_of,
+    disagreement_of,
     interval_of,
     joined,
     metric_of,
@@ -348,8 +349,12 @@ def _out_implementations(rows: list[ImplementationRank]) -> None:
             (Column("FAILED", right=True), [str(r.failed or "") for r in rows]),
             (Column("IMPLEMENTATION", flexible=True), [r.implementation for r in rows]),
             (Column("DIGEST"), [short(r.digest) for r in rows]),
+            (Column("NOTE"), ["LOGS DISAGREE" if r.disagreeing else None for r in rows]),
         ]
     )
+    for row in rows:
+        if said := disagreement_of(row):
+            out(f"{row.implementation}: {said}")
 
 
 def _out_overall(tables: Sequence[Overall], limit: int | None) -> None:
@@ -370,6 +375,7 @@ def _out_overall(tables: Sequence[Overall], limit: int | None) -> None:
             )
             for r in rows
         ]
+        disputes = [f"on {counted(r.disputed, 'shape')}" if r.disputed else None for r in rows]
         if rows:
             _out_columns(
                 [
@@ -381,6 +387,7 @@ def _out_overall(tables: Sequence[Overall], limit: int | None) -> None:
                     (Column("IMPLEMENTATION", flexible=True), [r.implementation for r in rows]),
                     (Column("DIGEST"), [short(r.digest) for r in rows]),
                     (Column("NOT RANKED"), reasons),
+                    (Column("LOGS DISAGREE"), disputes),
                 ]
             )
 

@@ -1,9 +1,11 @@
 """The commands `seal`, `seals` and `audit`, and the text for a seal and for a proved rank."""
 
+from collections.abc import Iterator
+
 import click
 
 from ..manifests.fields import format_value
-from ..results import Issued, ProvedRank, Seal
+from ..results import Issued, ProvedRank, Seal, SealPolicy, Trust
 from ..signing import Signing
 from ..wording import counted, short
 from .command import Invocation, command
@@ -12,15 +14,22 @@ from .terminal import Column, out, out_fields, out_json, out_table, progress_bar
 
 
 @command
-@click.option("--force", is_flag=True, help="Seal even if no standing has changed.")
-def seal_command(call: Invocation, force: bool) -> None:
+@click.option("--force", is_flag=True, help="Seal even if nothing has changed.")
+@click.option(
+    "--rules",
+    type=click.IntRange(1, 2),
+    default=2,
+    metavar="N",
+    help="1 makes a seal without a policy, which kistore 0.1.0 can check. Default: 2.",
+)
+def seal_command(call: Invocation, force: bool, rules: int) -> None:
     """Sign the current rankings, so that ranks can be proved.
 
-    A seal is a log entry that commits to the standings of all groups. Anyone who has the logs can
-    audit it.
+    A seal is a log entry that commits to the standings of all groups, and to the policy that they
+    follow from. Anyone who has the logs can audit it.
     """
     with progress_bar() as progress:
-        result = call.store().seal(force=force, progress=progress)
+        result = call.store().seal(force=force, rules=rules, progress=progress)
     seal = result.seal
     if call.json:
         out_json(result)
@@ -66,18 +75,22 @@ def seals_command(call: Invocation) -> None:
 
 @signing_command
 @click.argument("seals", metavar="[SEAL]...", nargs=-1)
-def audit_command(signer: Signing, seals: tuple[str, ...]) -> Issued:
+@click.option("--accept-changes", is_flag=True, help="Sign even if a seal's policy has changed.")
+def audit_command(signer: Signing, seals: tuple[str, ...], accept_changes: bool) -> Issued:
     """Recompute other logs' seals, and sign that they are correct.
 
-    Without SEAL, audit the latest seal of each other log.
+    Without SEAL, audit the latest seal of each other log. Exits 3 if its policy has changed since
+    the last one that you audited, and says which ranks that moved.
     """
-    return signer.audit(*seals)
+    return signer.audit(*seals, accept_changes=accept_changes)
 
 
-def rank_in_words(rank: ProvedRank) -> str:
-    """Describe a proved rank, such as "rank 2 among 14 eligible runs"."""
-    removed = f", {rank.removed:,} more removed by corrections" if rank.removed else ""
-    return f"rank {rank.rank:,} among {counted(rank.runs, 'eligible run')}{removed}"
+def switches_in_words(policy: Trust | SealPolicy) -> Iterator[str]:
+    """Describe each switch of a policy that is on."""
+    if policy.reruns_apart:
+        yield "reruns apart: a runner's rerun takes no place of its own"
+    if policy.ties_off:
+        yield "ties off: only equal values share a rank"
 
 
 def leader_in_words(rank: ProvedRank) -> str:
@@ -87,7 +100,7 @@ def leader_in_words(rank: ProvedRank) -> str:
 
 
 def out_seal(seal: Seal) -> None:
-    """Print who signed a seal, which logs it covers, and who audited it."""
+    """Print who signed a seal, which logs it covers, its policy, and who audited it."""
     out(f"seal {seal.digest}", bold=True)
     out_fields(
         [
@@ -98,6 +111,16 @@ def out_seal(seal: Seal) -> None:
             ),
             ("rules", seal.rules),
             *(("maintainer", key) for key in seal.maintainers or ["nobody"]),
+            *(_policy_fields(seal.policy) if seal.policy else ()),
             *(("audited by", key) for key in seal.audited_by or ["nobody"]),
         ]
     )
+
+
+def _policy_fields(policy: SealPolicy) -> Iterator[tuple[str, str]]:
+    for each in policy.runners:
+        operator = f", of {each.operator}" if each.operator else ""
+        yield "runner", f"{each.key}{operator}, within {policy.tolerance:g}%"
+    yield from (("switch", line) for line in switches_in_words(policy))
+    yield from (("DROPPED log", key) for key in policy.dropped_logs)
+    yield from (("DROPPED maintainer", key) for key in policy.dropped_maintainers)

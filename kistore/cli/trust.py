@@ -8,6 +8,7 @@ from ..policy.trust import ROLES, parse_tolerance
 from ..results import Trust
 from .arguments import read_key
 from .command import Invocation, command, command_group
+from .seals import switches_in_words
 from .terminal import Column, out, out_json, out_table, say_all
 
 
@@ -30,7 +31,7 @@ def trust_list_command(call: Invocation) -> None:
 def trust_add_command(
     call: Invocation, key: str, roles: tuple[str, ...], name: str | None, operator: str | None
 ) -> None:
-    """Trust a key as a log, a runner or a maintainer.
+    """Trust a key as a log, a runner, a maintainer or an authority.
 
     KEY is a verifier key, or a file that holds one.
     """
@@ -61,6 +62,24 @@ def trust_tolerance_command(call: Invocation, percent: str) -> None:
     _out_trust(call, call.store().trust_tolerance(float(parse_tolerance(percent))))
 
 
+@command
+@click.option(
+    "--reruns-apart/--reruns-ranked",
+    default=None,
+    help="Give a runner's rerun no place of its own; or rank it like any run.",
+)
+@click.option(
+    "--ties-off/--ties-on",
+    default=None,
+    help="Rank by value alone; or let runs whose intervals overlap share a rank.",
+)
+def trust_set_command(call: Invocation, reruns_apart: bool | None, ties_off: bool | None) -> None:
+    """Set the switches for competitions."""
+    if reruns_apart is None and ties_off is None:
+        raise click.UsageError("name a switch, such as --reruns-apart or --ties-off")
+    _out_trust(call, call.store().trust_set(reruns_apart=reruns_apart, ties_off=ties_off))
+
+
 trust_command = command_group(
     "trust",
     "List and change the keys that this store trusts.",
@@ -68,6 +87,7 @@ trust_command = command_group(
     trust_add_command,
     trust_remove_command,
     trust_tolerance_command,
+    trust_set_command,
 )
 
 
@@ -77,5 +97,13 @@ def _out_trust(call: Invocation, trust: Trust) -> None:
         out_json(trust)
         return
     columns = (Column("NAME"), Column("ROLES"), Column("OPERATOR"), Column("KEY"))
-    out_table(columns, ((k.name, ",".join(k.roles), k.operator, k.key) for k in trust.keys))
+    rows = (
+        (k.name, ",".join(r + "*" * (r in k.adopted) for r in k.roles), k.operator, k.key)
+        for k in trust.keys
+    )
+    out_table(columns, rows)
+    if any(each.adopted for each in trust.keys):
+        out("* adopted from the authority")
     out(f"a rerun may be {trust.tolerance:g}% worse than the claim")
+    for line in switches_in_words(trust):
+        out(line)

@@ -7,11 +7,12 @@ import click
 
 from ..manifests.fields import format_value
 from ..offline import verify
+from ..proofs.summaries import rank_in_words
 from ..results import ProvedRank, ProvedRun, Receipt, Verdict, Verification
-from ..wording import counted, joined, short, size_of
+from ..wording import counted, joined, short, size_of, verify_options
 from .arguments import check_output, parse_min_sizes, read_key, sources_of, write_output
 from .command import FORKED, NOT_VERIFIED, Invocation, command, name_argument
-from .seals import leader_in_words, out_seal, rank_in_words
+from .seals import leader_in_words, out_seal
 from .show import out_statements
 from .terminal import out, out_fields, out_json, progress_bar, say, say_all, say_problem
 
@@ -50,10 +51,8 @@ def prove_command(
         out(f"{done}:", bold=True)
         for line in _disclosures(receipt):
             out(f"  {line}")
-        needed = [receipt.seal.key] if receipt.seal else receipt.keys
-        keys = " ".join(f"--key {shlex.quote(key)}" for key in needed)
-        check = f"to check it: kistore verify {shlex.quote(output or '')} {keys}"
-        say("hint", check if output else "-o FILE writes it")
+        check = shlex.join(["kistore", "verify", output or "", *verify_options(receipt)])
+        say("hint", f"to check it: {check}" if output else "-o FILE writes it")
 
 
 @command
@@ -66,6 +65,7 @@ def prove_command(
     multiple=True,
     help="The verifier key of a log that you trust, or a file that holds it. May repeat.",
 )
+@click.option("--authority", metavar="KEY", help="Trust this log, and the policy that it sealed.")
 @click.option("--trust", metavar="POLICY", help="For FILE: a trust policy, which can name runners.")
 @click.option("--min-size", multiple=True, metavar="[ORIGIN=]N", help="FILE must cover N entries.")
 @click.option("--audited-by", multiple=True, metavar="KEY", help="FILE must carry KEY's audit.")
@@ -74,14 +74,16 @@ def verify_command(
     file: str | None,
     quick: bool,
     keys: tuple[str, ...],
+    authority: str | None,
     trust: str | None,
     min_size: tuple[str, ...],
     audited_by: tuple[str, ...],
 ) -> int:
     """Check that the store, or a proof in a file, is intact.
 
-    FILE may be a receipt, a rank proof, evidence, statements, a bundle or a page. Exits 3 if
-    anything has changed, or is not signed by a key that you gave.
+    FILE may be a receipt, a rank proof, a checkpoint, evidence, statements, a bundle or a page.
+    Exits 3 if anything has changed, or is not signed by a key that you gave. Exits 4 if FILE and
+    the store have different histories of a log.
     """
     has_file_options = trust or min_size or audited_by
     if (file is not None and quick) or (file is None and has_file_options):
@@ -89,10 +91,12 @@ def verify_command(
             "--quick is for a store; --trust, --min-size and --audited-by for a FILE"
         )
     demanded = [read_key(key) for key in keys]
+    authority = None if authority is None else read_key(authority)
     if file is not None:
         verdict = verify(
             sources_of([file])[0],
             keys=demanded,
+            authority=authority,
             trust=trust,
             min_size=parse_min_sizes(min_size),
             audited_by=map(read_key, audited_by),
@@ -102,11 +106,13 @@ def verify_command(
             out_json(verdict)
         else:
             _out_verdict(verdict)
-        if verdict.kind == "fork" and verdict.trusted:
+        if verdict.forked:
             return FORKED
         return 0 if verdict.ok else NOT_VERIFIED
     with progress_bar() as progress:
-        result = call.store().verify(quick=quick, keys=demanded, progress=progress)
+        result = call.store().verify(
+            quick=quick, keys=demanded, authority=authority, progress=progress
+        )
     if call.json:
         out_json(result)
     else:
@@ -173,21 +179,21 @@ def _out_verification(result: Verification) -> None:
 
 def _out_verdict(verdict: Verdict) -> None:
     """Print what `verify` found in a file."""
-    say_all("note", verdict.notices)
+    out(verdict.summary, bold=True)
     if verdict.intact:
+        out()
         _out_content(verdict)
+    for notice in verdict.notices:
+        out(f"note: {notice}")
     for problem in verdict.problems:
         say_problem("error", problem)
     if verdict.kind == "fork" and verdict.trusted:
-        out("fork confirmed: this key signed two histories", bold=True)
+        out("fork confirmed", bold=True)
     elif verdict.kind == "false seal" and verdict.trusted and verdict.seal:
         outcome = "confirmed" if verdict.seal.state == "false" else "NOT confirmed"
         out(f"false seal {outcome}", bold=True)
     elif not verdict.ok:
-        cause = "it falls short of a demand" if verdict.trusted else "no trusted key covers it"
-        if not verdict.intact:
-            cause = "the file is not intact, or not of a kind that `verify` reads"
-        out(f"verification failed: {cause}", bold=True)
+        out("verification failed", bold=True)
     elif verdict.caveats:
         out("This does not show:")
         for caveat in verdict.caveats:
@@ -197,15 +203,19 @@ def _out_verdict(verdict: Verdict) -> None:
 def _out_content(verdict: Verdict) -> None:
     if verdict.kind == "manifests":
         count = counted(len(verdict.contents), "manifest")
-        out(f"well-formed: {count}, with these digests", bold=True)
+        out(f"well-formed: {count}, with these digests")
         for each in verdict.contents[:20]:
             out(f"  {each.digest}  {each.kind}  {each.name}")
         out("No signature was checked: the file has none.")
         return
-    out("intact: every digest, proof and signature in the file holds", bold=True)
+    out("intact: every digest, proof and signature in the file holds")
+    covered = [log.key for log in verdict.seal.logs] if verdict.seal and verdict.trusted else []
     for signer in verdict.signers:
         size = "" if signer.size is None else f" at size {signer.size:,}"
-        out(f"signed by: {signer.key}{size} ({'trusted' if signer.trusted else 'NOT trusted'})")
+        untrusted = "a log of the seal" if signer.key in covered else "NOT trusted"
+        out(f"signed by: {signer.key}{size} ({'trusted' if signer.trusted else untrusted})")
+    for key in verdict.compared:
+        out(f"agrees with the store on: {key}")
     ranks = {each.digest: each for each in verdict.ranks}
     for run in verdict.runs:
         _out_run(run, ranks.get(run.digest))
@@ -226,7 +236,7 @@ def _out_content(verdict: Verdict) -> None:
 def _out_run(run: ProvedRun, rank: ProvedRank | None) -> None:
     out()
     out(run.title or run.name, bold=True)
-    other_logger = "no key that you trust" if rank is None else "a log that the seal covers"
+    is_credited = rank is not None and rank.evidence is not None
     value = None if run.value is None else format_value(run.value, run.unit or "")
     out_fields(
         [
@@ -238,10 +248,16 @@ def _out_run(run: ProvedRun, rank: ProvedRank | None) -> None:
             ("implementation", run.implementation),
             ("workload", run.workload),
             ("hardware", run.hardware),
+            ("authors", ", ".join(run.authors)),
             ("observed", run.observed_at),
+            ("logged", run.logged_at and f"{run.logged_at}, by its log's own clock"),
             ("digest", run.digest),
             ("group", run.group),
-            ("logged by", ", ".join(run.logged_by) or other_logger),
+            ("credited to", run.labelled_by if is_credited else None),
+            (
+                "logged by",
+                ", ".join(run.logged_by) or (None if is_credited else "no key that you trust"),
+            ),
             ("reproduced by", ", ".join(run.reproduced_by) or "no runner that you trust"),
             ("evidence", run.evidence),
         ]
@@ -252,4 +268,4 @@ def _dispute_note(run: ProvedRun) -> str | None:
     if not run.unheeded:
         return None
     count = counted(len(run.unheeded), "correction")
-    return f"{count} below without effect for you; --trust can name their authors as maintainers"
+    return f"{count} below without effect for you; --authority or --trust can name their authors"

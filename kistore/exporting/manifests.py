@@ -66,7 +66,7 @@ class ManifestExport:
                 rows = itertools.islice(view.tables.holdings.scan(start=start), _PAGE)
                 numbers = list(dict.fromkeys(int.from_bytes(key[:8]) for key, _ in rows))
                 del rows
-                page = [self._encode(view, view.held(n), with_facts=True) for n in numbers]
+                page = [self._encode(view, e, with_facts=True) for e in view.held_among(numbers)]
             start = NUMBER.pack(numbers[-1] + 1) if numbers else None
             yield from page
 
@@ -148,7 +148,7 @@ def _project_of(view: Snapshot, held: StoredManifest) -> StoredManifest | None:
         return None
     if digest := whole_digest(project.digest or ""):
         return view.find(format_digest(digest))
-    named = map(view.held, find_by_name(view.tables, project.slug))
+    named = view.held_among(find_by_name(view.tables, project.slug))
     return next((each for each in named if _section_of(each) == "projects"), None)
 
 

@@ -1,7 +1,7 @@
 """Turn documents into items: tell from its keys what each one is, and validate it.
 
-A document may be a manifest, a bundle, a catalog row, a statement, a receipt or evidence of
-misconduct. It comes from a JSON or YAML file, or from Python values.
+A document may be a manifest, a bundle, a catalog row, a statement, a receipt, a checkpoint or
+evidence of misconduct. It comes from a JSON or YAML file, or from Python values.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,8 +11,9 @@ import msgspec
 from ..errors import InputError
 from ..manifests.labels import EXTRA_FACTS
 from ..manifests.manifest import MANIFEST_FIELDS, parse_quickly
-from ..manifests.validation import check_keys
+from ..manifests.validation import check_keys, validate
 from ..policy.statements import unwrap
+from ..proofs.checkpoints import CHECKPOINT_FIELDS, BareCheckpoint
 from ..proofs.misconduct import ACCUSATION_FIELDS, FORK_FIELDS, open_accusation, open_fork
 from ..proofs.receipts import RECEIPT_FIELDS, open_receipt
 from ..tlog.dsse import ENVELOPE_FIELDS
@@ -106,6 +107,9 @@ def _read_document(document: Document, catalog: CatalogReader) -> Iterable[Item]
             return (open_accusation(as_value(node)),)
         if len(fields.keys() & FORK_FIELDS) > 1:
             return (open_fork(as_value(node)),)
+        if fields.keys() >= set(CHECKPOINT_FIELDS):
+            note = validate(as_value(fields["note"]), str)
+            return (BareCheckpoint(note.encode(errors="surrogatepass")),)
         if len(fields.keys() & ENVELOPE_FIELDS) > 1:
             return (VerifiedStatement(unwrap(as_value(node)), line=document.line),)
         if fields.keys() & {"table", "row"}:

@@ -22,6 +22,7 @@ from ..manifests.custom import REGISTERED
 from ..manifests.kinds import KINDS, OWN_KINDS
 from ..manifests.validation import check_keys, parse_json
 from ..phrases import did_you_mean
+from ..proofs.checkpoints import CHECKPOINT_START, BareCheckpoint
 from ..proofs.receipts import RANK_FIELDS, open_receipt
 from .document_reader import read_file_documents
 from .items import FORMATS_HINT, Item
@@ -156,6 +157,14 @@ def _read_large_receipt(text: Text) -> list[Item]:
     return [open_receipt(parse_json(text.rest(limits.RECEIPT_BYTES, "a receipt")))]
 
 
+def _is_checkpoint(text: Text) -> bool:
+    return bool(CHECKPOINT_START.match(text.buffer, 0, _TOP))
+
+
+def _read_checkpoint(text: Text) -> list[Item]:
+    return [BareCheckpoint.from_text(text.rest(limits.NOTE_BYTES, "a checkpoint"))]
+
+
 def _read_json(text: Text) -> Iterator[Item]:
     return read_file_documents(json_documents(text))
 
@@ -188,6 +197,7 @@ _FORMATS = (
         _is_markdown, _refuse("this is a Markdown code block", "remove the lines with ```", line=1)
     ),
     _OwnFormat(_is_binary, _refuse("this is not a text file", FORMATS_HINT)),
+    _OwnFormat(_is_checkpoint, _read_checkpoint),
     _OwnFormat(is_page, read_page),
     _OwnFormat(_is_large_receipt, _read_large_receipt),
     _OwnFormat(_is_json, _read_json),
@@ -246,7 +256,9 @@ def _is_result_file(text: Text, name: str | None, *, in_folder: bool, loosely: b
         return False
     if name and not in_folder:
         return True
-    if not name and _OWN_KEY.search(text.buffer, 0, limits.MANIFEST_BYTES):
+    if not name and (
+        _OWN_KEY.search(text.buffer, 0, limits.MANIFEST_BYTES) or _is_checkpoint(text)
+    ):
         return False
     if _has_json_object(text.buffer):
         return bool(_any_signature().search(text.buffer, 0, limits.MANIFEST_BYTES))

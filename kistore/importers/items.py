@@ -17,6 +17,7 @@ from ..manifests.labels import EXTRA_FACTS, Label, accept_label, check_label_siz
 from ..manifests.manifest import Labelled, manifest_from_value, parse_manifest
 from ..manifests.validation import DECODE_ERRORS, check_keys, describe, parse_json
 from ..policy.statements import Signed
+from ..proofs.checkpoints import BareCheckpoint
 from ..proofs.misconduct import Accusation, Fork
 from ..proofs.receipts import OpenedReceipt
 
@@ -98,6 +99,7 @@ Item = (
     | Correction
     | OpenedReceipt
     | Misconduct
+    | BareCheckpoint
     | EnclosedArtifact
 )
 

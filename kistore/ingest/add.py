@@ -8,7 +8,7 @@ from typing import NamedTuple
 from .. import limits
 from ..arguments import ImportOptions, Source
 from ..canonical import format_digest
-from ..errors import DamagedStoreError, InputError, KistoreError
+from ..errors import DamagedStoreError, ForkError, InputError, KistoreError
 from ..importers import formats
 from ..importers.items import Correction, EnclosedArtifact, Notice, VerifiedStatement
 from ..importers.reader import Reader
@@ -19,6 +19,8 @@ from ..phrases import first_few
 from ..policy.groups import FindSpec, contradictions_in
 from ..policy.trust import LOG
 from ..progress import OnProgress, Progress
+from ..query.forks import compare_with_store, fork_error
+from ..query.snapshot import snapshot
 from ..results import AddResult, as_problem
 from ..storage.folder import Folder
 from ..storage.indexer import IndexedManifest
@@ -134,14 +136,24 @@ class Ingestion:
             if writer.artifacts.enclosed_bytes > limits.BATCH_BYTES:
                 writer.flush()
         elif isinstance(extra, SignedBy):
-            trusted = self._folder.trust_policy().has_role(extra.key, LOG)
-            whose = "a log in" if trusted else "which is not a log in"
-            text = f"the receipt is intact, and signed by {extra.key}, {whose} the trust policy"
-            writer.notices.append(f"{extra.file}: {text}" if extra.file else text)
+            self._check_signers(extra)
         elif self._options.skip_invalid:
             writer.problems.append(as_problem(extra))
         else:
             raise extra
+
+    def _check_signers(self, receipt: SignedBy) -> None:
+        """Say who signed a receipt, and raise if it has another history of a log that is held."""
+        with snapshot(self._folder) as view:
+            agreement, policy = compare_with_store(view, receipt.shown), view.policy
+        if fork := agreement.fork:
+            raise ForkError(str(fork)) if self._options.dry_run else fork_error(self._folder, fork)
+        notices = []
+        for key in receipt.keys:
+            whose = "a log in" if policy.has_role(key, LOG) else "which is not a log in"
+            notices.append(f"the receipt is intact, and signed by {key}, {whose} the trust policy")
+        for text in (*notices, *agreement.notices):
+            self._writer.notices.append(f"{receipt.file}: {text}" if receipt.file else text)
 
     def _advise(self) -> None:
         """Add notices about likely mistakes, if the whole input is small and still in the batch."""

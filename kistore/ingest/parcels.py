@@ -18,6 +18,8 @@ from ..manifests.custom import REGISTERED
 from ..manifests.labels import format_label, parse_label
 from ..manifests.manifest import Labelled
 from ..policy.corrections import corrections_of
+from ..proofs.checkpoints import BareCheckpoint
+from ..proofs.entries import ShownLog
 from ..proofs.receipts import OpenedReceipt, audits_of
 from ..read_ahead import read_ahead
 from ..storage.indexer import IndexedManifests, index_manifest
@@ -32,9 +34,10 @@ _PARCELS_AHEAD = 16
 
 
 class SignedBy(NamedTuple):
-    """The key of a log that a receipt in the input came from."""
+    """The keys of the logs that a receipt in the input came from, and every checkpoint in it."""
 
-    key: VerifierKey
+    keys: list[VerifierKey]
+    shown: list[ShownLog]
     file: str | None
 
 
@@ -89,10 +92,9 @@ def _read_parcels(
         elif isinstance(item, OpenedReceipt):
             yield Parcel(manifests, None, reader.bytes_read)
             yield from _receipt_parcels(item, reader)
-        elif isinstance(item, Misconduct):
-            refusal = InputError(
-                "this is evidence against a signer", hint="`kistore verify` checks it"
-            )
+        elif isinstance(item, Misconduct | BareCheckpoint):
+            what = "evidence against a signer" if isinstance(item, Misconduct) else "a checkpoint"
+            refusal = InputError(f"this is {what}", hint="`kistore verify` checks it")
             yield Parcel(manifests, refusal.at(file=reader.file), reader.bytes_read)
         else:
             yield Parcel(manifests, item, reader.bytes_read)
@@ -101,14 +103,14 @@ def _read_parcels(
 
 
 def _receipt_parcels(receipt: OpenedReceipt, reader: Reader) -> Iterator[Parcel]:
-    """Yield a receipt's content as parcels, with its labels unchanged.
+    """Yield a receipt's content as parcels, with the labels that its seal gives, or else the first.
 
     Statements come first, so that no commit holds a run without them.
     """
     # A seal is not copied out of its log, so its audits are left out too.
     audits = {s.digest for s in audits_of(receipt, receipt.sealed.seal)} if receipt.sealed else ()
     extras: list[Extra] = [
-        *(SignedBy(key, reader.file) for key in receipt.heads),
+        SignedBy(list(receipt.heads), receipt.shown, reader.file),
         *(
             Notice(
                 f"{format_digest(claim)} is withdrawn in the log that it came from; "
@@ -125,7 +127,10 @@ def _receipt_parcels(receipt: OpenedReceipt, reader: Reader) -> Iterator[Parcel]
         *map(EnclosedArtifact, receipt.files.values()),
     ]
     yield from (Parcel(IndexedManifests(), extra, reader.bytes_read) for extra in extras)
-    labels = ((digest, next(iter(each.values()))) for digest, each in receipt.labels.items())
+    labels = (
+        (digest, (receipt.credited_entry(digest) or next(iter(each.values()))).about)
+        for digest, each in receipt.entries.items()
+    )
     manifests = (
         index_manifest(receipt.manifests[d], parse_label(label), label) for d, label in labels
     )

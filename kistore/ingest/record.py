@@ -409,7 +409,7 @@ def _repeats(view: Snapshot, draft: RunDraft) -> Iterator[StoredManifest]:
         same.update(format_digest(each.manifest.digest) for each in with_same_sources)
     setting = digests["workload"], digests["protocol"], digests["environment"]
     for implementation in same:
-        for held in map(view.held, referrers(view.tables, implementation, digests["workload"])):
+        for held in view.held_among(referrers(view.tables, implementation, digests["workload"])):
             run = held.manifest.spec
             if (
                 isinstance(run, BenchmarkRun)

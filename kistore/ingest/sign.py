@@ -23,7 +23,7 @@ from ..query import refs
 from ..query.refs import StatementRequest, resolve_run, select_runs
 from ..query.snapshot import Snapshot, snapshot
 from ..results import Issued, Subject
-from ..sealing.audit import audit_for_signing
+from ..sealing.vouching import Vouched, audit_for_signing
 from ..storage.folder import Folder
 from ..storage.keys import Keyring
 from ..storage.writer import Appender, append
@@ -93,6 +93,7 @@ class _Plan:
         self._pending = PendingView(view) if view else None
         self._statements: list[Statement] = []
         self._unchanged: list[bytes] = []
+        self._vouched = Vouched({}, [])
         fields = dict(request.fields)
         at = now(6)
         for name in ("note", "reason"):
@@ -102,7 +103,8 @@ class _Plan:
         if request.other is not None:
             fields["run"] = format_digest(self._resolve(request.other, "run", must_be_held=logged))
         for subject in self._subjects(author):
-            statement = draft_statement(author, request.kind, subject, at, fields)
+            held = self._vouched.held.get(subject)
+            statement = draft_statement(author, request.kind, subject, at, fields, held)
             if self._pending and logged and _is_redundant(self._pending, statement):
                 self._unchanged.append(subject)
             else:
@@ -132,6 +134,7 @@ class _Plan:
             for statement in self._statements
             if pending and pending.knows_subject_of(statement)
         ]
+        warnings = as_notices(pending.warnings_about(known)) if pending else ()
         return Issued(
             subjects=tuple(self._subject(statement.subject) for statement in self._statements),
             statements=tuple(explained),
@@ -139,7 +142,7 @@ class _Plan:
             unchanged=tuple(map(self._subject, self._unchanged)),
             logged=self._logged and not self._request.dry_run,
             dry_run=self._request.dry_run,
-            notices=tuple(as_notices(pending.warnings_about(known))) if pending else (),
+            notices=(*self._vouched.notices, *warnings),
         )
 
     def _subject(self, digest: bytes) -> Subject:
@@ -152,7 +155,10 @@ class _Plan:
         if about == "seal":
             if self._view is None:
                 raise InputError("an audit needs a store that holds the seal's logs")
-            return audit_for_signing(self._view, request.refs, author)
+            self._vouched = audit_for_signing(
+                self._view, request.refs, author, accept_changes=request.accept_changes
+            )
+            return list(self._vouched.held)
         if request.selection.is_empty():
             if not request.refs:
                 raise InputError(f"no {about} was named")

@@ -1,36 +1,43 @@
-"""Reads and edits the trust policy. It is a local file, so no change to it is logged."""
+"""Reads and edits the trust policy. It is a local file, which only a seal makes known to others."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from .. import results
 from ..errors import InputError, RefError, quoted
 from ..policy import trust
 from ..policy.corrections import live_statements
 from ..policy.statements import CORRECTIONS, Cancellation, Redaction
-from ..policy.trust import LOG, MAINTAINER, RUNNER, Policy, TrustedKey
+from ..policy.trust import AUTHORITY, LOG, MAINTAINER, RUNNER, Policy, TrustedKey
 from ..query.snapshot import snapshot
 from ..storage.files import write_durably
-from ..storage.folder import TRUST_FILE, Folder
-from ..storage.logs import all_logs
+from ..storage.folder import TRUST_FILE, Folder, policy_in_effect
+from ..storage.logs import all_logs, own_log
 from ..storage.statements import subjects_of
 from ..tlog.note import VerifierKey
 
 
 def list_trust(folder: Folder, notices: Iterable[str] = ()) -> results.Trust:
-    """Return the trust policy as a public result, with these notices."""
-    policy = folder.trust_policy()
+    """Return the trust policy in effect as a public result, with these notices."""
+    local = folder.local_policy()
+    with folder.read() as tables:
+        policy = policy_in_effect(tables, local)
     keys = (
         results.TrustedKey(
-            key=str(each.key),
-            name=each.name or each.key.name,
+            key=str(key),
+            name=each.name or key.name,
             roles=each.roles,
             operator=each.operator,
+            adopted=tuple(role for role in each.roles if not local.has_role(key, role)),
         )
-        for each in policy.keys.values()
+        for key, each in policy.keys.items()
     )
     return results.Trust(
-        keys=tuple(keys), tolerance=float(policy.tolerance), notices=tuple(notices)
+        keys=tuple(keys),
+        tolerance=float(policy.settings.tolerance),
+        reruns_apart=policy.settings.reruns_apart,
+        ties_off=policy.settings.ties_off,
+        notices=tuple(notices),
     )
 
 
@@ -42,6 +49,10 @@ def add_trust(folder: Folder, new: TrustedKey) -> results.Trust:
         for other in policy.keys:
             if other.public == new.key.public and other != new.key:
                 raise InputError(f"the policy has this public key already, as {other}")
+        if AUTHORITY in new.roles:
+            check_new_authority(folder, policy, new.key)
+        if {LOG, AUTHORITY}.intersection(new.roles):
+            text = trust.with_unfollowed(text, new.key, False)
         trusted = trust.merge_trusted_keys(policy.keys.get(new.key), new)
         if trusted.operator and RUNNER not in trusted.roles:
             raise InputError("only a runner has an operator")
@@ -53,6 +64,18 @@ def add_trust(folder: Folder, new: TrustedKey) -> results.Trust:
     return list_trust(folder, notices + _new_maintainer_notices(folder, new))
 
 
+def check_new_authority(folder: Folder, local: Policy, key: VerifierKey) -> None:
+    """Raise unless a store with this local policy can take a key as its authority."""
+    if local.authority not in (None, key):
+        raise InputError(
+            f"the store has an authority already, {local.authority}",
+            hint="a store has at most one; `kistore trust remove KEY --role authority` frees it",
+        )
+    with folder.read() as tables:
+        if own_log(tables).key == key:
+            raise InputError("a store cannot be its own authority")
+
+
 def remove_trust(folder: Folder, which: str, roles: Sequence[str]) -> results.Trust:
     """Take roles from a key, by default all of them, and return the new policy.
 
@@ -61,14 +84,27 @@ def remove_trust(folder: Folder, which: str, roles: Sequence[str]) -> results.Tr
     notices = []
 
     def change(text: str, policy: Policy) -> str:
-        trusted = _find(policy, which)
-        name = trusted.name or trusted.key.name
-        removed = set(trust.trusted_key(trusted.key, roles or trusted.roles, None, None).roles)
-        if absent := removed.difference(trusted.roles):
-            raise InputError(f"{name} does not have the role {min(absent)}")
         with folder.read() as tables:
-            is_held = trusted.key in {log.key for log in all_logs(tables)}
-        if is_held and LOG in removed:
+            in_effect = policy_in_effect(tables, policy)
+            held, own = [log.key for log in all_logs(tables)], own_log(tables).key
+        found = _find(in_effect, which)
+        name, trusted = found.name or found.key.name, policy.keys.get(found.key)
+        wanted = roles or (trusted or found).roles
+        removed = set(trust.trusted_key(found.key, wanted, None, None).roles)
+        if absent := removed.difference(found.roles):
+            raise InputError(f"{name} does not have the role {min(absent)}")
+        if trusted is None or not removed.issubset(trusted.roles):
+            hint = "`kistore unfollow` drops a log; other roles go only with the authority"
+            raise InputError(f"{name} has that role from the store's authority", hint=hint)
+        if AUTHORITY in removed:
+            text = _without_authority(text, in_effect, held)
+            trusted = trust.parse_policy(text).keys[trusted.key]
+            notices.append(
+                "the logs that it named are still followed, but its other roles are gone"
+            )
+        # With an authority, it is the authority that says whether a log without a line counts.
+        is_needed = policy.authority is None or AUTHORITY in removed or trusted.key == own
+        if trusted.key in held and LOG in removed and is_needed:
             reason = f"{name} keeps the role `log`, since the store holds its log"
             if roles or removed == {LOG}:
                 raise InputError(reason)
@@ -80,6 +116,37 @@ def remove_trust(folder: Folder, which: str, roles: Sequence[str]) -> results.Tr
 
     _edit(folder, change)
     return list_trust(folder, notices)
+
+
+def _without_authority(text: str, in_effect: Policy, held: Sequence[VerifierKey]) -> str:
+    """Return a policy's text with the lines that make the same logs count without its authority."""
+    local = trust.parse_policy(text)
+    for key in in_effect.uncounted(held):
+        text = trust.with_unfollowed(text, key, True)
+    for key in in_effect.keys_with_role(LOG):
+        if key in held and not local.has_role(key, LOG):
+            line = trust.merge_trusted_keys(local.keys.get(key), TrustedKey(key, (LOG,), ""))
+            text = trust.with_key(text, key, line)
+    return text
+
+
+def keep_unfollowed(folder: Folder, key: VerifierKey) -> None:
+    """Note that a log is unfollowed if there is an authority, which could bring it back."""
+    _edit(folder, lambda text, policy: trust.with_unfollowed(text, key, bool(policy.authority)))
+
+
+def set_switches(folder: Folder, switches: Mapping[str, bool | None]) -> results.Trust:
+    """Turn the switches of `Settings` on or off, except for None, and return the new policy."""
+
+    def change(text: str, policy: Policy) -> str:
+        for name, is_on in switches.items():
+            if is_on is not None:
+                # A line that says "off" is needed only to overrule an authority.
+                text = trust.with_switch(text, name, is_on if is_on or policy.authority else None)
+        return text
+
+    _edit(folder, change)
+    return list_trust(folder)
 
 
 def set_tolerance(folder: Folder, text: str) -> results.Trust:
@@ -116,7 +183,7 @@ def _new_maintainer_notices(folder: Folder, new: TrustedKey) -> list[str]:
 def _edit(folder: Folder, change: Callable[[str, Policy], str]) -> None:
     """Rewrite the policy's file under the write lock. `change` returns its new text."""
     with folder.writing():
-        text = change(folder.trust_text(), folder.trust_policy())
+        text = change(folder.trust_text(), folder.local_policy())
         write_durably(folder.path / TRUST_FILE, text.encode())
 
 

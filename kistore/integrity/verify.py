@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ..canonical import format_digest
 from ..errors import DamagedStoreError, InputError, StoreError
-from ..policy import RULES
+from ..policy import RULES_2
 from ..policy.seals import FALSE, GOOD, NOT_AUDITED, LoggedSeal
 from ..policy.trust import LOG
 from ..progress import OnProgress, Progress
@@ -16,7 +16,7 @@ from ..query.sealed import all_seals, describe_logged_seal, judgement_of
 from ..query.snapshot import Snapshot
 from ..results import Reindexed, Verification
 from ..sealing.audit import Auditor, audit_again, audit_error, summarize_audits
-from ..storage.audits import Judgement, remembered
+from ..storage.audits import Judgement, remembered, seals_of
 from ..storage.commits import AFTER_LOSS, lost_commits
 from ..storage.database import DATA_FILE, RESTORE, check_structure
 from ..storage.folder import TRUST_FILE, Folder
@@ -64,13 +64,15 @@ def verify_store(
     keyring: Keyring,
     keys: Sequence[VerifierKey],
     *,
+    authority: VerifierKey | None,
     quick: bool,
     progress: OnProgress,
 ) -> Verification:
     """Check a whole store, and return what was found.
 
     The order is the file's pages, then logs, objects, keys, indexes, seals and artifacts. A `quick`
-    check derives no index and recomputes no seal. Any `keys` replace the store's trust policy.
+    check derives no index and recomputes no seal. Any `keys` replace the store's trust policy, and
+    an `authority` stands for itself and the logs that it has sealed.
     """
     report = DamageReport()
     objects = entries = artifacts = good_seals = 0
@@ -88,6 +90,8 @@ def verify_store(
             signed = logs.signed
             for warning in unfinished_pulls(signed):
                 report.warn(warning)
+            if authority:
+                keys = [*keys, *_check_authority(folder, tables, signed, authority, report)]
             _check_keys(folder, signed, keys, report)
             if not quick:
                 _check_indexes(tables, logs.origins, report, progress)
@@ -107,7 +111,7 @@ def verify_store(
     return Verification(
         ok=not report.findings,
         quick=quick,
-        rules=RULES,
+        rules=RULES_2,
         objects=objects,
         entries=entries,
         artifacts=artifacts,
@@ -189,6 +193,22 @@ def _check_nothing_was_lost(
             report.warn(f"this is an old or second copy, and cannot be added to: {reason}")
 
 
+def _check_authority(
+    folder: Folder, tables: Tables, signed: list[Log], authority: VerifierKey, report: DamageReport
+) -> list[VerifierKey]:
+    """Return the held logs that a key has sealed, and report if it is not the authority."""
+    held = {log.key: log for log in signed}
+    with suppress(InputError, StoreError):
+        if authority not in (folder.local_policy().authority, own_log(tables).key):
+            problem = f"{authority} is not the store's authority, so ranks here may differ from its"
+            report.damage(
+                "key", "trust policy", problem, "`kistore pull --authority KEY` adopts it"
+            )
+    seals = seals_of(tables.unchecked(), held[authority]) if authority in held else ()
+    named = {key for each in seals for key in each.seal.basis.logs}
+    return [authority, *(key for key in held if key in named)]
+
+
 def _check_keys(
     folder: Folder, signed: list[Log], demanded: Sequence[VerifierKey], report: DamageReport
 ) -> None:
@@ -204,10 +224,13 @@ def _check_keys(
         problem = "is not listed as a log in the trust policy"
         remedy = f"mend {folder.path / TRUST_FILE}; `kistore trust add KEY --role log` lists a key"
         try:
-            trusted = folder.trust_policy().keys_with_role(LOG)
+            local = folder.local_policy()
         except (InputError, StoreError) as error:
             report.damage("key", "trust policy", error.message, remedy)
             return
+        # With an authority, a log without a line either has its word or does not count.
+        vouched = [log.key for log in signed] if local.authority else local.unfollowed
+        trusted = [*local.keys_with_role(LOG), *vouched]
     for log in signed:
         if log.key not in trusted:
             report.damage("key", f"log {log.key.name}", f"its key {log.key} {problem}", remedy)

@@ -182,8 +182,10 @@ def _build(value: object, info: types.Type) -> Any:
         case types.TupleType():
             items = _items(value, len(info.item_types), len(info.item_types))
             return tuple(map(_build_child, items, info.item_types, range(len(items))))
+        case types.UnionType(types=(other, types.NoneType())):
+            return None if value is None else _build(value, other)
         case types.UnionType():
-            # Every union consists of one type of number, one type of text, and perhaps booleans.
+            # Every other union has one type of number, one type of text, and perhaps booleans.
             others = [each for each in info.types if not isinstance(each, types.BoolType)]
             if isinstance(value, bool) and len(others) < len(info.types):
                 return value

@@ -116,30 +116,40 @@ def corrections_of(view: LogView, run: bytes) -> list[Statement]:
 def redactions_of(
     view: LogView, artifact: bytes, holders: Collection[VerifierKey]
 ) -> list[Statement]:
-    """Return the redactions in effect for an artifact's descriptor that `holders` have logged."""
-    return _in_effect(view, live_statements(view, [Redaction], artifact), holders)
+    """Return the redactions in effect for an artifact's descriptor that `holders` have logged.
+
+    A maintainer whom only the authority names cannot erase what the store's own log holds.
+    """
+    redactions = live_statements(view, [Redaction], artifact)
+    if redactions and not view.policy.own_logs.isdisjoint(holders):
+        return _in_effect(view, redactions, holders, view.policy.adopted_maintainers)
+    return _in_effect(view, redactions, holders)
 
 
 def _in_effect(
-    view: LogView, statements: list[Statement], holders: Collection[VerifierKey]
+    view: LogView,
+    statements: list[Statement],
+    holders: Collection[VerifierKey],
+    powerless: Collection[VerifierKey] = (),
 ) -> list[Statement]:
     """Return the corrections or redactions that take effect, out of those about one subject.
 
-    A maintainer's takes effect alone. Those of the logs that hold the subject take effect only if
-    every such log has signed one.
+    A maintainer's takes effect alone, unless that key is `powerless`. Those of the logs that hold
+    the subject take effect only if every such log has signed one.
     """
     unanimous = {each.author for each in statements}.issuperset(holders)
     return [
         each
         for each in statements
-        if view.policy.has_role(each.author, MAINTAINER) or (unanimous and each.author in holders)
+        if (view.policy.has_role(each.author, MAINTAINER) and each.author not in powerless)
+        or (unanimous and each.author in holders)
     ]
 
 
 def corrected_standing(view: LogView, digest: bytes, run: Run) -> Standing:
     """Return a run's standing, with RETRACTED or SUPERSEDED added if a correction removes it.
 
-    This is the whole rule for whether a run may rank.
+    Only the switch for reruns, in `reruns.py`, can keep a run without reasons from ranking.
     """
     standing = standing_of(run)
     if found := {type(each.predicate) for each in corrections_of(view, digest)}:

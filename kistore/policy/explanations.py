@@ -126,6 +126,8 @@ class StatementExplainer:
                     return True, f"cancels the {target.type} {format_digest(target.digest)}"
                 return False, "changes nothing: only the author or a maintainer can cancel"
             case Redaction():
+                if author in view.policy.adopted_maintainers:
+                    return True, "erases the artifact, unless this store's own log holds it"
                 if view.policy.has_role(author, MAINTAINER):
                     return True, "erases the artifact"
                 if author in view.artifact_holders(statement.subject):

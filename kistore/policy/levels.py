@@ -5,6 +5,7 @@ Whoever submits a run never chooses its level.
 
 from collections.abc import Iterator
 from decimal import Context, Decimal
+from typing import Literal, get_args
 
 from msgspec import UNSET
 
@@ -18,12 +19,9 @@ from .statements import Rerun, Statement
 from .trust import RUNNER
 
 # The levels are listed from weakest to strongest.
-REPORTED, REPRODUCIBLE, VERIFIED, REPLICATED = LEVELS = (
-    "reported",
-    "reproducible",
-    "verified",
-    "replicated",
-)
+Level = Literal["reported", "reproducible", "verified", "replicated"]
+LEVELS: tuple[str, ...] = get_args(Level)
+REPORTED, REPRODUCIBLE, VERIFIED, REPLICATED = LEVELS
 
 # This precision fits any two doubles, so that "exactly 5% worse" is decided without rounding.
 _EXACT = Context(prec=800)
@@ -39,7 +37,7 @@ def evidence_level(view: LogView, digest: bytes, run: Run) -> str:
 def explain_level(view: LogView, digest: bytes, run: Run) -> tuple[str, str | None]:
     """Return why a run has its level, and what the next level needs (None at the highest)."""
     reruns = counted_reruns(view, digest, run)
-    tolerance = view.policy.tolerance
+    tolerance = view.policy.settings.tolerance
     runners = ", ".join(dict.fromkeys(_runner_name(view, each) for each in reruns))
     if _are_independent(view, reruns):
         return f"runners of different operators reran it within {tolerance}%: {runners}", None
@@ -90,7 +88,7 @@ def rerun_flaw(view: LogView, statement: Statement, claim: Run) -> str | None:
         return f"the run that it names is {differs}"
     if ours.reasons:
         return "the claim has no result to reproduce"
-    tolerance = view.policy.tolerance
+    tolerance = view.policy.settings.tolerance
     if any(_exceeds(*pair, tolerance) for pair in zip(theirs.costs, ours.costs, strict=True)):
         return f"the run that it names is more than {tolerance}% worse"
     return None

@@ -72,6 +72,11 @@ def benchmark_tiers(rows: Iterable[Contender]) -> Iterator[Tier]:
         yield Tier(rank, None, members)
 
 
+def without_intervals(rows: Iterable[Contender]) -> Iterator[Contender]:
+    """Yield the rows as they rank with ties off, where only equal values share a rank."""
+    return (Contender(row.costs, None, row.ident) for row in rows)
+
+
 def serving_tiers(rows: Iterable[Contender]) -> Iterator[Tier]:
     """Yield the tiers of a serving group.
 

@@ -1,7 +1,8 @@
 """Makes and parses seals, and hashes the leaves of their trees. spec/seals.md defines both."""
 
+import functools
 from binascii import b2a_base64, hexlify
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from hashlib import sha256
 from typing import NamedTuple
 
@@ -19,19 +20,21 @@ from ..tlog.note import (
     parse_checkpoint,
     split_note,
 )
-from . import RULES
+from . import KNOWN_RULES, RULES_2
+from .sealed_policy import SealedPolicy
 
 GOOD, FALSE, NOT_AUDITED = "good", "false", "not audited"
 
 
 class Basis(NamedTuple):
-    """The logs, at given sizes, and the maintainers from which a seal's ranks follow.
+    """The rules, the logs at given sizes, and the policy. Standings depend on nothing else.
 
-    Under given rules, standings depend on nothing else.
+    Under rules 1, the policy has only logs and maintainers, and the order of logs means nothing.
     """
 
+    rules: str
     logs: Mapping[VerifierKey, TreeHead]
-    maintainers: frozenset[VerifierKey]
+    policy: SealedPolicy
 
     def size_of(self, key: VerifierKey) -> int | None:
         """Return how many entries of a log the basis covers, or None if it leaves the log out."""
@@ -42,14 +45,62 @@ class Seal(NamedTuple):
     """A parsed seal.
 
     `data` is the stored object. `head` has the number of groups, and the Merkle root over them.
+    Until `with_policy` gives it one, its basis has only what the object itself says.
     """
 
     digest: bytes
     data: bytes
-    rules: str
     basis: Basis
     checkpoints: Mapping[VerifierKey, bytes]
     head: TreeHead
+    has_policy: bool = False
+
+    @property
+    def rules(self) -> str:
+        return self.basis.rules
+
+    def with_policy(self, policy: SealedPolicy | None) -> "Seal":
+        """Return the seal with the policy of the entry before it, if that fits the seal."""
+        if (
+            policy is None
+            or self.rules != RULES_2
+            or set(policy.logs) != set(self.basis.logs)
+            or policy.maintainers != self.basis.policy.maintainers
+        ):
+            return self
+        return self._replace(basis=self.basis._replace(policy=policy), has_policy=True)
+
+
+class Credit(NamedTuple):
+    """The digest of the label that is shown for a manifest, and the log that gave it."""
+
+    label: bytes
+    log: VerifierKey
+
+
+class SealedRun(NamedTuple):
+    """What a run's leaf commits to. Under rules 1, that is only the first three fields."""
+
+    digest: bytes
+    rank: int
+    value: float
+    evidence: str | None = None
+    credit: Credit | None = None
+    implementation_credit: Credit | None = None
+
+
+class SealedGroup(NamedTuple):
+    """What a group's leaf commits to. Under rules 1, that is only the first three fields.
+
+    `runs` is the head of the group's own tree. `removed` counts the runs that corrections took out
+    of it, and `reruns` those that are set apart as reruns.
+    """
+
+    group: bytes
+    runs: TreeHead
+    removed: int
+    reruns: int | None = None
+    workload_credit: Credit | None = None
 
 
 class LoggedSeal(NamedTuple):
@@ -78,15 +129,14 @@ class _WrittenSeal(Strict):
     root: str
 
 
-def make_seal(
-    checkpoints: Mapping[VerifierKey, bytes], maintainers: Iterable[VerifierKey], head: TreeHead
-) -> Seal:
-    """Return a new seal over these checkpoints. `head` is that of the tree of groups."""
+def make_seal(basis: Basis, checkpoints: Mapping[VerifierKey, bytes], head: TreeHead) -> Seal:
+    """Return a new seal, given the checkpoints of its basis and the head of the tree of groups."""
     logs = [
         {"key": str(key), "checkpoint": checkpoints[key].decode()}
         for key in sorted(checkpoints, key=str)
     ]
-    inputs = {"rules": RULES, "logs": logs, "maintainers": sorted(map(str, maintainers))}
+    maintainers = sorted(map(str, basis.policy.maintainers))
+    inputs = {"rules": basis.rules, "logs": logs, "maintainers": maintainers}
     return accept_seal(
         canonicalize(inputs | {"groups": head.size, "root": encode_base64(head.root)})
     )
@@ -127,41 +177,65 @@ def load_seal(data: bytes) -> Seal:
         heads = {key: parse_checkpoint(split_note(note)[0])[1] for key, note in notes.items()}
     except VerificationError as error:
         raise InputError(error.reason, path=("logs",)) from None
-    basis = Basis(heads, maintainers)
-    head = TreeHead(written.groups, root)
-    return Seal(sha256(data).digest(), data, written.rules, basis, notes, head)
+    basis = Basis(written.rules, heads, SealedPolicy(tuple(heads), maintainers))
+    return Seal(sha256(data).digest(), data, basis, notes, TreeHead(written.groups, root))
 
 
 def why_misplaced(logged: LoggedSeal) -> str | None:
     """Return why a seal is false at its position in its log, or None if the position is right.
 
     A seal must cover every earlier entry of its own log. Otherwise the signer could seal whichever
-    past moment suits it.
+    past moment suits it. Unknown rules may demand something else.
     """
     size = logged.seal.basis.size_of(logged.key)
-    if size == logged.position:
+    if size == logged.position or logged.seal.rules not in KNOWN_RULES:
         return None
     named = "leaves its own log out" if size is None else f"names its own log at size {size:,}"
     return f"it {named}, but is entry {logged.position:,} of it"
 
 
-def run_leaf(digest: bytes, rank: int, value: float) -> bytes:
+def why_without_policy(seal: Seal) -> str | None:
+    """Return why a seal is false for lack of a policy, or None if it has one or needs none."""
+    if seal.has_policy or seal.rules != RULES_2:
+        return None
+    return "the entry before it is no policy with its logs and maintainers"
+
+
+def run_leaf(run: SealedRun) -> bytes:
     """Return the hash of a run's leaf in its group's tree.
 
     The leaf is canonical JSON, which is formatted by hand because there can be millions.
     """
+    value = run.value
     whole = -1e15 < value < 1e15 and value == int(value)
     number = b"%d" % value if whole else format_number(value).encode()
-    leaf = b'\x00{"digest":"sha256:%b","rank":%d,"value":%b}' % (hexlify(digest), rank, number)
-    return sha256(leaf).digest()
+    start = b'"digest":"sha256:%b"' % hexlify(run.digest)
+    if run.evidence is not None:
+        start = b'"credit":%b,%b,"evidence":"%b","implementationCredit":%b' % (
+            _credit_json(run.credit),
+            start,
+            run.evidence.encode(),
+            _credit_json(run.implementation_credit),
+        )
+    return sha256(b'\x00{%b,"rank":%d,"value":%b}' % (start, run.rank, number)).digest()
 
 
-def group_leaf(group: bytes, runs: TreeHead, removed: int) -> bytes:
-    """Return the hash of a group's leaf in a seal's tree.
+def group_leaf(group: SealedGroup) -> bytes:
+    """Return the hash of a group's leaf in a seal's tree."""
+    start = b'"group":"sha256:%b","removed":%d' % (hexlify(group.group), group.removed)
+    end = b'"root":"%b","runs":%d' % (b2a_base64(group.runs.root, newline=False), group.runs.size)
+    if group.reruns is not None:
+        start += b',"reruns":%d' % group.reruns
+        end += b',"workloadCredit":%b' % _credit_json(group.workload_credit)
+    return sha256(b"\x00{%b,%b}" % (start, end)).digest()
 
-    `runs` is the head of the group's own tree, and `removed` counts the runs that corrections took
-    out of it.
-    """
-    fields = hexlify(group), removed, b2a_base64(runs.root, newline=False), runs.size
-    leaf = b'\x00{"group":"sha256:%b","removed":%d,"root":"%b","runs":%d}' % fields
-    return sha256(leaf).digest()
+
+def _credit_json(credit: Credit | None) -> bytes:
+    if credit is None:
+        return b"null"
+    return b'{"label":"sha256:%b","log":%b}' % (hexlify(credit.label), _key_json(credit.log))
+
+
+@functools.lru_cache(maxsize=16384)
+def _key_json(key: VerifierKey) -> bytes:
+    return canonicalize(str(key))

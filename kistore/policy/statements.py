@@ -17,6 +17,7 @@ from ..errors import InputError, TamperedError, quoted
 from ..manifests.fields import (
     Digest,
     Instant,
+    Natural,
     RuleError,
     Text100,
     Text500,
@@ -193,11 +194,17 @@ def draft_statement(
     subject: bytes,
     at: str,
     fields: Mapping[str, object],
+    held: Mapping[VerifierKey, int] | None = None,
 ) -> Statement:
-    """Return a validated statement that is not yet signed. Fields that are None are left out."""
+    """Return a validated statement that is not yet signed.
+
+    Fields that are None are left out. `held` is what `held_sizes` will read from an audit.
+    """
     predicate = {name: value for name, value in fields.items() if value is not None}
     predicate |= {"author": str(author), "at": at}
     validate(predicate, kind)
+    if held:
+        predicate["held"] = {str(key): size for key, size in held.items()}
     payload = {
         "_type": STATEMENT_TYPE,
         "subject": [{"digest": {"sha256": subject.hex()}}],
@@ -205,6 +212,19 @@ def draft_statement(
         "predicate": predicate,
     }
     return parse_statement(canonicalize(payload))
+
+
+def held_sizes(audit: Statement) -> dict[VerifierKey, int]:
+    """Return the sizes of the logs of which an audit's author held more than the seal covers.
+
+    The member is no field of `Audit`, since an audit with any other value there is valid too.
+    """
+    try:
+        written = msgspec.json.decode(audit.data)["predicate"].get("held", {})
+        sizes = validate(written, dict[str, Natural])
+        return {VerifierKey.parse(key): size for key, size in sizes.items()}
+    except InputError:
+        return {}
 
 
 def sign_statement(statement: Statement, key: SigningKey) -> Signed:

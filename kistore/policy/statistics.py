@@ -29,9 +29,7 @@ def median(values: Sequence[float]) -> float:
 def median_interval(ordered: Sequence[float]) -> Interval | None:
     """Return two of the sorted values that enclose the true median with at least 95% confidence.
 
-    Return None for fewer than six values. X
-
-    That is the largest k such that `count` fair coins show under k heads at most 2.5% of the time.
+    Return None for fewer than six values.
     """
     outside = _outside_count(len(ordered))
     return (ordered[outside - 1], ordered[-outside]) if outside else None

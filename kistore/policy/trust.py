@@ -4,20 +4,22 @@ import functools
 import re
 from collections.abc import Iterable
 from decimal import Decimal
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..errors import InputError, quoted
 from ..tlog.note import VerifierKey
 
-LOG, RUNNER, MAINTAINER = ROLES = ("log", "runner", "maintainer")
-DEFAULT_TOLERANCE = Decimal(5)
+LOG, RUNNER, MAINTAINER, AUTHORITY = ROLES = ("log", "runner", "maintainer", "authority")
 
 HEADER = """\
 # Keys that this store trusts, one per line: VERIFIER-KEY ROLE[,ROLE] [operator="WHO"] NAME
 # Where logs label one manifest differently, the first log listed here is shown.
 """
 
-_TOLERANCE = "tolerance"
+_TOLERANCE, _UNFOLLOWED = "tolerance", "unfollowed"
+# For each switch, the first word of its line, and the second word for off and for on.
+_SWITCHES = {"reruns_apart": ("reruns", "ranked", "apart"), "ties_off": ("ties", "on", "off")}
+_SWITCH_NAMED = {words[0]: name for name, words in _SWITCHES.items()}
 _OPERATOR = re.compile(r'operator=(?:"([^"]*)"|([^\s"]+))(?:\s+|\Z)')
 
 
@@ -37,14 +39,50 @@ class TrustedKey(NamedTuple):
         return " ".join(filter(None, (str(self.key), ",".join(self.roles), operator, self.name)))
 
 
-class Policy(NamedTuple):
-    """A parsed trust policy.
+class Settings(NamedTuple):
+    """The parts of a policy that are not about keys.
 
-    `keys` are in the file's order. `tolerance` is how much worse a rerun may be, in percent.
+    `tolerance` is how much worse a rerun may be, in percent. With `reruns_apart`, a runner's rerun
+    takes no place of its own. With `ties_off`, only equal values share a rank.
+    """
+
+    tolerance: Decimal = Decimal(5)
+    reruns_apart: bool = False
+    ties_off: bool = False
+
+    def switches(self) -> list[str]:
+        """Return the line of each switch that is on, such as "ties off"."""
+        return [switch_line(name, True) for name in _SWITCHES if getattr(self, name)]
+
+
+DEFAULT_SETTINGS = Settings()
+
+
+class Policy(NamedTuple):
+    """A trust policy, with its `keys` in order of credit.
+
+    `stated` names the settings that the file has a line for, and `unfollowed` has the logs that
+    count for nothing, whatever an authority says. The last two fields are set by adopting an
+    authority's policy: the maintainers that have no local line, and the logs that the store signs
+    or once signed.
     """
 
     keys: dict[VerifierKey, TrustedKey]
-    tolerance: Decimal = DEFAULT_TOLERANCE
+    settings: Settings = DEFAULT_SETTINGS
+    stated: frozenset[str] = frozenset()
+    unfollowed: frozenset[VerifierKey] = frozenset()
+    adopted_maintainers: frozenset[VerifierKey] = frozenset()
+    own_logs: frozenset[VerifierKey] = frozenset()
+
+    @property
+    def authority(self) -> VerifierKey | None:
+        """The key whose sealed policy applies too, if there is one."""
+        return next((key for key, each in self.keys.items() if AUTHORITY in each.roles), None)
+
+    def uncounted(self, held: Iterable[VerifierKey]) -> set[VerifierKey]:
+        """Return those of the held logs whose entries count for nothing."""
+        unlisted = {key for key in held if not self.has_role(key, LOG)}
+        return unlisted if unlisted and self.authority else unlisted & self.unfollowed
 
     def has_role(self, key: VerifierKey, role: str) -> bool:
         """Whether the policy gives a key this role."""
@@ -58,17 +96,42 @@ class Policy(NamedTuple):
 def parse_policy(text: str) -> Policy:
     """Parse the text of a policy file. Several lines for one key are merged."""
     keys: dict[VerifierKey, TrustedKey] = {}
-    tolerance = DEFAULT_TOLERANCE
+    stated: dict[str, Any] = {}
+    unfollowed, authorities = set(), set()
     for number, line in enumerate(_lines(text), 1):
+        if (word := _first_word(line)) is None:
+            continue
+        rest = line.strip().removeprefix(word).strip()
         try:
-            if _first_word(line) == _TOLERANCE:
-                tolerance = parse_tolerance(line.strip().removeprefix(_TOLERANCE))
-            elif _first_word(line):
+            if word == _TOLERANCE:
+                stated["tolerance"] = parse_tolerance(rest)
+            elif word in _SWITCH_NAMED:
+                stated[_SWITCH_NAMED[word]] = _parse_switch(_SWITCH_NAMED[word], rest)
+            elif word == _UNFOLLOWED:
+                unfollowed.add(VerifierKey.parse(rest))
+            else:
                 trusted = _parse_line(line.strip())
                 keys[trusted.key] = merge_trusted_keys(keys.get(trusted.key), trusted)
+                if AUTHORITY in trusted.roles:
+                    authorities.add(trusted.key)
+                if len(authorities) > 1:
+                    raise InputError("a policy has at most one authority")
         except InputError as error:
             raise error.at(line=number) from None
-    return Policy(keys, tolerance)
+    return Policy(keys, Settings(**stated), frozenset(stated), frozenset(unfollowed))
+
+
+def _parse_switch(name: str, value: str) -> bool:
+    word, off, on = _SWITCHES[name]
+    if value not in (off, on):
+        raise InputError(f"expected `{word} {off}` or `{word} {on}`, found {quoted(value)}")
+    return value == on
+
+
+def switch_line(name: str, is_on: bool) -> str:
+    """Return the line that sets a switch of `Settings`, such as "ties off"."""
+    word, off, on = _SWITCHES[name]
+    return f"{word} {on if is_on else off}"
 
 
 def parse_tolerance(text: str) -> Decimal:
@@ -122,6 +185,18 @@ def with_key(text: str, key: VerifierKey, trusted: TrustedKey | None) -> str:
 def with_tolerance(text: str, tolerance: Decimal) -> str:
     """Return the policy's text with its tolerance set."""
     return _with_line(text, _TOLERANCE, f"{_TOLERANCE} {tolerance}%")
+
+
+def with_switch(text: str, name: str, is_on: bool | None) -> str:
+    """Return the policy's text with a switch set, or for None without its line."""
+    return _with_line(text, _SWITCHES[name][0], None if is_on is None else switch_line(name, is_on))
+
+
+def with_unfollowed(text: str, key: VerifierKey, is_unfollowed: bool) -> str:
+    """Return the policy's text with or without the line that keeps a log from counting."""
+    words = [_UNFOLLOWED, str(key)]
+    lines = [line for line in _lines(text) if line.split() != words]
+    return _text([*lines, " ".join(words)] if is_unfollowed else lines)
 
 
 def _with_line(text: str, first_word: str, new: str | None) -> str:

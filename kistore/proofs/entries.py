@@ -9,8 +9,8 @@ import msgspec
 from ..canonical import canonicalize
 from ..errors import InputError, VerificationError, quoted
 from ..manifests.validation import check_keys, describe, validate
-from ..tlog.entry import SEAL, Entry, parse_entry
-from ..tlog.merkle import TreeHead
+from ..tlog.entry import POLICY, SEAL, Entry, parse_entry
+from ..tlog.merkle import History, TreeHead, leaf_hash, prefix_in_path
 from ..tlog.note import Proof, VerifierKey, format_proof, open_checkpoint, parse_proof
 
 _FIELDS = ("subject", "about", "entry", "proof")
@@ -42,16 +42,34 @@ class OpenedEntry(NamedTuple):
     about: bytes
 
 
+class ShownLog(NamedTuple):
+    """A verified checkpoint in a file, with the leaf hash and proof of each entry under it."""
+
+    key: VerifierKey
+    checkpoint: bytes
+    head: TreeHead
+    proofs: list[tuple[bytes, Proof]]
+
+    def history_within(self, size: int) -> History:
+        """Return the checkpoint, led back to the longest known prefix within `size` entries."""
+        whole = self.head.size
+        found = (
+            prefix_in_path(proof.path, leaf=leaf, index=proof.position, size=whole, at_most=size)
+            for leaf, proof in (self.proofs if size < whole else ())
+        )
+        longest = max(filter(None, found), key=lambda each: each.head.size, default=None)
+        return History(self.checkpoint, self.head, (longest,) if longest else ())
+
+
 class EntryOpener:
     """Verifies the entries of one file, and requires those of one log to share a checkpoint.
 
-    `heads` has the size and root of each log whose checkpoint it has seen.
+    `logs` has the checkpoint of each log that it has seen.
     """
 
     def __init__(self, keys: Iterable[VerifierKey]) -> None:
-        self.heads: dict[VerifierKey, TreeHead] = {}
+        self.logs: dict[VerifierKey, ShownLog] = {}
         self._keys = {key.name: key for key in keys}
-        self._checkpoints: dict[VerifierKey, bytes] = {}
 
     def open(self, item: object, types: Collection[str]) -> OpenedEntry:
         """Verify an entry's digests and proof, and return it. It must be of one of `types`."""
@@ -60,8 +78,9 @@ class EntryOpener:
         check_keys(item, _FIELDS, _FIELDS)
         subject, about, data = (canonicalize(item[name]) for name in _FIELDS[:3])
         entry = parse_entry(data)
-        # A seal's entry must name one object, and any other entry two.
-        if entry is None or entry.type not in types or (entry.type == SEAL) == bool(entry.about):
+        # The entry of a seal or a policy must name one object, and any other entry two.
+        names_one = entry is not None and entry.type in (SEAL, POLICY)
+        if entry is None or entry.type not in types or names_one == bool(entry.about):
             raise InputError(f"expected the entry of a {' or '.join(types)}", path=("entry",))
         for name, content, digest in (
             ("subject", subject, entry.subject),
@@ -72,9 +91,10 @@ class EntryOpener:
         try:
             proof = parse_proof(validate(item["proof"], str))
             key = self._signer(proof.checkpoint)
-            proof.check(data, self.heads[key])
+            proof.check(data, self.logs[key].head)
         except (InputError, VerificationError) as error:
             raise InputError(error.reason, path=("proof",)) from None
+        self.logs[key].proofs.append((leaf_hash(data), proof))
         return OpenedEntry(key, proof.position, entry, subject, about)
 
     def _signer(self, checkpoint: bytes) -> VerifierKey:
@@ -82,8 +102,8 @@ class EntryOpener:
         origin = checkpoint.partition(b"\n")[0].decode(errors="replace")
         if (key := self._keys.get(origin)) is None:
             raise VerificationError(f"the file lists no key for the log {quoted(origin)}")
-        if key not in self._checkpoints:
-            self.heads[key] = open_checkpoint(checkpoint, key)
-        if self._checkpoints.setdefault(key, checkpoint) != checkpoint:
+        if key not in self.logs:
+            self.logs[key] = ShownLog(key, checkpoint, open_checkpoint(checkpoint, key), [])
+        if self.logs[key].checkpoint != checkpoint:
             raise VerificationError("its checkpoint is not that of the log's other entries")
         return key

@@ -110,14 +110,18 @@ def judge_fork(fork: Fork, policy: Policy) -> Verdict:
     It is never `ok`, so that no script takes the file for a receipt.
     """
     trusted = fork.key in policy.keys
+    summary = "This file shows a fork, but not of a key that you gave."
     if trusted:
+        summary = f"The key of {fork.key.name} has signed two histories."
         problem = Problem(message=str(fork), hint="neither history can be relied on")
     else:
         reason = f"it shows a fork of {fork.key}, which is not a key that you gave"
         problem = Problem(message=reason, hint="pass --key with the key that its owner gave you")
     return Verdict(
         ok=False,
+        summary=summary,
         kind="fork",
+        forked=trusted,
         intact=True,
         trusted=trusted,
         signers=tuple(
@@ -159,7 +163,7 @@ def open_accusation(value: Mapping[str, Any]) -> Accusation:
         accused = LoggedSeal(key, position, entry.at, accept_seal(subject))
     except InputError as error:
         raise TamperedError(f"this is no evidence of a false seal: {error.message}") from None
-    return Accusation(accused, opener.heads[key].size)
+    return Accusation(accused, opener.logs[key].head.size)
 
 
 def judge_accusation(
@@ -171,10 +175,19 @@ def judge_accusation(
     of the verdict's seal.
     """
     key = accusation.accused.key
-    message, hint = {
-        FALSE: (f"the seal is false: {reason}", None),
-        GOOD: ("the accusation is wrong: the seal follows from its logs", None),
+    summary, message, hint = {
+        FALSE: (
+            f"What {key.name} sealed does not follow from its logs.",
+            f"the seal is false: {reason}",
+            None,
+        ),
+        GOOD: (
+            "The accused seal is good.",
+            "the accusation is wrong: the seal follows from its logs",
+            None,
+        ),
         NOT_AUDITED: (
+            "The accused seal cannot be recomputed here.",
             f"the accusation is not confirmed: {reason}",
             "clone the logs that the seal covers, and name that store with --store",
         ),
@@ -187,6 +200,7 @@ def judge_accusation(
         problems.append(Problem(message=message, hint=hint))
     return Verdict(
         ok=False,
+        summary=summary if trusted else "This file accuses a seal, but not of a key that you gave.",
         kind="false seal",
         intact=True,
         trusted=trusted,

@@ -3,23 +3,41 @@
 The paths lead from a run and its group's leader to the group, and from the group to a seal.
 """
 
+from typing import cast
+
+from msgspec import UNSET, UnsetType
+
 from .. import results
 from ..canonical import canonical_number, format_digest, parse_digest, plain_number
 from ..errors import InputError, VerificationError
 from ..manifests.benchmarks import BenchmarkRun
 from ..manifests.fields import Digest, Natural, Strict
 from ..manifests.manifest import Manifest
+from ..policy import RULES_1
 from ..policy.corrections import LogView, live_statements
 from ..policy.groups import primary_measurement, standing_of, unit_direction
-from ..policy.seals import LoggedSeal, Seal, group_leaf, run_leaf
+from ..policy.levels import Level
+from ..policy.sealed_policy import SealedPolicy
+from ..policy.seals import Credit, LoggedSeal, Seal, SealedGroup, SealedRun, group_leaf, run_leaf
 from ..policy.statements import Audit
+from ..policy.trust import RUNNER
 from ..results import ProvedRank
 from ..tlog.merkle import Tree, TreeHead, check_inclusion
 from ..tlog.note import VerifierKey, decode_base64, encode_base64
 
 
+class _WrittenCredit(Strict):
+    """The digest of a label, and the key of the log that gave it."""
+
+    label: Digest
+    log: str
+
+
 class GroupPath(Strict):
-    """A group's leaf, and its Merkle path in the seal's tree. `root` is that of its runs."""
+    """A group's leaf, and its Merkle path in the seal's tree. `root` is that of its runs.
+
+    The last two members are there under rules 2, and only then.
+    """
 
     group: Digest
     runs: Natural
@@ -27,16 +45,35 @@ class GroupPath(Strict):
     root: str
     index: Natural
     path: list[str]
+    reruns: Natural | UnsetType = UNSET
+    workload_credit: _WrittenCredit | UnsetType | None = UNSET
+
+    def leaf(self) -> SealedGroup:
+        runs = TreeHead(self.runs, decode_base64(self.root) or b"")
+        reruns = None if self.reruns is UNSET else self.reruns
+        credit = _parse_credit(self.workload_credit)
+        return SealedGroup(parse_digest(self.group), runs, self.removed, reruns, credit)
 
 
 class RunPath(Strict):
-    """A run's leaf, and its Merkle path in its group's tree."""
+    """A run's leaf, and its Merkle path in its group's tree.
+
+    The last three members are there under rules 2, and only then.
+    """
 
     digest: Digest
     rank: Natural
     value: float
     index: Natural
     path: list[str]
+    evidence: Level | UnsetType = UNSET
+    credit: _WrittenCredit | UnsetType = UNSET
+    implementation_credit: _WrittenCredit | UnsetType | None = UNSET
+
+    def leaf(self) -> SealedRun:
+        credits = map(_parse_credit, (self.credit, self.implementation_credit))
+        digest = parse_digest(self.digest)
+        return SealedRun(digest, self.rank, self.value, self.evidence or None, *credits)
 
 
 class RankPaths(Strict):
@@ -46,28 +83,56 @@ class RankPaths(Strict):
     run: RunPath
     leader: RunPath
 
+    def credits(self, run: BenchmarkRun) -> dict[bytes, Credit | None]:
+        """Return what leaves of rules 2 credit for the run, its implementation and workload."""
+        leaf, group = self.run.leaf(), self.group.leaf()
+        return {
+            parse_digest(run.workload_digest): group.workload_credit,
+            parse_digest(run.implementation_digest): leaf.implementation_credit,
+            leaf.digest: leaf.credit,
+        }
 
-def group_path(group: bytes, runs: TreeHead, removed: int, index: int, tree: Tree) -> GroupPath:
+
+def group_path(group: SealedGroup, index: int, tree: Tree) -> GroupPath:
     """Return the path of the group at `index` in a seal's tree."""
-    root, path = encode_base64(runs.root), list(map(encode_base64, tree.path(index)))
-    return GroupPath(format_digest(group), runs.size, removed, root, index, path)
+    root, path = encode_base64(group.runs.root), list(map(encode_base64, tree.path(index)))
+    found = GroupPath(format_digest(group.group), group.runs.size, group.removed, root, index, path)
+    if group.reruns is not None:
+        found.reruns, found.workload_credit = group.reruns, _format_credit(group.workload_credit)
+    return found
 
 
-def run_path(digest: bytes, rank: int, value: float, index: int, tree: Tree) -> RunPath:
+def run_path(run: SealedRun, index: int, tree: Tree) -> RunPath:
     """Return the path of the run at `index` in its group's tree."""
     path = list(map(encode_base64, tree.path(index)))
-    return RunPath(format_digest(digest), rank, canonical_number(value), index, path)
+    found = RunPath(format_digest(run.digest), run.rank, canonical_number(run.value), index, path)
+    if run.evidence is not None:
+        found.evidence, found.credit = (
+            cast(Level, run.evidence),
+            _format_credit(run.credit) or UNSET,
+        )
+        found.implementation_credit = _format_credit(run.implementation_credit)
+    return found
+
+
+def _format_credit(credit: Credit | None) -> _WrittenCredit | None:
+    return credit and _WrittenCredit(format_digest(credit.label), str(credit.log))
+
+
+def _parse_credit(written: _WrittenCredit | UnsetType | None) -> Credit | None:
+    return Credit(parse_digest(written.label), VerifierKey.parse(written.log)) if written else None
 
 
 def open_rank(paths: RankPaths, claim: Manifest, seal: Seal) -> ProvedRank:
     """Return the rank that the paths prove. Raise unless they match the seal and the run."""
     group, run, leader = paths.group, paths.run, paths.leader
-    runs = TreeHead(group.runs, decode_base64(group.root) or b"")
-    _check_path(
-        "group", group_leaf(parse_digest(group.group), runs, group.removed), group, seal.head
-    )
+    newer: list[object] = [group.reruns, group.workload_credit]
+    newer += (x for e in (run, leader) for x in (e.evidence, e.credit, e.implementation_credit))
+    if any((each is UNSET) != (seal.rules == RULES_1) for each in newer):
+        raise InputError(f"its leaves do not have the members of {seal.rules}")
+    _check_path("group", group_leaf(group.leaf()), group, seal.head)
     for name, row in (("run", run), ("leader", leader)):
-        _check_path(name, run_leaf(parse_digest(row.digest), row.rank, row.value), row, runs)
+        _check_path(name, run_leaf(row.leaf()), row, group.leaf().runs)
     if not isinstance(claim.spec, BenchmarkRun) or run.digest != format_digest(claim.digest):
         raise InputError("it is the rank of a different run than the claimed one", path=("run",))
     # The paths hold, but a false seal could still contradict the run's own manifest.
@@ -89,6 +154,8 @@ def open_rank(paths: RankPaths, claim: Manifest, seal: Seal) -> ProvedRank:
         unit=primary.unit,
         leader=leader.digest,
         leader_value=plain_number(canonical_number(leader.value)),
+        reruns=group.reruns or 0,
+        evidence=run.evidence or None,
     )
 
 
@@ -125,11 +192,31 @@ def describe_seal(
             results.SealedLog(origin=key.name, key=str(key), size=head.size)
             for key, head in seal.basis.logs.items()
         ),
-        maintainers=tuple(sorted(map(str, seal.basis.maintainers))),
+        maintainers=tuple(sorted(map(str, seal.basis.policy.maintainers))),
         groups=seal.head.size,
         root=encode_base64(seal.head.root),
         state=state,
         reason=reason,
         evidence=evidence,
         audited_by=tuple(map(str, auditors_of(view, seal))),
+        policy=_describe_policy(seal.basis.policy) if seal.has_policy else None,
+    )
+
+
+def _describe_policy(policy: SealedPolicy) -> results.SealPolicy:
+    runners = (
+        results.TrustedKey(
+            key=str(each.key), name=each.key.name, roles=each.roles, operator=each.operator
+        )
+        for each in policy.trusted_keys()
+        if RUNNER in each.roles
+    )
+    return results.SealPolicy(
+        logs=tuple(map(str, policy.logs)),
+        runners=tuple(runners),
+        tolerance=float(policy.settings.tolerance),
+        reruns_apart=policy.settings.reruns_apart,
+        ties_off=policy.settings.ties_off,
+        dropped_logs=tuple(sorted(map(str, policy.dropped.logs))),
+        dropped_maintainers=tuple(sorted(map(str, policy.dropped.maintainers))),
     )

@@ -5,7 +5,7 @@ it. spec/receipts.md has the format.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from hashlib import sha256
 from typing import Any, NamedTuple
@@ -15,17 +15,19 @@ import msgspec
 from ..canonical import format_digest, parse_digest
 from ..errors import InputError, TamperedError, quoted
 from ..manifests.artifacts import mentions
+from ..manifests.benchmarks import BenchmarkRun
 from ..manifests.custom import Custom
 from ..manifests.fields import Digest, Strict
 from ..manifests.kinds import RUN_KINDS, reachable
 from ..manifests.labels import accept_label
 from ..manifests.manifest import Manifest, accept_object
 from ..manifests.validation import check_keys, describe, validate
-from ..policy import RULES
+from ..policy import KNOWN_RULES, RULES_1
 from ..policy.corrections import LogView
 from ..policy.explanations import statements_about
 from ..policy.levels import is_repeat_of
-from ..policy.seals import LoggedSeal, Seal, accept_seal, why_misplaced
+from ..policy.sealed_policy import accept_policy
+from ..policy.seals import Credit, LoggedSeal, Seal, accept_seal, why_misplaced, why_without_policy
 from ..policy.statements import (
     CORRECTIONS,
     Audit,
@@ -38,15 +40,17 @@ from ..policy.statements import (
 )
 from ..policy.trust import LOG, Policy
 from ..results import ProvedRank, to_json
-from ..tlog.entry import MANIFEST, SEAL, STATEMENT
+from ..tlog.entry import MANIFEST, POLICY, SEAL, STATEMENT
 from ..tlog.merkle import TreeHead
 from ..tlog.note import VerifierKey, decode_base64, encode_base64
-from .entries import EntryOpener, OpenedEntry, ProvedEntry
+from .entries import EntryOpener, OpenedEntry, ProvedEntry, ShownLog
 from .ranks import RankPaths, open_rank
 
-FORMAT, RANK_FORMAT = "kistore receipt 1", "kistore rank proof 1"
+FORMAT = "kistore receipt 1"
+RANK_FORMAT_1, RANK_FORMAT_2 = "kistore rank proof 1", "kistore rank proof 2"
 RECEIPT_FIELDS = ("format", "claims", "logs", "entries", "files")
-RANK_FIELDS = (*RECEIPT_FIELDS, "ranks")
+RANK_FIELDS = (*RECEIPT_FIELDS, "ranks", "policy")
+_FIELDS_OF = {FORMAT: RECEIPT_FIELDS, RANK_FORMAT_1: RANK_FIELDS[:-1], RANK_FORMAT_2: RANK_FIELDS}
 CLAIM_KINDS = (*RUN_KINDS, Custom)
 
 
@@ -78,18 +82,21 @@ class OpenedReceipt:
     """The content of a receipt whose digests, proofs and signatures have been verified.
 
     Whether its keys deserve trust is decided later. It is a `LogView`, under whatever `policy` its
-    reader gives it. `labels` has each manifest's label from each log that holds it, and only a rank
-    proof has `sealed` and `ranks`.
+    reader gives it. `entries` has each manifest's entry in each log that holds it, and `shown` has
+    every checkpoint in the file. Only a rank proof has `sealed` and `ranks`, and only one of format
+    2 has `credits`: what its leaves say of some manifests' labels.
     """
 
     claims: list[bytes]
     heads: dict[VerifierKey, TreeHead] = field(default_factory=dict)
     manifests: dict[bytes, Manifest] = field(default_factory=dict)
-    labels: dict[bytes, dict[VerifierKey, bytes]] = field(default_factory=dict)
+    shown: list[ShownLog] = field(default_factory=list)
+    entries: dict[bytes, dict[VerifierKey, OpenedEntry]] = field(default_factory=dict)
+    credits: dict[bytes, Credit | None] = field(default_factory=dict)
     signed: dict[bytes, Signed] = field(default_factory=dict)
     files: dict[bytes, bytes] = field(default_factory=dict)
     sealed: LoggedSeal | None = None
-    ranks: list[ProvedRank] = field(default_factory=list)
+    ranks: dict[bytes, ProvedRank] = field(default_factory=dict)
     policy: Policy = field(default_factory=lambda: Policy({}))
     _by_subject: defaultdict[bytes, list[Statement]] = field(
         default_factory=lambda: defaultdict(list)
@@ -112,18 +119,24 @@ class OpenedReceipt:
         Untrusted logs come last, since anyone could add a log that upholds a retracted run.
         """
         preferred = self.trusted_holders(manifest) or self.sealed_holders(manifest)
-        return preferred or list(self.labels.get(manifest, ()))
+        return preferred or list(self.entries.get(manifest, ()))
 
     def sealed_holders(self, manifest: bytes) -> list[VerifierKey]:
         """Return the logs that hold a manifest and that the seal covers."""
         covered = self.sealed.seal.basis.logs if self.sealed else ()
-        return [key for key in covered if key in self.labels.get(manifest, ())]
+        return [key for key in covered if key in self.entries.get(manifest, ())]
 
     def trusted_holders(self, manifest: bytes) -> list[VerifierKey]:
         """Return the logs that hold a manifest and that the policy trusts."""
         return [
-            key for key in self.policy.keys_with_role(LOG) if key in self.labels.get(manifest, ())
+            key for key in self.policy.keys_with_role(LOG) if key in self.entries.get(manifest, ())
         ]
+
+    def credited_entry(self, manifest: bytes) -> OpenedEntry | None:
+        """Return the entry whose label a leaf commits to for a manifest, if the file has it."""
+        credit = self.credits.get(manifest)
+        found = credit and self.entries.get(manifest, {}).get(credit.log)
+        return found if found and credit and found.entry.about == credit.label else None
 
     def artifact_holders(self, artifact: bytes) -> Collection[VerifierKey]:
         return ()
@@ -138,27 +151,37 @@ def format_receipt(
     logs: Iterable[VerifierKey],
     entries: Iterable[ProvedEntry],
     files: Mapping[bytes, bytes],
-    ranks: list[RankPaths] | None,
+    ranks: list[RankPaths] | None = None,
+    policy: ProvedEntry | None = None,
 ) -> bytes:
-    """Return the content of a receipt file, which is a rank proof if `ranks` are given."""
+    """Return the content of a receipt file.
+
+    It is a rank proof if `ranks` are given, and of format 2 if the seal's `policy` is too.
+    """
     receipt = {
-        "format": RANK_FORMAT if ranks else FORMAT,
+        "format": RANK_FORMAT_2 if policy else RANK_FORMAT_1 if ranks else FORMAT,
         "claims": list(map(format_digest, claims)),
         "logs": list(map(str, logs)),
         **({"ranks": ranks} if ranks else {}),
+        **({"policy": policy.as_json()} if policy else {}),
         "entries": [each.as_json() for each in entries],
         "files": {format_digest(digest): encode_base64(data) for digest, data in files.items()},
     }
     return msgspec.json.format(to_json(receipt), indent=2) + b"\n"
 
 
-def related_objects(view: LogView, run: bytes) -> RelatedObjects:
-    """Return everything that is held and that a receipt may disclose for one run."""
+def related_objects(
+    view: LogView, run: bytes, leave_out: Callable[[LogView, Statement], bool] | None = None
+) -> RelatedObjects:
+    """Return everything that is held and that a receipt may disclose for one run.
+
+    A statement about the run that `leave_out` picks is left out, with all that only it brings.
+    """
     manifests = list(map(parse_digest, reachable(format_digest(run), view.find_spec)))
     claim = view.find_spec(format_digest(run))
     if not isinstance(claim, RUN_KINDS):
         return RelatedObjects(manifests, [], [])
-    statements = statements_about(view, run)
+    statements = [s for s in statements_about(view, run) if not (leave_out and leave_out(view, s))]
     reruns: dict[bytes, None] = {}
     for each in statements:
         if isinstance(each.predicate, Rerun):
@@ -194,21 +217,21 @@ def open_receipt(value: Mapping[str, Any]) -> OpenedReceipt:
 
 
 def _open(value: Mapping[str, Any]) -> OpenedReceipt:
-    is_rank_proof = value.get("format") == RANK_FORMAT
-    if value.get("format") != FORMAT and not is_rank_proof:
+    name = value.get("format")
+    if not isinstance(name, str) or name not in _FIELDS_OF:
         raise InputError(
-            f"expected {FORMAT!r} or {RANK_FORMAT!r}, found {describe(value.get('format'))}",
+            f"expected {' or '.join(map(repr, _FIELDS_OF))}, found {describe(name)}",
             hint="if a newer kistore wrote this receipt, upgrade",
             path=("format",),
         )
-    fields = RANK_FIELDS if is_rank_proof else RECEIPT_FIELDS
+    is_rank_proof, fields = name != FORMAT, _FIELDS_OF[name]
     check_keys(value, fields, fields)
-    listed = validate({name: value[name] for name in ("claims", "logs", "files")}, _Lists)
+    listed = validate({part: value[part] for part in ("claims", "logs", "files")}, _Lists)
     try:
         opener = EntryOpener(map(VerifierKey.parse, listed.logs))
     except InputError as error:
         raise error.under("logs") from None
-    receipt = OpenedReceipt(list(map(parse_digest, listed.claims)), opener.heads)
+    receipt = OpenedReceipt(list(map(parse_digest, listed.claims)))
     if not isinstance(value["entries"], list):
         raise InputError("expected a list", path=("entries",))
     types = (MANIFEST, STATEMENT, SEAL) if is_rank_proof else (MANIFEST, STATEMENT)
@@ -217,6 +240,8 @@ def _open(value: Mapping[str, Any]) -> OpenedReceipt:
             _add_entry(receipt, opener.open(item, types))
         except InputError as error:
             raise error.under("entries", number) from None
+    receipt.shown += opener.logs.values()
+    receipt.heads = {each.key: each.head for each in receipt.shown}
     if len(receipt.heads) != len(listed.logs):
         raise InputError("a key is listed twice, or signs no entry", path=("logs",))
     for digest, text in listed.files.items():
@@ -226,6 +251,7 @@ def _open(value: Mapping[str, Any]) -> OpenedReceipt:
         receipt.files[parse_digest(digest)] = data
     _check_nothing_unrelated(receipt)
     if is_rank_proof:
+        _add_seal(receipt, value)
         _add_ranks(receipt, value["ranks"])
     return receipt
 
@@ -241,19 +267,49 @@ def _add_entry(receipt: OpenedReceipt, opened: OpenedEntry) -> None:
     else:
         accept_label(about)
         receipt.manifests[entry.subject] = accept_object(entry.subject, subject)
-        if receipt.labels.setdefault(entry.subject, {}).setdefault(key, about) is not about:
+        if receipt.entries.setdefault(entry.subject, {}).setdefault(key, opened) is not opened:
             raise InputError("the receipt has two entries of this manifest from one log")
 
 
-def _add_ranks(receipt: OpenedReceipt, written: object) -> None:
-    """Check a rank proof's seal and paths, and add the ranks that they prove to the receipt."""
+def _add_seal(receipt: OpenedReceipt, value: Mapping[str, Any]) -> None:
+    """Check a rank proof's seal, and add its policy and its inputs to the receipt."""
     sealed = receipt.sealed
     if sealed is None:
         raise InputError("the rank proof has no seal", path=("entries",))
-    if sealed.seal.rules != RULES:
-        raise InputError(f"this version does not know the rules {quoted(sealed.seal.rules)}")
+    seal = sealed.seal
+    if seal.rules not in KNOWN_RULES:
+        raise InputError(f"this version does not know the rules {quoted(seal.rules)}")
+    if (seal.rules == RULES_1) != (value["format"] == RANK_FORMAT_1):
+        raise InputError(f"a proof of this format has no seal of {seal.rules}", path=("format",))
     if reason := why_misplaced(sealed):
         raise InputError(f"the seal is false: {reason}")
+    inputs = {
+        key: ShownLog(key, seal.checkpoints[key], head, []) for key, head in seal.basis.logs.items()
+    }
+    if "policy" in value:
+        # Shown against the seal's own input, the policy is fixed by the seal's digest. So an audit
+        # of that digest is an audit of this policy.
+        opener = EntryOpener([sealed.key])
+        try:
+            opened = opener.open(value["policy"], [POLICY])
+            shown = opener.logs[sealed.key]
+            place = opened.position, shown.checkpoint
+            if place != (sealed.position - 1, seal.checkpoints[sealed.key]):
+                raise InputError("it is not the last entry that the seal covers of its own log")
+            seal = seal.with_policy(accept_policy(opened.subject))
+        except InputError as error:
+            raise error.under("policy") from None
+        inputs[sealed.key] = shown
+    if reason := why_without_policy(seal):
+        raise InputError(f"the seal is false: {reason}")
+    receipt.sealed = sealed._replace(seal=seal)
+    receipt.shown += inputs.values()
+
+
+def _add_ranks(receipt: OpenedReceipt, written: object) -> None:
+    """Check a rank proof's paths, and add the ranks and credits that they prove to the receipt."""
+    assert receipt.sealed is not None
+    seal = receipt.sealed.seal
     ranks = validate({"ranks": written}, _Ranks).ranks
     if len(ranks) != len(receipt.claims):
         raise InputError("expected one for each claim", path=("ranks",))
@@ -261,9 +317,18 @@ def _add_ranks(receipt: OpenedReceipt, written: object) -> None:
         if not receipt.sealed_holders(claim):
             raise InputError("no log of the seal holds this run", path=("claims", number))
         try:
-            receipt.ranks.append(open_rank(paths, receipt.manifests[claim], sealed.seal))
+            receipt.ranks[claim] = open_rank(paths, receipt.manifests[claim], seal)
         except InputError as error:
             raise error.under("ranks", number) from None
+        run = receipt.manifests[claim].spec
+        if seal.has_policy and isinstance(run, BenchmarkRun):
+            # A run may name a manifest of the wrong kind, which gets no credit from that leaf.
+            for digest, credit in paths.credits(run).items():
+                receipt.credits[digest] = credit or receipt.credits.get(digest)
+            found = receipt.credited_entry(claim)
+            if not found or found.key not in seal.basis.logs:
+                reason = "the seal credits this run to another log or label than the file has"
+                raise InputError(reason, path=("claims", number))
 
 
 def _check_nothing_unrelated(receipt: OpenedReceipt) -> None:

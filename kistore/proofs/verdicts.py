@@ -1,22 +1,29 @@
 """Decides what a verified receipt proves to a reader with a given trust policy."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from hashlib import sha256
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from ..canonical import format_digest, parse_digest, plain_number
 from ..manifests.artifacts import mentions
-from ..manifests.kinds import RUN_KINDS, links
+from ..manifests.kinds import RUN_KINDS, Run, links
 from ..manifests.labels import Label, parse_label
 from ..policy.corrections import corrected_standing
 from ..policy.explanations import StatementExplainer
 from ..policy.groups import hardware_of, shown_measurement
-from ..policy.levels import counted_reruns, evidence_level
-from ..policy.seals import NOT_AUDITED
-from ..policy.trust import LOG
+from ..policy.levels import LEVELS, counted_reruns, evidence_level
+from ..policy.sealed_policy import adopt, format_policy
+from ..policy.seals import NOT_AUDITED, LoggedSeal
+from ..policy.statements import Statement as SignedStatement
+from ..policy.trust import LOG, Policy, TrustedKey
 from ..results import Disclosed, Problem, ProvedRun, Seal, Signer, Statement, Verdict
 from ..tlog.note import VerifierKey
+from .entries import OpenedEntry
 from .ranks import auditors_of, describe_seal
 from .receipts import OpenedReceipt, related_objects
+from .summaries import summarize
 
 # What a valid receipt, and a valid rank proof, do not prove.
 _CAVEATS = (
@@ -29,22 +36,27 @@ _RANK_CAVEATS = (
     "anything about entries after these sizes, or about other logs",
     "that the seal is true: that rests on its signer, and on the auditors whom you trust",
 )
+_FORMAT_1_CAVEAT = (
+    "who gets the credit, or the evidence level: a seal of rules 1 fixes neither, "
+    "and cancellations may be missing"
+)
 
 
 class Demands(NamedTuple):
     """What the reader requires of a proof, beyond that it is valid and trusted.
 
-    `min_size` maps origins to the fewest entries that must be covered. A single number applies to
-    the seal's log, or without a seal to every trusted log. Each key in `audited_by` must have
-    signed an audit of the seal.
+    `min_size` maps origins or keys to the fewest entries that must be covered. A single number
+    applies to the seal's log, or without a seal to every trusted log. Each key in `audited_by` must
+    have signed an audit of the seal.
     """
 
     min_size: int | Mapping[str, int] = 0
     audited_by: Sequence[VerifierKey] = ()
 
 
-def judge_receipt(receipt: OpenedReceipt, demands: Demands) -> Verdict:
-    """Return the verdict on a verified receipt, under the `policy` that is set on it."""
+def judge_receipt(receipt: OpenedReceipt, policy: Policy, demands: Demands) -> Verdict:
+    """Return the verdict on a verified receipt, under the reader's policy."""
+    receipt.policy = _with_sealed_roles(policy, receipt.sealed)
     explainer = StatementExplainer(receipt)
     runs = tuple(
         _proved_run(receipt, claim, explainer)
@@ -64,7 +76,10 @@ def judge_receipt(receipt: OpenedReceipt, demands: Demands) -> Verdict:
         for claim in receipt.claims
         for each in _statements_for(receipt, claim, explainer)
     }
-    return Verdict(
+    caveats: tuple[str, ...] = _RANK_CAVEATS if receipt.sealed else _CAVEATS
+    if receipt.sealed and not receipt.sealed.seal.has_policy:
+        caveats += (_FORMAT_1_CAVEAT,)
+    verdict = Verdict(
         ok=not problems,
         kind="rank proof" if receipt.sealed else "receipt",
         intact=True,
@@ -76,12 +91,70 @@ def judge_receipt(receipt: OpenedReceipt, demands: Demands) -> Verdict:
         claims=tuple(map(format_digest, receipt.claims)),
         runs=runs,
         seal=_seal_of(receipt),
-        ranks=tuple(receipt.ranks),
+        ranks=tuple(receipt.ranks.values()),
         statements=tuple(statements.values()),
         contents=contents_of(receipt),
         problems=problems,
-        caveats=_RANK_CAVEATS if receipt.sealed else _CAVEATS,
+        notices=tuple(dict.fromkeys(_notices(receipt, runs, demands))),
+        caveats=caveats,
     )
+    return replace(verdict, summary=summarize(verdict))
+
+
+def _with_sealed_roles(policy: Policy, sealed: LoggedSeal | None) -> Policy:
+    """Return the reader's policy, with the one in the seal if the reader's authority signed it.
+
+    The seal's logs get no role: their entries in the file may lie beyond what it covers.
+    """
+    if policy.authority is None:
+        return policy
+    if not (sealed and sealed.key == policy.authority and sealed.seal.has_policy):
+        return adopt(policy, None)
+    theirs = sealed.seal.basis.policy
+    adopted = adopt(policy, theirs._replace(logs=(sealed.key,)))
+    known = {key: TrustedKey(key, (), "") for key in theirs.logs if key not in adopted.keys}
+    return adopted._replace(keys=adopted.keys | known)
+
+
+def _notices(receipt: OpenedReceipt, runs: Sequence[ProvedRun], demands: Demands) -> Iterator[str]:
+    """Yield what a reader could easily get wrong about a receipt, even a good one."""
+    sealed, given = receipt.sealed, _given_keys(receipt.policy)
+    covered = sealed.seal.basis.logs if sealed else {}
+    for key in (*covered, *receipt.heads):
+        if key not in given.get(key.name, [key]):
+            yield f"the file has the log {key}, which has only the name of a key that you gave"
+    if not isinstance(demands.min_size, int):
+        for key in covered:
+            if key.name in demands.min_size and key.name not in given:
+                yield f"--min-size took {key} for {key.name}; to be sure of it, pass its --key"
+    for run in runs:
+        digest, name = parse_digest(run.digest), run.digest[:19]
+        spec = receipt.manifests[digest].spec
+        assert isinstance(spec, RUN_KINDS)
+        own = evidence_level(receipt, digest, spec)
+        theirs = receipt.ranks[digest].evidence if digest in receipt.ranks else None
+        if theirs is None and run.reproduced_by:
+            yield f"{name} is {own} by its reruns in the file, whose cancellations may be missing"
+        elif theirs and LEVELS.index(theirs) < LEVELS.index(own):
+            yield (
+                f"the file makes {name} look {own}, but the seal has it as {theirs}: what would "
+                "raise it was cancelled, came later, or does not count for the seal's signer"
+            )
+        elif theirs and theirs != run.evidence:
+            yield f"the seal has {name} as {theirs}; with --authority, you take its word for that"
+        entry = _shown_entry(receipt, digest)
+        if sealed and entry is None:
+            yield f"no name is shown for {name}: a seal of rules 1 does not say whose label it had"
+        elif sealed and entry and entry.position >= (sealed.seal.basis.size_of(entry.key) or 0):
+            yield f"the seal does not cover the entry of {entry.key.name} that names {name}"
+
+
+def _given_keys(policy: Policy) -> dict[str, list[VerifierKey]]:
+    """Return the keys of the logs that the reader trusts, by their names."""
+    given: dict[str, list[VerifierKey]] = {}
+    for key in policy.keys_with_role(LOG):
+        given.setdefault(key.name, []).append(key)
+    return given
 
 
 def _seal_of(receipt: OpenedReceipt) -> Seal | None:
@@ -112,10 +185,13 @@ def _unmet_demands(receipt: OpenedReceipt, demands: Demands) -> Iterator[Problem
         key: head for key, head in receipt.heads.items() if receipt.policy.has_role(key, LOG)
     }
     heads = sealed.seal.basis.logs if sealed else trusted
-    sizes = {key.name: head.size for key, head in heads.items()}
+    # Anyone can give a key any name. So a name that the reader has a key for means that key alone.
+    given = _given_keys(receipt.policy)
+    sizes = {k.name: head.size for k, head in heads.items() if k in given.get(k.name, [k])}
+    sizes |= {str(key): head.size for key, head in heads.items()}
     wanted = demands.min_size
     if isinstance(wanted, int):
-        wanted = dict.fromkeys([sealed.key.name] if sealed else sizes, wanted)
+        wanted = dict.fromkeys([sealed.key.name] if sealed else (k.name for k in heads), wanted)
     for origin, least in wanted.items():
         if (size := sizes.get(origin, 0)) < least:
             reason = f"it covers {size:,} entries of {origin}, but at least {least:,} were demanded"
@@ -136,7 +212,7 @@ def _statements_for(
 
 
 def contents_of(receipt: OpenedReceipt) -> tuple[Disclosed, ...]:
-    """Return a row for each manifest, statement, seal and artifact that a receipt discloses."""
+    """Return a row for each manifest, statement, seal, policy and artifact in a receipt."""
     rows: list[tuple[str, bytes, str | None, bytes]] = []
     for digest, manifest in receipt.manifests.items():
         label = _label(receipt, digest)
@@ -146,6 +222,9 @@ def contents_of(receipt: OpenedReceipt) -> tuple[Disclosed, ...]:
         rows.append((statement.type, digest, f"by {statement.author.name}", statement.data))
     if sealed := receipt.sealed:
         rows.append(("seal", sealed.seal.digest, f"by {sealed.key.name}", sealed.seal.data))
+        if sealed.seal.has_policy:
+            data = format_policy(sealed.seal.basis.policy)
+            rows.append(("policy", sha256(data).digest(), f"of {sealed.key.name}", data))
     named = {m.digest: m for each in receipt.manifests.values() for m in mentions(each.spec)}
     for digest, data in receipt.files.items():
         mention = named[format_digest(digest)]
@@ -156,32 +235,41 @@ def contents_of(receipt: OpenedReceipt) -> tuple[Disclosed, ...]:
     )
 
 
-def _label(receipt: OpenedReceipt, manifest: bytes) -> Label | None:
-    """Return the label to show for a manifest, or None if no suitable log gives one.
+def _shown_entry(receipt: OpenedReceipt, manifest: bytes) -> OpenedEntry | None:
+    """Return the entry whose label to show for a manifest, or None if there is no suitable one.
 
-    A manifest's digest does not cover its name. So where the runs are trusted, only a trusted log,
-    or one that the seal covers, may supply a name.
+    A manifest's digest does not cover its name, and any log can give it one. So a leaf decides, and
+    without a leaf only a trusted log may. If nothing in the file is trusted, the verdict says so.
     """
-    logs = receipt.trusted_holders(manifest) or receipt.sealed_holders(manifest)
+    if manifest in receipt.credits:
+        return receipt.credited_entry(manifest)
+    logs = receipt.trusted_holders(manifest)
     if not logs and not receipt.sealed and not any(map(receipt.trusted_holders, receipt.claims)):
         logs = receipt.holders(manifest)
-    return parse_label(receipt.labels[manifest][logs[0]]) if logs else None
+    return receipt.entries[manifest][logs[0]] if logs else None
+
+
+def _label(receipt: OpenedReceipt, manifest: bytes) -> Label | None:
+    entry = _shown_entry(receipt, manifest)
+    return entry and parse_label(entry.about)
 
 
 def _proved_run(receipt: OpenedReceipt, digest: bytes, explainer: StatementExplainer) -> ProvedRun:
     run = receipt.manifests[digest].spec
     assert isinstance(run, RUN_KINDS)
-    label = parse_label(receipt.labels[digest][receipt.holders(digest)[0]])
+    entry, label = _shown_entry(receipt, digest), _label(receipt, digest)
     standing, primary = corrected_standing(receipt, digest, run), shown_measurement(run)
     labels = {link.role: _label(receipt, parse_digest(link.digest)) for link in links(run)}
     titles = {role: each.title for role, each in labels.items() if each}
     hardware = hardware_of(run, receipt.find_spec)
-    runners = (explainer.name(each.author) for each in counted_reruns(receipt, digest, run))
+    level, reruns = _level_and_reruns(receipt, digest, run)
+    credited = (each for each in (label, labels.get("implementation")) if each)
+    authors = next(filter(None, (each.metadata.authors or None for each in credited)), [])
     return ProvedRun(
         digest=format_digest(digest),
         kind=receipt.manifests[digest].kind,
-        name=label.metadata.name,
-        title=label.metadata.title or None,
+        name=label.metadata.name if label else format_digest(digest)[:19],
+        title=(label and label.metadata.title) or None,
         status=run.status,
         group=format_digest(standing.group),
         metric=primary.metric if primary else None,
@@ -193,13 +281,33 @@ def _proved_run(receipt: OpenedReceipt, digest: bytes, explainer: StatementExpla
         workload=titles.get("workload"),
         hardware=hardware,
         logged_by=tuple(map(str, receipt.trusted_holders(digest))),
-        reproduced_by=tuple(dict.fromkeys(runners)),
+        reproduced_by=tuple(dict.fromkeys(explainer.name(each.author) for each in reruns)),
         unheeded=tuple(
             statement.digest
             for statement in _statements_for(receipt, digest, explainer)
             if statement.type in ("retraction", "supersession", "cancellation")
             and not (statement.effective or statement.cancelled_by)
         ),
-        evidence=evidence_level(receipt, digest, run),
+        evidence=level,
         reasons=standing.reasons or None,
+        authors=tuple(name for each in authors if (name := each.name or each.github)),
+        labelled_by=str(entry.key) if entry else None,
+        logged_at=entry.entry.at if entry else None,
     )
+
+
+def _level_and_reruns(
+    receipt: OpenedReceipt, digest: bytes, run: Run
+) -> tuple[str, list[SignedStatement]]:
+    """Return the evidence level to show for a run, and the reruns that it rests on.
+
+    Whoever passes a file on can leave out a rerun's cancellation, but cannot change a leaf. Where
+    the file gives more than the leaf, there is no telling which of its reruns still stand.
+    """
+    own, reruns = evidence_level(receipt, digest, run), counted_reruns(receipt, digest, run)
+    sealed = receipt.ranks[digest].evidence if digest in receipt.ranks else None
+    if sealed is None or receipt.sealed is None:
+        return own, reruns
+    if LEVELS.index(sealed) < LEVELS.index(own):
+        return sealed, []
+    return (sealed if receipt.sealed.key == receipt.policy.authority else own), reruns

@@ -30,7 +30,6 @@ from ..policy.groups import (
 from ..policy.statistics import Estimate, combine_repeats, geometric_mean, ratio
 from ..results import Comparison, Difference, Pair, Side
 from ..storage.manifests import referrers
-from ..storage.standings import groups_naming
 from . import refs
 from .context import group_names_of
 from .facts import conditions_of
@@ -162,7 +161,7 @@ class Comparer:
         digest = format_digest(found.manifest.digest)
         runs = [
             held
-            for held in map(view.held, referrers(view.tables, digest))
+            for held in view.held_among(referrers(view.tables, digest))
             if isinstance(held.manifest.spec, RUN_KINDS) and contestant_digest(held.run) == digest
         ]
         if not runs:
@@ -177,7 +176,7 @@ class Comparer:
         self._side(side)
         if isinstance(run, BenchmarkRun) and shown_measurement(run) is None:
             # A run that failed has no metric, and so is not in the same group as its rivals.
-            shared = (set(groups_naming(view.tables, parse_digest(d))) for d in shared_inputs(run))
+            shared = (set(view.groups_naming(parse_digest(d))) for d in shared_inputs(run))
             groups = set.intersection(*shared)
         for group in sorted(groups):
             row = Ranking(view, group).leader(excluding=side.runs[0].number)

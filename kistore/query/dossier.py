@@ -272,7 +272,7 @@ def _implementations_of(view: Snapshot, project: StoredManifest) -> Iterator[Sto
     digest = format_digest(project.manifest.digest)
     slugs = {project.label.slug or project.label.metadata.name, project.label.metadata.name}
     numbers = {n for slug in slugs for n in with_value(view.tables, "project", slug.lower())}
-    for each in sorted(map(view.held, numbers), key=lambda held: held.manifest.digest):
+    for each in sorted(view.held_among(numbers), key=lambda held: held.manifest.digest):
         named = each.label.project
         if named and (named.digest == digest if named.digest else named.slug in slugs):
             yield each

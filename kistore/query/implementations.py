@@ -2,7 +2,7 @@
 
 import functools
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from ..canonical import format_digest, parse_digest, plain_number
@@ -13,10 +13,9 @@ from ..manifests.software import Task
 from ..policy.corrections import CORRECTION_REASONS, corrected_standing
 from ..policy.facets import facets_of
 from ..policy.groups import HIGHER, contestant_digest, metric_key, shown_measurement
-from ..policy.ranks import Contender, benchmark_tiers
+from ..policy.ranks import Contender, benchmark_tiers, without_intervals
 from ..policy.statistics import Estimate, geometric_mean, ranking_estimate, ratio
-from ..results import ImplementationRank, Overall, OverallRank
-from ..storage.standings import groups_naming
+from ..results import ImplementationRank, LogResult, Overall, OverallRank
 from . import refs
 from .context import linked, spec_of
 from .filters import parse_query
@@ -40,10 +39,48 @@ class _Repeats:
     sign: int = 1
     # Whether the query selects any of the runs. A filter only hides rows, and changes no rank.
     is_shown: bool = False
+    # For each log's number, the estimate of each run that it holds, or None for one that failed.
+    by_log: dict[int, list[Estimate | None]] = field(default_factory=dict)
 
     @functools.cached_property
     def estimate(self) -> Estimate:
         return ranking_estimate(self.eligible)
+
+    def disagreeing(self, view: Snapshot) -> tuple[LogResult, ...]:
+        """Return what each log says, if they disagree.
+
+        Anyone can log runs of another's implementation, and so move its median or make it fail.
+        """
+        if len(self.by_log) < 2:
+            return ()
+        passed = {log: list(filter(None, runs)) for log, runs in self.by_log.items()}
+        estimates = {log: ranking_estimate(runs) for log, runs in passed.items() if runs}
+        failures = {len(passed[log]) < len(runs) for log, runs in self.by_log.items()}
+        tolerance = float(view.policy.settings.tolerance) / 100
+        if len(failures) == 1 and not _are_apart(estimates.values(), tolerance):
+            return ()
+        return tuple(
+            LogResult(
+                origin=view.logs[log].key.name,
+                value=plain_number(self.sign * estimates[log].value) if passed[log] else None,
+                runs=len(passed[log]),
+                failed=len(self.by_log[log]) - len(passed[log]),
+            )
+            for log in view.log_order
+            if log in self.by_log
+        )
+
+
+def _are_apart(estimates: Collection[Estimate], tolerance: float) -> bool:
+    """Whether one of these costs is worse than another by more than a share of it, and than noise.
+
+    An interval excuses no more than the tolerance does again, since a log states its own.
+    """
+    if not estimates:
+        return False
+    best, worst = (pick(estimates, key=lambda each: each.value) for pick in (min, max))
+    overlap = best.interval and worst.interval and worst.interval[0] <= best.interval[1]
+    return worst.value - best.value > abs(best.value) * tolerance * (2 if overlap else 1)
 
 
 def contestant_name(view: Snapshot, held: StoredManifest) -> str:
@@ -72,25 +109,28 @@ def _repeats(view: Snapshot, match: Match) -> dict[str, _Repeats]:
         implementation.is_shown = (
             implementation.is_shown or match.keep is None or match.keep(held.number)
         )
-        if standing.reasons:
+        estimate = None if standing.reasons else Estimate(standing.costs[0], standing.interval)
+        for holding in held.holdings:
+            implementation.by_log.setdefault(holding.log, []).append(estimate)
+        if estimate is None:
             implementation.failed += 1
         elif primary is None:
             raise InputError("this group has several objectives", hint="use `kistore serving`")
         else:
-            implementation.eligible.append(Estimate(standing.costs[0], standing.interval))
+            implementation.eligible.append(estimate)
             if standing.costs[0] != primary.value:
                 implementation.sign = HIGHER
     return found
 
 
-def _ranks(estimates: dict[str, Estimate]) -> dict[str, int]:
+def _ranks(view: Snapshot, estimates: dict[str, Estimate]) -> dict[str, int]:
     """Return the rank of each estimate, best first.
 
-    The rule is the one for runs, so overlapping intervals share a place.
+    The rule is the one for runs, so overlapping intervals share a place unless ties are off.
     """
     order = sorted(estimates, key=lambda key: (estimates[key].value, key))
     rows = (Contender((estimates[k].value,), estimates[k].interval, n) for n, k in enumerate(order))
-    tiers = benchmark_tiers(rows)
+    tiers = benchmark_tiers(without_intervals(rows) if view.policy.settings.ties_off else rows)
     return {order[each.ident]: tier.rank or 0 for tier in tiers for each in tier.members}
 
 
@@ -99,7 +139,7 @@ def rank_implementations(view: Snapshot, match: Match) -> Iterator[Implementatio
     repeats = _repeats(view, match)
     setting = match.ranking.setting
     estimates = {key: each.estimate for key, each in repeats.items() if each.eligible}
-    ranks = _ranks(estimates)
+    ranks = _ranks(view, estimates)
     primary = shown_measurement(match.ranking.sample)
     for key in (*ranks, *sorted(repeats.keys() - ranks)):
         implementation, estimate = repeats[key], estimates.get(key)
@@ -127,6 +167,7 @@ def rank_implementations(view: Snapshot, match: Match) -> Iterator[Implementatio
             minimum=values[0] if values else None,
             maximum=values[-1] if values else None,
             spread=(ratio(values[-1] - values[0], abs(estimate.value)) or 0) if estimate else None,
+            disagreeing=implementation.disagreeing(view),
         )
 
 
@@ -143,7 +184,7 @@ def all_shapes_of(view: Snapshot, query: str) -> Iterator[Match]:
     if not (operation and isinstance(run, BenchmarkRun)):
         raise RefError("only a benchmark run whose workload is held has other shapes")
     shared = (parse_digest(each) for each in (run.protocol_digest, run.environment_digest))
-    groups = set.intersection(*(set(groups_naming(view.tables, each)) for each in shared))
+    groups = set.intersection(*(set(view.groups_naming(each)) for each in shared))
     rankings = (Ranking(view, group) for group in sorted(groups))
     return (Match(r, None, None) for r in rankings if _operation(view, r.sample) == operation)
 
@@ -223,10 +264,11 @@ def _overall(
             if speedup := _speedup(shape[baseline], each):
                 speedups[key].append(speedup)
     failed = Counter(key for repeats in related for key, each in repeats.items() if each.failed)
+    disputed = _disputed_shapes(view, [e for e in groups if _metric(e[0]) in (metric, "none")])
     shown = {key for repeats in related for key, each in repeats.items() if each.is_shown}
     overall = {key: _combined(each) for key, each in speedups.items() if each}
     complete = (k for k in overall if len(speedups[k]) == len(shapes) and not failed[k])
-    ranks = _ranks({key: _as_cost(overall[key]) for key in complete})
+    ranks = _ranks(view, {key: _as_cost(overall[key]) for key in complete})
     rest = sorted(names.keys() - ranks, key=lambda key: (-len(speedups[key]), key))
     setting = measured[0][0].ranking.setting
     return Overall(
@@ -246,11 +288,28 @@ def _overall(
                 interval=overall[key].interval if key in overall else None,
                 shapes=len(speedups[key]),
                 failed=failed[key],
+                disputed=disputed[key],
             )
             for key in (*ranks, *rest)
             if key in shown
         ),
     )
+
+
+def _disputed_shapes(
+    view: Snapshot, groups: Iterable[tuple[Match, dict[str, _Repeats]]]
+) -> Counter[str]:
+    """Count, for each implementation, the workloads on which the logs with its runs disagree.
+
+    A failure without a measurement is in a group of its own, so a workload's groups are joined.
+    """
+    joined: dict[tuple[str, str], _Repeats] = {}
+    for match, repeats in groups:
+        for key, each in repeats.items():
+            shape = joined.setdefault((key, match.ranking.sample.workload_digest), _Repeats(""))
+            for log, runs in each.by_log.items():
+                shape.by_log.setdefault(log, []).extend(runs)
+    return Counter(key for (key, _), shape in joined.items() if shape.disagreeing(view))
 
 
 def _find_baseline(view: Snapshot, names: dict[str, str], wanted: str) -> str | None:

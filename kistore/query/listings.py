@@ -10,6 +10,7 @@ from contextlib import suppress
 from ..canonical import DIGEST_PREFIX, format_digest
 from ..errors import InputError, RefError, StoreError, quoted
 from ..manifests.artifacts import parse_descriptor
+from ..policy.sealed_policy import accept_policy
 from ..results import Checkpoint, Group, LogEntry, Run
 from ..storage.folder import Folder
 from ..storage.logs import ENTRY_KEY, NO_LOG, Log, all_logs, own_log, read_entry
@@ -17,7 +18,7 @@ from ..storage.manifests import HOLDING_KEY, read_label, read_manifest
 from ..storage.objects import find_object, read_object
 from ..storage.statements import find_statement
 from ..storage.tables import NUMBER, Tables
-from ..tlog.entry import ARTIFACT, SEAL, STATEMENT, parse_entry
+from ..tlog.entry import ARTIFACT, POLICY, SEAL, STATEMENT, parse_entry
 from ..tlog.note import encode_base64
 from . import refs
 from .filters import parse_query
@@ -71,6 +72,16 @@ def select_groups(view: Snapshot, ref: str) -> Iterator[Match]:
         raise failure
     hint = f"`kistore search {ref}` lists near matches"
     raise RefError(explain_no_match(view, filters, first_failing_filter(view, filters)), hint=hint)
+
+
+def pin_group(view: Snapshot, ref: str) -> str:
+    """Return the id of the group that a reference names, or else the reference unchanged.
+
+    A view as of an earlier seal knows the id, but perhaps not the run or the name.
+    """
+    with suppress(RefError):
+        return format_digest(refs.resolve_group(view, ref))
+    return ref
 
 
 def check_limit(limit: int | None) -> int | None:
@@ -155,6 +166,10 @@ def _entry(tables: Tables, log: Log, index: int) -> LogEntry:
             kind, name = statement.type, format_digest(statement.subject)
         elif tables.seals.get(ENTRY_KEY.pack(log.ident, index)):
             kind = SEAL
+        elif entry.type == POLICY and entry.about is None:
+            with suppress(InputError):
+                accept_policy(read_object(tables, number)[1])
+                kind = POLICY
         elif entry.type == ARTIFACT:
             with suppress(InputError):
                 artifact = parse_descriptor(read_object(tables, number)[1]).artifact

@@ -3,6 +3,8 @@
 import functools
 from collections.abc import Callable, Iterable, Iterator
 
+from msgspec.structs import replace
+
 from ..canonical import format_digest, plain_number
 from ..errors import DamagedStoreError
 from ..manifests import kinds
@@ -12,6 +14,7 @@ from ..manifests.kinds import RUN_KINDS
 from ..manifests.labels import Page
 from ..policy.corrections import corrected_standing, corrections_of
 from ..policy.groups import (
+    Standing,
     comparison_key,
     primary_measurement,
     serving_objectives,
@@ -19,10 +22,12 @@ from ..policy.groups import (
     standing_of,
 )
 from ..policy.levels import LEVELS, evidence_level
-from ..policy.ranks import Contender, Tier, benchmark_tiers, serving_tiers
+from ..policy.ranks import Contender, Tier, benchmark_tiers, serving_tiers, without_intervals
+from ..policy.reruns import RERUN, reruns_set_apart
 from ..results import Group, Measurement, Run
 from ..storage import standings
 from ..storage.manifests import read_manifest
+from ..storage.objects import read_object
 from ..storage.statements import corrected_runs, with_corrections
 from ..storage.tables import NUMBER
 from .context import contestant, group_names_of, title_of
@@ -38,7 +43,7 @@ _NO_PLACE = Tier(None, None, [])
 class GroupMembers:
     """Sorts a group's runs into those that are eligible to rank and those that are not.
 
-    It applies corrections and the view's `covers`, and builds no result rows.
+    It applies corrections, the policy's switches and the view's `covers`, and builds no rows.
     """
 
     def __init__(self, view: Snapshot, group: bytes) -> None:
@@ -49,14 +54,19 @@ class GroupMembers:
 
     def contenders(self, whole_at: Iterable[float] | None = None) -> Iterator[Contender]:
         """Return the eligible runs, best first. For `whole_at`, see `standings.contenders`."""
-        counts = self._is_eligible if self._corrected else self._view.covers
-        return standings.contenders(self._view.tables, self.group, counts, whole_at)
+        counts = self._is_eligible if self._corrected or self.reruns else self._view.covers
+        rows = standings.contenders(self._view.tables, self.group, counts, whole_at)
+        return without_intervals(rows) if self._view.policy.settings.ties_off else rows
+
+    def standing(self, held: StoredManifest) -> Standing:
+        """Return the standing of one of the group's runs, with every reason why it cannot rank."""
+        standing = corrected_standing(self._view, held.manifest.digest, held.run)
+        return replace(standing, reasons=(RERUN,)) if held.number in self.reruns else standing
 
     def ineligible(self) -> list[int]:
         """Return the numbers of the runs that do not rank, removed ones included."""
         unranked = standings.unranked(self._view.tables, self.group)
-        covers = self._view.covers
-        return [*(filter(covers, unranked) if covers else unranked), *self.removed]
+        return [*self._view.counted(unranked), *self.removed, *self.reruns]
 
     @functools.cached_property
     def counts(self) -> standings.GroupCounts:
@@ -65,15 +75,27 @@ class GroupMembers:
             eligible = sum(1 for _ in self.contenders())
             return standings.GroupCounts(eligible + len(self.ineligible()), eligible)
         stored = standings.group_counts(self._view.tables, self.group)
-        return stored._replace(eligible=stored.eligible - len(self.removed))
+        return stored._replace(eligible=stored.eligible - len(self.removed) - len(self.reruns))
 
     @functools.cached_property
     def removed(self) -> list[int]:
         """The numbers of the runs that would rank if a correction had not removed them."""
         return list(filter(self._is_removed, self._corrected))
 
+    @functools.cached_property
+    def reruns(self) -> set[int]:
+        """The numbers of the runs that would rank if the policy did not set reruns apart."""
+        view = self._view
+        if not view.policy.settings.reruns_apart:
+            return set()
+        rows = standings.contenders(view.tables, self.group, view.covers)
+        numbers = {read_object(view.tables, row.ident)[0]: row.ident for row in rows}
+        return {numbers[run] for run in reruns_set_apart(view, numbers)}.difference(self.removed)
+
     def _is_eligible(self, number: int) -> bool:
-        """Whether a run that the index lists as eligible is covered by the view and not removed."""
+        """Whether a run that the index lists as eligible counts, and takes a place."""
+        if number in self.reruns:
+            return False
         if number in self._corrected:
             return not self._is_removed(number)
         return self._view.covers is None or self._view.covers(number)
@@ -134,7 +156,7 @@ class Ranking(GroupMembers):
         """Yield the rows of these runs of the group, reading no further than the worst of them."""
         costs = {}
         for held in map(self._view.held, numbers):
-            standing = corrected_standing(self._view, held.manifest.digest, held.run)
+            standing = self.standing(held)
             if standing.reasons:
                 yield self._row(held, _NO_PLACE)
             else:
@@ -200,7 +222,7 @@ class Ranking(GroupMembers):
         if not isinstance(run, RUN_KINDS):
             raise _bad_index_error(held)
         # The run's bytes match their digest, so they can be used to check the index.
-        standing = corrected_standing(view, held.manifest.digest, run)
+        standing = self.standing(held)
         key, value = standings.standing_row(standing_of(run), NUMBER.pack(held.number))
         if (
             standing.group != self.group

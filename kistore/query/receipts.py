@@ -8,25 +8,26 @@ from ..canonical import format_digest, parse_digest
 from ..errors import DamagedStoreError, InputError, RefError
 from ..manifests.artifacts import mentions
 from ..manifests.validation import parse_json
+from ..policy.corrections import LogView, cancellation_of
 from ..policy.seals import LoggedSeal
-from ..policy.statements import Statement
+from ..policy.statements import Attestation, Cancellation, Report, Rerun, Statement
+from ..policy.trust import LOG, MAINTAINER, Policy, TrustedKey
 from ..proofs.entries import NO_ABOUT, ProvedEntry
 from ..proofs.ranks import RankPaths
 from ..proofs.receipts import CLAIM_KINDS, audits_of, format_receipt, open_receipt, related_objects
 from ..proofs.verdicts import contents_of
 from ..results import Receipt
 from ..storage.chunks import Chunks
-from ..storage.logs import node_reader, read_entry
-from ..storage.manifests import holdings_of
+from ..storage.logs import Log, node_reader, read_entry
 from ..storage.objects import read_by_digest
 from ..storage.statements import entries_of
 from ..tlog.entry import parse_entry
 from ..tlog.merkle import prove_inclusion
-from ..tlog.note import Proof, without_other_signatures
+from ..tlog.note import Proof, VerifierKey, without_other_signatures
 from .artifacts import status_of
 from .listings import unfinished_pulls
 from .refs import resolve_kind
-from .sealed import seal_row
+from .sealed import ranking_key, seal_row
 from .snapshot import Snapshot
 
 # A log's number, and an entry's index in it.
@@ -34,10 +35,14 @@ Place = tuple[int, int]
 
 
 class SealedPart(NamedTuple):
-    """The part that makes a receipt a rank proof: a seal, and each run's paths into it."""
+    """The part that makes a receipt a rank proof: a seal, and each run's paths into it.
+
+    `credited` has the entry of each manifest whose label a leaf commits to.
+    """
 
     logged: LoggedSeal
     ranks: list[RankPaths]
+    credited: dict[bytes, Place]
 
 
 def make_receipt(
@@ -54,11 +59,12 @@ def make_receipt(
     places: dict[Place, None] = {}
     statements: dict[bytes, Statement] = {}
     manifests: dict[bytes, None] = {}
+    credited = sealed.credited if sealed else {}
     for claim in claims:
-        related = related_objects(view, claim)
+        related = related_objects(view, claim, _is_needless_note)
         # Every log that holds a run is named, since only all of them together can retract it.
         for run in (claim, *related.reruns):
-            places |= dict.fromkeys(_places(view, run))
+            places |= dict.fromkeys(_places(view, run, credited.get(run)))
         manifests |= dict.fromkeys(related.manifests)
         statements |= {each.digest: each for each in related.statements}
     if sealed:
@@ -67,8 +73,9 @@ def make_receipt(
     # For the rest, logs that are in the receipt already are preferred, so that it needs few keys.
     logs = {log for log, _ in places}
     for manifest in manifests:
-        found = _places(view, manifest)
-        places |= dict.fromkeys([each for each in found if each[0] in logs] or found[:1])
+        found = _places(view, manifest, credited.get(manifest))
+        wanted = (each for each in found if each[0] in logs or each == credited.get(manifest))
+        places |= dict.fromkeys(list(wanted) or found[:1])
     for digest, statement in statements.items():
         found = entries_of(view.tables, statement, read_by_digest(view.tables, digest)[0])
         places[min(found, key=lambda at: (at[0] not in logs, view.log_order.index(at[0])))] = None
@@ -76,7 +83,8 @@ def make_receipt(
     notices: list[str] = []
     files = _files(view, manifests, chunks, notices) if chunks else {}
     keys = view.keys_of({log for log, _ in places})
-    text = format_receipt(claims, keys, prove_entries(view, places), files, sealed and sealed.ranks)
+    ranks, policy = (sealed.ranks, _prove_policy(view, sealed.logged)) if sealed else (None, None)
+    text = format_receipt(claims, keys, prove_entries(view, places), files, ranks, policy)
     if len(text) > limits.RECEIPT_BYTES:
         reason = f"a receipt may be at most {limits.in_mib(limits.RECEIPT_BYTES)}"
         raise InputError(reason, hint="prove fewer runs at once")
@@ -86,15 +94,26 @@ def make_receipt(
         opened = open_receipt(parse_json(text))
     except InputError as error:
         raise DamagedStoreError(f"the receipt would not verify: {error.message}") from None
+    opened.policy = Policy({key: TrustedKey(key, (LOG,), "") for key in keys})
+    authority = authority_for(view, sealed.logged if sealed else None)
     return Receipt(
         claims=tuple(map(format_digest, claims)),
         keys=tuple(map(str, keys)),
         disclosed=contents_of(opened),
         notices=tuple(notices),
         seal=sealed and seal_row(view, sealed.logged),
-        ranks=tuple(opened.ranks),
+        ranks=tuple(opened.ranks.values()),
         text=text.decode(),
+        authority=str(authority) if authority else None,
     )
+
+
+def authority_for(view: Snapshot, sealed: LoggedSeal | None) -> VerifierKey | None:
+    """Return the authority with which the reader of a receipt agrees with the store, if any."""
+    if sealed:
+        return sealed.key
+    key = ranking_key(view)
+    return key if key and view.policy.has_role(key, MAINTAINER) else None
 
 
 def place_of_seal(view: Snapshot, logged: LoggedSeal) -> Place:
@@ -102,15 +121,36 @@ def place_of_seal(view: Snapshot, logged: LoggedSeal) -> Place:
     return view.log_of[logged.key].ident, logged.position
 
 
-def _places(view: Snapshot, manifest: bytes) -> list[Place]:
-    """Return the log number and index of each log's entry for a manifest."""
+def _places(view: Snapshot, manifest: bytes, credited: Place | None) -> list[Place]:
+    """Return the place of each log's latest entry for a manifest, or for its log `credited`."""
     number = read_by_digest(view.tables, manifest)[0]
-    return [(each.log, each.entry) for each in holdings_of(view.tables, number, view.log_order)]
+    latest = {each.log: each.entry for each in view.holdings(number)}
+    return list((latest | dict([credited] if credited else [])).items())
+
+
+def _is_needless_note(view: LogView, statement: Statement) -> bool:
+    """Whether a statement is a cancelled note that no reader of a receipt could need.
+
+    Attestations and reports have no effect. A rerun has one for a reader who does not accept its
+    cancellation, and so is needless only if its own author cancelled it.
+    """
+    if isinstance(statement.predicate, Rerun) and statement.predicate.note:
+        cancellations = view.statements(Cancellation, statement.digest)
+        return any(each.author == statement.author for each in cancellations)
+    is_note = isinstance(statement.predicate, Attestation | Report)
+    return is_note and cancellation_of(view, statement) is not None
+
+
+def _prove_policy(view: Snapshot, logged: LoggedSeal) -> ProvedEntry | None:
+    """Return the entry of a seal's policy, proved against the seal's own input, if it has one."""
+    if not logged.seal.has_policy:
+        return None
+    log, checkpoint = view.log_of[logged.key], logged.seal.checkpoints[logged.key]
+    return _prove_entry(view, log, logged.position - 1, logged.position, checkpoint)
 
 
 def prove_entries(view: Snapshot, places: Iterable[Place]) -> Iterator[ProvedEntry]:
     """Yield each of these entries with its objects, and a proof against its log's checkpoint."""
-    tables = view.tables
     signed: dict[int, tuple[int, bytes]] = {}
     for ident, index in places:
         log = view.logs[ident]
@@ -118,15 +158,19 @@ def prove_entries(view: Snapshot, places: Iterable[Place]) -> Iterator[ProvedEnt
             raise RefError(f"there is no proof yet: {unfinished_pulls([log])[0]}")
         if ident not in signed:
             signed[ident] = log.head().size, without_other_signatures(log.checkpoint, log.key)
-        size, checkpoint = signed[ident]
-        data = read_entry(tables, log, index)
-        entry = parse_entry(data)
-        if entry is None or index >= size:
-            raise DamagedStoreError(f"an index is wrong about entry {index} of {log.key.name}")
-        subject = read_by_digest(tables, entry.subject)[1]
-        about = read_by_digest(tables, entry.about)[1] if entry.about else NO_ABOUT
-        path = prove_inclusion(index=index, size=size, read=node_reader(tables, ident))
-        yield ProvedEntry(subject, about, data, Proof(index, path, checkpoint))
+        yield _prove_entry(view, log, index, *signed[ident])
+
+
+def _prove_entry(view: Snapshot, log: Log, index: int, size: int, checkpoint: bytes) -> ProvedEntry:
+    tables = view.tables
+    data = read_entry(tables, log, index)
+    entry = parse_entry(data)
+    if entry is None or index >= size:
+        raise DamagedStoreError(f"an index is wrong about entry {index} of {log.key.name}")
+    subject = read_by_digest(tables, entry.subject)[1]
+    about = read_by_digest(tables, entry.about)[1] if entry.about else NO_ABOUT
+    path = prove_inclusion(index=index, size=size, read=node_reader(tables, log.ident))
+    return ProvedEntry(subject, about, data, Proof(index, path, checkpoint))
 
 
 def _files(

@@ -1,5 +1,6 @@
 """Lists a group's records: each run that beat all before it, and those that corrections voided."""
 
+import bisect
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
@@ -14,8 +15,11 @@ from ..policy.groups import primary_measurement, standing_of
 from ..policy.statistics import ratio
 from ..results import Record, VoidedRecord
 from ..storage.folder import Folder
-from ..storage.manifests import read_manifest
+from ..storage.logs import read_entry
+from ..storage.manifests import HOLDING_KEY, read_manifest
 from ..storage.standings import contenders
+from ..storage.tables import NUMBER
+from ..tlog.entry import parse_entry
 from . import refs
 from .filters import parse_query
 from .implementations import contestant_name
@@ -90,7 +94,10 @@ def history_of(view: Snapshot, ranking: Ranking) -> list[Record]:
                 voided.setdefault(max(len(record_runs) - 1, 0), []).append(each)
         elif not record_runs or each.cost < record_runs[-1][0].cost:
             record_runs.append((each, would_lead))
-    costs = sorted(each.cost for each in attempts if each.number not in removed)
+    live = [each for each in attempts if each.number not in removed]
+    costs = sorted(each.cost for each in live)
+    logged_at = {each.number: _first_logged(view, each.number) for each in live}
+    displaced = _displaced(live, logged_at)
     summary = ranking.summary()
     records = []
     for place, (each, on_its_own) in enumerate(record_runs):
@@ -116,20 +123,58 @@ def history_of(view: Snapshot, ranking: Ranking) -> list[Record]:
                 shared=current and len(next(ranking.tiers()).members) > 1,
                 cause="new_run" if on_its_own else "correction",
                 voided=tuple(_voided(view, attempt) for attempt in voided.get(place, ())),
+                logged_at=logged_at[each.number],
+                displaced=tuple(
+                    format_digest(run.digest) for run in displaced.get(each.number, ())
+                ),
             )
         )
     return records
 
 
 def _attempts(view: Snapshot, ranking: Ranking) -> Iterator[_Attempt]:
-    """Yield the runs of a group that are eligible in themselves, removed ones included."""
-    for row in contenders(view.tables, ranking.group):
+    """Yield the runs of a group that are eligible in themselves, except reruns set apart."""
+    for row in contenders(view.tables, ranking.group, view.covers):
+        if row.ident in ranking.reruns:
+            continue
         manifest = read_manifest(view.tables, row.ident)
         run = manifest.spec
         if isinstance(run, BenchmarkRun) and (costs := standing_of(run).costs):
             yield _Attempt(
                 instant_order(run.observed_at), costs[0], manifest.digest, row.ident, run
             )
+
+
+def _first_logged(view: Snapshot, number: int) -> str:
+    """Return the time of a run's earliest entry, by the clock of the log that has it."""
+    rows = view.tables.holdings.scan(NUMBER.pack(number))
+    places = (HOLDING_KEY.unpack(key)[1:] for key, _ in rows)
+    sizes = view.counted_sizes
+    entries = (
+        parse_entry(read_entry(view.tables, view.logs[log], index))
+        for log, index in places
+        if sizes is None or index < sizes[log]
+    )
+    return min((each.at for each in entries if each), key=instant_order)
+
+
+def _displaced(attempts: list[_Attempt], logged_at: dict[int, str]) -> dict[int, list[_Attempt]]:
+    """Return, by a run's number, the records that it undid by being logged late.
+
+    The time of observation is only a claim, so a run can be dated back to take a record from those
+    who were first. This replays the runs in the order in which they were logged.
+    """
+    records: list[_Attempt] = []
+    found = {}
+    # The sort is stable, so runs that were logged together come in order and displace nothing.
+    for each in sorted(attempts, key=lambda each: instant_order(logged_at[each.number])):
+        start = end = bisect.bisect(records, each)
+        if start and records[start - 1].cost <= each.cost:
+            continue
+        while end < len(records) and records[end].cost >= each.cost:
+            end += 1
+        found[each.number], records[start:end] = records[start:end], [each]
+    return found
 
 
 def _gain(better: float, worse: float) -> float | None:

@@ -22,12 +22,13 @@ from ..storage.manifests import (
     all_names,
     find_by_name,
     find_by_upstream_id,
+    holdings_of,
     names_of,
     referrers,
     upstream_ids,
 )
 from ..storage.objects import read_indexed, read_object
-from ..storage.standings import any_run, groups_naming, members
+from ..storage.standings import any_run
 from ..storage.statements import find_statement
 from ..storage.table import Row, Table
 from ..storage.tables import NUMBER
@@ -68,7 +69,7 @@ class StatementRequest(NamedTuple):
     """A request to sign one statement of type `kind` for each subject.
 
     `refs` and `selection` choose the subjects. `other` is a reference to the second run of a rerun
-    or a supersession.
+    or a supersession. `accept_changes` lets an audit vouch for a seal whose policy has changed.
     """
 
     kind: type[Predicate]
@@ -77,6 +78,7 @@ class StatementRequest(NamedTuple):
     other: str | None = None
     selection: Selection = Selection()
     dry_run: bool = False
+    accept_changes: bool = False
 
 
 def resolve_object(view: Snapshot, ref: str) -> int:
@@ -110,8 +112,8 @@ def resolve_run(view: Snapshot, ref: str) -> StoredManifest:
 
 def resolve_statement(view: Snapshot, ref: str) -> Statement:
     """Return the statement whose digest is, or begins with, the reference."""
-    found = (number for number in _objects(view, ref) if find_statement(view.tables, number))
-    statement = find_statement(view.tables, _only_object(view, ref, found, "a statement"))
+    found = (number for number in _objects(view, ref) if view.numbered_statement(number))
+    statement = view.numbered_statement(_only_object(view, ref, found, "a statement"))
     assert statement is not None
     return statement
 
@@ -124,9 +126,7 @@ def resolve_seal_object(view: Snapshot, ref: str) -> int:
 
 def resolve_shown(view: Snapshot, ref: str) -> StoredManifest | Statement:
     """Return the manifest or statement that `show` displays for a reference."""
-    found = (
-        n for n in _objects(view, ref) if view.is_manifest(n) or find_statement(view.tables, n)
-    )
+    found = (n for n in _objects(view, ref) if view.is_manifest(n) or view.numbered_statement(n))
     numbers = _first_distinct(found)
     # A run and the implementation that it measured often share a name, and the run shows both.
     if len(numbers) == 2 and not _hex_prefix(ref) and all(map(view.is_manifest, numbers)):
@@ -135,7 +135,7 @@ def resolve_shown(view: Snapshot, ref: str) -> StoredManifest | Statement:
             if isinstance(spec, RUN_KINDS) and contestant(view, spec) == other:
                 return run
     number = _only_object(view, ref, numbers, "a manifest or a statement")
-    return find_statement(view.tables, number) or view.held(number)
+    return view.numbered_statement(number) or view.held(number)
 
 
 def resolve_artifact(view: Snapshot, ref: str) -> bytes:
@@ -177,16 +177,14 @@ def select_runs(view: Snapshot, selection: Selection) -> Iterator[StoredManifest
         for role in _KINDS
         if (ref := getattr(selection, role)) is not None
     }
-    groups = [
-        set(groups_naming(view.tables, d)) for r, d in wanted.items() if r != "implementation"
-    ]
+    groups = [set(view.groups_naming(d)) for r, d in wanted.items() if r != "implementation"]
     if selection.group is not None:
         groups.append({resolve_group(view, selection.group)})
     if groups:
-        numbers = (n for group in set.intersection(*groups) for n in members(view.tables, group))
+        numbers = (n for group in set.intersection(*groups) for n in view.members(group))
     else:
         numbers = (n for n in referrers(view.tables, format_digest(wanted["implementation"])))
-    for held in map(view.held, numbers):
+    for held in view.held_among(numbers):
         named = {link.role: parse_digest(link.digest) for link in links(held.manifest.spec)}
         named.setdefault("implementation", named.get("configuration", b""))
         if isinstance(held.manifest.spec, RUN_KINDS) and wanted.items() <= named.items():
@@ -253,7 +251,7 @@ def _objects(view: Snapshot, ref: str) -> Iterator[int]:
         if ref.startswith(_SUBMISSION) and not any(True for _ in _named(view, ref)):
             yield from _named(view, ref[len(_SUBMISSION[0]) :])
         whole = len(ref) < _SHORTEST_ID_PREFIX
-        for number in find_by_upstream_id(view.tables, ref, whole=whole):
+        for number in view.counted(find_by_upstream_id(view.tables, ref, whole=whole)):
             if any(each.startswith(ref) for each in upstream_ids(view.held(number).label)):
                 yield number
     for digest, value in _by_prefix(view.tables.digests, ref):
@@ -264,7 +262,7 @@ def _objects(view: Snapshot, ref: str) -> Iterator[int]:
 
 def _named(view: Snapshot, name: str) -> Iterator[int]:
     """Yield the numbers of the manifests that have this name under the label that is shown."""
-    for number in find_by_name(view.tables, name):
+    for number in view.counted(find_by_name(view.tables, name)):
         held = view.held(number)
         if name in names_of(held.manifest.spec, held.label):
             yield number
@@ -275,8 +273,9 @@ def _artifacts(view: Snapshot, ref: str) -> Iterator[bytes]:
 
 
 def _groups(view: Snapshot, ref: str) -> Iterator[bytes]:
-    yield from (group for group, _ in _by_prefix(view.tables.groups, ref))
-    yield from (group for _, group in _by_prefix(view.tables.comparisons, ref))
+    by_id = (group for group, _ in _by_prefix(view.tables.groups, ref))
+    by_key = (group for _, group in _by_prefix(view.tables.comparisons, ref))
+    return filter(view.has_group, itertools.chain(by_id, by_key))
 
 
 def _groups_of_runs(view: Snapshot, ref: str) -> Iterator[bytes]:
@@ -317,8 +316,10 @@ def _by_prefix(table: Table, ref: str) -> Iterator[Row]:
 
 def _describe_object(view: Snapshot, number: int) -> str:
     if not view.is_manifest(number):
-        statement = find_statement(view.tables, number)
-        what = statement.type if statement else "a label, signature or descriptor"
+        statement = view.numbered_statement(number)
+        what = statement.type if statement else "a label, signature, descriptor or policy"
+        if holdings_of(view.tables, number) or find_statement(view.tables, number) != statement:
+            what = "held only by a log that does not count, as `kistore logs` lists"
         if seal_entries(view.tables, number):
             what = "a seal, as `kistore seals` lists"
         return f"{format_digest(read_object(view.tables, number)[0])}  {what}"

@@ -6,14 +6,16 @@ from .. import results
 from ..canonical import format_digest
 from ..errors import FalseSealError, RefError, StoreError, quoted
 from ..manifests.benchmarks import BenchmarkRun
-from ..policy import RULES
-from ..policy.corrections import corrected_standing
+from ..policy import KNOWN_RULES, RULES_1
+from ..policy.groups import standing_of
 from ..policy.ranks import benchmark_tiers
-from ..policy.seals import FALSE, GOOD, NOT_AUDITED, LoggedSeal
+from ..policy.sealed_policy import SealedPolicy, policy_to_seal
+from ..policy.seals import FALSE, GOOD, NOT_AUDITED, Basis, LoggedSeal
 from ..proofs.ranks import describe_seal
 from ..storage.audits import Judgement, remembered, seal_at, seal_entries, seals_before, seals_of
 from ..storage.folder import EVIDENCE_FOLDER
-from ..storage.logs import Log, own_log
+from ..storage.logs import NO_LOG, Log, own_log
+from ..tlog.note import VerifierKey
 from . import refs
 from .ranking import GroupMembers
 from .snapshot import Snapshot, SnapshotAt, StoredManifest
@@ -21,29 +23,31 @@ from .snapshot import Snapshot, SnapshotAt, StoredManifest
 _LATEST = "latest"
 
 
-def _logs_own_first(view: Snapshot) -> list[Log]:
-    """Return the store's logs in order of trust, but with its own first."""
-    own = own_log(view.tables).ident
-    return [view.logs[ident] for ident in sorted(view.log_order, key=lambda ident: ident != own)]
+def _logs_by_preference(view: Snapshot) -> list[Log]:
+    """Return the store's logs in order of credit, but with its own and its authority's first."""
+    first = own_log(view.tables).key, view.policy.authority
+    logs = (view.logs[ident] for ident in view.log_order)
+    return sorted(logs, key=lambda log: [log.key != key for key in first])
 
 
 def all_seals(view: Snapshot) -> Iterator[LoggedSeal]:
-    """Return the seals of every log, beginning with the store's own."""
-    return (each for log in _logs_own_first(view) for each in seals_of(view.tables, log))
+    """Return the seals of every log, beginning with the preferred ones."""
+    return (each for log in _logs_by_preference(view) for each in seals_of(view.tables, log))
 
 
 def latest_seals(view: Snapshot) -> Iterator[LoggedSeal]:
-    """Yield the latest seal of each log that has one, beginning with the store's own."""
+    """Yield the latest seal of each log that has one, beginning with the preferred ones."""
     if not view.tables.seals:
         return
-    for log in _logs_own_first(view):
+    for log in _logs_by_preference(view):
         if latest := next(seals_before(view.tables, log), None):
             yield latest
 
 
 def usable_seals(view: Snapshot) -> Iterator[LoggedSeal]:
-    """Return those of the logs' latest seals for which `is_usable` holds."""
-    return (each for each in latest_seals(view) if is_usable(view, each))
+    """Return the latest seals of the logs that count, as far as `is_usable` holds for them."""
+    uncounted = view.policy.uncounted(view.log_of)
+    return (e for e in latest_seals(view) if e.key not in uncounted and is_usable(view, e))
 
 
 def is_usable(view: Snapshot, logged: LoggedSeal) -> bool:
@@ -51,11 +55,36 @@ def is_usable(view: Snapshot, logged: LoggedSeal) -> bool:
     return judgement_of(view, logged).state == GOOD and not why_not_recomputable(view, logged)
 
 
+def ranking_key(view: Snapshot) -> VerifierKey | None:
+    """Return the key whose seals speak for a store's ranks, if there is one.
+
+    That is its authority until the store makes a seal of its own, and otherwise its own key.
+    """
+    own = own_log(view.tables)
+    if own is NO_LOG or (view.policy.authority and not next(seals_before(view.tables, own), None)):
+        return view.policy.authority
+    return own.key
+
+
+def current_basis(view: Snapshot, signer: VerifierKey, rules: str) -> Basis:
+    """Return the basis of a seal made now: each log that counts, at its checkpoint.
+
+    That leaves out the entries of an unfinished pull. Under rules 1, it also leaves out an empty
+    log other than `signer`'s.
+    """
+    logs = {log.key: log.head() for log in view.counted_logs if log.checkpoint}
+    policy = policy_to_seal(view.policy, logs)
+    if rules == RULES_1:
+        logs = {key: logs[key] for key in sorted(logs, key=str) if logs[key].size or key == signer}
+        policy = SealedPolicy(tuple(logs), policy.maintainers)
+    return Basis(rules, logs, policy)
+
+
 def resolve_seal(view: Snapshot, ref: str) -> LoggedSeal:
     """Return the seal that a reference names.
 
     It is a seal's digest, or a log's origin for that log's latest seal, or `latest`, which prefers
-    the store's own log.
+    the store's own log, and then its authority's.
     """
     for logged in latest_seals(view):
         if ref in (_LATEST, logged.key.name):
@@ -78,7 +107,7 @@ def resolve_seal(view: Snapshot, ref: str) -> LoggedSeal:
 
 def why_not_recomputable(view: Snapshot, logged: LoggedSeal) -> str | None:
     """Return why this store cannot recompute a seal, or None if it can."""
-    if logged.seal.rules != RULES:
+    if logged.seal.rules not in KNOWN_RULES:
         return f"this version does not know the rules {quoted(logged.seal.rules)}"
     for key, head in logged.seal.basis.logs.items():
         held = view.sizes.get(key)
@@ -131,7 +160,7 @@ def sealed_rank(view: Snapshot, held: StoredManifest) -> tuple[LoggedSeal, int] 
     run = held.manifest.spec
     if not isinstance(run, BenchmarkRun):
         return None
-    standing = corrected_standing(view, held.manifest.digest, run)
+    standing = GroupMembers(view, standing_of(run).group).standing(held)
     if standing.reasons:
         return None
     for logged in usable_seals(view):

@@ -25,7 +25,6 @@ from ..storage.folder import Folder
 from ..storage.logs import LOG_ID
 from ..storage.manifests import read_manifest, values_of
 from ..storage.objects import find_object
-from ..storage.standings import groups_naming, members
 from ..storage.statements import subjects_of
 from ..tlog.entry import parse_entry
 from .context import contestant, linked, operation_or_model, spec_of
@@ -67,7 +66,7 @@ class Match(NamedTuple):
 
     def held(self, view: Snapshot) -> Iterator[StoredManifest]:
         """Return the matching runs of the group, in no particular order."""
-        numbers = self.numbers or members(view.tables, self.ranking.group)
+        numbers = self.numbers or view.members(self.ranking.group)
         return map(view.held, filter(self.keep, numbers) if self.keep else numbers)
 
 
@@ -149,7 +148,7 @@ def matching(
                     remaining = iter(sorted(proposed))
             groups = remaining
             if proposed is None:
-                groups = (key for key, _ in view.tables.groups.scan(start=start))
+                groups = view.groups(start)
             start = None
             matcher = FilterMatcher(view)
             for group in itertools.islice(groups, _PAGE):
@@ -181,7 +180,7 @@ def _candidates(
     end. So that scan takes turns with the indexes, provided that a group can be tried by looking at
     its first run alone.
     """
-    everything = (key for key, _ in view.tables.groups.scan())
+    everything = view.groups()
     last = b""
     is_cheap = all(each.is_about_groups for each in filters)
     for step, proposed in enumerate(_race(view, filters)):
@@ -204,7 +203,7 @@ def _match(
     numbers: set[int] | None,
 ) -> Match | None:
     """Return a group's match, or None if no run passes. Given `numbers`, only those are tried."""
-    first = next(members(view.tables, group), None)
+    first = next(view.members(group), None)
     if first is None:
         return None
     sample = view.held(first) if filters else None
@@ -221,7 +220,7 @@ def _match(
         held = view.held(number)
         return all(matcher.holds(each, held) for each in about_runs)
 
-    if not any(map(keep, numbers or members(view.tables, group))):
+    if not any(map(keep, numbers or view.members(group))):
         return None
     return Match(Ranking(view, group), keep, numbers and set(filter(keep, numbers)))
 
@@ -296,16 +295,16 @@ def users_of(view: Snapshot, number: int | None) -> Iterator[Proposal]:
     It also yields None for each manifest that it visits, so that a caller can count the work done.
     """
     yield None
-    if number is None:
+    if number is None or (view.covers and not view.covers(number)):
         return
     manifest = read_manifest(view.tables, number)
     if isinstance(manifest.spec, RUN_KINDS):
         yield number
         return
-    yield from groups_naming(view.tables, manifest.digest)
+    yield from view.groups_naming(manifest.digest)
     referrers = manifests.referrers(view.tables, format_digest(manifest.digest))
     if isinstance(manifest.spec, (*IMPLEMENTATION_KINDS, ServingConfiguration)):
-        yield from referrers
+        yield from view.counted(referrers)
         return
     for referrer in referrers:
         # A run's operation is its workload's, whatever its implementation says.
@@ -397,7 +396,7 @@ def _near_matches(view: Snapshot, filters: Sequence[Filter]) -> list[NearMatch]:
     found = []
     strict = [each for each in filters if each not in loose]
     for match in itertools.islice(matches_in(view, strict), _GROUPS_CONSIDERED):
-        sample = view.held(next(members(view.tables, match.ranking.group)))
+        sample = view.held(next(view.members(match.ranking.group)))
         missed = [(f, _observed(matcher, f, sample)) for f in loose if not matcher.holds(f, sample)]
         if missed:
             distance = sum(_distance(each.wanted, values) for each, values in missed)

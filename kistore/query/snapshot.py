@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 
 import msgspec
@@ -14,14 +14,16 @@ from ..manifests.fields import Strict
 from ..manifests.kinds import RUN_KINDS, Run
 from ..manifests.labels import Label, hides_credit
 from ..manifests.manifest import Manifest
+from ..policy import RULES_1
+from ..policy.sealed_policy import policy_to_seal
 from ..policy.seals import Basis
 from ..policy.statements import Predicate, Statement
-from ..policy.trust import MAINTAINER, Policy, TrustedKey, merge_trusted_keys
+from ..policy.trust import Policy, Settings
+from ..storage import standings
 from ..storage.artifacts import descriptors_of
-from ..storage.folder import Folder
+from ..storage.folder import Folder, in_credit_order
 from ..storage.logs import Log, all_logs
 from ..storage.manifests import (
-    HOLDING_KEY,
     Holding,
     find_manifest,
     holdings_of,
@@ -30,10 +32,11 @@ from ..storage.manifests import (
 )
 from ..storage.objects import find_object, read_by_digest
 from ..storage.statements import entries_of, find_statement, read_statements
-from ..storage.tables import NUMBER, Tables
+from ..storage.tables import Tables
 from ..tlog.note import VerifierKey
 
 _CACHED_MANIFESTS = 4096
+_ALL_ENTRIES = 1 << 64
 
 
 class StoredManifest(msgspec.Struct, frozen=True, gc=False):
@@ -60,20 +63,41 @@ class Snapshot:
     It is also the `LogView` that the rules for corrections and evidence levels consult.
     """
 
-    # Says by number whether a manifest is part of this view. None means that all held ones are.
-    covers: Callable[[int], bool] | None = None
     # How many more times a filter may be tested on a run. The server limits this for its visitors.
     filter_budget = math.inf
 
     def __init__(self, folder: Folder, tables: Tables) -> None:
         self.tables, self.folder = tables, folder
-        self.log_order = folder.log_order(tables)
         self._found: RecentValues[str, StoredManifest | None] = RecentValues(_CACHED_MANIFESTS)
         self._has_statements = bool(tables.statements)
 
     @functools.cached_property
     def policy(self) -> Policy:
-        return self.folder.trust_policy()
+        return self.folder.trust_policy(self.tables)
+
+    @functools.cached_property
+    def log_order(self) -> list[int]:
+        """The logs' numbers in order of credit."""
+        logs = self.logs.values()
+        return in_credit_order(logs, self.policy.keys if len(logs) > 1 else ())
+
+    @functools.cached_property
+    def counted_sizes(self) -> dict[int, int] | None:
+        """How many entries of each log count, by its number, or None if all that are held do."""
+        if not (uncounted := self.policy.uncounted(self.log_of)):
+            return None
+        return {n: 0 if log.key in uncounted else _ALL_ENTRIES for n, log in self.logs.items()}
+
+    @functools.cached_property
+    def counted_logs(self) -> list[Log]:
+        """The logs whose entries count, in order of credit."""
+        uncounted = self.policy.uncounted(self.log_of)
+        return [log for n in self.log_order if (log := self.logs[n]).key not in uncounted]
+
+    @property
+    def covers(self) -> Callable[[int], bool] | None:
+        """A test of whether a manifest counts, by its number, or None if all held ones do."""
+        return None if self.counted_sizes is None else self.is_manifest
 
     @functools.cached_property
     def logs(self) -> dict[int, Log]:
@@ -99,27 +123,66 @@ class Snapshot:
 
     def statements(self, kind: type[Predicate], subject: bytes) -> list[Statement]:
         """Return the statements of one type about a subject, cancelled ones included."""
-        return read_statements(self.tables, kind, subject) if self._has_statements else []
+        found = read_statements(self.tables, kind, subject) if self._has_statements else []
+        return list(filter(self._counts, found)) if found and self.covers else found
 
     def statement(self, digest: bytes) -> Statement | None:
         """Return the statement with this digest, or None if it is not held."""
         number = find_object(self.tables, digest)
-        return None if number is None else find_statement(self.tables, number)
+        return None if number is None else self.numbered_statement(number)
+
+    def numbered_statement(self, number: int) -> Statement | None:
+        """Return the statement with this object number, or None if it is not held as one."""
+        found = find_statement(self.tables, number)
+        return found if found and self._counts(found) else None
+
+    def holdings(self, number: int) -> list[Holding]:
+        """Return each log's latest entry that counts for a manifest, in order of credit."""
+        return holdings_of(self.tables, number, self.log_order, self.counted_sizes)
 
     def holders(self, manifest: bytes) -> list[VerifierKey]:
         """Return the keys of the logs that hold a manifest."""
         number = find_object(self.tables, manifest)
-        holdings = [] if number is None else holdings_of(self.tables, number)
+        holdings = [] if number is None else self.holdings(number)
         return self.keys_of({each.log for each in holdings})
 
     def artifact_holders(self, artifact: bytes) -> list[VerifierKey]:
         """Return the keys of the logs that hold a descriptor of an artifact."""
         described = descriptors_of(self.tables, artifact)
-        return self.keys_of({log for each in described for log in each.logs})
+        return self.counted_keys({log for each in described for log in each.logs})
+
+    def counted_keys(self, logs: Collection[int]) -> list[VerifierKey]:
+        """Return what `keys_of` does, without the logs that count for nothing."""
+        sizes = self.counted_sizes
+        return self.keys_of(logs if sizes is None else [log for log in logs if sizes.get(log)])
 
     def held(self, number: int) -> StoredManifest:
         """Return the manifest with this object number, which must be held."""
         return self._labelled(number, read_manifest(self.tables, number))
+
+    def held_among(self, numbers: Iterable[int]) -> Iterator[StoredManifest]:
+        """Return those of the manifests that an index lists which count."""
+        return map(self.held, self.counted(numbers))
+
+    def counted(self, numbers: Iterable[int]) -> Iterator[int]:
+        """Return the numbers of those of the manifests that an index lists which count."""
+        return filter(self.covers, numbers) if self.covers else iter(numbers)
+
+    def members(self, group: bytes) -> Iterator[int]:
+        """Return the numbers of all runs of a group, eligible or not."""
+        return self.counted(standings.members(self.tables, group))
+
+    def has_group(self, group: bytes) -> bool:
+        """Whether a group that an index lists has a run that counts."""
+        return self.covers is None or next(self.members(group), None) is not None
+
+    def groups(self, start: bytes = b"") -> Iterator[bytes]:
+        """Return the ids of all groups from `start` on, in order."""
+        return filter(self.has_group, (key for key, _ in self.tables.groups.scan(start=start)))
+
+    def groups_naming(self, digest: bytes) -> Iterator[bytes]:
+        """Return the groups that have this manifest as workload, protocol, environment or model."""
+        return filter(self.has_group, standings.groups_naming(self.tables, digest))
 
     def contesting(self, held: StoredManifest) -> list[Holding]:
         """Return the holdings that give a manifest another name or credit than the one shown."""
@@ -133,14 +196,15 @@ class Snapshot:
 
     def is_manifest(self, number: int) -> bool:
         """Whether some log holds the object with this number as a manifest."""
-        return bool(holdings_of(self.tables, number))
+        return bool(holdings_of(self.tables, number, (), self.counted_sizes))
 
     def find(self, digest: str) -> StoredManifest | None:
         """Return the manifest with this digest, or None if it is not held."""
 
         def read() -> StoredManifest | None:
             found = find_manifest(self.tables, parse_digest(digest))
-            return self._labelled(*found) if found else None
+            is_counted = found and (self.covers is None or self.covers(found[0]))
+            return self._labelled(*found) if found and is_counted else None
 
         return self._found.get(digest, read)
 
@@ -150,7 +214,7 @@ class Snapshot:
         return held.manifest.spec if held else None
 
     def _labelled(self, number: int, manifest: Manifest) -> StoredManifest:
-        holdings = holdings_of(self.tables, number, self.log_order)
+        holdings = self.holdings(number)
         if not holdings:
             raise DamagedStoreError(f"an index names object number {number}, which no log holds")
         if holdings[-1].log not in self.log_order:
@@ -159,54 +223,31 @@ class Snapshot:
             number, manifest, read_label(self.tables, holdings[0].label), holdings
         )
 
+    def _counts(self, statement: Statement) -> bool:
+        """Whether an entry that counts holds a statement that the index lists."""
+        if (sizes := self.counted_sizes) is None:
+            return True
+        number = read_by_digest(self.tables, statement.digest)[0]
+        places = entries_of(self.tables, statement, number)
+        return any(index < sizes.get(log, 0) for log, index in places)
+
 
 class SnapshotAt(Snapshot):
-    """A view of the store as of a seal's basis.
+    """A view of the store as of a seal's basis, which decides what counts and who is trusted.
 
-    The basis decides which runs and statements count, and who is a maintainer. Labels are still
-    today's.
+    Rules 1 fix neither runners nor an order of credit, so there those are today's.
     """
 
     def __init__(self, view: Snapshot, basis: Basis) -> None:
         super().__init__(view.folder, view.tables)
-        self.basis, self.logs = basis, view.logs
-        self._sizes = {ident: basis.size_of(log.key) or 0 for ident, log in self.logs.items()}
-        self.covers = self._covers
-
-    @functools.cached_property
-    def policy(self) -> Policy:
-        """Today's trust policy, with the basis's maintainers in place of today's."""
-        today = self.folder.trust_policy()
-        keys = {
-            key: trusted._replace(roles=tuple(r for r in trusted.roles if r != MAINTAINER))
-            for key, trusted in today.keys.items()
-        }
-        for key in self.basis.maintainers:
-            keys[key] = merge_trusted_keys(keys.get(key), TrustedKey(key, (MAINTAINER,), ""))
-        return today._replace(keys=keys)
-
-    def statements(self, kind: type[Predicate], subject: bytes) -> list[Statement]:
-        return list(filter(self._was_logged, super().statements(kind, subject)))
-
-    def holders(self, manifest: bytes) -> list[VerifierKey]:
-        number = find_object(self.tables, manifest)
-        rows = () if number is None else self.tables.holdings.scan(NUMBER.pack(number))
-        places = (HOLDING_KEY.unpack(key)[1:] for key, _ in rows)
-        return self.keys_of({log for log, index in places if index < self._sizes[log]})
-
-    def _covers(self, number: int) -> bool:
-        """Whether a manifest was logged within the sizes of the basis."""
-        for key, _ in self.tables.holdings.scan(NUMBER.pack(number)):
-            _, log, index = HOLDING_KEY.unpack(key)
-            if index < self._sizes[log]:
-                return True
-        return False
-
-    def _was_logged(self, statement: Statement) -> bool:
-        """Whether a statement was logged within the sizes of the basis."""
-        number = read_by_digest(self.tables, statement.digest)[0]
-        places = entries_of(self.tables, statement, number)
-        return any(index < self._sizes[log] for log, index in places)
+        self.logs = view.logs
+        self.counted_sizes = {n: basis.size_of(log.key) or 0 for n, log in self.logs.items()}
+        sealed = basis.policy
+        if basis.rules == RULES_1:
+            today = policy_to_seal(view.policy, view.keys_of(view.logs))
+            settings = Settings(today.settings.tolerance)
+            sealed = today._replace(maintainers=sealed.maintainers, settings=settings)
+        self.policy = sealed.as_policy(view.policy)
 
 
 @contextmanager

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -13,36 +12,39 @@ from ..errors import (
     DamagedStoreError,
     ForkError,
     KistoreError,
-    RefError,
     StoreError,
-    VerificationError,
 )
-from ..policy import RULES
-from ..policy.seals import FALSE, GOOD, NOT_AUDITED, LoggedSeal, Seal, why_misplaced
-from ..progress import OnProgress, ignore_progress
+from ..policy.seals import (
+    FALSE,
+    GOOD,
+    NOT_AUDITED,
+    LoggedSeal,
+    Seal,
+    why_misplaced,
+    why_without_policy,
+)
+from ..progress import OnProgress
 from ..proofs.misconduct import Fork, format_accusation, format_fork
+from ..query.forks import fork_with
 from ..query.receipts import place_of_seal, prove_entries
 from ..query.sealed import (
     all_seals,
     describe_logged_seal,
     evidence_path,
     false_seal_error,
-    latest_seals,
-    require_good,
-    resolve_seal,
     seal_row,
     why_not_recomputable,
 )
 from ..query.snapshot import Snapshot, snapshot
-from ..storage.audits import Judgement, remembered, seal_at
-from ..storage.folder import Folder, check_format
-from ..storage.logs import node_reader
+from ..storage.audits import Judgement, remembered, seal_at, with_logged_policy
+from ..storage.folder import Folder
+from ..storage.logs import NO_LOG
 from ..storage.tables import Tables
 from ..storage.writer import remember_audits
 from ..tlog.merkle import History
 from ..tlog.note import VerifierKey, encode_base64
 from .inventory import REINDEX
-from .tree import GroupTree, delete_saved_trees, holds_prefix
+from .tree import GroupTree, delete_saved_trees
 
 
 class AuditResults(NamedTuple):
@@ -57,33 +59,43 @@ class Auditor:
     """Recomputes seals and judges them.
 
     Give it each log's seals in order: then each costs only what changed since the one before.
+    `tree` is that of the last seal that was recomputed.
     """
 
     def __init__(self, view: Snapshot, progress: OnProgress, *, from_scratch: bool) -> None:
         """With `from_scratch`, no saved `GroupTree` is loaded, and none is saved."""
         self._view, self._progress, self._from_scratch = view, progress, from_scratch
         self._signer: VerifierKey | None = None
-        self._tree = GroupTree()
+        self.tree = GroupTree()
         self._earlier_seals: EarlierSeals | None = None
 
     def judge(self, logged: LoggedSeal) -> tuple[Judgement, Fork | None]:
         """Return a seal's judgement, and the fork that it reveals in one of its logs, if any."""
         view, seal = self._view, logged.seal
-        if seal.rules == RULES and (reason := why_misplaced(logged)):
+        if reason := why_misplaced(logged):
             return Judgement(FALSE, reason), None
         if fork := conflicting_input(view, seal):
             return Judgement(NOT_AUDITED, str(fork)), fork
         if reason := why_not_recomputable(view, logged):
             return Judgement(NOT_AUDITED, reason), None
+        # A seal that came as evidence has no policy yet. Its log is held up to it, so read it here.
+        seal = with_logged_policy(view.tables, view.log_of.get(logged.key, NO_LOG), logged).seal
+        if reason := why_without_policy(seal):
+            return Judgement(FALSE, reason), None
         if self._signer != logged.key:
             self._save_tree()
             self._signer, self._earlier_seals = logged.key, None
-            self._tree = GroupTree() if self._from_scratch else GroupTree.load(view, self._signer)
+            self.tree = GroupTree() if self._from_scratch else GroupTree.load(view, self._signer)
         self._earlier_seals = self._earlier_seals or EarlierSeals(view, logged.key)
-        self._tree.move_to(view, seal.basis, self._progress)
-        if reason := self._earlier_seals.shrunken_input(self._tree):
+        self.tree.move_to(view, seal.basis, self._progress)
+        if reason := self._earlier_seals.shrunken_input(self.tree):
             return Judgement(FALSE, reason), None
-        if (head := self._tree.merkle.head()) == seal.head:
+        dropped = self.tree.inventory.dropped(logged.key, seal.basis.policy)
+        if seal.has_policy and dropped != seal.basis.policy.dropped:
+            return Judgement(
+                FALSE, "its policy misstates what was dropped from earlier seals"
+            ), None
+        if (head := self.tree.merkle.head()) == seal.head:
             return Judgement(GOOD), None
         reason = (
             f"it has {seal.head.size:,} groups and the root {encode_base64(seal.head.root)}, "
@@ -118,7 +130,7 @@ class Auditor:
 
     def _save_tree(self) -> None:
         if self._signer and not self._from_scratch:
-            self._tree.save(self._view.folder, self._signer)
+            self.tree.save(self._view.folder, self._signer)
 
 
 def audit_error(view: Snapshot, logged: LoggedSeal, judgement: Judgement) -> KistoreError:
@@ -137,17 +149,8 @@ def conflicting_input(view: Snapshot, seal: Seal) -> Fork | None:
 
     Such a checkpoint is the fault of that log's signer, and not of whoever sealed it.
     """
-    for key, head in seal.basis.logs.items():
-        if head.size <= view.sizes.get(key, -1) and not holds_prefix(view, key, head):
-            log = view.log_of[key]
-            ours = log.history().back_to(head.size, node_reader(view.tables, log.ident))
-            try:
-                ours.check()
-            except VerificationError:
-                raise DamagedStoreError(f"the stored hashes of {key.name} are damaged") from None
-            if ours.start != head:
-                return Fork(key, (ours, History(seal.checkpoints[key], head)))
-    return None
+    histories = ((key, History(seal.checkpoints[key], h)) for key, h in seal.basis.logs.items())
+    return next(filter(None, (fork_with(view, *each) for each in histories)), None)
 
 
 class EarlierSeals:
@@ -254,26 +257,3 @@ def audit_again(
             yield logged, new
         elif old and (old.state == FALSE or (fork and old.state == NOT_AUDITED)):
             yield logged, old
-
-
-def audit_for_signing(view: Snapshot, refs: Iterable[str], author: VerifierKey) -> list[bytes]:
-    """Recompute seals for `author` to vouch for, and return their digests.
-
-    Without `refs`, it takes the latest seal of each other log. Raises unless all are good.
-    """
-    seals = [resolve_seal(view, ref) for ref in refs]
-    seals = seals or [each for each in latest_seals(view) if each.key != author]
-    if not seals:
-        raise RefError("the store holds no seal of another log", hint="`kistore seals` lists all")
-    for logged, judgement, forked in Auditor(view, ignore_progress, from_scratch=True).audit(seals):
-        if forked:
-            raise audit_error(view, logged, judgement)
-        require_good(view, logged, judgement)
-    return list(dict.fromkeys(each.seal.digest for each in seals))
-
-
-def judge_in_store(store: Path, accused: LoggedSeal) -> Judgement:
-    """Judge a seal by the store at a path, which needs the seal's logs but not the seal."""
-    check_format(store)
-    with snapshot(Folder(store)) as view:
-        return Auditor(view, ignore_progress, from_scratch=True).judge(accused)[0]

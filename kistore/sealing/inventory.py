@@ -1,10 +1,11 @@
 """Reads all that a seal depends on from the logs themselves, so that no index need be trusted.
 
-Entries are checked against a signed root, and objects against their digests. Corrections and seals
-are few, and each is listed. Of the runs, each group keeps only a checksum. The rows that the index
-gives for that group must then add up to it.
+Entries are checked against a signed root, and objects against their digests. Statements and seals
+are few, and each is listed. Of the entries of runs, each group keeps only a checksum, and so does
+each other manifest. The rows that the index gives must then add up to it.
 """
 
+import functools
 import itertools
 import struct
 from collections import defaultdict
@@ -14,14 +15,15 @@ from typing import NamedTuple
 
 import msgspec
 
-from ..canonical import format_digest
+from ..canonical import format_digest, parse_digest
 from ..errors import DamagedStoreError, InputError
 from ..iteration import batches
 from ..manifests.benchmarks import BenchmarkRun
 from ..manifests.manifest import accept_object, load_object
-from ..policy.groups import Interval, Standing, standing_of
-from ..policy.seals import Basis
-from ..policy.statements import CORRECTIONS, Cancellation, Statement
+from ..policy.groups import Interval, standing_of
+from ..policy.sealed_policy import Dropped, SealedPolicy
+from ..policy.seals import Basis, load_seal
+from ..policy.statements import CORRECTIONS, Cancellation, Rerun, Statement
 from ..progress import OnProgress, Progress
 from ..query.snapshot import Snapshot
 from ..storage.indexer import accept_stored
@@ -29,17 +31,18 @@ from ..storage.logs import ENTRY_KEY, LOG_ID, Log, node_reader
 from ..storage.manifests import HOLDING_KEY
 from ..storage.objects import find_object, read_by_digest, read_indexed
 from ..storage.statements import parse_statement
-from ..storage.tables import Tables
+from ..storage.tables import NUMBER, Tables
 from ..tlog.entry import MANIFEST, SEAL, STATEMENT, Entry, format_entry, parse_entry
 from ..tlog.merkle import Frontier, TreeHead, leaf_hash
 from ..tlog.note import VerifierKey
 
 CHECKSUM_BYTES = 16
-CHECKSUM_MODULUS = 1 << 8 * CHECKSUM_BYTES
 REINDEX = "run `kistore reindex`"
 
 _RUN_MARK = b'"kind":"BenchmarkRun"'
-_COST, _COST_AND_INTERVAL = struct.Struct(">d"), struct.Struct(">ddd")
+_COST, _COST_AND_INTERVAL = struct.Struct(">Qd"), struct.Struct(">Qddd")
+# The types of statement that can change a leaf, by being about its run.
+_ABOUT_STANDINGS = (*CORRECTIONS, Rerun)
 
 
 class _EntryRange(NamedTuple):
@@ -54,11 +57,47 @@ class _EntryRange(NamedTuple):
     sign: int
 
 
-def run_checksum(log: bytes, run: bytes, cost: float, interval: Interval | None) -> int:
-    """Return what one entry of an eligible run adds to its group's checksum. `log` is its key."""
+class Changes(NamedTuple):
+    """What differs between two bases.
+
+    `groups` has each group whose runs or statements differ, with the change in its checksum.
+    `manifests` has each other manifest whose entries differ, with the checksum that it had.
+    """
+
+    groups: dict[bytes, int]
+    manifests: dict[bytes, int]
+
+
+def run_checksum(
+    log: bytes, index: int, label: bytes, run: bytes, cost: float, interval: Interval | None
+) -> int:
+    """Return what one entry of an eligible run adds to its group's checksum. `log` is its key.
+
+    It is positive, and too small for a sum to overflow. So no choice of runs can make a group's
+    checksum 0, which stands for a group without runs.
+    """
     # Adding 0.0 turns -0.0 into 0.0, as the index does.
-    numbers = _COST_AND_INTERVAL.pack(cost + 0.0, *interval) if interval else _COST.pack(cost + 0.0)
-    return int.from_bytes(sha256(log + run + numbers).digest()[:CHECKSUM_BYTES])
+    numbers = (_COST_AND_INTERVAL if interval else _COST).pack(index, cost + 0.0, *interval or ())
+    return 1 + int.from_bytes(sha256(log + label + run + numbers).digest()[:10])
+
+
+def entry_checksum(log: bytes, index: int, label: bytes) -> int:
+    """Return what one entry adds to the checksum of a manifest that is no benchmark run."""
+    return 1 + int.from_bytes(sha256(log + label + NUMBER.pack(index)).digest()[:4])
+
+
+def references_of(run: BenchmarkRun) -> set[bytes]:
+    """Return the digests of the manifests that a run names."""
+    named = (
+        run.implementation_digest,
+        run.workload_digest,
+        run.protocol_digest,
+        run.environment_digest,
+    )
+    return set(map(_raw_digest, named))
+
+
+_raw_digest = functools.lru_cache(maxsize=32768)(parse_digest)
 
 
 def entries_between(old: Basis, new: Basis) -> int:
@@ -67,23 +106,25 @@ def entries_between(old: Basis, new: Basis) -> int:
 
 
 class Inventory(msgspec.Struct):
-    """The corrections and seals in the logs of one basis."""
+    """What the logs of one basis hold, apart from the runs themselves. Keys are given as text."""
 
-    # For a run or a statement, the digest of each entry that retracts, supersedes or cancels it.
-    corrections: dict[bytes, list[bytes]] = {}
-    # For the text of a log's key, the positions of its seals, in order.
+    # For a run or a statement, the digest of each entry that corrects, reruns or cancels it.
+    statements: dict[bytes, list[bytes]] = {}
+    # For each manifest that is no benchmark run, the checksum of its entries.
+    manifests: dict[bytes, int] = {}
+    # For each digest that eligible runs name, how many entries those runs have.
+    uses: dict[bytes, int] = {}
+    # For a log's key, the positions of its seals, in order.
     seals: dict[str, list[int]] = {}
+    # For a log's key, the position of its first seal to name each log, and each maintainer.
+    named_logs: dict[str, dict[str, int]] = {}
+    named_maintainers: dict[str, dict[str, int]] = {}
 
-    def move(
-        self, view: Snapshot, old: Basis, new: Basis, progress: OnProgress
-    ) -> dict[bytes, int]:
-        """Update the inventory from the basis `old` to `new`, by reading the entries between.
-
-        Returns each group whose standings may differ, with the change in its checksum.
-        """
+    def move(self, view: Snapshot, old: Basis, new: Basis, progress: OnProgress) -> Changes:
+        """Update the inventory from the basis `old` to `new`, by reading the entries between."""
         tables = view.tables
-        changes = defaultdict[bytes, int](int)
-        corrected = set[bytes]()
+        changes = Changes(defaultdict(int), {})
+        discussed = set[bytes]()
         done, total = 0, entries_between(old, new)
         for span in _changed_ranges(old, new):
             log = view.log_of[span.key]
@@ -91,42 +132,87 @@ class Inventory(msgspec.Struct):
             for batch in _checked_entries(tables, log, span):
                 for index, entry in batch:
                     if entry.type == MANIFEST:
-                        if found := _eligible_standing(tables, log, index, entry):
-                            cost = found.costs[0]
-                            part = run_checksum(key_text, entry.subject, cost, found.interval)
-                            changes[found.group] += span.sign * part
+                        if data := _accepted_manifest(tables, log, index, entry):
+                            self._note_manifest(key_text, index, entry, data, span.sign, changes)
                     elif entry.type == STATEMENT:
-                        if statement := _accepted_correction(tables, index, entry):
-                            self._note_correction(statement, span.sign)
-                            corrected.add(statement.subject)
+                        if statement := _accepted_statement(tables, index, entry):
+                            self._note_statement(statement, span.sign)
+                            discussed.add(statement.subject)
                     elif entry.type == SEAL and span.sign > 0:
                         self._note_seal(tables, log, index, entry)
                 done += len(batch)
                 progress(Progress("reading logs", done, total))
             if span.sign < 0:
-                positions = self.seals.get(str(span.key), [])
-                self.seals[str(span.key)] = [at for at in positions if at < span.start]
-        if old.maintainers != new.maintainers:
-            corrected.update(self.corrections)
+                self._forget_seals(str(span.key), span.start)
+        if _roles_and_settings(old) != _roles_and_settings(new):
+            discussed.update(self.statements)
         # If the old basis is empty, every group is among the changes already.
         if old.logs:
-            for group in _groups_of(view, new, corrected):
-                changes.setdefault(group, 0)
+            for group in _groups_of(view, new, discussed):
+                changes.groups.setdefault(group, 0)
         return changes
 
-    def _note_correction(self, statement: Statement, sign: int) -> None:
-        digests = self.corrections.setdefault(statement.subject, [])
+    def dropped(self, signer: VerifierKey, policy: SealedPolicy) -> Dropped:
+        """Return the logs and maintainers that a signer's seals have named, but a policy lacks."""
+        logs, maintainers = (
+            frozenset(map(VerifierKey.parse, named.get(str(signer), ())))
+            for named in (self.named_logs, self.named_maintainers)
+        )
+        return Dropped(logs.difference(policy.logs), maintainers - policy.maintainers)
+
+    def _note_manifest(
+        self, log: bytes, index: int, entry: Entry, data: bytes, sign: int, changes: Changes
+    ) -> None:
+        digest, label = entry.subject, entry.about or b""
+        run = load_object(digest, data).spec if _RUN_MARK in data else None
+        if not isinstance(run, BenchmarkRun):
+            changes.manifests.setdefault(digest, self.manifests.get(digest, 0))
+            _add_to(self.manifests, digest, sign * entry_checksum(log, index, label))
+        elif not (found := standing_of(run)).reasons:
+            part = run_checksum(log, index, label, digest, found.costs[0], found.interval)
+            changes.groups[found.group] += sign * part
+            for reference in references_of(run):
+                _add_to(self.uses, reference, sign)
+
+    def _note_statement(self, statement: Statement, sign: int) -> None:
+        digests = self.statements.setdefault(statement.subject, [])
         if sign > 0:
             digests.append(statement.digest)
         elif statement.digest in digests:
             digests.remove(statement.digest)
         if not digests:
-            del self.corrections[statement.subject]
+            del self.statements[statement.subject]
 
     def _note_seal(self, tables: Tables, log: Log, index: int, entry: Entry) -> None:
         is_indexed = tables.seals.get(ENTRY_KEY.pack(log.ident, index)) is not None
-        if is_indexed or _is_accepted(tables, index, entry):
-            self.seals.setdefault(str(log.key), []).append(index)
+        if not (is_indexed or _is_accepted(tables, index, entry)):
+            return
+        signer = str(log.key)
+        self.seals.setdefault(signer, []).append(index)
+        policy = load_seal(read_by_digest(tables, entry.subject)[1]).basis.policy
+        for key in policy.logs:
+            self.named_logs.setdefault(signer, {}).setdefault(str(key), index)
+        for key in policy.maintainers:
+            self.named_maintainers.setdefault(signer, {}).setdefault(str(key), index)
+
+    def _forget_seals(self, signer: str, first: int) -> None:
+        """Forget a log's seals from the position `first` on."""
+        self.seals[signer] = [at for at in self.seals.get(signer, ()) if at < first]
+        for named in (self.named_logs, self.named_maintainers):
+            named[signer] = {key: at for key, at in named.get(signer, {}).items() if at < first}
+
+
+def _add_to(totals: dict[bytes, int], key: bytes, amount: int) -> None:
+    """Add to a total, and keep none that is 0."""
+    if total := totals.get(key, 0) + amount:
+        totals[key] = total
+    else:
+        del totals[key]
+
+
+def _roles_and_settings(basis: Basis) -> object:
+    """Return the parts of a policy that decide what effect statements have."""
+    return basis.policy.maintainers, basis.policy.runners, basis.policy.settings
 
 
 def _changed_ranges(old: Basis, new: Basis) -> Iterator[_EntryRange]:
@@ -157,29 +243,22 @@ def _checked_entries(
         raise DamagedStoreError(f"the entries of {log.key.name} do not match its checkpoint")
 
 
-def _eligible_standing(tables: Tables, log: Log, index: int, entry: Entry) -> Standing | None:
-    """Return the standing of the entry's run, or None unless it is accepted and eligible.
-
-    Corrections play no part here.
-    """
+def _accepted_manifest(tables: Tables, log: Log, index: int, entry: Entry) -> bytes | None:
+    """Return the bytes of an entry's manifest, if the entry is accepted."""
     number, data = read_by_digest(tables, entry.subject)
-    if _RUN_MARK not in data:
-        return None
     # A row in the index saves validating the entry again. A missing row is not taken on trust.
-    if tables.holdings.get(HOLDING_KEY.pack(number, log.ident, index)) is None:
-        if _is_accepted(tables, index, entry):
-            reason = f"the index of holdings lacks entry {index} of {log.key.name}"
-            raise DamagedStoreError(reason, hint=REINDEX)
-        return None
-    run = load_object(entry.subject, data).spec
-    standing = standing_of(run) if isinstance(run, BenchmarkRun) else None
-    return standing if standing and not standing.reasons else None
+    if tables.holdings.get(HOLDING_KEY.pack(number, log.ident, index)) is not None:
+        return data
+    if _is_accepted(tables, index, entry):
+        reason = f"the index of holdings lacks entry {index} of {log.key.name}"
+        raise DamagedStoreError(reason, hint=REINDEX)
+    return None
 
 
-def _accepted_correction(tables: Tables, index: int, entry: Entry) -> Statement | None:
-    """Return the entry's statement, if it is an accepted correction or cancellation."""
+def _accepted_statement(tables: Tables, index: int, entry: Entry) -> Statement | None:
+    """Return the entry's statement, if it is accepted and of a type that can change a leaf."""
     statement = parse_statement(entry.subject, read_by_digest(tables, entry.subject)[1])
-    matters = statement and isinstance(statement.predicate, (*CORRECTIONS, Cancellation))
+    matters = statement and isinstance(statement.predicate, (*_ABOUT_STANDINGS, Cancellation))
     return statement if matters and _is_accepted(tables, index, entry) else None
 
 
@@ -192,7 +271,7 @@ def _is_accepted(tables: Tables, index: int, entry: Entry) -> bool:
 
 
 def _groups_of(view: Snapshot, basis: Basis, subjects: Iterable[bytes]) -> Iterator[bytes]:
-    """Yield the groups of these runs, and of the runs that these statements correct."""
+    """Yield the groups of these runs, and of the runs that these statements are about."""
     unknown = set()
 
     def read(digest: bytes) -> bytes:
@@ -204,7 +283,7 @@ def _groups_of(view: Snapshot, basis: Basis, subjects: Iterable[bytes]) -> Itera
     for subject in subjects:
         data = read(subject)
         if statement := parse_statement(subject, data):
-            if not isinstance(statement.predicate, CORRECTIONS):
+            if not isinstance(statement.predicate, _ABOUT_STANDINGS):
                 continue
             subject, data = statement.subject, read(statement.subject)
         try:

@@ -8,18 +8,21 @@ from ..caching import RecentValues
 from ..canonical import format_digest
 from ..errors import DamagedStoreError, InputError, StoreError
 from ..manifests.benchmarks import BenchmarkRun
-from ..policy.corrections import corrected_standing
+from ..policy import RULES_1, RULES_2
 from ..policy.groups import standing_of
-from ..policy.seals import Basis, LoggedSeal, group_leaf, make_seal
-from ..policy.trust import MAINTAINER
+from ..policy.sealed_policy import Dropped, SealedPolicy
+from ..policy.seals import LoggedSeal, group_leaf, make_seal
 from ..progress import OnProgress, ignore_progress
 from ..proofs.ranks import RankPaths, group_path, run_path
+from ..query.ranking import GroupMembers
 from ..query.receipts import SealedPart, make_receipt
 from ..query.refs import resolve_run
 from ..query.sealed import (
+    current_basis,
     describe_logged_seal,
     is_usable,
     judgement_of,
+    ranking_key,
     require_good,
     resolve_seal,
     seal_row,
@@ -30,33 +33,40 @@ from ..results import Receipt, Sealed
 from ..storage.audits import seals_before
 from ..storage.folder import Folder
 from ..storage.keys import Keyring
-from ..storage.logs import NO_LOG, own_log
+from ..storage.logs import own_log
 from ..storage.writer import Appender, append
-from ..tlog.note import VerifierKey, without_other_signatures
+from ..tlog.note import VerifierKey, sign_checkpoint, without_other_signatures
 from .audit import EarlierSeals, conflicting_input
-from .tree import GroupTree, SealedGroup
+from .groups import GroupStandings
+from .tree import GroupTree
 
 # What a seal commits to never changes, so a server or a site keeps some of it between proofs.
 _trees: RecentValues[bytes, GroupTree] = RecentValues(2)
-_groups: RecentValues[bytes, tuple[SealedGroup | None, dict[bytes, int]]] = RecentValues(8)
+_groups: RecentValues[bytes, tuple[GroupStandings | None, dict[bytes, int]]] = RecentValues(8)
 
 
-def seal(folder: Folder, keyring: Keyring, progress: OnProgress, *, force: bool) -> Sealed:
-    """Append a seal of the current standings to the store's own log.
+def seal(
+    folder: Folder, keyring: Keyring, progress: OnProgress, *, force: bool, rules: str = RULES_2
+) -> Sealed:
+    """Append a seal of the current standings to the store's own log, after its policy.
 
-    If the last seal has the same standings and is still usable, return that one, unless `force`.
+    If the last seal has the same standings and policy and is still usable, return that one, unless
+    `force`.
     """
 
     def fill(appender: Appender) -> tuple[Sealed, GroupTree]:
         tables, log = appender.tables, appender.log
         view = Snapshot(folder, tables)
-        basis = _current_basis(view, log.key)
+        basis = current_basis(view, log.key, rules)
+        if rules == RULES_1 and (switches := view.policy.settings.switches()):
+            hint = "seal under rules 2, or take the switch back with `kistore trust set`"
+            raise InputError(f"rules 1 cannot express `{switches[0]}`", hint=hint)
         tree = GroupTree.load(view, log.key)
-        recomputed = tree.move_to(view, basis, progress)
-        head = tree.merkle.head()
+        recomputed = len(tree.move_to(view, basis, progress))
         last = next(seals_before(tables, log), None)
-        unchanged = last and last.seal.head == head and is_usable(view, last)
-        if last and unchanged and not force and not conflicting_input(view, last.seal):
+        is_same = last and (last.seal.head, last.seal.rules) == (tree.merkle.head(), rules)
+        is_current = last and is_same and _has_policy(last, basis.policy) and is_usable(view, last)
+        if last and is_current and not force and not conflicting_input(view, last.seal):
             return Sealed(seal=seal_row(view, last), appended=False, recomputed=recomputed), tree
         if reason := EarlierSeals(view, log.key).shrunken_input(tree):
             hint = "pull that log further, or `unfollow` it; or go on with `init --successor`"
@@ -64,7 +74,11 @@ def seal(folder: Folder, keyring: Keyring, progress: OnProgress, *, force: bool)
         notes = {
             key: without_other_signatures(view.log_of[key].checkpoint, key) for key in basis.logs
         }
-        logged = appender.append_seal(make_seal(notes, basis.maintainers, head))
+        if rules != RULES_1:
+            dropped = tree.inventory.dropped(log.key, basis.policy)
+            appender.append_policy(basis.policy._replace(dropped=dropped))
+            notes[log.key] = sign_checkpoint(appender.frontier.head(), appender.key)
+        logged = appender.append_seal(make_seal(basis, notes, tree.merkle.head()))
         return Sealed(seal=seal_row(view, logged), appended=True, recomputed=recomputed), tree
 
     results: list[tuple[Sealed, GroupTree]] = []
@@ -73,6 +87,12 @@ def seal(folder: Folder, keyring: Keyring, progress: OnProgress, *, force: bool)
     if sealed.appended or sealed.recomputed:
         tree.save(folder, VerifierKey.parse(sealed.seal.key))
     return sealed
+
+
+def _has_policy(logged: LoggedSeal, policy: SealedPolicy) -> bool:
+    """Whether a seal carries this policy, apart from `dropped`, or is of rules 1 and has none."""
+    sealed = logged.seal.basis.policy._replace(dropped=Dropped())
+    return logged.seal.rules == RULES_1 or sealed == policy
 
 
 class Prover:
@@ -93,14 +113,14 @@ class Prover:
             raise self._damage()
         return tree
 
-    def _compute_group(self, group: bytes) -> tuple[SealedGroup | None, dict[bytes, int]]:
+    def _compute_group(self, group: bytes) -> tuple[GroupStandings | None, dict[bytes, int]]:
         """Return a group's sealed standings, and the index of each run in them by digest."""
-        found = self._tree.sealed_group(self._view, group)
+        found = self._tree.standings(self._view, group)
         place, is_there = self._tree.place_of(group)
-        leaf = group_leaf(group, found.tree.head(), found.removed) if found else b""
+        leaf = group_leaf(found.group) if found else b""
         if leaf != self._tree.merkle.leaves(place, place + is_there):
             raise self._damage()
-        places = {row[0]: n for n, row in enumerate(found.rows)} if found else {}
+        places = {run.digest: n for n, run in enumerate(found.runs)} if found else {}
         return found, places
 
     def _damage(self) -> DamagedStoreError:
@@ -111,7 +131,14 @@ class Prover:
     def receipt(self, runs: Sequence[StoredManifest], *, artifacts: bool = False) -> Receipt:
         """Return a rank proof for these runs. Raises unless each is ranked in the seal."""
         distinct = {stored.manifest.digest: stored for stored in runs}
-        sealed = SealedPart(self.logged, list(map(self._paths, distinct.values())))
+        ranks = list(map(self._paths, distinct.values()))
+        credited = {}
+        for stored, paths in zip(distinct.values(), ranks, strict=True):
+            assert isinstance(stored.run, BenchmarkRun)
+            for digest, credit in paths.credits(stored.run).items():
+                if credit and (held := self._sealed_view.find(format_digest(digest))):
+                    credited[digest] = held.holdings[0].log, held.holdings[0].entry
+        sealed = SealedPart(self.logged, ranks, credited)
         chunks = self._view.folder.chunks if artifacts else None
         return make_receipt(self._view, list(map(format_digest, distinct)), chunks, sealed)
 
@@ -127,9 +154,9 @@ class Prover:
             raise StoreError(f"{stored.label.title} is not{when}", hint=hint)
         place, _ = self._tree.place_of(group)
         return RankPaths(
-            group=group_path(group, sealed.tree.head(), sealed.removed, place, self._tree.merkle),
-            run=run_path(*sealed.rows[places[digest]], places[digest], sealed.tree),
-            leader=run_path(*sealed.rows[0], 0, sealed.tree),
+            group=group_path(sealed.group, place, self._tree.merkle),
+            run=run_path(sealed.runs[places[digest]], places[digest], sealed.tree),
+            leader=run_path(sealed.runs[0], 0, sealed.tree),
         )
 
 
@@ -163,24 +190,36 @@ def prove_ranks(
     with snapshot(folder) as view:
         runs = [resolve_run(view, format_digest(stored.manifest.digest)) for stored in runs]
         proof = Prover(view, resolve_seal(view, which), progress).receipt(runs, artifacts=artifacts)
+    if proof.seal and proof.seal.rules == RULES_1:
+        notices.append(
+            "the seal is of rules 1, so the proof fixes no label and no evidence level; "
+            "a new `kistore seal` by its signer does"
+        )
     return replace(proof, notices=(*notices, *proof.notices))
 
 
 def _existing_seal(view: Snapshot, progress: OnProgress, notices: list[str]) -> str | None:
     """Return the digest of a seal to prove ranks in, or None if a new one must be made.
 
-    A store with a log of its own needs a seal in that log with the current standings. A store
-    without one takes a seal that it follows, even an outdated one, and then adds to `notices`: its
-    readers know that key, and would not know a new one.
+    A store with a log of its own needs a seal in that log with the current standings. One without,
+    or one that leaves sealing to its authority, takes a seal that it follows, even an outdated one,
+    and then adds to `notices`: its readers know that key, and would not know a new one.
     """
     own = own_log(view.tables)
-    usable = [each for each in usable_seals(view) if own is NO_LOG or each.key == own.key]
+    signer = ranking_key(view)
+    usable = [each for each in usable_seals(view) if signer in (None, each.key)]
     for logged in usable:
+        if logged.seal.rules == RULES_1 and view.policy.settings.switches():
+            continue
         tree = GroupTree.load(view, logged.key)
-        tree.move_to(view, _current_basis(view, None), progress)
-        if tree.merkle.head() == logged.seal.head:
+        tree.move_to(view, current_basis(view, logged.key, logged.seal.rules), progress)
+        # Following an auditor appends a log. A new seal for that alone would lose the audit.
+        sealed_logs = len(logged.seal.basis.logs)
+        policy = tree.basis.policy._replace(logs=tree.basis.policy.logs[:sealed_logs])
+        is_stale = logged.key == own.key and not _has_policy(logged, policy)
+        if tree.merkle.head() == logged.seal.head and not is_stale:
             return format_digest(logged.seal.digest)
-    if not usable or own is not NO_LOG:
+    if not usable or signer == own.key:
         return None
     notices.append(
         f"standings have changed since {describe_logged_seal(usable[0])}; `kistore seal` makes one"
@@ -194,17 +233,7 @@ def _ranked_run(view: Snapshot, stored: StoredManifest, when: str) -> BenchmarkR
     hint = "without --rank, a receipt still shows that it was logged"
     if not isinstance(run, BenchmarkRun):
         raise InputError(f"{stored.label.title} is a serving run, and no seal has those", hint=hint)
-    if reasons := corrected_standing(view, stored.manifest.digest, run).reasons:
+    if reasons := GroupMembers(view, standing_of(run).group).standing(stored).reasons:
         reason = f"{stored.label.title} is not ranked{when}: {', '.join(reasons)}"
         raise InputError(reason, hint=hint)
     return run
-
-
-def _current_basis(view: Snapshot, signer: VerifierKey | None) -> Basis:
-    """Return the basis of a seal made now: each log at its checkpoint, and the maintainers.
-
-    That leaves out the entries of an unfinished pull. An empty log counts only if it is `signer`'s.
-    """
-    heads = {log.key: log.head() for log in view.logs.values()}
-    logs = {key: head for key, head in heads.items() if head.size or key == signer}
-    return Basis(logs, frozenset(view.policy.keys_with_role(MAINTAINER)))

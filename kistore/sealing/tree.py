@@ -1,161 +1,41 @@
-"""Computes the two levels of a seal: a Merkle tree for each group, and one over all groups.
+"""Keeps the Merkle tree over all sealed groups up to date, recomputing only what has changed.
 
-The tree over all groups is cached in the store's `boards/` folder, one file for each signer.
+It is cached in the store's `boards/` folder, one file for each signer.
 """
 
 import bisect
-import itertools
 import operator
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
-from typing import NamedTuple
 
 import msgspec
 from blake3 import blake3
 
+from ..canonical import format_digest
 from ..errors import DamagedStoreError, InputError
-from ..manifests.benchmarks import BenchmarkRun
-from ..policy import RULES
-from ..policy.corrections import ListedStatements, corrections_of
-from ..policy.groups import primary_measurement, unit_direction
-from ..policy.ranks import Contender, benchmark_tiers
-from ..policy.seals import Basis, group_leaf, run_leaf
-from ..policy.statements import Predicate, Statement, load_statement
-from ..policy.trust import MAINTAINER, Policy, TrustedKey
+from ..policy import KNOWN_RULES, RULES_1, RULES_2
+from ..policy.sealed_policy import SealedPolicy, accept_policy, format_policy
+from ..policy.seals import Basis, group_leaf
 from ..progress import OnProgress, Progress
+from ..query.forks import holds_prefix
 from ..query.snapshot import Snapshot
 from ..storage.files import replacing
 from ..storage.folder import SAVED_TREES_FOLDER, Folder
-from ..storage.logs import node_reader
-from ..storage.manifests import HOLDING_KEY, read_manifest
-from ..storage.objects import read_by_digest, read_object
-from ..storage.standings import contenders, cost_of
-from ..storage.tables import NUMBER, Tables
-from ..tlog.merkle import Frontier, Tree, TreeHead
+from ..storage.tables import NUMBER
+from ..tlog.merkle import Tree, TreeHead
 from ..tlog.note import VerifierKey
-from .inventory import (
-    CHECKSUM_BYTES,
-    CHECKSUM_MODULUS,
-    REINDEX,
-    Inventory,
-    entries_between,
-    run_checksum,
-)
+from .groups import Credits, GroupSealer, GroupStandings, groups_using
+from .inventory import CHECKSUM_BYTES, REINDEX, Inventory, entries_between
 
 _ID = 32
 # A group's id, and then the checksum of its runs.
 _ROW = _ID + CHECKSUM_BYTES
-_EMPTY_BASIS = Basis({}, frozenset())
+_EMPTY_BASIS = Basis(RULES_2, {}, SealedPolicy((), frozenset()))
 _GROUPS_PER_PROGRESS = 1000
-# A saved tree begins with this. One of an older version relied on indexes, and is ignored.
-_MAGIC = b"kistore board 2\n"
-
-
-class SealedGroup(NamedTuple):
-    """A group's standings as a seal commits to them.
-
-    `rows` has each ranked run's digest, rank and value, and `tree` has their leaves. `removed`
-    counts the runs that corrections removed.
-    """
-
-    rows: list[tuple[bytes, int, float]]
-    tree: Tree
-    removed: int
-
-
-@dataclass
-class _Corrections(ListedStatements):
-    """Gives `corrections_of` its facts from an inventory and checked holdings, not from indexes."""
-
-    tables: Tables
-    inventory: Inventory
-    held_by: dict[bytes, list[VerifierKey]]
-
-    def statements(self, kind: type[Predicate], subject: bytes) -> Sequence[Statement]:
-        digests = set(self.inventory.corrections.get(subject, ()))
-        found = (load_statement(each, read_by_digest(self.tables, each)[1]) for each in digests)
-        return sorted((each for each in found if type(each.predicate) is kind), key=Statement.order)
-
-    def holders(self, manifest: bytes) -> Sequence[VerifierKey]:
-        return self.held_by[manifest]
-
-
-class _GroupSealer:
-    """Computes the standings of groups in one basis, which `inventory` must describe."""
-
-    def __init__(self, view: Snapshot, basis: Basis, inventory: Inventory) -> None:
-        self._tables, self._inventory = view.tables, inventory
-        self._policy = Policy(
-            {key: TrustedKey(key, (MAINTAINER,), "") for key in basis.maintainers}
-        )
-        self._logs = {
-            ident: (log.key, str(log.key).encode(), basis.size_of(log.key) or 0)
-            for ident, log in view.logs.items()
-        }
-
-    def seal(self, group: bytes, checksum: int) -> SealedGroup | None:
-        """Return a group's standings, or None if it has no run that ranks or was removed.
-
-        Raises unless the index has exactly the runs that gave `checksum`.
-        """
-        if not checksum:
-            return None
-        runs, held_by = self._checked_runs(group, checksum)
-        corrections = _Corrections(self._policy, self._tables, self._inventory, held_by)
-        removed = {run for run in held_by if corrections_of(corrections, run)}
-        digests = {row.ident: run for run, row in runs.items()}
-        ranked = sorted(
-            (row for run, row in runs.items() if run not in removed),
-            key=operator.attrgetter("costs"),
-        )
-        direction = self._direction(next(iter(digests)))
-        rows = []
-        for tier in benchmark_tiers(ranked):
-            members = sorted((cost_of(each), digests[each.ident]) for each in tier.members)
-            rows += [(run, tier.rank or 0, direction * cost) for cost, run in members]
-        return SealedGroup(rows, Tree(b"".join(itertools.starmap(run_leaf, rows))), len(removed))
-
-    def _checked_runs(
-        self, group: bytes, checksum: int
-    ) -> tuple[dict[bytes, Contender], dict[bytes, list[VerifierKey]]]:
-        """Return the group's runs by digest, and the logs that hold each corrected one."""
-        runs, held_by = {}, {}
-        total = count = 0
-        for row in contenders(self._tables, group):
-            if not (logs := self._logs_holding(row.ident)):
-                continue
-            run, cost = read_object(self._tables, row.ident)[0], cost_of(row)
-            runs[run] = row
-            count += 1
-            total += sum(run_checksum(name, run, cost, row.interval) for _, name in logs)
-            if run in self._inventory.corrections:
-                held_by[run] = [key for key, _ in logs]
-        # A run that was stored twice could match the checksum, but would take two places.
-        if total % CHECKSUM_MODULUS != checksum or count != len(runs):
-            reason = f"the indexes differ from the logs about the runs of group {group.hex()}"
-            raise DamagedStoreError(reason, hint=REINDEX)
-        return runs, held_by
-
-    def _logs_holding(self, number: int) -> list[tuple[VerifierKey, bytes]]:
-        """Return the log, and the text of its key, of each entry of a manifest in the basis."""
-        found = []
-        for row, _ in self._tables.holdings.scan(NUMBER.pack(number)):
-            _, ident, index = HOLDING_KEY.unpack(row)
-            if (log := self._logs.get(ident)) and index < log[2]:
-                found.append(log[:2])
-        return found
-
-    def _direction(self, number: int) -> int:
-        """Return the sign, 1 or -1, that turns this run's cost back into its value."""
-        run = read_manifest(self._tables, number).spec
-        assert isinstance(run, BenchmarkRun)
-        primary = primary_measurement(run)
-        direction = primary and unit_direction(primary.unit)
-        assert direction
-        return direction
+# A saved tree begins with this. One of another version is ignored.
+_MAGIC = b"kistore board 3\n"
 
 
 class _Header(msgspec.Struct):
@@ -163,7 +43,7 @@ class _Header(msgspec.Struct):
 
     rules: str
     logs: dict[str, tuple[int, bytes]]
-    maintainers: list[str]
+    policy: bytes
     groups: int
     inventory: Inventory
 
@@ -171,7 +51,7 @@ class _Header(msgspec.Struct):
 class GroupTree:
     """The sealed groups of one basis, in order, with the Merkle tree over their leaves.
 
-    `merkle` is that tree, and `inventory` has the corrections and seals in the basis.
+    `merkle` is that tree, and `inventory` has the rest of what the basis holds.
     """
 
     def __init__(self) -> None:
@@ -188,32 +68,59 @@ class GroupTree:
         place = bisect.bisect_left(range(len(self._rows) // _ROW), group, key=self._id_at)
         return place, self._id_at(place) == group
 
-    def sealed_group(self, view: Snapshot, group: bytes) -> SealedGroup | None:
+    def standings(self, view: Snapshot, group: bytes) -> GroupStandings | None:
         """Compute a group's standings in this basis, or return None if it is not sealed."""
-        return _GroupSealer(view, self.basis, self.inventory).seal(group, self._checksum_of(group))
+        return GroupSealer(view, self.basis, self.inventory).seal(group, self._checksum_of(group))
 
-    def move_to(self, view: Snapshot, basis: Basis, progress: OnProgress) -> int:
-        """Update the tree to another basis, and return how many groups were recomputed.
+    def move_to(self, view: Snapshot, basis: Basis, progress: OnProgress) -> Collection[bytes]:
+        """Update the tree to another basis, and return the groups that were recomputed.
 
         The store must hold the entries of both bases.
         """
         if entries_between(_EMPTY_BASIS, basis) < entries_between(self.basis, basis):
             self._clear()
-        changes = self.inventory.move(view, self.basis, basis, progress)
-        self._update(self._leaves(_GroupSealer(view, basis, self.inventory), changes, progress))
+        groups, manifests = self.inventory.move(view, self.basis, basis, progress)
+        watched = set()
+        if not self._rows or _changes_every_group(self.basis, basis):
+            affected: Iterable[bytes] = map(self._id_at, range(len(self._rows) // _ROW))
+        else:
+            watched = self._recredited(view, basis, manifests)
+            affected = (group for each in watched for group in groups_using(view, each))
+        for group in affected:
+            groups.setdefault(group, 0)
+        sealer = GroupSealer(view, basis, self.inventory, watched)
+        self._update(self._leaves(sealer, groups, progress))
+        # The index said which groups to recompute. If it left one out, runs are missing here.
+        for digest in watched:
+            if sealer.uses[digest] != self.inventory.uses[digest]:
+                reason = f"the indexes lack runs that name {format_digest(digest)}"
+                raise DamagedStoreError(reason, hint=REINDEX)
         self.basis = basis
-        return len(changes)
+        return groups
+
+    def _recredited(self, view: Snapshot, basis: Basis, manifests: dict[bytes, int]) -> set[bytes]:
+        """Return those of the changed manifests that runs name, and whose credit has changed."""
+        if basis.rules == RULES_1:
+            return set()
+        old, new = Credits(view, self.basis), Credits(view, basis)
+        return {
+            digest
+            for digest, checksum in manifests.items()
+            if digest in self.inventory.uses
+            and old.checked(digest, checksum)
+            != new.checked(digest, self.inventory.manifests.get(digest, 0))
+        }
 
     def _leaves(
-        self, sealer: _GroupSealer, changes: dict[bytes, int], progress: OnProgress
+        self, sealer: GroupSealer, changes: dict[bytes, int], progress: OnProgress
     ) -> Iterator[tuple[bytes, bytes]]:
         """Yield each changed group's row and leaf, in order. One that is not sealed has no leaf."""
         for done, group in enumerate(sorted(changes)):
             if done % _GROUPS_PER_PROGRESS == 0:
                 progress(Progress("computing standings", done, len(changes)))
-            checksum = (self._checksum_of(group) + changes[group]) % CHECKSUM_MODULUS
+            checksum = self._checksum_of(group) + changes[group]
             sealed = sealer.seal(group, checksum)
-            leaf = group_leaf(group, sealed.tree.head(), sealed.removed) if sealed else b""
+            leaf = group_leaf(sealed.group) if sealed else b""
             yield group + checksum.to_bytes(CHECKSUM_BYTES), leaf
 
     def _update(self, leaves: Iterable[tuple[bytes, bytes]]) -> None:
@@ -252,9 +159,10 @@ class GroupTree:
     def save(self, folder: Folder, signer: VerifierKey) -> None:
         """Save the tree for a signer's next seal. It is only a cache, so errors are ignored."""
         logs = {str(key): (head.size, head.root) for key, head in self.basis.logs.items()}
-        maintainers = list(map(str, self.basis.maintainers))
-        groups = self.merkle.head().size
-        header = msgspec.msgpack.encode(_Header(RULES, logs, maintainers, groups, self.inventory))
+        policy, groups = format_policy(self.basis.policy), self.merkle.head().size
+        header = msgspec.msgpack.encode(
+            _Header(self.basis.rules, logs, policy, groups, self.inventory)
+        )
         data = b"".join((_MAGIC, NUMBER.pack(len(header)), header, self._rows, *self.merkle.levels))
         with suppress(OSError):
             _saved_path(folder, signer).parent.mkdir(exist_ok=True)
@@ -278,10 +186,10 @@ class GroupTree:
             rows = start + int.from_bytes(content[len(_MAGIC) : start])
             header = msgspec.msgpack.decode(content[start:rows], type=_Header)
             logs = {VerifierKey.parse(key): TreeHead(*head) for key, head in header.logs.items()}
-            if header.rules == RULES and all(
+            if header.rules in KNOWN_RULES and all(
                 holds_prefix(view, key, head) for key, head in logs.items()
             ):
-                tree.basis = Basis(logs, frozenset(map(VerifierKey.parse, header.maintainers)))
+                tree.basis = Basis(header.rules, logs, accept_policy(header.policy))
                 levels = rows + header.groups * _ROW
                 tree._rows = bytearray(content[rows:levels])
                 tree.inventory = header.inventory
@@ -289,17 +197,20 @@ class GroupTree:
         return tree
 
 
+def _changes_every_group(old: Basis, new: Basis) -> bool:
+    """Whether two bases differ in their rules, in ties, or in the order of the logs of both."""
+    orders = (
+        [key for key in one.policy.logs if key in other.logs]
+        for one, other in ((old, new), (new, old))
+    )
+    ties = (each.policy.settings.ties_off for each in (old, new))
+    return old.rules != new.rules or operator.ne(*ties) or operator.ne(*orders)
+
+
 def delete_saved_trees(folder: Folder) -> None:
     """Delete every file that `GroupTree.save` wrote."""
     for path in (folder.path / SAVED_TREES_FOLDER).glob("*"):
         path.unlink(missing_ok=True)
-
-
-def holds_prefix(view: Snapshot, key: VerifierKey, head: TreeHead) -> bool:
-    """Whether the log of this key, as it is held, begins with the tree of `head`."""
-    if not 0 < head.size <= view.sizes.get(key, 0):
-        return head.size == 0
-    return Frontier.at(head.size, node_reader(view.tables, view.log_of[key].ident)).head() == head
 
 
 def _saved_path(folder: Folder, signer: VerifierKey) -> Path:

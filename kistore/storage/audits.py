@@ -6,10 +6,12 @@ from hashlib import sha256
 import msgspec
 
 from ..errors import DamagedStoreError, InputError
+from ..policy import RULES_2
+from ..policy.sealed_policy import SealedPolicy, accept_policy
 from ..policy.seals import LoggedSeal, load_seal
-from ..tlog.entry import SEAL, parse_entry
+from ..tlog.entry import POLICY, SEAL, parse_entry
 from .logs import ENTRY_KEY, LOG_ID, Log, read_entry
-from .objects import read_object
+from .objects import read_by_digest, read_object
 from .table import Row
 from .tables import NUMBER, Tables
 
@@ -55,6 +57,26 @@ def seal_at(tables: Tables, log: Log, index: int) -> LoggedSeal | None:
     return _read_seal(tables, log, (key, value)) if value else None
 
 
+def with_logged_policy(tables: Tables, log: Log, logged: LoggedSeal) -> LoggedSeal:
+    """Return a seal with the policy that a log has just before the seal's position, if any."""
+    if logged.seal.rules != RULES_2 or not logged.position:
+        return logged
+    entry = parse_entry(read_entry(tables, log, logged.position - 1))
+    if entry is None or entry.type != POLICY or entry.about:
+        return logged
+    try:
+        policy = accept_policy(read_by_digest(tables, entry.subject)[1])
+    except InputError:
+        return logged
+    return logged._replace(seal=logged.seal.with_policy(policy))
+
+
+def latest_policy(tables: Tables, log: Log) -> SealedPolicy | None:
+    """Return the policy of a log's latest seal that has one."""
+    seals = (each.seal for each in seals_before(tables, log))
+    return next((seal.basis.policy for seal in seals if seal.has_policy), None)
+
+
 def remembered(tables: Tables, logged: LoggedSeal) -> Judgement | None:
     """Return the stored judgement of a seal, or None if there is none.
 
@@ -85,7 +107,8 @@ def _read_seal(tables: Tables, log: Log, row: Row) -> LoggedSeal:
     digest, data = read_object(tables, NUMBER.unpack(row[1])[0])
     try:
         if entry and (entry.type, entry.subject) == (SEAL, digest):
-            return LoggedSeal(log.key, index, entry.at, load_seal(data))
+            logged = LoggedSeal(log.key, index, entry.at, load_seal(data))
+            return with_logged_policy(tables, log, logged)
     except InputError:
         pass
     raise DamagedStoreError(f"the index of seals is wrong about entry {index} of {log.key.name}")

@@ -4,7 +4,7 @@ import functools
 import itertools
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
@@ -14,13 +14,16 @@ from .. import limits
 from ..errors import DamagedStoreError, InputError, KistoreError, StoreError
 from ..input_files import decode_text_file, holds_store
 from ..late import lazy_module
+from ..policy.sealed_policy import adopt
 from ..policy.trust import Policy, parse_policy
+from ..tlog.note import VerifierKey
 from .artifacts import unused_chunks
+from .audits import latest_policy
 from .chunks import Chunks
 from .commits import CommitNote, count_commit, loss_error, lost_commits
 from .database import DATA_FILE, LOCK_FILE, WRITE_LOCK_FILE, Database
 from .files import as_store_error, locked, make_folder, replacing, write_durably
-from .logs import all_logs
+from .logs import Log, all_logs, was_own
 from .tables import CHECKSUMMED, Tables
 
 if TYPE_CHECKING:
@@ -87,6 +90,22 @@ def check_format(path: Path) -> None:
 def write_format(path: Path) -> None:
     """Write the format file, with the current version."""
     write_durably(path / FORMAT_FILE, b"kistore store %d\n" % _FORMAT_VERSION)
+
+
+def policy_in_effect(tables: Tables, local: Policy) -> Policy:
+    """Return a local policy together with the latest sealed one of its authority, if it has one."""
+    if (authority := local.authority) is None:
+        return local
+    logs = {log.key: log for log in all_logs(tables)}
+    sealed = latest_policy(tables, logs[authority]) if authority in logs else None
+    return adopt(local, sealed, logs, [key for key in logs if was_own(tables, key)])
+
+
+def in_credit_order(logs: Iterable[Log], listed: Iterable[VerifierKey]) -> list[int]:
+    """Return the numbers of logs in the order of the `listed` keys, and the rest by origin."""
+    places = {key: place for place, key in enumerate(listed)}
+    ordered = sorted(logs, key=lambda log: (places.get(log.key, len(places)), log.key))
+    return [log.ident for log in ordered]
 
 
 class Folder:
@@ -177,19 +196,21 @@ class Folder:
         with as_store_error("read the trust policy"):
             return decode_text_file((self.path / TRUST_FILE).read_bytes())
 
-    def trust_policy(self) -> Policy:
+    def local_policy(self) -> Policy:
+        """Return the policy as its file has it, without what an authority adds."""
         try:
             return _parsed_policy(self.trust_text())
         except InputError as error:
             raise error.at(file=str(self.path / TRUST_FILE)) from None
 
+    def trust_policy(self, tables: Tables) -> Policy:
+        """Return the policy in effect."""
+        return policy_in_effect(tables, self.local_policy())
+
     def log_order(self, tables: Tables) -> list[int]:
-        """Return the log numbers in the order in which labels count: by policy, then by origin."""
-        logs = sorted(all_logs(tables), key=lambda log: log.key)
-        if len(logs) > 1:
-            listed = {key: place for place, key in enumerate(self.trust_policy().keys)}
-            logs.sort(key=lambda log: listed.get(log.key, len(listed)))
-        return [log.ident for log in logs]
+        """Return the log numbers in the order in which labels count."""
+        logs = all_logs(tables)
+        return in_credit_order(logs, self.trust_policy(tables).keys if len(logs) > 1 else ())
 
     def _acknowledged(self) -> int:
         try:

@@ -22,10 +22,11 @@ from ..manifests.labels import Label, accept_label, parse_label
 from ..manifests.manifest import Manifest, accept_object, load_object
 from ..manifests.serving import ModelRevision, ServingWorkload
 from ..policy.groups import Standing, comparison_key, shared_inputs, standing_of
+from ..policy.sealed_policy import SealedPolicy, accept_policy
 from ..policy.seals import Seal, accept_seal
 from ..policy.statements import CORRECTIONS, Signed, accept_statement
 from ..progress import OnProgress, Progress
-from ..tlog.entry import ARTIFACT, MANIFEST, SEAL, STATEMENT, Entry, parse_entry
+from ..tlog.entry import ARTIFACT, MANIFEST, POLICY, SEAL, STATEMENT, Entry, parse_entry
 from ..tlog.merkle import Frontier
 from .database import scratch_database
 from .files import as_store_error
@@ -70,7 +71,7 @@ class IndexedManifests(list[IndexedManifest]):
         return _decode_manifests, (msgspec.msgpack.encode(list(self)),)
 
 
-Content = IndexedManifest | Signed | Descriptor | Seal
+Content = IndexedManifest | Signed | Descriptor | Seal | SealedPolicy
 
 # An accepted entry: its content, the packed numbers of its subject and its `about`, and its index.
 _AcceptedEntry = tuple[Content, bytes, bytes, int]
@@ -115,10 +116,10 @@ def accept_entry(entry: Entry, subject: bytes, about: bytes | None) -> Content:
         return accept_statement(subject, about)
     if entry.type == ARTIFACT:
         return parse_descriptor(subject)
-    if entry.type == SEAL:
+    if entry.type in (SEAL, POLICY):
         if about is not None:
-            raise InputError("a seal's entry must have no `about`")
-        return accept_seal(subject)
+            raise InputError(f"a {entry.type}'s entry must have no `about`")
+        return accept_seal(subject) if entry.type == SEAL else accept_policy(subject)
     if entry.type in (MANIFEST, STATEMENT):
         raise InputError(f"it names no {'label' if entry.type == MANIFEST else 'signature'}")
     raise InputError(f"this version does not know the type `{entry.type}`")
@@ -184,7 +185,10 @@ def index_entries(tables: Tables, log: int, entries: Iterable[_AcceptedEntry]) -
 
 
 def _index_others(tables: Tables, log: int, entries: list[_AcceptedEntry]) -> None:
-    """Index the entries that are not manifests: descriptors, seals and statements."""
+    """Index the entries that are not manifests: descriptors, seals and statements.
+
+    A policy needs no row, since it is found by the seal that follows it.
+    """
     statements, corrected, descriptors, chunks = (dict[bytes, bytes]() for _ in range(4))
     for item, number, _, index in entries:
         if isinstance(item, Descriptor):

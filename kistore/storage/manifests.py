@@ -7,7 +7,7 @@ candidate, which the caller must confirm against the manifest or its label.
 
 import functools
 import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import msgspec
 
@@ -52,15 +52,18 @@ class Holding(msgspec.Struct, frozen=True, gc=False):
     label: int
 
 
-def holdings_of(tables: Tables, number: int, order: Sequence[int] = ()) -> list[Holding]:
-    """Return each log's latest entry for a manifest.
+def holdings_of(
+    tables: Tables, number: int, order: Sequence[int] = (), sizes: Mapping[int, int] | None = None
+) -> list[Holding]:
+    """Return each log's latest entry for a manifest, within its size in `sizes` if given.
 
     The logs in `order` come first, so that the first holding has the label to show.
     """
     latest = {}
     for key, label in tables.holdings.scan(NUMBER.pack(number)):
         _, log, entry = HOLDING_KEY.unpack(key)
-        latest[log] = Holding(log, entry, NUMBER.unpack(label)[0])
+        if sizes is None or entry < sizes.get(log, 0):
+            latest[log] = Holding(log, entry, NUMBER.unpack(label)[0])
     return [*(latest.pop(log) for log in order if log in latest), *latest.values()]
 
 

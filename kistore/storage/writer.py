@@ -15,9 +15,10 @@ from typing import NamedTuple, TypeVar
 from ..errors import SigningError, StoreError, VerificationError
 from ..manifests.artifacts import Descriptor, format_descriptor
 from ..manifests.fields import now
+from ..policy.sealed_policy import SealedPolicy, accept_policy, format_policy
 from ..policy.seals import GOOD, LoggedSeal, Seal
 from ..policy.statements import Signed
-from ..tlog.entry import ARTIFACT, MANIFEST, SEAL, STATEMENT, Entry, format_entry
+from ..tlog.entry import ARTIFACT, MANIFEST, POLICY, SEAL, STATEMENT, Entry, format_entry
 from ..tlog.merkle import Frontier, TreeHead
 from ..tlog.note import SigningKey
 from .artifacts import clear_unfetched, mark_checked, note_unfetched, unmark, unused_chunks
@@ -105,6 +106,12 @@ class Appender:
         digests = [sha256(text).digest() for text in texts]
         entry_digests = [(digest, None) for digest in digests]
         self._append(ARTIFACT, items, entry_digests, dict(zip(digests, texts, strict=True)))
+
+    def append_policy(self, policy: SealedPolicy) -> None:
+        """Log a policy. The seal that it belongs to must be the next entry."""
+        data = format_policy(policy)
+        digest = sha256(data).digest()
+        self._append(POLICY, [accept_policy(data)], [(digest, None)], {digest: data})
 
     def append_seal(self, seal: Seal) -> LoggedSeal:
         """Log a seal that was just computed, and so needs no audit here."""

@@ -28,7 +28,7 @@ from . import layout
 from .artifacts import ChunkPublisher
 from .layout import BUNDLES, INDEX, PACKS, checkpoint_path, split_fence, tile_path, with_fence
 from .local import LocalLog, publishable_logs
-from .remote import RemoteLog, find_fork, fork_error
+from .remote import RemoteLog, find_fork, mirror_fork_error
 from .report import BEHIND, SyncReport, Transfer
 from .transport import Destination, Version
 
@@ -167,7 +167,7 @@ class Publication:
             raise
         transfer.size = remote.head.size
         if fork := find_fork(self._folder, log, remote):
-            raise fork_error(self._folder, fork)
+            raise mirror_fork_error(self._folder, fork)
         return remote.head.size
 
     def _write_files(self, local: LocalLog, old: int) -> list[_WrongFile]:

@@ -15,13 +15,14 @@ from ..arguments import AcceptKeys
 from ..canonical import parse_digest
 from ..errors import InputError, KistoreError, MirrorError, RefError, StoreError, VerificationError
 from ..ingest.redaction import erase_redacted
-from ..ingest.trust import add_trust
+from ..ingest.trust import add_trust, check_new_authority
 from ..manifests.labels import hides_credit, parse_label
 from ..phrases import first_few
-from ..policy.trust import LOG, TrustedKey
+from ..policy.trust import AUTHORITY, LOG, Policy, TrustedKey
 from ..progress import OnProgress, Progress
 from ..query import refs
 from ..query.artifacts import ABSENT, artifact_row, artifacts_of
+from ..query.authority import notices_about_policies
 from ..query.listings import last_entry_time
 from ..query.snapshot import snapshot
 from ..read_ahead import read_ahead
@@ -41,7 +42,7 @@ from ..tlog.note import VerifierKey
 from . import recover
 from .artifacts import Fetcher
 from .layout import INDEX, NewerFormatError, parse_index
-from .remote import RemoteLog, find_fork, fork_error
+from .remote import RemoteLog, find_fork, mirror_fork_error
 from .report import SyncReport, Transfer
 from .sources import (
     Address,
@@ -78,6 +79,7 @@ class PullOptions(NamedTuple):
     progress: OnProgress
     repair: bool = False
     rejoin: bool = False
+    authority: VerifierKey | None = None
 
 
 class _OtherEntry(NamedTuple):
@@ -111,6 +113,7 @@ class Pull:
         self._folder = Folder(folder.path, repairing=True) if options.repair else folder
         self._keyring, self._options = keyring, options
         self._report = SyncReport()
+        self._is_source_named = False
 
     def run(self, given: Address | None) -> Synced:
         """Pull from the mirror `given`, or else from all.
@@ -118,7 +121,7 @@ class Pull:
         Then erase redacted artifacts, and audit new seals.
         """
         report, options = self._report, self._options
-        sources = read_sources(self._folder)
+        sources, self._is_source_named = read_sources(self._folder), given is not None
         if given is None and not sources:
             raise InputError("the store remembers no mirror", hint="name one: kistore pull SOURCE")
         if given is None and options.keys:
@@ -126,6 +129,19 @@ class Pull:
                 "a key can only be given with a source", hint="kistore pull SOURCE --key KEY"
             )
         addresses = list(sources) if given is None else [normal_address(given)]
+        local = self._folder.local_policy()
+        if options.authority:
+            check_new_authority(self._folder, local, options.authority)
+            if given is None and all(
+                options.authority.name not in e.logs for e in sources.values()
+            ):
+                reason = f"the store remembers no mirror of {options.authority.name}"
+                raise InputError(reason, hint="kistore pull SOURCE --authority KEY")
+        if authority := options.authority or local.authority:
+            # The authority's policy says which other logs to pull, so its mirrors come first.
+            addresses.sort(
+                key=lambda each: authority.name not in sources.get(each, KnownSource()).logs
+            )
         if options.repair:
             has_loss = recover.prepare_repair(self._folder, options.progress)
             self._pull_from_all(addresses, sources, repair=True)
@@ -149,6 +165,9 @@ class Pull:
             report.seals, errors, notices = audit_new_seals(self._folder, options.progress)
             report.errors += errors
             report.notices += notices
+        if options.authority or any(each.size != each.before for each in report.logs):
+            with report.step(), snapshot(self._folder) as view:
+                report.notices += notices_about_policies(view)
         return report.finish()
 
     def _pull_from_all(self, addresses: list[str], sources: KnownSources, *, repair: bool) -> None:
@@ -164,7 +183,7 @@ class Pull:
         progress = options.progress
         artifacts = source.artifacts if options.artifacts is None else options.artifacts
         pulled = []
-        for key in self._choose_keys(mirror, source):
+        for key in self._keys_to_pull(mirror, source, repair=repair):
             with report.transfer(key, mirror.name) as transfer:
                 if not repair:
                     transfer.before = transfer.size = self._held_size(key.name)
@@ -202,7 +221,12 @@ class Pull:
         if options.rejoin:
             report.notices += recover.rejoin(folder, self._keyring, remote, options.progress)
             transfer.before = self._held_size(key.name)
-        if not folder.trust_policy().has_role(key, LOG):
+        local = folder.local_policy()
+        if key == options.authority and local.authority is None:
+            add_trust(folder, TrustedKey(key, (AUTHORITY,), key.name))
+        # A log that an authority names gets no line, so that it stops counting when it leaves.
+        is_wanted = key in options.keys or not self._policy().has_role(key, LOG)
+        if is_wanted and not local.has_role(key, LOG):
             add_trust(folder, TrustedKey(key, (LOG,), key.name))
         pull = _LogPull(folder, remote, transfer, options.progress, artifacts=artifacts)
         try:
@@ -215,28 +239,63 @@ class Pull:
                 "but a later checkpoint is held"
             )
 
+    def _policy(self) -> Policy:
+        with self._folder.read() as tables:
+            return self._folder.trust_policy(tables)
+
     def _held_size(self, origin: str) -> int:
         with self._folder.read() as tables:
             log = log_named(tables, origin)
         return log.history().start.size if log else 0
 
-    def _choose_keys(self, mirror: Mirror, source: KnownSource) -> list[VerifierKey]:
-        """Return the keys of the logs to pull from a mirror.
+    def _keys_to_pull(
+        self, mirror: Mirror, source: KnownSource, *, repair: bool
+    ) -> Iterator[VerifierKey]:
+        """Yield the keys of the logs to pull from a mirror. Pull each before asking for the next.
 
-        These are the keys that were given or are trusted already, and any that `accept_keys`
-        accepts.
+        The authority comes first, since the others depend on its latest policy.
         """
-        options = self._options
+        options, local = self._options, self._folder.local_policy()
         with self._folder.read() as tables:
-            known = {
-                key.name: key for key in reversed(self._folder.trust_policy().keys_with_role(LOG))
-            }
-            known |= {log.key.name: log.key for log in all_logs(tables)}
-        for key in options.keys:
+            held = [log.key for log in all_logs(tables)]
+        known = {key.name: key for key in (*reversed(local.keys_with_role(LOG)), *held)}
+        for key in filter(None, (options.authority, *options.keys)):
             if known.setdefault(key.name, key) != key:
                 raise _changed_key_error(key, known[key.name], "the key that you gave")
+        authority = options.authority or local.authority
         names = [*(key.name for key in options.keys), *source.logs]
+        # A source that was named is asked for the authority that came with it.
+        if options.authority and self._is_source_named:
+            names.append(options.authority.name)
         offered = self._read_offered_keys(mirror, needed=not names)
+        if repair or not (authority or local.unfollowed):
+            yield from self._choose_keys(mirror, known, names, offered)
+            return
+        has_authority = bool(authority and (authority.name in names or authority in offered))
+        if authority and has_authority:
+            yield authority
+        policy = self._policy()
+        adopted = [key for key in policy.keys_with_role(LOG) if key.name not in known]
+        known |= {key.name: key for key in adopted}
+        if authority and has_authority:
+            known[authority.name] = authority
+            # A mirror without an index is asked for every log of its authority.
+            names += [authority.name, *(key.name for key in (() if offered else adopted))]
+        # No more is fetched of a log that does not count, unless the caller gives its key.
+        skipped = (policy.uncounted(held) | policy.unfollowed).difference(options.keys)
+        skipped |= {authority} if authority else set()
+        offered = [key for key in offered if key.name in known or key not in skipped]
+        yield from (k for k in self._choose_keys(mirror, known, names, offered) if k not in skipped)
+
+    def _choose_keys(
+        self,
+        mirror: Mirror,
+        known: dict[str, VerifierKey],
+        names: list[str],
+        offered: list[VerifierKey],
+    ) -> list[VerifierKey]:
+        """Return the known keys that are named or offered, and the unknown ones if accepted."""
+        options = self._options
         unknown_keys = []
         for key in offered:
             if key.name not in known:
@@ -418,7 +477,7 @@ class _LogPull:
                 signed_size, transfer.size = history.head.size, history.start.size
                 transfer.at = last_entry_time(tables, held, transfer.size)
         if held and (fork := find_fork(self._folder, held, remote)):
-            raise fork_error(self._folder, fork)
+            raise mirror_fork_error(self._folder, fork)
         transfer.behind = remote.head.size < signed_size
         if transfer.behind or (held and remote.head.size == transfer.size):
             return

@@ -45,7 +45,7 @@ from ..tlog.merkle import Frontier, leaf_hash, root_of
 from ..tlog.tiles import Tile, new_tiles
 from .artifacts import Fetcher
 from .layout import named_objects
-from .remote import RemoteLog, find_fork, fork_error
+from .remote import RemoteLog, find_fork, mirror_fork_error
 from .report import Transfer
 
 
@@ -89,7 +89,7 @@ def repair_log(folder: Folder, remote: RemoteLog, transfer: Transfer, progress: 
     transfer.before = transfer.size = size
     transfer.behind = remote.head.size < size
     if fork := find_fork(folder, log, remote):
-        raise fork_error(folder, fork)
+        raise mirror_fork_error(folder, fork)
     for bundle in new_tiles(0, 0, remote.head.size):
         if bundle.indexes.start >= size:
             break

@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeVar
 
 from .. import limits
-from ..errors import DamagedStoreError, ForkError, StoreError, VerificationError
+from ..errors import DamagedStoreError, ForkError, VerificationError
 from ..iteration import concurrently
-from ..proofs.misconduct import Fork, format_fork
+from ..proofs.misconduct import Fork
+from ..query.forks import fork_error
 from ..storage.folder import Folder
 from ..storage.logs import Log, node_reader, was_own
 from ..tlog.entry import Entry, parse_entry
@@ -155,19 +156,13 @@ def find_fork(folder: Folder, log: Log, remote: RemoteLog) -> Fork | None:
     return None if theirs.start == ours.start else Fork(log.key, (ours, theirs))
 
 
-def fork_error(folder: Folder, fork: Fork) -> ForkError:
-    """Return the error for a fork, after saving its evidence in the store if that is possible."""
+def mirror_fork_error(folder: Folder, fork: Fork) -> ForkError:
+    """Return the error for a fork at a mirror, with the way out if the log is the store's own."""
+    error = fork_error(folder, fork)
     with folder.read() as tables:
-        is_ours = was_own(tables, fork.key)
-    error = ForkError(str(fork))
-    try:
-        error.evidence = str(folder.keep_evidence("fork", format_fork(fork)))
-        error.hint = f"anyone can check it with `kistore verify {error.evidence} --key KEY`"
-    except StoreError as failure:
-        error.hint = failure.message
-    if is_ours:
-        error.hint += (
-            "; this store is a diverged copy, and `kistore pull MIRROR --rejoin` "
-            "moves its own entries to a successor log"
-        )
+        if was_own(tables, fork.key):
+            error.hint = (
+                f"{error.hint}; this store is a diverged copy, and `kistore pull MIRROR --rejoin` "
+                "moves its own entries to a successor log"
+            )
     return error

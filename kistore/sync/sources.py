@@ -184,6 +184,7 @@ def list_logs(folder: Folder) -> list[results.Log]:
                     at=last_entry_time(tables, log, history.start.size),
                     sources=tuple(map(_without_password, mirrors)),
                     false_seals=count_false(view, log),
+                    counts=log in view.counted_logs,
                 )
             )
     return rows

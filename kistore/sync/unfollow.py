@@ -2,9 +2,9 @@
 
 from ..errors import InputError, RefError, quoted
 from ..ingest.redaction import erase_redacted
-from ..ingest.trust import remove_trust
+from ..ingest.trust import keep_unfollowed, remove_trust
 from ..integrity.verify import reindex_store
-from ..policy.trust import LOG
+from ..policy.trust import AUTHORITY, LOG
 from ..progress import OnProgress
 from ..results import Unfollowed
 from ..storage.folder import Folder
@@ -17,25 +17,37 @@ from .sources import forget_log
 def unfollow(folder: Folder, which: str, progress: OnProgress, *, force: bool) -> Unfollowed:
     """Remove a log, its place in the sources, its role `log`, and all that only it holds."""
     with folder.read() as tables:
-        keys = [*(log.key for log in all_logs(tables)), *folder.trust_policy().keys_with_role(LOG)]
+        keys = [
+            *(log.key for log in all_logs(tables)),
+            *folder.trust_policy(tables).keys_with_role(LOG),
+        ]
         before = len(tables.entries), len(tables.standings), len(tables.checked)
     key = next((each for each in keys if which in (each.name, str(each))), None)
     if key is None:
         names = list(dict.fromkeys(each.name for each in keys))
         raise RefError(f"the store follows no log named {quoted(which)}", candidates=names)
 
+    def check(tables: Tables) -> None:
+        if key == own_log(tables).key:
+            raise InputError(f"{key.name} is the log that this store signs")
+        if log_named(tables, key.name) and was_own(tables, key) and not force:
+            hint = "its runs may be nowhere else; publish or back it up, and then use --force"
+            raise InputError(f"{key.name} is a log that this store once signed", hint=hint)
+
     def drop(tables: Tables) -> None:
+        check(tables)
         if log := log_named(tables, key.name):
-            if log.ident == own_log(tables).ident:
-                raise InputError(f"{key.name} is the log that this store signs")
-            if was_own(tables, key) and not force:
-                hint = "its runs may be nowhere else; publish or back it up, and then use --force"
-                raise InputError(f"{key.name} is a log that this store once signed", hint=hint)
             drop_log(tables, log)
 
+    # What an authority has adopted can be read only as long as its log is there.
+    if key == folder.local_policy().authority:
+        with folder.read() as tables:
+            check(tables)
+        remove_trust(folder, str(key), [AUTHORITY])
     reindex_store(folder, progress, drop)
     forget_log(folder, key.name)
-    if folder.trust_policy().has_role(key, LOG):
+    keep_unfollowed(folder, key)
+    if folder.local_policy().has_role(key, LOG):
         remove_trust(folder, str(key), [LOG])
     erase_redacted(folder)
     with folder.read() as tables:

@@ -5,7 +5,8 @@ from binascii import hexlify, unhexlify
 
 import msgspec
 
-MANIFEST, STATEMENT, ARTIFACT, SEAL = "manifest", "statement", "artifact", "seal"
+MANIFEST, STATEMENT, ARTIFACT = "manifest", "statement", "artifact"
+SEAL, POLICY = "seal", "policy"
 
 # No field can hold a character that JSON escapes, so matching this proves the canonical form.
 # The NUL in the hex classes is for speed: with a third range, `re` uses a bitmap and not two

@@ -89,36 +89,46 @@ def root_of(leaves: list[bytes]) -> bytes:
 
 def prove_inclusion(*, index: int, size: int, read: ReadNode) -> list[bytes]:
     """Return the path from a leaf to the root, the leaf's sibling first."""
-    if not 0 <= index < size:
-        raise ValueError(f"a tree of size {size} has no entry {index}")
-    start, end, proof = 0, size, []
-    while end - start > 1:
-        middle = _split(start, end)
-        if index < middle:
-            proof.append(_range_hash(middle, end, read))
-            end = middle
-        else:
-            proof.append(_range_hash(start, middle, read))
-            start = middle
-    return proof[::-1]
+    return [_range_hash(*each, read) for each in _inclusion_ranges(index, size)]
 
 
 def prove_consistency(*, old_size: int, new_size: int, read: ReadNode) -> list[bytes]:
     """Return the proof that the tree of `new_size` extends the tree of `old_size`."""
+    return [_range_hash(*each, read) for each in _consistency_ranges(old_size, new_size)]
+
+
+def _inclusion_ranges(index: int, size: int) -> list[tuple[int, int]]:
+    """Return the start and end of the entries below each hash of an inclusion proof."""
+    if not 0 <= index < size:
+        raise ValueError(f"a tree of size {size} has no entry {index}")
+    start, end, ranges = 0, size, []
+    while end - start > 1:
+        middle = _split(start, end)
+        if index < middle:
+            ranges.append((middle, end))
+            end = middle
+        else:
+            ranges.append((start, middle))
+            start = middle
+    return ranges[::-1]
+
+
+def _consistency_ranges(old_size: int, new_size: int) -> list[tuple[int, int]]:
+    """Return the start and end of the entries below each hash of a consistency proof."""
     if not 0 < old_size <= new_size:
         raise ValueError(f"there is no proof from size {old_size} to size {new_size}")
-    start, end, proof = 0, new_size, []
+    start, end, ranges = 0, new_size, []
     while end != old_size:
         middle = _split(start, end)
         if old_size <= middle:
-            proof.append(_range_hash(middle, end, read))
+            ranges.append((middle, end))
             end = middle
         else:
-            proof.append(_range_hash(start, middle, read))
+            ranges.append((start, middle))
             start = middle
     if start:
-        proof.append(_range_hash(start, end, read))
-    return proof[::-1]
+        ranges.append((start, end))
+    return ranges[::-1]
 
 
 def check_inclusion(proof: Sequence[bytes], *, leaf: bytes, index: int, head: TreeHead) -> None:
@@ -188,6 +198,28 @@ class Prefix(NamedTuple):
 
     head: TreeHead
     proof: list[bytes]
+
+
+def prefix_in_path(
+    path: Sequence[bytes], *, leaf: bytes, index: int, size: int, at_most: int
+) -> Prefix | None:
+    """Return the longest prefix of `at_most` entries or fewer that a valid inclusion proof gives.
+
+    Such a proof gives the prefix that ends with its leaf, and one for each hash to the leaf's left.
+    """
+    known = dict(zip(_inclusion_ranges(index, size), path, strict=True))
+    known[index, index + 1] = leaf
+
+    def node(start: int, end: int) -> bytes:
+        if (start, end) in known:
+            return known[start, end]
+        middle = _split(start, end)
+        return node_hash(node(start, middle), node(middle, end))
+
+    if not (ends := [end for _, end in known if end <= min(at_most, index + 1)]):
+        return None
+    proof = [node(*each) for each in _consistency_ranges(max(ends), size)]
+    return Prefix(TreeHead(max(ends), node(0, max(ends))), proof)
 
 
 class History(NamedTuple):

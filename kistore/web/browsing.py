@@ -22,7 +22,7 @@ from ..query.snapshot import Snapshot, StoredManifest
 from ..results import Run as Row
 from ..storage import manifests
 from ..storage.manifests import read_manifest
-from ..storage.standings import any_run, contenders, groups_naming
+from ..storage.standings import any_run, contenders
 from ..storage.tables import NUMBER
 from .visits import ROWS, ListPage, page_of
 
@@ -73,7 +73,7 @@ def operation_of(view: Snapshot, run: Run) -> Operation | None:
 
 
 def _tasks(view: Snapshot, name: str) -> Iterator[StoredManifest]:
-    for held in map(view.held, manifests.with_value(view.tables, "op", name.lower())):
+    for held in view.held_among(manifests.with_value(view.tables, "op", name.lower())):
         spec = held.manifest.spec
         if isinstance(spec, Task) and spec.name == name:
             yield held
@@ -93,7 +93,7 @@ def operations(view: Snapshot) -> Iterator[Operation]:
         numbers = itertools.islice(
             manifests.with_value(view.tables, facet, name), _MANIFESTS_PER_NAME
         )
-        listed = (each for each in map(view.held, numbers) if _listed_as(each) == (name, facet))
+        listed = (each for each in view.held_among(numbers) if _listed_as(each) == (name, facet))
         distinct = {each.digest: each for each in (as_operation(view, held) for held in listed)}
         yield from (each for each in distinct.values() if any(_group_ids(view, each)))
 
@@ -112,9 +112,7 @@ def _group_ids(view: Snapshot, operation: Operation) -> Iterator[bytes]:
     spec = operation.held.manifest.spec
     if isinstance(spec, Task):
         tasks = _tasks(view, spec.name)
-        return (
-            group for task in tasks for group in groups_naming(view.tables, task.manifest.digest)
-        )
+        return (group for task in tasks for group in view.groups_naming(task.manifest.digest))
     return (each for each in users_of(view, operation.held.number) if isinstance(each, bytes))
 
 
@@ -180,7 +178,7 @@ def _newest_runs(view: Snapshot) -> list[tuple[int, Run]]:
     by_day = (n for day in reversed(days) for n in manifests.with_value(view.tables, "day", day))
     last = int.from_bytes(view.tables.holdings.last_key()[: NUMBER.size])
     arrived = filter(view.is_manifest, range(last + 1)[-_RECENT:])
-    numbers = sorted({*itertools.islice(by_day, _RECENT), *arrived}, reverse=True)
+    numbers = sorted({*view.counted(itertools.islice(by_day, _RECENT)), *arrived}, reverse=True)
     specs = ((number, read_manifest(view.tables, number).spec) for number in numbers)
     runs = [(n, s) for n, s in specs if isinstance(s, RUN_KINDS) and s.observed_at[:10] <= tomorrow]
     return sorted(runs, key=lambda each: instant_order(each[1].observed_at), reverse=True)
@@ -190,8 +188,8 @@ def _is_best(view: Snapshot, group: bytes, number: int) -> bool:
     best = next(contenders(view.tables, group), None)
     if best is None or len(best.costs) > 1:
         return False
-    # The index still lists the runs that a correction removed.
-    if view.tables.corrected.has_prefix(group):
+    # The index also lists the runs that do not count, or that the policy keeps from ranking.
+    if view.covers or view.policy.settings.reruns_apart or view.tables.corrected.has_prefix(group):
         top = next(Ranking(view, group).tiers(), None)
         return bool(top and top.members[0].ident == number)
     return best.ident == number

@@ -9,6 +9,7 @@ from .. import limits
 from ..canonical import format_digest
 from ..errors import InputError, RefError
 from ..query import listings, refs
+from ..query.authority import clone_recipe
 from ..query.filters import parse_query
 from ..query.ranking import Ranking
 from ..query.refs import resolve_run
@@ -40,7 +41,7 @@ def home(visit: Visit) -> Response:
     """Render the home page: recent records, the logs, and how to clone them."""
     view = visit.view
     logs = []
-    for log in (view.logs[ident] for ident in view.log_order):
+    for log in view.counted_logs:
         size = log.history().start.size
         origin = log.key.name
         checkpoint = f"log/{log_folder(origin)}.json" if log.checkpoint else None
@@ -51,8 +52,11 @@ def home(visit: Visit) -> Response:
         logs=logs,
         warnings=listings.unfinished_pulls(view.logs.values()),
         address=visit.base_url or visit.server,
-        runs=len(view.tables.standings),
-        groups=len(view.tables.groups),
+        clone=clone_recipe(view),
+        runs=sum(1 for g in view.groups() for _ in view.members(g))
+        if view.covers
+        else len(view.tables.standings),
+        groups=sum(1 for _ in view.groups()) if view.covers else len(view.tables.groups),
         leaders=browsing.recent_leaders(view, _RECENT_RECORDS),
     )
 
@@ -70,7 +74,7 @@ def operations(visit: Visit, number: int = 1) -> Response:
 
 
 def groups(visit: Visit, number: int = 1) -> Response:
-    page = page_of((key for key, _ in visit.view.tables.groups.scan()), number)
+    page = page_of(visit.view.groups(), number)
     rankings = (Ranking(visit.view, group) for group in page.rows)
     return visit.render("groups", page=page, rows=_with_operations(visit.view, rankings))
 

@@ -70,6 +70,7 @@ def group(visit: Visit, ref: str, number: int = 1) -> Response:
         operation=browsing.operation_of(visit.view, sample),
         page=page,
         shared=shared,
+        ties_off=visit.view.policy.settings.ties_off,
         records=history_of(visit.view, ranking) if in_place else None,
         objectives=serving_objectives(sample) if isinstance(sample, ServingRun) else None,
         options=options,

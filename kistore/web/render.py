@@ -45,13 +45,12 @@ def _is_https(value: object) -> bool:
     return isinstance(value, str) and value.isprintable() and bool(_HTTPS.fullmatch(value))
 
 
-def _command(*words: object, keys: Iterable[object] = ()) -> str:
+def _command(*words: object, authority: object = None, keys: Iterable[object] = ()) -> str:
     """Return a `kistore` command line for the reader to paste into a shell.
 
     It is quoted, because it may hold a log's name, which the log's owner chooses.
     """
-    options = (word for key in keys for word in ("--key", key))
-    return shlex.join(["kistore", *map(str, (*words, *options))])
+    return shlex.join(["kistore", *map(str, words), *wording.key_options(authority, keys)])
 
 
 def _indented(manifest: dict[str, Any]) -> str:

@@ -3,6 +3,7 @@
 import functools
 
 import msgspec
+from msgspec.structs import replace
 
 from ..canonical import format_digest
 from ..policy.groups import standing_of
@@ -15,7 +16,7 @@ from ..query.context import linked
 from ..query.dossier import dossier_of, project_and_revision
 from ..query.facts import flattened, measurements_of, source_metrics
 from ..query.ranking import Ranking
-from ..query.receipts import make_receipt
+from ..query.receipts import authority_for, make_receipt
 from ..query.refs import resolve_run
 from ..query.sealed import sealed_rank
 from ..query.snapshot import Snapshot, StoredManifest
@@ -39,8 +40,7 @@ def run(visit: Visit, ref: str) -> Response:
     view = visit.view
     held = _run(visit, ref)
     base_url = visit.base_url
-    dossier = dossier_of(view, held)
-    assert isinstance(dossier, RunDossier)
+    dossier = _public_dossier(view, held)
     permalink = base_url and f"{base_url}/{paths.run(dossier.digest)}"
     sealed = sealed_rank(view, held)
     conditions = [
@@ -56,13 +56,26 @@ def run(visit: Visit, ref: str) -> Response:
         label=[f for f in flattened(dossier.label) if not f[0].startswith(_SHOWN_ELSEWHERE)],
         conditions=conditions,
         reasons=REPORT_REASONS,
-        keys=[sealed[0].key] if sealed else view.holders(held.manifest.digest),
+        authority=authority_for(view, sealed[0] if sealed else None),
+        keys=[] if sealed else view.holders(held.manifest.digest),
         is_run=functools.partial(browsing.is_run, view),
     )
 
 
+def _public_dossier(view: Snapshot, held: StoredManifest) -> RunDossier:
+    """Return a run's dossier without the free text of its cancelled statements.
+
+    A log keeps that text for good, but a page need not repeat what was taken back.
+    """
+    dossier = dossier_of(view, held)
+    assert isinstance(dossier, RunDossier)
+    blank = dict.fromkeys(("note", "link", "environment", "reason", "upstream_at"))
+    statements = (replace(e, **blank) if e.cancelled_by else e for e in dossier.statements)
+    return replace(dossier, statements=tuple(statements))
+
+
 def run_json(visit: Visit, ref: str) -> Response:
-    return document(dossier_of(visit.view, _run(visit, ref)))
+    return document(_public_dossier(visit.view, _run(visit, ref)))
 
 
 def manifest(visit: Visit, ref: str) -> Response:

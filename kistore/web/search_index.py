@@ -7,7 +7,6 @@ from ..query.filters import BARE_ARCH, BARE_DTYPE, BARE_GPU, FILTERS, SYNONYMS, 
 from ..query.ranking import Ranking
 from ..query.search import FilterMatcher
 from ..query.snapshot import Snapshot
-from ..storage.standings import members
 from ..wording import best_of, safe, workload_of
 from . import paths
 from .browsing import operation_of
@@ -27,9 +26,9 @@ def search_index(visit: Visit) -> Response:
 def _groups(view: Snapshot) -> Iterator[dict[str, object]]:
     matcher = FilterMatcher(view)
     filters = [Filter("", facet, "", bool) for facet in GROUP_FACETS]
-    for ident, _ in view.tables.groups.scan():
+    for ident in view.groups():
         ranking = Ranking(view, ident)
-        sample = view.held(next(members(view.tables, ident)))
+        sample = view.held(next(view.members(ident)))
         group = ranking.summary()
         operation = operation_of(view, ranking.sample)
         # Each cell is a text and a link, in the order of the columns of `groups` in parts.html.

@@ -69,7 +69,7 @@ class Application:
         if self._missing_extra:
             if path:
                 return plain(404, "there is no such file")
-            how = "This is a kistore mirror: kistore clone THIS-URL DIR --key KEY"
+            how = "This is a kistore mirror: kistore clone THIS-URL DIR --authority KEY"
             return plain(200, f"{how}\n{self._missing_extra}")
         pairs = parse_qsl(request.get("QUERY_STRING", ""))
         fields = {name: value.strip() for name, value in pairs if value.strip()}

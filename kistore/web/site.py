@@ -7,6 +7,8 @@ from urllib.parse import urljoin
 
 from ..errors import InputError, KistoreError
 from ..progress import OnProgress, Progress
+from ..query.authority import unsealed_policy_notices
+from ..query.snapshot import snapshot
 from ..results import Site
 from ..storage import settings
 from ..storage.files import as_store_error
@@ -28,9 +30,8 @@ def write_site(folder: Folder, target: Path, progress: OnProgress) -> Site:
     if site.is_relative_to(store) or store.is_relative_to(site):
         reason = "a site cannot be inside its store, nor the store inside it"
         raise InputError(reason, hint="name a folder beside the store")
-    with folder.read() as tables:
-        total = len(tables.standings)
-    notices: list[str] = []
+    with snapshot(folder) as view:
+        total, notices = len(view.tables.standings), unsealed_policy_notices(view)
     pages = runs = 0
     with as_store_error("write the site"), site_folder(target) as files:
         for path, response in _crawl(folder, notices):

@@ -56,6 +56,7 @@ def test_every_command_prints_one_json_document(cli, filled):
         "trust add": [filled.key(), "--role", "runner"],
         "trust remove": [filled.key(), "--role", "runner"],
         "trust tolerance": ["3%"],
+        "trust set": ["--ties-off"],
         "artifact get": [source.digest, "-o", "source"],
         "artifact check": [source.digest],
         "artifact fetch": [source.digest],

@@ -62,7 +62,7 @@ def answers():
 
 
 def true_root():
-    return sealing.seal_object(kistore.open("store"))["root"]
+    return sealing.sealed_root(kistore.open("store"))
 
 
 def ask(expected):

@@ -60,6 +60,7 @@ def test_the_real_submission_verifies_offline_and_no_value_can_change(data, cli,
 def test_a_receipt_verifies_with_no_network_and_no_database(store, cli):
     cli("prove", "run-1000", "-o", "receipt")
     command = [sys.executable, "-c", OFFLINE, "verify", "receipt", "--key", store.key().key]
+    Path(".kistore").rename("elsewhere")
     assert "1.00 µs" in subprocess.check_output(command, text=True)
 
 

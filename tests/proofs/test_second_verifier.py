@@ -328,7 +328,7 @@ class Forger:
         named = {name: spec[f"{name}Digest"] for name in ("workload", "protocol", "environment")}
         metric = f"{first['metric']}:{first['statistic']}:{first['unit']}"
         group = group or j(named | {"kind": "BenchmarkRun", "metric": metric})
-        (top,) = sealing.top_leaves([[group, rows, 0]])
+        (top,) = sealing.top_leaves([[group, rows, 0, {}]])
         seal = {"rules": "kistore-rules/1", "logs": [self.input(logged(claim))], "maintainers": []}
         seal |= {"groups": 1, "root": sealing.root_text([top])} | changes
         paths = {"group": top | {"index": 0, "path": []}}

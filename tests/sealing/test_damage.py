@@ -34,7 +34,7 @@ def test_no_damage_to_an_index_is_ever_sealed(table, harm, sealed_before):
             store.seal()
         store.retract("run-1", reason="wrong")
         store.cancel(store.retract("run-3", reason="a mistake").statements[0].digest)
-        expected = len(store.seals()), sealing.seal_object(store)["root"]
+        expected = len(store.seals()), sealing.sealed_root(store)
     for name in (".kistore", "keys"):
         shutil.copytree(name, f"saved{name}")
     for key, value in rows_of(table):

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import rfc8785
 
 import kistore
 from kistore import FalseSealError, ForkError, InputError, RefError, StoreError, limits
@@ -15,9 +16,18 @@ from kistore import FalseSealError, ForkError, InputError, RefError, StoreError,
 from ..support import build
 from ..support.build import CONTEXT, digest, j, measurement, run, with_one_value_changed
 from ..support.forge import log_raw, second_copy
-from ..support.sealing import log_seal, opened, seal_object, standings
+from ..support.sealing import (
+    log_policy,
+    log_seal,
+    opened,
+    policy_object,
+    seal_object,
+    sealed_root,
+    standings,
+)
 
 RUNS = [run(100), run(200, (190, 210)), run(205, (195, 215)), run(300), run(5, status="timeout")]
+ENTRY = ("about", "at", "subject", "type")
 RATES = [run(None, name=f"rate-{n}", measurements=[measurement(n / 8, "gb_s")]) for n in (3, 7)]
 
 
@@ -33,14 +43,18 @@ def follow(source, name, *others):
     return kistore.clone("mirror", name, keys=[each.key() for each in (source, *others)])
 
 
-def test_a_seal_is_what_the_model_gives(board):
-    expected = seal_object(board)
-    sealed = board.seal()
+@pytest.mark.parametrize("rules", [1, 2])
+def test_a_seal_is_what_the_model_gives(board, rules):
+    twin = second_copy(board, "twin")
+    sealed = board.seal(rules=rules)
+    if rules == 2:
+        policy = board.cat(list(board.log())[-2].subject)
+        assert json.loads(policy) == policy_object(twin)
+        log_raw(twin, rfc8785.dumps({k: list(board.log())[-2].to_dict()[k] for k in ENTRY}))
+    expected = seal_object(twin, rules=rules)
     assert (sealed.appended, sealed.seal.digest, sealed.seal.state) == (True, j(expected), "good")
-    assert [(len(rows), removed) for _, rows, removed in standings(board)] in (
-        [(3, 1), (2, 0)],
-        [(2, 0), (3, 1)],
-    )
+    sizes = sorted((len(rows), removed) for _, rows, removed, _ in standings(board))
+    assert sizes == [(2, 0), (3, 1)]
     assert list(board.log())[-1].kind == "seal"
     assert board.verify().good_seals == 1
 
@@ -53,9 +67,9 @@ def test_only_a_changed_standing_makes_a_new_seal(board):
     size, again = board.checkpoint().size, board.seal()
     assert (again.appended, again.seal, board.checkpoint().size) == (False, first.seal, size)
     board.add(run(50, name="new"))
-    expected, second = seal_object(board), board.seal()
-    assert (first.recomputed > 200, second.recomputed, second.seal.digest) == (True, 1, j(expected))
-    assert board.seal(force=True).seal.index == second.seal.index + 1
+    expected, second = sealed_root(board), board.seal()
+    assert (first.recomputed > 200, second.recomputed, second.seal.root) == (True, 1, expected)
+    assert board.seal(force=True).seal.index == second.seal.index + 2
 
 
 @pytest.mark.parametrize("damage", [b"", b"junk", None])
@@ -76,7 +90,7 @@ def test_a_rank_proof_says_its_claim_in_words(board, cli):
     shutil.rmtree(".kistore")
     text = cli("verify", "p", "--key", key).stdout
     wanted = ["rank 2 among 3", f"{digest(RUNS[0])}, with 100", f"{size} entries of {key}"]
-    wanted += ["kistore-rules/1", "maintainer", "nobody", "entries after these sizes", "honestly"]
+    wanted += ["kistore-rules/2", "maintainer", "nobody", "entries after these sizes", "honestly"]
     assert [words for words in wanted if words not in text] == []
     assert key in cli("verify", "p", code=3).output
     cli("verify", "p", "--key", key, "--min-size", size)
@@ -183,7 +197,7 @@ def omit_a_faster_run(groups):
 
 def count_a_retracted_run(groups):
     group = big(groups)
-    group[1:] = [*group[1], {"digest": digest(RUNS[3]), "rank": 3, "value": 300}], 0
+    group[1:3] = [*group[1], group[1][0] | {"digest": digest(RUNS[3]), "rank": 3, "value": 300}], 0
 
 
 def alter_a_value(groups):
@@ -191,9 +205,9 @@ def alter_a_value(groups):
 
 
 def split_a_group(groups):
-    name, rows, removed = big(groups)
+    name, rows, removed, more = big(groups)
     at = groups.index(big(groups))
-    groups[at : at + 1] = [name, rows[:1], removed], [name, rows[1:], 0]
+    groups[at : at + 1] = [name, rows[:1], removed, more], [name, rows[1:], 0, more]
 
 
 def repeat_a_group(groups):
@@ -207,13 +221,28 @@ def name_a_stale_size(_):
 LIES = [omit_a_faster_run, count_a_retracted_run, alter_a_value, split_a_group, repeat_a_group]
 
 
-@pytest.mark.parametrize("then_truth", [False, True])
-@pytest.mark.parametrize("lie", [*LIES, name_a_stale_size])
-def test_an_honest_mirror_catches_a_false_seal(board, cli, lie, then_truth):
+def raise_a_level(groups):
+    big(groups)[1][0]["evidence"] = "replicated"
+
+
+def credit_another_label(groups):
+    big(groups)[1][0]["credit"] = big(groups)[1][1]["credit"]
+
+
+@pytest.mark.parametrize(
+    ("lie", "rules", "then_truth"),
+    [
+        *((lie, rules, rules == 1) for lie in (*LIES, name_a_stale_size) for rules in (1, 2)),
+        *((lie, 2, True) for lie in (raise_a_level, credit_another_label)),
+    ],
+)
+def test_an_honest_mirror_catches_a_false_seal(board, cli, lie, rules, then_truth):
+    if rules == 2:
+        log_policy(board)
     mirror, witness = follow(board, "honest"), follow(board, "witness")
-    groups = standings(board)
+    groups = standings(board, rules)
     stale = lie(groups)
-    false_seal = seal_object(board, groups)
+    false_seal = seal_object(board, groups, rules)
     if stale:
         board.add(run(1))
     log_seal(board, false_seal)
@@ -258,7 +287,7 @@ def test_evidence_against_a_true_seal_is_refuted(board):
 def test_a_seal_that_cannot_be_recomputed_is_never_good(board):
     hub = follow(board, "hub")
     hub.seal()
-    log_seal(hub, seal_object(hub, rules="kistore-rules/99"))
+    log_seal(hub, seal_object(hub, rules=99))
     log_raw(hub, ("seal", b"{}", None))
     hub.publish("relay")
     reader = kistore.clone("relay", "reader", keys=hub.key())
@@ -337,9 +366,9 @@ def test_no_input_may_shrink_even_after_it_was_left_out(board):
     hub.pull("stale", keys=board.key())
     with pytest.raises(StoreError, match="a seal would be false"):
         hub.seal()
-    log_seal(hub, seal_object(hub))
+    log_seal(hub, seal_object(hub, rules=1))
     hub.publish("mirror")
-    with pytest.raises(FalseSealError, match="but the seal at entry 1 covered"):
+    with pytest.raises(FalseSealError, match="but the seal at entry 3 covered"):
         kistore.clone("mirror", "reader", accept_keys=True)
     assert [each.state for each in kistore.open("reader").seals()] == ["good"] * 3 + ["false"]
 
@@ -413,7 +442,8 @@ def test_seals_follow_three_logs_and_any_auditor_agrees(seed):
             if rng.random() < 0.5:
                 store.trust_remove(keys[other], "maintainer")
         elif step == "s":
-            expected, seal = seal_object(store), store.seal().seal
+            rules = rng.choice([1, 2, 2])
+            expected, seal = seal_object(store, rules=rules), store.seal(rules=rules).seal
             assert (seal.root, seal.groups) == (expected["root"], expected["groups"])
             history += [(seal.digest, group[0], group[1]) for group in standings(store)[::9]]
 

@@ -382,7 +382,9 @@ def seal_vector():
 
 def seal_2_vector():
     """The intervals of `a` and `b` overlap, `c` is a rerun of `a`, and `d` is retracted."""
-    a, b, c, d = run("a", 100, (90, 110)), run("b", 95, (90, 110)), run("c", 80), run("d", 70)
+    a, b = run("a", 100, confidence95=[90, 110]), run("b", 95, confidence95=[90, 110])
+    c, d = run("c", 80), run("d", 70)
+    c["spec"]["implementationDigest"] = a["spec"]["implementationDigest"]
     manifests = [WORKLOAD, a, b, c, d]
     said = [
         signed("retraction", j(stored(d)), reason="a hack"),

@@ -13,6 +13,7 @@ from .memory import bench_memory
 from .mirrors import bench_clone
 from .pages import bench_pages
 from .questions import bench_distinct_values, bench_processes, bench_questions
+from .released import bench_released
 from .seals import bench_seals
 from .verifying import bench_verify
 
@@ -40,6 +41,7 @@ def main():
         bench_questions(small, large, large_peer, 3 * rounds)
         bench_distinct_values(here, runs, 3 * rounds)
         bench_processes(large, 7 * rounds)
+        bench_released(here, runs, rounds)
         if shutil.which("git"):
             bench_verify(here, small, small_peer, rounds)
         notes += bench_clone(here, small, runs, rounds)

@@ -355,7 +355,8 @@ def key_options(authority: object, keys: Iterable[object]) -> list[str]:
 
 def verify_options(receipt: Receipt) -> list[str]:
     """Return the options with which `verify` says of a receipt what its store does."""
-    return key_options(receipt.authority, [receipt.seal.key] if receipt.seal else receipt.keys)
+    is_sealed_whole = receipt.seal and receipt.seal.policy
+    return key_options(receipt.authority, () if is_sealed_whole else receipt.keys)
 
 
 def run_path(digest: str) -> str:

@@ -40,6 +40,7 @@ def test_links_between_pages_lead_somewhere():
     "page",
     [
         "README.md",
+        "docs/competitions.md",
         "docs/library.md",
         "docs/evidence.md",
         "docs/mirrors.md",
@@ -58,9 +59,13 @@ def test_examples_run_and_print_what_is_shown(page, cli):
             continue
         for step in code.split("$ kistore ")[1:]:
             command, _, shown = step.partition("\n")
+            command, _, file = command.partition(" > ")
             result = cli(*shlex.split(command))
+            if file:
+                Path(file).write_text(result.stdout)
+            printed = result.stderr + ("" if file else result.stdout)
             pattern = ".*".join(map(re.escape, shown.strip().split("...")))
-            assert re.fullmatch(pattern, (result.stderr + result.stdout).strip(), re.S), command
+            assert re.fullmatch(pattern, printed.strip(), re.S), command
 
 
 @pytest.mark.slow
@@ -77,6 +82,7 @@ def test_the_demo_runs_twice():
 @pytest.mark.slow
 def test_the_benchmarks_run(monkeypatch):
     monkeypatch.delenv("KISTORE_TEST_DATA", raising=False)
+    rows = 22 if os.environ.get("KISTORE_TEST_RELEASED") else 20
     command = [
         sys.executable,
         "-m",
@@ -90,7 +96,7 @@ def test_the_benchmarks_run(monkeypatch):
         "--dir",
         Path.cwd(),
     ]
-    assert subprocess.check_output(command, cwd=ROOT, text=True).count("× (") == 20
+    assert subprocess.check_output(command, cwd=ROOT, text=True).count("× (") == rows
 
 
 @pytest.mark.slow

@@ -58,6 +58,9 @@ def add_trust(folder: Folder, new: TrustedKey) -> results.Trust:
             raise InputError("only a runner has an operator")
         if RUNNER in trusted.roles and not trusted.operator:
             notices.append("without --operator, its reruns never count towards `replicated`")
+        # A runner whose log is followed later must not take credit from logs that came first.
+        if LOG in new.roles and not policy.has_role(new.key, LOG):
+            text = trust.with_key(text, new.key, None)
         return trust.with_key(text, new.key, trusted)
 
     _edit(folder, change)

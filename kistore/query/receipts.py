@@ -111,7 +111,7 @@ def make_receipt(
 def authority_for(view: Snapshot, sealed: LoggedSeal | None) -> VerifierKey | None:
     """Return the authority with which the reader of a receipt agrees with the store, if any."""
     if sealed:
-        return sealed.key
+        return sealed.key if sealed.seal.has_policy else None
     key = ranking_key(view)
     return key if key and view.policy.has_role(key, MAINTAINER) else None
 

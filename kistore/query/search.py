@@ -359,9 +359,17 @@ def explain_no_match(view: Snapshot, filters: Sequence[Filter], culprit: Filter 
     return text
 
 
+def _counted_values(view: Snapshot, facet: str, most: int) -> Iterator[str]:
+    """Yield those of a facet's first values that some manifest which counts may have."""
+    for value in itertools.islice(values_of(view.tables, facet), most):
+        numbers = view.counted(manifests.with_value(view.tables, facet, value))
+        if view.covers is None or next(numbers, None) is not None:
+            yield value
+
+
 def _mistyped_axis(view: Snapshot, culprit: Filter) -> str | None:
     """Return a suggestion if an `AXIS=VALUE` filter names no known axis, or else None."""
-    values = itertools.islice(values_of(view.tables, "axis"), 10 * _VALUES_CONSIDERED)
+    values = _counted_values(view, "axis", 10 * _VALUES_CONSIDERED)
     names = {value.partition("=")[0] for value in values}
     if culprit.field in names:
         return None
@@ -379,9 +387,9 @@ def _known_values(view: Snapshot, before: Sequence[Filter], culprit: Filter) -> 
         runs = (run for each in groups for run in itertools.islice(each.held(view), 10))
         values = {value for run in runs for value in _observed(matcher, culprit, run)}
     elif culprit.facet in FACETS and culprit.facet not in ("day", "axis"):
-        values = set(itertools.islice(values_of(view.tables, culprit.facet), _VALUES_CONSIDERED))
+        values = set(_counted_values(view, culprit.facet, _VALUES_CONSIDERED))
     elif culprit.facet == "log":
-        values = {log.key.name for log in view.logs.values()}
+        values = {log.key.name for log in view.counted_logs}
     else:
         values = set()
     return sorted(values, key=lambda value: (_distance(culprit.wanted, [value]), value))

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from ..canonical import format_digest
 from ..policy.groups import standing_of
+from ..policy.seals import LoggedSeal
 from ..policy.statements import REPORT_REASONS
 from ..query import refs
 from ..query.artifacts import held_descriptor
@@ -23,6 +24,7 @@ from ..query.snapshot import Snapshot, StoredManifest
 from ..results import Comparison, RunDossier
 from ..results import Run as Row
 from ..sealing.make import Prover
+from ..tlog.note import VerifierKey
 from ..wording import day_of, interval_of, measured_values, place_of
 from . import browsing, paths
 from .responses import Response, content, document, download
@@ -57,9 +59,19 @@ def run(visit: Visit, ref: str) -> Response:
         conditions=conditions,
         reasons=REPORT_REASONS,
         authority=authority_for(view, sealed[0] if sealed else None),
-        keys=[] if sealed else view.holders(held.manifest.digest),
+        keys=_keys_to_verify(view, held, sealed[0] if sealed else None),
         is_run=functools.partial(browsing.is_run, view),
     )
+
+
+def _keys_to_verify(
+    view: Snapshot, held: StoredManifest, sealed: LoggedSeal | None
+) -> list[VerifierKey]:
+    """Return the keys that a reader must give, besides an authority, to see the run's names."""
+    if sealed and sealed.seal.has_policy:
+        return []
+    signer = [sealed.key] if sealed else []
+    return list(dict.fromkeys((*signer, *view.holders(held.manifest.digest))))
 
 
 def _public_dossier(view: Snapshot, held: StoredManifest) -> RunDossier:

@@ -9,8 +9,9 @@ import kistore
 from kistore import DamagedStoreError, KistoreError
 
 from ..support import sealing
-from ..support.build import digest, run
+from ..support.build import CONTEXT, IMPLEMENTATION, LOGS, digest, run
 from ..support.damage import flipped, reopened, replace_row, rows_of
+from ..support.league import titled
 from ..support.marks import slow_except
 
 INDEXES = ["statements", "corrected", "standings", "holdings", "digests", "groups", "seals"]
@@ -65,3 +66,22 @@ def test_a_retraction_whose_run_the_index_has_lost_is_not_passed_over():
     replace_row("digests", bytes.fromhex(digest(run(1))[7:]), None)
     with pytest.raises(DamagedStoreError, match="digests"):
         reopened().seal(force=True)
+
+
+@pytest.mark.parametrize("table", slow_except(["terms", "dependents", "holdings"], "dependents"))
+def test_a_lost_row_never_keeps_a_new_label_or_reference_out_of_a_seal(table):
+    with kistore.init(".kistore") as store:
+        store.add(run(1, evidence=LOGS), run(2, evidence=LOGS), CONTEXT[:3])
+        store.seal()
+        store.add(titled(IMPLEMENTATION, "renamed") if table == "terms" else CONTEXT, relabel=True)
+        expected = 1, sealing.sealed_root(store)
+    for name in (".kistore", "keys"):
+        shutil.copytree(name, f"saved{name}")
+    for key, _ in rows_of(table):
+        for name in (".kistore", "keys"):
+            shutil.rmtree(name)
+            shutil.copytree(f"saved{name}", name)
+        replace_row(table, key, None)
+        with suppress(DamagedStoreError):
+            assert reopened().seal().seal.root == expected[1]
+        true_seal_or_none(expected)

@@ -1,0 +1,80 @@
+"""The released version, installed from git, against what this one publishes."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import kistore
+
+from ..support.build import CONTEXT, KISTORE, run
+from ..support.league import answers, follow, member
+from ..support.released import as_far_as
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def released():
+    folder = os.environ.get("KISTORE_TEST_RELEASED")
+    if not folder:
+        pytest.skip("KISTORE_TEST_RELEASED does not name a folder with the released version")
+
+    def call(*arguments, code=0):
+        command = [*KISTORE, "--json", *map(str, arguments)]
+        environment = os.environ | {"PYTHONPATH": folder}
+        done = subprocess.run(command, env=environment, capture_output=True, check=False)
+        assert done.returncode == code, done.stderr
+        return json.loads(done.stdout)
+
+    where = [sys.executable, "-c", "import kistore; print(kistore.__file__)"]
+    found = subprocess.check_output(where, env=os.environ | {"PYTHONPATH": folder}, text=True)
+    assert Path(found).is_relative_to(folder)
+    return call
+
+
+@pytest.fixture
+def hub():
+    hub = member("hub", *CONTEXT, run(1), run(100, (90, 110)), run(105, (95, 115)))
+    hub.retract("run-1", reason="a hack")
+    follow(hub, member("lab", run(200)))
+    return hub
+
+
+def test_it_clones_a_new_mirror_with_the_same_ranks_and_does_not_audit_its_seals(hub, released):
+    hub.seal(rules=1)
+    hub.add(run(50))
+    hub.publish("mirror", seal=True)
+    released("clone", "mirror", "old", "--accept-keys")
+    rows = released("--store", "old", "runs")
+    assert rows == as_far_as(rows, answers(hub))
+    assert [row["rank"] for row in rows] == [1, 2, 2, 3, None]
+    seals = released("--store", "old", "seals")
+    assert [each["state"] for each in seals] == ["good", "not audited"]
+    assert released("--store", "old", "verify")["ok"]
+    assert released("--store", "old", "cite", "run-100")["seal"] is None
+
+    # The same copy, once its owner has upgraded.
+    copy = kistore.open("old")
+    assert [each.state for each in copy.pull(authority=hub.key()).seals] == ["good"]
+    assert (answers(copy), copy.verify().warnings) == (answers(hub), ())
+
+
+def test_it_checks_receipts_and_proofs_of_rules_1_and_asks_for_an_upgrade_otherwise(hub, released):
+    Path("new").write_bytes(bytes(hub.prove("run-100", rank=True)))
+    hub.seal(rules=1)
+    Path("old").write_bytes(bytes(hub.prove("run-100", rank=True)))
+    Path("receipt").write_bytes(bytes(hub.prove("run-100")))
+    assert released("verify", "old", "--key", hub.key())["ranks"][0]["rank"] == 1
+    assert released("verify", "receipt", "--key", hub.key())["ok"]
+    assert "upgrade" in released("verify", "new", "--key", hub.key(), code=3)["problems"][0]["hint"]
+
+
+@pytest.mark.parametrize("line", ["{} authority", "unfollowed {}", "ties off", "reruns apart"])
+def test_it_refuses_each_new_line_of_a_trust_file(hub, released, line):
+    Path("receipt").write_bytes(bytes(hub.prove("run-100")))
+    Path("policy").write_text(f"{hub.key()} log\n{line.format(hub.key())}\n")
+    assert released("verify", "receipt", "--trust", "policy", code=1)["error"]["line"] == 2

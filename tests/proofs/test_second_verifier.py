@@ -3,6 +3,7 @@
 import base64
 import json
 import subprocess
+from functools import partial
 from hashlib import sha256
 from pathlib import Path
 
@@ -28,6 +29,7 @@ from ..support.sealing import opened
 # Intact, trusted, accepted.
 ACCEPTED, SHORT = (True, True, True), (True, True, False)
 UNTRUSTED, BROKEN = (True, False, False), (False, False, False)
+FORMATS = {None: "kistore receipt 1", 1: "kistore rank proof 1", 2: "kistore rank proof 2"}
 AT = "2026-01-01T00:00Z"
 LOG = b"it ran\n"
 CLAIM = run(200, (190, 210), evidence={"logs": {"uri": "run.log", "digest": file_digest(LOG)}})
@@ -104,12 +106,21 @@ def board(store):
     return store
 
 
+def proved(store, name, rules, **more):
+    """A rank proof under those rules, or a receipt if there are none."""
+    if rules:
+        more["seal"] = store.seal(rules=rules).seal.digest
+    file = opened(store.prove(name, **more))
+    assert file["format"] == FORMATS[rules]
+    return file
+
+
 def entries_of(file, kind):
     return [each for each in file["entries"] if each["entry"]["type"] == kind]
 
 
 def test_the_vectors(expect):
-    for name, member in (("receipt", "receipt"), ("seal", "proof")):
+    for name, member in (("receipt", "receipt"), ("seal", "proof"), ("seal-2", "proof")):
         file = json.loads((build.ROOT / f"spec/vectors/{name}.json").read_bytes())[member]
         expect(ACCEPTED, [file], *file["logs"])
         expect(UNTRUSTED, [file])
@@ -139,15 +150,23 @@ def test_whatever_a_store_proves(board, expect):
     proofs = [board.prove(each, rank=True) for each in ranked]
     proofs += [board.prove(*ranked, rank=True, artifacts=True)]
     proofs += [board.prove("run-210", seal=board.seals()[0].digest)]
+    proofs += [board.prove(*ranked, seal=board.seal(rules=1).seal.digest)]
     files = list(map(bytes, receipts + proofs))
     expect(ACCEPTED, files, board.key())
     expect(UNTRUSTED, files[-3:], kistore.init("namesake", origin=board.key().origin).key())
 
 
-@pytest.mark.parametrize("rank", [False, True])
-def test_no_value_can_change(board, expect, rank):
-    file = opened(board.prove("run-200", rank=rank, artifacts=True))
+@pytest.mark.parametrize("rules", FORMATS)
+def test_no_value_can_change(board, expect, rules):
+    file = proved(board, "run-200", rules, artifacts=True)
     expect(ACCEPTED, [file], board.key())
+    if rules:  # The other entries are a receipt's.
+        audits = [
+            each for each in file["entries"] if "audit" in each["subject"].get("predicateType", "")
+        ]
+        file["entries"] = [file["entries"][0], *entries_of(file, "seal"), *audits]
+        file["files"] = {}
+        expect(ACCEPTED, [file], board.key())
     expect(BROKEN, with_one_value_changed(file), board.key())
 
 
@@ -182,12 +201,27 @@ def test_several_logs_and_demands(board, expect):
     hub.add(bytes(kistore.Author(ada).cancel(said.digest)))
     expect(SHORT, [bytes(hub.prove("run-100", rank=True))], second, audited_by=[ada])
 
+    # Anyone can use any name, so a given key rules out its namesakes.
+    namesake = kistore.init("namesake", origin=first.origin).key()
+    both_formats = [*proof, bytes(hub.prove("run-100", seal=hub.seal(rules=1).seal.digest))]
+    for verdict, name, keys in (
+        (ACCEPTED, first.origin, []),
+        (SHORT, first.origin, [namesake]),
+        (ACCEPTED, first.origin, [namesake, first]),
+        (ACCEPTED, first.key, []),
+        (ACCEPTED, first.key, [namesake]),
+        (SHORT, namesake.key, []),
+    ):
+        expect(verdict, both_formats, second, *keys, min_size={name: held})
+    expect(ACCEPTED, receipt, first, second, min_size={first.key: held})
+    expect(SHORT, receipt, first, second, namesake, min_size={namesake.key: 1})
 
-@pytest.mark.parametrize("rank", [False, True])
-def test_changes_of_structure(board, both, expect, rank):
-    older = opened(board.prove("run-200", rank=rank))
+
+@pytest.mark.parametrize("rules", FORMATS)
+def test_changes_of_structure(board, both, expect, rules):
+    older, rank = proved(board, "run-200", rules), bool(rules)
     board.add(build.project())
-    file, other = (opened(board.prove(n, rank=rank, artifacts=True)) for n in ("run-200", "ms-1.5"))
+    file, other = (proved(board, n, rules, artifacts=True) for n in ("run-200", "ms-1.5"))
     entries, key, text = file["entries"], board.key(), json.dumps(file)
     claim, *rest = entries
 
@@ -214,8 +248,17 @@ def test_changes_of_structure(board, both, expect, rank):
         "a key twice": {"logs": file["logs"] * 2},
         "an unused key": {"logs": [*file["logs"], kistore.keygen("eve").key]},
         "a namesake's key": {"logs": [kistore.init("namesake", origin=key.origin).key().key]},
-        "the other format": {"format": "kistore receipt 1" if rank else "kistore rank proof 1"},
     }
+    changes |= {name: {"format": name} for name in FORMATS.values() if name != file["format"]}
+    if rules == 2:
+        policy, (seal,) = file["policy"], entries_of(file, "seal")
+        changes |= {
+            "the policy among the entries": {"entries": [*entries, policy]},
+            "the seal as policy": {"policy": seal},
+            "a member more in the policy's entry": {"policy": policy | {"note": ""}},
+        }
+    else:
+        changes["a policy"] = {"policy": None}
     if rank:
         (paths,) = file["ranks"]
         mine, leader = paths["run"], paths["leader"]
@@ -318,24 +361,62 @@ class Forger:
         file = {"format": "kistore receipt 1", "claims": [j(items[0][1])], "logs": [self.key]}
         return file | {"entries": entries, "files": {}}
 
-    def rank_proof(self, claim, rows, at=1, group=None, **changes):
-        """`rows` are a rank and a value each, and the claim's is at `at`."""
+    def rank_proof(
+        self, claim, rows, at=1, group=None, version=2, edits=None, lay=None, inputs=None, **changes
+    ):
+        """`rows` are a rank and a value each, and the claim's is at `at`.
+
+        `changes` are to the seal, and `edits` to the `policy`, `run`, `leader` or `top` leaf,
+        where `...` takes a member out. `lay` makes the items before and after the seal from the
+        claim's and the policy's, and `inputs` makes the seal's from that of its own log.
+        """
+        edits, new = edits or {}, version == 2
+
+        def edited(name, value):
+            return {k: v for k, v in (value | edits.get(name, {})).items() if v is not ...}
+
+        credit = {"label": j(logged(claim)[2]), "log": self.key}
+        more = (
+            {"evidence": "reported", "credit": credit, "implementationCredit": None} if new else {}
+        )
         rows = [
-            {"digest": digest(claim) if n == at else j(n), "rank": rank, "value": value}
+            edited(
+                "run" if n == at else "leader",
+                {"digest": digest(claim) if n == at else j(n), "rank": rank, "value": value} | more,
+            )
             for n, (rank, value) in enumerate(rows)
         ]
         spec, (first, *_) = claim["spec"], claim["spec"]["measurements"]
         named = {name: spec[f"{name}Digest"] for name in ("workload", "protocol", "environment")}
         metric = f"{first['metric']}:{first['statistic']}:{first['unit']}"
         group = group or j(named | {"kind": "BenchmarkRun", "metric": metric})
-        (top,) = sealing.top_leaves([[group, rows, 0, {}]])
-        seal = {"rules": "kistore-rules/1", "logs": [self.input(logged(claim))], "maintainers": []}
-        seal |= {"groups": 1, "root": sealing.root_text([top])} | changes
+        more = {"reruns": 0, "workloadCredit": None} if new else {}
+        top = edited("top", sealing.top_leaves([[group, rows, 0, more]])[0])
         paths = {"group": top | {"index": 0, "path": []}}
         for name, n in (("run", at), ("leader", 0)):
             paths[name] = rows[n] | {"index": n, "path": path_to(n, rows)}
-        file = self.receipt(logged(claim), ("seal", seal, None))
-        return file | {"format": "kistore rank proof 1", "ranks": [paths]}
+
+        policy = {"logs": [self.key], "maintainers": [], "runners": [], "tolerance": "5%"}
+        policy |= {
+            "rerunsApart": False,
+            "tiesOff": False,
+            "dropped": {"logs": [], "maintainers": []},
+        }
+        policy = "policy", edited("policy", policy), None
+        before, after = (
+            lay(logged(claim), policy) if lay else ([logged(claim), *[policy] * new], [])
+        )
+        own = self.input(*before)
+        seal = {"rules": f"kistore-rules/{version}", "logs": inputs(own) if inputs else [own]}
+        seal |= {"maintainers": [], "groups": 1, "root": sealing.root_text([top])} | changes
+        file = self.receipt(*before, ("seal", seal, None), *after)
+        file |= {"format": FORMATS[version], "claims": [digest(claim)], "ranks": [paths]}
+        file["entries"] = entries_of(file, "manifest") + entries_of(file, "seal")
+        if new:
+            file["policy"] = next(
+                e for e in self.receipt(*before)["entries"] if e["subject"] is policy[1]
+            )
+        return file
 
     def input(self, *items):
         return {"key": self.key, "checkpoint": self.note(self.leaves(items))}
@@ -421,15 +502,26 @@ def test_what_is_signed_must_still_be_valid(both, expect):
     expect(BROKEN, [eve.receipt(claim, more="\nextension\n")], eve.key)
 
 
-def test_a_seal_must_fit_its_place_and_its_claim(expect):
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_seal_must_fit_its_place_and_its_claim(expect, version):
     eve, bob, claim, rows = Forger(), Forger("bob"), rate(2), [(1, 3), (2, 2)]
-    own, failed = eve.input(logged(claim)), run(None, status="timeout", measurements=[])
+    failed = run(None, status="timeout", measurements=[])
     failed["spec"]["measurements"] = claim["spec"]["measurements"]
-    prove = eve.rank_proof
+    keys = [bob.key, eve.key]
+
+    def prove(*args, logs=None, **changes):
+        """The policy agrees with the seal, so that only the seal is at fault."""
+        policy = {"maintainers": changes.get("maintainers", [])}
+        if logs:
+            policy["logs"] = list({each["key"]: 0 for each in logs(eve.input())})
+        return eve.rank_proof(
+            *args, version=version, edits={"policy": policy}, inputs=logs, **changes
+        )
+
     fitting = [
         prove(claim, rows),
         prove(claim, [(1, 2)], at=0),
-        prove(claim, rows, logs=[bob.input(), own], maintainers=[bob.key, eve.key]),
+        prove(claim, rows, logs=lambda own: [bob.input(), own], maintainers=keys),
     ]
     expect(ACCEPTED, fitting, eve.key)
     unfit = {
@@ -443,12 +535,13 @@ def test_a_seal_must_fit_its_place_and_its_claim(expect):
         "a failed run": prove(failed, rows),
         "no direction": prove(rate(2, "points"), rows),
         "no time at all": prove(rate(0, "ms"), [(1, 0)], at=0),
-        "unknown rules": prove(claim, rows, rules="kistore-rules/2"),
-        "a stale size": prove(claim, rows, logs=[eve.input()]),
-        "not its own log": prove(claim, rows, logs=[bob.input(logged(claim))]),
-        "unsorted inputs": prove(claim, rows, logs=[own, bob.input()]),
-        "an input twice": prove(claim, rows, logs=[own, own]),
-        "an unsigned input": prove(claim, rows, logs=[own | {"key": bob.key}, own]),
+        "unknown rules": prove(claim, rows, rules="kistore-rules/3"),
+        "the other rules": prove(claim, rows, rules=f"kistore-rules/{3 - version}"),
+        "a stale size": prove(claim, rows, logs=lambda _: [eve.input()]),
+        "not its own log": prove(claim, rows, logs=lambda _: [bob.input(logged(claim))]),
+        "unsorted inputs": prove(claim, rows, logs=lambda own: [own, bob.input()]),
+        "an input twice": prove(claim, rows, logs=lambda own: [own, own]),
+        "an unsigned input": prove(claim, rows, logs=lambda own: [own | {"key": bob.key}, own]),
         "unsorted maintainers": prove(claim, rows, maintainers=[eve.key, bob.key]),
         "a maintainer twice": prove(claim, rows, maintainers=[eve.key] * 2),
         "a member more": prove(claim, rows, note=""),
@@ -457,6 +550,129 @@ def test_a_seal_must_fit_its_place_and_its_claim(expect):
     entries = stranger["entries"] + entries_of(proof, "seal")
     unfit["a claim from no input"] = proof | {"logs": [bob.key, eve.key], "entries": entries}
     expect(BROKEN, unfit, eve.key)
+
+
+def test_a_policy_and_leaves_must_be_well_formed(both, expect):
+    eve, bob, claim = Forger(), Forger("bob"), rate(2)
+    prove, keys = partial(eve.rank_proof, claim, [(1, 3), (2, 2)]), [bob.key, eve.key]
+    credit, foreign = (
+        {"label": j(logged(claim)[2]), "log": eve.key},
+        {"label": j(0), "log": bob.key},
+    )
+    runners = [{"key": key, "operator": ""} for key in keys]
+    nothing = {"logs": [], "maintainers": []}
+    bad_keys = [keys[::-1], [bob.key] * 2, ["bob"], None]
+    bad_credits = [
+        {},
+        "bob",
+        credit | {"note": ""},
+        credit | {"label": "x"},
+        credit | {"log": "bob"},
+    ]
+    levels = ["reproducible", "verified", "replicated"]
+    # For each member, values that fit and values that do not. None may be left out.
+    values = {
+        "policy.logs": ([], [[], keys, [bob.key], [eve.key] * 2, None]),
+        "policy.maintainers": ([], [[eve.key], None]),
+        "policy.runners": (
+            [runners, *([runners[0] | {"operator": text}] for text in ('"\n', " a ", "x" * 3000))],
+            [runners[::-1], [runners[0], runners[0] | {"operator": "a"}], [{"key": bob.key}]]
+            + [[runners[0] | each] for each in ({"operator": None}, {"key": "bob"}, {"note": ""})],
+        ),
+        "policy.tolerance": (
+            ["0%", "10%", "0.000001%", "99.999999%"],
+            [
+                5,
+                "5",
+                "100%",
+                "05%",
+                "5.0%",
+                "5.%",
+                ".5%",
+                "-1%",
+                "0.0000001%",
+                "1e-06%",
+                "5%\n",
+                "\u0665%",
+            ],
+        ),
+        "policy.rerunsApart": ([True], [1, None]),
+        "policy.tiesOff": ([True], [0, "true"]),
+        "policy.dropped": (
+            [dict.fromkeys(nothing, keys)],
+            [{"logs": []}, nothing | {"note": []}]
+            + [nothing | {name: each} for name in nothing for each in bad_keys],
+        ),
+        "run.evidence": (levels, ["proven", "", None, 1]),
+        "run.credit": (
+            [],
+            [None, credit | {"label": j(0)}, credit | {"log": bob.key}, *bad_credits],
+        ),
+        "run.implementationCredit": ([credit, foreign], bad_credits),
+        "leader.evidence": (levels, ["proven", None]),
+        "leader.credit": ([foreign], [None, *bad_credits]),
+        "leader.implementationCredit": ([foreign], bad_credits),
+        "top.reruns": ([2**53 - 1], [-1, 0.5, 2.0**53, True, None]),
+        "top.workloadCredit": ([credit, foreign], bad_credits),
+    }
+    files, verdicts = {}, {}
+    for name, (good, bad) in values.items():
+        part, member = name.split(".")
+        for verdict, cases in ((ACCEPTED, good), (BROKEN, [*bad, ...])):
+            for value in cases:
+                case = f"{name} = {value!r}"
+                files[case], verdicts[case] = prove(edits={part: {member: value}}), verdict
+    assert both(files, [eve.key]) == verdicts
+    expect(
+        BROKEN, [prove(edits={part: {"note": ""}}) for part in ("policy", "run", "top")], eve.key
+    )
+
+
+def test_a_policy_and_a_credit_must_be_in_their_place(expect):
+    eve, bob, claim, rows = Forger(), Forger("bob"), rate(2), [(1, 3), (2, 2)]
+    prove, other = partial(eve.rank_proof, claim, rows), ("note", {}, None)
+    theirs = bob.receipt(logged(claim))["entries"]
+
+    def with_bob(*held, credited=bob, entries=theirs):
+        credit = {"label": j(logged(claim)[2]), "log": credited.key}
+        edits = {"policy": {"logs": [eve.key, bob.key]}, "run": {"credit": credit}}
+        file = prove(edits=edits, inputs=lambda own: [bob.input(*held), own])
+        return file | {
+            "logs": [eve.key, *[bob.key] * len(entries)],
+            "entries": file["entries"] + entries,
+        }
+
+    late = prove(version=1, lay=lambda run, policy: ([policy], [run]))
+    expect(ACCEPTED, [with_bob(logged(claim)), with_bob(credited=eve), late], eve.key)
+    file = prove()
+    policy, (seal,) = file["policy"], entries_of(file, "seal")
+    later = eve.receipt(
+        logged(claim), ("policy", policy["subject"], None), ("seal", seal["subject"], None)
+    )
+    cosigned = policy["proof"] + f"— bob {b64(bytes(68))}\n"
+    unfit = {
+        "no entry of the credited log": with_bob(logged(claim), entries=[]),
+        "an earlier policy": prove(lay=lambda run, policy: ([run, policy, other], [])),
+        "another type": prove(lay=lambda run, policy: ([run, ("note", *policy[1:])], [])),
+        "a policy about something": prove(
+            lay=lambda run, policy: ([run, (*policy[:2], {"a": 1})], [])
+        ),
+        "the seal's checkpoint": file | {"policy": later["entries"][1]},
+        "a signature more": file | {"policy": policy | {"proof": cosigned}},
+        "another's policy": file | {"policy": prove(edits={"policy": {"tiesOff": True}})["policy"]},
+        "a policy that lacks an input": prove(inputs=lambda own: [bob.input(), own]),
+        "a policy that lacks a maintainer": prove(maintainers=[eve.key]),
+        "new leaves under rules 1": prove(version=1, edits={"top": {"reruns": 0}}),
+    }
+    expect(BROKEN, unfit, eve.key)
+
+
+@pytest.mark.xfail(strict=True, raises=AssertionError, reason="kistore accepts it, and Go does not")
+def test_a_credited_entry_must_lie_within_its_input(expect):
+    """The section on rules 1 in spec/seals.md implies this, but condition 4 does not say it."""
+    eve = Forger()
+    late = eve.rank_proof(rate(2), [(1, 3), (2, 2)], lay=lambda run, policy: ([policy], [run]))
+    expect(BROKEN, [late], eve.key)
 
 
 def test_the_real_catalog(catalog, expect):

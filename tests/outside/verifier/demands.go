@@ -2,9 +2,11 @@
 
 package main
 
+import "strings"
+
 type leastSize struct {
-	origin string // empty for the default
-	size   uint64
+	log  string // an origin, a verifier key, or empty for the default
+	size uint64
 }
 
 type demands struct {
@@ -27,26 +29,34 @@ func (d demands) checkTrust(r *receipt) {
 }
 
 func (d demands) checkSizes(r *receipt) {
-	sizes, byDefault := map[string]uint64{}, []string{}
+	logs, known := r.logs, set{}
 	if r.seal != nil {
-		for origin, input := range r.seal.inputs {
-			sizes[origin] = input.tree.size
+		logs = r.seal.inputs
+	}
+	for given := range d.keys {
+		origin, _, _ := strings.Cut(given, "+")
+		known[origin] = true
+	}
+	sizes, byDefault := map[string]uint64{}, []string{}
+	for origin, l := range logs {
+		// An input's key need not be given, but a namesake of a given key does not get its origin.
+		if d.keys[l.key.text] || r.seal != nil {
+			sizes[l.key.text] = l.tree.size
 		}
-		byDefault = []string{r.seal.at.log.key.name}
-	} else {
-		for origin, l := range r.logs {
-			if d.keys[l.key.text] {
-				sizes[origin], byDefault = l.tree.size, append(byDefault, origin)
-			}
+		if d.keys[l.key.text] || r.seal != nil && !known[origin] {
+			sizes[origin], byDefault = l.tree.size, append(byDefault, origin)
 		}
 	}
+	if r.seal != nil {
+		byDefault = []string{r.seal.at.log.key.name}
+	}
 	for _, least := range d.sizes {
-		origins := []string{least.origin}
-		if least.origin == "" {
-			origins = byDefault
+		names := []string{least.log}
+		if least.log == "" {
+			names = byDefault
 		}
-		for _, origin := range origins {
-			need(sizes[origin] >= least.size, origin+" is smaller than demanded")
+		for _, name := range names {
+			need(sizes[name] >= least.size, name+" is smaller than demanded")
 		}
 	}
 }

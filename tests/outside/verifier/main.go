@@ -7,7 +7,7 @@
 // What it does not check:
 //   - A URL's host and port. It only looks for "https://" and something after it.
 //   - Anything that needs a trust policy. It knows no maintainers of the reader's, gives no
-//     evidence levels, and does not say whether a receipt's run was removed.
+//     evidence level but a leaf's, and does not say whether a receipt's run was removed.
 //   - Whether a seal is true, which takes the logs. It reads no evidence of forks or false seals.
 package main
 
@@ -73,7 +73,7 @@ func main() {
 		wanted.auditors[text] = true
 		return nil
 	})
-	flag.Func("min-size", "[ORIGIN=]N, the least size of a log", func(text string) error {
+	flag.Func("min-size", "[ORIGIN=]N, the least size of a log; ORIGIN may be a whole key", func(text string) error {
 		at := strings.LastIndex(text, "=")
 		size, err := strconv.ParseUint(text[at+1:], 10, 64)
 		wanted.sizes = append(wanted.sizes, leastSize{strings.TrimSuffix(text[:at+1], "="), size})

@@ -14,6 +14,7 @@ type log struct {
 type place struct {
 	log   *log
 	index uint64
+	label any // the entry's `about`
 }
 
 type receipt struct {
@@ -25,6 +26,8 @@ type receipt struct {
 	files      object
 	seal       *seal // only in a rank proof
 	ranks      []any
+	rules      string // those of a rank proof's format
+	policy     any
 }
 
 func readReceipt(data []byte) *receipt {
@@ -33,13 +36,16 @@ func readReceipt(data []byte) *receipt {
 	need(depth(o) <= 64, "the file nests too deeply")
 	r := &receipt{logs: map[string]*log{}, manifests: map[string]*manifest{},
 		places: map[string][]place{}, statements: map[string]*statement{}, files: members(o["files"])}
-	ranked := o["format"] == "kistore rank proof 1"
-	if ranked {
-		r.ranks = list(exactly(o, "format", "claims", "logs", "entries", "files", "ranks")["ranks"])
-	} else {
-		need(exactly(o, "format", "claims", "logs", "entries", "files")["format"] == "kistore receipt 1",
-			"the format is unknown")
+	names := []string{"format", "claims", "logs", "entries", "files"}
+	switch text(o["format"]) {
+	case "kistore rank proof 1":
+		r.rules, r.ranks, names = rules1, list(o["ranks"]), append(names, "ranks")
+	case "kistore rank proof 2":
+		r.rules, r.ranks, r.policy, names = rules2, list(o["ranks"]), o["policy"], append(names, "ranks", "policy")
+	default:
+		need(o["format"] == "kistore receipt 1", "the format is unknown")
 	}
+	exactly(o, names...)
 
 	for _, each := range list(o["logs"]) {
 		k := readKey(text(each))
@@ -49,7 +55,7 @@ func readReceipt(data []byte) *receipt {
 	for _, each := range list(o["entries"]) {
 		r.readEntry(exactly(each, "subject", "about", "entry", "proof"))
 	}
-	need(ranked == (r.seal != nil), "a rank proof has a seal, and a receipt has none")
+	need((r.rules != "") == (r.seal != nil), "a rank proof has a seal, and a receipt has none")
 	for _, l := range r.logs {
 		need(l.note != "", "a log's key is not used")
 	}
@@ -63,7 +69,7 @@ func readReceipt(data []byte) *receipt {
 
 func (r *receipt) readEntry(o object) {
 	kind, digest := checkEntry(o["entry"], o["subject"], o["about"])
-	at := r.locate(o["entry"], text(o["proof"]))
+	at := locate(r.logs, o["entry"], text(o["proof"]))
 	switch kind {
 	case "manifest":
 		for _, earlier := range r.places[digest] {
@@ -80,13 +86,13 @@ func (r *receipt) readEntry(o object) {
 	}
 }
 
-func (r *receipt) locate(entry any, proof string) place {
+func locate(logs map[string]*log, entry any, proof string) place {
 	head, note, _ := strings.Cut(proof, "\n\n")
 	lines := strings.Split(head, "\n")
 	need(len(lines) > 1 && lines[0] == "c2sp.org/tlog-proof@v1" && strings.HasPrefix(lines[1], "index "),
 		"not a tlog-proof")
 	origin, _, _ := strings.Cut(note, "\n")
-	l := r.logs[origin]
+	l := logs[origin]
 	need(l != nil, "a checkpoint has no key among the logs")
 	if l.note == "" {
 		l.note, l.tree = note, l.key.open(note)
@@ -94,7 +100,7 @@ func (r *receipt) locate(entry any, proof string) place {
 	need(l.note == note, "one log has two checkpoints")
 	index := decimal(strings.TrimPrefix(lines[1], "index "))
 	l.tree.checkInclusion(entry, index, lines[2:])
-	return place{l, index}
+	return place{l, index, members(entry)["about"]}
 }
 
 func (r *receipt) readClaims(claims []any) {

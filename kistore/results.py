@@ -244,6 +244,7 @@ class ProvedRank(Result, frozen=True, kw_only=True):
     - `leader`, `leader_value`: the digest and value of the group's best run.
     - `reruns`: how many more runs were set apart as reruns.
     - `evidence`: the level that the seal gives the run, or None under rules 1.
+    - `also_logged_by`: the keys of the seal's logs that hold the run but do not get the credit.
     """
 
     digest: str
@@ -257,6 +258,7 @@ class ProvedRank(Result, frozen=True, kw_only=True):
     leader_value: float
     reruns: int = 0
     evidence: str | None = None
+    also_logged_by: tuple[str, ...] = ()
 
 
 class Measurement(Result, frozen=True, kw_only=True):
@@ -1044,6 +1046,7 @@ class ProvedRun(Details, frozen=True, kw_only=True):
     - `labelled_by`, `logged_at`: the key of the log whose label is shown, and the time of that
       entry by that log's clock. If no label can be relied on, both are None, and `name` is the
       start of the digest.
+    - `implementation_labelled_by`: the key of the log that gave the implementation its name.
     """
 
     status: str
@@ -1064,6 +1067,7 @@ class ProvedRun(Details, frozen=True, kw_only=True):
     authors: tuple[str, ...] = ()
     labelled_by: str | None = None
     logged_at: str | None = None
+    implementation_labelled_by: str | None = None
 
 
 class Verdict(Result, frozen=True, kw_only=True):

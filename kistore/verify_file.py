@@ -135,6 +135,7 @@ def _read_and_judge(
             return judge_fork(evidence[0], policy)
         return _audit_accusation(evidence[0], policy, store)
     if receipts:
+        demands = demands._replace(known=verify_in_store.held_keys(store) if store else ())
         verdict = judge_receipt(receipts[0], policy, demands)
         return verify_in_store.compare_receipt(store, verdict, receipts[0]) if store else verdict
     if checkpoints and store:

@@ -1,7 +1,7 @@
 """The part of `verify FILE` that needs a store: holding the file against the logs that it has."""
 
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -30,6 +30,11 @@ def compare_receipt(store: Path, verdict: Verdict, receipt: OpenedReceipt) -> Ve
     try:
         with _opened(store) as view:
             verdict = _compared(view, verdict, receipt.shown)
+            is_ahead = any(e.head.size > view.sizes.get(e.key, e.head.size) for e in receipt.shown)
+            if is_ahead:
+                verdict = _qualified(
+                    verdict, "it is ahead of the store, which could not rule out a fork"
+                )
             sealed = receipt.sealed
             found = sealed and remembered(view.tables, sealed)
             if verdict.forked or not (sealed and verdict.seal and found and found.state == FALSE):
@@ -43,7 +48,21 @@ def compare_receipt(store: Path, verdict: Verdict, receipt: OpenedReceipt) -> Ve
             )
     except KistoreError as error:
         notice = f"the file was not compared with the store: {error.message}"
+        verdict = _qualified(verdict, "it could not be compared with the store")
         return replace(verdict, notices=(*verdict.notices, notice))
+
+
+def held_keys(store: Path) -> list[VerifierKey]:
+    """Return the keys of a store's logs, or none if it cannot be read."""
+    with suppress(KistoreError), _opened(store) as view:
+        return list(view.log_of)
+    return []
+
+
+def _qualified(verdict: Verdict, doubt: str) -> Verdict:
+    """Return a verdict with a doubt at the end of its summary, if it is a good one."""
+    summary = f"{verdict.summary.removesuffix('.')}; but {doubt}."
+    return replace(verdict, summary=summary) if verdict.ok else verdict
 
 
 def compare_checkpoint(
@@ -58,7 +77,8 @@ def compare_checkpoint(
         size, held = shown[0].head.size, view.sizes[key]
     if verdict.compared:
         summary = (
-            f"This checkpoint agrees with the store: it is {key.name} at {size:,} of {held:,}."
+            f"This checkpoint agrees with the store: it covers {size:,} of the {held:,} entries "
+            f"of {key.name}."
         )
         return replace(verdict, summary=summary, caveats=())
     problem = Problem(

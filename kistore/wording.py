@@ -355,8 +355,8 @@ def key_options(authority: object, keys: Iterable[object]) -> list[str]:
 
 def verify_options(receipt: Receipt) -> list[str]:
     """Return the options with which `verify` says of a receipt what its store does."""
-    is_sealed_whole = receipt.seal and receipt.seal.policy
-    return key_options(receipt.authority, () if is_sealed_whole else receipt.keys)
+    has_sealed_policy = receipt.seal and receipt.seal.policy
+    return key_options(receipt.authority, () if has_sealed_policy else receipt.keys)
 
 
 def run_path(digest: str) -> str:

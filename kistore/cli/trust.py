@@ -98,7 +98,7 @@ def _out_trust(call: Invocation, trust: Trust) -> None:
         return
     columns = (Column("NAME"), Column("ROLES"), Column("OPERATOR"), Column("KEY"))
     rows = (
-        (k.name, ",".join(r + "*" * (r in k.adopted) for r in k.roles), k.operator, k.key)
+        (k.name, ",".join(f"{r}*" if r in k.adopted else r for r in k.roles), k.operator, k.key)
         for k in trust.keys
     )
     out_table(columns, rows)

@@ -7,7 +7,7 @@ import click
 
 from ..manifests.fields import format_value
 from ..offline import verify
-from ..proofs.summaries import rank_in_words
+from ..proofs.summaries import is_disputed, rank_in_words
 from ..results import ProvedRank, ProvedRun, Receipt, Verdict, Verification
 from ..wording import counted, joined, short, size_of, verify_options
 from .arguments import check_output, parse_min_sizes, read_key, sources_of, write_output
@@ -218,7 +218,7 @@ def _out_content(verdict: Verdict) -> None:
         out(f"agrees with the store on: {key}")
     ranks = {each.digest: each for each in verdict.ranks}
     for run in verdict.runs:
-        _out_run(run, ranks.get(run.digest))
+        _out_run(run, ranks.get(run.digest), is_disputed(verdict, run))
     if verdict.seal:
         out()
         out_seal(verdict.seal)
@@ -233,19 +233,21 @@ def _out_content(verdict: Verdict) -> None:
     out()
 
 
-def _out_run(run: ProvedRun, rank: ProvedRank | None) -> None:
+def _out_run(run: ProvedRun, rank: ProvedRank | None, disputed: bool) -> None:
     out()
     out(run.title or run.name, bold=True)
     is_credited = rank is not None and rank.evidence is not None
+    namer = run.implementation_labelled_by
     value = None if run.value is None else format_value(run.value, run.unit or "")
     out_fields(
         [
             ("NOT RANKED", ", ".join(run.reasons or ())),
-            ("DISPUTED", _dispute_note(run)),
+            ("DISPUTED", _dispute_note(run) if disputed else None),
             ("sealed at", rank_in_words(rank) if rank else None),
             ("leader", leader_in_words(rank) if rank else None),
             ("result", joined(value, run.statistic, run.status)),
             ("implementation", run.implementation),
+            ("as named by", namer if namer != run.labelled_by else None),
             ("workload", run.workload),
             ("hardware", run.hardware),
             ("authors", ", ".join(run.authors)),
@@ -254,6 +256,7 @@ def _out_run(run: ProvedRun, rank: ProvedRank | None) -> None:
             ("digest", run.digest),
             ("group", run.group),
             ("credited to", run.labelled_by if is_credited else None),
+            ("ALSO LOGGED by", ", ".join(rank.also_logged_by) if rank else None),
             (
                 "logged by",
                 ", ".join(run.logged_by) or (None if is_credited else "no key that you trust"),
@@ -264,8 +267,6 @@ def _out_run(run: ProvedRun, rank: ProvedRank | None) -> None:
     )
 
 
-def _dispute_note(run: ProvedRun) -> str | None:
-    if not run.unheeded:
-        return None
+def _dispute_note(run: ProvedRun) -> str:
     count = counted(len(run.unheeded), "correction")
     return f"{count} below without effect for you; --authority or --trust can name their authors"

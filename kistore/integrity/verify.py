@@ -200,7 +200,7 @@ def _check_authority(
     held = {log.key: log for log in signed}
     with suppress(InputError, StoreError):
         if authority not in (folder.local_policy().authority, own_log(tables).key):
-            problem = f"{authority} is not the store's authority, so ranks here may differ from its"
+            problem = f"{authority} is not the store's authority, so the two may rank differently"
             report.damage(
                 "key", "trust policy", problem, "`kistore pull --authority KEY` adopts it"
             )

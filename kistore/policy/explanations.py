@@ -120,7 +120,12 @@ class StatementExplainer:
                 flaw = self._flaw_of(statement)
                 if flaw is None and not view.policy.has_role(author, RUNNER):
                     flaw = "its author is not a trusted runner"
-                return (False, f"does not count: {flaw}") if flaw else (True, "counts as a rerun")
+                if flaw:
+                    return False, f"does not count: {flaw}"
+                if view.policy.settings.reruns_apart:
+                    rerun = statement.predicate.run[7:19]
+                    return True, f"counts as a rerun, so {rerun} takes no place of its own"
+                return True, "counts as a rerun"
             case Cancellation():
                 if target and may_cancel(view, author, target):
                     return True, f"cancels the {target.type} {format_digest(target.digest)}"

@@ -79,7 +79,10 @@ class Credit(NamedTuple):
 
 
 class SealedRun(NamedTuple):
-    """What a run's leaf commits to. Under rules 1, that is only the first three fields."""
+    """What a run's leaf commits to. Under rules 1, that is only the first three fields.
+
+    `also_logged_by` are the logs that hold the run but do not get the credit, in order of credit.
+    """
 
     digest: bytes
     rank: int
@@ -87,6 +90,7 @@ class SealedRun(NamedTuple):
     evidence: str | None = None
     credit: Credit | None = None
     implementation_credit: Credit | None = None
+    also_logged_by: tuple[VerifierKey, ...] = ()
 
 
 class SealedGroup(NamedTuple):
@@ -217,6 +221,8 @@ def run_leaf(run: SealedRun) -> bytes:
             run.evidence.encode(),
             _credit_json(run.implementation_credit),
         )
+    if run.also_logged_by:
+        start = b'"alsoLoggedBy":[%b],%b' % (b",".join(map(_key_json, run.also_logged_by)), start)
     return sha256(b'\x00{%b,"rank":%d,"value":%b}' % (start, run.rank, number)).digest()
 
 

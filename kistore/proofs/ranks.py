@@ -3,9 +3,9 @@
 The paths lead from a run and its group's leader to the group, and from the group to a seal.
 """
 
-from typing import cast
+from typing import Annotated, cast
 
-from msgspec import UNSET, UnsetType
+from msgspec import UNSET, Meta, UnsetType
 
 from .. import results
 from ..canonical import canonical_number, format_digest, parse_digest, plain_number
@@ -58,7 +58,7 @@ class GroupPath(Strict):
 class RunPath(Strict):
     """A run's leaf, and its Merkle path in its group's tree.
 
-    The last three members are there under rules 2, and only then.
+    The last four members are there only under rules 2, and the very last only if it is not empty.
     """
 
     digest: Digest
@@ -69,11 +69,18 @@ class RunPath(Strict):
     evidence: Level | UnsetType = UNSET
     credit: _WrittenCredit | UnsetType = UNSET
     implementation_credit: _WrittenCredit | UnsetType | None = UNSET
+    also_logged_by: Annotated[list[str], Meta(min_length=1)] | UnsetType = UNSET
 
     def leaf(self) -> SealedRun:
-        credits = map(_parse_credit, (self.credit, self.implementation_credit))
-        digest = parse_digest(self.digest)
-        return SealedRun(digest, self.rank, self.value, self.evidence or None, *credits)
+        return SealedRun(
+            parse_digest(self.digest),
+            self.rank,
+            self.value,
+            self.evidence or None,
+            _parse_credit(self.credit),
+            _parse_credit(self.implementation_credit),
+            tuple(map(VerifierKey.parse, self.also_logged_by or ())),
+        )
 
 
 class RankPaths(Strict):
@@ -112,6 +119,7 @@ def run_path(run: SealedRun, index: int, tree: Tree) -> RunPath:
             _format_credit(run.credit) or UNSET,
         )
         found.implementation_credit = _format_credit(run.implementation_credit)
+        found.also_logged_by = list(map(str, run.also_logged_by)) or UNSET
     return found
 
 
@@ -128,6 +136,7 @@ def open_rank(paths: RankPaths, claim: Manifest, seal: Seal) -> ProvedRank:
     group, run, leader = paths.group, paths.run, paths.leader
     newer: list[object] = [group.reruns, group.workload_credit]
     newer += (x for e in (run, leader) for x in (e.evidence, e.credit, e.implementation_credit))
+    newer += filter(None, (run.also_logged_by, leader.also_logged_by))
     if any((each is UNSET) != (seal.rules == RULES_1) for each in newer):
         raise InputError(f"its leaves do not have the members of {seal.rules}")
     _check_path("group", group_leaf(group.leaf()), group, seal.head)
@@ -156,6 +165,7 @@ def open_rank(paths: RankPaths, claim: Manifest, seal: Seal) -> ProvedRank:
         leader_value=plain_number(canonical_number(leader.value)),
         reruns=group.reruns or 0,
         evidence=run.evidence or None,
+        also_logged_by=tuple(run.also_logged_by or ()),
     )
 
 

@@ -94,6 +94,7 @@ class OpenedReceipt:
     entries: dict[bytes, dict[VerifierKey, OpenedEntry]] = field(default_factory=dict)
     credits: dict[bytes, Credit | None] = field(default_factory=dict)
     signed: dict[bytes, Signed] = field(default_factory=dict)
+    statement_entries: dict[bytes, OpenedEntry] = field(default_factory=dict)
     files: dict[bytes, bytes] = field(default_factory=dict)
     sealed: LoggedSeal | None = None
     ranks: dict[bytes, ProvedRank] = field(default_factory=dict)
@@ -102,12 +103,21 @@ class OpenedReceipt:
         default_factory=lambda: defaultdict(list)
     )
 
-    def add_statement(self, signed: Signed) -> None:
-        """Add a verified statement, and raise if the receipt has it already."""
+    def add_statement(self, signed: Signed, opened: OpenedEntry) -> None:
+        """Add a verified statement and its entry, and raise if the receipt has it already."""
         if signed.statement.digest in self.signed:
             raise InputError("the statement is in the receipt twice")
         self.signed[signed.statement.digest] = signed
+        self.statement_entries[signed.statement.digest] = opened
         self._by_subject[signed.statement.subject].append(signed.statement)
+
+    def disregard(self, statement: Statement) -> None:
+        """Keep a statement out of what `statements` returns."""
+        self._by_subject[statement.subject].remove(statement)
+
+    def is_sealed(self, key: VerifierKey, position: int) -> bool:
+        """Whether the file has a seal that covers this entry of a log."""
+        return self.sealed is not None and position < (self.sealed.seal.basis.size_of(key) or 0)
 
     def statements(self, kind: type[Predicate], subject: bytes) -> list[Statement]:
         found = self._by_subject.get(subject, ())
@@ -263,7 +273,7 @@ def _add_entry(receipt: OpenedReceipt, opened: OpenedEntry) -> None:
             raise InputError("a rank proof has one seal")
         receipt.sealed = LoggedSeal(key, position, entry.at, accept_seal(subject))
     elif entry.type == STATEMENT:
-        receipt.add_statement(accept_statement(subject, about))
+        receipt.add_statement(accept_statement(subject, about), opened)
     else:
         accept_label(about)
         receipt.manifests[entry.subject] = accept_object(entry.subject, subject)
@@ -326,7 +336,7 @@ def _add_ranks(receipt: OpenedReceipt, written: object) -> None:
             for digest, credit in paths.credits(run).items():
                 receipt.credits[digest] = credit or receipt.credits.get(digest)
             found = receipt.credited_entry(claim)
-            if not found or found.key not in seal.basis.logs:
+            if not found or not receipt.is_sealed(found.key, found.position):
                 reason = "the seal credits this run to another log or label than the file has"
                 raise InputError(reason, path=("claims", number))
 

@@ -1,7 +1,5 @@
 """Words the one sentence with which a verdict on a receipt or a rank proof begins."""
 
-from collections.abc import Sequence
-
 from ..errors import quoted
 from ..manifests.fields import format_value
 from ..phrases import first_few
@@ -23,7 +21,9 @@ def summarize(verdict: Verdict) -> str:
             verdict.seal.policy.dropped_logs or verdict.seal.policy.dropped_maintainers
         )
         but = ", after dropping logs or maintainers that it had named before" if dropped else ""
-        return f"{verdict.seal.origin} sealed {subject}{but}{_corrections(runs)}."
+        return (
+            f"{verdict.seal.origin} sealed {subject}{_rivals(verdict)}{but}{_corrections(verdict)}."
+        )
     loggers = [each.key.partition("+")[0] for each in verdict.signers if each.trusted]
     subject = f"{len(verdict.claims):,} manifests"
     if len(verdict.claims) == 1 and runs:
@@ -31,12 +31,13 @@ def summarize(verdict: Verdict) -> str:
         subject = _run_in_words(runs[0])
     elif len(verdict.claims) == 1:
         subject = "this manifest"
-    return f"{first_few(loggers)} logged {subject}{_corrections(runs)}."
+    return f"{first_few(loggers)} logged {subject}{_corrections(verdict)}."
 
 
 def rank_in_words(rank: ProvedRank) -> str:
     """Describe a proved rank, such as "rank 2 among 14 eligible runs, behind a best of 9 µs"."""
-    parts = [f"rank {rank.rank:,} among {rank.runs:,} eligible run{'s' * (rank.runs != 1)}"]
+    noun = "run" if rank.runs == 1 else "runs"
+    parts = [f"rank {rank.rank:,} among {rank.runs:,} eligible {noun}"]
     if rank.removed:
         parts.append(f"{rank.removed:,} more removed by corrections")
     if rank.reruns:
@@ -55,11 +56,35 @@ def _run_in_words(run: ProvedRun) -> str:
     return f"the run {quoted(run.title or run.name)} ({value})"
 
 
-def _corrections(runs: Sequence[ProvedRun]) -> str:
+def _rivals(verdict: Verdict) -> str:
+    """Return the part of a sentence about other logs that hold the proved runs, if any do."""
+    keys = dict.fromkeys(key for rank in verdict.ranks for key in rank.also_logged_by)
+    if not keys:
+        return ""
+    others = first_few(key.partition("+")[0] for key in keys)
+    if len(verdict.runs) > 1:
+        return f", some of which were logged by {others} too"
+    credited = (verdict.runs[0].labelled_by or "").partition("+")[0]
+    return f", credited to {credited} though logged by {others} too"
+
+
+def is_disputed(verdict: Verdict, run: ProvedRun) -> bool:
+    """Whether a run has corrections without effect for the reader, whose authors may have a say.
+
+    A seal's policy tells who has one. Otherwise anyone could put a blemish on a rival's proof.
+    """
+    if not (verdict.seal and verdict.seal.policy):
+        return bool(run.unheeded)
+    having_a_say = {*verdict.seal.maintainers, run.labelled_by}
+    return any(s.digest in run.unheeded and s.author in having_a_say for s in verdict.statements)
+
+
+def _corrections(verdict: Verdict) -> str:
     """Return the end of a sentence about the corrections in the file, if it has any."""
+    runs = verdict.runs
     which = "it" if len(runs) == 1 else "some"
     if any({"RETRACTED", "SUPERSEDED"}.intersection(run.reasons or ()) for run in runs):
         return f"; but the file shows {which} as withdrawn"
-    if any(run.unheeded for run in runs):
+    if any(is_disputed(verdict, run) for run in runs):
         return f"; but the file shows {which} as disputed"
     return ""

@@ -1,6 +1,6 @@
 """Decides what a verified receipt proves to a reader with a given trust policy."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from hashlib import sha256
 from typing import NamedTuple
 
@@ -10,14 +10,15 @@ from ..canonical import format_digest, parse_digest, plain_number
 from ..manifests.artifacts import mentions
 from ..manifests.kinds import RUN_KINDS, Run, links
 from ..manifests.labels import Label, parse_label
-from ..policy.corrections import corrected_standing
+from ..policy.corrections import corrected_standing, corrections_of, live_statements
 from ..policy.explanations import StatementExplainer
 from ..policy.groups import hardware_of, shown_measurement
 from ..policy.levels import LEVELS, counted_reruns, evidence_level
 from ..policy.sealed_policy import adopt, format_policy
 from ..policy.seals import NOT_AUDITED, LoggedSeal
+from ..policy.statements import Audit, held_sizes
 from ..policy.statements import Statement as SignedStatement
-from ..policy.trust import LOG, Policy, TrustedKey
+from ..policy.trust import LOG, MAINTAINER, Policy, TrustedKey
 from ..results import Disclosed, Problem, ProvedRun, Seal, Signer, Statement, Verdict
 from ..tlog.note import VerifierKey
 from .entries import OpenedEntry
@@ -37,9 +38,10 @@ _RANK_CAVEATS = (
     "that the seal is true: that rests on its signer, and on the auditors whom you trust",
 )
 _FORMAT_1_CAVEAT = (
-    "who gets the credit, or the evidence level: a seal of rules 1 fixes neither, "
-    "and cancellations may be missing"
+    "who gets the credit, the evidence level, or whether logs or maintainers were dropped: "
+    "a seal of rules 1 fixes none of them, and cancellations may be missing"
 )
+_CONTESTANT_ROLES = ("implementation", "configuration")
 
 
 class Demands(NamedTuple):
@@ -47,16 +49,18 @@ class Demands(NamedTuple):
 
     `min_size` maps origins or keys to the fewest entries that must be covered. A single number
     applies to the seal's log, or without a seal to every trusted log. Each key in `audited_by` must
-    have signed an audit of the seal.
+    have signed an audit of the seal. `known` are the keys of the logs in the reader's store.
     """
 
     min_size: int | Mapping[str, int] = 0
     audited_by: Sequence[VerifierKey] = ()
+    known: Collection[VerifierKey] = ()
 
 
 def judge_receipt(receipt: OpenedReceipt, policy: Policy, demands: Demands) -> Verdict:
     """Return the verdict on a verified receipt, under the reader's policy."""
     receipt.policy = _with_sealed_roles(policy, receipt.sealed)
+    overruled = list(_disregard_overruled(receipt))
     explainer = StatementExplainer(receipt)
     runs = tuple(
         _proved_run(receipt, claim, explainer)
@@ -95,7 +99,7 @@ def judge_receipt(receipt: OpenedReceipt, policy: Policy, demands: Demands) -> V
         statements=tuple(statements.values()),
         contents=contents_of(receipt),
         problems=problems,
-        notices=tuple(dict.fromkeys(_notices(receipt, runs, demands))),
+        notices=tuple(dict.fromkeys((*overruled, *_notices(receipt, runs, demands)))),
         caveats=caveats,
     )
     return replace(verdict, summary=summarize(verdict))
@@ -116,6 +120,30 @@ def _with_sealed_roles(policy: Policy, sealed: LoggedSeal | None) -> Policy:
     return adopted._replace(keys=adopted.keys | known)
 
 
+def _disregard_overruled(receipt: OpenedReceipt) -> Iterator[str]:
+    """Disregard corrections of a ranked run that the seal covers, and yield a notice for each.
+
+    The file then lacks what took their effect away, such as a cancellation.
+    """
+    if receipt.sealed is None:
+        return
+    maintainers = receipt.sealed.seal.basis.policy.maintainers
+
+    def is_overruled(statement: SignedStatement) -> bool:
+        entry, author = receipt.statement_entries[statement.digest], statement.author
+        is_readers_own = author not in maintainers and receipt.policy.has_role(author, MAINTAINER)
+        return receipt.is_sealed(entry.key, entry.position) and not is_readers_own
+
+    for claim in receipt.claims:
+        if all(map(is_overruled, corrections := corrections_of(receipt, claim))):
+            for each in corrections:
+                receipt.disregard(each)
+                yield (
+                    f"the file has a {each.type} of {format_digest(claim)[:19]}, but the seal "
+                    "covers it and still ranks the run: it was cancelled, or overruled"
+                )
+
+
 def _notices(receipt: OpenedReceipt, runs: Sequence[ProvedRun], demands: Demands) -> Iterator[str]:
     """Yield what a reader could easily get wrong about a receipt, even a good one."""
     sealed, given = receipt.sealed, _given_keys(receipt.policy)
@@ -123,9 +151,16 @@ def _notices(receipt: OpenedReceipt, runs: Sequence[ProvedRun], demands: Demands
     for key in (*covered, *receipt.heads):
         if key not in given.get(key.name, [key]):
             yield f"the file has the log {key}, which has only the name of a key that you gave"
+    for audit in live_statements(receipt, [Audit], sealed.seal.digest) if sealed else ():
+        for key, size in held_sizes(audit).items() if audit.author in demands.audited_by else ():
+            if sealed and key != sealed.key and key in covered and covered[key].size < size:
+                yield (
+                    f"the auditor {audit.author.name} held {size:,} entries of {key.name}, "
+                    f"and the seal covers only {covered[key].size:,}"
+                )
     if not isinstance(demands.min_size, int):
         for key in covered:
-            if key.name in demands.min_size and key.name not in given:
+            if key.name in demands.min_size and key.name not in given and key not in demands.known:
                 yield f"--min-size took {key} for {key.name}; to be sure of it, pass its --key"
     for run in runs:
         digest, name = parse_digest(run.digest), run.digest[:19]
@@ -145,7 +180,7 @@ def _notices(receipt: OpenedReceipt, runs: Sequence[ProvedRun], demands: Demands
         entry = _shown_entry(receipt, digest)
         if sealed and entry is None:
             yield f"no name is shown for {name}: a seal of rules 1 does not say whose label it had"
-        elif sealed and entry and entry.position >= (sealed.seal.basis.size_of(entry.key) or 0):
+        elif sealed and entry and not receipt.is_sealed(entry.key, entry.position):
             yield f"the seal does not cover the entry of {entry.key.name} that names {name}"
 
 
@@ -186,7 +221,7 @@ def _unmet_demands(receipt: OpenedReceipt, demands: Demands) -> Iterator[Problem
     }
     heads = sealed.seal.basis.logs if sealed else trusted
     # Anyone can give a key any name. So a name that the reader has a key for means that key alone.
-    given = _given_keys(receipt.policy)
+    given = {key.name: [key] for key in demands.known} | _given_keys(receipt.policy)
     sizes = {k.name: head.size for k, head in heads.items() if k in given.get(k.name, [k])}
     sizes |= {str(key): head.size for key, head in heads.items()}
     wanted = demands.min_size
@@ -195,7 +230,10 @@ def _unmet_demands(receipt: OpenedReceipt, demands: Demands) -> Iterator[Problem
     for origin, least in wanted.items():
         if (size := sizes.get(origin, 0)) < least:
             reason = f"it covers {size:,} entries of {origin}, but at least {least:,} were demanded"
-            yield Problem(message=reason, hint="ask for a newer one; `seal --force` seals anew")
+            hint = "ask for a newer one; `seal --force` seals anew"
+            if origin not in sizes and any(key.name == origin for key in heads):
+                hint = "the file's log of that name has another key than the one that you know"
+            yield Problem(message=reason, hint=hint)
     auditors = auditors_of(receipt, sealed.seal) if sealed else []
     for key in demands.audited_by:
         if key not in auditors:
@@ -263,7 +301,11 @@ def _proved_run(receipt: OpenedReceipt, digest: bytes, explainer: StatementExpla
     titles = {role: each.title for role, each in labels.items() if each}
     hardware = hardware_of(run, receipt.find_spec)
     level, reruns = _level_and_reruns(receipt, digest, run)
-    credited = (each for each in (label, labels.get("implementation")) if each)
+    # Any log can hold another's implementation, and name its own people as the authors.
+    named = next(each.digest for each in links(run) if each.role in _CONTESTANT_ROLES)
+    namer = _shown_entry(receipt, parse_digest(named))
+    is_named_elsewhere = namer is not None and entry is not None and namer.key != entry.key
+    credited = filter(None, (label, None if is_named_elsewhere else labels.get("implementation")))
     authors = next(filter(None, (each.metadata.authors or None for each in credited)), [])
     return ProvedRun(
         digest=format_digest(digest),
@@ -293,6 +335,7 @@ def _proved_run(receipt: OpenedReceipt, digest: bytes, explainer: StatementExpla
         authors=tuple(name for each in authors if (name := each.name or each.github)),
         labelled_by=str(entry.key) if entry else None,
         logged_at=entry.entry.at if entry else None,
+        implementation_labelled_by=str(namer.key) if namer else None,
     )
 
 

@@ -100,6 +100,16 @@ def _authority_notices(view: Snapshot, authority: VerifierKey) -> Iterator[str]:
         )
     elif reason := why_not_recomputable(view, next(seals_before(view.tables, log))):
         yield f"ranks here may differ from those that {authority.name} last sealed: {reason}"
+    extra = [
+        log.key.name
+        for log in view.counted_logs
+        if log.key not in sealed.logs and not was_own(view.tables, log.key)
+    ]
+    if extra:
+        yield (
+            f"logs that count here, but not for {authority.name}: {first_few(extra)}; "
+            "`kistore trust remove NAME --role log` leaves that to the authority"
+        )
     if left := sorted(key.name for key in view.policy.uncounted(view.log_of) - set(sealed.logs)):
         yield f"logs that left the policy of {authority.name}, and do not count: {first_few(left)}"
 

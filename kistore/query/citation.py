@@ -4,12 +4,11 @@ import re
 
 from ..canonical import format_digest
 from ..manifests.fields import UNKNOWN_TIME, format_value, now
-from ..policy.seals import LoggedSeal
 from ..results import Citation, RunDossier
 from ..wording import run_path
 from .dossier import dossier_of
 from .refs import resolve_run
-from .sealed import sealed_rank
+from .sealed import SealedRank, sealed_rank
 from .snapshot import Snapshot
 
 _TEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
@@ -27,9 +26,7 @@ def cite(view: Snapshot, ref: str, base_url: str | None) -> Citation:
     return citation_of(dossier, permalink, sealed_rank(view, held))
 
 
-def citation_of(
-    run: RunDossier, permalink: str | None, sealed: tuple[LoggedSeal, int] | None
-) -> Citation:
+def citation_of(run: RunDossier, permalink: str | None, sealed: SealedRank | None) -> Citation:
     """Return the citation of a run. `sealed` is a seal and the run's rank in it, if it has one."""
     accessed = now()[:10]
     who = run.implementation or run.title or run.name
@@ -48,9 +45,10 @@ def citation_of(
     title = f"{who} on {place}: {result}"
     source = run.attribution or run.source or run.logs[0].origin
     notes = [] if run.observed_at == UNKNOWN_TIME else [f"Observed {run.observed_at[:10]}"]
-    seal = format_digest(sealed[0].seal.digest) if sealed else None
+    seal = format_digest(sealed.logged.seal.digest) if sealed else None
     if sealed:
-        notes.append(f"Rank {sealed[1]:,} as of seal {seal} of {sealed[0].key.name}")
+        tie = " (tied with a better value by overlapping intervals)" if sealed.is_behind else ""
+        notes.append(f"Rank {sealed.rank:,}{tie} as of seal {seal} of {sealed.logged.key.name}")
     notes += [run.digest, f"Accessed {accessed}"]
     fields = {
         "title": f"{{{_tex(title)}}}",
@@ -66,7 +64,7 @@ def citation_of(
         digest=run.digest,
         permalink=permalink,
         seal=seal,
-        rank=sealed[1] if sealed else None,
+        rank=sealed.rank if sealed else None,
         accessed=accessed,
         text=". ".join(filter(None, (title, source, *notes[:-1], permalink, notes[-1]))) + ".",
         bibtex=f"@misc{{kistore-{run.digest[7:19]},\n{body}\n}}",

@@ -51,7 +51,7 @@ def compare_with_store(view: Snapshot, shown: Iterable[ShownLog]) -> Agreement:
     known = {key.name: key for key in view.log_of}
     agreeing: dict[VerifierKey, bool] = {}
     notices: dict[VerifierKey, str] = {}
-    for each in shown:
+    for each in sorted(shown, key=lambda each: each.head.size):
         key, size = each.key, each.head.size
         if key not in view.log_of:
             if key.name in known:

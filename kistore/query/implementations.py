@@ -74,7 +74,7 @@ class _Repeats:
 def _are_apart(estimates: Collection[Estimate], tolerance: float) -> bool:
     """Whether one of these costs is worse than another by more than a share of it, and than noise.
 
-    An interval excuses no more than the tolerance does again, since a log states its own.
+    Overlapping intervals at most double the share, since each log states its own intervals.
     """
     if not estimates:
         return False

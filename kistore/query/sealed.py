@@ -1,6 +1,7 @@
 """Finds the seals that a store holds, and reports what is known about each."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from .. import results
 from ..canonical import format_digest
@@ -152,7 +153,15 @@ def as_of(view: Snapshot, ref: str) -> SnapshotAt:
     return SnapshotAt(view, logged.seal.basis)
 
 
-def sealed_rank(view: Snapshot, held: StoredManifest) -> tuple[LoggedSeal, int] | None:
+class SealedRank(NamedTuple):
+    """A run's rank in a seal. `is_behind` says that it shares it with a run of a better value."""
+
+    logged: LoggedSeal
+    rank: int
+    is_behind: bool
+
+
+def sealed_rank(view: Snapshot, held: StoredManifest) -> SealedRank | None:
     """Return the first usable seal in which a run ranks, and its rank there.
 
     Return None if there is no such seal, or if the run no longer ranks today.
@@ -167,8 +176,9 @@ def sealed_rank(view: Snapshot, held: StoredManifest) -> tuple[LoggedSeal, int] 
         sealed_view = SnapshotAt(view, logged.seal.basis)
         if sealed_view.holders(held.manifest.digest):
             for tier in benchmark_tiers(GroupMembers(sealed_view, standing.group).contenders()):
-                if tier.rank and any(each.ident == held.number for each in tier.members):
-                    return logged, tier.rank
+                costs = {each.ident: each.costs for each in tier.members}
+                if tier.rank and held.number in costs:
+                    return SealedRank(logged, tier.rank, costs[held.number] > min(costs.values()))
     return None
 
 

@@ -59,10 +59,14 @@ class _CheckedRun(NamedTuple):
 
 
 class Credits:
-    """Reads the entries that a basis has of a manifest, to tell whose label is shown."""
+    """Reads the entries that a basis has of a manifest, to tell whose label is shown.
+
+    `shared` has the manifests seen so far that several logs hold.
+    """
 
     def __init__(self, view: Snapshot, basis: Basis) -> None:
         self._tables = view.tables
+        self.shared: set[bytes] = set()
         places = {key: place for place, key in enumerate(basis.policy.logs)}
         self._logs = {
             ident: (places[log.key], log.key, str(log.key).encode(), basis.logs[log.key].size)
@@ -89,7 +93,17 @@ class Credits:
         if sum(parts) != checksum:
             reason = f"the index of holdings differs from the logs about {format_digest(manifest)}"
             raise DamagedStoreError(reason, hint=REINDEX)
+        self.other_logs(manifest, entries)
         return min(entries).credit
+
+    def other_logs(self, manifest: bytes, entries: list[_LoggedEntry]) -> tuple[VerifierKey, ...]:
+        """Return the logs that hold a manifest but do not get the credit, and note it if shared."""
+        if len(entries) == 1:
+            return ()
+        _, *others = dict.fromkeys(each.credit.log for each in sorted(entries))
+        if others:
+            self.shared.add(manifest)
+        return tuple(others)
 
 
 class GroupSealer:
@@ -104,7 +118,7 @@ class GroupSealer:
     ) -> None:
         self._tables, self._inventory, self._watched = view.tables, inventory, watched
         self._is_rules_1 = basis.rules == RULES_1
-        self._credits = Credits(view, basis)
+        self.credits = Credits(view, basis)
         self._references: RecentValues[str, tuple[Strict | None, Credit | None]] = RecentValues(
             _CACHED_REFERENCES
         )
@@ -165,7 +179,7 @@ class GroupSealer:
         runs = {}
         total = count = 0
         for row in contenders(self._tables, group):
-            if not (entries := self._credits.entries_of(row.ident)):
+            if not (entries := self.credits.entries_of(row.ident)):
                 continue
             run, cost = read_object(self._tables, row.ident)[0], cost_of(row)
             runs[run] = _CheckedRun(row, entries)
@@ -191,7 +205,8 @@ class GroupSealer:
         run = self._read_run(row.ident)
         implementation = self._credit(run.implementation_digest, IMPLEMENTATION_KINDS)
         level = evidence_level(self, digest, run)
-        return SealedRun(digest, rank, value, level, min(entries).credit, implementation)
+        others = self.credits.other_logs(digest, entries)
+        return SealedRun(digest, rank, value, level, min(entries).credit, implementation, others)
 
     def _credit(self, digest: str, kinds: tuple[type[Strict], ...]) -> Credit | None:
         """Return the credit of a manifest that a run names, if one of the right kind is held."""
@@ -203,7 +218,7 @@ class GroupSealer:
 
         def read() -> tuple[Strict | None, Credit | None]:
             digest = parse_digest(text)
-            credit = self._credits.checked(digest, self._inventory.manifests.get(digest, 0))
+            credit = self.credits.checked(digest, self._inventory.manifests.get(digest, 0))
             if credit is None:
                 return None, None
             return read_manifest(self._tables, read_by_digest(self._tables, digest)[0]).spec, credit

@@ -35,7 +35,7 @@ _ROW = _ID + CHECKSUM_BYTES
 _EMPTY_BASIS = Basis(RULES_2, {}, SealedPolicy((), frozenset()))
 _GROUPS_PER_PROGRESS = 1000
 # A saved tree begins with this. One of another version is ignored.
-_MAGIC = b"kistore board 3\n"
+_MAGIC = b"kistore board 4\n"
 
 
 class _Header(msgspec.Struct):
@@ -51,7 +51,8 @@ class _Header(msgspec.Struct):
 class GroupTree:
     """The sealed groups of one basis, in order, with the Merkle tree over their leaves.
 
-    `merkle` is that tree, and `inventory` has the rest of what the basis holds.
+    `merkle` is that tree, and `inventory` has the rest of what the basis holds. `shared` has the
+    manifests that several logs hold, as far as the last `move_to` came upon them.
     """
 
     def __init__(self) -> None:
@@ -61,6 +62,7 @@ class GroupTree:
         self.basis = _EMPTY_BASIS
         self.merkle = Tree()
         self.inventory = Inventory()
+        self.shared: set[bytes] = set()
         self._rows = bytearray()
 
     def place_of(self, group: bytes) -> tuple[int, bool]:
@@ -95,7 +97,7 @@ class GroupTree:
             if sealer.uses[digest] != self.inventory.uses[digest]:
                 reason = f"the indexes lack runs that name {format_digest(digest)}"
                 raise DamagedStoreError(reason, hint=REINDEX)
-        self.basis = basis
+        self.basis, self.shared = basis, sealer.credits.shared
         return groups
 
     def _recredited(self, view: Snapshot, basis: Basis, manifests: dict[bytes, int]) -> set[bytes]:

@@ -10,11 +10,13 @@ from typing import NamedTuple
 
 from ..canonical import format_digest
 from ..errors import RefError, VerificationError
+from ..manifests.kinds import RUN_KINDS
+from ..manifests.labels import hides_credit
 from ..policy import RULES_1, RULES_2
-from ..policy.corrections import live_statements
 from ..policy.ranks import benchmark_tiers
+from ..policy.sealed_policy import SealedPolicy
 from ..policy.seals import Basis, LoggedSeal
-from ..policy.statements import Audit, held_sizes
+from ..policy.statements import Audit, Cancellation, held_sizes
 from ..policy.trust import switch_line
 from ..progress import ignore_progress
 from ..query.ranking import GroupMembers
@@ -26,7 +28,7 @@ from ..query.sealed import (
     resolve_seal,
 )
 from ..query.snapshot import Snapshot, SnapshotAt
-from ..storage.audits import seals_before
+from ..storage.audits import latest_policy, seals_before
 from ..storage.objects import read_object
 from ..tlog.note import VerifierKey
 from .audit import Auditor, audit_error
@@ -50,9 +52,11 @@ class _Precedent(NamedTuple):
 
     `seal` is the one that they last audited, or else the log's first. `logs` and `maintainers` are
     all that seals have named since then. `sizes` are those that the auditor held before the seal.
+    `policy` is that of `seal`, or if it has none that of the latest seal before it with one.
     """
 
     seal: LoggedSeal
+    policy: SealedPolicy | None
     logs: dict[VerifierKey, None]
     maintainers: set[VerifierKey]
     sizes: dict[VerifierKey, int]
@@ -81,20 +85,23 @@ def audit_for_signing(
         require_good(view, logged, judgement)
         basis, which = logged.seal.basis, describe_logged_seal(logged)
         precedent = _precedent(view, logged, author)
-        if precedent and (changes := list(_changes(precedent, basis))):
-            moved = _moved_ranks(view, auditor.tree, _as_expected(view, precedent, basis), basis)
+        changes = list(_changes(precedent, basis)) if precedent else []
+        if precedent and basis.rules != RULES_1:
+            changes += _moved_credit(view, precedent.seal.seal.basis, basis, auditor.tree.shared)
+        if precedent and changes:
+            moved = _ranks_moved_since(view, auditor.tree, precedent, basis)
             report = (
                 f"{which} departs from {describe_logged_seal(precedent.seal)}: "
-                f"{_listed(changes)}. Ranks that this moved: {moved or 'none'}"
+                f"{_listed(changes)}. Ranks that this moved: {moved}"
             )
             if not accept_changes:
                 hint = "if you agree with that, pass --accept-changes"
                 raise VerificationError(report, hint=hint)
             vouched.notices.append(report)
-        elif moved := _moved_ranks(view, auditor.tree, _as_here(view, logged), basis):
+        elif moved := _moved_ranks(view, auditor.tree, _with_all_that_is_held(view, logged), basis):
             vouched.notices.append(
-                f"{which} follows from its own logs and policy, but this store has others. "
-                f"Ranks here, and in the seal: {moved}"
+                f"{which} follows from its own logs and policy, but this store has others, or more "
+                f"of them. Ranks here, and in the seal: {moved}"
             )
         held = ((key, view.sizes.get(key, 0), head.size) for key, head in basis.logs.items())
         vouched.held[logged.seal.digest] = {key: n for key, n, covered in held if n > covered}
@@ -105,8 +112,13 @@ def _precedent(view: Snapshot, logged: LoggedSeal, author: VerifierKey) -> _Prec
     """Return the precedent for a seal, or None if it is the first, or the author has audited it."""
 
     def audits_of(seal: LoggedSeal) -> list[dict[VerifierKey, int]]:
-        found = live_statements(view, [Audit], seal.seal.digest)
-        return [held_sizes(each) for each in found if each.author == author]
+        # A maintainer's cancellation is passed over, or the signer could wipe the auditor's memory.
+        return [
+            held_sizes(each)
+            for each in view.statements(Audit, seal.seal.digest)
+            if each.author == author
+            and all(said.author != author for said in view.statements(Cancellation, each.digest))
+        ]
 
     if audits_of(logged):
         return None
@@ -118,11 +130,14 @@ def _precedent(view: Snapshot, logged: LoggedSeal, author: VerifierKey) -> _Prec
         logs = dict.fromkeys(earlier.seal.basis.policy.logs) | logs
         maintainers |= earlier.seal.basis.policy.maintainers
         if audits := audits_of(earlier):
-            # An audit that was made with this seal in hand says nothing of what came before it.
+            # If the auditor already held this seal then, its signer could not know those sizes.
             before = (each for each in audits if each.get(logged.key, 0) <= logged.position)
             sizes = dict(sorted(item for each in before for item in each.items()))
             break
-    return earlier and _Precedent(earlier, logs, maintainers, sizes)
+    if earlier is None:
+        return None
+    policy = latest_policy(view.tables, view.log_of[logged.key], earlier.position + 1)
+    return _Precedent(earlier, policy, logs, maintainers, sizes)
 
 
 def _changes(precedent: _Precedent, basis: Basis) -> Iterator[str]:
@@ -141,8 +156,9 @@ def _changes(precedent: _Precedent, basis: Basis) -> Iterator[str]:
     # Rules 1 commit to no credit and no level, so nothing else matters under them.
     if basis.rules == RULES_1:
         return
+    old = precedent.policy or old
     kept = tuple(key for key in old.logs if key in basis.logs)
-    if precedent.seal.seal.has_policy and new.logs[: len(kept)] != kept:
+    if precedent.policy and new.logs[: len(kept)] != kept:
         yield "the order of credit among its logs has changed"
     for key in sorted({key for key, _ in old.runners ^ new.runners}):
         yield f"the runner {key} is new, is dropped or has another operator"
@@ -150,7 +166,33 @@ def _changes(precedent: _Precedent, basis: Basis) -> Iterator[str]:
         yield f"the tolerance is now {new.settings.tolerance}%"
 
 
-def _as_expected(view: Snapshot, precedent: _Precedent, basis: Basis) -> Basis:
+def _moved_credit(view: Snapshot, old: Basis, new: Basis, shared: set[bytes]) -> Iterator[str]:
+    """Yield, in words, each manifest whose credit a log has taken from another that still holds it.
+
+    Workloads and implementations are often held by several logs, so for them only a name or author
+    that gets hidden counts.
+    """
+    before, after = SnapshotAt(view, old), SnapshotAt(view, new)
+    for digest in map(format_digest, sorted(shared)):
+        was, now = before.find(digest), after.find(digest)
+        if not (was and now) or was.holdings[0].log == now.holdings[0].log:
+            continue
+        if isinstance(now.manifest.spec, RUN_KINDS) or hides_credit(was.label, now.label):
+            loser, winner = (view.logs[each.holdings[0].log].key.name for each in (was, now))
+            name = f"{was.label.metadata.name} ({digest[7:19]})"
+            yield f"the credit for {name} has moved from {loser} to {winner}"
+
+
+def _ranks_moved_since(view: Snapshot, tree: GroupTree, precedent: _Precedent, basis: Basis) -> str:
+    """Describe the ranks that a basis's changes have moved, as far as the store can tell."""
+    moved = _moved_ranks(view, tree, _without_changes(view, precedent, basis), basis)
+    if absent := [k for k in precedent.logs if k not in view.log_of and k not in basis.logs]:
+        unknown = f"this store cannot tell them all until it pulls with --key {absent[0]}"
+        return f"{moved}; {unknown}" if moved else unknown
+    return moved or "none"
+
+
+def _without_changes(view: Snapshot, precedent: _Precedent, basis: Basis) -> Basis:
     """Return a basis as it would be without its changes, as far as the store holds the logs.
 
     A log that it has dropped, or covers too little of, counts with all that is held of it.
@@ -166,11 +208,11 @@ def _as_expected(view: Snapshot, precedent: _Precedent, basis: Basis) -> Basis:
     return Basis(RULES_2, logs, policy)
 
 
-def _as_here(view: Snapshot, logged: LoggedSeal) -> Basis:
-    """Return a seal's basis with the other logs that count here, and this store's maintainers."""
+def _with_all_that_is_held(view: Snapshot, logged: LoggedSeal) -> Basis:
+    """Return a seal's basis with this store's maintainers, and all that it holds of other logs."""
     basis, here = logged.seal.basis, current_basis(view, logged.key, RULES_2)
     logs = {key: basis.logs[key] for key in basis.policy.logs}
-    logs |= {key: head for key, head in here.logs.items() if key not in logs}
+    logs |= {key: head for key, head in here.logs.items() if key != logged.key}
     policy = basis.policy._replace(logs=tuple(logs), maintainers=here.policy.maintainers)
     return Basis(basis.rules, logs, policy)
 

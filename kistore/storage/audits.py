@@ -71,9 +71,9 @@ def with_logged_policy(tables: Tables, log: Log, logged: LoggedSeal) -> LoggedSe
     return logged._replace(seal=logged.seal.with_policy(policy))
 
 
-def latest_policy(tables: Tables, log: Log) -> SealedPolicy | None:
-    """Return the policy of a log's latest seal that has one."""
-    seals = (each.seal for each in seals_before(tables, log))
+def latest_policy(tables: Tables, log: Log, before: int = _END) -> SealedPolicy | None:
+    """Return the policy of a log's latest seal that has one, before an entry if that is given."""
+    seals = (each.seal for each in seals_before(tables, log, before))
     return next((seal.basis.policy for seal in seals if seal.has_policy), None)
 
 

@@ -58,8 +58,8 @@ def run(visit: Visit, ref: str) -> Response:
         label=[f for f in flattened(dossier.label) if not f[0].startswith(_SHOWN_ELSEWHERE)],
         conditions=conditions,
         reasons=REPORT_REASONS,
-        authority=authority_for(view, sealed[0] if sealed else None),
-        keys=_keys_to_verify(view, held, sealed[0] if sealed else None),
+        authority=authority_for(view, sealed.logged if sealed else None),
+        keys=_keys_to_verify(view, held, sealed.logged if sealed else None),
         is_run=functools.partial(browsing.is_run, view),
     )
 
@@ -99,7 +99,7 @@ def receipt(visit: Visit, ref: str) -> Response:
     """Serve the run's receipt, which is a rank proof if a seal covers the run."""
     view, held = visit.view, _run(visit, ref)
     if sealed := sealed_rank(view, held):
-        return download("application/json", bytes(Prover(view, sealed[0]).receipt([held])))
+        return download("application/json", bytes(Prover(view, sealed.logged).receipt([held])))
     return download("application/json", bytes(make_receipt(view, [_digest(held)], None)))
 
 

@@ -667,9 +667,7 @@ def test_a_policy_and_a_credit_must_be_in_their_place(expect):
     expect(BROKEN, unfit, eve.key)
 
 
-@pytest.mark.xfail(strict=True, raises=AssertionError, reason="kistore accepts it, and Go does not")
 def test_a_credited_entry_must_lie_within_its_input(expect):
-    """The section on rules 1 in spec/seals.md implies this, but condition 4 does not say it."""
     eve = Forger()
     late = eve.rank_proof(rate(2), [(1, 3), (2, 2)], lay=lambda run, policy: ([policy], [run]))
     expect(BROKEN, [late], eve.key)

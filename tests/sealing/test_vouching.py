@@ -8,7 +8,7 @@ import kistore
 from kistore import VerificationError
 
 from ..support.build import digest, run
-from ..support.league import follow, member
+from ..support.league import follow, member, titled
 
 pytestmark = pytest.mark.parametrize("rules", [1, 2])
 
@@ -136,3 +136,83 @@ def test_every_later_verdict_names_what_was_dropped_until_it_is_back(board, cli)
     policy = hub.seal().seal.policy
     assert (policy.dropped_logs, policy.dropped_maintainers) == ((), (hub.key().key,))
     assert hub.verify().good_seals == 4
+
+
+def test_a_log_that_was_not_pulled_to_its_end_shows_at_the_first_audit(board):
+    board.ada.add(run(10))
+    follow(board.auditor, board.ada)
+    audit = board.auditor.audit()
+    assert f"run-10 ({digest(run(10))[7:19]}) 1 → unranked" in audit.notices[0]
+    board.hub.add(bytes(audit))
+    proof = bytes(board.hub.prove("run-50", rank=True))
+    verdict = kistore.verify(proof, keys=board.hub.key(), audited_by=board.auditor.key())
+    assert (
+        "the auditor auditor held 2 entries of ada, and the seal covers only 1" in verdict.notices
+    )
+
+
+def test_the_signer_cannot_cancel_an_auditors_memory(board):
+    board.ada.add(run(10))
+    follow(board.auditor, board.ada)
+    board.auditor.trust_add(board.hub.key(), "maintainer")
+    audit = board.auditor.audit()
+    board.hub.add(bytes(audit))
+    board.hub.cancel(audit.statements[0].digest)
+    assert "though you already held 2" in board.refusal()
+
+
+def test_an_auditor_without_the_dropped_log_does_not_say_that_nothing_moved(board):
+    board.hub.unfollow("ada")
+    board.auditor.unfollow("ada")
+    assert board.refusal().endswith(
+        f"cannot tell them all until it pulls with --key {board.ada.key()}"
+    )
+
+
+def test_a_seal_of_rules_1_in_between_hides_no_change_of_order(board):
+    for board.rules in (2, 1):
+        board.seal()
+        board.auditor.audit()
+    lines = (board.hub.path / "trust").read_text().splitlines(keepends=True)
+    (board.hub.path / "trust").write_text("".join(reversed(lines)))
+    board.rules = 2
+    assert "order of credit" in board.refusal()
+
+
+def test_credit_that_a_copy_takes_needs_consent_and_shows_in_every_proof(board, cli):
+    follow(board.hub, bob := member("bob", run(5)))
+    follow(board.auditor, bob)
+    board.seal()
+    board.auditor.audit()
+    board.ada.add(titled(run(5), "Ada's best", "Ada"))
+    follow(board.hub, board.ada)
+    follow(board.auditor, board.ada)
+    board.rules = 2
+    assert f"run-5 ({digest(run(5))[7:19]}) has moved from bob to ada" in board.refusal()
+    proof = json.loads(board.hub.prove(digest(run(5)), rank=True).text)
+    proof["logs"].remove(bob.key().key)
+    proof["entries"] = [each for each in proof["entries"] if "\nbob\n" not in each["proof"]]
+    verdict = kistore.verify(json.dumps(proof).encode(), keys=board.hub.key())
+    assert verdict.summary.endswith("credited to ada though logged by bob too.")
+
+
+def test_a_cancelled_retraction_cannot_be_made_to_look_live(board):
+    (said,) = board.hub.retract("run-50", reason="a mistake").statements
+    board.hub.cancel(said.digest)
+    board.seal()
+    proof = json.loads(board.hub.prove("run-50", rank=True).text)
+    proof["entries"] = [e for e in proof["entries"] if "cancellation" not in str(e["subject"])]
+    verdict = kistore.verify(json.dumps(proof).encode(), authority=board.hub.key())
+    assert (verdict.ok, verdict.runs[0].reasons, "withdrawn" in verdict.summary) == (
+        True,
+        None,
+        False,
+    )
+    assert "still ranks the run" in verdict.notices[0]
+
+
+def test_a_rival_puts_no_dispute_into_the_summary(board):
+    kistore.Author(kistore.keygen("bob"), store=board.hub, log=True).retract("run-50", reason="no")
+    board.seal()
+    verdict = kistore.verify(bytes(board.hub.prove("run-50", rank=True)), keys=board.hub.key())
+    assert ("disputed" in verdict.summary) == (board.rules == 1)

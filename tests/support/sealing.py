@@ -50,6 +50,9 @@ def standings(store, rules=2):
             group[3]["workloadCredit"] = credit(store, spec["workloadDigest"])
             leaf |= {"evidence": row.evidence, "credit": credit(store, row.digest)}
             leaf["implementationCredit"] = credit(store, spec["implementationDigest"])
+            keys = {log.origin: log.key for log in store.logs()}
+            if others := [keys[each.origin] for each in store.show(row.digest).logs[1:]]:
+                leaf["alsoLoggedBy"] = others
         if not reasons:
             cost = -row.value if row.unit.endswith("_s") else row.value
             group[1].append((row.rank, cost, row.digest, leaf))

@@ -109,6 +109,13 @@ func (s *seal) rankOf(claim string, m *manifest, item object) rank {
 }
 
 func provedLeaf(t tree, value any, names ...string) object {
+	if o, _ := value.(object); o["alsoLoggedBy"] != nil && names[len(names)-1] == "implementationCredit" {
+		names = append(names, "alsoLoggedBy")
+		need(len(list(o["alsoLoggedBy"])) > 0, "a leaf's list of other logs is empty")
+		for _, each := range list(o["alsoLoggedBy"]) {
+			readKey(text(each))
+		}
+	}
 	o, leaf, path := exactly(value, append(names, "index", "path")...), object{}, []string{}
 	for _, name := range names {
 		leaf[name] = o[name]

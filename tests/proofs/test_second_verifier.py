@@ -65,7 +65,10 @@ def both(verifier):
             ours = kistore.verify(path, keys=keys, min_size=min_size, audited_by=audited_by)
             theirs, verdicts[name] = doubles(line), (ours.intact, ours.trusted, ours.ok)
             ranks = doubles(json.dumps([each.to_dict() for each in ours.ranks]))
-            ranks = [{k: v for k, v in each.items() if k != "unit"} for each in ranks]
+            ranks = [
+                {k: v for k, v in each.items() if k not in ("unit", "alsoLoggedBy")}
+                for each in ranks
+            ]
             said = tuple(theirs[word] for word in ("intact", "trusted", "accepted"))
             if (said, theirs["ranks"]) != (verdicts[name], ranks):
                 differences.append(f"{name}: Go says {theirs}; kistore {ours.problems or ranks}")

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
         StoreError,
         TamperedError,
         VerificationError,
+        WitnessError,
     )
     from .importers.environment import capture_environment
     from .kinds import register
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
         AddResult,
         Artifact,
         Backup,
+        Capped,
         CheckedOut,
         Checkpoint,
         Citation,
@@ -40,6 +42,7 @@ if TYPE_CHECKING:
         Details,
         Difference,
         Disclosed,
+        EndedKey,
         Exported,
         FileDigest,
         Finding,
@@ -67,6 +70,7 @@ if TYPE_CHECKING:
         Reference,
         Reindexed,
         Result,
+        Rotated,
         Run,
         RunDossier,
         Seal,
@@ -87,6 +91,7 @@ if TYPE_CHECKING:
         Verdict,
         Verification,
         VoidedRecord,
+        Witnessed,
     )
     from .store import Batch, Store, clone, init, open
     from .web.server import Server
@@ -99,6 +104,7 @@ __all__ = [
     "Author",
     "Backup",
     "Batch",
+    "Capped",
     "CheckedOut",
     "Checkpoint",
     "Citation",
@@ -107,6 +113,7 @@ __all__ = [
     "Details",
     "Difference",
     "Disclosed",
+    "EndedKey",
     "Exported",
     "FalseSealError",
     "FileDigest",
@@ -142,6 +149,7 @@ __all__ = [
     "Reference",
     "Reindexed",
     "Result",
+    "Rotated",
     "Run",
     "RunDossier",
     "Seal",
@@ -168,6 +176,8 @@ __all__ = [
     "Verification",
     "VerificationError",
     "VoidedRecord",
+    "WitnessError",
+    "Witnessed",
     "canonicalize",
     "capture_environment",
     "clone",

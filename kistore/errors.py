@@ -106,6 +106,10 @@ class MirrorError(KistoreError):
     """A mirror cannot be reached, read or written."""
 
 
+class WitnessError(KistoreError):
+    """Too few witnesses have cosigned the store's checkpoint, so it may not leave the store."""
+
+
 class ForkError(VerificationError):
     """One key signed two histories. `evidence` is the path of a file that proves it."""
 

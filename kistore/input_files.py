@@ -3,11 +3,19 @@
 import errno
 import io
 import os
+from collections.abc import Callable
+from typing import TypeVar
+
+from . import limits
+from .errors import InputError
+
+T = TypeVar("T")
 
 # All that kistore keeps in a store's folder.
 STORE_CONTENTS = (
     *("format", "data.mdb", "lock.mdb", "write.lock", "trust", "sources.json", "base-url"),
     *("chunks", "pending-chunks", "staging", "staging.lock", "evidence", "boards", "published"),
+    "witnesses",
 )
 
 
@@ -34,3 +42,17 @@ def decode_text_file(file_content: bytes) -> str:
     """Decode a small text file as editors and shells save it: UTF-8 or UTF-16, with any BOM."""
     encoding = "utf-16" if b"\x00" in file_content else "utf-8-sig"
     return file_content.decode(encoding, "replace")
+
+
+def parse_file(path: str | os.PathLike[str], parse: Callable[[str], T]) -> T:
+    """Read and parse a policy file that a user names. An error names the file."""
+    try:
+        with open_input(path) as stream:
+            content = stream.read(limits.POLICY_FILE_BYTES + 1)
+        if len(content) > limits.POLICY_FILE_BYTES:
+            raise InputError(f"a policy may be at most {limits.in_mib(limits.POLICY_FILE_BYTES)}")
+        return parse(decode_text_file(content))
+    except OSError as error:
+        raise InputError(f"cannot read it: {error.strerror}").at(file=os.fspath(path)) from None
+    except InputError as error:
+        raise error.at(file=os.fspath(path)) from None

@@ -38,6 +38,15 @@ COMMAND_PARAMETERS = 100
 NOTE_BYTES = MIB
 NOTE_SIGNATURES = 100
 ORIGIN_BYTES = 255
+KEY_ENTRY_BYTES = 8192
+# How many logs of one chain a pull follows from a key.
+CHAIN_LOGS = 256
+# How many signature lines a store keeps on a checkpoint, besides those that it has verified.
+UNVERIFIED_SIGNATURES = 16
+POLICY_FILE_BYTES = 64 * MIB
+# With these, the unverified lines and the log's own, a note stays within `NOTE_SIGNATURES`.
+WITNESSES = 64
+WITNESS_ANSWER_BYTES = 64 * 1024
 
 # These bound a mirror's files. The largest valid object is a descriptor, and a pack may hold 256
 # manifests.

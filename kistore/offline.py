@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from .arguments import Keys, PathLike, Source
 from .canonical import format_digest
 from .errors import StoreError
+from .input_files import parse_file
 from .late import lazy_module
 from .manifests.manifest import parse_quickly
 from .results import FileDigest, Key, Verdict
@@ -16,9 +17,11 @@ from .tlog.note import VerifierKey
 if TYPE_CHECKING:
     from . import verify_file
     from .importers import digests
+    from .policy import witnesses as witness_policies
     from .proofs import verdicts
 else:
     digests = lazy_module("kistore.importers.digests")
+    witness_policies = lazy_module("kistore.policy.witnesses")
     verdicts = lazy_module("kistore.proofs.verdicts")
     verify_file = lazy_module("kistore.verify_file")
 
@@ -50,6 +53,7 @@ def verify(
     audited_by: Keys = (),
     store: PathLike | None = None,
     authority: str | Key | None = None,
+    witnesses: PathLike | None = None,
 ) -> Verdict:
     """Check a receipt, a rank proof, a checkpoint, evidence, statements, a run bundle or a page.
 
@@ -57,12 +61,20 @@ def verify(
     logs that you trust. `trust` is a policy file, which can also name runners and maintainers.
     `authority` is a key whose word you also take for maintainers, runners and evidence levels.
     `store` is the folder of a store: the file must agree with the logs that it holds, and it
-    confirms evidence of a false seal.
+    confirms evidence of a false seal. `witnesses` is a policy file, whose quorum must have
+    cosigned.
     """
-    demands = verdicts.Demands(min_size or 0, tuple(parse_keys(audited_by)))
+    demands = verdicts.Demands(
+        min_size or 0, tuple(parse_keys(audited_by)), parse_witnesses(witnesses)
+    )
     folder = None if store is None else absolute(store)
     given = parse_keys(keys), parse_authority(authority)
     return verify_file.check_file(source, *given, trust, demands, folder)
+
+
+def parse_witnesses(file: PathLike | None) -> "witness_policies.WitnessPolicy | None":
+    """Read a `witnesses` argument, which is the path of a policy file."""
+    return None if file is None else parse_file(file, witness_policies.parse_witness_policy)
 
 
 def parse_authority(key: str | Key | None) -> VerifierKey | None:

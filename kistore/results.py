@@ -151,6 +151,42 @@ class TrustedKey(Result, frozen=True, kw_only=True):
     adopted: tuple[str, ...] = ()
 
 
+class SealedLog(Result, frozen=True, kw_only=True):
+    """One of the logs that a seal or a frontier covers, up to `size` entries."""
+
+    origin: str
+    key: str
+    size: int
+
+
+class EndedKey(Result, frozen=True, kw_only=True):
+    """A key whose power ends at a frontier, by a `cause` that is `cap`, `rotation` or `recovery`.
+
+    Its log counts only within the frontier, and so does any entry that holds a statement by it.
+    """
+
+    key: str
+    cause: str
+    frontier: tuple[SealedLog, ...]
+
+
+class Capped(Result, frozen=True, kw_only=True):
+    """What a cap does, or what lifting one does.
+
+    - `keys`: the key that was named, and those that it has handed over to.
+    - `frontier`: the entries within which they keep their power.
+    - `runs`, `statements`: those that stop counting. A statement has the effect that it had before.
+    """
+
+    keys: tuple[str, ...]
+    frontier: tuple[SealedLog, ...]
+    runs: tuple[Subject, ...]
+    statements: tuple[Statement, ...]
+    lifted: bool
+    dry_run: bool
+    notices: tuple[str, ...]
+
+
 class Trust(Result, frozen=True, kw_only=True):
     """A store's trust policy, with what it adopts from its authority.
 
@@ -158,6 +194,10 @@ class Trust(Result, frozen=True, kw_only=True):
     - `tolerance`: how much worse a rerun may be and still count, in percent.
     - `reruns_apart`: whether a runner's rerun takes no place of its own.
     - `ties_off`: whether only equal values share a rank.
+    - `chains`: the keys that have succeeded each other, oldest first.
+    - `ended`: the keys that are capped or retired.
+    - `recovery_keys`: the recovery key that is pinned for a log, by that log's key.
+    - `witnesses`: the names of the witnesses that are asked to cosign the store's own log.
     """
 
     keys: tuple[TrustedKey, ...]
@@ -165,14 +205,10 @@ class Trust(Result, frozen=True, kw_only=True):
     notices: tuple[str, ...]
     reruns_apart: bool = False
     ties_off: bool = False
-
-
-class SealedLog(Result, frozen=True, kw_only=True):
-    """One of the logs that a seal covers. `size` is how many of its entries are covered."""
-
-    origin: str
-    key: str
-    size: int
+    chains: tuple[tuple[str, ...], ...] = ()
+    ended: tuple[EndedKey, ...] = ()
+    recovery_keys: dict[str, str] = {}
+    witnesses: tuple[str, ...] = ()
 
 
 class SealPolicy(Result, frozen=True, kw_only=True):
@@ -190,6 +226,8 @@ class SealPolicy(Result, frozen=True, kw_only=True):
     ties_off: bool
     dropped_logs: tuple[str, ...]
     dropped_maintainers: tuple[str, ...]
+    chains: tuple[tuple[str, ...], ...] = ()
+    ended: tuple[EndedKey, ...] = ()
 
 
 class Seal(Result, frozen=True, kw_only=True):
@@ -808,6 +846,22 @@ class Key(Result, frozen=True, kw_only=True):
         return self.key
 
 
+class Rotated(Result, frozen=True, kw_only=True):
+    """The new `key` of a store, and how the log of its `previous` key has ended.
+
+    - `size`: how many entries of that log the new one continues.
+    - `statements`: how many of the old key's statements were first copied in from other logs.
+    - `recovery`: the recovery's number, or None if the old key handed over itself.
+    """
+
+    key: Key
+    previous: str
+    size: int
+    statements: int
+    recovery: int | None
+    notices: tuple[str, ...]
+
+
 class Checkpoint(Result, frozen=True, kw_only=True):
     """A log's size and Merkle root, signed by its key.
 
@@ -827,11 +881,13 @@ class Checkpoint(Result, frozen=True, kw_only=True):
 class LogEntry(Result, frozen=True, kw_only=True):
     """One entry of a log.
 
-    - `type`: what it logs: a manifest, statement, artifact, seal or policy.
+    - `type`: what it logs: a manifest, statement, artifact, seal or policy; or a succession,
+      predecessor, recovery or recovery-key.
     - `subject`, `about`: the digests of the objects that it names. The second is a manifest's label
       or a statement's signature.
-    - `kind`: a manifest's kind, a statement's type, `artifact`, `seal` or `policy`.
-    - `name`: a manifest's name, or the digest of a statement's subject or of an artifact.
+    - `kind`: a manifest's kind, a statement's type, or else the entry's type.
+    - `name`: a manifest's name, the digest of a statement's subject or of an artifact, or the
+      names of the keys in an entry about keys.
 
     A malformed entry has only `origin` and `index`. One that is not indexed has no `kind` or
     `name`.
@@ -855,7 +911,8 @@ class Log(Result, frozen=True, kw_only=True):
     - `target`: the signed size that an unfinished pull is heading for, or else None.
     - `sources`: the mirrors that it is pulled from.
     - `false_seals`: how many of its seals this store has found false.
-    - `counts`: whether its entries count. They do not once it has left the authority's policy.
+    - `counts`: whether its entries count. They do not once it has left the authority's policy or
+      its chain. `Trust.ended` says where those of a capped or retired key stop.
     """
 
     origin: str
@@ -1027,12 +1084,25 @@ class Signer(Result, frozen=True, kw_only=True):
     """A key whose signature in a verified file is valid.
 
     `trusted` says whether the caller trusts it. `size` is that of its log at the checkpoint in the
-    file, or None if it signed only statements.
+    file, or None if it signed only statements. If it is trusted only as part of a chain,
+    `trusted_through` is the key of that chain that the caller gave.
     """
 
     key: str
     trusted: bool
     size: int | None
+    trusted_through: str | None = None
+
+
+class Witnessed(Result, frozen=True, kw_only=True):
+    """The `witnesses` that have cosigned a checkpoint, out of those `listed` in a policy.
+
+    `at` is the time by which a quorum of them had, or None if the policy demands none.
+    """
+
+    at: str | None
+    witnesses: tuple[str, ...]
+    listed: int
 
 
 class ProvedRun(Details, frozen=True, kw_only=True):
@@ -1047,6 +1117,7 @@ class ProvedRun(Details, frozen=True, kw_only=True):
       entry by that log's clock. If no label can be relied on, both are None, and `name` is the
       start of the digest.
     - `implementation_labelled_by`: the key of the log that gave the implementation its name.
+    - `witnessed_at`: the time by which a quorum of witnesses had seen it, if a policy was given.
     """
 
     status: str
@@ -1068,6 +1139,7 @@ class ProvedRun(Details, frozen=True, kw_only=True):
     labelled_by: str | None = None
     logged_at: str | None = None
     implementation_labelled_by: str | None = None
+    witnessed_at: str | None = None
 
 
 class Verdict(Result, frozen=True, kw_only=True):
@@ -1087,6 +1159,8 @@ class Verdict(Result, frozen=True, kw_only=True):
     - `forked`: whether the file proves a fork of a trusted key, or contradicts a log in the store.
       For the latter, `evidence` is the path of a file that proves it.
     - `compared`: the keys of the logs whose checkpoints in the file agree with the store.
+    - `witnessed`: the quorum that dates the file's seal, its checkpoint or the latest of its
+      claims.
     """
 
     ok: bool
@@ -1107,6 +1181,7 @@ class Verdict(Result, frozen=True, kw_only=True):
     forked: bool = False
     evidence: str | None = None
     compared: tuple[str, ...] = ()
+    witnessed: Witnessed | None = None
 
     def __bool__(self) -> bool:
         return self.ok

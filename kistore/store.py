@@ -31,7 +31,7 @@ from .arguments import (
 from .canonical import format_digest, parse_digest
 from .errors import InputError, StoreError, quoted
 from .late import lazy_module
-from .offline import absolute, parse_authority, parse_keys
+from .offline import absolute, parse_authority, parse_keys, parse_witnesses
 from .policy import KNOWN_RULES
 from .policy.trust import trusted_key
 from .progress import OnProgress, ignore_progress
@@ -44,6 +44,7 @@ from .results import (
     AddResult,
     Artifact,
     Backup,
+    Capped,
     CheckedOut,
     Checkpoint,
     Citation,
@@ -61,6 +62,7 @@ from .results import (
     Record,
     Recorded,
     Reindexed,
+    Rotated,
     Run,
     RunDossier,
     Seal,
@@ -78,6 +80,7 @@ from .storage import settings
 from .storage.folder import Folder, check_format
 from .storage.keys import Keyring
 from .storage.logs import NO_LOG, own_log
+from .storage.logs import Log as StoredLog
 from .storage.manifests import all_names
 from .storage.objects import find_object, read_object
 
@@ -89,8 +92,10 @@ if TYPE_CHECKING:
     from .exporting import export as exporting_export
     from .ingest import add as ingest_add
     from .ingest import artifacts as ingest_artifacts
+    from .ingest import caps as ingest_caps
     from .ingest import record as ingest_record
     from .ingest import redaction as ingest_redaction
+    from .ingest import rotation as ingest_rotation
     from .ingest import sign as ingest_sign
     from .ingest import trust as ingest_trust
     from .integrity import verify as integrity_verify
@@ -106,11 +111,13 @@ if TYPE_CHECKING:
     from .query import serving as query_serving
     from .sealing import make as sealing_make
     from .storage import setup as storage_setup
+    from .storage import witnessed as storage_witnessed
     from .sync import backup as sync_backup
     from .sync import publish as sync_publish
     from .sync import pull as sync_pull
     from .sync import sources as sync_sources
     from .sync import unfollow as sync_unfollow
+    from .sync import witnessing as sync_witnessing
     from .web import server as web_server
     from .web import site as web_site
     from .web import site_folder as web_site_folder
@@ -119,8 +126,10 @@ else:
     exporting_export = lazy_module("kistore.exporting.export")
     ingest_add = lazy_module("kistore.ingest.add")
     ingest_artifacts = lazy_module("kistore.ingest.artifacts")
+    ingest_caps = lazy_module("kistore.ingest.caps")
     ingest_record = lazy_module("kistore.ingest.record")
     ingest_redaction = lazy_module("kistore.ingest.redaction")
+    ingest_rotation = lazy_module("kistore.ingest.rotation")
     ingest_sign = lazy_module("kistore.ingest.sign")
     ingest_trust = lazy_module("kistore.ingest.trust")
     integrity_verify = lazy_module("kistore.integrity.verify")
@@ -137,11 +146,13 @@ else:
     query_serving = lazy_module("kistore.query.serving")
     sealing_make = lazy_module("kistore.sealing.make")
     storage_setup = lazy_module("kistore.storage.setup")
+    storage_witnessed = lazy_module("kistore.storage.witnessed")
     sync_publish = lazy_module("kistore.sync.publish")
     sync_pull = lazy_module("kistore.sync.pull")
     sync_backup = lazy_module("kistore.sync.backup")
     sync_unfollow = lazy_module("kistore.sync.unfollow")
     sync_sources = lazy_module("kistore.sync.sources")
+    sync_witnessing = lazy_module("kistore.sync.witnessing")
     web = lazy_module("kistore.web")
     web_server = lazy_module("kistore.web.server")
     web_site = lazy_module("kistore.web.site")
@@ -468,17 +479,33 @@ class Store(Signing):
 
         With `artifacts`, it includes those of their artifacts that are held. With `rank`, it also
         proves their ranks, and the store seals first if needed. `seal` names an existing seal to
-        prove the ranks in.
+        prove the ranks in. If the store has witnesses, a quorum of them must first cosign.
         """
+        notices: list[str] = []
+
+        def cosign() -> list[StoredLog]:
+            cosigned = sync_witnessing.get_quorum(self._folder, limits.FETCH_SECONDS)
+            notices.extend(cosigned.notices)
+            return cosigned.logs
+
         if rank or seal is not None:
             progress = progress or ignore_progress
-            return sealing_make.prove_ranks(
-                self._folder, self._keyring, refs, progress, which=seal, artifacts=artifacts
+            receipt = sealing_make.prove_ranks(
+                self._folder,
+                self._keyring,
+                refs,
+                progress,
+                which=seal,
+                artifacts=artifacts,
+                cosign=cosign,
             )
-        with snapshot(self._folder) as view:
-            return query_receipts.make_receipt(
-                view, refs, self._folder.chunks if artifacts else None
-            )
+        else:
+            logs = cosign()
+            with snapshot(self._folder) as view:
+                view.pin_checkpoints(logs)
+                chunks = self._folder.chunks if artifacts else None
+                receipt = query_receipts.make_receipt(view, refs, chunks)
+        return replace(receipt, notices=(*notices, *receipt.notices))
 
     def seal(
         self, *, force: bool = False, rules: int = 2, progress: OnProgress | None = None
@@ -535,6 +562,67 @@ class Store(Signing):
         switches = {"reruns_apart": reruns_apart, "ties_off": ties_off}
         return ingest_trust.set_switches(self._folder, switches)
 
+    def trust_cap(
+        self,
+        key: str | Key,
+        *,
+        seal: str | None = None,
+        size: int | None = None,
+        lift: bool = False,
+        dry_run: bool = False,
+    ) -> Capped:
+        """End the power of a stolen key and its successors, and return what stops counting.
+
+        What the key did within a frontier still counts: by default the logs as they are held now,
+        or else those of a `seal`. `size` narrows that for the key's own log. `lift` removes the
+        cap.
+        """
+        which = str(key).strip()
+        return ingest_caps.cap(
+            self._folder, which, seal=seal, size=size, lift=lift, dry_run=dry_run
+        )
+
+    def trust_recovery(
+        self, key: str | Key, *, log: str | Key | None = None, remove: bool = False
+    ) -> Trust:
+        """Pin the recovery key of a followed `log`, or remove the pin. Return the new policy.
+
+        Without `log`, it is the recovery key of the store's own log, and is offered to followers.
+        """
+        (parsed,) = parse_keys(key)
+        which = None if log is None else str(log).strip()
+        return ingest_rotation.pin_recovery_key(
+            self._folder, self._keyring, parsed, which, remove=remove
+        )
+
+    def trust_witnesses(self, file: PathLike | None) -> Trust:
+        """Make `publish` and `prove` get the quorum of a policy file, or for None no longer."""
+        storage_witnessed.set_witness_policy(self._folder, parse_witnesses(file))
+        return self.trust_list()
+
+    def rotate(
+        self,
+        *,
+        origin: str | None = None,
+        recover: PathLike | None = None,
+        seal: str | None = None,
+        size: int | Mapping[str, int] | None = None,
+    ) -> Rotated:
+        """Retire the store's key, and go on in a new log named `origin`, under a new key.
+
+        `recover` is the file or the name of a private recovery key, for when the key is lost or
+        stolen. What this machine last signed then stays, unless a `seal` or a `size` says what
+        does.
+        """
+        if recover is not None:
+            last_good = ingest_rotation.LastGood(seal, size)
+            return ingest_rotation.recover(
+                self._folder, self._keyring, os.fspath(recover), origin, last_good
+            )
+        if (seal, size) != (None, None):
+            raise InputError("only a recovery takes a seal or a size")
+        return ingest_rotation.rotate(self._folder, self._keyring, origin)
+
     # Mirrors and pages
 
     def publish(
@@ -549,13 +637,16 @@ class Store(Signing):
         """Write the new entries of every log to a mirror: a folder, a `.zip` or an `s3://` URL.
 
         With `seal`, the store seals first. With `repair`, every published file is compared with the
-        store, and those that are wrong are replaced.
+        store, and those that are wrong are replaced. If the store has witnesses, nothing is written
+        until a quorum of them has cosigned.
         """
         target = sync_sources.open_destination(destination, timeout)
         sealed = self.seal(progress=progress) if seal else None
+        cosigned = sync_witnessing.get_quorum(self._folder, timeout, ask_all=True)
         result = sync_publish.Publication(
             self._folder, target, progress or ignore_progress, repair=repair
         ).run()
+        result = replace(result, notices=(*cosigned.notices, *result.notices))
         if "://" not in target.name and web_site_folder.count_redacted_downloads(
             self._folder, absolute(target.name)
         ):
@@ -574,6 +665,7 @@ class Store(Signing):
         min_size: int | Mapping[str, int] = 0,
         repair: bool = False,
         rejoin: bool = False,
+        witnesses: PathLike | None = None,
         timeout: float = limits.FETCH_SECONDS,
         progress: OnProgress | None = None,
     ) -> Synced:
@@ -582,11 +674,12 @@ class Store(Signing):
         Without `source`, pull from every remembered mirror. A log that fails does not stop the
         others. The most serious error is raised at the end, and its `result` covers every log.
         From a pull with an `authority` on, the store follows that key's latest sealed policy.
+        From one with a policy file of `witnesses` on, the mirror's checkpoints need their quorum.
         """
         progress = progress or ignore_progress
         options = sync_pull.PullOptions(
             parse_keys(keys), accept_keys, artifacts, min_size, timeout, progress, repair, rejoin
-        )._replace(authority=parse_authority(authority))
+        )._replace(authority=parse_authority(authority), witnesses=parse_witnesses(witnesses))
         return sync_pull.Pull(self._folder, self._keyring, options).run(source)
 
     def logs(self) -> list[Log]:
@@ -627,6 +720,7 @@ class Store(Signing):
         if not name or "://" in name or "\x00" in name:
             hint = "write the site to a folder, and upload that"
             raise InputError(f"{quoted(name)} is not the name of a folder", hint=hint)
+        sync_witnessing.get_quorum(self._folder, limits.FETCH_SECONDS)
         return web_site.write_site(self._folder, absolute(name), progress or ignore_progress)
 
     def base_url(self, url: str | None = None) -> str | None:
@@ -680,13 +774,15 @@ class Store(Signing):
         quick: bool = False,
         keys: Keys = (),
         authority: str | Key | None = None,
+        witnesses: PathLike | None = None,
         progress: OnProgress | None = None,
     ) -> Verification:
         """Check the whole store, and return what was found.
 
         Damage raises nothing: check the result's `ok`. `quick` skips the indexes. Given verifier
         `keys`, every log must be signed by one of them. An `authority` counts as such a key, as do
-        the logs that it has sealed, and it must be the store's.
+        the logs that it has sealed, and it must be the store's. With a policy file of `witnesses`,
+        the logs' checkpoints need their quorum.
         """
         progress = progress or ignore_progress
         return integrity_verify.verify_store(
@@ -694,6 +790,7 @@ class Store(Signing):
             self._keyring,
             parse_keys(keys),
             authority=parse_authority(authority),
+            witnesses=parse_witnesses(witnesses),
             quick=quick,
             progress=progress,
         )
@@ -774,11 +871,12 @@ def init(
     """Create a store and a key for its log, and return the store.
 
     The log is named `origin`, or else at random. With `successor`, start a new log in an existing
-    store instead, and keep the old one.
+    store instead, and keep the old one, whose key is capped. `Store.rotate` takes followers along.
     """
     if successor:
         store = Store(path, key_dir=key_dir)
-        storage_setup.start_successor(store._folder, store._keyring, origin, accept_loss=True)
+        old = storage_setup.start_successor(store._folder, store._keyring, origin, accept_loss=True)
+        ingest_caps.cap_replaced_key(store._folder, old)
         return store
     if not storage_setup.create_store(absolute(path), Keyring(key_dir), origin):
         raise StoreError(f"there is a store at {absolute(path)} already")
@@ -794,6 +892,7 @@ def clone(
     accept_keys: AcceptKeys = False,
     artifacts: bool = True,
     min_size: int | Mapping[str, int] = 0,
+    witnesses: PathLike | None = None,
     timeout: float = limits.FETCH_SECONDS,
     progress: OnProgress | None = None,
     key_dir: PathLike | None = None,
@@ -802,10 +901,11 @@ def clone(
 
     The store's `cloned` says what was pulled, with any `notices`. It has no key of its own until it
     first writes. With an `authority`, it ranks as that key does: by its latest sealed policy.
+    With a policy file of `witnesses`, checkpoints need their quorum, in later pulls too.
     """
     options = sync_pull.PullOptions(
         parse_keys(keys), accept_keys, artifacts, min_size, timeout, progress or ignore_progress
-    )._replace(authority=parse_authority(authority))
+    )._replace(authority=parse_authority(authority), witnesses=parse_witnesses(witnesses))
     result = sync_pull.clone(source, absolute(path), Keyring(key_dir), options)
     store = Store(path, key_dir=key_dir)
     store.cloned = result

@@ -13,11 +13,10 @@ from msgspec.structs import replace
 
 from .arguments import Source
 from .canonical import format_digest, parse_digest
-from .errors import InputError
+from .errors import InputError, VerificationError
 from .importers.items import Misconduct, Notice, VerifiedStatement
 from .importers.reader import Reader
-from .importers.streams import unreadable
-from .input_files import decode_text_file, open_input
+from .input_files import parse_file
 from .late import lazy_module
 from .manifests.kinds import links
 from .manifests.manifest import Labelled
@@ -34,10 +33,13 @@ from .policy.trust import (
     merge_trusted_keys,
     parse_policy,
 )
+from .policy.witnesses import WitnessPolicy
 from .proofs.checkpoints import BareCheckpoint, judge_checkpoint
 from .proofs.misconduct import Accusation, Fork, judge_accusation, judge_fork
 from .proofs.receipts import OpenedReceipt
+from .proofs.summaries import witnessed_in_words
 from .proofs.verdicts import Demands, judge_receipt
+from .proofs.witnessed import describe_quorum
 from .results import Disclosed, Problem, Signer, Verdict, as_problem
 from .tlog.note import VerifierKey
 
@@ -67,17 +69,38 @@ def check_file(
     `keys` are trusted as logs, in addition to the policy in the file `trust`. Given a `store`, the
     file's checkpoints are compared with its logs, and evidence of a false seal is confirmed.
     """
+    keys = [*keys, *(demands.witnesses.logs if demands.witnesses else ())]
     policy = _load_policy(keys, authority, trust)
     wants_key = bool(keys or authority or trust)
     verdict = _read_and_judge(source, policy, demands, store, wants_key=wants_key)
-    if demands != Demands() and verdict.ok and not verdict.claims:
-        problem = Problem(
-            message="a size or an audit was demanded, but the file is not a receipt or rank proof",
-            hint=None,
+    if demands._replace(witnesses=None) != Demands() and verdict.ok and not verdict.claims:
+        return _refused(
+            verdict, "a size or an audit was demanded, but the file is not a receipt or rank proof"
         )
-        summary = f"This file is refused: {problem.message}."
-        return replace(verdict, ok=False, problems=(problem,), summary=summary)
+    if demands.witnesses and verdict.ok and not verdict.witnessed:
+        return _refused(verdict, "witnesses were demanded, but the file has no checkpoint")
     return verdict
+
+
+def _refused(verdict: Verdict, reason: str) -> Verdict:
+    summary = f"This file is refused: {reason}."
+    return replace(
+        verdict, ok=False, problems=(Problem(message=reason, hint=None),), summary=summary
+    )
+
+
+def _with_quorum(
+    verdict: Verdict, checkpoint: BareCheckpoint, policy: WitnessPolicy | None
+) -> Verdict:
+    """Return the verdict on a bare checkpoint, with the quorum that a policy demands."""
+    if not (policy and verdict.ok):
+        return verdict
+    try:
+        witnessed = describe_quorum(policy, policy.quorum_on(checkpoint.note))
+    except VerificationError as error:
+        return _refused(verdict, error.reason)
+    summary = f"{verdict.summary.removesuffix('.')}; {witnessed_in_words(witnessed)}."
+    return replace(verdict, witnessed=witnessed, summary=summary)
 
 
 def _read_and_judge(
@@ -134,15 +157,17 @@ def _read_and_judge(
         if isinstance(evidence[0], Fork):
             return judge_fork(evidence[0], policy)
         return _audit_accusation(evidence[0], policy, store)
+    if receipts and store:
+        return verify_in_store.judge_beside_store(store, receipts[0], policy, demands)
     if receipts:
-        demands = demands._replace(known=verify_in_store.held_keys(store) if store else ())
-        verdict = judge_receipt(receipts[0], policy, demands)
-        return verify_in_store.compare_receipt(store, verdict, receipts[0]) if store else verdict
-    if checkpoints and store:
-        keys = list(policy.keys) if wants_key else None
-        return verify_in_store.compare_checkpoint(store, checkpoints[0], keys)
+        return judge_receipt(receipts[0], policy, demands)
     if checkpoints:
-        return judge_checkpoint(checkpoints[0], policy.keys)[0]
+        if store:
+            keys = list(policy.keys) if wants_key else None
+            verdict = verify_in_store.compare_checkpoint(store, checkpoints[0], keys)
+        else:
+            verdict = judge_checkpoint(checkpoints[0], policy.keys)[0]
+        return _with_quorum(verdict, checkpoints[0], demands.witnesses)
     if statements:
         return _judge_statements(statements, policy)
     if absent := [role for digest, role in named.items() if parse_digest(digest) not in contents]:
@@ -182,15 +207,7 @@ def _load_policy(
     keys: Iterable[VerifierKey], authority: VerifierKey | None, file: str | os.PathLike[str] | None
 ) -> Policy:
     """Return the policy in `file`, if there is one, with an authority and trusted logs added."""
-    policy = Policy({})
-    if file is not None:
-        try:
-            with open_input(file) as stream:
-                policy = parse_policy(decode_text_file(stream.read()))
-        except OSError as error:
-            raise unreadable(error).at(file=os.fspath(file)) from None
-        except InputError as error:
-            raise error.at(file=os.fspath(file)) from None
+    policy = Policy({}) if file is None else parse_file(file, parse_policy)
     if authority and policy.authority not in (None, authority):
         raise InputError(f"the policy has another authority, {policy.authority}")
     roles = [(authority, AUTHORITY)] if authority else []

@@ -1,62 +1,118 @@
 """The part of `verify FILE` that needs a store: holding the file against the logs that it has."""
 
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from .errors import KistoreError
+from .policy.links import Link
 from .policy.seals import FALSE, LoggedSeal
+from .policy.trust import AUTHORITY, LOG, Policy
 from .progress import ignore_progress
 from .proofs.checkpoints import BareCheckpoint, judge_checkpoint
 from .proofs.entries import ShownLog
 from .proofs.receipts import OpenedReceipt
-from .query.forks import compare_with_store, fork_error
+from .proofs.verdicts import Demands, judge_receipt
+from .query.forks import compare_with_store, fork_error, holds_prefix
 from .query.sealed import false_seal_error
 from .query.snapshot import Snapshot, snapshot
 from .results import Problem, Verdict, as_problem
 from .sealing.audit import Auditor
 from .storage.audits import Judgement, remembered
 from .storage.folder import Folder, check_format
+from .tlog.entry import SUCCESSION
 from .tlog.note import VerifierKey
 
 
-def compare_receipt(store: Path, verdict: Verdict, receipt: OpenedReceipt) -> Verdict:
-    """Return a verdict, failed if the store has another history or has found the seal false.
+def judge_beside_store(
+    store: Path, receipt: OpenedReceipt, policy: Policy, demands: Demands
+) -> Verdict:
+    """Return the verdict on a receipt, in the light of what a store knows of its logs and keys.
 
     A receipt needs no store, so one that cannot be read gives only a notice.
     """
     try:
         with _opened(store) as view:
-            verdict = _compared(view, verdict, receipt.shown)
-            is_ahead = any(e.head.size > view.sizes.get(e.key, e.head.size) for e in receipt.shown)
-            if is_ahead:
-                verdict = _qualified(
-                    verdict, "it is ahead of the store, which could not rule out a fork"
-                )
-            sealed = receipt.sealed
-            found = sealed and remembered(view.tables, sealed)
-            if verdict.forked or not (sealed and verdict.seal and found and found.state == FALSE):
-                return verdict
-            return replace(
-                verdict,
-                ok=False,
-                summary="This rank proof is refused: the store has found its seal false.",
-                seal=replace(verdict.seal, state=FALSE, reason=found.reason),
-                problems=(as_problem(false_seal_error(view, sealed, found)), *verdict.problems),
-            )
+            policy, notices = _with_earlier_keys(view, receipt, policy)
+            verdict = judge_receipt(receipt, policy, demands._replace(known=view.log_of))
+            verdict = replace(verdict, notices=(*notices, *verdict.notices))
+            return _compare_receipt(view, verdict, receipt)
     except KistoreError as error:
         notice = f"the file was not compared with the store: {error.message}"
+        verdict = judge_receipt(receipt, policy, demands)
         verdict = _qualified(verdict, "it could not be compared with the store")
         return replace(verdict, notices=(*verdict.notices, notice))
 
 
-def held_keys(store: Path) -> list[VerifierKey]:
-    """Return the keys of a store's logs, or none if it cannot be read."""
-    with suppress(KistoreError), _opened(store) as view:
-        return list(view.log_of)
-    return []
+def _with_earlier_keys(
+    view: Snapshot, receipt: OpenedReceipt, policy: Policy
+) -> tuple[Policy, list[str]]:
+    """Return a policy that also trusts the keys which the store knows to precede a given one.
+
+    A file that was made before a rotation cannot show it.
+    """
+    keys, notices = dict(policy.keys), []
+    linked = {e.old for _, _, (_, _, e) in receipt.key_entries if isinstance(e, Link)}
+    for key, head in receipt.heads.items():
+        chain = view.policy.chain_of(key)
+        given = next((k for k in chain[chain.index(key) + 1 :] if k in policy.keys), None)
+        if given and key not in {*keys, *linked} and holds_prefix(view, key, head):
+            roles = {LOG if role == AUTHORITY else role for role in keys[given].roles}
+            keys[key] = keys[given]._replace(key=key, roles=tuple(sorted(roles)))
+            notices.append(f"the store knows {key.name} as an earlier key of {given.name}")
+    return policy._replace(keys=keys), notices
+
+
+def _compare_receipt(view: Snapshot, verdict: Verdict, receipt: OpenedReceipt) -> Verdict:
+    """Return a verdict, failed if the store has another history, or refutes its seal or key."""
+    verdict = _compared(view, verdict, receipt.shown)
+    sealed = receipt.sealed
+    found = sealed and remembered(view.tables, sealed)
+    if verdict.forked:
+        return verdict
+    if sealed and verdict.seal and found and found.state == FALSE:
+        return replace(
+            verdict,
+            ok=False,
+            summary="This rank proof is refused: the store has found its seal false.",
+            seal=replace(verdict.seal, state=FALSE, reason=found.reason),
+            problems=(as_problem(false_seal_error(view, sealed, found)), *verdict.problems),
+        )
+    if verdict.ok and (key := next(_ended_signers(view, receipt), None)):
+        reason = f"the store knows that {key.name} signed it after its key was capped or retired"
+        problem = Problem(
+            message=reason, hint="`kistore trust list` says where that key's power ends"
+        )
+        summary = f"This {verdict.kind} is refused: {reason}."
+        return replace(verdict, ok=False, summary=summary, problems=(problem,))
+    if any(each.head.size > view.sizes.get(each.key, each.head.size) for each in receipt.shown):
+        return _qualified(verdict, "it is ahead of the store, which could not rule out a fork")
+    return verdict
+
+
+def _ended_signers(view: Snapshot, receipt: OpenedReceipt) -> Iterator[VerifierKey]:
+    """Yield the key behind the seal, or behind each claim, that had no power there by the store."""
+
+    def has_power(key: VerifierKey, position: int) -> bool:
+        # A key that the store does not follow in its own right has only what its chain hands it.
+        chain = receipt.policy.chain_of(key)
+        links = [] if view.policy.has_role(key, LOG) else receipt.key_entries
+        handed = (
+            view.policy.is_within_frontier(log, log, index)
+            for log, index, entry in links
+            if entry.type == SUCCESSION and log in chain[: chain.index(key)]
+        )
+        return view.policy.is_within_frontier(key, key, position) and all(handed)
+
+    if sealed := receipt.sealed:
+        yield from () if has_power(sealed.key, sealed.position) else [sealed.key]
+        return
+    for claim in receipt.claims:
+        holders = receipt.trusted_holders(claim)
+        if not any(has_power(key, receipt.entries[claim][key].position) for key in holders):
+            yield holders[0]
 
 
 def _qualified(verdict: Verdict, doubt: str) -> Verdict:

@@ -29,7 +29,7 @@ _SECTIONS = {
         statements:retract statements:supersede statements:cancel statements:keygen trust:trust""",
     "Share and follow": """mirrors:publish mirrors:clone mirrors:pull mirrors:logs mirrors:unfollow
         mirrors:forget pages:serve pages:site pages:base-url""",
-    "Look after a store": "add:init mirrors:backup verify:reindex",
+    "Look after a store": "add:init keys:rotate mirrors:backup verify:reindex",
     "Low level": "add:digest log:log log:checkpoint log:cat app:completion",
 }
 

@@ -24,6 +24,10 @@ limit_option = click.option(
     help=f"At most N rows. Default: all, or {_ROWS_ON_A_TERMINAL} as a table on a terminal.",
 )
 
+witnesses_option = click.option(
+    "--witnesses", metavar="FILE", help="Demand the quorum of this policy on witnesses."
+)
+
 
 class StandardInput:
     """Standard input as a source. Errors call it "-", and it is empty if stdin is closed."""
@@ -57,13 +61,13 @@ def read_key(argument: str) -> str:
         raise error.at(file=file) from None
 
 
-def parse_min_sizes(arguments: Iterable[str]) -> int | dict[str, int]:
+def parse_min_sizes(arguments: Iterable[str], option: str = "--min-size") -> int | dict[str, int]:
     """Parse the values of --min-size into one size for all logs, or a size for each origin."""
     sizes: dict[str, int] = {}
     for text in arguments:
         origin, _, number = text.rpartition("=")
         if not (number.isascii() and number.isdigit() and len(number) < 20):
-            raise click.UsageError("--min-size takes a number, or ORIGIN=NUMBER")
+            raise click.UsageError(f"{option} takes a number, or ORIGIN=NUMBER")
         sizes[origin] = max(int(number), sizes.get(origin, 0))
     if "" in sizes and len(sizes) > 1:
         raise click.UsageError("give --min-size one number, or a number for each log")

@@ -76,7 +76,8 @@ def log_command(call: Invocation, origin: str | None, limit: int | None) -> None
 
 
 def _entry_name(entry: LogEntry) -> str | None:
-    return entry.name if entry.type == "manifest" else entry.name and f"of {short(entry.name)}"
+    is_digest = entry.type in ("statement", "artifact")
+    return f"of {short(entry.name)}" if is_digest and entry.name else entry.name
 
 
 def _out_entries(rows: Iterable[LogEntry]) -> int:

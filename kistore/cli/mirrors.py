@@ -13,7 +13,7 @@ from ..errors import KistoreError
 from ..progress import OnProgress
 from ..results import Synced
 from ..wording import counted
-from .arguments import parse_min_sizes, read_key
+from .arguments import parse_min_sizes, read_key, witnesses_option
 from .command import Invocation, command
 from .terminal import (
     Column,
@@ -43,6 +43,7 @@ def _pull_options(function: Callable[..., Any]) -> Callable[..., Any]:
     size_help = "Exit 3 unless each log, or the one named, has N entries. May repeat."
     for option in (
         _timeout_option,
+        witnesses_option,
         click.option("--min-size", multiple=True, metavar="[ORIGIN=]N", help=size_help),
         click.option(
             "--artifacts/--no-artifacts",

@@ -12,6 +12,12 @@ from .command import Invocation, command
 from .statements import signing_command
 from .terminal import Column, out, out_fields, out_json, out_table, progress_bar, say
 
+_ENDINGS = {
+    "cap": "CAPPED",
+    "recovery": "CUT OFF by a recovery",
+    "rotation": "RETIRED, not continued",
+}
+
 
 @command
 @click.option("--force", is_flag=True, help="Seal even if nothing has changed.")
@@ -124,3 +130,15 @@ def _policy_fields(policy: SealPolicy) -> Iterator[tuple[str, str]]:
     yield from (("switch", line) for line in switches_in_words(policy))
     yield from (("DROPPED log", key) for key in policy.dropped_logs)
     yield from (("DROPPED maintainer", key) for key in policy.dropped_maintainers)
+    yield from keys_in_words(policy)
+
+
+def keys_in_words(policy: Trust | SealPolicy) -> Iterator[tuple[str, str]]:
+    """Describe a policy's chains, and the keys that it ends other than by a successor."""
+    for chain in policy.chains:
+        yield "chain", " → ".join(key.partition("+")[0] for key in chain)
+    continued = {key for chain in policy.chains for key in chain[:-1]}
+    for each in policy.ended:
+        if each.cause != "rotation" or each.key not in continued:
+            sizes = ", ".join(f"{log.origin} at {log.size:,}" for log in each.frontier)
+            yield _ENDINGS[each.cause], f"{each.key}; {sizes or 'nothing by it counts'}"

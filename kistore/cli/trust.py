@@ -1,14 +1,17 @@
 """The `trust` commands, which list and edit the keys that a store trusts, and their roles."""
 
 import os
+from typing import Any
 
 import click
 
 from ..policy.trust import ROLES, parse_tolerance
 from ..results import Trust
+from ..store import Store
 from .arguments import read_key
 from .command import Invocation, command, command_group
-from .seals import switches_in_words
+from .keys import out_capped
+from .seals import keys_in_words, switches_in_words
 from .terminal import Column, out, out_json, out_table, say_all
 
 
@@ -47,9 +50,58 @@ def trust_remove_command(call: Invocation, key: str, roles: tuple[str, ...]) -> 
     KEY is a name in the policy, a verifier key, or a file that holds one.
     """
     store = call.store()
-    if key not in (each.name for each in store.trust_list().keys) and os.path.isfile(key):
-        key = read_key(key)
-    _out_trust(call, store.trust_remove(key, *roles))
+    _out_trust(call, store.trust_remove(_name_or_key(store, key), *roles))
+
+
+@command
+@click.argument("key")
+@click.option(
+    "--seal", metavar="SEAL", help="Keep what this seal covers. Default: all that is held."
+)
+@click.option("--size", type=int, metavar="N", help="Keep only N entries of the key's own log.")
+@click.option("--lift", is_flag=True, help="Remove the cap.")
+@click.option("--dry-run", is_flag=True, help="Only list what would stop counting.")
+def trust_cap_command(call: Invocation, key: str, **options: Any) -> None:
+    """End the power of a stolen key, and keep what it did before.
+
+    KEY is a name in the policy, a verifier key, or a file that holds one. The keys that it has
+    handed over to are capped too.
+    """
+    store = call.store()
+    result = store.trust_cap(_name_or_key(store, key), **options)
+    say_all("note", result.notices)
+    if call.json:
+        out_json(result)
+    else:
+        out_capped(result)
+
+
+@command
+@click.argument("key")
+@click.option("--for", "log", metavar="LOG", help="A followed log. Default: the store's own.")
+@click.option("--remove", is_flag=True, help="Remove the pin.")
+def trust_recovery_command(call: Invocation, key: str, log: str | None, remove: bool) -> None:
+    """Pin the key that can recover a log whose own key is lost or stolen.
+
+    KEY is a verifier key, or a file that holds one. For the store's own log, it is offered to
+    followers too.
+    """
+    store = call.store()
+    which = None if log is None else _name_or_key(store, log)
+    _out_trust(call, store.trust_recovery(read_key(key), log=which, remove=remove))
+
+
+@command
+@click.argument("file", required=False)
+@click.option("--remove", is_flag=True, help="Do without witnesses.")
+def trust_witnesses_command(call: Invocation, file: str | None, remove: bool) -> None:
+    """Have witnesses cosign what `publish` and `prove` hand out.
+
+    FILE is a policy in the C2SP format tlog-policy. The store keeps a copy.
+    """
+    if remove == (file is not None):
+        raise click.UsageError("give either a policy file or --remove")
+    _out_trust(call, call.store().trust_witnesses(file))
 
 
 @command
@@ -88,7 +140,16 @@ trust_command = command_group(
     trust_remove_command,
     trust_tolerance_command,
     trust_set_command,
+    trust_cap_command,
+    trust_recovery_command,
+    trust_witnesses_command,
 )
+
+
+def _name_or_key(store: Store, argument: str) -> str:
+    """Return the key in the file that an argument names, unless it is a name in the policy."""
+    names = (name for k in store.trust_list().keys for name in (k.name, k.key.partition("+")[0]))
+    return read_key(argument) if argument not in names and os.path.isfile(argument) else argument
 
 
 def _out_trust(call: Invocation, trust: Trust) -> None:
@@ -107,3 +168,9 @@ def _out_trust(call: Invocation, trust: Trust) -> None:
     out(f"a rerun may be {trust.tolerance:g}% worse than the claim")
     for line in switches_in_words(trust):
         out(line)
+    for name, text in keys_in_words(trust):
+        out(f"{name}: {text}")
+    for log, key in trust.recovery_keys.items():
+        out(f"recovery key of {log.partition('+')[0]}: {key}")
+    if trust.witnesses:
+        out(f"witnesses: {', '.join(trust.witnesses)}")

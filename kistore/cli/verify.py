@@ -10,14 +10,26 @@ from ..offline import verify
 from ..proofs.summaries import is_disputed, rank_in_words
 from ..results import ProvedRank, ProvedRun, Receipt, Verdict, Verification
 from ..wording import counted, joined, short, size_of, verify_options
-from .arguments import check_output, parse_min_sizes, read_key, sources_of, write_output
+from .arguments import (
+    check_output,
+    parse_min_sizes,
+    read_key,
+    sources_of,
+    witnesses_option,
+    write_output,
+)
 from .command import FORKED, NOT_VERIFIED, Invocation, command, name_argument
 from .seals import leader_in_words, out_seal
 from .show import out_statements
 from .terminal import out, out_fields, out_json, progress_bar, say, say_all, say_problem
 
 # What to call the findings that are a signer's fault. All others are called "damaged".
-_FAULTS_OF_SIGNERS = {"key": "untrusted", "seal": "false seal", "fork": "forked"}
+_FAULTS_OF_SIGNERS = {
+    "key": "untrusted",
+    "seal": "false seal",
+    "fork": "forked",
+    "witness": "not witnessed",
+}
 
 
 @command
@@ -69,6 +81,7 @@ def prove_command(
 @click.option("--trust", metavar="POLICY", help="For FILE: a trust policy, which can name runners.")
 @click.option("--min-size", multiple=True, metavar="[ORIGIN=]N", help="FILE must cover N entries.")
 @click.option("--audited-by", multiple=True, metavar="KEY", help="FILE must carry KEY's audit.")
+@witnesses_option
 def verify_command(
     call: Invocation,
     file: str | None,
@@ -78,6 +91,7 @@ def verify_command(
     trust: str | None,
     min_size: tuple[str, ...],
     audited_by: tuple[str, ...],
+    witnesses: str | None,
 ) -> int:
     """Check that the store, or a proof in a file, is intact.
 
@@ -101,6 +115,7 @@ def verify_command(
             min_size=parse_min_sizes(min_size),
             audited_by=map(read_key, audited_by),
             store=call.locate(),
+            witnesses=witnesses,
         )
         if call.json:
             out_json(verdict)
@@ -111,7 +126,7 @@ def verify_command(
         return 0 if verdict.ok else NOT_VERIFIED
     with progress_bar() as progress:
         result = call.store().verify(
-            quick=quick, keys=demanded, authority=authority, progress=progress
+            quick=quick, keys=demanded, authority=authority, witnesses=witnesses, progress=progress
         )
     if call.json:
         out_json(result)
@@ -213,7 +228,13 @@ def _out_content(verdict: Verdict) -> None:
     for signer in verdict.signers:
         size = "" if signer.size is None else f" at size {signer.size:,}"
         untrusted = "a log of the seal" if signer.key in covered else "NOT trusted"
-        out(f"signed by: {signer.key}{size} ({'trusted' if signer.trusted else untrusted})")
+        through = signer.trusted_through and f"trusted through {signer.trusted_through}"
+        out(
+            f"signed by: {signer.key}{size} "
+            f"({through or ('trusted' if signer.trusted else untrusted)})"
+        )
+    if verdict.witnessed and verdict.witnessed.witnesses:
+        out(f"cosigned by: {', '.join(verdict.witnessed.witnesses)}")
     for key in verdict.compared:
         out(f"agrees with the store on: {key}")
     ranks = {each.digest: each for each in verdict.ranks}
@@ -253,6 +274,7 @@ def _out_run(run: ProvedRun, rank: ProvedRank | None, disputed: bool) -> None:
             ("authors", ", ".join(run.authors)),
             ("observed", run.observed_at),
             ("logged", run.logged_at and f"{run.logged_at}, by its log's own clock"),
+            ("witnessed", run.witnessed_at and f"no later than {run.witnessed_at}"),
             ("digest", run.digest),
             ("group", run.group),
             ("credited to", run.labelled_by if is_credited else None),

@@ -128,6 +128,7 @@ class Attachments:
     def _classify(self, view: Snapshot) -> tuple[list[Descriptor], list[Descriptor], list[str]]:
         """Return the artifacts to store, those of them to log, and notices about redacted ones."""
         own = own_log(view.tables)
+        chain = set(view.policy.chain_of(own.key))
         kept, new, notices = [], [], []
         for artifact, descriptor in self._descriptors.items():
             if redactions := redactions_of(view, artifact, [own.key]):
@@ -139,7 +140,11 @@ class Attachments:
                 continue
             kept.append(descriptor)
             described = descriptors_of(view.tables, artifact)
-            logged_layouts = (each.layout_hash() for each, logs in described if own.ident in logs)
+            logged_layouts = (
+                each.layout_hash()
+                for each, logs in described
+                if chain.intersection(view.counted_keys(logs.items()))
+            )
             if descriptor.layout_hash() not in logged_layouts:
                 new.append(descriptor)
         return kept, new, notices

@@ -29,7 +29,7 @@ from ..storage.keys import Keyring
 from ..storage.writer import Appender, append
 from ..tlog.note import SigningKey, VerifierKey
 from .redaction import erase_redacted, notices_of_copies, sample_words
-from .statements import PendingView, as_notices
+from .statements import PendingView, as_notices, is_repeat
 
 
 def issue_and_log(
@@ -209,9 +209,8 @@ def _is_redundant(pending: PendingView, statement: Statement) -> bool:
     )
     # An author may still cancel what a maintainer has cancelled already, since readers who trust
     # other maintainers accept only the author's own cancellation.
-    if target and target.author != statement.author and cancellation_of(pending, target):
+    is_own = target and pending.policy.is_same_party(target.author, statement.author)
+    if target and not is_own and cancellation_of(pending, target):
         return True
     earlier = live_statements(pending, [type(statement.predicate)], statement.subject)
-    return any(
-        (each.author, each.other_run) == (statement.author, statement.other_run) for each in earlier
-    )
+    return any(is_repeat(pending.policy, each, statement) for each in earlier)

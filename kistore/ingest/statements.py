@@ -77,7 +77,13 @@ class PendingView:
         held = self.view.statements(kind, subject)
         new = self._by_subject.get(subject, {})
         found = [each for each in held if each.digest not in new]
-        found += (each for each in new.values() if type(each.predicate) is kind)
+        # A new entry lies beyond every frontier.
+        found += (
+            each
+            for each in new.values()
+            if type(each.predicate) is kind
+            and (each in held or each.author not in self.policy.frontiers)
+        )
         return sorted(found, key=Statement.order)
 
     def holders(self, manifest: bytes) -> Sequence[VerifierKey]:
@@ -346,7 +352,7 @@ class StatementQueue:
                 author, Supersession, targets[0], at, {"run": format_digest(item.run)}
             )
         earlier = live_statements(pending, [type(statement.predicate)], statement.subject)
-        if any((each.author, each.other_run) == (author, statement.other_run) for each in earlier):
+        if any(is_repeat(pending.policy, each, statement) for each in earlier):
             return None
         if self._apply_all or is_new(statement.subject):
             return statement
@@ -357,6 +363,11 @@ class StatementQueue:
         found = map(pending.view.held, find_by_upstream_id(pending.view.tables, ident, whole=True))
         runs = (h for h in found if h.label.id == ident and isinstance(h.manifest.spec, RUN_KINDS))
         return [*(held.manifest.digest for held in runs), *self._runs_by_id.get(ident, ())]
+
+
+def is_repeat(policy: Policy, earlier: Statement, new: Statement) -> bool:
+    """Whether two statements of one type and subject are by one party, and name the same run."""
+    return policy.is_same_party(earlier.author, new.author) and earlier.other_run == new.other_run
 
 
 def as_notices(warnings: Counter[str]) -> list[str]:

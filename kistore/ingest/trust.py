@@ -1,7 +1,9 @@
 """Reads and edits the trust policy. It is a local file, which only a seal makes known to others."""
 
+import shlex
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 
 from .. import results
 from ..errors import InputError, RefError, quoted
@@ -9,11 +11,13 @@ from ..policy import trust
 from ..policy.corrections import live_statements
 from ..policy.statements import CORRECTIONS, Cancellation, Redaction
 from ..policy.trust import AUTHORITY, LOG, MAINTAINER, RUNNER, Policy, TrustedKey
-from ..query.snapshot import snapshot
+from ..proofs.ranks import ended_keys
+from ..query.snapshot import Snapshot, snapshot
 from ..storage.files import write_durably
 from ..storage.folder import TRUST_FILE, Folder, policy_in_effect
 from ..storage.logs import all_logs, own_log
 from ..storage.statements import subjects_of
+from ..storage.witnessed import witness_policy
 from ..tlog.note import VerifierKey
 
 
@@ -21,14 +25,17 @@ def list_trust(folder: Folder, notices: Iterable[str] = ()) -> results.Trust:
     """Return the trust policy in effect as a public result, with these notices."""
     local = folder.local_policy()
     with folder.read() as tables:
-        policy = policy_in_effect(tables, local)
+        view = Snapshot(folder, tables)
+        policy = view.policy
+        offers = [notice for key in view.linked_logs.offers for notice in unpinned_offer(view, key)]
+    witnesses = witness_policy(folder)
     keys = (
         results.TrustedKey(
             key=str(key),
             name=each.name or key.name,
             roles=each.roles,
             operator=each.operator,
-            adopted=tuple(role for role in each.roles if not local.has_role(key, role)),
+            adopted=tuple(role for role in each.roles if not _is_local(local, policy, key, role)),
         )
         for key, each in policy.keys.items()
     )
@@ -37,8 +44,30 @@ def list_trust(folder: Folder, notices: Iterable[str] = ()) -> results.Trust:
         tolerance=float(policy.settings.tolerance),
         reruns_apart=policy.settings.reruns_apart,
         ties_off=policy.settings.ties_off,
-        notices=tuple(notices),
+        notices=(*notices, *offers),
+        chains=tuple(sorted(tuple(map(str, chain)) for chain in set(policy.chains.values()))),
+        ended=ended_keys(policy.caps, policy.ended),
+        recovery_keys={str(log): str(key) for log, key in policy.recovery_keys.items()},
+        witnesses=tuple(witnesses.witnesses) if witnesses else (),
     )
+
+
+def _is_local(local: Policy, in_effect: Policy, key: VerifierKey, role: str) -> bool:
+    """Whether a line of the store's own policy gives a role to a key, or to one of its chain."""
+    return any(local.has_role(each, role) for each in in_effect.chain_of(key))
+
+
+def unpinned_offer(view: Snapshot, key: VerifierKey) -> Iterator[str]:
+    """Yield a notice if a log has its chain's first offer, and no recovery key is pinned."""
+    policy, offer = view.policy, view.linked_logs.offer_for(key)
+    is_pinned = any(each in policy.recovery_keys for each in policy.chain_of(key))
+    # An authority decides on the recovery keys of the logs that only it names.
+    is_chosen = _is_local(view.folder.local_policy(), policy, key, LOG)
+    if offer and offer[0] == key and is_chosen and not is_pinned:
+        yield (
+            f"{key.name} offers a recovery key; if its owner confirms it, pin it with: "
+            + shlex.join(["kistore", "trust", "recovery", str(offer[1]), "--for", key.name])
+        )
 
 
 def add_trust(folder: Folder, new: TrustedKey) -> results.Trust:
@@ -51,8 +80,10 @@ def add_trust(folder: Folder, new: TrustedKey) -> results.Trust:
                 raise InputError(f"the policy has this public key already, as {other}")
         if AUTHORITY in new.roles:
             check_new_authority(folder, policy, new.key)
+            if policy.authority not in (None, new.key):
+                raise InputError(f"{new.key.name} is the authority already, through its chain")
         if {LOG, AUTHORITY}.intersection(new.roles):
-            text = trust.with_unfollowed(text, new.key, False)
+            text = trust.with_mark(text, trust.UNFOLLOWED, new.key, False)
         trusted = trust.merge_trusted_keys(policy.keys.get(new.key), new)
         if trusted.operator and RUNNER not in trusted.roles:
             raise InputError("only a runner has an operator")
@@ -63,20 +94,21 @@ def add_trust(folder: Folder, new: TrustedKey) -> results.Trust:
             text = trust.with_key(text, new.key, None)
         return trust.with_key(text, new.key, trusted)
 
-    _edit(folder, change)
+    edit_trust(folder, change)
     return list_trust(folder, notices + _new_maintainer_notices(folder, new))
 
 
 def check_new_authority(folder: Folder, local: Policy, key: VerifierKey) -> None:
     """Raise unless a store with this local policy can take a key as its authority."""
-    if local.authority not in (None, key):
+    with folder.read() as tables:
+        policy, own = folder.trust_policy(tables), own_log(tables).key
+    if local.authority and not policy.is_same_party(key, local.authority):
         raise InputError(
             f"the store has an authority already, {local.authority}",
             hint="a store has at most one; `kistore trust remove KEY --role authority` frees it",
         )
-    with folder.read() as tables:
-        if own_log(tables).key == key:
-            raise InputError("a store cannot be its own authority")
+    if policy.is_same_party(own, key):
+        raise InputError("a store cannot be its own authority")
 
 
 def remove_trust(folder: Folder, which: str, roles: Sequence[str]) -> results.Trust:
@@ -91,7 +123,13 @@ def remove_trust(folder: Folder, which: str, roles: Sequence[str]) -> results.Tr
             in_effect = policy_in_effect(tables, policy)
             held, own = [log.key for log in all_logs(tables)], own_log(tables).key
         found = _find(in_effect, which)
-        name, trusted = found.name or found.key.name, policy.keys.get(found.key)
+        # The keys of a chain share their roles, so their lines are joined into the first of them.
+        lines = [policy.keys[key] for key in policy.keys if in_effect.is_same_party(found.key, key)]
+        name, trusted = found.name or found.key.name, lines[0] if lines else None
+        for line in lines[1:]:
+            assert trusted is not None
+            trusted = trust.merge_trusted_keys(line, trusted)
+            text = trust.with_key(trust.with_key(text, line.key, None), trusted.key, trusted)
         wanted = roles or (trusted or found).roles
         removed = set(trust.trusted_key(found.key, wanted, None, None).roles)
         if absent := removed.difference(found.roles):
@@ -106,7 +144,11 @@ def remove_trust(folder: Folder, which: str, roles: Sequence[str]) -> results.Tr
                 "the logs that it named are still followed, but its other roles are gone"
             )
         # With an authority, it is the authority that says whether a log without a line counts.
-        is_needed = policy.authority is None or AUTHORITY in removed or trusted.key == own
+        is_needed = (
+            policy.authority is None
+            or AUTHORITY in removed
+            or in_effect.is_same_party(trusted.key, own)
+        )
         if trusted.key in held and LOG in removed and is_needed:
             reason = f"{name} keeps the role `log`, since the store holds its log"
             if roles or removed == {LOG}:
@@ -117,7 +159,7 @@ def remove_trust(folder: Folder, which: str, roles: Sequence[str]) -> results.Tr
         rest = trusted._replace(roles=left, operator=trusted.operator if RUNNER in left else None)
         return trust.with_key(text, trusted.key, rest if left else None)
 
-    _edit(folder, change)
+    edit_trust(folder, change)
     return list_trust(folder, notices)
 
 
@@ -125,17 +167,24 @@ def _without_authority(text: str, in_effect: Policy, held: Sequence[VerifierKey]
     """Return a policy's text with the lines that make the same logs count without its authority."""
     local = trust.parse_policy(text)
     for key in in_effect.uncounted(held):
-        text = trust.with_unfollowed(text, key, True)
+        text = trust.with_mark(text, trust.UNFOLLOWED, key, True)
     for key in in_effect.keys_with_role(LOG):
-        if key in held and not local.has_role(key, LOG):
+        is_first = key == in_effect.chain_of(key)[0]
+        if key in held and is_first and not _is_local(local, in_effect, key, LOG):
             line = trust.merge_trusted_keys(local.keys.get(key), TrustedKey(key, (LOG,), ""))
             text = trust.with_key(text, key, line)
     return text
 
 
-def keep_unfollowed(folder: Folder, key: VerifierKey) -> None:
-    """Note that a log is unfollowed if there is an authority, which could bring it back."""
-    _edit(folder, lambda text, policy: trust.with_unfollowed(text, key, bool(policy.authority)))
+def keep_unfollowed(folder: Folder, key: VerifierKey, *, is_linked: bool) -> None:
+    """Note that a log is unfollowed, if an authority or a link could bring it back."""
+
+    def change(text: str, policy: Policy) -> str:
+        text = trust.with_mark(text, trust.CHAINED, key, False)
+        text = trust.with_recovery_key(text, key, None)
+        return trust.with_mark(text, trust.UNFOLLOWED, key, is_linked or bool(policy.authority))
+
+    edit_trust(folder, change)
 
 
 def set_switches(folder: Folder, switches: Mapping[str, bool | None]) -> results.Trust:
@@ -148,14 +197,14 @@ def set_switches(folder: Folder, switches: Mapping[str, bool | None]) -> results
                 text = trust.with_switch(text, name, is_on if is_on or policy.authority else None)
         return text
 
-    _edit(folder, change)
+    edit_trust(folder, change)
     return list_trust(folder)
 
 
 def set_tolerance(folder: Folder, text: str) -> results.Trust:
     """Set the tolerance for reruns from text such as "3%", and return the new policy."""
     tolerance = trust.parse_tolerance(text)
-    _edit(folder, lambda old, _: trust.with_tolerance(old, tolerance))
+    edit_trust(folder, lambda old, _: trust.with_tolerance(old, tolerance))
     return list_trust(folder)
 
 
@@ -183,11 +232,20 @@ def _new_maintainer_notices(folder: Folder, new: TrustedKey) -> list[str]:
     return notices
 
 
-def _edit(folder: Folder, change: Callable[[str, Policy], str]) -> None:
+def edit_trust(folder: Folder, change: Callable[[str, Policy], str]) -> None:
     """Rewrite the policy's file under the write lock. `change` returns its new text."""
     with folder.writing():
         text = change(folder.trust_text(), folder.local_policy())
         write_durably(folder.path / TRUST_FILE, text.encode())
+
+
+def find_key(view: Snapshot, which: str) -> VerifierKey:
+    """Return the key that `which` is, or names among those in the policy and the held logs."""
+    with suppress(InputError):
+        return VerifierKey.parse(which)
+    policy = view.policy
+    others = {key: TrustedKey(key, (), "") for key in (*view.log_of, *policy.caps)}
+    return _find(policy._replace(keys=others | policy.keys), which).key
 
 
 def _find(policy: Policy, which: str) -> TrustedKey:
@@ -197,8 +255,9 @@ def _find(policy: Policy, which: str) -> TrustedKey:
         return str(key), key.name, f"{key.name}+{key.key_id.hex()}", policy.keys[key].name
 
     found = [trusted for key, trusted in policy.keys.items() if which and which in names(key)]
-    if len(found) == 1:
-        return found[0]
+    # Later keys of a chain go by its name too.
+    if len({policy.chain_of(each.key) for each in found}) == 1:
+        return found[-1]
     problem = "several keys" if found else "no key"
     raise RefError(
         f"{quoted(which)} matches {problem} in the trust policy",

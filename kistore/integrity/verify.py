@@ -6,17 +6,18 @@ from contextlib import ExitStack, suppress
 from typing import NamedTuple
 
 from ..canonical import format_digest
-from ..errors import DamagedStoreError, InputError, StoreError
+from ..errors import DamagedStoreError, InputError, StoreError, VerificationError
 from ..policy import RULES_2
 from ..policy.seals import FALSE, GOOD, NOT_AUDITED, LoggedSeal
-from ..policy.trust import LOG
+from ..policy.trust import LOG, Policy
+from ..policy.witnesses import WitnessPolicy
 from ..progress import OnProgress, Progress
 from ..query.listings import checkpoint_of, unfinished_pulls
-from ..query.sealed import all_seals, describe_logged_seal, judgement_of
+from ..query.sealed import all_seals, describe_logged_seal, is_counted, judgement_of
 from ..query.snapshot import Snapshot
 from ..results import Reindexed, Verification
 from ..sealing.audit import Auditor, audit_again, audit_error, summarize_audits
-from ..storage.audits import Judgement, remembered, seals_of
+from ..storage.audits import Judgement, counted_seals, remembered
 from ..storage.commits import AFTER_LOSS, lost_commits
 from ..storage.database import DATA_FILE, RESTORE, check_structure
 from ..storage.folder import TRUST_FILE, Folder
@@ -65,6 +66,7 @@ def verify_store(
     keys: Sequence[VerifierKey],
     *,
     authority: VerifierKey | None,
+    witnesses: WitnessPolicy | None,
     quick: bool,
     progress: OnProgress,
 ) -> Verification:
@@ -78,6 +80,7 @@ def verify_store(
     objects = entries = artifacts = good_seals = 0
     redacted: list[str] = []
     signed: list[Log] = []
+    chains = Policy({})
     try:
         with ExitStack() as stack:
             # Writers wait only while the file's pages are checked. The rest reads a snapshot.
@@ -90,9 +93,12 @@ def verify_store(
             signed = logs.signed
             for warning in unfinished_pulls(signed):
                 report.warn(warning)
+            chains = _chains_of(folder, tables)
             if authority:
-                keys = [*keys, *_check_authority(folder, tables, signed, authority, report)]
-            _check_keys(folder, signed, keys, report)
+                keys = [*keys, *_check_authority(folder, tables, chains, signed, authority, report)]
+            _check_keys(folder, chains, signed, keys, report)
+            if witnesses:
+                _check_quorums(folder, chains, signed, witnesses, report)
             if not quick:
                 _check_indexes(tables, logs.origins, report, progress)
             # Auditing seals in a damaged store could blame an honest signer.
@@ -117,7 +123,9 @@ def verify_store(
         artifacts=artifacts,
         redacted=tuple(redacted),
         checkpoints=tuple(checkpoint_of(log) for log in signed if log.checkpoint),
-        trusted_keys=tuple(str(log.key) for log in signed if log.key in keys),
+        trusted_keys=tuple(
+            str(log.key) for log in signed if log.key in chains.with_chains_of(keys)
+        ),
         good_seals=good_seals,
         findings=tuple(report.findings),
         omitted=report.omitted,
@@ -193,24 +201,42 @@ def _check_nothing_was_lost(
             report.warn(f"this is an old or second copy, and cannot be added to: {reason}")
 
 
+def _chains_of(folder: Folder, tables: Tables) -> Policy:
+    """Return the policy in effect, for its chains, or an empty one if damage hides them."""
+    with suppress(InputError, StoreError, DamagedStoreError):
+        return folder.trust_policy(tables)
+    return Policy({})
+
+
 def _check_authority(
-    folder: Folder, tables: Tables, signed: list[Log], authority: VerifierKey, report: DamageReport
+    folder: Folder,
+    tables: Tables,
+    chains: Policy,
+    signed: list[Log],
+    authority: VerifierKey,
+    report: DamageReport,
 ) -> list[VerifierKey]:
     """Return the held logs that a key has sealed, and report if it is not the authority."""
     held = {log.key: log for log in signed}
     with suppress(InputError, StoreError):
-        if authority not in (folder.local_policy().authority, own_log(tables).key):
+        ranking = folder.local_policy().authority, own_log(tables).key
+        if not any(chains.is_same_party(authority, key) for key in ranking):
             problem = f"{authority} is not the store's authority, so the two may rank differently"
             report.damage(
                 "key", "trust policy", problem, "`kistore pull --authority KEY` adopts it"
             )
-    seals = seals_of(tables.unchecked(), held[authority]) if authority in held else ()
+    logs = (held[key] for key in chains.chain_of(authority) if key in held)
+    seals = counted_seals(tables.unchecked(), chains, logs)
     named = {key for each in seals for key in each.seal.basis.logs}
     return [authority, *(key for key in held if key in named)]
 
 
 def _check_keys(
-    folder: Folder, signed: list[Log], demanded: Sequence[VerifierKey], report: DamageReport
+    folder: Folder,
+    chains: Policy,
+    signed: list[Log],
+    demanded: Sequence[VerifierKey],
+    report: DamageReport,
 ) -> None:
     """Report each log whose key is not trusted.
 
@@ -231,13 +257,36 @@ def _check_keys(
         # With an authority, a log without a line either has its word or does not count.
         vouched = [log.key for log in signed] if local.authority else local.unfollowed
         trusted = [*local.keys_with_role(LOG), *vouched]
+    # Whether a key was chosen does not matter for a log of which no entry counts.
+    excluded = (key for key, end in chains.ended.items() if not end.size)
+    allowed = {*chains.with_chains_of(trusted), *excluded, *chains.uncounted(chains.chained)}
     for log in signed:
-        if log.key not in trusted:
+        if log.key not in allowed:
             report.damage("key", f"log {log.key.name}", f"its key {log.key} {problem}", remedy)
     if not report.findings:
         for key in demanded:
             if all(log.key != key for log in signed):
                 report.warn(f"no log in this store is signed by {key}")
+
+
+def _check_quorums(
+    folder: Folder,
+    policy: Policy,
+    signed: list[Log],
+    witnesses: WitnessPolicy,
+    report: DamageReport,
+) -> None:
+    """Report each log that needs a quorum of witnesses, and whose checkpoint lacks one."""
+    local = folder.local_policy() if policy.keys else policy
+    for log in signed:
+        if log.checkpoint and witnesses.applies_to(log.key, local, policy):
+            try:
+                witnesses.quorum_on(log.checkpoint)
+            except VerificationError as error:
+                remedy = (
+                    "its owner gets cosignatures with `kistore publish`, and `pull` brings them"
+                )
+                report.damage("witness", f"log {log.key.name}", error.reason, remedy)
 
 
 def _check_indexes(
@@ -294,6 +343,8 @@ def _check_seals(view: Snapshot, report: DamageReport, progress: OnProgress, *, 
         old = remembered(view.tables, logged)
         if old is not None:
             rows += 1
+        if not is_counted(view, logged):
+            continue
         new, fork = (judgement_of(view, logged), None) if quick else auditor.judge(logged)
         if old and NOT_AUDITED not in (old.state, new.state) and old.state != new.state:
             problem = f"it is remembered as {old.state}, but is {new.state}"

@@ -87,7 +87,7 @@ def may_cancel(view: LogView, key: VerifierKey, statement: Statement) -> bool:
     """
     if isinstance(statement.predicate, Cancellation):
         return False
-    return key == statement.author or view.policy.has_role(key, MAINTAINER)
+    return view.policy.is_same_party(key, statement.author) or view.policy.has_role(key, MAINTAINER)
 
 
 def cancellation_of(view: LogView, statement: Statement) -> Statement | None:
@@ -135,9 +135,10 @@ def _in_effect(
     """Return the corrections or redactions that take effect, out of those about one subject.
 
     A maintainer's takes effect alone, unless that key is `powerless`. Those of the logs that hold
-    the subject take effect only if every such log has signed one.
+    the subject take effect only if every such log, or another key of its chain, has signed one.
     """
-    unanimous = {each.author for each in statements}.issuperset(holders)
+    holders = view.policy.with_chains_of(holders)
+    unanimous = view.policy.with_chains_of(each.author for each in statements) >= holders
     return [
         each
         for each in statements
@@ -169,7 +170,7 @@ def supersession_cycles(
     order = {each.digest: number for number, each in enumerate(new)}
     by_author: dict[VerifierKey, list[bytes]] = {}
     for each in new:
-        by_author.setdefault(each.author, []).append(each.subject)
+        by_author.setdefault(view.policy.chain_of(each.author)[0], []).append(each.subject)
 
     @functools.cache
     def supersessions_of(run: bytes) -> dict[VerifierKey | None, list[Statement]]:
@@ -177,7 +178,8 @@ def supersession_cycles(
         in_effect = {each.digest for each in corrections_of(view, run)}
         found: dict[VerifierKey | None, list[Statement]] = {}
         for each in live_statements(view, [Supersession], run):
-            found.setdefault(None if each.digest in in_effect else each.author, []).append(each)
+            author = view.policy.chain_of(each.author)[0]
+            found.setdefault(None if each.digest in in_effect else author, []).append(each)
         return found
 
     for author, runs in by_author.items():

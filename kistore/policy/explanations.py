@@ -111,6 +111,10 @@ class StatementExplainer:
     def _effect(self, statement: Statement, target: Statement | None) -> tuple[bool, str]:
         """Return whether a live statement takes effect, and the explanation in words."""
         view, author = self._view, statement.author
+        if author in view.policy.frontiers and statement not in view.statements(
+            type(statement.predicate), statement.subject
+        ):
+            return False, "changes nothing: its author's key is retired or capped"
         match statement.predicate:
             case Attestation() | Report():
                 return False, "shown, and changes no rank or level"
@@ -135,7 +139,7 @@ class StatementExplainer:
                     return True, "erases the artifact, unless this store's own log holds it"
                 if view.policy.has_role(author, MAINTAINER):
                     return True, "erases the artifact"
-                if author in view.artifact_holders(statement.subject):
+                if author in view.policy.with_chains_of(view.artifact_holders(statement.subject)):
                     return True, "erases the artifact, unless another log holds it too"
                 return False, "changes nothing: its author is not a maintainer, and did not log it"
         return self._effect_of_correction(statement)
@@ -161,7 +165,8 @@ class StatementExplainer:
         if statement.digest in in_effect:
             return True, "removes the run from its ranking"
         holders = view.holders(run)
-        if statement.author in holders:
+        authors = set(view.policy.with_chains_of(authors))
+        if statement.author in view.policy.with_chains_of(holders):
             others = ", ".join(self.name(key) for key in holders if key not in authors)
             return False, f"changes nothing: the run is upheld by {others}"
         return (

@@ -40,6 +40,10 @@ class Basis(NamedTuple):
         """Return how many entries of a log the basis covers, or None if it leaves the log out."""
         return self.logs[key].size if key in self.logs else None
 
+    def counted_size(self, key: VerifierKey) -> int:
+        """Return how many entries of a log count: those covered, up to its key's frontier."""
+        return self.policy.counted_size(key, self.size_of(key) or 0)
+
 
 class Seal(NamedTuple):
     """A parsed seal.
@@ -198,11 +202,14 @@ def why_misplaced(logged: LoggedSeal) -> str | None:
     return f"it {named}, but is entry {logged.position:,} of it"
 
 
-def why_without_policy(seal: Seal) -> str | None:
-    """Return why a seal is false for lack of a policy, or None if it has one or needs none."""
-    if seal.has_policy or seal.rules != RULES_2:
-        return None
-    return "the entry before it is no policy with its logs and maintainers"
+def why_policy_is_unfit(logged: LoggedSeal) -> str | None:
+    """Return why a seal is false by its policy alone, or None if that is fit or none is needed."""
+    seal = logged.seal
+    if seal.rules == RULES_2 and not seal.has_policy:
+        return "the entry before it is no policy with its logs and maintainers"
+    if logged.key in seal.basis.policy.caps or logged.key in seal.basis.policy.ended:
+        return "its own key is capped or retired, by its own policy"
+    return None
 
 
 def run_leaf(run: SealedRun) -> bytes:

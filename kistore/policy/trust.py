@@ -2,12 +2,15 @@
 
 import functools
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from decimal import Decimal
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from ..errors import InputError, quoted
-from ..tlog.note import VerifierKey
+from ..tlog.merkle import TreeHead
+from ..tlog.note import VerifierKey, decode_base64, encode_base64
+
+T = TypeVar("T")
 
 LOG, RUNNER, MAINTAINER, AUTHORITY = ROLES = ("log", "runner", "maintainer", "authority")
 
@@ -16,7 +19,13 @@ HEADER = """\
 # Where logs label one manifest differently, the first log listed here is shown.
 """
 
-_TOLERANCE, _UNFOLLOWED = "tolerance", "unfollowed"
+# The head of each of some logs, up to which a key keeps its power.
+Cap = Mapping[VerifierKey, TreeHead]
+# Keys that have succeeded each other, oldest first.
+Chain = tuple[VerifierKey, ...]
+
+_TOLERANCE, _CAP, _RECOVERY = "tolerance", "cap", "recovery"
+UNFOLLOWED, CHAINED = "unfollowed", "chained"
 # For each switch, the first word of its line, and the second word for off and for on.
 _SWITCHES = {"reruns_apart": ("reruns", "ranked", "apart"), "ties_off": ("ties", "on", "off")}
 _SWITCH_NAMED = {words[0]: name for name, words in _SWITCHES.items()}
@@ -58,21 +67,42 @@ class Settings(NamedTuple):
 DEFAULT_SETTINGS = Settings()
 
 
+class End(NamedTuple):
+    """How many entries of a retired key's log count, and whether a recovery said so."""
+
+    size: int
+    by_recovery: bool = False
+
+
 class Policy(NamedTuple):
     """A trust policy, with its `keys` in order of credit.
 
-    `stated` names the settings that the file has a line for, and `unfollowed` has the logs that
-    count for nothing, whatever an authority says. The last two fields are set by adopting an
-    authority's policy: the maintainers that have no local line, and the logs that the store signs
-    or once signed.
+    The file gives the first group of fields. `stated` names the settings that it has a line for.
+    The logs in `unfollowed` count for nothing, whatever an authority says, and those in `chained`
+    only as part of a chain. `recovery_keys` are by the key of the log that each is pinned for.
+
+    Adopting an authority's policy gives the second group: the maintainers that have no local line,
+    and the logs that the store signs or once signed.
+
+    The logs give the third, which `chains.py` works out. `frontiers` has, for each key that is
+    capped or retired, how many entries of each log it has power in.
     """
 
     keys: dict[VerifierKey, TrustedKey]
     settings: Settings = DEFAULT_SETTINGS
     stated: frozenset[str] = frozenset()
     unfollowed: frozenset[VerifierKey] = frozenset()
+    chained: frozenset[VerifierKey] = frozenset()
+    caps: Mapping[VerifierKey, Cap] = {}
+    recovery_keys: Mapping[VerifierKey, VerifierKey] = {}
+
     adopted_maintainers: frozenset[VerifierKey] = frozenset()
     own_logs: frozenset[VerifierKey] = frozenset()
+
+    chains: Mapping[VerifierKey, Chain] = {}
+    ended: Mapping[VerifierKey, End] = {}
+    last_good: Mapping[VerifierKey, TreeHead] = {}
+    frontiers: Mapping[VerifierKey, Mapping[VerifierKey, int]] = {}
 
     @property
     def authority(self) -> VerifierKey | None:
@@ -80,9 +110,39 @@ class Policy(NamedTuple):
         return next((key for key, each in self.keys.items() if AUTHORITY in each.roles), None)
 
     def uncounted(self, held: Iterable[VerifierKey]) -> set[VerifierKey]:
-        """Return those of the held logs whose entries count for nothing."""
+        """Return those of the held logs that are left out of the policy, and so out of seals.
+
+        A log that a recovery excludes stays in, with no entries, to show which others it led to.
+        """
         unlisted = {key for key in held if not self.has_role(key, LOG)}
-        return unlisted if unlisted and self.authority else unlisted & self.unfollowed
+        unlisted -= {key for key, end in self.ended.items() if not end.size} - self.unfollowed
+        if unlisted and self.authority:
+            return unlisted
+        return unlisted & (self.unfollowed | self.chained)
+
+    def chain_of(self, key: VerifierKey) -> Chain:
+        """Return a key's chain, which may be that key alone."""
+        return self.chains.get(key) or (key,)
+
+    def with_chains_of(self, keys: Iterable[VerifierKey]) -> frozenset[VerifierKey]:
+        """Return some keys together with all others of their chains."""
+        return frozenset(each for key in keys for each in self.chain_of(key))
+
+    def is_same_party(self, one: VerifierKey, other: VerifierKey | None) -> bool:
+        """Whether two keys are equal or of one chain, and so one holder and one author."""
+        return other in self.chain_of(one)
+
+    def is_recovered(self, key: VerifierKey) -> bool:
+        """Whether a recovery has ended or excluded some key of this key's chain."""
+        return any(self.ended.get(each, End(0)).by_recovery for each in self.chain_of(key))
+
+    def counted_size(self, log: VerifierKey, size: int) -> int:
+        """Return how many of the first `size` entries of a log lie within its key's frontier."""
+        return min(size, self.frontiers[log].get(log, 0)) if log in self.frontiers else size
+
+    def is_within_frontier(self, key: VerifierKey, log: VerifierKey, index: int) -> bool:
+        """Whether a key has power in an entry of a log."""
+        return key not in self.frontiers or index < self.frontiers[key].get(log, 0)
 
     def has_role(self, key: VerifierKey, role: str) -> bool:
         """Whether the policy gives a key this role."""
@@ -97,7 +157,10 @@ def parse_policy(text: str) -> Policy:
     """Parse the text of a policy file. Several lines for one key are merged."""
     keys: dict[VerifierKey, TrustedKey] = {}
     stated: dict[str, Any] = {}
-    unfollowed, authorities = set(), set()
+    marked: dict[str, set[VerifierKey]] = {UNFOLLOWED: set(), CHAINED: set()}
+    caps: dict[VerifierKey, Cap] = {}
+    recovery_keys: dict[VerifierKey, VerifierKey] = {}
+    authorities = set()
     for number, line in enumerate(_lines(text), 1):
         if (word := _first_word(line)) is None:
             continue
@@ -107,8 +170,15 @@ def parse_policy(text: str) -> Policy:
                 stated["tolerance"] = parse_tolerance(rest)
             elif word in _SWITCH_NAMED:
                 stated[_SWITCH_NAMED[word]] = _parse_switch(_SWITCH_NAMED[word], rest)
-            elif word == _UNFOLLOWED:
-                unfollowed.add(VerifierKey.parse(rest))
+            elif word in marked:
+                marked[word].add(VerifierKey.parse(rest))
+            elif word == _CAP:
+                _set_once(caps, word, *_parse_cap(rest.split()))
+            elif word == _RECOVERY:
+                if len(words := rest.split()) != 2:
+                    raise InputError("expected `recovery LOG-KEY RECOVERY-KEY`")
+                log, recovery_key = map(VerifierKey.parse, words)
+                _set_once(recovery_keys, word, log, recovery_key)
             else:
                 trusted = _parse_line(line.strip())
                 keys[trusted.key] = merge_trusted_keys(keys.get(trusted.key), trusted)
@@ -118,7 +188,26 @@ def parse_policy(text: str) -> Policy:
                     raise InputError("a policy has at most one authority")
         except InputError as error:
             raise error.at(line=number) from None
-    return Policy(keys, Settings(**stated), frozenset(stated), frozenset(unfollowed))
+    unfollowed, chained = map(frozenset, marked.values())
+    settings = Settings(**stated)
+    return Policy(keys, settings, frozenset(stated), unfollowed, chained, caps, recovery_keys)
+
+
+def _set_once(values: dict[VerifierKey, T], word: str, key: VerifierKey, value: T) -> None:
+    if values.setdefault(key, value) != value:
+        raise InputError(f"{key.name} has another `{word}` line already")
+
+
+def _parse_cap(words: list[str]) -> tuple[VerifierKey, Cap]:
+    malformed = InputError("expected `cap KEY`, and then `LOG-KEY SIZE ROOT` for each log")
+    if len(words) % 3 != 1:
+        raise malformed
+    cap = {}
+    for log, size, root in zip(words[1::3], words[2::3], words[3::3], strict=True):
+        if not re.fullmatch("[0-9]{1,15}", size) or len(raw := decode_base64(root) or b"") != 32:
+            raise malformed
+        cap[VerifierKey.parse(log)] = TreeHead(int(size), raw)
+    return VerifierKey.parse(words[0]), cap
 
 
 def _parse_switch(name: str, value: str) -> bool:
@@ -192,11 +281,27 @@ def with_switch(text: str, name: str, is_on: bool | None) -> str:
     return _with_line(text, _SWITCHES[name][0], None if is_on is None else switch_line(name, is_on))
 
 
-def with_unfollowed(text: str, key: VerifierKey, is_unfollowed: bool) -> str:
-    """Return the policy's text with or without the line that keeps a log from counting."""
-    words = [_UNFOLLOWED, str(key)]
-    lines = [line for line in _lines(text) if line.split() != words]
-    return _text([*lines, " ".join(words)] if is_unfollowed else lines)
+def with_mark(text: str, word: str, key: VerifierKey, is_marked: bool) -> str:
+    """Return the policy's text with or without a log's line `unfollowed` or `chained`."""
+    return _with_line_about(text, word, key, [] if is_marked else None)
+
+
+def with_cap(text: str, key: VerifierKey, cap: Cap | None) -> str:
+    """Return the policy's text with a key's cap set, or for None removed."""
+    parts = [f"{log} {size} {encode_base64(root)}" for log, (size, root) in (cap or {}).items()]
+    return _with_line_about(text, _CAP, key, None if cap is None else parts)
+
+
+def with_recovery_key(text: str, log: VerifierKey, recovery_key: VerifierKey | None) -> str:
+    """Return the policy's text with a log's recovery key pinned, or for None removed."""
+    return _with_line_about(text, _RECOVERY, log, [str(recovery_key)] if recovery_key else None)
+
+
+def _with_line_about(text: str, word: str, key: VerifierKey, rest: list[str] | None) -> str:
+    """Return the text with the line of this word and key at its end, or for None removed."""
+    start = [word, str(key)]
+    lines = [line for line in _lines(text) if line.split()[:2] != start]
+    return _text(lines if rest is None else [*lines, " ".join(start + rest)])
 
 
 def _with_line(text: str, first_word: str, new: str | None) -> str:

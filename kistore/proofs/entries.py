@@ -9,7 +9,7 @@ import msgspec
 from ..canonical import canonicalize
 from ..errors import InputError, VerificationError, quoted
 from ..manifests.validation import check_keys, describe, validate
-from ..tlog.entry import POLICY, SEAL, Entry, parse_entry
+from ..tlog.entry import WITHOUT_ABOUT, Entry, parse_entry
 from ..tlog.merkle import History, TreeHead, leaf_hash, prefix_in_path
 from ..tlog.note import Proof, VerifierKey, format_proof, open_checkpoint, parse_proof
 
@@ -78,8 +78,7 @@ class EntryOpener:
         check_keys(item, _FIELDS, _FIELDS)
         subject, about, data = (canonicalize(item[name]) for name in _FIELDS[:3])
         entry = parse_entry(data)
-        # The entry of a seal or a policy must name one object, and any other entry two.
-        names_one = entry is not None and entry.type in (SEAL, POLICY)
+        names_one = entry is not None and entry.type in WITHOUT_ABOUT
         if entry is None or entry.type not in types or names_one == bool(entry.about):
             raise InputError(f"expected the entry of a {' or '.join(types)}", path=("entry",))
         for name, content, digest in (

@@ -3,6 +3,7 @@
 The paths lead from a run and its group's leader to the group, and from the group to a seal.
 """
 
+from collections.abc import Mapping
 from typing import Annotated, cast
 
 from msgspec import UNSET, Meta, UnsetType
@@ -20,7 +21,7 @@ from ..policy.levels import Level
 from ..policy.sealed_policy import SealedPolicy
 from ..policy.seals import Credit, LoggedSeal, Seal, SealedGroup, SealedRun, group_leaf, run_leaf
 from ..policy.statements import Audit
-from ..policy.trust import RUNNER
+from ..policy.trust import RUNNER, Cap, End
 from ..results import ProvedRank
 from ..tlog.merkle import Tree, TreeHead, check_inclusion
 from ..tlog.note import VerifierKey, decode_base64, encode_base64
@@ -198,10 +199,7 @@ def describe_seal(
         index=logged.position,
         at=logged.at,
         rules=seal.rules,
-        logs=tuple(
-            results.SealedLog(origin=key.name, key=str(key), size=head.size)
-            for key, head in seal.basis.logs.items()
-        ),
+        logs=sealed_logs(seal.basis.logs),
         maintainers=tuple(sorted(map(str, seal.basis.policy.maintainers))),
         groups=seal.head.size,
         root=encode_base64(seal.head.root),
@@ -229,4 +227,33 @@ def _describe_policy(policy: SealedPolicy) -> results.SealPolicy:
         ties_off=policy.settings.ties_off,
         dropped_logs=tuple(sorted(map(str, policy.dropped.logs))),
         dropped_maintainers=tuple(sorted(map(str, policy.dropped.maintainers))),
+        chains=tuple(sorted(tuple(map(str, chain)) for chain in policy.chains)),
+        ended=ended_keys(policy.caps, policy.ended),
     )
+
+
+def sealed_logs(heads: Mapping[VerifierKey, TreeHead]) -> tuple[results.SealedLog, ...]:
+    """Return the public result for each of some logs and its size."""
+    return tuple(
+        results.SealedLog(origin=key.name, key=str(key), size=head.size)
+        for key, head in heads.items()
+    )
+
+
+def ended_keys(
+    caps: Mapping[VerifierKey, Cap], ended: Mapping[VerifierKey, End]
+) -> tuple[results.EndedKey, ...]:
+    """Return the public result for each cap, and for each log that has ended."""
+    capped = [
+        results.EndedKey(key=str(key), cause="cap", frontier=sealed_logs(cap))
+        for key, cap in caps.items()
+    ]
+    retired = [
+        results.EndedKey(
+            key=str(key),
+            cause="recovery" if end.by_recovery else "rotation",
+            frontier=(results.SealedLog(origin=key.name, key=str(key), size=end.size),),
+        )
+        for key, end in ended.items()
+    ]
+    return tuple(sorted(capped + retired, key=lambda each: each.key))

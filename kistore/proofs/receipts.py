@@ -5,7 +5,7 @@ it. spec/receipts.md has the format.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from hashlib import sha256
 from typing import Any, NamedTuple
@@ -23,11 +23,13 @@ from ..manifests.labels import accept_label
 from ..manifests.manifest import Manifest, accept_object
 from ..manifests.validation import check_keys, describe, validate
 from ..policy import KNOWN_RULES, RULES_1
+from ..policy.chains import PlacedKeyEntry
 from ..policy.corrections import LogView
 from ..policy.explanations import statements_about
 from ..policy.levels import is_repeat_of
+from ..policy.links import Link, accept_key_entry
 from ..policy.sealed_policy import accept_policy
-from ..policy.seals import Credit, LoggedSeal, Seal, accept_seal, why_misplaced, why_without_policy
+from ..policy.seals import Credit, LoggedSeal, Seal, accept_seal, why_misplaced, why_policy_is_unfit
 from ..policy.statements import (
     CORRECTIONS,
     Audit,
@@ -40,17 +42,24 @@ from ..policy.statements import (
 )
 from ..policy.trust import LOG, Policy
 from ..results import ProvedRank, to_json
-from ..tlog.entry import MANIFEST, POLICY, SEAL, STATEMENT
-from ..tlog.merkle import TreeHead
+from ..tlog.entry import KEY_TYPES, MANIFEST, POLICY, SEAL, STATEMENT, parse_entry
+from ..tlog.merkle import Frontier, TreeHead
 from ..tlog.note import VerifierKey, decode_base64, encode_base64
 from .entries import EntryOpener, OpenedEntry, ProvedEntry, ShownLog
+from .prefixes import WrittenPrefix, check_key_entries, open_prefixes
 from .ranks import RankPaths, open_rank
 
-FORMAT = "kistore receipt 1"
+FORMAT_1, FORMAT_2 = "kistore receipt 1", "kistore receipt 2"
 RANK_FORMAT_1, RANK_FORMAT_2 = "kistore rank proof 1", "kistore rank proof 2"
 RECEIPT_FIELDS = ("format", "claims", "logs", "entries", "files")
-RANK_FIELDS = (*RECEIPT_FIELDS, "ranks", "policy")
-_FIELDS_OF = {FORMAT: RECEIPT_FIELDS, RANK_FORMAT_1: RANK_FIELDS[:-1], RANK_FORMAT_2: RANK_FIELDS}
+RANK_FIELDS = (*RECEIPT_FIELDS, "ranks", "policy", "prefixes")
+# For each format, the members that a file must have and those that it may have.
+_FIELDS_OF = {
+    FORMAT_1: (RECEIPT_FIELDS, ()),
+    FORMAT_2: (RECEIPT_FIELDS, ("prefixes",)),
+    RANK_FORMAT_1: ((*RECEIPT_FIELDS, "ranks"), ()),
+    RANK_FORMAT_2: ((*RECEIPT_FIELDS, "ranks"), ("policy", "prefixes")),
+}
 CLAIM_KINDS = (*RUN_KINDS, Custom)
 
 
@@ -85,6 +94,9 @@ class OpenedReceipt:
     reader gives it. `entries` has each manifest's entry in each log that holds it, and `shown` has
     every checkpoint in the file. Only a rank proof has `sealed` and `ranks`, and only one of format
     2 has `credits`: what its leaves say of some manifests' labels.
+
+    `checkpoints` has those of `heads`, and then any earlier ones that they are proved to extend.
+    `prefixes` has the heads of all such trees, signed or not.
     """
 
     claims: list[bytes]
@@ -95,6 +107,9 @@ class OpenedReceipt:
     credits: dict[bytes, Credit | None] = field(default_factory=dict)
     signed: dict[bytes, Signed] = field(default_factory=dict)
     statement_entries: dict[bytes, OpenedEntry] = field(default_factory=dict)
+    key_entries: list[PlacedKeyEntry] = field(default_factory=list)
+    checkpoints: list[ShownLog] = field(default_factory=list)
+    prefixes: set[tuple[VerifierKey, TreeHead]] = field(default_factory=set)
     files: dict[bytes, bytes] = field(default_factory=dict)
     sealed: LoggedSeal | None = None
     ranks: dict[bytes, ProvedRank] = field(default_factory=dict)
@@ -120,8 +135,20 @@ class OpenedReceipt:
         return self.sealed is not None and position < (self.sealed.seal.basis.size_of(key) or 0)
 
     def statements(self, kind: type[Predicate], subject: bytes) -> list[Statement]:
-        found = self._by_subject.get(subject, ())
-        return sorted((s for s in found if type(s.predicate) is kind), key=Statement.order)
+        found = (s for s in self._by_subject.get(subject, ()) if type(s.predicate) is kind)
+        return sorted(filter(self.counts, found), key=Statement.order)
+
+    def counts(self, statement: Statement) -> bool:
+        """Whether a statement's entry lies within the frontiers of its log's key and its author."""
+        key, position, *_ = self.statement_entries[statement.digest]
+        return all(
+            self.policy.is_within_frontier(k, key, position) for k in (key, statement.author)
+        )
+
+    def holds_prefix(self, key: VerifierKey, head: TreeHead) -> bool | None:
+        """Whether the file shows that a log begins with a tree, or None if it does not tell."""
+        is_shown = head in (self.heads.get(key), Frontier().head()) or (key, head) in self.prefixes
+        return is_shown or None
 
     def holders(self, manifest: bytes) -> list[VerifierKey]:
         """Return the trusted logs that hold a manifest, or else the seal's, or else all that do.
@@ -137,9 +164,12 @@ class OpenedReceipt:
         return [key for key in covered if key in self.entries.get(manifest, ())]
 
     def trusted_holders(self, manifest: bytes) -> list[VerifierKey]:
-        """Return the logs that hold a manifest and that the policy trusts."""
+        """Return the trusted logs that hold a manifest within their frontiers."""
+        entries, policy = self.entries.get(manifest, {}), self.policy
         return [
-            key for key in self.policy.keys_with_role(LOG) if key in self.entries.get(manifest, ())
+            key
+            for key in policy.keys_with_role(LOG)
+            if key in entries and policy.is_within_frontier(key, key, entries[key].position)
         ]
 
     def credited_entry(self, manifest: bytes) -> OpenedEntry | None:
@@ -163,17 +193,24 @@ def format_receipt(
     files: Mapping[bytes, bytes],
     ranks: list[RankPaths] | None = None,
     policy: ProvedEntry | None = None,
+    prefixes: Sequence[WrittenPrefix] = (),
 ) -> bytes:
     """Return the content of a receipt file.
 
-    It is a rank proof if `ranks` are given, and of format 2 if the seal's `policy` is too.
+    It is a rank proof if `ranks` are given. It is of format 1 unless it has a seal's `policy`,
+    `prefixes`, or an entry about keys.
     """
+    entries = list(entries)
+    types = {parsed.type for each in entries if (parsed := parse_entry(each.entry))}
+    is_format_2 = bool(policy or prefixes or types.intersection(KEY_TYPES))
+    names = (RANK_FORMAT_1, RANK_FORMAT_2) if ranks else (FORMAT_1, FORMAT_2)
     receipt = {
-        "format": RANK_FORMAT_2 if policy else RANK_FORMAT_1 if ranks else FORMAT,
+        "format": names[1] if is_format_2 else names[0],
         "claims": list(map(format_digest, claims)),
         "logs": list(map(str, logs)),
         **({"ranks": ranks} if ranks else {}),
         **({"policy": policy.as_json()} if policy else {}),
+        **({"prefixes": prefixes} if prefixes else {}),
         "entries": [each.as_json() for each in entries],
         "files": {format_digest(digest): encode_base64(data) for digest, data in files.items()},
     }
@@ -234,8 +271,8 @@ def _open(value: Mapping[str, Any]) -> OpenedReceipt:
             hint="if a newer kistore wrote this receipt, upgrade",
             path=("format",),
         )
-    is_rank_proof, fields = name != FORMAT, _FIELDS_OF[name]
-    check_keys(value, fields, fields)
+    is_rank_proof, (required, optional) = name in (RANK_FORMAT_1, RANK_FORMAT_2), _FIELDS_OF[name]
+    check_keys(value, (*required, *optional), required)
     listed = validate({part: value[part] for part in ("claims", "logs", "files")}, _Lists)
     try:
         opener = EntryOpener(map(VerifierKey.parse, listed.logs))
@@ -244,13 +281,19 @@ def _open(value: Mapping[str, Any]) -> OpenedReceipt:
     receipt = OpenedReceipt(list(map(parse_digest, listed.claims)))
     if not isinstance(value["entries"], list):
         raise InputError("expected a list", path=("entries",))
-    types = (MANIFEST, STATEMENT, SEAL) if is_rank_proof else (MANIFEST, STATEMENT)
+    types = [
+        MANIFEST,
+        STATEMENT,
+        *([SEAL] if is_rank_proof else ()),
+        *(KEY_TYPES if optional else ()),
+    ]
     for number, item in enumerate(value["entries"]):
         try:
             _add_entry(receipt, opener.open(item, types))
         except InputError as error:
             raise error.under("entries", number) from None
     receipt.shown += opener.logs.values()
+    receipt.checkpoints += receipt.shown
     receipt.heads = {each.key: each.head for each in receipt.shown}
     if len(receipt.heads) != len(listed.logs):
         raise InputError("a key is listed twice, or signs no entry", path=("logs",))
@@ -263,6 +306,8 @@ def _open(value: Mapping[str, Any]) -> OpenedReceipt:
     if is_rank_proof:
         _add_seal(receipt, value)
         _add_ranks(receipt, value["ranks"])
+    if optional:
+        _add_prefixes(receipt, value)
     return receipt
 
 
@@ -272,6 +317,8 @@ def _add_entry(receipt: OpenedReceipt, opened: OpenedEntry) -> None:
         if receipt.sealed:
             raise InputError("a rank proof has one seal")
         receipt.sealed = LoggedSeal(key, position, entry.at, accept_seal(subject))
+    elif entry.type in KEY_TYPES:
+        receipt.key_entries.append((key, position, accept_key_entry(entry.type, subject)))
     elif entry.type == STATEMENT:
         receipt.add_statement(accept_statement(subject, about), opened)
     else:
@@ -289,8 +336,10 @@ def _add_seal(receipt: OpenedReceipt, value: Mapping[str, Any]) -> None:
     seal = sealed.seal
     if seal.rules not in KNOWN_RULES:
         raise InputError(f"this version does not know the rules {quoted(seal.rules)}")
-    if (seal.rules == RULES_1) != (value["format"] == RANK_FORMAT_1):
+    if seal.rules != RULES_1 and value["format"] == RANK_FORMAT_1:
         raise InputError(f"a proof of this format has no seal of {seal.rules}", path=("format",))
+    if seal.rules == RULES_1 and "policy" in value:
+        raise InputError(f"a seal of {RULES_1} has none", path=("policy",))
     if reason := why_misplaced(sealed):
         raise InputError(f"the seal is false: {reason}")
     inputs = {
@@ -310,9 +359,9 @@ def _add_seal(receipt: OpenedReceipt, value: Mapping[str, Any]) -> None:
         except InputError as error:
             raise error.under("policy") from None
         inputs[sealed.key] = shown
-    if reason := why_without_policy(seal):
-        raise InputError(f"the seal is false: {reason}")
     receipt.sealed = sealed._replace(seal=seal)
+    if reason := why_policy_is_unfit(receipt.sealed):
+        raise InputError(f"the seal is false: {reason}")
     receipt.shown += inputs.values()
 
 
@@ -339,6 +388,20 @@ def _add_ranks(receipt: OpenedReceipt, written: object) -> None:
             if not found or not receipt.is_sealed(found.key, found.position):
                 reason = "the seal credits this run to another log or label than the file has"
                 raise InputError(reason, path=("claims", number))
+
+
+def _add_prefixes(receipt: OpenedReceipt, value: Mapping[str, Any]) -> None:
+    """Check what format 2 adds: the entries about keys, and the prefixes that something names."""
+    if not (receipt.key_entries or "prefixes" in value or "policy" in value):
+        raise InputError("the file has nothing that needs this format", path=("format",))
+    caps = receipt.sealed.seal.basis.policy.caps if receipt.sealed else {}
+    named = {(key, cap[key]) for key, cap in caps.items() if key in cap}
+    named |= {(e.old, e.head) for _, _, (_, _, e) in receipt.key_entries if isinstance(e, Link)}
+    if "prefixes" in value:
+        receipt.prefixes, earlier = open_prefixes(value["prefixes"], receipt.heads, named)
+        receipt.checkpoints += earlier
+        receipt.shown += earlier
+    check_key_entries(receipt.key_entries, receipt.holds_prefix)
 
 
 def _check_nothing_unrelated(receipt: OpenedReceipt) -> None:

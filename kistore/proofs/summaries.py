@@ -3,7 +3,7 @@
 from ..errors import quoted
 from ..manifests.fields import format_value
 from ..phrases import first_few
-from ..results import ProvedRank, ProvedRun, Verdict
+from ..results import ProvedRank, ProvedRun, SealPolicy, Verdict, Witnessed
 
 
 def summarize(verdict: Verdict) -> str:
@@ -17,21 +17,47 @@ def summarize(verdict: Verdict) -> str:
         subject = f"the ranks of {len(runs):,} runs"
         if len(runs) == 1:
             subject = f"{_run_in_words(runs[0])} at {rank_in_words(verdict.ranks[0])}"
-        dropped = verdict.seal.policy and (
-            verdict.seal.policy.dropped_logs or verdict.seal.policy.dropped_maintainers
-        )
-        but = ", after dropping logs or maintainers that it had named before" if dropped else ""
-        return (
-            f"{verdict.seal.origin} sealed {subject}{_rivals(verdict)}{but}{_corrections(verdict)}."
-        )
-    loggers = [each.key.partition("+")[0] for each in verdict.signers if each.trusted]
+        signer = _signer_in_words(verdict, verdict.seal.key)
+        details = _rivals(verdict) + _exclusions(verdict.seal.policy) + _date(verdict)
+        return f"{signer} sealed {subject}{details}{_corrections(verdict)}."
+    keys = [each.key for each in verdict.signers if each.trusted and not each.trusted_through]
     subject = f"{len(verdict.claims):,} manifests"
     if len(verdict.claims) == 1 and runs:
-        loggers = [key.partition("+")[0] for key in runs[0].logged_by]
-        subject = _run_in_words(runs[0])
+        keys, subject = list(runs[0].logged_by), _run_in_words(runs[0])
     elif len(verdict.claims) == 1:
         subject = "this manifest"
-    return f"{first_few(loggers)} logged {subject}{_corrections(verdict)}."
+    loggers = first_few(_signer_in_words(verdict, key) for key in keys)
+    return f"{loggers} logged {subject}{_date(verdict)}{_corrections(verdict)}."
+
+
+def _signer_in_words(verdict: Verdict, key: str) -> str:
+    """Name a key. One that is trusted through a chain chose its own name, so the reader's leads."""
+    through = next((each.trusted_through for each in verdict.signers if each.key == key), None)
+    name = key.partition("+")[0]
+    return f"{through.partition('+')[0]} (under its key {name})" if through else name
+
+
+def _exclusions(policy: SealPolicy | None) -> str:
+    """Return the part of a sentence about what a seal's signer has chosen to leave out."""
+    if policy is None:
+        return ""
+    done = []
+    if policy.dropped_logs or policy.dropped_maintainers:
+        done.append("dropping logs or maintainers that it had named before")
+    for cause, words in (("cap", "capping"), ("recovery", "a recovery cut off")):
+        if names := [each.key.partition("+")[0] for each in policy.ended if each.cause == cause]:
+            done.append(f"{words} {first_few(names)}")
+    return f", after {' and after '.join(done)}" if done else ""
+
+
+def _date(verdict: Verdict) -> str:
+    return f"; {witnessed_in_words(verdict.witnessed)}" if verdict.witnessed else ""
+
+
+def witnessed_in_words(witnessed: Witnessed) -> str:
+    """Describe a quorum, such as "logged no later than T, seen by 2 of 3 witnesses"."""
+    seen = f"seen by {len(witnessed.witnesses)} of {witnessed.listed} witnesses"
+    return f"logged no later than {witnessed.at}, {seen}" if witnessed.at else seen
 
 
 def rank_in_words(rank: ProvedRank) -> str:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ..canonical import format_digest, parse_digest, plain_number
+from ..errors import VerificationError
 from ..manifests.artifacts import mentions
 from ..manifests.kinds import RUN_KINDS, Run, links
 from ..manifests.labels import Label, parse_label
@@ -14,17 +15,20 @@ from ..policy.corrections import corrected_standing, corrections_of, live_statem
 from ..policy.explanations import StatementExplainer
 from ..policy.groups import hardware_of, shown_measurement
 from ..policy.levels import LEVELS, counted_reruns, evidence_level
-from ..policy.sealed_policy import adopt, format_policy
-from ..policy.seals import NOT_AUDITED, LoggedSeal
+from ..policy.sealed_policy import format_policy
+from ..policy.seals import NOT_AUDITED
 from ..policy.statements import Audit, held_sizes
 from ..policy.statements import Statement as SignedStatement
-from ..policy.trust import LOG, MAINTAINER, Policy, TrustedKey
-from ..results import Disclosed, Problem, ProvedRun, Seal, Signer, Statement, Verdict
+from ..policy.trust import LOG, MAINTAINER, Policy
+from ..policy.witnesses import WitnessPolicy
+from ..results import Disclosed, Problem, ProvedRun, Seal, Signer, Statement, Verdict, Witnessed
 from ..tlog.note import VerifierKey
 from .entries import OpenedEntry
 from .ranks import auditors_of, describe_seal
+from .readers import is_by_authority, policy_for
 from .receipts import OpenedReceipt, related_objects
 from .summaries import summarize
+from .witnessed import Dating, describe_quorum
 
 # What a valid receipt, and a valid rank proof, do not prove.
 _CAVEATS = (
@@ -41,6 +45,11 @@ _FORMAT_1_CAVEAT = (
     "who gets the credit, the evidence level, or whether logs or maintainers were dropped: "
     "a seal of rules 1 fixes none of them, and cancellations may be missing"
 )
+_BEYOND = "after its key was capped or retired, or the file does not show otherwise"
+_RETIRED_CAVEAT = (
+    "that there was no later recovery: a key that you gave is retired, and whoever stole it could "
+    "show you other successors"
+)
 _CONTESTANT_ROLES = ("implementation", "configuration")
 
 
@@ -49,17 +58,19 @@ class Demands(NamedTuple):
 
     `min_size` maps origins or keys to the fewest entries that must be covered. A single number
     applies to the seal's log, or without a seal to every trusted log. Each key in `audited_by` must
-    have signed an audit of the seal. `known` are the keys of the logs in the reader's store.
+    have signed an audit of the seal. `witnesses` must have cosigned it. `known` are the keys of the
+    logs in the reader's store.
     """
 
     min_size: int | Mapping[str, int] = 0
     audited_by: Sequence[VerifierKey] = ()
+    witnesses: WitnessPolicy | None = None
     known: Collection[VerifierKey] = ()
 
 
 def judge_receipt(receipt: OpenedReceipt, policy: Policy, demands: Demands) -> Verdict:
     """Return the verdict on a verified receipt, under the reader's policy."""
-    receipt.policy = _with_sealed_roles(policy, receipt.sealed)
+    receipt.policy = policy_for(receipt, policy)
     overruled = list(_disregard_overruled(receipt))
     explainer = StatementExplainer(receipt)
     runs = tuple(
@@ -75,6 +86,13 @@ def judge_receipt(receipt: OpenedReceipt, policy: Policy, demands: Demands) -> V
         for message in _trust_problems(receipt)
     )
     problems = (*untrusted, *_unmet_demands(receipt, demands))
+    witnessed = None
+    if demands.witnesses and not untrusted:
+        try:
+            witnessed, runs = _dated(receipt, demands.witnesses, runs)
+        except VerificationError as error:
+            hint = "ask for a new file, made by a store whose policy has these witnesses"
+            problems += (Problem(message=error.reason, hint=hint),)
     statements = {
         each.digest: each
         for claim in receipt.claims
@@ -83,15 +101,14 @@ def judge_receipt(receipt: OpenedReceipt, policy: Policy, demands: Demands) -> V
     caveats: tuple[str, ...] = _RANK_CAVEATS if receipt.sealed else _CAVEATS
     if receipt.sealed and not receipt.sealed.seal.has_policy:
         caveats += (_FORMAT_1_CAVEAT,)
+    if any(key in policy.keys for key in receipt.policy.ended):
+        caveats += (_RETIRED_CAVEAT,)
     verdict = Verdict(
         ok=not problems,
         kind="rank proof" if receipt.sealed else "receipt",
         intact=True,
         trusted=not untrusted,
-        signers=tuple(
-            Signer(key=str(key), trusted=receipt.policy.has_role(key, LOG), size=head.size)
-            for key, head in receipt.heads.items()
-        ),
+        signers=tuple(_signer(receipt, policy, key) for key in receipt.heads),
         claims=tuple(map(format_digest, receipt.claims)),
         runs=runs,
         seal=_seal_of(receipt),
@@ -101,23 +118,34 @@ def judge_receipt(receipt: OpenedReceipt, policy: Policy, demands: Demands) -> V
         problems=problems,
         notices=tuple(dict.fromkeys((*overruled, *_notices(receipt, runs, demands)))),
         caveats=caveats,
+        witnessed=witnessed,
     )
     return replace(verdict, summary=summarize(verdict))
 
 
-def _with_sealed_roles(policy: Policy, sealed: LoggedSeal | None) -> Policy:
-    """Return the reader's policy, with the one in the seal if the reader's authority signed it.
+def _signer(receipt: OpenedReceipt, given: Policy, key: VerifierKey) -> Signer:
+    is_trusted = receipt.policy.has_role(key, LOG)
+    others = (each for each in receipt.policy.chain_of(key) if each in given.keys)
+    through = next(others, None) if is_trusted and key not in given.keys else None
+    return Signer(
+        key=str(key),
+        trusted=is_trusted,
+        size=receipt.heads[key].size,
+        trusted_through=str(through) if through else None,
+    )
 
-    The seal's logs get no role: their entries in the file may lie beyond what it covers.
-    """
-    if policy.authority is None:
-        return policy
-    if not (sealed and sealed.key == policy.authority and sealed.seal.has_policy):
-        return adopt(policy, None)
-    theirs = sealed.seal.basis.policy
-    adopted = adopt(policy, theirs._replace(logs=(sealed.key,)))
-    known = {key: TrustedKey(key, (), "") for key in theirs.logs if key not in adopted.keys}
-    return adopted._replace(keys=adopted.keys | known)
+
+def _dated(
+    receipt: OpenedReceipt, policy: WitnessPolicy, runs: Sequence[ProvedRun]
+) -> tuple[Witnessed, tuple[ProvedRun, ...]]:
+    """Return the quorum that dates a receipt, and its runs with their own dates, or raise."""
+    dating = Dating(receipt, policy)
+    quorums = {format_digest(claim): dating.of_claim(claim) for claim in receipt.claims}
+    whole = (
+        dating.of_seal() if receipt.sealed else max(quorums.values(), key=lambda each: each.time)
+    )
+    dated = tuple(replace(run, witnessed_at=quorums[run.digest].at) for run in runs)
+    return describe_quorum(policy, whole), dated
 
 
 def _disregard_overruled(receipt: OpenedReceipt) -> Iterator[str]:
@@ -151,13 +179,16 @@ def _notices(receipt: OpenedReceipt, runs: Sequence[ProvedRun], demands: Demands
     for key in (*covered, *receipt.heads):
         if key not in given.get(key.name, [key]):
             yield f"the file has the log {key}, which has only the name of a key that you gave"
+    auditors = receipt.policy.with_chains_of(demands.audited_by)
     for audit in live_statements(receipt, [Audit], sealed.seal.digest) if sealed else ():
-        for key, size in held_sizes(audit).items() if audit.author in demands.audited_by else ():
+        for key, size in held_sizes(audit).items() if audit.author in auditors else ():
             if sealed and key != sealed.key and key in covered and covered[key].size < size:
                 yield (
                     f"the auditor {audit.author.name} held {size:,} entries of {key.name}, "
                     f"and the seal covers only {covered[key].size:,}"
                 )
+    if void := sum(not receipt.counts(each.statement) for each in receipt.signed.values()):
+        yield f"statements in the file that lie beyond a key's cap or retirement: {void:,}"
     if not isinstance(demands.min_size, int):
         for key in covered:
             if key.name in demands.min_size and key.name not in given and key not in demands.known:
@@ -203,12 +234,26 @@ def _trust_problems(receipt: OpenedReceipt) -> Iterator[str]:
 
     Whoever seals vouches for the logs in the seal, so their keys need not be trusted too.
     """
-    if receipt.sealed:
-        if not receipt.policy.has_role(receipt.sealed.key, LOG):
-            yield f"the seal is not logged by a key that you gave, but by {receipt.sealed.key}"
+    policy, sealed = receipt.policy, receipt.sealed
+    if sealed:
+        chain = policy.chain_of(sealed.key)
+        earlier = set(chain[: chain.index(sealed.key)])
+        if not policy.has_role(sealed.key, LOG):
+            yield f"the seal is not logged by a key that you gave, but by {sealed.key}"
+        elif not policy.is_within_frontier(sealed.key, sealed.key, sealed.position):
+            yield f"the seal was logged by {sealed.key.name} {_BEYOND}"
+        elif left_out := earlier.difference(
+            sealed.seal.basis.policy.as_policy().chain_of(sealed.key)
+        ):
+            # Such a seal would hide the earlier logs' runs, and all that their seals had dropped.
+            yield f"the seal does not continue {min(left_out).name}, though its signer's log does"
         return
     for claim in receipt.claims:
-        if not receipt.trusted_holders(claim):
+        if receipt.trusted_holders(claim):
+            continue
+        if ended := [key.name for key in receipt.entries[claim] if policy.has_role(key, LOG)]:
+            yield f"{format_digest(claim)} was logged by {ended[0]} {_BEYOND}"
+        else:
             holders = ", ".join(map(str, receipt.holders(claim)))
             yield f"{format_digest(claim)} is not logged by a key that you gave, but by {holders}"
 
@@ -226,7 +271,10 @@ def _unmet_demands(receipt: OpenedReceipt, demands: Demands) -> Iterator[Problem
     sizes |= {str(key): head.size for key, head in heads.items()}
     wanted = demands.min_size
     if isinstance(wanted, int):
-        wanted = dict.fromkeys([sealed.key.name] if sealed else (k.name for k in heads), wanted)
+        # A log starts again at 0 with each new key, so a bare number is about a whole chain.
+        chains = {k.name: receipt.policy.chain_of(k) for k in ([sealed.key] if sealed else heads)}
+        sizes = {name: sum(sizes.get(str(k), 0) for k in chain) for name, chain in chains.items()}
+        wanted = dict.fromkeys(chains, wanted)
     for origin, least in wanted.items():
         if (size := sizes.get(origin, 0)) < least:
             reason = f"it covers {size:,} entries of {origin}, but at least {least:,} were demanded"
@@ -236,7 +284,7 @@ def _unmet_demands(receipt: OpenedReceipt, demands: Demands) -> Iterator[Problem
             yield Problem(message=reason, hint=hint)
     auditors = auditors_of(receipt, sealed.seal) if sealed else []
     for key in demands.audited_by:
-        if key not in auditors:
+        if key not in receipt.policy.with_chains_of(auditors):
             hint = "its owner signs one with `kistore audit`; `prove --rank` then includes it"
             yield Problem(message=f"the file has no audit of a seal by {key}", hint=hint)
 
@@ -250,7 +298,7 @@ def _statements_for(
 
 
 def contents_of(receipt: OpenedReceipt) -> tuple[Disclosed, ...]:
-    """Return a row for each manifest, statement, seal, policy and artifact in a receipt."""
+    """Return a row for each entry's subject and each artifact in a receipt."""
     rows: list[tuple[str, bytes, str | None, bytes]] = []
     for digest, manifest in receipt.manifests.items():
         label = _label(receipt, digest)
@@ -263,6 +311,8 @@ def contents_of(receipt: OpenedReceipt) -> tuple[Disclosed, ...]:
         if sealed.seal.has_policy:
             data = format_policy(sealed.seal.basis.policy)
             rows.append(("policy", sha256(data).digest(), f"of {sealed.key.name}", data))
+    for key, _, (entry_type, data, _) in receipt.key_entries:
+        rows.append((entry_type, sha256(data).digest(), f"in {key.name}", data))
     named = {m.digest: m for each in receipt.manifests.values() for m in mentions(each.spec)}
     for digest, data in receipt.files.items():
         mention = named[format_digest(digest)]
@@ -304,7 +354,11 @@ def _proved_run(receipt: OpenedReceipt, digest: bytes, explainer: StatementExpla
     # Any log can hold another's implementation, and name its own people as the authors.
     named = next(each.digest for each in links(run) if each.role in _CONTESTANT_ROLES)
     namer = _shown_entry(receipt, parse_digest(named))
-    is_named_elsewhere = namer is not None and entry is not None and namer.key != entry.key
+    is_named_elsewhere = (
+        namer is not None
+        and entry is not None
+        and not receipt.policy.is_same_party(namer.key, entry.key)
+    )
     credited = filter(None, (label, None if is_named_elsewhere else labels.get("implementation")))
     authors = next(filter(None, (each.metadata.authors or None for each in credited)), [])
     return ProvedRun(
@@ -353,4 +407,4 @@ def _level_and_reruns(
         return own, reruns
     if LEVELS.index(sealed) < LEVELS.index(own):
         return sealed, []
-    return (sealed if receipt.sealed.key == receipt.policy.authority else own), reruns
+    return (sealed if is_by_authority(receipt, receipt.policy) else own), reruns

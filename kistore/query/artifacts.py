@@ -42,7 +42,7 @@ def status_of(view: Snapshot, artifact: bytes) -> Status:
     live, ended = [], []
     redaction = None
     for descriptor, logs in descriptors_of(view.tables, artifact):
-        if redactions := redactions_of(view, artifact, view.counted_keys(logs)):
+        if redactions := redactions_of(view, artifact, view.counted_keys(logs.items())):
             ended.append(descriptor)
             redaction = redactions[0]
         else:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ..canonical import format_digest
 from ..manifests.kinds import RUN_KINDS
 from ..phrases import first_few
+from ..policy.chains import Chains, with_chains
 from ..policy.corrections import corrected_standing
 from ..policy.groups import standing_of
 from ..policy.levels import evidence_level
@@ -22,7 +23,7 @@ from ..policy.trust import (
     TrustedKey,
     merge_trusted_keys,
 )
-from ..storage.audits import latest_policy, seals_before
+from ..storage.audits import latest_policy
 from ..storage.folder import policy_in_effect
 from ..storage.logs import own_log, was_own
 from ..storage.statements import subjects_of
@@ -46,15 +47,18 @@ class CloneRecipe(NamedTuple):
 def clone_recipe(view: Snapshot) -> CloneRecipe:
     """Return what a clone must be given to rank as this store does."""
     authority, logs = ranking_key(view), [log.key for log in view.counted_logs]
-    log = view.log_of.get(authority) if authority else None
-    sealed = latest_policy(view.tables, log) if log else None
-    keys = [key for key in logs if key != authority and not (sealed and key in sealed.logs)]
+    sealed = latest_policy(view.seals_by(authority)) if authority else None
+    # A clone finds the other keys of a chain by itself.
+    named = view.policy.with_chains_of(filter(None, (authority, *(sealed.logs if sealed else ()))))
+    keys = [key for key in logs if key not in named and key not in view.policy.ended]
     lines = {key: TrustedKey(key, (LOG,), "") for key in keys}
     cloned = (
         Policy(lines)
         if authority is None
         else adopt(_with_authority(Policy(lines), authority), sealed)
     )
+    chains = Chains(frozenset(view.policy.chains.values()), view.policy.ended)
+    cloned = with_chains(cloned, chains, lambda key, head: True)
     theirs = policy_to_seal(cloned, cloned.keys_with_role(LOG))
     return CloneRecipe(authority, keys, theirs == policy_to_seal(view.policy, logs))
 
@@ -85,9 +89,7 @@ def notices_about_policies(view: Snapshot) -> Iterator[str]:
 
 
 def _authority_notices(view: Snapshot, authority: VerifierKey) -> Iterator[str]:
-    log = view.log_of.get(authority)
-    sealed = latest_policy(view.tables, log) if log else None
-    if log is None or sealed is None:
+    if (sealed := latest_policy(view.seals_by(authority))) is None:
         yield (
             f"{authority.name} has sealed no policy yet, so it counts only as a log and a "
             "maintainer; `kistore publish --seal` there hands on its logs and roles"
@@ -95,15 +97,17 @@ def _authority_notices(view: Snapshot, authority: VerifierKey) -> Iterator[str]:
         return
     if refused := [str(key) for key in sealed.logs if not view.policy.has_role(key, LOG)]:
         yield (
-            f"logs of {authority.name} that do not count here, since you unfollowed them or know "
+            f"logs of {authority.name} that do not count here, since you unfollowed or capped "
+            "them, or know "
             f"another key of their name: {first_few(refused)}"
         )
-    elif reason := why_not_recomputable(view, next(seals_before(view.tables, log))):
+    elif reason := why_not_recomputable(view, next(view.seals_by(authority))):
         yield f"ranks here may differ from those that {authority.name} last sealed: {reason}"
     extra = [
         log.key.name
         for log in view.counted_logs
-        if log.key not in sealed.logs and not was_own(view.tables, log.key)
+        if log.key
+        not in {*view.policy.with_chains_of(sealed.logs), *view.policy.own_logs, *view.policy.ended}
     ]
     if extra:
         yield (
@@ -123,7 +127,9 @@ class _PolicyComparer:
     def difference(self, logged: LoggedSeal) -> str | None:
         """Describe the first difference that is found, or return None if there is none."""
         view, ours = self._view, self._view.policy
-        theirs = policy_in_effect(view.tables, _with_authority(ours, logged.key))
+        theirs = policy_in_effect(
+            view.tables, _with_authority(view.folder.local_policy(), logged.key)
+        )
         covered = logged.seal.basis.logs
         lacking = [
             key.name
@@ -134,6 +140,8 @@ class _PolicyComparer:
             return f"it has the logs {first_few(lacking)}"
         if switches := set(theirs.settings.switches()).difference(ours.settings.switches()):
             return f"it sets `{min(switches)}`"
+        if capped := [key.name for key in theirs.caps if key not in ours.caps]:
+            return f"it caps {first_few(capped)}"
         promoted = [
             key
             for key, trusted in theirs.keys.items()

@@ -1,9 +1,10 @@
 """Compares checkpoints from outside, such as those in a receipt, with the logs that are held."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from ..errors import DamagedStoreError, ForkError, StoreError, VerificationError
+from ..policy.chains import HoldsPrefix
 from ..proofs.entries import ShownLog
 from ..proofs.misconduct import Fork, format_fork
 from ..storage.folder import Folder
@@ -30,6 +31,28 @@ def holds_prefix(view: Snapshot, key: VerifierKey, head: TreeHead) -> bool:
     if not 0 < head.size <= view.sizes.get(key, 0):
         return head.size == 0
     return Frontier.at(head.size, node_reader(view.tables, view.log_of[key].ident)).head() == head
+
+
+def prefix_of(view: Snapshot, key: VerifierKey, head: TreeHead, size: int) -> TreeHead:
+    """Return the head of the first `size` entries of a held tree, checked against that tree's."""
+    if not size:
+        return Frontier().head()
+    history = History(b"", head).back_to(size, node_reader(view.tables, view.log_of[key].ident))
+    try:
+        history.check()
+    except VerificationError:
+        raise DamagedStoreError(f"the stored hashes of {key.name} are damaged") from None
+    return history.start
+
+
+def input_prefix_test(view: Snapshot, inputs: Mapping[VerifierKey, TreeHead]) -> HoldsPrefix:
+    """Return a function that tells whether one of a seal's inputs begins with a given tree."""
+
+    def holds(key: VerifierKey, head: TreeHead) -> bool | None:
+        whole = inputs.get(key, Frontier().head())
+        return prefix_of(view, key, whole, head.size) == head if head.size <= whole.size else None
+
+    return holds
 
 
 def fork_with(view: Snapshot, key: VerifierKey, theirs: History) -> Fork | None:

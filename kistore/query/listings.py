@@ -10,6 +10,7 @@ from contextlib import suppress
 from ..canonical import DIGEST_PREFIX, format_digest
 from ..errors import InputError, RefError, StoreError, quoted
 from ..manifests.artifacts import parse_descriptor
+from ..policy.links import Link, accept_key_entry
 from ..policy.sealed_policy import accept_policy
 from ..results import Checkpoint, Group, LogEntry, Run
 from ..storage.folder import Folder
@@ -18,7 +19,7 @@ from ..storage.manifests import HOLDING_KEY, read_label, read_manifest
 from ..storage.objects import find_object, read_object
 from ..storage.statements import find_statement
 from ..storage.tables import NUMBER, Tables
-from ..tlog.entry import ARTIFACT, POLICY, SEAL, STATEMENT, parse_entry
+from ..tlog.entry import ARTIFACT, KEY_TYPES, POLICY, SEAL, STATEMENT, parse_entry
 from ..tlog.note import encode_base64
 from . import refs
 from .filters import parse_query
@@ -170,6 +171,11 @@ def _entry(tables: Tables, log: Log, index: int) -> LogEntry:
             with suppress(InputError):
                 accept_policy(read_object(tables, number)[1])
                 kind = POLICY
+        elif entry.type in KEY_TYPES and entry.about is None:
+            with suppress(InputError):
+                said = accept_key_entry(entry.type, read_object(tables, number)[1]).content
+                kind = entry.type
+                name = f"{said.old.name} → {said.new.name}" if isinstance(said, Link) else said.name
         elif entry.type == ARTIFACT:
             with suppress(InputError):
                 artifact = parse_descriptor(read_object(tables, number)[1]).artifact

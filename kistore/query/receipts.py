@@ -18,20 +18,18 @@ from ..proofs.receipts import CLAIM_KINDS, audits_of, format_receipt, open_recei
 from ..proofs.verdicts import contents_of
 from ..results import Receipt
 from ..storage.chunks import Chunks
-from ..storage.logs import Log, node_reader, read_entry
+from ..storage.logs import Log, has_entry, node_reader, read_entry
 from ..storage.objects import read_by_digest
-from ..storage.statements import entries_of
+from ..tlog.cosignatures import with_cosignatures_only
 from ..tlog.entry import parse_entry
 from ..tlog.merkle import prove_inclusion
-from ..tlog.note import Proof, VerifierKey, without_other_signatures
+from ..tlog.note import Proof, VerifierKey
 from .artifacts import status_of
 from .listings import unfinished_pulls
+from .pasts import Place, chain_entries, earliest_cosigned, own_caps, prove_prefixes
 from .refs import resolve_kind
 from .sealed import ranking_key, seal_row
 from .snapshot import Snapshot
-
-# A log's number, and an entry's index in it.
-Place = tuple[int, int]
 
 
 class SealedPart(NamedTuple):
@@ -76,15 +74,29 @@ def make_receipt(
         found = _places(view, manifest, credited.get(manifest))
         wanted = (each for each in found if each[0] in logs or each == credited.get(manifest))
         places |= dict.fromkeys(list(wanted) or found[:1])
-    for digest, statement in statements.items():
-        found = entries_of(view.tables, statement, read_by_digest(view.tables, digest)[0])
+    for statement in statements.values():
+        found = view.counted_entries(statement)
         places[min(found, key=lambda at: (at[0] not in logs, view.log_order.index(at[0])))] = None
+    parties = [*view.keys_of({log for log, _ in places}), *(s.author for s in statements.values())]
+    key_places, linked = chain_entries(view, parties)
+    places |= dict.fromkeys(key_places)
+    dated = [place for claim in claims for place in _places(view, claim, credited.get(claim))]
+    prefixes = {
+        **dict.fromkeys(linked),
+        **dict.fromkeys(own_caps(sealed.logged) if sealed else ()),
+        **earliest_cosigned(
+            view, dated, key_places, [place_of_seal(view, sealed.logged)] if sealed else []
+        ),
+    }
 
     notices: list[str] = []
     files = _files(view, manifests, chunks, notices) if chunks else {}
     keys = view.keys_of({log for log, _ in places})
     ranks, policy = (sealed.ranks, _prove_policy(view, sealed.logged)) if sealed else (None, None)
-    text = format_receipt(claims, keys, prove_entries(view, places), files, ranks, policy)
+    entries = list(prove_entries(view, places))
+    text = format_receipt(
+        claims, keys, entries, files, ranks, policy, prove_prefixes(view, prefixes, keys)
+    )
     if len(text) > limits.RECEIPT_BYTES:
         reason = f"a receipt may be at most {limits.in_mib(limits.RECEIPT_BYTES)}"
         raise InputError(reason, hint="prove fewer runs at once")
@@ -156,8 +168,10 @@ def prove_entries(view: Snapshot, places: Iterable[Place]) -> Iterator[ProvedEnt
         log = view.logs[ident]
         if log.unfinished and index >= log.head().size:
             raise RefError(f"there is no proof yet: {unfinished_pulls([log])[0]}")
+        if index >= log.head().size and has_entry(view.tables, log, index):
+            raise RefError("there is no proof yet: the entry came after the witnesses were asked")
         if ident not in signed:
-            signed[ident] = log.head().size, without_other_signatures(log.checkpoint, log.key)
+            signed[ident] = log.head().size, with_cosignatures_only(log.checkpoint, log.key)
         yield _prove_entry(view, log, index, *signed[ident])
 
 

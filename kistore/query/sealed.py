@@ -1,6 +1,6 @@
 """Finds the seals that a store holds, and reports what is known about each."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from .. import results
@@ -8,16 +8,20 @@ from ..canonical import format_digest
 from ..errors import FalseSealError, RefError, StoreError, quoted
 from ..manifests.benchmarks import BenchmarkRun
 from ..policy import KNOWN_RULES, RULES_1
+from ..policy.chains import LinkedLogs, cap_sizes
 from ..policy.groups import standing_of
 from ..policy.ranks import benchmark_tiers
 from ..policy.sealed_policy import SealedPolicy, policy_to_seal
 from ..policy.seals import FALSE, GOOD, NOT_AUDITED, Basis, LoggedSeal
 from ..proofs.ranks import describe_seal
-from ..storage.audits import Judgement, remembered, seal_at, seal_entries, seals_before, seals_of
+from ..storage.audits import Judgement, remembered, seal_at, seal_entries, seals_of
 from ..storage.folder import EVIDENCE_FOLDER
+from ..storage.links import has_key_entries, read_key_entries
 from ..storage.logs import NO_LOG, Log, own_log
+from ..tlog.merkle import TreeHead
 from ..tlog.note import VerifierKey
 from . import refs
+from .forks import holds_prefix, input_prefix_test
 from .ranking import GroupMembers
 from .snapshot import Snapshot, SnapshotAt, StoredManifest
 
@@ -28,7 +32,7 @@ def _logs_by_preference(view: Snapshot) -> list[Log]:
     """Return the store's logs in order of credit, but with its own and its authority's first."""
     first = own_log(view.tables).key, view.policy.authority
     logs = (view.logs[ident] for ident in view.log_order)
-    return sorted(logs, key=lambda log: [log.key != key for key in first])
+    return sorted(logs, key=lambda log: [not view.policy.is_same_party(log.key, k) for k in first])
 
 
 def all_seals(view: Snapshot) -> Iterator[LoggedSeal]:
@@ -37,12 +41,17 @@ def all_seals(view: Snapshot) -> Iterator[LoggedSeal]:
 
 
 def latest_seals(view: Snapshot) -> Iterator[LoggedSeal]:
-    """Yield the latest seal of each log that has one, beginning with the preferred ones."""
+    """Yield each chain's latest seal that counts, beginning with the preferred chains."""
     if not view.tables.seals:
         return
-    for log in _logs_by_preference(view):
-        if latest := next(seals_before(view.tables, log), None):
+    for key in dict.fromkeys(view.policy.chain_of(log.key)[0] for log in _logs_by_preference(view)):
+        if latest := next(view.seals_by(key), None):
             yield latest
+
+
+def is_counted(view: Snapshot, logged: LoggedSeal) -> bool:
+    """Whether a seal lies within its key's frontier. If not, a thief may have made it."""
+    return view.policy.is_within_frontier(logged.key, logged.key, logged.position)
 
 
 def usable_seals(view: Snapshot) -> Iterator[LoggedSeal]:
@@ -62,7 +71,7 @@ def ranking_key(view: Snapshot) -> VerifierKey | None:
     That is its authority until the store makes a seal of its own, and otherwise its own key.
     """
     own = own_log(view.tables)
-    if own is NO_LOG or (view.policy.authority and not next(seals_before(view.tables, own), None)):
+    if own is NO_LOG or (view.policy.authority and not next(view.seals_by(own.key), None)):
         return view.policy.authority
     return own.key
 
@@ -75,10 +84,29 @@ def current_basis(view: Snapshot, signer: VerifierKey, rules: str) -> Basis:
     """
     logs = {log.key: log.head() for log in view.counted_logs if log.checkpoint}
     policy = policy_to_seal(view.policy, logs)
+    if policy.caps or has_key_entries(view.tables):
+        policy = _within_inputs(view, policy, logs)
     if rules == RULES_1:
         logs = {key: logs[key] for key in sorted(logs, key=str) if logs[key].size or key == signer}
         policy = SealedPolicy(tuple(logs), policy.maintainers)
     return Basis(rules, logs, policy)
+
+
+def _within_inputs(
+    view: Snapshot, policy: SealedPolicy, logs: Mapping[VerifierKey, TreeHead]
+) -> SealedPolicy:
+    """Return a policy whose caps and chains rest on no entry beyond these heads."""
+    holds = input_prefix_test(view, logs)
+    caps = {}
+    for key, cap in policy.caps.items():
+        heads = (
+            (log, min(cap[log], logs[log])) for log in cap_sizes(key, cap, holds) if log in logs
+        )
+        caps[key] = {log: head for log, head in heads if head.size}
+    held = read_key_entries(view.tables, map(view.log_of.__getitem__, logs))
+    entries = (each for each in held if each[1] < logs[each[0]].size)
+    chains, ended, _ = LinkedLogs(entries, caps, holds).resolve(policy.recovery_keys)
+    return policy._replace(caps=caps, chains=chains, ended=ended)
 
 
 def resolve_seal(view: Snapshot, ref: str) -> LoggedSeal:
@@ -88,7 +116,7 @@ def resolve_seal(view: Snapshot, ref: str) -> LoggedSeal:
     the store's own log, and then its authority's.
     """
     for logged in latest_seals(view):
-        if ref in (_LATEST, logged.key.name):
+        if ref in (_LATEST, *(key.name for key in view.policy.chain_of(logged.key))):
             return logged
     if not view.tables.seals:
         raise RefError("the store holds no seal", hint="`kistore seal` makes one")
@@ -116,6 +144,8 @@ def why_not_recomputable(view: Snapshot, logged: LoggedSeal) -> str | None:
             return f"it covers the log of {key}, which is not held"
         if head.size > (held or 0):
             return f"it covers {head.size:,} entries of {key.name}, but only {held:,} are held"
+        if key in view.policy.last_good and not holds_prefix(view, key, head):
+            return f"it covers a history of {key.name} that a recovery has replaced"
     return None
 
 
@@ -204,5 +234,5 @@ def seal_row(
 
 def count_false(view: Snapshot, log: Log) -> int:
     """Return how many of a log's seals were found false."""
-    judged = (remembered(view.tables, each) for each in seals_of(view.tables, log))
+    judged = (remembered(view.tables, e) for e in seals_of(view.tables, log) if is_counted(view, e))
     return sum(1 for each in judged if each and each.state == FALSE)

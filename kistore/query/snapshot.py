@@ -15,14 +15,17 @@ from ..manifests.kinds import RUN_KINDS, Run
 from ..manifests.labels import Label, hides_credit
 from ..manifests.manifest import Manifest
 from ..policy import RULES_1
-from ..policy.sealed_policy import policy_to_seal
-from ..policy.seals import Basis
+from ..policy.chains import LinkedLogs
+from ..policy.sealed_policy import SealedPolicy, policy_to_seal
+from ..policy.seals import Basis, LoggedSeal
 from ..policy.statements import Predicate, Statement
 from ..policy.trust import Policy, Settings
 from ..storage import standings
 from ..storage.artifacts import descriptors_of
+from ..storage.audits import counted_seals
 from ..storage.folder import Folder, in_credit_order
-from ..storage.logs import Log, all_logs
+from ..storage.links import prefix_test, read_key_entries
+from ..storage.logs import Log, all_logs, has_entry
 from ..storage.manifests import (
     Holding,
     find_manifest,
@@ -36,7 +39,7 @@ from ..storage.tables import Tables
 from ..tlog.note import VerifierKey
 
 _CACHED_MANIFESTS = 4096
-_ALL_ENTRIES = 1 << 64
+_ALL_ENTRIES = 1 << 63
 
 
 class StoredManifest(msgspec.Struct, frozen=True, gc=False):
@@ -84,15 +87,28 @@ class Snapshot:
     @functools.cached_property
     def counted_sizes(self) -> dict[int, int] | None:
         """How many entries of each log count, by its number, or None if all that are held do."""
-        if not (uncounted := self.policy.uncounted(self.log_of)):
-            return None
-        return {n: 0 if log.key in uncounted else _ALL_ENTRIES for n, log in self.logs.items()}
+        policy = self.policy
+        sizes = dict.fromkeys(policy.uncounted(self.log_of), 0)
+        for key in policy.frontiers.keys() & self.log_of.keys() - sizes.keys():
+            size = policy.counted_size(key, _ALL_ENTRIES)
+            if has_entry(self.tables, self.log_of[key], size):
+                sizes[key] = size
+        return (
+            {n: sizes.get(log.key, _ALL_ENTRIES) for n, log in self.logs.items()} if sizes else None
+        )
 
     @functools.cached_property
     def counted_logs(self) -> list[Log]:
         """The logs whose entries count, in order of credit."""
         uncounted = self.policy.uncounted(self.log_of)
         return [log for n in self.log_order if (log := self.logs[n]).key not in uncounted]
+
+    @functools.cached_property
+    def linked_logs(self) -> LinkedLogs:
+        """The entries about keys that lie within the policy's caps."""
+        logs = self.logs.values()
+        entries = read_key_entries(self.tables, logs)
+        return LinkedLogs(entries, self.policy.caps, prefix_test(self.tables, logs))
 
     @property
     def covers(self) -> Callable[[int], bool] | None:
@@ -124,7 +140,7 @@ class Snapshot:
     def statements(self, kind: type[Predicate], subject: bytes) -> list[Statement]:
         """Return the statements of one type about a subject, cancelled ones included."""
         found = read_statements(self.tables, kind, subject) if self._has_statements else []
-        return list(filter(self._counts, found)) if found and self.covers else found
+        return list(filter(self.counted_entries, found)) if found and self._has_limits else found
 
     def statement(self, digest: bytes) -> Statement | None:
         """Return the statement with this digest, or None if it is not held."""
@@ -134,7 +150,7 @@ class Snapshot:
     def numbered_statement(self, number: int) -> Statement | None:
         """Return the statement with this object number, or None if it is not held as one."""
         found = find_statement(self.tables, number)
-        return found if found and self._counts(found) else None
+        return found if found and (not self._has_limits or self.counted_entries(found)) else None
 
     def holdings(self, number: int) -> list[Holding]:
         """Return each log's latest entry that counts for a manifest, in order of credit."""
@@ -149,12 +165,34 @@ class Snapshot:
     def artifact_holders(self, artifact: bytes) -> list[VerifierKey]:
         """Return the keys of the logs that hold a descriptor of an artifact."""
         described = descriptors_of(self.tables, artifact)
-        return self.counted_keys({log for each in described for log in each.logs})
+        return self.counted_keys([place for each in described for place in each.logs.items()])
 
-    def counted_keys(self, logs: Collection[int]) -> list[VerifierKey]:
-        """Return what `keys_of` does, without the logs that count for nothing."""
+    def counted_keys(self, entries: Iterable[tuple[int, int]]) -> list[VerifierKey]:
+        """Return the keys of the logs in which these entries count, given by log and index."""
         sizes = self.counted_sizes
-        return self.keys_of(logs if sizes is None else [log for log in logs if sizes.get(log)])
+        return self.keys_of({log for log, at in entries if sizes is None or at < sizes.get(log, 0)})
+
+    def counted_entries(self, statement: Statement) -> list[tuple[int, int]]:
+        """Return the log number and index of each entry through which a statement counts."""
+        sizes, number = self.counted_sizes, read_by_digest(self.tables, statement.digest)[0]
+        return [
+            (log, index)
+            for log, index in entries_of(self.tables, statement, number)
+            if (sizes is None or index < sizes.get(log, 0))
+            and self.policy.is_within_frontier(statement.author, self.logs[log].key, index)
+        ]
+
+    def pin_checkpoints(self, logs: Iterable[Log]) -> None:
+        """Prove entries against these checkpoints, and not later ones that have come meanwhile."""
+        self.logs = self.logs | {log.ident: log for log in logs}
+
+    def chain_logs(self, key: VerifierKey) -> list[Log]:
+        """Return the held logs of a key's chain, oldest first."""
+        return [self.log_of[each] for each in self.policy.chain_of(key) if each in self.log_of]
+
+    def seals_by(self, key: VerifierKey) -> Iterator[LoggedSeal]:
+        """Yield the seals of a key's chain that count, latest first."""
+        return counted_seals(self.tables, self.policy, self.chain_logs(key))
 
     def held(self, number: int) -> StoredManifest:
         """Return the manifest with this object number, which must be held."""
@@ -223,13 +261,10 @@ class Snapshot:
             number, manifest, read_label(self.tables, holdings[0].label), holdings
         )
 
-    def _counts(self, statement: Statement) -> bool:
-        """Whether an entry that counts holds a statement that the index lists."""
-        if (sizes := self.counted_sizes) is None:
-            return True
-        number = read_by_digest(self.tables, statement.digest)[0]
-        places = entries_of(self.tables, statement, number)
-        return any(index < sizes.get(log, 0) for log, index in places)
+    @property
+    def _has_limits(self) -> bool:
+        """Whether a statement that is held may yet not count."""
+        return bool(self.counted_sizes or self.policy.frontiers)
 
 
 class SnapshotAt(Snapshot):
@@ -241,12 +276,12 @@ class SnapshotAt(Snapshot):
     def __init__(self, view: Snapshot, basis: Basis) -> None:
         super().__init__(view.folder, view.tables)
         self.logs = view.logs
-        self.counted_sizes = {n: basis.size_of(log.key) or 0 for n, log in self.logs.items()}
+        self.counted_sizes = {n: basis.counted_size(log.key) for n, log in self.logs.items()}
         sealed = basis.policy
         if basis.rules == RULES_1:
             today = policy_to_seal(view.policy, view.keys_of(view.logs))
             settings = Settings(today.settings.tolerance)
-            sealed = today._replace(maintainers=sealed.maintainers, settings=settings)
+            sealed = SealedPolicy(today.logs, sealed.maintainers, today.runners, settings)
         self.policy = sealed.as_policy(view.policy)
 
 

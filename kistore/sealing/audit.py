@@ -14,6 +14,8 @@ from ..errors import (
     KistoreError,
     StoreError,
 )
+from ..policy import RULES_1
+from ..policy.chains import LinkedLogs
 from ..policy.seals import (
     FALSE,
     GOOD,
@@ -21,17 +23,18 @@ from ..policy.seals import (
     LoggedSeal,
     Seal,
     why_misplaced,
-    why_without_policy,
+    why_policy_is_unfit,
 )
 from ..progress import OnProgress
 from ..proofs.misconduct import Fork, format_accusation, format_fork
-from ..query.forks import fork_with
+from ..query.forks import fork_with, input_prefix_test
 from ..query.receipts import place_of_seal, prove_entries
 from ..query.sealed import (
     all_seals,
     describe_logged_seal,
     evidence_path,
     false_seal_error,
+    is_counted,
     seal_row,
     why_not_recomputable,
 )
@@ -74,13 +77,15 @@ class Auditor:
         view, seal = self._view, logged.seal
         if reason := why_misplaced(logged):
             return Judgement(FALSE, reason), None
-        if fork := conflicting_input(view, seal):
+        # A recovery has settled which history counts, so the other one is no news.
+        if (fork := conflicting_input(view, seal)) and fork.key not in view.policy.last_good:
             return Judgement(NOT_AUDITED, str(fork)), fork
         if reason := why_not_recomputable(view, logged):
             return Judgement(NOT_AUDITED, reason), None
         # A seal that came as evidence has no policy yet. Its log is held up to it, so read it here.
-        seal = with_logged_policy(view.tables, view.log_of.get(logged.key, NO_LOG), logged).seal
-        if reason := why_without_policy(seal):
+        logged = with_logged_policy(view.tables, view.log_of.get(logged.key, NO_LOG), logged)
+        seal = logged.seal
+        if reason := why_policy_is_unfit(logged):
             return Judgement(FALSE, reason), None
         if self._signer != logged.key:
             self._save_tree()
@@ -88,7 +93,9 @@ class Auditor:
             self.tree = GroupTree() if self._from_scratch else GroupTree.load(view, self._signer)
         self._earlier_seals = self._earlier_seals or EarlierSeals(view, logged.key)
         self.tree.move_to(view, seal.basis, self._progress)
-        if reason := self._earlier_seals.shrunken_input(self.tree):
+        if reason := misstated_keys(view, self.tree) or self._earlier_seals.shrunken_input(
+            self.tree
+        ):
             return Judgement(FALSE, reason), None
         dropped = self.tree.inventory.dropped(logged.key, seal.basis.policy)
         if seal.has_policy and dropped != seal.basis.policy.dropped:
@@ -144,6 +151,18 @@ def audit_error(view: Snapshot, logged: LoggedSeal, judgement: Judgement) -> Kis
     return error
 
 
+def misstated_keys(view: Snapshot, tree: GroupTree) -> str | None:
+    """Return why the caps or chains in a tree's policy do not fit its logs, or None if they do."""
+    policy, holds = tree.basis.policy, input_prefix_test(view, tree.basis.logs)
+    if not all(holds(*part) for cap in policy.caps.values() for part in cap.items()):
+        return "its policy has a cap that is no prefix of its logs"
+    linked = LinkedLogs(tree.inventory.placed_key_entries(), policy.caps, holds)
+    chains, ended, _ = linked.resolve(policy.recovery_keys)
+    if tree.basis.rules != RULES_1 and (chains, ended) != (policy.chains, policy.ended):
+        return "its policy misstates which keys have succeeded others"
+    return None
+
+
 def conflicting_input(view: Snapshot, seal: Seal) -> Fork | None:
     """Return the fork, if a checkpoint in the seal contradicts the same log as held here.
 
@@ -175,8 +194,10 @@ class EarlierSeals:
         for position in positions[self._end :]:
             self._last |= self._coverage(position)
         self._end = len(positions)
+        policy = tree.basis.policy.as_policy()
         for key, head in tree.basis.logs.items():
-            if key == self._signer:
+            # A recovery may have replaced a thief's history of a log with a shorter one.
+            if key == self._signer or policy.is_recovered(key):
                 continue
             while key not in self._last and self._first:
                 self._first -= 1
@@ -206,7 +227,11 @@ def audit_new_seals(folder: Folder, progress: OnProgress) -> AuditResults:
     outcome = AuditResults([], [], [])
     settled, postponed = [], []
     with snapshot(folder) as view:
-        known = [(each, remembered(view.tables, each)) for each in all_seals(view)]
+        known = [
+            (each, remembered(view.tables, each))
+            for each in all_seals(view)
+            if is_counted(view, each)
+        ]
         new = (logged for logged, judgement in known if judgement is None)
         for logged, judgement, forked in Auditor(view, progress, from_scratch=False).audit(new):
             if judgement.state == NOT_AUDITED and not forked:

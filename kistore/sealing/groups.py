@@ -66,10 +66,11 @@ class Credits:
 
     def __init__(self, view: Snapshot, basis: Basis) -> None:
         self._tables = view.tables
+        self._policy = basis.policy.as_policy()
         self.shared: set[bytes] = set()
         places = {key: place for place, key in enumerate(basis.policy.logs)}
         self._logs = {
-            ident: (places[log.key], log.key, str(log.key).encode(), basis.logs[log.key].size)
+            ident: (places[log.key], log.key, str(log.key).encode(), basis.counted_size(log.key))
             for ident, log in view.logs.items()
             if log.key in basis.logs
         }
@@ -97,10 +98,11 @@ class Credits:
         return min(entries).credit
 
     def other_logs(self, manifest: bytes, entries: list[_LoggedEntry]) -> tuple[VerifierKey, ...]:
-        """Return the logs that hold a manifest but do not get the credit, and note it if shared."""
+        """Return the logs outside the credited one's chain that hold a manifest, and note any."""
         if len(entries) == 1:
             return ()
-        _, *others = dict.fromkeys(each.credit.log for each in sorted(entries))
+        first, *rest = dict.fromkeys(each.credit.log for each in sorted(entries))
+        others = [key for key in rest if not self._policy.is_same_party(first, key)]
         if others:
             self.shared.add(manifest)
         return tuple(others)
@@ -158,10 +160,13 @@ class GroupSealer:
         return GroupStandings(leaf, sealed, tree)
 
     def statements(self, kind: type[Predicate], subject: bytes) -> Sequence[Statement]:
-        if not (digests := self._inventory.statements.get(subject)):
-            return ()
-        found = (load_statement(d, read_by_digest(self._tables, d)[1]) for d in set(digests))
-        return sorted((each for each in found if type(each.predicate) is kind), key=Statement.order)
+        found = {}
+        for digest, log, index in self._inventory.statements.get(subject, ()):
+            each = load_statement(digest, read_by_digest(self._tables, digest)[1])
+            counts = self.policy.is_within_frontier(each.author, VerifierKey.parse(log), index)
+            if counts and type(each.predicate) is kind:
+                found[digest] = each
+        return sorted(found.values(), key=Statement.order)
 
     def holders(self, manifest: bytes) -> Sequence[VerifierKey]:
         return [each.credit.log for each in self._runs[manifest].entries]

@@ -9,7 +9,7 @@ import functools
 import itertools
 import struct
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from hashlib import sha256
 from typing import NamedTuple
 
@@ -20,11 +20,15 @@ from ..errors import DamagedStoreError, InputError
 from ..iteration import batches
 from ..manifests.benchmarks import BenchmarkRun
 from ..manifests.manifest import accept_object, load_object
+from ..policy.chains import PlacedKeyEntry
 from ..policy.groups import Interval, standing_of
+from ..policy.links import load_key_entry
 from ..policy.sealed_policy import Dropped, SealedPolicy
 from ..policy.seals import Basis, load_seal
 from ..policy.statements import CORRECTIONS, Cancellation, Rerun, Statement
+from ..policy.trust import MAINTAINER, Policy
 from ..progress import OnProgress, Progress
+from ..query.forks import prefix_of
 from ..query.snapshot import Snapshot
 from ..storage.indexer import accept_stored
 from ..storage.logs import ENTRY_KEY, LOG_ID, Log, node_reader
@@ -32,7 +36,7 @@ from ..storage.manifests import HOLDING_KEY
 from ..storage.objects import find_object, read_by_digest, read_indexed
 from ..storage.statements import parse_statement
 from ..storage.tables import NUMBER, Tables
-from ..tlog.entry import MANIFEST, SEAL, STATEMENT, Entry, format_entry, parse_entry
+from ..tlog.entry import KEY_TYPES, MANIFEST, SEAL, STATEMENT, Entry, format_entry, parse_entry
 from ..tlog.merkle import Frontier, TreeHead, leaf_hash
 from ..tlog.note import VerifierKey
 
@@ -46,14 +50,15 @@ _ABOUT_STANDINGS = (*CORRECTIONS, Rerun)
 
 
 class _EntryRange(NamedTuple):
-    """The entries of one log from `start` up to `end`.
+    """The entries of one log from `start` up to `end`, which lie in the tree of `head`.
 
     `sign` is 1 if the new basis adds them, and -1 if it drops them.
     """
 
     key: VerifierKey
     start: int
-    end: TreeHead
+    end: int
+    head: TreeHead
     sign: int
 
 
@@ -102,14 +107,18 @@ _raw_digest = functools.lru_cache(maxsize=32768)(parse_digest)
 
 def entries_between(old: Basis, new: Basis) -> int:
     """Return how many entries must be read to get from one basis to another."""
-    return sum(each.end.size - each.start for each in _changed_ranges(old, new))
+    return sum(each.end - each.start for each in _changed_ranges(old, new, Basis.counted_size))
 
 
 class Inventory(msgspec.Struct):
     """What the logs of one basis hold, apart from the runs themselves. Keys are given as text."""
 
-    # For a run or a statement, the digest of each entry that corrects, reruns or cancels it.
-    statements: dict[bytes, list[bytes]] = {}
+    # For a run or a statement, each entry that corrects, reruns or cancels it: the digest of that
+    # statement, the log and the index.
+    statements: dict[bytes, list[tuple[bytes, str, int]]] = {}
+    # For a log's key and a type of entry about keys, the index and the object of the first one.
+    # Unlike all else here, it includes the entries beyond a frontier.
+    key_entries: dict[str, dict[str, tuple[int, bytes]]] = {}
     # For each manifest that is no benchmark run, the checksum of its entries.
     manifests: dict[bytes, int] = {}
     # For each digest that eligible runs name, how many entries those runs have.
@@ -126,17 +135,24 @@ class Inventory(msgspec.Struct):
         changes = Changes(defaultdict(int), {})
         discussed = set[bytes]()
         done, total = 0, entries_between(old, new)
-        for span in _changed_ranges(old, new):
+        counted = list(_changed_ranges(old, new, Basis.counted_size))
+        covered = set(_changed_ranges(old, new, Basis.size_of))
+        for span in covered.difference(counted):
+            for batch in _checked_entries(view, span):
+                self._note_key_entries(tables, span, batch)
+        for span in counted:
             log = view.log_of[span.key]
             key_text = str(span.key).encode()
-            for batch in _checked_entries(tables, log, span):
+            for batch in _checked_entries(view, span):
+                if span in covered:
+                    self._note_key_entries(tables, span, batch)
                 for index, entry in batch:
                     if entry.type == MANIFEST:
                         if data := _accepted_manifest(tables, log, index, entry):
                             self._note_manifest(key_text, index, entry, data, span.sign, changes)
                     elif entry.type == STATEMENT:
                         if statement := _accepted_statement(tables, index, entry):
-                            self._note_statement(statement, span.sign)
+                            self._note_statement(statement, span, index)
                             discussed.add(statement.subject)
                     elif entry.type == SEAL and span.sign > 0:
                         self._note_seal(tables, log, index, entry)
@@ -153,12 +169,32 @@ class Inventory(msgspec.Struct):
         return changes
 
     def dropped(self, signer: VerifierKey, policy: SealedPolicy) -> Dropped:
-        """Return the logs and maintainers that a signer's seals have named, but a policy lacks."""
+        """Return the logs and maintainers that earlier seals have named, but a policy lacks."""
+        signers = list(map(str, signers_up_to(signer, policy.as_policy())))
         logs, maintainers = (
-            frozenset(map(VerifierKey.parse, named.get(str(signer), ())))
+            frozenset(VerifierKey.parse(key) for each in signers for key in named.get(each, ()))
             for named in (self.named_logs, self.named_maintainers)
         )
         return Dropped(logs.difference(policy.logs), maintainers - policy.maintainers)
+
+    def placed_key_entries(self) -> Iterator[PlacedKeyEntry]:
+        """Yield the first entry of each type about keys in each log."""
+        for key, entries in self.key_entries.items():
+            for entry_type, (index, data) in entries.items():
+                yield VerifierKey.parse(key), index, load_key_entry(entry_type, data)
+
+    def _note_key_entries(
+        self, tables: Tables, span: _EntryRange, batch: list[tuple[int, Entry]]
+    ) -> None:
+        for index, entry in batch:
+            if entry.type not in KEY_TYPES:
+                continue
+            first = self.key_entries.setdefault(str(span.key), {})
+            if span.sign < 0:
+                if entry.type in first and first[entry.type][0] == index:
+                    del first[entry.type]
+            elif entry.type not in first and _is_accepted(tables, index, entry):
+                first[entry.type] = index, read_by_digest(tables, entry.subject)[1]
 
     def _note_manifest(
         self, log: bytes, index: int, entry: Entry, data: bytes, sign: int, changes: Changes
@@ -174,13 +210,14 @@ class Inventory(msgspec.Struct):
             for reference in references_of(run):
                 _add_to(self.uses, reference, sign)
 
-    def _note_statement(self, statement: Statement, sign: int) -> None:
-        digests = self.statements.setdefault(statement.subject, [])
-        if sign > 0:
-            digests.append(statement.digest)
-        elif statement.digest in digests:
-            digests.remove(statement.digest)
-        if not digests:
+    def _note_statement(self, statement: Statement, span: _EntryRange, index: int) -> None:
+        entries = self.statements.setdefault(statement.subject, [])
+        entry = statement.digest, str(span.key), index
+        if span.sign > 0:
+            entries.append(entry)
+        elif entry in entries:
+            entries.remove(entry)
+        if not entries:
             del self.statements[statement.subject]
 
     def _note_seal(self, tables: Tables, log: Log, index: int, entry: Entry) -> None:
@@ -202,6 +239,18 @@ class Inventory(msgspec.Struct):
             named[signer] = {key: at for key, at in named.get(signer, {}).items() if at < first}
 
 
+def signers_up_to(signer: VerifierKey, policy: Policy) -> list[VerifierKey]:
+    """Return the keys whose seals a signer's seal follows on from, oldest first, with its own last.
+
+    They are the earlier keys of its chain, and the capped maintainers. `init --successor` leaves
+    the old key as one of those.
+    """
+    capped = policy.with_chains_of(key for key in policy.caps if policy.has_role(key, MAINTAINER))
+    chain = policy.chain_of(signer)
+    others = (key for key in reversed(policy.keys) if key in capped and key not in chain)
+    return [*others, *chain[: chain.index(signer) + 1]]
+
+
 def _add_to(totals: dict[bytes, int], key: bytes, amount: int) -> None:
     """Add to a total, and keep none that is 0."""
     if total := totals.get(key, 0) + amount:
@@ -212,34 +261,35 @@ def _add_to(totals: dict[bytes, int], key: bytes, amount: int) -> None:
 
 def _roles_and_settings(basis: Basis) -> object:
     """Return the parts of a policy that decide what effect statements have."""
-    return basis.policy.maintainers, basis.policy.runners, basis.policy.settings
+    return basis.policy._replace(logs=(), dropped=Dropped())
 
 
-def _changed_ranges(old: Basis, new: Basis) -> Iterator[_EntryRange]:
-    """Yield the ranges of entries that only one of two bases covers."""
+def _changed_ranges(
+    old: Basis, new: Basis, size_of: Callable[[Basis, VerifierKey], int | None]
+) -> Iterator[_EntryRange]:
+    """Yield the ranges of entries that only one of two bases has, by some measure of its logs."""
     for key in {*old.logs, *new.logs}:
-        before, after = old.size_of(key) or 0, new.size_of(key) or 0
+        before, after = size_of(old, key) or 0, size_of(new, key) or 0
         if before < after:
-            yield _EntryRange(key, before, new.logs[key], 1)
+            yield _EntryRange(key, before, after, new.logs[key], 1)
         elif after < before:
-            yield _EntryRange(key, after, old.logs[key], -1)
+            yield _EntryRange(key, after, before, old.logs[key], -1)
 
 
-def _checked_entries(
-    tables: Tables, log: Log, span: _EntryRange
-) -> Iterator[list[tuple[int, Entry]]]:
+def _checked_entries(view: Snapshot, span: _EntryRange) -> Iterator[list[tuple[int, Entry]]]:
     """Yield a range's well-formed entries with their indexes, in batches.
 
     They are checked against the range's root only after the last batch, so read to the end.
     """
+    tables, log = view.tables, view.log_of[span.key]
     frontier = Frontier.at(span.start, node_reader(tables, log.ident))
     start = ENTRY_KEY.pack(log.ident, span.start)
     rows = tables.entries.scan(LOG_ID.pack(log.ident), start=start)
-    for batch in batches(data for _, data in itertools.islice(rows, span.end.size - span.start)):
+    for batch in batches(data for _, data in itertools.islice(rows, span.end - span.start)):
         parsed = enumerate(map(parse_entry, batch), frontier.size)
         frontier.extend(list(map(leaf_hash, batch)))
         yield [(index, entry) for index, entry in parsed if entry]
-    if frontier.head() != span.end:
+    if frontier.head() != prefix_of(view, span.key, span.head, span.end):
         raise DamagedStoreError(f"the entries of {log.key.name} do not match its checkpoint")
 
 
@@ -305,8 +355,7 @@ def _confirm_unlogged(view: Snapshot, basis: Basis, digests: set[bytes]) -> None
     for key, head in basis.logs.items():
         if not head.size:
             continue
-        span = _EntryRange(key, 0, head, 1)
-        for batch in _checked_entries(view.tables, view.log_of[key], span):
+        for batch in _checked_entries(view, _EntryRange(key, 0, head.size, head, 1)):
             if logged := digests.intersection(entry.subject for _, entry in batch):
                 reason = f"the index of digests lacks {format_digest(next(iter(logged)))}"
                 raise DamagedStoreError(reason, hint=REINDEX)

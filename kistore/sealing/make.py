@@ -1,6 +1,6 @@
 """`seal` and `prove --rank`: commit to the standings of all groups, and prove ranks in a seal."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from msgspec.structs import replace
 
@@ -12,6 +12,7 @@ from ..policy import RULES_1, RULES_2
 from ..policy.groups import standing_of
 from ..policy.sealed_policy import Dropped, SealedPolicy
 from ..policy.seals import LoggedSeal, group_leaf, make_seal
+from ..policy.trust import Policy
 from ..progress import OnProgress, ignore_progress
 from ..proofs.ranks import RankPaths, group_path, run_path
 from ..query.ranking import GroupMembers
@@ -33,11 +34,12 @@ from ..results import Receipt, Sealed
 from ..storage.audits import seals_before
 from ..storage.folder import Folder
 from ..storage.keys import Keyring
-from ..storage.logs import own_log
+from ..storage.logs import Log, own_log
 from ..storage.writer import Appender, append
 from ..tlog.note import VerifierKey, sign_checkpoint, without_other_signatures
-from .audit import EarlierSeals, conflicting_input
+from .audit import EarlierSeals, conflicting_input, misstated_keys
 from .groups import GroupStandings
+from .inventory import REINDEX
 from .tree import GroupTree
 
 # What a seal commits to never changes, so a server or a site keeps some of it between proofs.
@@ -58,11 +60,16 @@ def seal(
         tables, log = appender.tables, appender.log
         view = Snapshot(folder, tables)
         basis = current_basis(view, log.key, rules)
-        if rules == RULES_1 and (switches := view.policy.settings.switches()):
-            hint = "seal under rules 2, or take the switch back with `kistore trust set`"
-            raise InputError(f"rules 1 cannot express `{switches[0]}`", hint=hint)
+        if rules == RULES_1 and (unsupported := _beyond_rules_1(view.policy)):
+            raise InputError(f"rules 1 cannot express {unsupported}", hint="seal under rules 2")
+        if log.key in view.policy.caps:
+            raise InputError(
+                "this store's own key is capped", hint="`trust cap --lift` undoes that"
+            )
         tree = GroupTree.load(view, log.key)
         recomputed = len(tree.move_to(view, basis, progress))
+        if reason := misstated_keys(view, tree):
+            raise DamagedStoreError(f"a seal would be false: {reason}", hint=REINDEX)
         last = next(seals_before(tables, log), None)
         is_same = last and (last.seal.head, last.seal.rules) == (tree.merkle.head(), rules)
         is_current = last and is_same and _has_policy(last, basis.policy) and is_usable(view, last)
@@ -87,6 +94,13 @@ def seal(
     if sealed.appended or sealed.recomputed:
         tree.save(folder, VerifierKey.parse(sealed.seal.key))
     return sealed
+
+
+def _beyond_rules_1(policy: Policy) -> str | None:
+    """Return something in a policy that a seal of rules 1 cannot express, or None."""
+    if switches := policy.settings.switches():
+        return f"`{switches[0]}`"
+    return next((f"that {key.name} is capped or retired" for key in policy.frontiers), None)
 
 
 def _has_policy(logged: LoggedSeal, policy: SealedPolicy) -> bool:
@@ -168,10 +182,12 @@ def prove_ranks(
     *,
     which: str | None,
     artifacts: bool,
+    cosign: Callable[[], Iterable[Log]],
 ) -> Receipt:
     """Return a rank proof for the runs that `refs` name.
 
     It uses the seal `which`, or else one with the current standings, which is made if need be.
+    Once there is one, `cosign` returns the logs whose checkpoints witnesses have cosigned.
     """
     if not refs:
         raise InputError("a rank proof needs at least one run")
@@ -187,7 +203,9 @@ def prove_ranks(
         which = sealed.seal.digest
         if sealed.appended:
             notices.append(f"sealed the standings, under the key {sealed.seal.key}")
+    cosigned = cosign()
     with snapshot(folder) as view:
+        view.pin_checkpoints(cosigned)
         runs = [resolve_run(view, format_digest(stored.manifest.digest)) for stored in runs]
         proof = Prover(view, resolve_seal(view, which), progress).receipt(runs, artifacts=artifacts)
     if proof.seal and proof.seal.rules == RULES_1:
@@ -207,16 +225,25 @@ def _existing_seal(view: Snapshot, progress: OnProgress, notices: list[str]) -> 
     """
     own = own_log(view.tables)
     signer = ranking_key(view)
-    usable = [each for each in usable_seals(view) if signer in (None, each.key)]
+    usable = [
+        each
+        for each in usable_seals(view)
+        if signer is None or view.policy.is_same_party(each.key, signer)
+    ]
     for logged in usable:
-        if logged.seal.rules == RULES_1 and view.policy.settings.switches():
+        if logged.seal.rules == RULES_1 and _beyond_rules_1(view.policy):
             continue
         tree = GroupTree.load(view, logged.key)
         tree.move_to(view, current_basis(view, logged.key, logged.seal.rules), progress)
         # Following an auditor appends a log. A new seal for that alone would lose the audit.
         sealed_logs = len(logged.seal.basis.logs)
-        policy = tree.basis.policy._replace(logs=tree.basis.policy.logs[:sealed_logs])
-        is_stale = logged.key == own.key and not _has_policy(logged, policy)
+        policy = tree.basis.policy._replace(
+            logs=tree.basis.policy.logs[:sealed_logs],
+            recovery_keys=logged.seal.basis.policy.recovery_keys,
+        )
+        is_stale = view.policy.is_same_party(logged.key, own.key) and not _has_policy(
+            logged, policy
+        )
         if tree.merkle.head() == logged.seal.head and not is_stale:
             return format_digest(logged.seal.digest)
     if not usable or signer == own.key:

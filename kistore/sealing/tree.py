@@ -35,7 +35,7 @@ _ROW = _ID + CHECKSUM_BYTES
 _EMPTY_BASIS = Basis(RULES_2, {}, SealedPolicy((), frozenset()))
 _GROUPS_PER_PROGRESS = 1000
 # A saved tree begins with this. One of another version is ignored.
-_MAGIC = b"kistore board 4\n"
+_MAGIC = b"kistore board 5\n"
 
 
 class _Header(msgspec.Struct):
@@ -200,13 +200,13 @@ class GroupTree:
 
 
 def _changes_every_group(old: Basis, new: Basis) -> bool:
-    """Whether two bases differ in their rules, in ties, or in the order of the logs of both."""
+    """Whether two bases differ in rules, ties, chains, or the order of the logs of both."""
     orders = (
         [key for key in one.policy.logs if key in other.logs]
         for one, other in ((old, new), (new, old))
     )
-    ties = (each.policy.settings.ties_off for each in (old, new))
-    return old.rules != new.rules or operator.ne(*ties) or operator.ne(*orders)
+    terms = ((e.rules, e.policy.settings.ties_off, e.policy.chains) for e in (old, new))
+    return bool(operator.ne(*terms) or operator.ne(*orders))
 
 
 def delete_saved_trees(folder: Folder) -> None:

@@ -28,10 +28,11 @@ from ..query.sealed import (
     resolve_seal,
 )
 from ..query.snapshot import Snapshot, SnapshotAt
-from ..storage.audits import latest_policy, seals_before
+from ..storage.audits import counted_seals, latest_policy
 from ..storage.objects import read_object
 from ..tlog.note import VerifierKey
 from .audit import Auditor, audit_error
+from .inventory import signers_up_to
 from .tree import GroupTree
 
 _LISTED = 10
@@ -71,7 +72,7 @@ def audit_for_signing(
     `accept_changes`, it also raises if a seal departs from its `_Precedent`.
     """
     seals = [resolve_seal(view, ref) for ref in refs]
-    passed_over = {author, *view.policy.uncounted(view.log_of)}
+    passed_over = {*view.policy.chain_of(author), *view.policy.uncounted(view.log_of)}
     seals = seals or [each for each in latest_seals(view) if each.key not in passed_over]
     if not seals:
         raise RefError("the store holds no seal of another log", hint="`kistore seals` lists all")
@@ -110,14 +111,17 @@ def audit_for_signing(
 
 def _precedent(view: Snapshot, logged: LoggedSeal, author: VerifierKey) -> _Precedent | None:
     """Return the precedent for a seal, or None if it is the first, or the author has audited it."""
+    authors = view.policy.chain_of(author)
 
     def audits_of(seal: LoggedSeal) -> list[dict[VerifierKey, int]]:
         # A maintainer's cancellation is passed over, or the signer could wipe the auditor's memory.
         return [
             held_sizes(each)
             for each in view.statements(Audit, seal.seal.digest)
-            if each.author == author
-            and all(said.author != author for said in view.statements(Cancellation, each.digest))
+            if each.author in authors
+            and all(
+                said.author not in authors for said in view.statements(Cancellation, each.digest)
+            )
         ]
 
     if audits_of(logged):
@@ -126,7 +130,11 @@ def _precedent(view: Snapshot, logged: LoggedSeal, author: VerifierKey) -> _Prec
     maintainers: set[VerifierKey] = set()
     sizes: dict[VerifierKey, int] = {}
     earlier = None
-    for earlier in seals_before(view.tables, view.log_of[logged.key], logged.position):
+    signers = dict.fromkeys(signers_up_to(logged.key, logged.seal.basis.policy.as_policy())[:-1])
+    signers |= dict.fromkeys(signers_up_to(logged.key, view.policy))
+    held = [view.log_of[key] for key in signers if key in view.log_of]
+    seals = counted_seals(view.tables, view.policy, held, logged.position)
+    for earlier in seals:
         logs = dict.fromkeys(earlier.seal.basis.policy.logs) | logs
         maintainers |= earlier.seal.basis.policy.maintainers
         if audits := audits_of(earlier):
@@ -136,7 +144,7 @@ def _precedent(view: Snapshot, logged: LoggedSeal, author: VerifierKey) -> _Prec
             break
     if earlier is None:
         return None
-    policy = latest_policy(view.tables, view.log_of[logged.key], earlier.position + 1)
+    policy = latest_policy(itertools.chain([earlier], seals))
     return _Precedent(earlier, policy, logs, maintainers, sizes)
 
 
@@ -146,7 +154,22 @@ def _changes(precedent: _Precedent, basis: Basis) -> Iterator[str]:
     yield from (f"the log {key} is dropped" for key in precedent.logs if key not in basis.logs)
     for key in sorted(precedent.maintainers - new.maintainers):
         yield f"the maintainer {key} is dropped"
-    yield from (f"{key} is now a maintainer" for key in sorted(new.maintainers - old.maintainers))
+    # A successor has the roles and the place of its chain, so a rotation alone changes nothing.
+    chains = new.as_policy()
+    for key in sorted(new.maintainers - chains.with_chains_of(old.maintainers)):
+        yield f"{key} is now a maintainer"
+    for key in sorted(old.caps.keys() | new.caps.keys()):
+        if old.caps.get(key) != new.caps.get(key):
+            yield f"the cap of {key} is new, is lifted or has moved"
+    for key in sorted(old.ended.keys() | new.ended.keys()):
+        was, now = old.ended.get(key), new.ended.get(key)
+        if now and now.by_recovery and now != was:
+            yield f"a recovery ends the log of {key} at {now.size:,} entries"
+        elif was and not now and key in basis.logs:
+            yield f"{key} is no longer retired"
+    for key, head in precedent.seal.seal.basis.logs.items():
+        if key in basis.logs and basis.logs[key].size < head.size and not chains.is_recovered(key):
+            yield f"it covers fewer entries of {key.name}"
     for key, size in precedent.sizes.items():
         if key in basis.logs and (covered := basis.logs[key].size) < size:
             yield f"it covers {covered:,} entries of {key.name}, though you already held {size:,}"
@@ -157,10 +180,14 @@ def _changes(precedent: _Precedent, basis: Basis) -> Iterator[str]:
     if basis.rules == RULES_1:
         return
     old = precedent.policy or old
-    kept = tuple(key for key in old.logs if key in basis.logs)
-    if precedent.policy and new.logs[: len(kept)] != kept:
+    kept, order = (
+        list(dict.fromkeys(chains.chain_of(key)[0] for key in logs if key in basis.logs))
+        for logs in (old.logs, new.logs)
+    )
+    if precedent.policy and order[: len(kept)] != kept:
         yield "the order of credit among its logs has changed"
-    for key in sorted({key for key, _ in old.runners ^ new.runners}):
+    expected = {(each, who) for key, who in old.runners for each in chains.chain_of(key)}
+    for key in sorted({key for key, _ in expected ^ new.runners}):
         yield f"the runner {key} is new, is dropped or has another operator"
     if old.settings.tolerance != new.settings.tolerance:
         yield f"the tolerance is now {new.settings.tolerance}%"
@@ -175,12 +202,13 @@ def _moved_credit(view: Snapshot, old: Basis, new: Basis, shared: set[bytes]) ->
     before, after = SnapshotAt(view, old), SnapshotAt(view, new)
     for digest in map(format_digest, sorted(shared)):
         was, now = before.find(digest), after.find(digest)
-        if not (was and now) or was.holdings[0].log == now.holdings[0].log:
+        if not (was and now):
             continue
-        if isinstance(now.manifest.spec, RUN_KINDS) or hides_credit(was.label, now.label):
-            loser, winner = (view.logs[each.holdings[0].log].key.name for each in (was, now))
+        loser, winner = (view.logs[each.holdings[0].log].key for each in (was, now))
+        matters = isinstance(now.manifest.spec, RUN_KINDS) or hides_credit(was.label, now.label)
+        if matters and not after.policy.is_same_party(loser, winner):
             name = f"{was.label.metadata.name} ({digest[7:19]})"
-            yield f"the credit for {name} has moved from {loser} to {winner}"
+            yield f"the credit for {name} has moved from {loser.name} to {winner.name}"
 
 
 def _ranks_moved_since(view: Snapshot, tree: GroupTree, precedent: _Precedent, basis: Basis) -> str:
@@ -204,7 +232,14 @@ def _without_changes(view: Snapshot, precedent: _Precedent, basis: Basis) -> Bas
             logs[key] = view.log_of[key].head()
     old = precedent.seal.seal.basis.policy
     order = tuple(key for key in dict.fromkeys((*old.logs, *logs)) if key in logs)
-    policy = old._replace(logs=order, maintainers=frozenset(precedent.maintainers))
+    retired = {key: end for key, end in basis.policy.ended.items() if not end.by_recovery}
+    maintainers = basis.policy.as_policy().with_chains_of(precedent.maintainers)
+    policy = old._replace(
+        logs=order,
+        maintainers=maintainers,
+        chains=basis.policy.chains,
+        ended={**retired, **old.ended},
+    )
     return Basis(RULES_2, logs, policy)
 
 

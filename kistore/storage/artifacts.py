@@ -27,18 +27,18 @@ SUM_MODULUS = 2**256
 
 
 class LoggedDescriptor(NamedTuple):
-    """A descriptor, and the numbers of the logs that hold it."""
+    """A descriptor, and for the number of each log that holds it, its first entry's index."""
 
     descriptor: Descriptor
-    logs: set[int]
+    logs: dict[int, int]
 
 
 def descriptors_of(tables: Tables, artifact: bytes) -> list[LoggedDescriptor]:
     """Return an artifact's descriptors, sorted by digest so that arrival order has no effect."""
-    logs: dict[int, set[int]] = {}
+    logs: dict[int, dict[int, int]] = {}
     for key, _ in tables.descriptors.scan(artifact):
-        _, number, log, _ = _DESCRIPTOR_KEY.unpack(key)
-        logs.setdefault(number, set()).add(log)
+        _, number, log, index = _DESCRIPTOR_KEY.unpack(key)
+        logs.setdefault(number, {}).setdefault(log, index)
     found = {}
     for number, holders in logs.items():
         digest, descriptor = _read_descriptor(tables, number)

@@ -1,6 +1,6 @@
 """The `seals` table, which indexes seals, and `audits`, which has this copy's findings on them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from hashlib import sha256
 
 import msgspec
@@ -9,6 +9,7 @@ from ..errors import DamagedStoreError, InputError
 from ..policy import RULES_2
 from ..policy.sealed_policy import SealedPolicy, accept_policy
 from ..policy.seals import LoggedSeal, load_seal
+from ..policy.trust import Policy
 from ..tlog.entry import POLICY, SEAL, parse_entry
 from .logs import ENTRY_KEY, LOG_ID, Log, read_entry
 from .objects import read_by_digest, read_object
@@ -71,10 +72,21 @@ def with_logged_policy(tables: Tables, log: Log, logged: LoggedSeal) -> LoggedSe
     return logged._replace(seal=logged.seal.with_policy(policy))
 
 
-def latest_policy(tables: Tables, log: Log, before: int = _END) -> SealedPolicy | None:
-    """Return the policy of a log's latest seal that has one, before an entry if that is given."""
-    seals = (each.seal for each in seals_before(tables, log, before))
-    return next((seal.basis.policy for seal in seals if seal.has_policy), None)
+def counted_seals(
+    tables: Tables, policy: Policy, logs: Iterable[Log], before: int = _END
+) -> Iterator[LoggedSeal]:
+    """Yield the seals of a chain's logs that lie within their keys' frontiers, latest first.
+
+    `logs` are given oldest first, and `before` is an entry of the last of them.
+    """
+    for log in reversed(list(logs)):
+        yield from seals_before(tables, log, policy.counted_size(log.key, before))
+        before = _END
+
+
+def latest_policy(seals: Iterable[LoggedSeal]) -> SealedPolicy | None:
+    """Return the policy of the first of some seals that has one."""
+    return next((each.seal.basis.policy for each in seals if each.seal.has_policy), None)
 
 
 def remembered(tables: Tables, logged: LoggedSeal) -> Judgement | None:

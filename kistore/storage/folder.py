@@ -14,15 +14,17 @@ from .. import limits
 from ..errors import DamagedStoreError, InputError, KistoreError, StoreError
 from ..input_files import decode_text_file, holds_store
 from ..late import lazy_module
+from ..policy.chains import resolve_keys
 from ..policy.sealed_policy import adopt
 from ..policy.trust import Policy, parse_policy
 from ..tlog.note import VerifierKey
 from .artifacts import unused_chunks
-from .audits import latest_policy
+from .audits import counted_seals, latest_policy
 from .chunks import Chunks
 from .commits import CommitNote, count_commit, loss_error, lost_commits
 from .database import DATA_FILE, LOCK_FILE, WRITE_LOCK_FILE, Database
 from .files import as_store_error, locked, make_folder, replacing, write_durably
+from .links import has_key_entries, index_key_entries, prefix_test, read_key_entries
 from .logs import Log, all_logs, was_own
 from .tables import CHECKSUMMED, Tables
 
@@ -41,6 +43,7 @@ FORMAT_FILE = "format"
 TRUST_FILE = "trust"
 IGNORE_FILE = ".gitignore"
 SOURCES_FILE = "sources.json"
+WITNESSES_FILE = "witnesses"
 BASE_URL_FILE = "base-url"
 EVIDENCE_FOLDER = "evidence"
 SAVED_TREES_FOLDER = "boards"
@@ -93,12 +96,24 @@ def write_format(path: Path) -> None:
 
 
 def policy_in_effect(tables: Tables, local: Policy) -> Policy:
-    """Return a local policy together with the latest sealed one of its authority, if it has one."""
-    if (authority := local.authority) is None:
+    """Return a local policy with its chains and caps worked out, and its authority's adopted."""
+    if not (local.authority or local.caps or has_key_entries(tables)):
         return local
     logs = {log.key: log for log in all_logs(tables)}
-    sealed = latest_policy(tables, logs[authority]) if authority in logs else None
-    return adopt(local, sealed, logs, [key for key in logs if was_own(tables, key)])
+    entries, holds = read_key_entries(tables, logs.values()), prefix_test(tables, logs.values())
+    policy = local
+    if authority := local.authority:
+        # Only local lines say who speaks for the authority, or a thief's seal could say it.
+        alone = resolve_keys(local, entries, holds)
+        chain = (logs[key] for key in alone.chain_of(authority) if key in logs)
+        sealed = latest_policy(counted_seals(tables, alone, chain))
+        own = alone.with_chains_of(key for key in logs if was_own(tables, key))
+        policy = adopt(local, sealed, logs, own)
+    resolved = resolve_keys(policy, entries, holds)
+    # An auditor has only the logs that count, so a seal's chains must follow from those alone.
+    uncounted = resolved.uncounted(logs)
+    counted = [each for each in entries if each[0] not in uncounted]
+    return resolved if counted == entries else resolve_keys(policy, counted, holds)
 
 
 def in_credit_order(logs: Iterable[Log], listed: Iterable[VerifierKey]) -> list[int]:
@@ -182,6 +197,15 @@ class Folder:
                 descriptor = stack.enter_context(locked(self.path / WRITE_LOCK_FILE, shared=True))
                 acknowledged = CommitNote(descriptor).acknowledged()
             yield acknowledged
+
+    def upgrade(self) -> None:
+        """Bring the store to format 2 now, and not only after its next write."""
+        with self.writing() as lock:
+            with self.read() as tables:
+                is_current = tables.has_checksums
+            if not is_current:
+                lock.refuse_loss()
+                lock.upgrade()
 
     def keep_evidence(self, kind: str, data: bytes) -> Path:
         """Write evidence of misconduct into the store's folder, and return the file's path."""
@@ -271,7 +295,7 @@ class WriteLock:
         return result
 
     def upgrade(self) -> None:
-        """Bring a store of format 1 to format 2, in which the rows of indexes have checksums."""
+        """Bring a store of format 1 to format 2, which has checksums and indexes key entries."""
         self._commit_counted(self._add_checksums)
 
     def _add_checksums(self, tables: Tables) -> None:
@@ -283,6 +307,7 @@ class WriteLock:
                 rows = old[name].scan()
                 while batch := dict(itertools.islice(rows, limits.BATCH_MANIFESTS)):
                     upgraded[name].put_all(batch)
+        index_key_entries(upgraded)
         # This comes before the commit, so that no older version opens rows that it cannot read.
         write_format(self._folder.path)
 

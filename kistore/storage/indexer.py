@@ -22,14 +22,25 @@ from ..manifests.labels import Label, accept_label, parse_label
 from ..manifests.manifest import Manifest, accept_object, load_object
 from ..manifests.serving import ModelRevision, ServingWorkload
 from ..policy.groups import Standing, comparison_key, shared_inputs, standing_of
+from ..policy.links import KeyEntry, accept_key_entry
 from ..policy.sealed_policy import SealedPolicy, accept_policy
 from ..policy.seals import Seal, accept_seal
 from ..policy.statements import CORRECTIONS, Signed, accept_statement
 from ..progress import OnProgress, Progress
-from ..tlog.entry import ARTIFACT, MANIFEST, POLICY, SEAL, STATEMENT, Entry, parse_entry
+from ..tlog.entry import (
+    ARTIFACT,
+    MANIFEST,
+    POLICY,
+    SEAL,
+    STATEMENT,
+    WITHOUT_ABOUT,
+    Entry,
+    parse_entry,
+)
 from ..tlog.merkle import Frontier
 from .database import scratch_database
 from .files import as_store_error
+from .links import key_entry_row
 from .logs import ENTRY_KEY, LOG_ID, Log, append_hashes
 from .manifests import find_manifest, find_spec, holdings_of, name_keys, term_keys
 from .objects import read_by_digest, split_object
@@ -71,7 +82,7 @@ class IndexedManifests(list[IndexedManifest]):
         return _decode_manifests, (msgspec.msgpack.encode(list(self)),)
 
 
-Content = IndexedManifest | Signed | Descriptor | Seal | SealedPolicy
+Content = IndexedManifest | Signed | Descriptor | Seal | SealedPolicy | KeyEntry
 
 # An accepted entry: its content, the packed numbers of its subject and its `about`, and its index.
 _AcceptedEntry = tuple[Content, bytes, bytes, int]
@@ -116,10 +127,12 @@ def accept_entry(entry: Entry, subject: bytes, about: bytes | None) -> Content:
         return accept_statement(subject, about)
     if entry.type == ARTIFACT:
         return parse_descriptor(subject)
-    if entry.type in (SEAL, POLICY):
+    if entry.type in WITHOUT_ABOUT:
         if about is not None:
             raise InputError(f"a {entry.type}'s entry must have no `about`")
-        return accept_seal(subject) if entry.type == SEAL else accept_policy(subject)
+        if entry.type in (SEAL, POLICY):
+            return accept_seal(subject) if entry.type == SEAL else accept_policy(subject)
+        return accept_key_entry(entry.type, subject)
     if entry.type in (MANIFEST, STATEMENT):
         raise InputError(f"it names no {'label' if entry.type == MANIFEST else 'signature'}")
     raise InputError(f"this version does not know the type `{entry.type}`")
@@ -185,7 +198,7 @@ def index_entries(tables: Tables, log: int, entries: Iterable[_AcceptedEntry]) -
 
 
 def _index_others(tables: Tables, log: int, entries: list[_AcceptedEntry]) -> None:
-    """Index the entries that are not manifests: descriptors, seals and statements.
+    """Index the entries that are not manifests: descriptors, seals, statements and key entries.
 
     A policy needs no row, since it is found by the seal that follows it.
     """
@@ -196,6 +209,10 @@ def _index_others(tables: Tables, log: int, entries: list[_AcceptedEntry]) -> No
             chunks.update((name + number, b"") for name in item.hashes)
         elif isinstance(item, Seal):
             tables.seals.put(ENTRY_KEY.pack(log, index), number)
+        elif isinstance(item, KeyEntry):
+            # A store of format 1 must stay as the released version would have written it.
+            if tables.has_checksums:
+                statements[key_entry_row(log, item.type, index)] = b""
         elif isinstance(item, Signed):
             statement = item.statement
             statements[statement_key(statement, number, log, index)] = b""

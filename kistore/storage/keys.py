@@ -43,6 +43,16 @@ class Keyring:
         """Return the path of a key's file. Its name is made of hashes, as an origin is any text."""
         return self.folder / f"{_origin_hash(key.name)}-{sha256(key.public).hexdigest()[:16]}.key"
 
+    def has(self, key: VerifierKey) -> bool:
+        """Whether the private half of a key is in the folder or in `KISTORE_KEY`."""
+        supplied = self.supplied()
+        return self.key_file(key).exists() or (supplied is not None and supplied.verifier == key)
+
+    def unused(self, name: str) -> SigningKey | None:
+        """Return the key of this name in the folder, if there is one that has signed no log."""
+        paths = (path for path in self.files_named(name) if not _signed_file(path).exists())
+        return next(map(_read_key, paths), None)
+
     def files_named(self, name: str) -> list[Path]:
         """Return the files of all keys with this name."""
         return sorted(self.folder.glob(f"{_origin_hash(name)}-*.key"))

@@ -154,6 +154,11 @@ def was_own(tables: Tables, key: VerifierKey) -> bool:
     return tables.meta.get(b"signed " + key.public) is not None
 
 
+def has_entry(tables: Tables, log: Log, index: int) -> bool:
+    """Whether a log is held as far as this entry. No signature is checked."""
+    return tables.entries.get(ENTRY_KEY.pack(log.ident, index)) is not None
+
+
 def read_entry(tables: Tables, log: Log, index: int) -> bytes:
     """Return one entry, checked against its stored leaf hash."""
     entry = tables.entries.get(ENTRY_KEY.pack(log.ident, index))

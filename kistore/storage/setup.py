@@ -8,14 +8,15 @@ from ..errors import InputError, SigningError, StoreError, quoted
 from ..input_files import STORE_CONTENTS
 from ..policy.trust import HEADER, LOG, MAINTAINER, TrustedKey, with_key, with_key_first
 from ..tlog.merkle import Frontier
-from ..tlog.note import SigningKey, sign_checkpoint
+from ..tlog.note import SigningKey, VerifierKey, sign_checkpoint
 from . import folder as layout
 from .commits import CommitNote
 from .database import DATA_FILE, LOCK_FILE, WRITE_LOCK_FILE
 from .files import as_store_error, locked, make_folder, write_durably
 from .folder import Folder, WriteLock
 from .keys import Keyring
-from .logs import NO_LOG, Log, all_logs, log_named, save_log, set_own_log, unused_ident
+from .links import has_key_entries
+from .logs import NO_LOG, Log, all_logs, log_named, own_log, save_log, set_own_log, unused_ident
 from .tables import Tables
 
 _FIRST_FILES = (
@@ -91,21 +92,51 @@ def remove_new_store(path: Path, *, keep_ignore_file: bool) -> None:
 
 def start_successor(
     folder: Folder, keyring: Keyring, origin: str | None, *, accept_loss: bool = False
-) -> None:
-    """Sign a new log from now on. The old one stays, as a followed log."""
+) -> VerifierKey:
+    """Sign a new log from now on, and return the old one's key. That log stays, as followed."""
     key = _new_key(keyring, origin)
     with folder.writing() as lock:
         with folder.read() as tables:
-            taken = [log.key.name for log in all_logs(tables)]
+            taken, old = [log.key.name for log in all_logs(tables)], own_log(tables).key
         if key.verifier.name in taken:
             raise InputError(
                 f"this store has a log named {key.verifier.name} already",
                 hint="a successor needs a new origin and a new key; unset KISTORE_KEY if it is set",
             )
         _start_log(folder.path, lock, keyring, key, folder.trust_text(), accept_loss=accept_loss)
+    return old
 
 
-def start_signing(folder: Folder, lock: WriteLock, keyring: Keyring) -> None:
+def log_to_sign(folder: Folder, lock: WriteLock, keyring: Keyring) -> Log:
+    """Return the store's own log, after starting it or moving on to its successor if need be.
+
+    A copy of a store that has pulled its own log may find that the key has been retired since.
+    """
+    with folder.read() as tables:
+        log = own_log(tables)
+    if log is NO_LOG:
+        _start_signing(folder, lock, keyring)
+    with folder.read() as tables:
+        log = own_log(tables)
+        if not has_key_entries(tables):
+            return log
+        policy = folder.trust_policy(tables)
+        if log.key not in policy.ended:
+            return log
+        latest = policy.chain_of(log.key)[-1]
+        successor = log_named(tables, latest.name)
+    if successor is None or latest in policy.frontiers or not keyring.has(latest):
+        later = "" if latest == log.key else f", and this machine cannot sign as {latest}"
+        raise SigningError(
+            f"the key of {log.key.name} is retired{later}",
+            hint="pull, and put the new key into the key folder or KISTORE_KEY; "
+            "if a thief retired it, use `kistore rotate --recover`",
+        )
+    lock.commit(lambda tables: set_own_log(tables, successor))
+    return successor
+
+
+def _start_signing(folder: Folder, lock: WriteLock, keyring: Keyring) -> None:
     """Start the log of a clone, on its first write.
 
     It continues a log that it has pulled only if `KISTORE_KEY` is that log's key.

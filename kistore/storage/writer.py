@@ -12,13 +12,14 @@ from contextlib import ExitStack, contextmanager
 from hashlib import sha256
 from typing import NamedTuple, TypeVar
 
-from ..errors import SigningError, StoreError, VerificationError
+from ..errors import InputError, SigningError, StoreError, VerificationError
 from ..manifests.artifacts import Descriptor, format_descriptor
 from ..manifests.fields import now
+from ..policy.links import accept_key_entry
 from ..policy.sealed_policy import SealedPolicy, accept_policy, format_policy
 from ..policy.seals import GOOD, LoggedSeal, Seal
 from ..policy.statements import Signed
-from ..tlog.entry import ARTIFACT, MANIFEST, POLICY, SEAL, STATEMENT, Entry, format_entry
+from ..tlog.entry import ARTIFACT, MANIFEST, POLICY, RECOVERY, SEAL, STATEMENT, Entry, format_entry
 from ..tlog.merkle import Frontier, TreeHead
 from ..tlog.note import SigningKey
 from .artifacts import clear_unfetched, mark_checked, note_unfetched, unmark, unused_chunks
@@ -27,19 +28,18 @@ from .folder import Folder
 from .indexer import Content, IndexedManifest, index_entries
 from .keys import Keyring
 from .logs import (
-    NO_LOG,
     Log,
     append_entries,
     checked_frontier,
     log_named,
     node_reader,
-    own_log,
     save_log,
+    set_own_log,
     unused_ident,
     with_new_head,
 )
 from .objects import put_objects, repair_object
-from .setup import start_signing
+from .setup import log_to_sign
 from .tables import Tables
 
 T = TypeVar("T")
@@ -113,6 +113,12 @@ class Appender:
         digest = sha256(data).digest()
         self._append(POLICY, [accept_policy(data)], [(digest, None)], {digest: data})
 
+    def append_key_entry(self, entry_type: str, data: bytes) -> None:
+        """Log an entry about keys."""
+        digest = sha256(data).digest()
+        entry = accept_key_entry(entry_type, data)
+        self._append(entry_type, [entry], [(digest, None)], {digest: data})
+
     def append_seal(self, seal: Seal) -> LoggedSeal:
         """Log a seal that was just computed, and so needs no audit here."""
         index = self.frontier.size
@@ -159,12 +165,7 @@ def append(
     gets its result as soon as the commit is on disk.
     """
     with ExitStack() as last_steps, folder.writing() as lock:
-        with folder.read() as tables:
-            log = own_log(tables)
-        if log is NO_LOG:
-            start_signing(folder, lock, keyring)
-            with folder.read() as tables:
-                log = own_log(tables)
+        log = log_to_sign(folder, lock, keyring)
         if log.unfinished:
             reason = f"the pull of this store's own log, {log.key.name}, is unfinished"
             raise SigningError(reason, hint="finish it with `kistore pull`")
@@ -190,6 +191,23 @@ def append(
                     f"cannot note the new checkpoint beside the key: {error.strerror}",
                     hint="the batch is stored; the next `add` will note it",
                 ) from None
+
+
+def start_linked_log(tables: Tables, key: SigningKey, entry_type: str, link: bytes) -> None:
+    """Start a log whose first entry is a link, and make it the store's own."""
+    if log_named(tables, key.verifier.name):
+        raise InputError(f"this store has a log named {key.verifier.name} already")
+    log = with_new_head(Log(unused_ident(tables), key.verifier, b""), Frontier().head(), key)
+    appender = Appender(tables, log, key)
+    appender.append_key_entry(entry_type, link)
+    save_log(tables, with_new_head(log, appender.frontier.head(), key))
+    set_own_log(tables, log)
+
+
+def start_recovered_log(folder: Folder, key: SigningKey, recovery: bytes) -> None:
+    """Commit a new log that begins with a recovery. It takes no key of the log before."""
+    with folder.writing() as lock:
+        lock.commit(lambda tables: start_linked_log(tables, key, RECOVERY, recovery))
 
 
 def append_pulled(

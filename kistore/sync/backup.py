@@ -15,7 +15,10 @@ from ..storage.folder import Folder
 from ..storage.writer import erase_artifacts
 from .local import held_chunk
 
-_SMALL_FILES = (layout.TRUST_FILE, layout.SOURCES_FILE, layout.BASE_URL_FILE, layout.IGNORE_FILE)
+_SMALL_FILES = (
+    *(layout.TRUST_FILE, layout.WITNESSES_FILE, layout.SOURCES_FILE),
+    *(layout.BASE_URL_FILE, layout.IGNORE_FILE),
+)
 
 
 def back_up(folder: Folder, path: Path, progress: OnProgress) -> Backup:

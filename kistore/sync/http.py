@@ -20,7 +20,7 @@ from .. import limits
 from ..errors import InputError, MirrorError, VerificationError, quoted
 from .layout import CHECKPOINT, INDEX, Read
 from .network import CA_VARIABLES, DEFAULT_PORTS, TOKEN, bypasses_proxy, configured_proxy, token_for
-from .transport import PIECE_BYTES, Mirror, MissingError, Pace, TransientError, bounded
+from .transport import PIECE_BYTES, Mirror, MissingError, Pace, TransientError, bounded, read_all
 
 T = TypeVar("T")
 # A scheme, a host and a port.
@@ -77,11 +77,17 @@ class HttpMirror(Mirror):
 
         return super().fetch(path, limits.PACK_BYTES, parse_unless_page)
 
+    def post(self, path: str, body: bytes, limit: int) -> tuple[int, bytes]:
+        """Send one POST request, and return the answer's status and body."""
+        with self._request(parse_url(f"{self.name}/{path}"), body) as response:
+            pieces = response.stream(PIECE_BYTES, decode_content=True)
+            return response.status, read_all(bounded(functools.partial(next, pieces, b""), limit))
+
     @contextmanager
     def _open(self, path: str) -> Iterator[Read]:
         url = parse_url(f"{self.name}/{path}")
         for _ in range(limits.REDIRECTS + 1):
-            with self._get(url) as response:
+            with self._request(url) as response:
                 if location := response.get_redirect_location():
                     url = _redirected(url, location)
                     continue
@@ -92,16 +98,17 @@ class HttpMirror(Mirror):
         raise MirrorError(f"it redirects more than {limits.REDIRECTS} times")
 
     @contextmanager
-    def _get(self, url: Url) -> Iterator[urllib3.BaseHTTPResponse]:
-        """Send one GET request. Credentials go only to the mirror's own host."""
+    def _request(self, url: Url, body: bytes | None = None) -> Iterator[urllib3.BaseHTTPResponse]:
+        """Send one GET, or with a body one POST. Credentials go only to the mirror's own host."""
         origin = _origin_of(url)
         response = None
         is_upgrade = (self._origin, origin) == (("http", url.host, 80), ("https", url.host, 443))
         credentials = self._credentials if origin == self._origin or is_upgrade else {}
         try:
             response = self._pools_for(origin).request(
-                "GET",
+                "GET" if body is None else "POST",
                 url.url,
+                body=body,
                 headers=_HEADERS | credentials,
                 retries=False,
                 redirect=False,

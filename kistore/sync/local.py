@@ -10,8 +10,9 @@ from ..query.snapshot import snapshot
 from ..storage.artifacts import held_descriptors_naming
 from ..storage.chunks import RE_ADD, chunk_path
 from ..storage.folder import Folder
-from ..storage.logs import ENTRY_KEY, Log, all_logs, node_reader
+from ..storage.logs import ENTRY_KEY, Log, all_logs, node_reader, own_log
 from ..storage.objects import read_by_digest
+from ..storage.witnessed import last_cosigned, witness_policy, witnessed_keys
 from ..tlog.entry import parse_entry
 from ..tlog.merkle import Frontier, TreeHead
 from ..tlog.tiles import (
@@ -79,10 +80,18 @@ class LocalLog:
 
 
 def publishable_logs(folder: Folder) -> list[Log]:
-    """Return the store's logs in order, except those whose first pull is unfinished."""
+    """Return the store's logs in order, except those whose first pull is unfinished.
+
+    With witnesses, a log of its own chain is as of its last checkpoint that they have cosigned.
+    """
     with folder.read_latest() as tables:
         logs = {log.ident: log for log in all_logs(tables) if log.checkpoint or not log.unfinished}
-        return [logs[ident] for ident in folder.log_order(tables) if ident in logs]
+        ordered = [logs[ident] for ident in folder.log_order(tables) if ident in logs]
+        if witness_policy(folder) is None:
+            return ordered
+        own = set(witnessed_keys(folder.trust_policy(tables), own_log(tables).key))
+        found = (last_cosigned(tables, log) if log.key in own else log for log in ordered)
+        return list(filter(None, found))
 
 
 def held_chunk(folder: Folder, name: bytes) -> bytes | None:

@@ -22,7 +22,8 @@ from ..results import Synced
 from ..storage.folder import Folder
 from ..storage.logs import Log, all_logs
 from ..storage.settings import remember_published
-from ..tlog.note import VerifierKey
+from ..storage.witnessed import with_signatures, witness_policy
+from ..tlog.note import VerifierKey, split_note
 from ..tlog.tiles import WIDTH, Tile, format_bundle, levels, new_tiles
 from . import layout
 from .artifacts import ChunkPublisher
@@ -103,7 +104,11 @@ class Publication:
                     "`kistore pull` catches up"
                 )
                 return
-            if old == size and not self._repair:
+            note = local.log.checkpoint
+            if seen and old == size:
+                # The mirror may have cosignatures that the store lacks, and the other way round.
+                note = self._with_lines_of_both(local.log, split_fence(seen.data)[0])
+            if seen and old == size and note == split_fence(seen.data)[0] and not self._repair:
                 transfer.at = at
                 return
             if not self._is_safe_to_race():
@@ -117,7 +122,7 @@ class Publication:
                 seen = self._replace_wrong_files(local, wrong_files, seen)
                 if not seen:
                     continue
-            if self._put_and_read_back(path, local.log.checkpoint, seen):
+            if self._put_and_read_back(path, note, seen):
                 if not self._is_safe_to_race() and self._write_files(local, first):
                     hint = "stop the other publisher, and publish with --repair"
                     raise MirrorError("another publisher wrote over its files", hint=hint)
@@ -125,6 +130,14 @@ class Publication:
                 transfer.size, transfer.at = size, at
                 return
         raise MirrorError("other publishers keep changing it; try again")
+
+    def _with_lines_of_both(self, log: Log, published: bytes) -> bytes:
+        """Return a published checkpoint, with the signatures that only the store has."""
+        (text, ours), (published_text, theirs) = map(split_note, (log.checkpoint, published))
+        if text != published_text or set(ours) <= set(theirs):
+            return log.checkpoint if self._repair else published
+        policy = witness_policy(self._folder)
+        return with_signatures(log._replace(checkpoint=published), ours, [policy]).checkpoint
 
     def _is_safe_to_race(self) -> bool:
         """Whether the mirror has conditional writes. If it has none, add a notice, once."""

@@ -10,6 +10,9 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec import UNSET
+from msgspec.structs import replace
+
 from .. import limits
 from ..arguments import AcceptKeys
 from ..canonical import parse_digest
@@ -18,13 +21,15 @@ from ..ingest.redaction import erase_redacted
 from ..ingest.trust import add_trust, check_new_authority
 from ..manifests.labels import hides_credit, parse_label
 from ..phrases import first_few
+from ..policy.links import recovery_suffix
 from ..policy.trust import AUTHORITY, LOG, Policy, TrustedKey
+from ..policy.witnesses import WitnessPolicy, parse_witness_policy
 from ..progress import OnProgress, Progress
 from ..query import refs
 from ..query.artifacts import ABSENT, artifact_row, artifacts_of
 from ..query.authority import notices_about_policies
 from ..query.listings import last_entry_time
-from ..query.snapshot import snapshot
+from ..query.snapshot import Snapshot, snapshot
 from ..read_ahead import read_ahead
 from ..results import Artifact, Synced
 from ..sealing.audit import audit_new_seals
@@ -32,15 +37,18 @@ from ..storage import setup
 from ..storage.folder import IGNORE_FILE, Folder, check_format, is_store
 from ..storage.indexer import Content, IndexedManifest, IndexedManifests, accept_entry
 from ..storage.keys import Keyring
+from ..storage.links import has_key_entries
 from ..storage.logs import Log, all_logs, log_named
 from ..storage.manifests import holdings_of, read_label
 from ..storage.repair import finish_loss_recovery
 from ..storage.tables import Tables
+from ..storage.witnessed import save_signatures, with_signatures, witness_policy
 from ..storage.writer import OvertakenError, PulledBatch, append_pulled
 from ..tlog.entry import parse_entry
-from ..tlog.note import VerifierKey
+from ..tlog.note import VerifierKey, split_note, without_other_signatures
 from . import recover
 from .artifacts import Fetcher
+from .following import ChainFollower, notices_about_keys
 from .layout import INDEX, NewerFormatError, parse_index
 from .remote import RemoteLog, find_fork, mirror_fork_error
 from .report import SyncReport, Transfer
@@ -80,6 +88,7 @@ class PullOptions(NamedTuple):
     repair: bool = False
     rejoin: bool = False
     authority: VerifierKey | None = None
+    witnesses: WitnessPolicy | None = None
 
 
 class _OtherEntry(NamedTuple):
@@ -142,6 +151,7 @@ class Pull:
             addresses.sort(
                 key=lambda each: authority.name not in sources.get(each, KnownSource()).logs
             )
+        before = self._state_of_keys()
         if options.repair:
             has_loss = recover.prepare_repair(self._folder, options.progress)
             self._pull_from_all(addresses, sources, repair=True)
@@ -157,6 +167,13 @@ class Pull:
                     report.notices += finish_loss_recovery(self._folder, has_grown=has_grown)
         else:
             self._pull_from_all(addresses, sources, repair=False)
+        with report.step(), self._folder.read() as tables:
+            view = Snapshot(self._folder, tables)
+            report.offered = [
+                key for key in report.offered if VerifierKey.parse(key) not in view.log_of
+            ]
+            if before and (view.policy.frontiers or has_key_entries(tables)):
+                report.notices += notices_about_keys(*before, view)
         with report.step():
             report.notices += erase_redacted(self._folder)
             self._check_min_sizes()
@@ -169,6 +186,14 @@ class Pull:
             with report.step(), snapshot(self._folder) as view:
                 report.notices += notices_about_policies(view)
         return report.finish()
+
+    def _state_of_keys(self) -> tuple[Policy, dict[VerifierKey, int]] | None:
+        """Return the policy in effect and each log's size, unless this pull is to mend damage."""
+        if self._options.repair:
+            return None
+        with self._folder.read() as tables:
+            view = Snapshot(self._folder, tables)
+            return view.policy, view.sizes
 
     def _pull_from_all(self, addresses: list[str], sources: KnownSources, *, repair: bool) -> None:
         is_only_host = is_one_host(addresses)
@@ -183,17 +208,23 @@ class Pull:
         progress = options.progress
         artifacts = source.artifacts if options.artifacts is None else options.artifacts
         pulled = []
+        witnesses = options.witnesses or (
+            parse_witness_policy(source.witnesses) if source.witnesses else None
+        )
         for key in self._keys_to_pull(mirror, source, repair=repair):
             with report.transfer(key, mirror.name) as transfer:
                 if not repair:
                     transfer.before = transfer.size = self._held_size(key.name)
                 remote = RemoteLog(mirror, key)
-                if key.name not in source.logs or source.artifacts != artifacts:
-                    remember(folder, mirror.address, key.name, artifacts)
+                settings = KnownSource(
+                    [key.name], artifacts, witnesses.text if witnesses else UNSET
+                )
+                if key.name not in source.logs or replace(source, logs=[key.name]) != settings:
+                    remember(folder, mirror.address, settings)
                 if repair:
                     report.repaired += recover.repair_log(folder, remote, transfer, progress)
                 else:
-                    self._pull_log(remote, transfer, artifacts)
+                    self._pull_log(remote, transfer, artifacts, witnesses)
                 pulled.append(key)
         # Artifacts come after all logs, so that nothing is fetched which one of them redacts.
         fetcher = Fetcher(folder, mirror, progress)
@@ -215,7 +246,13 @@ class Pull:
                 + (f" ({fetcher.why_missing})" if fetcher.why_missing else "")
             )
 
-    def _pull_log(self, remote: RemoteLog, transfer: Transfer, artifacts: bool) -> None:
+    def _pull_log(
+        self,
+        remote: RemoteLog,
+        transfer: Transfer,
+        artifacts: bool,
+        witnesses: WitnessPolicy | None,
+    ) -> None:
         folder, options, report = self._folder, self._options, self._report
         mirror, key = remote.mirror, remote.key
         if options.rejoin:
@@ -225,10 +262,25 @@ class Pull:
         if key == options.authority and local.authority is None:
             add_trust(folder, TrustedKey(key, (AUTHORITY,), key.name))
         # A log that an authority names gets no line, so that it stops counting when it leaves.
-        is_wanted = key in options.keys or not self._policy().has_role(key, LOG)
+        # Nor does one that a chain leads to.
+        policy, local = self._policy(), folder.local_policy()
+        is_linked = key in local.chained or key in policy.ended or key in policy.chains
+        is_wanted = key in options.keys or not (policy.has_role(key, LOG) or is_linked)
         if is_wanted and not local.has_role(key, LOG):
             add_trust(folder, TrustedKey(key, (LOG,), key.name))
-        pull = _LogPull(folder, remote, transfer, options.progress, artifacts=artifacts)
+        if witnesses and self._needs_quorum(key, witnesses):
+            witnesses.quorum_on(remote.checkpoint)
+        if key in policy.last_good and (
+            notice := recover.take_last_good(
+                folder, remote, policy.last_good[key], options.progress
+            )
+        ):
+            report.notices.append(notice)
+            transfer.before = transfer.size = self._held_size(key.name)
+            if self._has_forked(remote):
+                return
+        policies = [witnesses, witness_policy(folder)]
+        pull = _LogPull(folder, remote, transfer, options.progress, policies, artifacts=artifacts)
         try:
             pull.run()
         finally:
@@ -238,6 +290,36 @@ class Pull:
                 f"{mirror.name} is behind: it has {remote.head.size:,} entries of {key.name}, "
                 "but a later checkpoint is held"
             )
+
+    def _needs_quorum(self, key: VerifierKey, witnesses: WitnessPolicy) -> bool:
+        """Whether a log's checkpoint must be cosigned before it is pulled."""
+        local = self._folder.local_policy()
+        with self._folder.read() as tables:
+            view = Snapshot(self._folder, tables)
+            policy, linked = view.policy, view.linked_logs
+        if key not in local.chained or key in policy.chains or key in policy.ended:
+            return witnesses.applies_to(key, local, policy)
+        # The log is in no chain until it is held, so it takes after the log that led to it.
+        later = [link for link in linked.openings.values() if link.old == key]
+        earlier = [old for old, link in linked.successions.items() if link.new == key]
+        if later and not earlier:
+            return any(
+                not e.recovery_key and witnesses.applies_to(e.new, local, policy) for e in later
+            )
+        pinned = [
+            log
+            for log, pin in policy.recovery_keys.items()
+            if key.name.endswith(recovery_suffix(pin))
+        ]
+        return any(
+            witnesses.applies_to(policy.chain_of(log)[-1], local, policy._replace(ended={}))
+            for log in earlier or pinned
+        )
+
+    def _has_forked(self, remote: RemoteLog) -> bool:
+        with self._folder.read() as tables:
+            log = log_named(tables, remote.key.name)
+        return bool(log and find_fork(self._folder, log, remote))
 
     def _policy(self) -> Policy:
         with self._folder.read() as tables:
@@ -251,10 +333,7 @@ class Pull:
     def _keys_to_pull(
         self, mirror: Mirror, source: KnownSource, *, repair: bool
     ) -> Iterator[VerifierKey]:
-        """Yield the keys of the logs to pull from a mirror. Pull each before asking for the next.
-
-        The authority comes first, since the others depend on its latest policy.
-        """
+        """Yield the keys of the logs to pull from a mirror. Pull each before taking the next."""
         options, local = self._options, self._folder.local_policy()
         with self._folder.read() as tables:
             held = [log.key for log in all_logs(tables)]
@@ -262,13 +341,37 @@ class Pull:
         for key in filter(None, (options.authority, *options.keys)):
             if known.setdefault(key.name, key) != key:
                 raise _changed_key_error(key, known[key.name], "the key that you gave")
-        authority = options.authority or local.authority
         names = [*(key.name for key in options.keys), *source.logs]
         # A source that was named is asked for the authority that came with it.
         if options.authority and self._is_source_named:
             names.append(options.authority.name)
         offered = self._read_offered_keys(mirror, needed=not names)
-        if repair or not (authority or local.unfollowed):
+        if repair:
+            yield from self._choose_keys(mirror, known, names, offered)
+            return
+        follower = ChainFollower(self._folder, mirror, offered)
+        try:
+            yield from follower.with_linked(
+                self._followed_keys(mirror, known, names, offered, held)
+            )
+        finally:
+            self._report.notices += follower.notices
+
+    def _followed_keys(
+        self,
+        mirror: Mirror,
+        known: dict[str, VerifierKey],
+        names: list[str],
+        offered: list[VerifierKey],
+        held: list[VerifierKey],
+    ) -> Iterator[VerifierKey]:
+        """Yield the keys to pull that the caller, the trust policy or its authority has chosen.
+
+        The authority comes first, since the others depend on its latest policy.
+        """
+        options, local = self._options, self._folder.local_policy()
+        authority = options.authority or local.authority
+        if not (authority or local.unfollowed or local.chained):
             yield from self._choose_keys(mirror, known, names, offered)
             return
         has_authority = bool(authority and (authority.name in names or authority in offered))
@@ -352,10 +455,16 @@ class Pull:
     def _check_min_sizes(self) -> None:
         """Raise if a log has fewer entries than `min_size` demands."""
         wanted = self._options.min_size
+        chains: dict[str, list[str]] = {}
         if isinstance(wanted, int):
-            wanted = {each.origin: wanted for each in self._report.logs if not each.problem}
+            # A log starts again at 0 with each new key, so a bare number is about a whole chain.
+            policy = self._policy()
+            keys = (VerifierKey.parse(each.key) for each in self._report.logs if not each.problem)
+            counted = (key for key in keys if policy.counted_size(key, 1))
+            chains = {key.name: [each.name for each in policy.chain_of(key)] for key in counted}
+            wanted = dict.fromkeys(chains, wanted)
         for origin, least in wanted.items():
-            if least and (size := self._held_size(origin)) < least:
+            if least and (size := sum(map(self._held_size, chains.get(origin, [origin])))) < least:
                 raise VerificationError(
                     f"{origin} has {size:,} entries, but at least {least:,} were demanded",
                     hint="the mirror is stale; try another" if size else "is that the log's name?",
@@ -435,9 +544,14 @@ class _LogPull:
         remote: RemoteLog,
         transfer: Transfer,
         progress: OnProgress,
+        witnesses: list[WitnessPolicy | None],
         *,
         artifacts: bool,
     ) -> None:
+        """`witnesses` are the policies whose cosignatures are kept before any others."""
+        signed = Log(0, remote.key, without_other_signatures(remote.checkpoint, remote.key))
+        self._lines, self._witnesses = split_note(remote.checkpoint)[1], witnesses
+        remote.checkpoint = with_signatures(signed, self._lines, witnesses).checkpoint
         self._folder, self._remote, self._transfer = folder, remote, transfer
         self._progress, self._artifacts = progress, artifacts
         self._origin = remote.key.name
@@ -479,7 +593,10 @@ class _LogPull:
         if held and (fork := find_fork(self._folder, held, remote)):
             raise mirror_fork_error(self._folder, fork)
         transfer.behind = remote.head.size < signed_size
-        if transfer.behind or (held and remote.head.size == transfer.size):
+        if transfer.behind:
+            return
+        if held and remote.head.size == transfer.size:
+            self._take_cosignatures(held)
             return
         batch: list[_ParsedBundle] = []
         with closing(_new_bundles(remote, transfer.size)) as stream:
@@ -495,6 +612,16 @@ class _LogPull:
                     batch = []
         if batch or self._held is None:
             self._commit(batch)
+
+    def _take_cosignatures(self, held: Log) -> None:
+        """Keep the signatures that a checkpoint has gained at the mirror since it was pulled."""
+        if (
+            held.checkpoint
+            and split_note(held.checkpoint)[0] == split_note(self._remote.checkpoint)[0]
+        ):
+            merged = with_signatures(held, self._lines, self._witnesses)
+            if set(split_note(merged.checkpoint)[1]) != set(split_note(held.checkpoint)[1]):
+                save_signatures(self._folder, merged)
 
     def _commit(self, batch: list[_ParsedBundle]) -> None:
         remote, held = self._remote, self._held

@@ -14,11 +14,13 @@ from ..manifests.fields import now
 from ..policy.corrections import cancellation_of
 from ..policy.statements import CORRECTIONS, Redaction, Signed, draft_statement, sign_statement
 from ..progress import OnProgress, Progress
+from ..proofs.misconduct import format_fork
 from ..query.snapshot import Snapshot
 from ..storage import setup
 from ..storage.folder import Folder
 from ..storage.indexer import IndexedManifest, accept_stored
 from ..storage.keys import Keyring
+from ..storage.links import prefix_test
 from ..storage.logs import (
     ENTRY_KEY,
     LOG_ID,
@@ -41,7 +43,7 @@ from ..storage.statements import subjects_of
 from ..storage.tables import Tables
 from ..storage.writer import Appender, append
 from ..tlog.entry import parse_entry
-from ..tlog.merkle import Frontier, leaf_hash, root_of
+from ..tlog.merkle import Frontier, TreeHead, leaf_hash, root_of
 from ..tlog.tiles import Tile, new_tiles
 from .artifacts import Fetcher
 from .layout import named_objects
@@ -163,6 +165,42 @@ def rejoin(folder: Folder, keyring: Keyring, remote: RemoteLog, progress: OnProg
         return str(appender.log.key)
 
     append(folder, keyring, move, successors.append)
+    _cut_back(folder, log, remote, shared, progress)
+    return [
+        f"entries of {log.key.name} that only this copy had: {size - shared:,}; they are now in "
+        f"the log of {successors[0]}, a key that those who follow you will need"
+    ]
+
+
+def take_last_good(
+    folder: Folder, remote: RemoteLog, head: TreeHead, progress: OnProgress
+) -> str | None:
+    """Drop a thief's branch of a log, if the mirror has the one that a recovery names at `head`.
+
+    Return a notice if the two have forked. The proof of that is kept as evidence.
+    """
+    with folder.read() as tables:
+        log = log_named(tables, remote.key.name)
+        is_held = log and prefix_test(tables, [log])(log.key, head)
+    has_it = head.size <= remote.head.size and (
+        not head.size or remote.history(head.size).start == head
+    )
+    if not (log and has_it and (fork := find_fork(folder, log, remote))):
+        return None
+    evidence = folder.keep_evidence("fork", format_fork(fork))
+    if is_held:
+        return f"{log.key.name} forks after its last good entry; the evidence is in {evidence}"
+    _cut_back(folder, log, remote, _shared_size(folder, log, remote), progress)
+    return (
+        f"dropped a history of {log.key.name} that a recovery excludes; the evidence is in "
+        f"{evidence}"
+    )
+
+
+def _cut_back(
+    folder: Folder, log: Log, remote: RemoteLog, shared: int, progress: OnProgress
+) -> None:
+    """Drop a log's entries after the `shared` ones, so that a pull can go on with the mirror's."""
     rest = remote.as_pulled(log.ident, shared) if shared else None
 
     def drop_diverged_entries(tables: Tables) -> None:
@@ -171,10 +209,6 @@ def rejoin(folder: Folder, keyring: Keyring, remote: RemoteLog, progress: OnProg
         drop_log(tables, log, keeping=rest)
 
     reindex_store(folder, progress, drop_diverged_entries)
-    return [
-        f"entries of {log.key.name} that only this copy had: {size - shared:,}; they are now in "
-        f"the log of {successors[0]}, a key that those who follow you will need"
-    ]
 
 
 def _shared_size(folder: Folder, log: Log, remote: RemoteLog) -> int:

@@ -30,6 +30,7 @@ from .layout import (
     PACKS,
     Read,
     checkpoint_path,
+    log_folder,
     named_objects,
     read_pack,
     split_fence,
@@ -160,7 +161,12 @@ def mirror_fork_error(folder: Folder, fork: Fork) -> ForkError:
     """Return the error for a fork at a mirror, with the way out if the log is the store's own."""
     error = fork_error(folder, fork)
     with folder.read() as tables:
-        if was_own(tables, fork.key):
+        if fork.key in folder.trust_policy(tables).last_good:
+            error.hint = (
+                f"{error.hint}; the mirror has a history that a recovery excludes, so publish to "
+                f"a new address, or first delete its folder {log_folder(fork.key.name)}"
+            )
+        elif was_own(tables, fork.key):
             error.hint = (
                 f"{error.hint}; this store is a diverged copy, and `kistore pull MIRROR --rejoin` "
                 "moves its own entries to a successor log"

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
+from msgspec.structs import replace
 
 from .. import results
 from ..errors import InputError, MirrorError, RefError, quoted
@@ -40,11 +41,12 @@ class KnownSource(msgspec.Struct, forbid_unknown_fields=True):
     """A mirror that the store remembers.
 
     `logs` are the origins that were pulled from it, and `artifacts` says whether to fetch those
-    too.
+    too. `witnesses` is the text of the policy that its checkpoints must meet.
     """
 
     logs: list[str] = []
     artifacts: bool = True
+    witnesses: str | msgspec.UnsetType = msgspec.UNSET
 
 
 KnownSources = dict[str, KnownSource]
@@ -125,12 +127,12 @@ def read_sources(folder: Folder) -> KnownSources:
         raise InputError(str(error), hint=hint).at(file=str(path)) from None
 
 
-def remember(folder: Folder, address: str, origin: str, artifacts: bool) -> None:
-    """Note that the log `origin` is pulled from this mirror, with or without artifacts."""
+def remember(folder: Folder, address: str, source: KnownSource) -> None:
+    """Note that some more logs are pulled from a mirror, and with which settings."""
 
     def change(sources: KnownSources) -> None:
         logs = sources[address].logs if address in sources else []
-        sources[address] = KnownSource(list(dict.fromkeys([*logs, origin])), artifacts)
+        sources[address] = replace(source, logs=list(dict.fromkeys([*logs, *source.logs])))
 
     _edit(folder, change)
 
@@ -184,7 +186,7 @@ def list_logs(folder: Folder) -> list[results.Log]:
                     at=last_entry_time(tables, log, history.start.size),
                     sources=tuple(map(_without_password, mirrors)),
                     false_seals=count_false(view, log),
-                    counts=log in view.counted_logs,
+                    counts=log in view.counted_logs and view.policy.counted_size(log.key, 1) > 0,
                 )
             )
     return rows

@@ -15,40 +15,42 @@ from .sources import forget_log
 
 
 def unfollow(folder: Folder, which: str, progress: OnProgress, *, force: bool) -> Unfollowed:
-    """Remove a log, its place in the sources, its role `log`, and all that only it holds."""
+    """Remove the logs of a chain, their place in the sources, their role and all they hold."""
     with folder.read() as tables:
-        keys = [
-            *(log.key for log in all_logs(tables)),
-            *folder.trust_policy(tables).keys_with_role(LOG),
-        ]
+        policy = folder.trust_policy(tables)
+        keys = [*(log.key for log in all_logs(tables)), *policy.keys_with_role(LOG)]
         before = len(tables.entries), len(tables.standings), len(tables.checked)
     key = next((each for each in keys if which in (each.name, str(each))), None)
     if key is None:
         names = list(dict.fromkeys(each.name for each in keys))
         raise RefError(f"the store follows no log named {quoted(which)}", candidates=names)
+    chain, local = policy.chain_of(key), folder.local_policy()
 
     def check(tables: Tables) -> None:
-        if key == own_log(tables).key:
-            raise InputError(f"{key.name} is the log that this store signs")
-        if log_named(tables, key.name) and was_own(tables, key) and not force:
+        if own_log(tables).key in chain:
+            raise InputError(
+                f"{key.name} is the log that this store signs, or one that it continues"
+            )
+        if any(log_named(tables, k.name) and was_own(tables, k) for k in chain) and not force:
             hint = "its runs may be nowhere else; publish or back it up, and then use --force"
             raise InputError(f"{key.name} is a log that this store once signed", hint=hint)
 
     def drop(tables: Tables) -> None:
         check(tables)
-        if log := log_named(tables, key.name):
+        for log in filter(None, (log_named(tables, each.name) for each in chain)):
             drop_log(tables, log)
 
     # What an authority has adopted can be read only as long as its log is there.
-    if key == folder.local_policy().authority:
+    if local.authority in chain:
         with folder.read() as tables:
             check(tables)
-        remove_trust(folder, str(key), [AUTHORITY])
+        remove_trust(folder, str(local.authority), [AUTHORITY])
     reindex_store(folder, progress, drop)
-    forget_log(folder, key.name)
-    keep_unfollowed(folder, key)
-    if folder.local_policy().has_role(key, LOG):
-        remove_trust(folder, str(key), [LOG])
+    for each in chain:
+        forget_log(folder, each.name)
+        keep_unfollowed(folder, each, is_linked=each in local.chained and len(chain) == 1)
+        if folder.local_policy().has_role(each, LOG):
+            remove_trust(folder, str(each), [LOG])
     erase_redacted(folder)
     with folder.read() as tables:
         after = len(tables.entries), len(tables.standings), len(tables.checked)

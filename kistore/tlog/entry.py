@@ -7,6 +7,11 @@ import msgspec
 
 MANIFEST, STATEMENT, ARTIFACT = "manifest", "statement", "artifact"
 SEAL, POLICY = "seal", "policy"
+# The entries about keys. Their order is part of the store's format.
+KEY_TYPES = ("succession", "predecessor", "recovery", "recovery-key")
+SUCCESSION, PREDECESSOR, RECOVERY, RECOVERY_KEY = KEY_TYPES
+# An entry of these types names only one object.
+WITHOUT_ABOUT = (SEAL, POLICY, *KEY_TYPES)
 
 # No field can hold a character that JSON escapes, so matching this proves the canonical form.
 # The NUL in the hex classes is for speed: with a third range, `re` uses a bitmap and not two

@@ -38,6 +38,13 @@ _PROOF_START = re.compile(
     re.escape(_PROOF_HEADER) + r"\nindex (0|[1-9][0-9]{0,18})\n((?:[^\n]{44}\n){0,63})\n"
 )
 
+# A signature line: a key's name, and the key id followed by the signature's bytes.
+Signature = tuple[str, bytes]
+
+
+def is_key_name(name: str) -> bool:
+    return _NAME.fullmatch(name) is not None
+
 
 def encode_base64(data: bytes) -> str:
     return base64.b64encode(data).decode()
@@ -129,9 +136,8 @@ class SigningKey:
 
     def sign_note(self, text: str) -> bytes:
         """Return a signed note of `text`, which must end in a newline."""
-        return _format_note(
-            text, self.verifier.name, self.verifier.key_id + self.sign(text.encode())
-        )
+        signature = self.verifier.key_id + self.sign(text.encode())
+        return format_note(text, [(self.verifier.name, signature)])
 
 
 def _split_key(text: str, what: str) -> tuple[str, bytes]:
@@ -167,18 +173,17 @@ def without_other_signatures(note: bytes, key: VerifierKey) -> bytes:
     signature = next(
         each for name, each in signatures if (name, each[:4]) == (key.name, key.key_id)
     )
-    return _format_note(text, key.name, signature)
+    return format_note(text, [(key.name, signature)])
 
 
-def _format_note(text: str, name: str, signature: bytes) -> bytes:
-    return f"{text}\n{_SIGNATURE_PREFIX}{name} {encode_base64(signature)}\n".encode()
+def format_note(text: str, signatures: Iterable[Signature]) -> bytes:
+    """Return the note that `split_note` splits into this text and these signatures."""
+    lines = (f"{_SIGNATURE_PREFIX}{name} {encode_base64(each)}\n" for name, each in signatures)
+    return f"{text}\n{''.join(lines)}".encode()
 
 
-def split_note(note: bytes) -> tuple[str, list[tuple[str, bytes]]]:
-    """Split a note into its text and its signatures, without verifying any.
-
-    Each signature is a key's name, and the key id followed by the signature's bytes.
-    """
+def split_note(note: bytes) -> tuple[str, list[Signature]]:
+    """Split a note into its text and its signatures, without verifying any."""
     if len(note) > limits.NOTE_BYTES:
         raise VerificationError(f"the note is larger than {limits.in_mib(limits.NOTE_BYTES)}")
     try:
@@ -194,7 +199,7 @@ def split_note(note: bytes) -> tuple[str, list[tuple[str, bytes]]]:
     return text + "\n", [_parse_signature_line(line) for line in lines]
 
 
-def _parse_signature_line(line: str) -> tuple[str, bytes]:
+def _parse_signature_line(line: str) -> Signature:
     name, _, encoded = line.removeprefix(_SIGNATURE_PREFIX).partition(" ")
     signature = decode_base64(encoded) or b""
     if not (line.startswith(_SIGNATURE_PREFIX) and _NAME.fullmatch(name) and len(signature) > 4):

@@ -434,6 +434,68 @@ def seal_2_vector():
     }
 
 
+class Signer:
+    """A key of a log, or with `kind` 4 of a witness. Its seed follows from its name."""
+
+    def __init__(self, name, kind=1):
+        self.name, self._seed = name, SEED if name == ORIGIN else sha256(name.encode()).digest()
+        self.sign = Ed25519PrivateKey.from_private_bytes(self._seed).sign
+        public = Ed25519PrivateKey.from_private_bytes(self._seed).public_key().public_bytes_raw()
+        self.id = sha256(b"%b\n%c%b" % (name.encode(), kind, public)).digest()[:4]
+        self.key = f"{name}+{self.id.hex()}+{b64(bytes([kind]) + public)}"
+        self.private = f"PRIVATE+KEY+{name}+{self.id.hex()}+{b64(bytes([kind]) + self._seed)}"
+
+
+def keys_vector():
+    """A log offers a recovery key and hands over. Its successor is then recovered."""
+    first, second, rescue = map(Signer, (ORIGIN, f"{ORIGIN}/2", "example.org/rescue"))
+    third = Signer(f"example.org/recovered.{rescue.id.hex()}")
+    witness, time, claim = Signer("example.org/witness", 4), 1767323045, run("a", 100)
+    logs = {first: [as_logged(claim), ("recovery-key", {"recoveryKey": rescue.key}, None)]}
+
+    def link(old, new, signer, **more):
+        said = {"old": old.key, "new": new.key, "size": len(logs[old]), **more}
+        said["root"] = b64(root(entries_of(logs[old])))
+        return said | {"sig": b64(signer.sign(b"kistore link 1\n" + rfc8785.dumps(said)))}
+
+    succession = link(first, second, second)
+    logs[first].append(("succession", succession, None))
+    logs[second] = [("predecessor", succession, None)]
+    recovery = link(second, third, rescue, recoveryKey=rescue.key, number=1)
+    logs[third] = [("recovery", recovery, None)]
+
+    def proved(log, index):
+        entries = entries_of(logs[log])
+        text = f"{log.name}\n{len(entries)}\n{b64(root(entries))}\n"
+        note = f"{text}\n\u2014 {log.name} {b64(log.id + log.sign(text.encode()))}\n"
+        if log is not second:
+            signature = witness.sign(f"cosignature/v1\ntime {time}\n{text}".encode())
+            note += f"\u2014 {witness.name} {b64(witness.id + time.to_bytes(8) + signature)}\n"
+        path = "".join(f"{node}\n" for node in place(entries, index)["path"])
+        _, subject, about = logs[log][index]
+        proof = f"c2sp.org/tlog-proof@v1\nindex {index}\n{path}\n{note}"
+        return {"subject": subject, "about": about, "entry": entries[index], "proof": proof}
+
+    # From size 2 to size 3, the consistency proof is the third leaf's hash.
+    prefix = {"key": first.key, "size": 2, "root": succession["root"]}
+    prefix["proof"] = [b64(root(entries_of(logs[first])[2:]))]
+    shown = [(first, 0), (second, 0), (first, 2), (third, 0), (first, 1)]
+    return {
+        "privateKeys": [each.private for each in (first, second, rescue, third)],
+        "manifest": claim,
+        "links": [canonical(succession), canonical(recovery)],
+        "witnesses": f"witness w {witness.key}\nquorum w\n",
+        "receipt": {
+            "format": "kistore receipt 2",
+            "claims": [j(stored(claim))],
+            "logs": [third.key, second.key, first.key],
+            "prefixes": [prefix],
+            "entries": [proved(*each) for each in shown],
+            "files": {},
+        },
+    }
+
+
 def artifact_vectors():
     def case(text, times):
         data, size = text.encode() * times, 8 << 20
@@ -459,6 +521,7 @@ def all_vectors():
         "receipt": receipt_vector(),
         "seal": seal_vector(),
         "seal-2": seal_2_vector(),
+        "keys": keys_vector(),
         "artifacts": artifact_vectors(),
     }
 

@@ -1,5 +1,6 @@
 """The documentation and the ways to install."""
 
+import glob
 import os
 import re
 import shlex
@@ -9,6 +10,7 @@ import subprocess
 import sys
 import venv
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -41,6 +43,7 @@ def test_links_between_pages_lead_somewhere():
     [
         "README.md",
         "docs/competitions.md",
+        "docs/keys.md",
         "docs/library.md",
         "docs/evidence.md",
         "docs/mirrors.md",
@@ -57,10 +60,13 @@ def test_examples_run_and_print_what_is_shown(page, cli):
         if language == "python":
             exec(code, {"__name__": __name__})
             continue
-        for step in code.split("$ kistore ")[1:]:
+        for step in re.split(r"(?m)^\$ ", code)[1:]:
             command, _, shown = step.partition("\n")
+            variables, _, command = command.partition("kistore ")
             command, _, file = command.partition(" > ")
-            result = cli(*shlex.split(command))
+            words = [glob.glob(word)[0] if "*." in word else word for word in shlex.split(command)]
+            with mock.patch.dict(os.environ, [each.split("=") for each in variables.split()]):
+                result = cli(*words)
             if file:
                 Path(file).write_text(result.stdout)
             printed = result.stderr + ("" if file else result.stdout)

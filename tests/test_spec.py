@@ -1,6 +1,7 @@
 """The files under spec/ are current, and kistore agrees with the vectors."""
 
 import json
+import re
 
 import jsonschema
 import pytest
@@ -8,6 +9,7 @@ import pytest
 import kistore
 from kistore.ingest import sign
 from kistore.storage import writer
+from kistore.tlog.note import SigningKey
 from spec.make_schemas import all_schemas
 from spec.make_vectors import all_vectors
 
@@ -120,3 +122,23 @@ def test_the_log_byte_for_byte(vector_store):
         assert store.cat(entry["subject"]).decode() == step["object"]
         assert store.cat(entry["about"]).decode() == step["label"]
         assert store.checkpoint().note == step["checkpoint"]
+
+
+def test_a_chain_of_keys_value_for_value(vector_store, tmp_path):
+    case, store = vectors("keys"), vector_store
+    first, *others = map(SigningKey.parse, case["privateKeys"])
+    for key in others:
+        store._keyring.save(key)
+    store.add(case["manifest"])
+    store.trust_recovery(str(others[1].verifier))
+    store.rotate()
+    store.rotate(recover=others[1].verifier.name, origin="example.org/recovered")
+    links = [next(store.log(origin=key.verifier.name)).subject for key in others[::2]]
+    assert [store.cat(each).decode() for each in links] == case["links"]
+    text = json.dumps(case["receipt"])
+    uncosigned = re.sub(r"\\u2014 example.org/witness [^\\]+\\n", "", text)
+    assert json.loads(store.prove("a").text) == json.loads(uncosigned)
+    (policy := tmp_path / "policy").write_text(case["witnesses"])
+    for key in (first, others[2]):
+        verdict = kistore.verify(text.encode(), keys=str(key.verifier), witnesses=policy)
+        assert verdict.witnessed.at == "2026-01-02T03:04:05Z"

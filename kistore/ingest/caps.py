@@ -63,7 +63,8 @@ def heads_of_seal(view: Snapshot, logged: LoggedSeal) -> dict[VerifierKey, TreeH
 
 def held_prefix(view: Snapshot, key: VerifierKey, size: int) -> TreeHead:
     """Return the head of a log's first `size` entries, or raise if it has fewer."""
-    if not 0 <= size <= (held := view.sizes.get(key, 0)):
+    held = view.sizes.get(key, 0)
+    if not 0 <= size <= held:
         raise InputError(f"the size must be from 0 to {held:,}, as that much of {key.name} is held")
     whole = view.log_of[key].history().start if size else TreeHead(0, b"")
     return prefix_of(view, key, whole, size)

@@ -26,7 +26,7 @@ from ..tlog.entry import PREDECESSOR, RECOVERY_KEY, SUCCESSION
 from ..tlog.merkle import TreeHead
 from ..tlog.note import SigningKey, VerifierKey
 from .caps import heads_of_seal, held_prefix
-from .trust import edit_trust, find_key, list_trust
+from .trust import edit_trust, find_key, list_trust, pin
 
 
 class LastGood(NamedTuple):
@@ -136,12 +136,15 @@ def pin_recovery_key(
                 f"move {keyring.key_file(recovery_key)} off this machine, or a thief gets both keys"
             )
 
-    def change(text: str, _: Policy) -> str:
+    def unpin(text: str, _: Policy) -> str:
         for key in pinned:
             text = trust.with_recovery_key(text, key, None)
-        return text if remove else trust.with_recovery_key(text, chain[0], recovery_key)
+        return text
 
-    edit_trust(folder, change)
+    if remove or set(pinned) - {chain[0]}:
+        edit_trust(folder, unpin)
+    if not remove:
+        pin(folder, chain[0], recovery_key)
     return list_trust(folder, notices)
 
 

@@ -1,5 +1,6 @@
 """Reads and edits the trust policy. It is a local file, which only a seal makes known to others."""
 
+import functools
 import shlex
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -174,6 +175,32 @@ def _without_authority(text: str, in_effect: Policy, held: Sequence[VerifierKey]
             line = trust.merge_trusted_keys(local.keys.get(key), TrustedKey(key, (LOG,), ""))
             text = trust.with_key(text, key, line)
     return text
+
+
+def pin(folder: Folder, log: VerifierKey, recovery_key: VerifierKey) -> None:
+    """Pin a recovery key for a log, and move the lines of that log's later keys to it.
+
+    A recovery may exclude those keys, and the chain would then be left without its roles.
+    """
+
+    def change(text: str, local: Policy) -> str:
+        text = trust.with_recovery_key(text, log, recovery_key)
+        with folder.read() as tables:
+            chain = policy_in_effect(tables, trust.parse_policy(text)).chain_of(log)
+            unpinned = policy_in_effect(tables, local).chain_of(log)
+        later = [key for key in local.keys if key != log and key in (*chain, *unpinned)]
+        if later:
+            first, *others = (key for key in local.keys if key in (log, *later))
+            lines = (local.keys[key]._replace(key=log) for key in (*others, first))
+            for key in others:
+                text = trust.with_key(text, key, None)
+            # The first line keeps its place, which is the chain's in the order of credit.
+            text = trust.with_key(text, first, functools.reduce(trust.merge_trusted_keys, lines))
+        for key in later:
+            text = trust.with_mark(text, trust.CHAINED, key, True)
+        return text
+
+    edit_trust(folder, change)
 
 
 def keep_unfollowed(folder: Folder, key: VerifierKey, *, is_linked: bool) -> None:

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from .. import limits
 from ..errors import KistoreError
-from ..ingest.trust import edit_trust, unpinned_offer
+from ..ingest.trust import edit_trust, pin, unpinned_offer
 from ..policy import trust
 from ..policy.links import Link, accept_key_entry, recovery_suffix
 from ..policy.trust import AUTHORITY, CHAINED, LOG, Policy
@@ -138,7 +138,7 @@ class ChainFollower:
         is_chosen = local.has_role(key, LOG) or local.has_role(key, AUTHORITY)
         if not (offer and is_chosen) or offer[0] in self._held_before | set(local.recovery_keys):
             return False
-        edit_trust(self._folder, lambda text, _: trust.with_recovery_key(text, *offer))
+        pin(self._folder, *offer)
         self.notices.append(f"pinned the recovery key that {offer[0].name} offers: {offer[1]}")
         return True
 
@@ -148,14 +148,15 @@ def notices_about_keys(
 ) -> Iterator[str]:
     """Yield what a pull has changed about keys, given the policy and the logs' sizes before it."""
     policy = view.policy
-    for key, end in policy.ended.items():
-        chain = policy.chain_of(key)
+    for key in sorted(policy.ended, key=lambda each: policy.chain_of(each).index(each)):
+        end, chain = policy.ended[key], policy.chain_of(key)
         later = chain[chain.index(key) + 1 :]
         if before.ended.get(key) == end and (not later or later[0] in before.chain_of(key)):
             continue
         if end.by_recovery and later:
             yield (
-                f"{key.name} was recovered as {later[0]}; only its first {end.size:,} entries count"
+                f"{key.name} was recovered as {later[0]}; entries from {end.size:,} on no longer "
+                "count"
             )
         elif later:
             yield f"{key.name} has retired its key, and goes on as {later[0]}"

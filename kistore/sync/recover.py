@@ -7,12 +7,15 @@ from contextlib import suppress
 import msgspec
 
 from ..errors import DamagedStoreError, InputError, StoreError
+from ..ingest.trust import edit_trust
 from ..integrity.verify import refuse_broken_file, reindex_store
 from ..iteration import batches
 from ..manifests.artifacts import Descriptor
 from ..manifests.fields import now
+from ..policy import trust
 from ..policy.corrections import cancellation_of
 from ..policy.statements import CORRECTIONS, Redaction, Signed, draft_statement, sign_statement
+from ..policy.trust import LOG, MAINTAINER, Policy, TrustedKey
 from ..progress import OnProgress, Progress
 from ..proofs.misconduct import format_fork
 from ..query.snapshot import Snapshot
@@ -44,6 +47,7 @@ from ..storage.tables import Tables
 from ..storage.writer import Appender, append
 from ..tlog.entry import parse_entry
 from ..tlog.merkle import Frontier, TreeHead, leaf_hash, root_of
+from ..tlog.note import VerifierKey
 from ..tlog.tiles import Tile, new_tiles
 from .artifacts import Fetcher
 from .layout import named_objects
@@ -165,6 +169,15 @@ def rejoin(folder: Folder, keyring: Keyring, remote: RemoteLog, progress: OnProg
         return str(appender.log.key)
 
     append(folder, keyring, move, successors.append)
+
+    def settle_roles(text: str, local: Policy) -> str:
+        """Lift any cap by `init --successor`, and list an own key that a rotation gave."""
+        own = VerifierKey.parse(successors[0])
+        if not local.has_role(own, LOG):
+            text = trust.with_key_first(text, TrustedKey(own, (LOG, MAINTAINER), own.name))
+        return trust.with_cap(text, log.key, None)
+
+    edit_trust(folder, settle_roles)
     _cut_back(folder, log, remote, shared, progress)
     return [
         f"entries of {log.key.name} that only this copy had: {size - shared:,}; they are now in "

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+import kistore
+
 from ..support import build
 from ..support.build import digest, lines, run
 from ..support.commands import all_commands
@@ -45,6 +47,7 @@ def test_every_command_prints_one_json_document(cli, filled):
     (source,) = filled.artifact_add(build.SOURCE)
     (log,) = filled.artifact_add(b"a log")
     (said,) = filled.report("run-5", reason="other", note="odd").statements
+    stranger = kistore.keygen("stranger")
     arguments = {
         "init": ["--successor"],
         "keygen": ["ada"],
@@ -57,6 +60,9 @@ def test_every_command_prints_one_json_document(cli, filled):
         "trust remove": [filled.key(), "--role", "runner"],
         "trust tolerance": ["3%"],
         "trust set": ["--ties-off"],
+        "trust cap": [stranger],
+        "trust recovery": [stranger],
+        "trust witnesses": ["--remove"],
         "artifact get": [source.digest, "-o", "source"],
         "artifact check": [source.digest],
         "artifact fetch": [source.digest],
@@ -81,7 +87,7 @@ def test_every_command_prints_one_json_document(cli, filled):
     # These change the store, or need what an earlier one did.
     first = ["init", "add"]
     last = ["rerun", "retract", "supersede", "seal", "audit", "publish", "clone", "pull"]
-    last += ["unfollow", "forget"]
+    last += ["unfollow", "forget", "rotate"]
     others = [name for name, _ in all_commands() if name not in (*first, *last, "serve")]
     for name in (*first, *sorted(others), *last):
         document = cli("--json", *name.split(), *arguments.get(name, [])).json

@@ -20,7 +20,7 @@ from ..support.scene import perform
 from ..support.tracing import inline_thread
 
 _MAIN = ["add", "record", "pull", "seal", "publish"]
-_MORE = ["publish zip", "artifact add", "retract", "redact", "init", "clone", "trust"]
+_MORE = ["rotate", "publish zip", "artifact add", "retract", "redact", "init", "clone", "trust"]
 
 
 def run_with_progress(name):

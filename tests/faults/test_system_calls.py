@@ -34,7 +34,9 @@ def test_each_call_fails_in_turn(scene, tmp_path, monkeypatch, tally, name):
         for fault in _FAULTS
     ]
     random.Random(name).shuffle(cases)
-    for call, number, fault in cases[: amount(quick=4, long=None)]:
+    # A store without a usable key could not be mended, so every kill of `rotate` is tried.
+    kills = [each for each in cases if name == "rotate" and _FAULTS[each[2]] < 0]
+    for call, number, fault in dict.fromkeys(cases[: amount(quick=4, long=None)] + kills):
         scene.prepare(name)
         inject = f"inject={call}:{fault}:when={number}"
         outcome, trace = traced(lambda: perform(name), tmp_path / "trace", "-e", inject)

@@ -73,7 +73,34 @@ def test_it_checks_receipts_and_proofs_of_rules_1_and_asks_for_an_upgrade_otherw
     assert "upgrade" in released("verify", "new", "--key", hub.key(), code=3)["problems"][0]["hint"]
 
 
-@pytest.mark.parametrize("line", ["{} authority", "unfollowed {}", "ties off", "reruns apart"])
+def test_it_relays_a_chain_that_counts_once_the_store_is_upgraded(hub, released):
+    first = hub.key()
+    hub.rotate()
+    hub.retract("run-100", reason="by the next key")
+    hub.publish("mirror")
+    released("clone", "mirror", "old", "--accept-keys")
+    ranked = [row["value"] for row in released("--store", "old", "runs") if row["rank"]]
+    copy = kistore.open("old")
+    assert ([row.value for row in copy.runs() if row.rank], copy.verify().ok) == (ranked, True)
+    assert (100 in ranked, copy.trust_list().chains) == (True, ())
+    released("--store", "old", "publish", "relay")
+    assert len(kistore.clone("relay", "new", keys=first).trust_list().chains) == 1
+    copy.reindex()
+    assert (answers(copy), copy.verify().findings) == (answers(hub), ())
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "{} authority",
+        "unfollowed {}",
+        "ties off",
+        "reruns apart",
+        "cap {}",
+        "chained {}",
+        "recovery {0} {0}",
+    ],
+)
 def test_it_refuses_each_new_line_of_a_trust_file(hub, released, line):
     Path("receipt").write_bytes(bytes(hub.prove("run-100")))
     Path("policy").write_text(f"{hub.key()} log\n{line.format(hub.key())}\n")

@@ -23,6 +23,7 @@ COMMANDS = {
     "publish": "publish mirror",
     "publish zip": "publish out.zip",
     "seal": "seal",
+    "rotate": "rotate --origin example.org/next",
     "init": "init --store new",
     "clone": "clone ../upstream new --accept-keys",
     "artifact add": "artifact add input.jsonl",
@@ -39,7 +40,12 @@ COMMANDS = {
     "runs": "runs --json",
 }
 # These refuse to do their work twice, and a fault may come after it was done.
-_ALREADY_DONE = {"init": "already", "backup": "not empty", "unfollow": "no log"}
+_ALREADY_DONE = {
+    "init": "already",
+    "backup": "not empty",
+    "unfollow": "no log",
+    "rotate": "already",
+}
 
 RECORDED = {
     "samples": [1.0, 2.0, 3.0],
@@ -148,6 +154,13 @@ def _build():
     Path("input.jsonl").write_bytes(lines(map(run, range(200, 208))))
 
 
+def signs(store):
+    """Whether the store's key is there, and would sign its log as it stands."""
+    key, checkpoint = store._keyring.find(store.key().key), store.checkpoint()
+    last = store._keyring.last_signed(key.verifier)
+    return last is None or last.size <= checkpoint.size
+
+
 def _state():
     state = {"out": {k: len(v) for k, v in files_in("out").items()}}
     for path in (".kistore", "new"):
@@ -158,6 +171,8 @@ def _state():
                 ranks = [(row.digest, row.rank) for row in store.runs()]
                 state[path] = ranks, held, store.trust_list().tolerance, len(store.logs())
                 state[path] += ([each.root for each in store.seals()],)
+    with kistore.open(".kistore") as store:
+        state["key"] = store.key().origin, signs(store)
     state["chunks"] = sorted(files_in(".kistore/chunks"))
     state["mirror"] = files_in("mirror")
     if os.path.exists("out.zip"):

@@ -51,7 +51,9 @@ def standings(store, rules=2):
             leaf |= {"evidence": row.evidence, "credit": credit(store, row.digest)}
             leaf["implementationCredit"] = credit(store, spec["implementationDigest"])
             keys = {log.origin: log.key for log in store.logs()}
-            if others := [keys[each.origin] for each in store.show(row.digest).logs[1:]]:
+            first, *others = (keys[each.origin] for each in store.show(row.digest).logs)
+            chain = next((each for each in store.trust_list().chains if first in each), ())
+            if others := [key for key in others if key not in chain]:
                 leaf["alsoLoggedBy"] = others
         if not reasons:
             cost = -row.value if row.unit.endswith("_s") else row.value

@@ -46,7 +46,7 @@ def certificate(folder):
     return path
 
 
-class _Server(ThreadingHTTPServer):
+class Server(ThreadingHTTPServer):
     def __init__(self, handler, tls):
         super().__init__(("127.0.0.1", 0), handler)
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
@@ -66,7 +66,7 @@ class _Server(ThreadingHTTPServer):
     request_queue_size = 64
 
 
-class SimulatedMirror(_Server):
+class SimulatedMirror(Server):
     """Serves a folder. `rules` maps a path, or "*", to a function that answers in its stead."""
 
     def __init__(self, folder, tls=None):
@@ -75,7 +75,7 @@ class SimulatedMirror(_Server):
         super().__init__(_Handler, tls)
 
 
-class SimulatedBucket(_Server):
+class SimulatedBucket(Server):
     """As much of S3 as kistore uses. `intercept` may give a status and an error code instead."""
 
     def __init__(self, tls=None):
@@ -164,7 +164,7 @@ def free_port():
 
 
 @contextmanager
-def _running(command, probe, **options):
+def running(command, probe, **options):
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, **options) as process:
         try:
             for _ in range(600):
@@ -188,7 +188,7 @@ def nginx(root, scratch):
             server {{ listen 127.0.0.1:{port}; root {root}; location = /up {{ return 200; }} }}
         }}""")
     command = [program("nginx"), "-e", "stderr", "-c", scratch / "nginx.conf"]
-    with _running(command, f"http://127.0.0.1:{port}/up"):
+    with running(command, f"http://127.0.0.1:{port}/up"):
         yield f"http://127.0.0.1:{port}"
 
 
@@ -201,7 +201,7 @@ def minio(folder):
     settings |= {"MINIO_ROOT_USER": user, "MINIO_ROOT_PASSWORD": password, "HOME": str(folder)}
     command = [program("minio"), "server", "--quiet", "--address", f"127.0.0.1:{port}"]
     command += ["--certs-dir", folder / "certs", folder / "data"]
-    with _running(command, f"http://127.0.0.1:{port}/minio/health/cluster", env=settings):
+    with running(command, f"http://127.0.0.1:{port}/minio/health/cluster", env=settings):
         yield {
             "AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}",
             "AWS_REGION": "us-east-1",

@@ -140,7 +140,7 @@ def test_local_lines_and_unfollow_win(hub):
     hub.trust_set(ties_off=True, reruns_apart=True)
     reseal(hub)
     copy.trust_set(ties_off=False)
-    assert "you unfollowed them" in copy.pull(accept_keys=True).notices[-1]
+    assert "you unfollowed or capped them" in copy.pull(accept_keys=True).notices[-1]
     trust = copy.trust_list()
     assert (trust.tolerance, trust.ties_off, trust.reruns_apart) == (0.1, False, True)
     assert [log.origin for log in copy.logs()] == ["hub", "one"]

@@ -13,16 +13,17 @@ when it needs the module. So no function has an `import` of its own, and a fork 
 
 import codecs
 import importlib
-import os
 import threading
 from types import ModuleType
 from typing import Any
+
+from .platforms import on_fork
 
 _IMPORTING = threading.RLock()
 
 # Hooks run before a fork in reverse order of registration. So this one runs after the database's,
 # which waits for transactions that may themselves have something to import.
-os.register_at_fork(
+on_fork(
     before=_IMPORTING.acquire, after_in_parent=_IMPORTING.release, after_in_child=_IMPORTING.release
 )
 

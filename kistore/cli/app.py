@@ -2,12 +2,13 @@
 
 import io
 import sys
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from .. import __version__
 from ..late import lazy_module
+from ..platforms import IS_WINDOWS
 from .command import Invocation, command, shared_options
 from .terminal import out_bytes, out_json
 
@@ -44,6 +45,10 @@ _MODULES = _modules_by_command(" ".join(_SECTIONS.values()))
 
 class _Commands(click.Group):
     """Imports a command when it is asked for, and lists the commands by job."""
+
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        # On Windows, click would expand wildcards and variables in every argument, notes included.
+        return super().main(*arguments, **options, windows_expand_args=False)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         # For a name that is unknown, click suggests the nearest of those that it has.
@@ -86,7 +91,8 @@ def main(context: click.Context, named_store: str | None, json: bool) -> None:
     context.obj = Invocation(named_store, json)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+            # Windows would write a file or a pipe in a code page that kistore does not read back.
+            stream.reconfigure(encoding="utf-8" if IS_WINDOWS else None, errors="backslashreplace")
 
 
 @command

@@ -1,5 +1,6 @@
 """Arguments that several commands take: keys, queries, limits, standard input, and output files."""
 
+import glob
 import os
 import re
 import sys
@@ -9,6 +10,7 @@ import click
 
 from ..errors import InputError, quoted
 from ..input_files import decode_text_file
+from ..platforms import IS_WINDOWS
 from ..storage.files import as_store_error, replacing
 from ..tlog.note import VerifierKey
 from .command import Invocation
@@ -40,6 +42,10 @@ class StandardInput:
 
 def sources_of(paths: Iterable[str]) -> list[str | StandardInput]:
     """Return the paths as sources for the library, with "-" as standard input."""
+    if IS_WINDOWS:
+        # Its shells leave wildcards to the program.
+        found = ((path, [] if os.path.exists(path) else sorted(glob.glob(path))) for path in paths)
+        paths = [each for path, matches in found for each in matches or [path]]
     return [StandardInput() if path == "-" else path for path in paths]
 
 

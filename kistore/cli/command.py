@@ -20,6 +20,7 @@ from ..errors import (
     StoreError,
     VerificationError,
 )
+from ..platforms import IS_WINDOWS, require_posix
 from ..storage.folder import DEFAULT_NAME, find_store
 from ..store import Store, suggestions
 from .terminal import out_json, say
@@ -49,10 +50,14 @@ class Invocation:
     def locate(self) -> Path | None:
         """Return the folder of the store that is named, or else of the nearest one, if any."""
         named = self.named()
-        return Path(named) if named else find_store(Path.cwd())
+        if named:
+            return Path(named)
+        # A store nearby may be WSL's, and must not get in the way of commands that need none.
+        return None if IS_WINDOWS else find_store(Path.cwd())
 
     def store(self) -> Store:
         """Open the store that `locate` finds, or raise if there is none."""
+        require_posix()
         path = self.locate()
         if path is None:
             raise StoreError(

@@ -15,6 +15,7 @@ from typing import NamedTuple, TextIO
 
 import click
 
+from ..platforms import IS_WINDOWS
 from ..progress import OnProgress, Progress
 from ..results import Problem
 from ..wording import json_array, json_document, safe
@@ -107,7 +108,7 @@ def progress_bar() -> Iterator[OnProgress | None]:
 
     The bar appears only once the work has lasted a moment, and is erased at the end.
     """
-    if not sys.stderr.isatty():
+    if IS_WINDOWS or not sys.stderr.isatty():
         yield None
         return
     due = time.monotonic() + 0.3
@@ -137,7 +138,9 @@ def progress_bar() -> Iterator[OnProgress | None]:
 
 def _styled(text: str, stream: TextIO, *, colour: str | None = None, bold: bool = False) -> str:
     """Return the text in colour or bold, if the stream is a terminal that wants that."""
-    if not stream.isatty() or os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb":
+    # Of Windows' terminals, only the new one is sure to know escape sequences.
+    is_plain = os.environ.get("TERM") == "dumb" or (IS_WINDOWS and "WT_SESSION" not in os.environ)
+    if not stream.isatty() or os.environ.get("NO_COLOR") or is_plain:
         return text
     return click.style(text, fg=colour, bold=bold or None)
 

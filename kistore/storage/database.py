@@ -6,7 +6,6 @@ No other module imports `lmdb`.
 import errno
 import gc
 import os
-import resource
 import shutil
 import struct
 import threading
@@ -21,12 +20,14 @@ import msgspec
 from .. import limits
 from ..errors import DamagedStoreError, KistoreError, StoreError
 from ..late import lazy_module
+from ..platforms import on_fork
 from .files import holds_lock, sync_path
 from .gate import Gate
 from .tables import ALL_TABLES, Tables
 
 # Checking a receipt opens no store, and must not need LMDB.
 if TYPE_CHECKING:
+    import resource
     import tempfile
 
     import lmdb
@@ -37,6 +38,7 @@ else:
     pages = lazy_module("kistore.storage.pages")
     lmdb = lazy_module("lmdb")
     lmdb_verify = lazy_module("lmdb.verify")
+    resource = lazy_module("resource")
     tempfile = lazy_module("tempfile")
 
 
@@ -408,6 +410,6 @@ def _after_fork_in_child() -> None:
         database._env, database._handles, database._gate = None, {}, Gate()
 
 
-os.register_at_fork(
+on_fork(
     before=_before_fork, after_in_parent=_after_fork_in_parent, after_in_child=_after_fork_in_child
 )

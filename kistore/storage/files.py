@@ -1,6 +1,5 @@
 """File helpers: durable and atomic writes, and file locks that Ctrl-C can interrupt."""
 
-import fcntl
 import functools
 import io
 import os
@@ -10,10 +9,17 @@ import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 from .. import limits
 from ..errors import StoreError
+from ..late import lazy_module
+from ..platforms import IS_WINDOWS, on_fork
+
+if TYPE_CHECKING:
+    import fcntl
+else:
+    fcntl = lazy_module("fcntl")
 
 # Files that may hold a lock, each with its thread if the lock is exclusive. A forked child closes
 # its copies, or it would keep the lock alive after its parent was killed.
@@ -25,7 +31,7 @@ def _close_inherited_locks() -> None:
         file.close()
 
 
-os.register_at_fork(after_in_child=_close_inherited_locks)
+on_fork(after_in_child=_close_inherited_locks)
 
 
 class BusyError(StoreError):
@@ -107,6 +113,8 @@ def write_durably(path: Path, data: bytes, *, mode: int = 0o666) -> None:
     with draft_file(draft, mode=mode) as file:
         file.write(data)
         sync_file(file)
+        # Windows renames no file that is open.
+        file.close()
         draft.replace(path)
     sync_path(path.parent)
 
@@ -127,6 +135,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         with draft_file(draft) as stream:
             yield stream
             sync_file(stream)
+            stream.close()
             with suppress(FileNotFoundError):
                 draft.chmod(target.stat().st_mode & 0o777)
             draft.replace(target)
@@ -138,14 +147,16 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 
 def make_folder(path: Path, *, mode: int = 0o777) -> None:
     """Create a folder and any missing parents, durably."""
-    if not path.is_dir():
+    if not path.is_dir() and path != path.parent:
         make_folder(path.parent)
         path.mkdir(mode, exist_ok=True)
         sync_path(path.parent)
 
 
 def sync_path(path: Path) -> None:
-    """Flush a file or a folder to disk."""
+    """Flush a file or a folder to disk. Windows has no way to open a folder for that."""
+    if IS_WINDOWS:
+        return
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

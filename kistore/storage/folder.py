@@ -14,6 +14,7 @@ from .. import limits
 from ..errors import DamagedStoreError, InputError, KistoreError, StoreError
 from ..input_files import decode_text_file, holds_store
 from ..late import lazy_module
+from ..platforms import require_posix
 from ..policy.chains import resolve_keys
 from ..policy.sealed_policy import adopt
 from ..policy.trust import Policy, parse_policy
@@ -67,6 +68,7 @@ def is_store(path: Path) -> bool:
 
 def check_format(path: Path) -> None:
     """Raise unless `path` is a store in a format that this version can read."""
+    require_posix()
     if not is_store(path) and os.path.exists(path / WRITE_LOCK_FILE):
         # Another process may be creating it. Wait for that one.
         with Folder(path).without_writers():

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from ..errors import InputError, SigningError, StoreError, quoted
 from ..input_files import decode_text_file, holds_store
+from ..platforms import IS_WINDOWS
 from ..tlog.merkle import Frontier, ReadNode, TreeHead
 from ..tlog.note import SigningKey, VerifierKey
 from .files import as_store_error, locked, make_folder, sync_path, write_durably
@@ -24,7 +25,8 @@ class Keyring:
     """The user's key folder, and the key in `KISTORE_KEY` if there is one."""
 
     def __init__(self, folder: str | os.PathLike[str] | None = None) -> None:
-        data_home = os.environ.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share")
+        variable = "LOCALAPPDATA" if IS_WINDOWS else "XDG_DATA_HOME"
+        data_home = os.environ.get(variable) or os.path.expanduser("~/.local/share")
         chosen = folder or os.environ.get("KISTORE_KEY_DIR") or Path(data_home, "kistore", "keys")
         self.folder = Path(os.path.abspath(os.path.expanduser(chosen)))
         self._supplied_text = os.environ.get("KISTORE_KEY", "").strip()

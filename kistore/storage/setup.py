@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ..errors import InputError, SigningError, StoreError, quoted
 from ..input_files import STORE_CONTENTS
+from ..platforms import require_posix
 from ..policy.trust import HEADER, LOG, MAINTAINER, TrustedKey, with_key, with_key_first
 from ..tlog.merkle import Frontier
 from ..tlog.note import SigningKey, VerifierKey, sign_checkpoint
@@ -30,6 +31,7 @@ def create_store(path: Path, keyring: Keyring, origin: str | None, *, signs: boo
 
     Several processes may call it at once, and it can run again after a crash.
     """
+    require_posix()
     if layout.is_store(path):
         return False
     key = _new_key(keyring, origin) if signs else None

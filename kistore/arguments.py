@@ -84,3 +84,5 @@ class ImportOptions(TypedDict, total=False):
     axes: Sequence[str] | None
     columns: Sequence[str] | None
     name_column: str | None
+    protocol: str | None
+    better: str | None

@@ -1,17 +1,18 @@
 """The table of file formats, and how a file's format is told from its content.
 
-To add a tool's format, write a module in `tools/` with the functions `recognises` and `read`, and
-give it a row in `_FORMATS`. The class of the row says what those two functions are passed. The
-module is imported only when a file may be of that format, so reading manifests never loads it.
+To add a tool's format, write a module in `tools/` and give it a row in `_FORMATS`. The class of the
+row says which functions the module needs. The module is imported only when a file may be of that
+format, so reading manifests never loads it.
 
 `tools/hyperfine.py` is a small model: it hands `ResultFile.read_trials` a function that makes a
 `Trial` of each row. Name the tool in `items.FORMATS_HINT` too. A file that has one of the keys in
-`_OWN_KEY` is taken for one of kistore's own, unless the user gives --format.
+`_OWN_KEY` is usually taken for one of kistore's own, unless the user gives --format.
 """
 
 import functools
+import itertools
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from .. import limits
@@ -25,7 +26,7 @@ from ..phrases import did_you_mean
 from ..proofs.checkpoints import CHECKPOINT_START, BareCheckpoint
 from ..proofs.receipts import RANK_FIELDS, open_receipt
 from .document_reader import read_file_documents
-from .items import FORMATS_HINT, Item
+from .items import FORMATS_HINT, Item, Notice
 from .json_documents import json_documents, start_of_document
 from .page import MANIFEST_HEADING, normalize_whitespace, read_page
 from .streams import ForeignError, Text
@@ -43,8 +44,14 @@ _TOP = 65536
 
 # Keys that only kistore's and KernelIndex's own formats have.
 _OWN_KEY = re.compile(
-    rb"""(?<!\\)"(?:apiVersion|payloadType|row|accused)"\s*:|(?m:^[ -]*apiVersion:)"""
+    rb"""(?<!\\)"(?:(?:apiVersion|payloadType|accused)"\s*:|row"\s*:\s*\{)|(?m:^[ -]*apiVersion:)"""
 )
+# How some tools' files begin. In these, such a key can only be a name that the user chose.
+_TOOL_START = re.compile(rb'[\s\[]*+\{\s*+"(?:results|context|machine_info|jmhVersion)"\s*:')
+# What makes a script of github-action-benchmark's JSON.
+SCRIPT_START = re.compile(rb"\s*+window\.BENCHMARK_DATA\s*+=")
+# Some tool wrote this, since no manifest may have it. It would be misleading to blame the number.
+_NON_FINITE = r'":\s*-?(?:Infinity|NaN)\b'
 _MANIFEST_MENTION = re.compile(
     rb"""kernelindex\.dev|kistore/v1|vnd\.in-toto|"""
     rb"""\"table"\s*:\s*"\w+"\s*,\s*"row"|kind["']?\s*:\s*["']?(?:%b)\b"""
@@ -69,18 +76,7 @@ class _JsonObjects(_ToolFormat):
     The module has `recognises(value)` and `read(file, value)`, where `value` is one such object and
     `file` is a `ResultFile`. `signature` is a regular expression that every file of the format
     matches in its first MiB. JSON that matches no row's signature is not decoded as a result file.
-    """
-
-    def __init__(self, *names: str, module: str, signature: str) -> None:
-        super().__init__(*names, module=module)
-        self.signature = signature
-
-
-class _JsonFile(_ToolFormat):
-    """JSON whose objects are read together, because they depend on each other.
-
-    The module has `recognises(value)`, for any one top-level object, and `read(file)`. `signature`
-    is as for `_JsonObjects`. A file with invalid JSON has this format if it contains `if_invalid`.
+    A file with invalid JSON goes to the module's `read_invalid(file)` if it contains `if_invalid`.
     """
 
     def __init__(
@@ -91,12 +87,24 @@ class _JsonFile(_ToolFormat):
         self.if_invalid = if_invalid
 
 
+class _JsonFile(_JsonObjects):
+    """JSON whose objects are read together, because they depend on each other.
+
+    The module has `recognises(value)`, for any one top-level object, and `read(file)`, which also
+    gets the files with invalid JSON.
+    """
+
+
 class _TextFile(_ToolFormat):
     """Text that is not JSON, such as a table.
 
-    The module has `recognises(top, *, loosely)` and `read(file)`. `top` is the start of the text.
-    `loosely` is true if the user asked for this file or for tables, so that weak signs are enough.
+    The module has `read_text(file)`. `signature` is a regular expression that every file of the
+    format matches in its first MiB, and that nothing else should.
     """
+
+    def __init__(self, *names: str, module: str, signature: str) -> None:
+        super().__init__(*names, module=module)
+        self.signature = signature
 
 
 class _OwnFormat(NamedTuple):
@@ -173,8 +181,11 @@ def _read_yaml(text: Text) -> Iterator[Item]:
     return read_file_documents(yaml_documents.yaml_documents(text))
 
 
+# The format of any other text that its module's `recognises` takes for a table.
+_TABLE = _ToolFormat("csv", module="table")
+
 # The first row that recognises a file reads it. The tools' rows are skipped for a file that has a
-# key of kistore's own formats. `csv` accepts almost any table, so it stays the last of the tools.
+# key of kistore's own formats. A tool that writes both JSON and text has a row for each.
 _FORMATS = (
     _JsonFile(
         "flashinfer",
@@ -185,11 +196,42 @@ _FORMATS = (
     ),
     _JsonObjects("nvbench", module="nvbench", signature=r'"benchmarks"\s*:\s*\['),
     _JsonObjects("pytest-benchmark", module="pytest_benchmark", signature=r'"machine_info"\s*:'),
-    _JsonObjects("gbench", module="gbench", signature=r'"benchmarks"\s*:\s*\['),
+    _JsonObjects(
+        "gbench", module="gbench", signature=r'"benchmarks"\s*:\s*\[', if_invalid='"real_time"'
+    ),
     _JsonObjects("hyperfine", module="hyperfine", signature=r'"results"\s*:\s*\['),
     _JsonObjects("kernelbench", module="kernelbench", signature=r'"(?:compiled|num_trials)"\s*:'),
-    _TextFile("liger", module="liger"),
-    _TextFile("csv", module="table"),
+    _JsonObjects("mlperf", module="mlperf", signature=r'"Performance_Result"\s*:'),
+    _JsonObjects("vllm", "sglang", module="serving", signature=r'"output_throughput"\s*:'),
+    _JsonObjects("llama-bench", module="llama_bench", signature=r'"avg_ts"\s*:'),
+    _JsonObjects(
+        "pyperf",
+        module="pyperf",
+        signature=r'"runs"\s*:\s*\[\s*\{\s*"(?:metadata|values|warmups|samples)"',
+    ),
+    _JsonObjects("asv", module="asv", signature=r'"(?:commit_hash|param_names)"\s*:'),
+    _JsonObjects(
+        "criterion", module="criterion", signature=r'"(?:iters|full_id|median_abs_dev)"\s*:'
+    ),
+    _JsonObjects("jmh", module="jmh", signature=r'"primaryMetric"\s*:'),
+    _JsonObjects("action", module="action", signature=r'"(?:benches|unit)"\s*:'),
+    _TextFile(
+        "liger",
+        module="liger",
+        signature=r"(?i)\A(?=[\s\S]{0,65536}?kernel_provider)(?=[\s\S]{0,65536}?y_value_50)",
+    ),
+    _TextFile(
+        "llama-bench",
+        module="llama_bench",
+        signature=r"(?im)^\W{0,3}build_commit\W{1,4}build_number\W",
+    ),
+    _TextFile("ncu", module="ncu", signature=r"(?im)^\W{0,3}ID\W{1,4}Process ID\W"),
+    _TextFile(
+        "go",
+        module="go",
+        signature=r"(?m)^(?:goarch: \w|Benchmark(?![a-z])\S*+(?:[ \t]++[0-9.]++){2} \w++/\w)",
+    ),
+    _TextFile("criterion", module="criterion", signature=r"time: {1,9}\[(?:\x1b\[\w{1,4})?[0-9]"),
     _OwnFormat(
         _is_html, _refuse("this is HTML", "save the run page as text, or use its JSON link")
     ),
@@ -204,25 +246,22 @@ _FORMATS = (
     _OwnFormat(lambda _: True, _read_yaml),
 )
 
-_JSON_FORMATS = [row for row in _FORMATS if isinstance(row, _JsonObjects | _JsonFile)]
+_JSON_FORMATS = [row for row in _FORMATS if isinstance(row, _JsonObjects)]
 _TEXT_FORMATS = [row for row in _FORMATS if isinstance(row, _TextFile)]
 _OWN_FORMATS = [row for row in _FORMATS if isinstance(row, _OwnFormat)]
 
+_TOOL_FORMATS = (*_JSON_FORMATS, *_TEXT_FORMATS, _TABLE)
+
 # What `--format` takes, in the order in which hints list it.
-_BY_NAME: dict[str, _ToolFormat] = {
-    name: row
-    for kind in (_JsonObjects, _JsonFile, _TextFile)
-    for row in _FORMATS
-    if isinstance(row, kind)
-    for name in row.names
-}
-TOOL_FORMAT_NAMES = tuple(_BY_NAME)
+TOOL_FORMAT_NAMES = tuple(dict.fromkeys(name for row in _TOOL_FORMATS for name in row.names))
 _NAMES = (*TOOL_FORMAT_NAMES, "manifests")
 
 
 def check_import_options(given: ImportOptions) -> None:
     """Raise unless every import option, and the format that they name, is known."""
     check_keys(given, ImportOptions.__annotations__, ())
+    if given.get("better") not in (None, "lower", "higher"):
+        raise InputError(f"better must be lower or higher, and is {quoted(str(given['better']))}")
     name = given.get("format")
     if name is not None and name not in _NAMES:
         raise InputError(
@@ -231,49 +270,59 @@ def check_import_options(given: ImportOptions) -> None:
 
 
 def read_text(
-    text: Text, path: str | None, given: ImportOptions, *, in_folder: bool
+    text: Text, path: str | None, given: ImportOptions, *, in_folder: bool, is_prose: bool = False
 ) -> Iterable[Item]:
     """Tell a file's format, and return its items.
 
     Errors are among the items. One is raised, here or while iterating, only if the rest of the
-    file cannot be read. A `ForeignError` means that the file is about something else.
+    file cannot be read. A `ForeignError` means that the file is about something else. `is_prose`
+    says that the file may merely quote a tool's output.
     """
+    name = given.get("format")
     loosely = not in_folder or any(map(given.get, ("unit", "axes", "columns")))
-    if _is_result_file(text, given.get("format"), in_folder=in_folder, loosely=loosely):
-        return _read_result_file(text, path, given, loosely=loosely)
+    found = _tool_formats(text, name, loosely=loosely, is_prose=is_prose)
+    # A named format is trusted for a single file, but not for everything in a folder.
+    if name != "manifests" and (found or (name and not in_folder)):
+        return _read_result_file(text, path, given, _named(name, found) if name else found)
     if in_folder and not _mentions_manifests(text):
         text.check_complete()
         raise ForeignError("it mentions no manifest")
     return next(row for row in _OWN_FORMATS if row.recognises(text)).read(text)
 
 
-def _is_result_file(text: Text, name: str | None, *, in_folder: bool, loosely: bool) -> bool:
-    """Whether the text is a tool's result file. `name` is the format that the user named.
+def _tool_formats(
+    text: Text, name: str | None, *, loosely: bool, is_prose: bool
+) -> Sequence[_ToolFormat]:
+    """Return the formats that the text may have: none, one of text, or all those of JSON.
 
-    A named format is trusted for a single file, but not for everything in a folder.
+    `name` is the format that the user named. With `loosely`, weak signs of a table are enough.
     """
-    if name == "manifests":
-        return False
-    if name and not in_folder:
-        return True
-    if not name and (
-        _OWN_KEY.search(text.buffer, 0, limits.MANIFEST_BYTES) or _is_checkpoint(text)
-    ):
-        return False
-    if _has_json_object(text.buffer):
-        return bool(_any_signature().search(text.buffer, 0, limits.MANIFEST_BYTES))
-    top = text.buffer[:_TOP].decode(errors="replace")
-    return any(row.module.recognises(top, loosely=loosely) for row in _TEXT_FORMATS)
+    data, end = text.buffer, limits.MANIFEST_BYTES
+    if SCRIPT_START.match(data):
+        return _JSON_FORMATS
+    is_own = _OWN_KEY.search(data, 0, end) and not _TOOL_START.match(data)
+    if name == "manifests" or (not name and (is_own or _is_checkpoint(text))):
+        return ()
+    has_json = re.search(rb'(?m)^[ \t\r\f\v\[]*+\{\s*+"', data[:_TOP])
+    # Go's benchmarks may log lines of JSON among their results.
+    if has_json and not re.search(rb"(?m)^goarch: ", data[:end]):
+        return _JSON_FORMATS if _any_signature().search(data, 0, end) else ()
+    for row in () if is_prose else _TEXT_FORMATS:
+        if re.search(row.signature.encode(), data[:end]):
+            return [row]
+    top = data[:_TOP].decode(errors="replace")
+    return [_TABLE] if _TABLE.module.recognises(top, loosely=loosely) else ()
 
 
-def _has_json_object(data: bytes) -> bool:
-    """Whether a line near the top begins a JSON object."""
-    return bool(re.search(rb'(?m)^[ \t\r\f\v\[]*+\{\s*+"', data[:_TOP]))
+def _named(name: str, found: Sequence[_ToolFormat]) -> list[_ToolFormat]:
+    """Return the format of this name. If the tool has two, prefer the one that was `found`."""
+    rows = [row for row in _TOOL_FORMATS if name in row.names]
+    return [next((row for row in rows if row in found), rows[0])]
 
 
 @functools.cache
 def _any_signature() -> re.Pattern[bytes]:
-    return re.compile("|".join(row.signature for row in _JSON_FORMATS).encode())
+    return re.compile("|".join((_NON_FINITE, *(row.signature for row in _JSON_FORMATS))).encode())
 
 
 def _mentions_manifests(text: Text) -> bool:
@@ -285,45 +334,44 @@ def _mentions_manifests(text: Text) -> bool:
 
 
 def _read_result_file(
-    text: Text, path: str | None, given: ImportOptions, *, loosely: bool
+    text: Text, path: str | None, given: ImportOptions, formats: Sequence[_ToolFormat]
 ) -> Iterator[Item]:
     content = text.rest(limits.RESULT_FILE_BYTES, "a result file")
     file = result_file.decode_result_file(content, path, given)
-    name = given.get("format")
-    if name is not None:
-        row = _BY_NAME[name]
-    elif _has_json_object(content):
-        row = None
-    else:
-        *others, csv = _TEXT_FORMATS
-        top = file.text[:_TOP]
-        row = next((each for each in others if each.module.recognises(top, loosely=loosely)), csv)
-    if row is None or isinstance(row, _JsonObjects):
-        yield from _read_json_objects(file, row)
-    else:
+    if script := SCRIPT_START.match(content):
+        file.text = "\n" * script[0].count(b"\n") + file.text[script.end() :].rstrip("; \t\r\n")
+    row = formats[0]
+    if not isinstance(row, _JsonObjects):
+        yield from row.module.read_text(file)
+    elif isinstance(row, _JsonFile) and len(formats) == 1:
         yield from row.module.read(file)
-    yield from file.notices()
+    else:
+        yield from _read_json_objects(file, row if len(formats) == 1 else None)
+    yield from file.closing_items()
 
 
 def _read_json_objects(
     file: "result_file.ResultFile", named: _JsonObjects | None
 ) -> Iterator[Item]:
     """Yield the items of each top-level object, read in the `named` format or else in its own."""
-    for value, line in documents.json_values(file.text):
-        row: _ToolFormat
-        if named and isinstance(value, InputError):
-            raise value
+    log_lines = itertools.count()
+    for value, line in documents.json_values(file.text, on_log_line=log_lines.__next__):
         if isinstance(value, InputError):
-            row = _format_of_invalid_json(file.text, value)
+            row = _format_of_invalid_json(file.text, value, [named] if named else _JSON_FORMATS)
         else:
             row = named or _format_of_object(value, line)
         if isinstance(row, _JsonFile):
             yield from row.module.read(file)
             return
+        if isinstance(value, InputError):
+            yield from row.module.read_invalid(file)
+            break
         yield from row.module.read(file, value)
+    if count := next(log_lines):
+        yield Notice(f"lines of other output around the JSON, which are left out ({count:,})")
 
 
-def _format_of_object(value: dict[str, Any], line: int) -> _ToolFormat:
+def _format_of_object(value: dict[str, Any], line: int) -> _JsonObjects:
     for row in _JSON_FORMATS:
         if row.module.recognises(value):
             return row
@@ -333,9 +381,11 @@ def _format_of_object(value: dict[str, Any], line: int) -> _ToolFormat:
     )
 
 
-def _format_of_invalid_json(text: str, error: InputError) -> _JsonFile:
+def _format_of_invalid_json(
+    text: str, error: InputError, rows: Iterable[_JsonObjects]
+) -> _JsonObjects:
     """Return the format that reads on past the `error` in this text, or else raise the error."""
-    for row in _JSON_FORMATS:
-        if isinstance(row, _JsonFile) and row.if_invalid and row.if_invalid in text:
+    for row in rows:
+        if row.if_invalid and row.if_invalid in text:
             return row
     raise error

@@ -6,7 +6,7 @@ value.
 
 import re
 from collections.abc import Mapping
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import msgspec
 
@@ -31,7 +31,8 @@ FORMATS_HINT = (
     "kistore reads manifests in JSON or YAML, run bundles, submission bundles, "
     "saved run pages, catalog exports, signed statements and receipts; and the results of "
     "SOL-ExecBench, FlashInfer-Bench, NVBench, Google Benchmark, pytest-benchmark, hyperfine, "
-    "KernelBench and Liger, and CSV tables"
+    "KernelBench, Liger, MLPerf, vLLM, SGLang, llama-bench, Nsight Compute, pyperf, asv, Go, "
+    "criterion, JMH and github-action-benchmark, and CSV tables"
 )
 
 Misconduct = Fork | Accusation
@@ -90,6 +91,21 @@ class EnclosedArtifact(NamedTuple):
     is_original: bool = False
 
 
+class ImportedFile(NamedTuple):
+    """What a tool's result file gave, which follows its runs so that `add` can advise on them.
+
+    `original` is the file's digest, or None if it is not kept. `shared_name` is set if the user
+    named no task, and other work may have the same name: to "file" if the file's name is the task,
+    and to "program" if programs each choose their benchmarks' names.
+    """
+
+    name: str | None
+    original: str | None
+    runs: list[bytes]
+    shared_name: Literal["file", "program"] | None
+    personal_details: list[str]
+
+
 # Errors are yielded, not raised, so that the caller can choose to go on.
 Item = (
     Labelled
@@ -101,6 +117,7 @@ Item = (
     | Misconduct
     | BareCheckpoint
     | EnclosedArtifact
+    | ImportedFile
 )
 
 

@@ -11,7 +11,7 @@ from ..arguments import ImportOptions, Readable, Source
 from ..errors import InputError
 from ..input_files import STORE_CONTENTS, holds_store, open_input
 from .document_reader import read_values
-from .formats import is_page, read_text
+from .formats import SCRIPT_START, is_page, read_text
 from .items import FORMATS_HINT, Item, Notice, VerifiedStatement
 from .streams import ForeignError, Text, unreadable
 
@@ -28,6 +28,7 @@ class Reader:
         self._sources = sources
         self._given = given or {}
         self._text: Text | None = None
+        self._is_script_of_results = False
         self._bytes_finished = 0
         self.file: str | None = None
 
@@ -107,8 +108,14 @@ class Reader:
         """Yield a stream's items. In a folder, an unrelated file gives a notice, not an error."""
         empty = True  # Whether the stream has given nothing but notices so far.
         try:
+            self._is_script_of_results = False
             self._text = Text(stream)
-            for item in read_text(self._text, self.file, self._given, in_folder=in_folder):
+            self._is_script_of_results = bool(SCRIPT_START.match(self._text.buffer))
+            is_prose = in_folder and self._is_named_as_code_or_prose()
+            items = read_text(
+                self._text, self.file, self._given, in_folder=in_folder, is_prose=is_prose
+            )
+            for item in items:
                 if isinstance(item, InputError):
                     if empty and in_folder and self._is_code_or_prose(item):
                         raise item
@@ -141,14 +148,36 @@ class Reader:
         in_a_manifest = {"spec", "metadata"}.intersection(first_error.path[:-1])
         if in_a_manifest or (self._text and is_page(self._text)):
             return False
+        return self._is_named_as_code_or_prose() and not self._is_script_of_results
+
+    def _is_named_as_code_or_prose(self) -> bool:
         return Path(self.file or "").suffix.lower() in _QUOTING_SUFFIXES
 
 
-def _walk(folder: str | os.PathLike[str]) -> Iterator[str | InputError]:
-    """Yield every file below a folder, in order of name. A linked folder is entered only once.
+def _names_to_read(folder: str) -> set[str]:
+    """Return the names in a folder, without hidden ones and those that are no input.
 
-    Hidden files are skipped. So are a store's own, since its chunks are artifacts and not input.
+    A store's chunks are artifacts. criterion keeps a benchmark's latest samples in `new/`, and
+    beside that its plots, ratios and earlier runs, which are of other code.
     """
+
+    def is_criterion_run(*names: str) -> bool:
+        path = Path(folder, *names)
+        return all(os.path.isfile(path / name) for name in ("benchmark.json", "sample.json"))
+
+    names = {name for name in os.listdir(folder) if name[0] != "."}
+    if holds_store(folder):
+        return names.difference(STORE_CONTENTS)
+    if "sample.json" in names and is_criterion_run():
+        return {"sample.json"}
+    if "new" in names and is_criterion_run("new"):
+        others = names - {"new", "change", "report"}
+        return {"new", *(name for name in others if not is_criterion_run(name))}
+    return names
+
+
+def _walk(folder: str | os.PathLike[str]) -> Iterator[str | InputError]:
+    """Yield every file below a folder, in order of name. A linked folder is entered only once."""
     visited = set()
     pending = [os.fspath(folder)]
     while pending:
@@ -157,9 +186,8 @@ def _walk(folder: str | os.PathLike[str]) -> Iterator[str | InputError]:
             if os.path.isdir(path):
                 if (real := os.path.realpath(path)) not in visited:
                     visited.add(real)
-                    skipped = STORE_CONTENTS if holds_store(path) else ()
-                    names = sorted(set(os.listdir(path)).difference(skipped), reverse=True)
-                    pending += (os.path.join(path, name) for name in names if name[0] != ".")
+                    names = sorted(_names_to_read(path), reverse=True)
+                    pending += (os.path.join(path, name) for name in names)
             elif os.path.isfile(path) or not os.path.exists(path):
                 yield path
         except OSError as error:

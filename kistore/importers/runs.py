@@ -12,7 +12,14 @@ from msgspec.structs import replace
 from ..canonical import canonicalize, format_digest
 from ..errors import InputError, quoted
 from ..late import lazy_module
-from ..manifests.drafts import draft_manifest, name_for, non_empty, shortened, validate_draft
+from ..manifests.drafts import (
+    draft_manifest,
+    make_manifest,
+    name_for,
+    non_empty,
+    shortened,
+    validate_draft,
+)
 from ..manifests.manifest import Labelled
 from ..policy.facets import value_text
 from ..policy.groups import HIGHER, INTERVAL_HIGH, INTERVAL_LOW, unit_direction
@@ -197,13 +204,13 @@ def task_manifest(name: str, parameters: Mapping[str, Any], *, any_case: bool = 
         if len(folded) == len(parameters):
             parameters = folded
     spec = {"name": name, **non_empty(parameters=dict(parameters))}
-    return validate_draft(draft_manifest("Task", f"{name} · {shape}" if shape else name, spec))
+    return make_manifest("Task", f"{name} · {shape}" if shape else name, spec)
 
 
 def candidate_manifest(name: str, *, any_case: bool = False, **fields: Any) -> Labelled:
     """Return a Candidate. With `any_case`, the case of its name does not affect its digest."""
     spec = {"name": name.lower() if any_case else name, **non_empty(**fields)}
-    return with_alias(validate_draft(draft_manifest("Candidate", name, spec)), name)
+    return with_alias(make_manifest("Candidate", name, spec), name)
 
 
 def protocol_manifest(
@@ -215,9 +222,7 @@ def protocol_manifest(
         "measurement": {"timer": timer, "primaryStatistic": statistic},
         **non_empty(comparability=notes and {"family": "settings", "notes": notes}),
     }
-    return validate_draft(
-        draft_manifest("BenchmarkProtocol", f"{harness} {version or ''}".strip(), spec)
-    )
+    return make_manifest("BenchmarkProtocol", f"{harness} {version or ''}".strip(), spec)
 
 
 def run_manifest(

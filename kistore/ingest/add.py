@@ -10,7 +10,7 @@ from ..arguments import ImportOptions, Source
 from ..canonical import format_digest
 from ..errors import DamagedStoreError, ForkError, InputError, KistoreError
 from ..importers import formats
-from ..importers.items import Correction, EnclosedArtifact, Notice, VerifiedStatement
+from ..importers.items import Correction, EnclosedArtifact, ImportedFile, Notice, VerifiedStatement
 from ..importers.reader import Reader
 from ..manifests.kinds import RUN_KINDS, links
 from ..manifests.labels import parse_label
@@ -27,6 +27,7 @@ from ..storage.indexer import IndexedManifest
 from ..storage.keys import Keyring
 from ..storage.manifests import find_spec
 from .batch import BatchWriter
+from .file_advice import FileAdviser
 from .parcels import Extra, SignedBy, parcels_of
 from .redaction import erase_redacted
 
@@ -57,6 +58,7 @@ class Ingestion:
         if options.given:
             formats.check_import_options(options.given)
         self._folder, self._options = folder, options
+        self._adviser = FileAdviser(folder)
         self._writer = BatchWriter(
             folder,
             keyring,
@@ -115,6 +117,7 @@ class Ingestion:
                 report_progress()
         self._advise()
         writer.flush(last=True)
+        writer.notices += self._adviser.notices()
         report_progress()
 
     def _handle_extra(self, extra: Extra) -> None:
@@ -130,11 +133,14 @@ class Ingestion:
                 writer.flush()
         elif isinstance(extra, EnclosedArtifact):
             if extra.is_original:
+                self._adviser.note_original(extra.data)
                 writer.artifacts.offer_original(extra.data)
             else:
                 writer.artifacts.enclose(extra.data)
             if writer.artifacts.enclosed_bytes > limits.BATCH_BYTES:
                 writer.flush()
+        elif isinstance(extra, ImportedFile):
+            self._adviser.files.append(extra)
         elif isinstance(extra, SignedBy):
             self._check_signers(extra)
         elif self._options.skip_invalid:

@@ -86,3 +86,8 @@ def validate_draft(value: Mapping[str, Any]) -> Labelled:
         inner = error.path[1:] if error.path[:1] == ("spec",) else error.path
         error.path = (str(value.get("kind")), *inner)
         raise
+
+
+def make_manifest(kind: str, title: str, spec: Mapping[str, Any], **metadata: Any) -> Labelled:
+    """Draft a manifest of a built-in kind, and validate it."""
+    return validate_draft(draft_manifest(kind, title, spec, **metadata))

@@ -116,7 +116,7 @@ FILES = {
         {
             ("kernelbench · problem=1", 2_500_000),
             ("kernelbench · problem=2", None),
-            ("level2 · problem=3", 4_000_000),
+            ("level2 · name=Conv, problem=3", 4_000_000),
         },
     ),
     "liger": (

@@ -1,10 +1,10 @@
-"""Convert the definitions and workloads of traces to manifests, exactly as KernelIndex does.
+"""Convert the definitions and workloads of traces to manifests, as KernelIndex does.
 
-Any difference would change a digest, and take a run out of its published group.
+Any difference changes a digest, and takes a run out of its published group. So the two differ only
+where KernelIndex would merge different workloads.
 """
 
 import ast
-import math
 import operator
 from collections.abc import Callable, Mapping
 from hashlib import sha256
@@ -16,12 +16,12 @@ from ...errors import InputError, quoted
 from ...manifests.drafts import (
     as_slug,
     as_token,
-    draft_manifest,
+    make_manifest,
     non_empty,
     shortened,
-    validate_draft,
 )
 from ...manifests.manifest import Labelled
+from ...policy.facets import value_text
 from ..runs import digest_text, with_alias, with_label
 
 COMPARATOR = "sol_execbench_eval"
@@ -36,13 +36,18 @@ _DTYPES = {
 _DTYPES |= {"float64": "fp64", "double": "fp64", "float8_e4m3fn": "fp8_e4m3"}
 _DTYPES |= {"float8_e4m3": "fp8_e4m3", "float8_e5m2": "fp8_e5m2", "float4_e2m1": "fp4_e2m1"}
 _NON_FAMILY_TAGS = ("L1", "L2", "Quant", "FlashInfer-Bench")
-_OPERATORS: dict[type, Callable[[int, int], int]] = {
+_OPERATORS: dict[type, Callable[[Any, Any], Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
     ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
     ast.FloorDiv: operator.floordiv,
-    ast.Mod: lambda dividend, divisor: int(math.fmod(dividend, divisor)),
+    ast.Mod: operator.mod,
+    ast.Pow: operator.pow,
 }
+_SIGNS = {ast.UAdd: 1, ast.USub: -1}
+# Axes that are products or powers of earlier ones would otherwise grow without end.
+_MOST_BITS = 128
 
 
 class _Axis(msgspec.Struct):
@@ -114,9 +119,7 @@ def operation_of(definition: Definition) -> Labelled:
         **non_empty(reference=definition.reference and {"language": "python"}),
     }
     description = shortened(definition.description or "", 2000)
-    found = validate_draft(
-        draft_manifest("OperationSpec", definition.name, spec, description=description)
-    )
+    found = make_manifest("OperationSpec", definition.name, spec, description=description)
     return with_label(with_alias(found, definition.name), tags=tags)
 
 
@@ -151,8 +154,10 @@ def workload_of(definition: Definition, operation: Labelled, workload: Workload)
     tensors: dict[str, Any] = {}
     for name, argument in definition.inputs.items():
         given = workload.inputs.get(name)
-        if given and given.type == "scalar" and type(given.value) in (int, float):
-            scalars[as_token(name)] = {"dtype": argument.manifest_dtype, "value": given.value}
+        if given and given.type == "scalar" and isinstance(given.value, int | float):
+            # KernelIndex drops a boolean, and so ranks `causal=true` with `causal=false`.
+            number = int(given.value) if isinstance(given.value, bool) else given.value
+            scalars[as_token(name)] = {"dtype": argument.manifest_dtype, "value": number}
         elif argument.shape:
             shape = [d if isinstance(d, int) else _evaluate(d, bound) for d in argument.dimensions]
             tensors[as_token(name)] = non_empty(
@@ -167,9 +172,11 @@ def workload_of(definition: Definition, operation: Labelled, workload: Workload)
         "correctness": {"comparator": COMPARATOR, **errors},
         **non_empty(scalars=scalars),
     }
-    title = f"{definition.name} · {', '.join(f'{k}={v}' for k, v in sorted(own.items()))}"
+    switches = {k: v.value for k, v in workload.inputs.items() if isinstance(v.value, bool)}
+    shown = (f"{k}={value_text(v)}" for k, v in (*sorted(own.items()), *switches.items()))
+    title = f"{definition.name} · {', '.join(shown)}"
     files = shortened(" ".join(each.path for each in workload.inputs.values() if each.path), 2000)
-    return validate_draft(draft_manifest("WorkloadCase", title, spec, description=files))
+    return make_manifest("WorkloadCase", title, spec, description=files)
 
 
 def _tensor_data(given: _Input) -> dict[str, Any]:
@@ -186,25 +193,35 @@ def _tensor_data(given: _Input) -> dict[str, Any]:
 
 
 def _evaluate(expression: str, bound: Mapping[str, int]) -> int:
-    """Return the value of integer arithmetic on the `bound` axes."""
+    """Return the value of arithmetic on the `bound` axes, which must be whole.
 
-    def value(node: ast.expr) -> int:
+    The operators mean what they do in Python, since that is how SOL-ExecBench reads them.
+    """
+
+    def value(node: ast.expr) -> float:
         match node:
-            case ast.Constant(value=int(number)):
+            case ast.Constant(value=int(number) | float(number)):
                 return number
             case ast.Name(id=name) if name in bound:
                 return bound[name]
+            case ast.UnaryOp(op=sign, operand=operand) if type(sign) in _SIGNS:
+                return _SIGNS[type(sign)] * value(operand)
             case ast.BinOp(left=left, op=sign, right=right) if type(sign) in _OPERATORS:
-                result = _OPERATORS[type(sign)](value(left), value(right))
-                # Axes that are products of earlier ones would otherwise grow without end.
-                if result.bit_length() <= 128:
-                    return result
+                first, second = value(left), value(right)
+                if not (isinstance(sign, ast.Pow) and second > _MOST_BITS):
+                    result = _OPERATORS[type(sign)](first, second)
+                    if isinstance(result, int | float) and abs(result) < 2**_MOST_BITS:
+                        return result
         raise ValueError
 
     if expression in bound:
         return bound[expression]
     try:
-        return value(ast.parse(expression[:200].strip(), mode="eval").body)
+        result = value(ast.parse(expression[:200].strip(), mode="eval").body)
+        whole = int(result)
     except (ValueError, SyntaxError, ArithmeticError, RecursionError, MemoryError):
         hint = f"the axes with a value are {', '.join(bound)}"
         raise InputError(f"cannot work out the axis {quoted(expression)}", hint=hint) from None
+    if whole != result:
+        raise InputError(f"the axis {quoted(expression)} is {result:g}, and not a whole number")
+    return whole

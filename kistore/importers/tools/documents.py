@@ -10,7 +10,8 @@ import itertools
 import json
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from ... import limits
@@ -22,6 +23,8 @@ _TOP_LINES = 30
 LOOKS_NUMERIC = re.compile(r"[-+]?[0-9][0-9.,eE+-]*")
 _BETWEEN = re.compile(gap_pattern(r"\s"))
 _NEXT_OBJECT = re.compile(resume_pattern(r"\{"))
+# A line that a program printed among its results. Unlike a piece of damaged JSON, it has no key.
+_LOG_LINE = re.compile(r'(?:[^\s{}\[\]",]|\[(?!\s*+[\[\]{"]))(?:[^"\r\n]|"(?!\s?:))*+(?![^\r\n])')
 # In `1,024` or `1.024`, the mark may be a decimal mark or a separator of thousands.
 _AMBIGUOUS = re.compile(r"[-+]?[1-9][0-9]{0,2}(?P<mark>[,.])[0-9]{3}")
 _FRACTION = re.compile(r"[-+]?[0-9][0-9.,' \xa0]{0,30}(?P<mark>[,.])[0-9]++(?:[eE][-+]?[0-9]+)?")
@@ -44,14 +47,21 @@ def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 # These files have bare NaN and Infinity, which the standard decoder accepts and msgspec does not.
-_decode = json.JSONDecoder(object_pairs_hook=_without_duplicates).raw_decode
+_STRICT_KEYS = json.JSONDecoder(object_pairs_hook=_without_duplicates)
 
 
-def json_values(text: str) -> Iterator[tuple[dict[str, Any] | InputError, int]]:
+def json_values(
+    text: str,
+    *,
+    on_log_line: Callable[[], object] | None = None,
+    decoder: json.JSONDecoder = _STRICT_KEYS,
+) -> Iterator[tuple[dict[str, Any] | InputError, int]]:
     """Yield each top-level object, or item of a top-level array, with its line.
 
-    A bad one is yielded as an error, and reading goes on.
+    A bad one is yielded as an error, and reading goes on. With `on_log_line`, other output between
+    the values is no error: it is skipped, and that function is called for each line of it.
     """
+    is_first = True
     position = counted = 0
     line = 1
     # A syntax error costs a pass over all text before it, so values are decoded from a window. It
@@ -60,12 +70,19 @@ def json_values(text: str) -> Iterator[tuple[dict[str, Any] | InputError, int]]:
     while (position := _after_gap(text, position)) < len(text):
         line += text.count("\n", counted, position)
         counted = position
+        if on_log_line and (log_line := _LOG_LINE.match(text, position)):
+            on_log_line()
+            position = log_line.end()
+            continue
+        may_span_windows, is_first = is_first, False
         if position >= first + len(window):
             following = _NEXT_OBJECT.search(text, position)
             window = text[position : following.start() if following else None]
             first, first_line = position, line
         try:
-            value, position = _one_value(text, window, first, position)
+            value, position = _one_value(
+                decoder, text if may_span_windows else None, window, first, position
+            )
         except (ValueError, RecursionError) as error:
             reason = getattr(error, "msg", None) or str(error).partition(";")[0]
             at = first_line + error.lineno - 1 if isinstance(error, json.JSONDecodeError) else line
@@ -84,23 +101,69 @@ def _after_gap(text: str, position: int) -> int:
     return gap.end() if gap else position
 
 
-def _one_value(text: str, window: str, first: int, start: int) -> tuple[Any, int]:
-    """Decode the value at `start` in the text, and return it with the position of its end."""
+def _one_value(
+    decoder: json.JSONDecoder, whole: str | None, window: str, first: int, start: int
+) -> tuple[Any, int]:
+    """Decode the value at `start` in the text, and return it with the position of its end.
+
+    Objects inside a value may begin a line, if it is written without indentation. So if the window
+    does not hold the value, the `whole` text is tried, where that is given.
+    """
     try:
-        value, end = _decode(window, start - first)
+        value, end = decoder.raw_decode(window, start - first)
     except json.JSONDecodeError as error:
-        # Objects inside the first value may begin a line, if it is written without indentation.
-        if first + len(window) == len(text) or start > 16:
+        if whole is None or first + len(window) == len(whole):
             raise
         try:
-            value, end = _decode(text[first:], start - first)
+            value, end = decoder.raw_decode(whole[first:], start - first)
         except json.JSONDecodeError as later:
             raise (later if "\n" in window[start - first :] else error) from None
     return value, first + end
 
 
+class CsvTable:
+    """The header and rows of CSV text. Rows that repeat the header are left out."""
+
+    def __init__(self, text: str, *, header: str | None = None) -> None:
+        """Parse the text. With a pattern for the start of its `header`, skip all lines before."""
+        found = re.search(f"(?im)^{header}", text) if header else None
+        start = found.start() if found else 0
+        rows = csv_rows(text[start:], any_width=bool(found))
+        skipped = text.count("\n", 0, start)
+        self.header = next(rows, ([], 0))[0]
+        self.lowered = [heading.lower() for heading in self.header]
+        # Each row comes with its line. It lacks the empty cells at its end.
+        self.rows = [
+            (cells, skipped + line)
+            for cells, line in rows
+            if len(cells) != len(self.lowered) or [cell.lower() for cell in cells] != self.lowered
+        ]
+
+    def column(self, index: int) -> list[str]:
+        """Return every row's cell in one column."""
+        return [cell_at(cells, index) for cells, _ in self.rows]
+
+    def check_width(self, cells: list[str]) -> None:
+        """Raise if a row has more cells than the header."""
+        if len(cells) > len(self.header):
+            raise InputError(f"the row has {len(cells)} cells, and the header {len(self.header)}")
+
+    def by_heading(self, cells: list[str]) -> dict[str, str]:
+        """Return a row's cells by their lowercase headings. Raise if it has too many.
+
+        The empty cells at its end are no keys, but read as empty text.
+        """
+        self.check_width(cells)
+        return defaultdict(str, zip(self.lowered, cells, strict=False))
+
+
+def cell_at(cells: list[str], index: int) -> str:
+    """Return a row's cell, which is empty beyond the row's end."""
+    return cells[index] if index < len(cells) else ""
+
+
 def csv_rows(text: str, *, any_width: bool = False) -> Iterator[tuple[list[str], int]]:
-    """Yield the header and then each row, with its line. Short rows are padded to the header.
+    """Yield the header and then each row, with its line, and without empty cells at its end.
 
     Titles, comments and empty rows are left out.
     """
@@ -112,8 +175,7 @@ def csv_rows(text: str, *, any_width: bool = False) -> Iterator[tuple[list[str],
     if width > limits.TABLE_COLUMNS and not any_width:
         reason = f"a table may have at most {limits.TABLE_COLUMNS:,} columns"
         raise InputError(reason, line=top[0][1])
-    for cells, line in itertools.chain(top, rows):
-        yield cells + [""] * (width - len(cells)), line
+    yield from itertools.chain(top, rows)
 
 
 def _is_title(row: tuple[list[str], int], below: tuple[list[str], int]) -> bool:

@@ -1,6 +1,8 @@
 """Import Google Benchmark's JSON. A benchmark's repetitions are the samples of one run."""
 
+import json
 import re
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import PurePath
 from typing import Any
@@ -10,13 +12,20 @@ import msgspec
 from ...errors import InputError
 from ...policy.statistics import mean_interval
 from ..items import Item
-from ..runs import Measured, from_samples, parse_unit, protocol_manifest
+from ..runs import Measured, from_samples, parse_unit
+from .documents import json_values
 from .result_file import ResultFile, Trial, as_parameter, parse
 
 _AGGREGATE = re.compile(r"(.*)_(mean|median|stddev|cv|BigO|RMS)", re.S)
 _SETTING = re.compile(
     r"(?:repeats|iterations|min_time|min_warmup_time):.*|(?:manual|real|process)_time"
 )
+# Older versions leave the backslashes of a Windows path unescaped, and print NaN as C does.
+_WINDOWS_PATH = re.compile(r'("executable": ")([^"\n]*+)"')
+_LONE_BACKSLASH = re.compile(r"(?<!\\)\\(?![\\/])")
+_C_NON_FINITE = re.compile(r'(?<=": )-?(?:nan(?:\(ind\))?|inf)(?=\s*+[,}])')
+# A counter follows the row's own fields, and may repeat the name of one, such as `threads`.
+_FIRST_KEY_WINS = json.JSONDecoder(object_pairs_hook=lambda pairs: dict(reversed(pairs)))
 
 
 class _Context(msgspec.Struct):
@@ -48,6 +57,18 @@ def recognises(value: dict[str, Any]) -> bool:
     return "context" in value and "benchmarks" in value
 
 
+def read_invalid(file: ResultFile) -> Iterator[Item]:
+    """Yield the items of a file that is not valid JSON in the ways that Google Benchmark's are."""
+    text = _WINDOWS_PATH.sub(
+        lambda found: found[1] + _LONE_BACKSLASH.sub(r"\\\\", found[2]) + '"', file.text
+    )
+    text = _C_NON_FINITE.sub("NaN", text)
+    for value, _ in json_values(text, on_log_line=lambda: None, decoder=_FIRST_KEY_WINS):
+        if isinstance(value, InputError):
+            raise value
+        yield from read(file, value)
+
+
 def read(file: ResultFile, value: dict[str, Any]) -> Iterator[Item]:
     """Yield the items of one run per benchmark."""
     context = parse(value.get("context", {}), _Context)
@@ -68,10 +89,23 @@ def read(file: ResultFile, value: dict[str, Any]) -> Iterator[Item]:
         for name, instances in benchmarks.items()
         for n, each in enumerate(instances.values(), start=1)
     )
-    return file.read_trials(named_rows, lambda each: _trial(file, context, *each))
+    plain_names = Counter(map(_without_settings, benchmarks))
+    return file.read_trials(named_rows, lambda each: _trial(file, context, plain_names, *each))
 
 
-def _trial(file: ResultFile, context: _Context, name: str, rows: list[_Row]) -> Trial | None:
+def _without_settings(name: str) -> tuple[object, ...]:
+    """Return a key that is equal for names which give the same task and protocol."""
+    family, *steps = name.split("/")
+    return family, "manual_time" in steps, *(s for s in steps if not _SETTING.fullmatch(s))
+
+
+def _trial(
+    file: ResultFile,
+    context: _Context,
+    plain_names: Counter[tuple[object, ...]],
+    name: str,
+    rows: list[_Row],
+) -> Trial | None:
     """Return the trial for all rows of one benchmark, or None if it was skipped."""
     if all(row.skipped for row in rows):
         file.count_notice("benchmarks that were skipped, and are left out")
@@ -84,11 +118,15 @@ def _trial(file: ResultFile, context: _Context, name: str, rows: list[_Row]) -> 
             parameters[named[1]] = as_parameter(named[2])
         else:
             parameters[f"arg{n}"] = as_parameter(step)
+    # A setting such as `repeats:3` is part of the task only if nothing else tells two apart.
+    settings = "/".join(filter(_SETTING.fullmatch, steps))
+    if settings and plain_names[_without_settings(rows[0].run_name or rows[0].name)] > 1:
+        parameters["[settings]"] = settings
     timer = "manual" if "manual_time" in steps else "wall_clock"
     trial = Trial(
-        task=" ".join(filter(None, (file.use_option("task"), family))),
-        candidate=file.use_option("candidate") or PurePath(context.executable).name or "benchmark",
-        protocol=protocol_manifest("Google Benchmark", context.library_version, timer, "mean"),
+        task=file.task(family),
+        candidate=file.program(PurePath(context.executable).name or "benchmark"),
+        protocol=file.protocol("Google Benchmark", context.library_version, timer, "mean"),
         parameters=parameters,
         hardware={"formFactor": f"{context.num_cpus} CPUs"} if context.num_cpus else {},
         observed=context.date,
@@ -96,6 +134,7 @@ def _trial(file: ResultFile, context: _Context, name: str, rows: list[_Row]) -> 
     if context.cpu_scaling_enabled:
         trial.notes.append("CPU frequency scaling was on")
     if context.library_build_type == "debug":
+        trial.software = {"libraries": {"library_build_type": "debug"}}
         trial.notes.append("the benchmark library was a debug build")
     if failed := [row for row in rows if row.error_occurred]:
         trial.status = "runtime_error"

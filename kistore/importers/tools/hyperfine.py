@@ -10,12 +10,10 @@ from typing import Any
 import msgspec
 
 from ... import limits
-from ...canonical import digest_of
 from ...errors import InputError
-from ...manifests.drafts import shortened
-from ..items import Item
-from ..runs import Measured, from_samples, protocol_manifest
-from .result_file import ResultFile, Trial, as_parameter, parse
+from ..items import Item, Notice
+from ..runs import Measured, from_samples
+from .result_file import ResultFile, Trial, as_name, as_parameter, parse
 
 # A command with more occurrences of its parameters than this is too long to name a candidate.
 _MAX_OCCURRENCES = 1000
@@ -30,6 +28,12 @@ class _Result(msgspec.Struct):
     times: list[float] | None = None
     exit_codes: list[int | None] = []
     parameters: dict[str, str] = {}
+    # Older versions have one parameter, and do not write its name.
+    parameter: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.parameter is not None and not self.parameters:
+            self.parameters = {"parameter": self.parameter}
 
 
 def recognises(value: dict[str, Any]) -> bool:
@@ -45,15 +49,24 @@ def read(file: ResultFile, value: dict[str, Any]) -> Iterator[Item]:
     # A parameter's value may also occur in a command by chance. The true template fits most rows.
     row_counts = Counter(template for each in templates for template in set(each))
     names = [max(each, key=row_counts.__getitem__) for each in templates]
-    task = file.use_option("task") or _task_name(sorted(set(names)))
+    task = file.use_option("task") or as_name(" vs ".join(sorted(set(names))), 200)
     has_one_command = len(set(names)) == 1
-    protocol = protocol_manifest("hyperfine", None, "wall_clock", "median")
+    if not (has_one_command or file.given.get("task")):
+        yield Notice(
+            "its task is named after all its commands, so a file with one more or fewer starts "
+            "new groups; --task NAME keeps them together"
+        )
+    protocol = file.protocol("hyperfine", None, "wall_clock", "median")
 
     def trial(row: tuple[_Result, str]) -> Trial:
         result, name = row
         if has_one_command:
             name = file.use_option("candidate") or name
         parameters = {key: as_parameter(text) for key, text in result.parameters.items()}
+        # Equal commands differ in something that the file leaves out, such as --prepare.
+        if (number := file.occurrence((name, *sorted(parameters.items())))) > 1:
+            file.count_notice("commands that equal an earlier one, and are kept apart by a number")
+            name = f"{name} #{number}"
         found = Trial(task, name, protocol, parameters)
         # With --ignore-failure, a command that fails at once is timed, and looks fastest.
         if failures := [code for code in result.exit_codes if code != 0]:
@@ -66,7 +79,7 @@ def read(file: ResultFile, value: dict[str, Any]) -> Iterator[Item]:
         return found
 
     rows = zip(results, names, strict=True)
-    return file.read_trials(((row, f"results[{n}]") for n, row in enumerate(rows)), trial)
+    yield from file.read_trials(((row, f"results[{n}]") for n, row in enumerate(rows)), trial)
 
 
 def _templates(result: _Result) -> list[str]:
@@ -92,11 +105,3 @@ def _whole_word_pattern(text: str) -> str:
     """Return a pattern for the text where it is not part of a longer word or number."""
     edge = "[0-9.]" if text[0].isdigit() else r"\w"
     return f"(?<!{edge}){re.escape(text)}(?!{edge})"
-
-
-def _task_name(commands: list[str]) -> str:
-    """Return a task name that only files with the same commands share."""
-    name = " vs ".join(commands)
-    if shortened(name, 200) == name:
-        return name
-    return f"{shortened(name, 180)} {digest_of(name).hex()[:12]}"

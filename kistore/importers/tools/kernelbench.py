@@ -9,10 +9,11 @@ import msgspec
 
 from ...manifests.drafts import non_empty
 from ..items import Item
-from ..runs import Measured, protocol_manifest
+from ..runs import Measured
 from .result_file import ResultFile, Trial, as_parameter, parse
 
 _UNKNOWN_LEVEL = "kernelbench"
+_UNSAID = "the file names no release or precision; give both, as in --protocol v0.1-fp32"
 
 
 class _Stats(msgspec.Struct):
@@ -57,7 +58,7 @@ def _trial(file: ResultFile, level: str, problem: str, hardware: object) -> Tria
     return Trial(
         task=level,
         candidate=file.use_option("candidate") or name,
-        protocol=protocol_manifest("KernelBench", None, "harness_reported", "mean"),
+        protocol=file.protocol("KernelBench", None, "harness_reported", "mean"),
         parameters={"problem": as_parameter(problem)},
         hardware=non_empty(product=hardware if isinstance(hardware, str) else None),
     )
@@ -74,6 +75,13 @@ def _baseline(file: ResultFile, level: str, name: str, value: object) -> Trial:
     stats = parse(value, _Stats)
     trial = _trial(file, level, name.partition("_")[0], stats.hardware)
     trial.measured = _measured(stats)
+    if file.given.get("protocol"):
+        trial.notes = [f"its problem is {name[:200]}"]
+    else:
+        # A number means another problem in another release. The name also keeps baselines, which
+        # are timed in bf16 by default, apart from results, which are in fp32 by default.
+        trial.parameters = {**trial.parameters, "name": name.partition("_")[2].removesuffix(".py")}
+        file.count_notice(f"baselines (bf16 by default), which rank apart from results: {_UNSAID}")
     return trial
 
 
@@ -85,6 +93,8 @@ def _result(file: ResultFile, problem: str, value: object) -> Trial:
         file.count_notice(
             "problems of an unknown level, which are ranked together; use --task level1"
         )
+    if not file.given.get("protocol"):
+        file.count_notice(f"results (fp32 by default) that rank by problem number alone: {_UNSAID}")
     trial = _trial(file, level or _UNKNOWN_LEVEL, problem, entry.metadata.get("hardware"))
     if entry.sample_id:
         trial.candidate += f" #{entry.sample_id}"
@@ -106,6 +116,9 @@ def _result(file: ResultFile, problem: str, value: object) -> Trial:
 
 def _failure(entry: _Entry) -> str:
     """Return the status of a sample that did not compile or was not correct."""
+    # A fault of the GPU while the kernel ran is written as "not compiled" too.
+    if "gpu_error" in entry.metadata:
+        return "runtime_error"
     if not entry.compiled:
         timed_out = re.search("(?i)timed? ?out", str(entry.metadata.get("error")))
         return "timeout" if timed_out else "compile_error"

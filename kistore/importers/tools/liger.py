@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from ...errors import InputError, quoted
 from ...manifests.drafts import as_token, non_empty
 from ..items import Item
-from ..runs import NANOSECONDS, Measured, parse_unit, protocol_manifest
-from .documents import csv_rows, decimal_marks, is_missing, number_in
+from ..runs import NANOSECONDS, Measured, parse_unit
+from .documents import CsvTable, decimal_marks, is_missing, number_in
 from .result_file import ResultFile, Trial, as_parameter, parse
 
 _REQUIRED_COLUMNS = (
@@ -21,31 +21,18 @@ _REQUIRED_COLUMNS = (
 _STATISTICS = {"median": "y_value_50", "p20": "y_value_20", "p80": "y_value_80"}
 
 
-def recognises(top: str, *, loosely: bool) -> bool:
-    """Whether the text names Liger's columns. That is a strong sign, so `loosely` is not needed."""
-    return "kernel_provider" in top.lower() and "y_value_50" in top.lower()
-
-
-def read(file: ResultFile) -> Iterator[Item]:
+def read_text(file: ResultFile) -> Iterator[Item]:
     """Yield the items of one run per row."""
-    rows = csv_rows(file.text)
-    header = [name.lower() for name in next(rows, ([], 0))[0]]
+    table = CsvTable(file.text)
+    header = table.lowered
     if missing := [name for name in _REQUIRED_COLUMNS if name not in header]:
         raise InputError(f"the table has no column {', '.join(missing)}")
-
     numeric = [n for n, name in enumerate(header) if name.startswith(("x_value", "y_value"))]
-    marks = decimal_marks(cells[n] for cells, _ in csv_rows(file.text) for n in numeric)
-
-    def trial(cells: list[str]) -> Trial | None:
-        if len(cells) > len(header):
-            raise InputError(f"the row has {len(cells)} cells, and the header {len(header)}")
-        is_header = [cell.lower() for cell in cells] == header
-        return None if is_header else _trial(dict(zip(header, cells, strict=True)), marks)
-
-    return file.read_trials(rows, trial)
+    marks = decimal_marks(cell for n in numeric for cell in table.column(n))
+    return file.read_trials(table.rows, lambda cells: _trial(file, table.by_heading(cells), marks))
 
 
-def _trial(row: dict[str, str], marks: str) -> Trial:
+def _trial(file: ResultFile, row: dict[str, str], marks: str) -> Trial:
     try:
         config = parse(json.loads(row.get("extra_benchmark_config_str") or "{}"), dict[str, object])
     except (ValueError, RecursionError):
@@ -59,7 +46,7 @@ def _trial(row: dict[str, str], marks: str) -> Trial:
     trial = Trial(
         task=row["kernel_name"],
         candidate=provider,
-        protocol=protocol_manifest("Liger-Kernel", None, "harness_reported", "median"),
+        protocol=file.protocol("Liger-Kernel", None, "harness_reported", "median"),
         parameters=own | others,
         identity=non_empty(revision=row.get("liger_version") if "liger" in provider else None),
         hardware=non_empty(product=row.get("gpu_name")),

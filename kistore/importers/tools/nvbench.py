@@ -11,7 +11,7 @@ from ...errors import InputError
 from ...manifests.drafts import non_empty
 from ...policy.statistics import mean_interval
 from ..items import Item
-from ..runs import Measured, finite_number, protocol_manifest
+from ..runs import Measured, finite_number
 from .result_file import ResultFile, Trial, as_parameter, parse
 
 # Older layouts name a summary by its title instead of its tag.
@@ -102,9 +102,9 @@ def _trial(
     version = meta.version.get("nvbench", {}).get("string")
     program = PurePath(meta.argv[0]).name if meta.argv else None
     trial = Trial(
-        task=" ".join(filter(None, (file.use_option("task"), name))),
-        candidate=file.use_option("candidate") or program or "nvbench",
-        protocol=protocol_manifest("NVBench", version, f"{kind}_{_TIMERS[kind]}", "mean"),
+        task=file.task(name),
+        candidate=file.program(program or "nvbench"),
+        protocol=file.protocol("NVBench", version, f"{kind}_{_TIMERS[kind]}", "mean"),
         parameters={
             key: as_parameter(axis.get("value")) for key, axis in _by_name(state.axis_values)
         },

@@ -1,7 +1,8 @@
 """Import pytest-benchmark's JSON. A test is a task, and the project at its commit the candidate."""
 
+import json
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import Any
 
 import msgspec
@@ -9,8 +10,8 @@ import msgspec
 from ...canonical import digest_of
 from ...manifests.drafts import as_token, non_empty
 from ..items import Item
-from ..runs import Measured, from_samples, protocol_manifest
-from .result_file import ResultFile, Trial, as_parameter, parse
+from ..runs import Measured, from_samples
+from .result_file import ResultFile, Trial, as_name, as_parameter, parse
 
 
 class _Cpu(msgspec.Struct):
@@ -68,10 +69,23 @@ def read(file: ResultFile, value: dict[str, Any]) -> Iterator[Item]:
     return file.read_trials(rows, lambda row: _trial(file, parsed, parse(row, _Row)))
 
 
+def _other_parameters(params: dict[str, Any], kept: Container[str]) -> dict[str, str]:
+    """Return the parameters that are lists, mappings or long texts, each as text.
+
+    pytest numbers such cases, as in `data0`, so their id stays the same when their data changes.
+    """
+    texts = {
+        key: json.dumps(value, sort_keys=True)
+        for key, value in params.items()
+        if key not in kept and value is not None
+    }
+    return {key: as_name(text, 100) for key, text in texts.items() if "UNSERIALIZABLE" not in text}
+
+
 def _trial(file: ResultFile, parsed: _File, row: _Row) -> Trial:
     machine, commit, stats = parsed.machine_info, parsed.commit_info, row.stats
     name, _, case = row.fullname.removesuffix("]").partition("[")
-    # Only numbers and text are kept. Other values are written as a repr, which may hold an address.
+    # A value that JSON cannot hold is written as a repr, which may have an address in it.
     params = (row.params or {}).items()
     parameters = {
         k: v if isinstance(v, str) else as_parameter(v)
@@ -82,6 +96,7 @@ def _trial(file: ResultFile, parsed: _File, row: _Row) -> Trial:
     }
     if case and (not params or len(parameters) < len(params)):
         parameters["[id]"] = case if len(case) < 1000 else digest_of(case).hex()
+    parameters |= _other_parameters(row.params or {}, parameters)
     settings = ", ".join(key for key in ("disable_gc", "warmup") if row.options.get(key))
     timer = as_token(str(row.options.get("timer", "unknown")))
     is_commit = re.fullmatch("[0-9a-f]{40}", commit.id or "")
@@ -101,9 +116,9 @@ def _trial(file: ResultFile, parsed: _File, row: _Row) -> Trial:
     if commit.dirty:
         notes.append("its tree had uncommitted changes, so its commit does not identify the code")
     return Trial(
-        task=" ".join(filter(None, (file.use_option("task"), name))),
+        task=file.task(name),
         candidate=file.use_option("candidate") or commit.project or "project",
-        protocol=protocol_manifest("pytest-benchmark", parsed.version, timer, "median", settings),
+        protocol=file.protocol("pytest-benchmark", parsed.version, timer, "median", settings),
         parameters=parameters,
         identity={"commit": commit.id, "dirty": commit.dirty} if is_commit else {},
         hardware=non_empty(

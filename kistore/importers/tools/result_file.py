@@ -4,23 +4,32 @@ import json
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import UTC
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import msgspec
 
 from ... import limits
 from ...arguments import ImportOptions
+from ...canonical import digest_of
 from ...errors import InputError
-from ...manifests.drafts import draft_manifest, non_empty, validate_draft, vendor_of
+from ...input_files import open_input
+from ...manifests.drafts import (
+    make_manifest,
+    non_empty,
+    shortened,
+    vendor_of,
+)
 from ...manifests.fields import UNKNOWN_TIME
+from ...manifests.kinds import RUN_KINDS
 from ...manifests.manifest import Labelled
 from ...policy.facets import value_text
-from ..items import EnclosedArtifact, Item, Notice
+from ...policy.groups import unit_direction
+from ..items import EnclosedArtifact, ImportedFile, Item, Notice
 from ..runs import (
     Measured,
     artifact_reference,
@@ -28,16 +37,31 @@ from ..runs import (
     candidate_manifest,
     parse_time,
     parse_zone,
+    protocol_manifest,
     run_manifest,
     task_manifest,
+    usual_metric,
     with_label,
 )
+from ..streams import Text, unreadable
+from .privacy import has_secret, personal_details
+from .units import Unit, free_unit
 
 S = TypeVar("S")
 T = TypeVar("T")
 
 # The options that supply a fact that a file lacks.
-_FACT_OPTIONS = ("task", "candidate", "revision", "hardware", "observed_at", "tz", "unit")
+_FACT_OPTIONS = (
+    "task",
+    "candidate",
+    "revision",
+    "hardware",
+    "observed_at",
+    "tz",
+    "unit",
+    "protocol",
+    "better",
+)
 # The facts that every run needs, each with its word in the error and its flag.
 _REQUIRED_FACTS = {
     "hardware": ("where", "--hardware NAME"),
@@ -95,6 +119,30 @@ def as_parameter(value: object) -> str | float | bool:
     return value if isinstance(value, str) else json.dumps(value, sort_keys=True)
 
 
+def as_name(text: str, units: int = 400) -> str:
+    """Return the text, or if it is longer than `units`, a part and a hash that keep it distinct."""
+    if shortened(text, units) == text:
+        return text
+    return f"{shortened(text, units - 20)} {digest_of(text).hex()[:12]}"
+
+
+def commit_identity(commit: str | None) -> dict[str, Any]:
+    """Return the fields of a Candidate for a commit id. A short id can only be a revision."""
+    if re.fullmatch("[0-9a-f]{40}", commit or ""):
+        return {"commit": commit, "dirty": False}
+    return non_empty(revision=commit)
+
+
+def epoch_time(milliseconds: float | None) -> str | None:
+    """Return the time, as `Trial.observed` takes it, for milliseconds since 1970."""
+    if milliseconds is None:
+        return None
+    try:
+        return (datetime(1970, 1, 1, tzinfo=UTC) + timedelta(milliseconds=milliseconds)).isoformat()
+    except (OverflowError, ValueError):
+        raise InputError(f"{milliseconds} is not a time in milliseconds since 1970") from None
+
+
 class ResultFile:
     """A tool's result file, with the user's import options (`given`) and the notices so far."""
 
@@ -102,8 +150,12 @@ class ResultFile:
         self.text = text
         self.given = given
         self._original = EnclosedArtifact(original, is_original=True)
-        self._digest = artifact_reference(original)["digest"]
-        self._yielded_original = False
+        # A store is made to be published, so a file with a secret never enters it.
+        self._digest = None if has_secret(text) else artifact_reference(original)["digest"]
+        self._runs: list[bytes] = []
+        # See `ImportedFile`.
+        self.shared_name: Literal["file", "program"] | None = None
+        self._occurrences = Counter[Hashable]()
         # The options that the current row has used, and those that any row has used.
         self._used: set[str] = set()
         self._ever_used: set[str] = set()
@@ -131,13 +183,80 @@ class ResultFile:
         """Count one case of something, to be reported in a single notice at the end."""
         self._notice_counts[text] += 1
 
-    def notices(self) -> Iterator[Notice]:
-        """Yield the counted notices, and one about options that were given but not used."""
+    def task(self, name: str) -> str:
+        """Return the task for a benchmark that the file names, with `--task` as a prefix."""
+        return " ".join(filter(None, (self.use_option("task"), name)))
+
+    def program(self, name: str) -> str:
+        """Return the candidate for a program that named its own benchmarks, or `--candidate`."""
+        if not (self.given.get("task") or self.given.get("candidate")):
+            self.shared_name = "program"
+        return self.use_option("candidate") or name
+
+    def protocol(
+        self, harness: str, version: str | None, timer: str, statistic: str, settings: str = ""
+    ) -> Labelled:
+        """Return a BenchmarkProtocol, in which `--protocol` takes the place of the version."""
+        version = self.use_option("protocol") or version
+        return protocol_manifest(harness, version, timer, statistic, settings)
+
+    def free_unit(self, text: str, better: str | None = None) -> Unit:
+        """Return the unit of a value that may measure anything, and note if it cannot rank.
+
+        `better` is the direction that the file gives, if any. Otherwise `--better` gives it.
+        """
+        better = better or self.use_option("better")
+        unit = free_unit(text, better)
+        if unit_direction(unit.name) is None and better:
+            self.count_notice(
+                f"values that are kept but not ranked, since their unit never ranks {better} first"
+            )
+        elif unit_direction(unit.name) is None:
+            self.count_notice(
+                "values that are kept but not ranked, since nothing says which way is better; "
+                "for a size, --better lower does"
+            )
+        return unit
+
+    def occurrence(self, key: Hashable) -> int:
+        """Return how often this has been called with the key, counting this call."""
+        self._occurrences[key] += 1
+        return self._occurrences[key]
+
+    def namesake(self, key: Hashable) -> dict[str, int]:
+        """Return the parameter that keeps a benchmark apart from earlier ones with this key."""
+        number = self.occurrence(key)
+        if number == 1:
+            return {}
+        self.count_notice("benchmarks with the name of an earlier one, kept apart as namesakes")
+        return {"namesake": number}
+
+    def other_file(self, path: Path) -> "ResultFile":
+        """Return a file that belongs with this one, under the same options."""
+        try:
+            with open_input(path) as stream:
+                content = Text(stream).rest(limits.RESULT_FILE_BYTES, "a result file")
+            return decode_result_file(content, str(path), self.given)
+        except OSError as error:
+            raise unreadable(error).at(file=str(path)) from None
+        except InputError as error:
+            raise error.at(file=str(path)) from None
+
+    def closing_items(self) -> Iterator[Notice | ImportedFile]:
+        """Yield the file's notices, and a summary of its runs if it gave any."""
+        if self._runs:
+            name = str(self.path) if self.path else None
+            details = personal_details(self.text) if self._digest else []
+            yield ImportedFile(name, self._digest, self._runs, self.shared_name, details)
+            if not self._digest:
+                yield Notice("the file itself is not kept, since it holds a key or a password")
         yield from (Notice(f"{text} ({count:,})") for text, count in self._notice_counts.items())
         unused = [
-            fact for fact in _FACT_OPTIONS if self.given.get(fact) and fact not in self._ever_used
+            fact
+            for fact in (*_FACT_OPTIONS, "name_column")
+            if self.given.get(fact) and fact not in self._ever_used
         ]
-        if unused and self._yielded_original:
+        if unused and self._runs:
             flags = ", ".join(f"--{fact.replace('_', '-')}" for fact in unused)
             yield Notice(f"not used, since the file says it or has no place for it: {flags}")
 
@@ -158,17 +277,15 @@ class ResultFile:
                 yield error.at(line=place) if isinstance(place, int) else error.under(place)
                 continue
             for item in items:
-                if (
-                    isinstance(item, Labelled)
-                    and item.label.original
-                    and not self._yielded_original
-                ):
-                    self._yielded_original = True
-                    yield self._original
-                if not isinstance(item, Labelled) or item.manifest.digest not in self._yielded:
-                    yield item
                 if isinstance(item, Labelled):
+                    if item.manifest.digest in self._yielded:
+                        continue
                     self._yielded.add(item.manifest.digest)
+                    if isinstance(item.manifest.spec, RUN_KINDS):
+                        if self._digest and not self._runs:
+                            yield self._original
+                        self._runs.append(item.manifest.digest)
+                yield item
 
     def read_trials(
         self, rows: Iterable[tuple[S, str | int]], read: Callable[[S], Trial | None]
@@ -177,29 +294,40 @@ class ResultFile:
 
         def items_of(row: S) -> Iterable[Item]:
             trial = read(row)
-            return self._trial_items(trial) if trial else ()
+            return self.trial_items(trial) if trial else ()
 
         return self.read_rows(rows, items_of)
 
-    def _trial_items(self, trial: Trial) -> Iterator[Item]:
+    def trial_items(self, trial: Trial) -> Iterator[Item]:
+        """Return the items of one trial, which end with its run."""
         name = trial.candidate
         parameters = dict(trial.parameters)
         name_column = self.given.get("name_column")
         if name_column in parameters:
             name = value_text(parameters.pop(name_column))
+            self.use_option("name_column")
         identity = {**trial.identity, **non_empty(revision=self.use_option("revision"))}
         candidate = candidate_manifest(name, any_case=trial.any_case, **identity)
         task = task_manifest(trial.task, parameters, any_case=trial.any_case)
-        self._require_options(
+        self.require_options(
             hardware="product" not in trial.hardware, observed_at=not trial.observed
         )
+        references = {
+            "implementation": candidate,
+            "workload": task,
+            "protocol": trial.protocol,
+            "environment": self.environment(trial.hardware, trial.software),
+        }
+        if measured := trial.measured:
+            setting = b"".join(each.manifest.digest for each in references.values())
+            metric = measured.metric or usual_metric(measured.unit)
+            if self.occurrence((setting, metric, trial.observed)) > 1:
+                self.count_notice(
+                    "rows with the name and parameters of an earlier row, which count as its "
+                    "repeats; if they measure something else, name them apart"
+                )
         return self.run_items(
-            {
-                "implementation": candidate,
-                "workload": task,
-                "protocol": trial.protocol,
-                "environment": self.environment(trial.hardware, trial.software),
-            },
+            references,
             trial.observed,
             trial.log,
             trial.notes,
@@ -222,27 +350,31 @@ class ResultFile:
         run = run_manifest(
             references,
             files,
-            observed_at=self._instant(observed, notes),
+            observed_at=self.instant(observed, notes),
             log=log.encode(errors="replace") if log else None,
             labels=self.given.get("labels"),
             **fields,
         )
-        supplied = [fact.replace("_", " ") for fact in _FACT_OPTIONS if fact in self._used]
         yield from map(EnclosedArtifact, files)
         yield from references.values()
-        yield with_label(run, supplied=supplied, notes=notes, original=self._digest)
+        yield self.labelled_run(run, notes)
+
+    def labelled_run(self, run: Labelled, notes: list[str]) -> Labelled:
+        """Return a run whose label has the notes, names this file, and lists the options used."""
+        supplied = [fact.replace("_", " ") for fact in _FACT_OPTIONS if fact in self._used]
+        return with_label(run, supplied=supplied, notes=notes, original=self._digest)
 
     def environment(self, hardware: Mapping[str, Any], software: Mapping[str, Any]) -> Labelled:
         """Return an ExecutionEnvironment, taking the product from `--hardware` if it is missing."""
-        self._require_options(hardware="product" not in hardware)
+        self.require_options(hardware="product" not in hardware)
         product = hardware.get("product") or self.use_option("hardware")
         known = {"vendor": vendor_of(product), "product": product, "architecture": "unknown"}
         spec = {"hardware": known | dict(hardware), "software": dict(software)}
-        return validate_draft(draft_manifest("ExecutionEnvironment", product, spec))
+        return make_manifest("ExecutionEnvironment", product, spec)
 
-    def _instant(self, observed: str | None, notes: list[str]) -> str:
+    def instant(self, observed: str | None, notes: list[str]) -> str:
         """Return a run's `observedAt`. If a time zone had to be assumed, add that to `notes`."""
-        self._require_options(observed_at=not observed)
+        self.require_options(observed_at=not observed)
         when = observed or self.use_option("observed_at")
         if when == "unknown":
             return UNKNOWN_TIME
@@ -255,7 +387,7 @@ class ResultFile:
                 notes.append("its time had no zone, and was read as UTC")
         return as_instant(moment)
 
-    def _require_options(self, **lacking: bool) -> None:
+    def require_options(self, **lacking: bool) -> None:
         """Raise if the file lacks the hardware or the time, and no option supplies it.
 
         Both are part of a run's digest, so they cannot be added once it is stored.

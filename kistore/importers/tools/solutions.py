@@ -12,7 +12,12 @@ from ... import limits
 from ...canonical import canonicalize
 from ...errors import InputError, quoted
 from ...input_files import open_input
-from ...manifests.drafts import as_token, draft_manifest, non_empty, shortened, validate_draft
+from ...manifests.drafts import (
+    as_token,
+    make_manifest,
+    non_empty,
+    shortened,
+)
 from ...manifests.manifest import Labelled
 from ..items import EnclosedArtifact
 from ..runs import artifact_reference, digest_text, with_alias
@@ -139,12 +144,10 @@ def implementation_of(
         raise InputError(f"the solution {quoted(solution.name)} has two sources of one path")
     digests = {path: artifact_reference(data)["digest"] for path, data in sources.items()}
     options = {name: canonicalize(value).decode() for name, value in solution.spec.items()}
-    tree = validate_draft(
-        draft_manifest(
-            "SourceTree",
-            f"sources of {solution.name}",
-            {"sources": digests, **non_empty(options=options)},
-        )
+    tree = make_manifest(
+        "SourceTree",
+        f"sources of {solution.name}",
+        {"sources": digests, **non_empty(options=options)},
     )
     path, _, symbol = str(solution.spec.get("entry_point") or "").partition("::")
     languages = solution.spec.get("languages") or solution.spec.get("language") or "unknown"
@@ -167,9 +170,7 @@ def implementation_of(
         "authors": solution.author and [{"name": shortened(solution.author, 200)}],
         "description": shortened(solution.description or "", 2000),
     }
-    implementation = validate_draft(
-        draft_manifest("ImplementationRevision", solution.name, spec, **metadata)
-    )
+    implementation = make_manifest("ImplementationRevision", solution.name, spec, **metadata)
     return [
         *map(EnclosedArtifact, sources.values()),
         tree,

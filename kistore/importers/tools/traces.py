@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from ...errors import InputError, quoted
-from ...manifests.drafts import draft_manifest, non_empty, validate_draft
+from ...manifests.drafts import make_manifest, non_empty
 from ...manifests.manifest import Labelled
 from ..items import EnclosedArtifact, Item
 from ..runs import candidate_manifest, finite_number, whole_nanoseconds
@@ -148,7 +148,7 @@ class _TraceReader:
             {
                 "implementation": implementation,
                 "workload": workload,
-                "protocol": _protocol(is_sol),
+                "protocol": _protocol(is_sol, self._file.use_option("protocol")),
                 "environment": self._environment(evaluation.environment),
             },
             evaluation.timestamp,
@@ -200,13 +200,15 @@ def _harness(is_sol: bool) -> tuple[str, str]:
     return ("sol-execbench", "median") if is_sol else ("flashinfer-bench", "mean")
 
 
-@functools.cache
-def _protocol(is_sol: bool) -> Labelled:
+@functools.lru_cache(maxsize=16)
+def _protocol(is_sol: bool, version: str | None) -> Labelled:
     name, statistic = _harness(is_sol)
     owner = "nvidia" if is_sol else "flashinfer-ai"
     word = name.replace("-", "_")
     spec = {
-        "harness": {"name": name, "repository": f"https://github.com/{owner}/{name}"},
+        "harness": non_empty(
+            name=name, version=version, repository=f"https://github.com/{owner}/{name}"
+        ),
         "measurement": {"timer": "harness_reported", "primaryStatistic": statistic},
         "correctness": {
             "reference": "definition reference implementation",
@@ -214,7 +216,7 @@ def _protocol(is_sol: bool) -> Labelled:
         },
         "comparability": {"family": f"{word}_trace"},
     }
-    return validate_draft(draft_manifest("BenchmarkProtocol", name, spec))
+    return make_manifest("BenchmarkProtocol", f"{name} {version or ''}".strip(), spec)
 
 
 def _results(definition: str, evaluation: _Evaluation, is_sol: bool) -> dict[str, Any]:

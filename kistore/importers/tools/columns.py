@@ -1,0 +1,279 @@
+"""Work out the role of each column of a plain table, and ask where that is unclear."""
+
+import functools
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+from ...arguments import ImportOptions
+from ...errors import InputError, quoted
+from ...phrases import did_you_mean, first_few
+from ..runs import usual_metric
+from .documents import CsvTable, decimal_marks, is_missing, number_in
+from .units import Unit, known_unit
+
+_WITH_UNIT = re.compile(r"(.*\S)\s*[(\[]([^()\[\]]+)[)\]]", re.S)
+# A unit without brackets, as in `TFLOPS` or `time_ms`. Sizes are left out: `bytes` is an axis.
+_ENDS_IN_UNIT = re.compile(r"(?i)(?:^|(?<!per)[_ ])([nuµμm]s|[gtp]flops|gbps|\w{1,20}/\w{1,9})\Z")
+_SPREAD = re.compile(
+    r"(?i)(?<![a-z])(?:std|stddev|stdev|sd|variance|err|error|speed-?up|ratio)(?![a-z:])"
+    r"|(?<![a-z_])(?:min|max)(?![a-z_])|[_ -](?:min|max)\b"
+)
+_CENTRE = re.compile(
+    r"(?i)(?<![a-z0-9])(?:mean|median|avg|average|(?P<percentile>p(?:[0-9]{2}|999)))(?![a-z0-9])"
+)
+_MEASURE = re.compile(
+    r"(?i)(?<![a-z])(?:(?:run|wall)?time|latency|elapsed|throughput|bandwidth)(?![a-z])"
+    r"|\A(?:user|sys|system|real|wall)\Z"
+)
+_UNIT_HEADING = re.compile(r"(?i)(?:.*[_ ])?units?", re.S)
+_REMARK_HEADING = re.compile(r"(?i)remarks?|notes?|comments?")
+_DEVICE_HEADING = re.compile(
+    r"(?i)(?:gpu|cpu|device|hardware|accelerator|machine|host|arch)(?:[_ ]?(?:name|model|type))?"
+)
+_CORRECT_HEADING = re.compile(r"(?i)(?:is[_ ])?(?:correct(?:ness)?|passed|verified|allclose|valid)")
+_STATUS_HEADING = re.compile(r"(?i)status|result|outcome|check|success|ok")
+_PASSED = frozenset(("pass", "passed", "ok", "success", "succeeded", "correct", "✓", "✅"))
+_FAILED = frozenset(("fail", "failed", "error", "incorrect", "wrong", "timeout", "oom", "✗", "❌"))
+_TRUE = frozenset(("true", "yes", "y", "1", "1.0"))
+_FALSE = frozenset(("false", "no", "n", "0", "0.0"))
+
+
+@functools.lru_cache(maxsize=2048)
+def split_unit(heading: str) -> tuple[str, Unit | None]:
+    """Split a heading such as `time (ms)` into name and unit. The unit is None unless known."""
+    match = _WITH_UNIT.fullmatch(unicodedata.normalize("NFKC", heading))
+    unit = known_unit(match[2]) if match else None
+    return (match[1], unit) if match and unit else (heading, None)
+
+
+def unit_of(heading: str) -> Unit | None:
+    """Return the unit that a heading has in brackets or ends with, or else None."""
+    if unit := split_unit(heading)[1]:
+        return unit
+    match = _ENDS_IN_UNIT.search(heading)
+    return known_unit(match[1]) if match else None
+
+
+def has_failed(cell: str) -> bool:
+    """Whether a cell in a column of checks says anything but that its row passed."""
+    return not (is_missing(cell) or cell.lower() in _PASSED or cell.lower() in _TRUE)
+
+
+class Columns:
+    """The indexes of a table's columns by role, and `notices` about what was guessed or left out.
+
+    `checks` maps each column that says whether a row passed to the status of a row that did not.
+    `units` maps a column of values to the column that gives each row's unit. A column without a
+    heading is taken for row numbers, and has no role.
+    """
+
+    def __init__(self, table: CsvTable, given: ImportOptions) -> None:
+        self._table, self._header = table, table.header
+        self._cells = functools.cache(lambda n: {c for c in table.column(n) if not is_missing(c)})
+        self._numbers = functools.cache(self._read_numbers)
+        self.notices: list[str] = []
+        self.names = self._find(filter(None, [given.get("name_column")]))
+        self.axes = self._find(given.get("axes") or ())
+        self.values = self._find(given.get("columns") or ())
+        named = {*self.names, *self.axes, *self.values}
+        rest = [n for n, heading in enumerate(self._header) if heading and n not in named]
+        self.checks = {n: status for n in rest if (status := self._failure_status(n))}
+        unit_columns = [n for n in sorted((*rest, *self.axes)) if self._holds_units(n)]
+        rest = [n for n in rest if n not in self.checks and n not in unit_columns]
+        if not self.values:
+            self.values = self._guess_values(rest)
+        rest = [n for n in rest if n not in self.values]
+        if not self.axes:
+            self.axes = self._guess_axes(rest)
+        self._review_unused([n for n in rest if n not in self.axes], bool(given.get("columns")))
+        self.units = self._match_units(unit_columns)
+
+    def _find(self, wanted: Iterable[str]) -> list[int]:
+        """Return the named columns. A name may differ in case or leave out the unit."""
+        header = self._header
+        plain = [split_unit(heading)[0].lower() for heading in header]
+        found = []
+        for name in wanted.split(",") if isinstance(wanted, str) else wanted:
+            short = split_unit(name)[0].lower()
+            if name not in header and short not in plain:
+                hint = did_you_mean(name, header)
+                raise InputError(f"there is no column {quoted(name)}", hint=hint)
+            found.append(header.index(name) if name in header else plain.index(short))
+        return found
+
+    def _ask(self, reason: str, remedy: str) -> InputError:
+        return InputError(reason, hint=f"{remedy}; the columns are {', '.join(self._header[:20])}")
+
+    def _listed(self, columns: Iterable[int]) -> str:
+        return ", ".join(self._header[n] for n in columns)
+
+    def _read_numbers(self, column: int) -> list[float]:
+        cells = self._cells(column)
+        # Only the kind of number matters here, so any reading of an ambiguous one will do.
+        mark = decimal_marks(cells)[:1] or "."
+        return [number for cell in cells if (number := number_in(cell, mark)) is not None]
+
+    def _has_fractions(self, column: int) -> bool:
+        return any(not number.is_integer() for number in self._numbers(column))
+
+    def _failure_status(self, column: int) -> str | None:
+        """Return the status of the rows that fail in this column, or None if it is no check."""
+        heading, words = self._header[column], {cell.lower() for cell in self._cells(column)}
+        has_verdicts = words & (_PASSED | _FAILED)
+        has_booleans = words & (_TRUE | _FALSE)
+        if _CORRECT_HEADING.fullmatch(heading) and (has_verdicts or has_booleans):
+            return "incorrect_numerical"
+        # A status of 0 may be an exit code, and `check` may be a switch.
+        is_boolean = has_booleans and heading.lower() in ("success", "ok")
+        if _STATUS_HEADING.fullmatch(heading) and (has_verdicts or is_boolean):
+            return "runtime_error"
+        return None
+
+    def _holds_units(self, column: int) -> bool:
+        cells = self._cells(column)
+        if _UNIT_HEADING.fullmatch(self._header[column]):
+            # `units` may also be a count, as of a layer's width.
+            is_named = column in self.axes
+            return any(map(known_unit, cells)) if is_named else not self._numbers(column)
+        is_free = column not in self.axes and any(len(cell) > 1 for cell in cells)
+        return is_free and all(cell in ("ns", "us", "µs", "μs", "ms", "s") for cell in cells)
+
+    def _guess_values(self, rest: list[int]) -> list[int]:
+        """Return the columns of values, for a user who has named none."""
+        header = self._header
+        remedy = "name those to rank with --columns A,B"
+        for n in rest:
+            if _SPREAD.search(header[n]):
+                reason = f"{quoted(header[n])} looks like a statistic, not a candidate or an axis"
+                raise self._ask(reason, remedy)
+        if self.axes:
+            values = [n for n in rest if not self._is_text(n)]
+        else:
+            values = self._columns_with_units(rest)
+        if not values:
+            raise self._ask("no column is left for values", remedy)
+        found = [_CENTRE.search(header[n]) for n in values]
+        words = {match[0].lower() if match else None for match in found}
+        has_percentile = any(match["percentile"] for match in found if match)
+        if len(words - {None}) > 1 or (has_percentile and len(words) > 1):
+            listed = first_few(header[n] for n in values)
+            raise self._ask(f"{listed} look like different statistics, not candidates", remedy)
+        return values
+
+    def _is_text(self, column: int) -> bool:
+        """Whether a column has neither numbers nor a unit, and so is not one of values."""
+        heading = self._header[column]
+        is_text = self._cells(column) or _REMARK_HEADING.fullmatch(heading)
+        return bool(is_text and not self._numbers(column) and not unit_of(heading))
+
+    def _columns_with_units(self, rest: list[int]) -> list[int]:
+        """Return the columns of values, where nothing but the headings tells them from axes."""
+        header = self._header
+        units = {n: unit for n in rest if (unit := split_unit(header[n])[1])}
+        # `delay_ms` may be an axis, so a unit without brackets needs a second sign.
+        first = min(units, default=rest[0] if rest else 0)
+        for n in rest:
+            is_late = n > first or (n > rest[0] and self._has_fractions(n)) or len(rest) == 1
+            if is_late and (unit := unit_of(header[n])):
+                units[n] = unit
+        values = sorted(units) or (rest[1:] if len(rest) == 2 else [])
+        if len(rest) == 1 and self.names:
+            values = rest
+        # A first column such as `size (MB)` is more likely an axis than a candidate.
+        metrics = [usual_metric(units[n].name) if n in units else None for n in rest]
+        if not values or (metrics[0] == "memory" and len(set(metrics)) > 1):
+            raise self._ask("nothing says which columns are axes", "use --axes A,B and --unit")
+        return values
+
+    def _guess_axes(self, rest: list[int]) -> list[int]:
+        """Return the columns of axes, for a user who has named none."""
+        header, first_value = self._header, min(self.values)
+        rest = [
+            n
+            for n in rest
+            if not (_SPREAD.search(header[n]) or _REMARK_HEADING.fullmatch(header[n]))
+        ]
+        axes = [n for n in rest if not self._looks_measured(n)]
+        # If only a column like `delay (ms)` tells rows apart, it may be an axis after all.
+        early = [n for n in rest if n not in axes and n < first_value]
+        doubtful = self._varying(early, (*self.names, *axes))
+        # Fractions that follow the values, and tell no rows apart, may be more values.
+        late = [n for n in axes if n > first_value and self._has_fractions(n)]
+        others = [*self.names, *(n for n in axes if n not in late)]
+        if late and not self._varying(late, others):
+            doubtful += [n for n in late if len(self._cells(n)) > 1]
+        doubtful += self._keeping_candidates_apart(axes)
+        if doubtful:
+            reason = f"{quoted(header[doubtful[0]])} may be an axis, or something that was measured"
+            raise self._ask(reason, "name the axes with --axes A,B and the values with --columns C")
+        if axes:
+            self.notices.append(f"taken as axes: {self._listed(axes)}; --axes names others")
+        return axes
+
+    def _looks_measured(self, column: int) -> bool:
+        heading = self._header[column]
+        if not self._numbers(column):
+            return False
+        unit, is_late = unit_of(heading), column > min(self.values)
+        if unit and usual_metric(unit.name) == "memory":
+            return is_late
+        if _CENTRE.search(heading) or _MEASURE.search(heading):
+            return self._has_fractions(column) or bool(unit) or is_late
+        return bool(unit) and (is_late or self._has_fractions(column) or column > 0)
+
+    def _keeping_candidates_apart(self, axes: list[int]) -> list[int]:
+        """Return the numeric axes, such as a count of iterations, that no two names share."""
+        if not (self.names and len(self._cells(self.names[0])) > 1):
+            return []
+        return [n for n in axes if self._numbers(n) and not self._varying(self.names, [n])]
+
+    def _varying(self, columns: Sequence[int], within: Sequence[int]) -> list[int]:
+        """Return those of the columns that differ between rows which agree in `within`."""
+        if not columns:
+            return []
+        firsts: dict[tuple[str, ...], int] = {}
+        keys = zip(*map(self._table.column, within), strict=True)
+        peers = [firsts.setdefault(key, row) for row, key in enumerate(keys)]
+        peers = peers or [0] * len(self._table.rows)
+
+        def varies(cells: list[str]) -> bool:
+            return any(cell != cells[peer] for cell, peer in zip(cells, peers, strict=True))
+
+        return [n for n in columns if varies(self._table.column(n))]
+
+    def _review_unused(self, unused: list[int], are_values_named: bool) -> None:
+        """Keep rows of different devices apart, and say what else varies but is left out."""
+        header = self._header
+        measured = [n for n in unused if _SPREAD.search(header[n]) or self._looks_measured(n)]
+        varying = self._varying([n for n in unused if n not in measured], self.axes)
+        if devices := [n for n in varying if _DEVICE_HEADING.fullmatch(header[n])]:
+            self.axes += devices
+            self.notices.append(
+                f"also taken as axes, so that devices do not rank together: {self._listed(devices)}"
+            )
+            varying = self._varying(varying, self.axes)
+        if not are_values_named:
+            texts = [n for n in unused if n not in devices and n not in measured]
+            facts = [n for n in texts if not _REMARK_HEADING.fullmatch(header[n])]
+            if unclear := measured or self._varying(facts, (*self.names, *self.axes)):
+                reason = f"nothing says what the column {quoted(header[unclear[0]])} is"
+                raise self._ask(reason, "name it in --axes, --name-column or --columns")
+            if texts:
+                self.notices.append(f"columns of text, which are left out: {self._listed(texts)}")
+        if varying:
+            self.notices.append(
+                "columns that are left out, although they differ between rows that rank together: "
+                f"{self._listed(varying)}; name them in --axes to keep those rows apart"
+            )
+
+    def _match_units(self, unit_columns: list[int]) -> dict[int, int]:
+        """Return the column of units for each column of values that has one."""
+        bare = [n for n in self.values if not unit_of(self._header[n])]
+        if len(unit_columns) == 1:
+            return dict.fromkeys(bare or self.values, unit_columns[0])
+        for n in bare if unit_columns else ():
+            if n + 1 not in unit_columns:
+                reason = f"nothing says which column has the unit of {quoted(self._header[n])}"
+                raise self._ask(reason, "put each unit's column directly after that of its values")
+        return {n: n + 1 for n in self.values if n + 1 in unit_columns}

@@ -12,7 +12,14 @@ from .. import limits
 from ..arguments import ImportOptions, Source
 from ..canonical import format_digest
 from ..errors import InputError
-from ..importers.items import Correction, EnclosedArtifact, Misconduct, Notice, VerifiedStatement
+from ..importers.items import (
+    Correction,
+    EnclosedArtifact,
+    ImportedFile,
+    Misconduct,
+    Notice,
+    VerifiedStatement,
+)
 from ..importers.reader import Reader
 from ..manifests.custom import REGISTERED
 from ..manifests.labels import format_label, parse_label
@@ -42,7 +49,15 @@ class SignedBy(NamedTuple):
 
 
 # Anything in the input that is not a manifest.
-Extra = InputError | Notice | VerifiedStatement | Correction | EnclosedArtifact | SignedBy
+Extra = (
+    InputError
+    | Notice
+    | VerifiedStatement
+    | Correction
+    | EnclosedArtifact
+    | ImportedFile
+    | SignedBy
+)
 
 
 class Parcel(NamedTuple):

@@ -10,9 +10,10 @@ from ..errors import InputError
 from ..iteration import batches
 from ..late import is_installed, lazy_module
 from ..manifests.kinds import RUN_KINDS
+from ..manifests.software import Candidate, ImplementationRevision
 from ..phrases import how_to_install
 from ..policy.groups import contestant_digest
-from ..query.context import linked, spec_of
+from ..query.context import contestant, linked, spec_of
 from ..query.dossier import project_and_revision
 from ..query.listings import rows_of
 from ..query.search import Match
@@ -40,6 +41,8 @@ _COLUMNS: dict[str, type] = {
     "contested": bool,
     **dict.fromkeys(("reasons", "implementationDigest", "project", "revision", "protocol"), str),
     **dict.fromkeys(("source", "attribution", "license", "axes", "labels", "objectives"), str),
+    "commit": str,
+    "dirty": bool,
 }
 Row = dict[str, Any]
 
@@ -58,6 +61,16 @@ def table_rows(view: Snapshot, match: Match) -> Iterator[Row]:
         source = held.label.source
         low, high = row.interval or (None, None)
         project, revision = project_and_revision(view, run)
+        software = spec_of(contestant(view, run))
+        commit = dirty = None
+        if isinstance(software, Candidate):
+            revision = software.revision or revision
+            commit, dirty = (
+                software.commit or None,
+                software.dirty is True if software.commit else None,
+            )
+        elif isinstance(software, ImplementationRevision):
+            commit = software.project_revision.commit or None
         yield row.to_dict() | {
             "intervalLow": low,
             "intervalHigh": high,
@@ -65,6 +78,8 @@ def table_rows(view: Snapshot, match: Match) -> Iterator[Row]:
             "implementationDigest": contestant_digest(run),
             "project": project,
             "revision": revision,
+            "commit": commit,
+            "dirty": dirty,
             "protocol": match.ranking.setting.protocol,
             "source": source and source.name,
             "attribution": source and source.attribution,

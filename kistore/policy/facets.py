@@ -60,6 +60,22 @@ DTYPE_ALIASES = {
     "float4_e2m1": "fp4_e2m1",
 }
 
+# The architecture of GPUs whose environments often give none, by a word of the product's name.
+_ARCHITECTURES = {
+    "sm_70": "v100",
+    "sm_75": "t4",
+    "sm_80": "a100|a800|a30",
+    "sm_86": "a10g?|a40|rtx a[456]000|rtx 30[5-9]0",
+    "sm_89": "l4|l20|l40s?|rtx 40[5-9]0|ada generation",
+    "sm_90": "h100|h200|h800|h20|gh200",
+    "sm_100": "b100|b200|gb200",
+    "sm_103": "b300|gb300",
+    "sm_120": "rtx 50[5-9]0|rtx pro [0-9]{4} blackwell",
+    "gfx90a": "mi2[15]0x?",
+    "gfx942": "mi300[ax]|mi325x",
+    "gfx950": "mi35[05]x",
+}
+
 Facet = tuple[str, str]
 _RUNS = (BenchmarkRun, ServingRun)
 
@@ -137,6 +153,20 @@ def facets_of(spec: Strict, label: Label) -> list[Facet]:
     if isinstance(spec, _RUNS):
         return _of_run(spec, label)
     return _lowered(_of_other_kind(spec, label))
+
+
+def searched_facets_of(spec: Strict, label: Label) -> list[Facet]:
+    """Return `facets_of`, and the architecture of a known GPU whose environment gives none.
+
+    That one is not indexed, since what an index holds is part of the store's format.
+    """
+    facets = facets_of(spec, label)
+    if isinstance(spec, ExecutionEnvironment) and spec.hardware.architecture == "unknown":
+        product = spec.hardware.product.lower().replace("_", " ")
+        for architecture, words in _ARCHITECTURES.items():
+            if re.search(rf"\b(?:{words})\b", product):
+                facets.append(("arch", architecture))
+    return facets
 
 
 def _lowered(facets: Iterable[Facet]) -> list[Facet]:

@@ -15,7 +15,7 @@ from ..manifests.kinds import IMPLEMENTATION_KINDS, RUN_KINDS, Run
 from ..manifests.serving import ServingConfiguration
 from ..phrases import did_you_mean
 from ..policy.corrections import corrected_standing
-from ..policy.facets import FACETS, facets_of
+from ..policy.facets import FACETS, facets_of, searched_facets_of
 from ..policy.groups import standing_of
 from ..policy.levels import REPLICATED, VERIFIED, evidence_level
 from ..policy.statements import Rerun
@@ -119,7 +119,7 @@ class FilterMatcher:
     def _read_facets(self, number: int) -> dict[str, list[str]]:
         held = self._view.held(number)
         found: dict[str, list[str]] = {}
-        for facet, value in facets_of(held.manifest.spec, held.label):
+        for facet, value in searched_facets_of(held.manifest.spec, held.label):
             found.setdefault(facet, []).append(value)
         return found
 
@@ -284,6 +284,9 @@ def _proposals(view: Snapshot, wanted: Filter) -> Iterator[Proposal] | None:
         found = (
             n for value in wanted.only for n in manifests.with_value(tables, wanted.facet, value)
         )
+    if wanted.facet == "arch":
+        # The name of such an environment's GPU may give its architecture.
+        found = itertools.chain(found, manifests.with_value(tables, "arch", "unknown"))
     if wanted.facet in ("day", "status", "label"):
         return found
     return (each for number in found for each in users_of(view, number))

@@ -34,7 +34,7 @@ from . import refs
 from .context import group_names_of
 from .facts import conditions_of
 from .filters import parse_query
-from .implementations import contestant_name
+from .implementations import code_key, contestant_name
 from .ranking import Ranking, plain_interval
 from .search import explain_no_match, first_failing_filter, matches_in
 from .snapshot import Snapshot, StoredManifest
@@ -202,9 +202,9 @@ class Comparer:
                 if name in old and name in new:
                     pairs += self._by_conditions(old[name], new[name])
                 elif name in old:
-                    unmatched_old += _split_by_conditions(old[name]).values()
+                    unmatched_old += _split_by_conditions(self._view, old[name]).values()
                 else:
-                    unmatched_new += _split_by_conditions(new[name]).values()
+                    unmatched_new += _split_by_conditions(self._view, new[name]).values()
         # Runs of one workload under different conditions are paired, to show what differs.
         old_by_workload = {each.spec.workload_digest: each for each in unmatched_old}
         for each in unmatched_new:
@@ -254,8 +254,8 @@ class Comparer:
 
         Where the baseline has no runs under the same conditions, its latest runs are used.
         """
-        olds = _split_by_conditions(baseline)
-        for conditions, new in _split_by_conditions(candidate).items():
+        olds = _split_by_conditions(self._view, baseline)
+        for conditions, new in _split_by_conditions(self._view, candidate).items():
             old = olds.get(conditions) or max(olds.values(), key=lambda each: _recency(each.runs))
             yield from self._by_metric(old, new)
 
@@ -378,7 +378,7 @@ def _without_shared_runs(
     return (narrow, rest) if narrow is baseline else (rest, narrow)
 
 
-def _split_by_conditions(side: _SideRuns) -> dict[object, _SideRuns]:
+def _split_by_conditions(view: Snapshot, side: _SideRuns) -> dict[object, _SideRuns]:
     """Split an entrant by exact conditions, keeping only the latest revision's runs in each.
 
     A run of different code is not a repeat, and must not enter the same median.
@@ -387,7 +387,7 @@ def _split_by_conditions(side: _SideRuns) -> dict[object, _SideRuns]:
     for held in side.runs:
         run = held.run
         revisions = found.setdefault(_exact_conditions(run), {})
-        revisions.setdefault(contestant_digest(run), []).append(held)
+        revisions.setdefault(code_key(view, held), []).append(held)
     newest = {key: max(revisions.values(), key=_recency) for key, revisions in found.items()}
     return {
         key: _SideRuns(runs, sum(map(len, found[key].values())) - len(runs))

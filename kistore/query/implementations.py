@@ -9,7 +9,7 @@ from ..canonical import format_digest, parse_digest, plain_number
 from ..errors import InputError, RefError, quoted
 from ..manifests.benchmarks import BenchmarkRun
 from ..manifests.kinds import RUN_KINDS, Run, links
-from ..manifests.software import Task
+from ..manifests.software import Candidate, Task
 from ..policy.corrections import CORRECTION_REASONS, corrected_standing
 from ..policy.facets import facets_of
 from ..policy.groups import HIGHER, contestant_digest, metric_key, shown_measurement
@@ -93,8 +93,23 @@ def contestant_name(view: Snapshot, held: StoredManifest) -> str:
     return (page and page.implementation) or digest[:19]
 
 
+def code_key(view: Snapshot, held: StoredManifest) -> str:
+    """Return a key that only runs of the same code share: its digest, and perhaps more after it.
+
+    A commit does not identify an uncommitted tree, so each imported file counts as its own state.
+    """
+    digest = contestant_digest(held.run)
+    software = view.find_spec(digest) if held.label.original else None
+    is_unsettled = isinstance(software, Candidate) and software.dirty is True
+    return f"{digest} {held.label.original}" if is_unsettled else digest
+
+
+def _digest_in(key: str) -> str:
+    return key.partition(" ")[0]
+
+
 def _repeats(view: Snapshot, match: Match) -> dict[str, _Repeats]:
-    """Return all runs of a group, matching or not, by the digest of their implementation."""
+    """Return all runs of a group, matching or not, by the `code_key` of their implementation."""
     found: dict[str, _Repeats] = {}
     for held in Match(match.ranking, None, None).held(view):
         run = held.manifest.spec
@@ -103,9 +118,10 @@ def _repeats(view: Snapshot, match: Match) -> dict[str, _Repeats]:
         primary = shown_measurement(run)
         if CORRECTION_REASONS.intersection(standing.reasons):
             continue
-        implementation = found.setdefault(
-            contestant_digest(run), _Repeats(contestant_name(view, held))
-        )
+        key, name = code_key(view, held), contestant_name(view, held)
+        if key != _digest_in(key):
+            name += f" (uncommitted, {run.observed_at[:19]}Z)"
+        implementation = found.setdefault(key, _Repeats(name))
         implementation.is_shown = (
             implementation.is_shown or match.keep is None or match.keep(held.number)
         )
@@ -157,7 +173,7 @@ def rank_implementations(view: Snapshot, match: Match) -> Iterator[Implementatio
             workload=setting.workload,
             hardware=setting.hardware,
             implementation=implementation.name,
-            digest=key,
+            digest=_digest_in(key),
             rank=ranks.get(key),
             value=implementation.sign * estimate.value if estimate else None,
             unit=primary.unit if primary else None,
@@ -282,7 +298,7 @@ def _overall(
         implementations=tuple(
             OverallRank(
                 implementation=names[key],
-                digest=key,
+                digest=_digest_in(key),
                 rank=ranks.get(key),
                 speedup=overall[key].value if key in overall else None,
                 interval=overall[key].interval if key in overall else None,
@@ -319,7 +335,7 @@ def _find_baseline(view: Snapshot, names: dict[str, str], wanted: str) -> str | 
     """
 
     def is_called(digest: str) -> bool:
-        held = view.find(digest)
+        held = view.find(_digest_in(digest))
         word = wanted.lower()
         facets = facets_of(held.manifest.spec, held.label) if held else []
         called = (value for facet, value in facets if facet in ("impl", "project", "revision"))

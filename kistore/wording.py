@@ -212,6 +212,10 @@ def comparison_remarks(result: Comparison) -> list[str]:
         remarks.append("A verdict needs an interval on both sides: six samples, or six repeats.")
     if not result.comparable:
         remarks.append("Not comparable: a baseline or candidate is missing, or in another group.")
+        old = {pair.operation for pair in result.pairs if pair.baseline}
+        new = {pair.operation for pair in result.pairs if pair.candidate}
+        if old and new and not old & new:
+            remarks.append("If both sides did the same work, add their files with one --task NAME.")
     if result.threshold is not None and (result.regressions or result.comparable):
         remarks.append(f"{counted(result.regressions, 'regression')} beyond {result.threshold:g}%.")
     return remarks

@@ -51,7 +51,7 @@ _TOOL_START = re.compile(rb'[\s\[]*+\{\s*+"(?:results|context|machine_info|jmhVe
 # What makes a script of github-action-benchmark's JSON.
 SCRIPT_START = re.compile(rb"\s*+window\.BENCHMARK_DATA\s*+=")
 # Some tool wrote this, since no manifest may have it. It would be misleading to blame the number.
-_NON_FINITE = r'":\s*-?(?:Infinity|NaN)\b'
+_NON_FINITE = re.compile(rb'":\s*-?(?:Infinity|NaN)\b')
 _MANIFEST_MENTION = re.compile(
     rb"""kernelindex\.dev|kistore/v1|vnd\.in-toto|"""
     rb"""\"table"\s*:\s*"\w+"\s*,\s*"row"|kind["']?\s*:\s*["']?(?:%b)\b"""
@@ -181,6 +181,11 @@ def _read_yaml(text: Text) -> Iterator[Item]:
     return read_file_documents(yaml_documents.yaml_documents(text))
 
 
+def _with_words(*words: str) -> str:
+    """Return a signature for a line that has all of these words, in any order and case."""
+    return "(?im)^" + "".join(f"(?=.*{word})" for word in words)
+
+
 # The format of any other text that its module's `recognises` takes for a table.
 _TABLE = _ToolFormat("csv", module="table")
 
@@ -214,24 +219,30 @@ _FORMATS = (
         "criterion", module="criterion", signature=r'"(?:iters|full_id|median_abs_dev)"\s*:'
     ),
     _JsonObjects("jmh", module="jmh", signature=r'"primaryMetric"\s*:'),
-    _JsonObjects("action", module="action", signature=r'"(?:benches|unit)"\s*:'),
+    _JsonObjects(
+        "action",
+        module="action",
+        signature=r'"benches"\s*:|(?m:^) *+\[\s*+\{[^{}]{0,2000}?"unit"\s*:',
+    ),
     _TextFile(
         "liger",
         module="liger",
-        signature=r"(?i)\A(?=[\s\S]{0,65536}?kernel_provider)(?=[\s\S]{0,65536}?y_value_50)",
+        signature=_with_words("kernel_provider", "y_value_50"),
     ),
     _TextFile(
         "llama-bench",
         module="llama_bench",
-        signature=r"(?im)^\W{0,3}build_commit\W{1,4}build_number\W",
+        signature=_with_words("build_commit", "n_prompt", "avg_ts"),
     ),
-    _TextFile("ncu", module="ncu", signature=r"(?im)^\W{0,3}ID\W{1,4}Process ID\W"),
+    _TextFile("ncu", module="ncu", signature=_with_words("Process ID", "Kernel Name")),
     _TextFile(
         "go",
         module="go",
-        signature=r"(?m)^(?:goarch: \w|Benchmark(?![a-z])\S*+(?:[ \t]++[0-9.]++){2} \w++/\w)",
+        signature=r"(?<![^\r\n])(?:goarch: \w|Benchmark\S*+(?:[ \t]++[0-9.]++){2} \w++/\w)",
     ),
-    _TextFile("criterion", module="criterion", signature=r"time: {1,9}\[(?:\x1b\[\w{1,4})?[0-9]"),
+    _TextFile(
+        "criterion", module="criterion", signature=r"time:[ \t]{1,9}\[(?:\x1b\[\w{1,4})?[0-9.]++ "
+    ),
     _OwnFormat(
         _is_html, _refuse("this is HTML", "save the run page as text, or use its JSON link")
     ),
@@ -305,8 +316,9 @@ def _tool_formats(
         return ()
     has_json = re.search(rb'(?m)^[ \t\r\f\v\[]*+\{\s*+"', data[:_TOP])
     # Go's benchmarks may log lines of JSON among their results.
-    if has_json and not re.search(rb"(?m)^goarch: ", data[:end]):
-        return _JSON_FORMATS if _any_signature().search(data, 0, end) else ()
+    if has_json and not re.search(rb"(?<![^\r\n])goarch: ", data[:end]):
+        is_result = _any_signature().search(data, 0, end)
+        return _JSON_FORMATS if is_result or (loosely and _NON_FINITE.search(data, 0, end)) else ()
     for row in () if is_prose else _TEXT_FORMATS:
         if re.search(row.signature.encode(), data[:end]):
             return [row]
@@ -322,7 +334,7 @@ def _named(name: str, found: Sequence[_ToolFormat]) -> list[_ToolFormat]:
 
 @functools.cache
 def _any_signature() -> re.Pattern[bytes]:
-    return re.compile("|".join((_NON_FINITE, *(row.signature for row in _JSON_FORMATS))).encode())
+    return re.compile("|".join(row.signature for row in _JSON_FORMATS).encode())
 
 
 def _mentions_manifests(text: Text) -> bool:

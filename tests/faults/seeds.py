@@ -16,6 +16,7 @@ from kistore.tlog.note import SigningKey
 
 from ..support import build, catalog, result_files, run_page
 from ..support.build import digest, lines, run
+from ..support.more_result_files import MORE_FILES, as_text
 
 KEY = SigningKey("example.org/fuzz", bytes(32))
 MANIFESTS = [
@@ -51,6 +52,14 @@ spec:
       folded
 ...
 """
+# One object stands in for the files that a result is read together with.
+_CRITERION = (
+    b'{"group_id": "a", "full_id": "a/1", "value_str": "1", "iters": [1, 2], "times": [3, 4]}'
+)
+_ASV = (
+    b'{"time_a": {"param_names": ["n"], "unit": "s"}, "commit_hash": "abc", "results": '
+    b'{"time_a": {"result": [1], "params": [["1"]], "stats": [{"ci_99": [0, 2], "repeat": 9}]}}}'
+)
 _RICHER_RESULTS = [
     {
         "context": {"date": "2026-01-02T03:04:05+01:00", "num_cpus": 2, "library_version": "1"},
@@ -150,10 +159,13 @@ def _from_files():
         "results": [json.dumps(each).encode() for each in results if isinstance(each, dict)],
         "tables": [
             *(each.encode() for each in results if isinstance(each, str)),
+            b"gpu,kernel,n,t,unit,TFLOPS,correct,notes\nA,a,1,2.5,ms/op,1.5,True,x\nB,a,1,9,us,2,no,y\n",
             b'sep=;\nMy results;;\nM;torch [us];b (MB);\n2;"1.536,0";2,5;\n',
             b"kernel_name,kernel_provider,metric_unit,x_name,x_value,y_value_50,timestamp,"
             b'extra_benchmark_config_str\na,b,ms,T,8,1,2026-01-02 03:04,"{""n"": [1]}"\n',
         ],
+        "tools": [as_text(content).encode() for content, _ in MORE_FILES.values()],
+        "neighbours": [_CRITERION, _ASV],
         "traces": [lines([*trace, result_files.trace()])],
         "search": [query.encode() for query in QUERIES],
     }

@@ -1,5 +1,6 @@
 """What is fuzzed: for each name, calls that take any bytes and may raise only `KistoreError`."""
 
+import functools
 import gzip
 import io
 import json
@@ -36,7 +37,7 @@ from .seeds import KEY, MANIFESTS, make_seeds
 
 NAMES = (
     *("manifests", "yaml", "streams", "exports", "results", "tables", "traces", "stored"),
-    *("objects", "receipts", "seals", "notes", "tiles", "packs", "search"),
+    *("objects", "receipts", "seals", "notes", "tiles", "packs", "search", "tools", "neighbours"),
 )
 _ADDS_PER_STORE = 50
 
@@ -54,7 +55,9 @@ class Targets:
         self._calls = {
             "manifests": (_digests, _python_value),
             **dict.fromkeys(("yaml", "streams", "exports"), (_digests,)),
-            **dict.fromkeys(("results", "tables"), (read_results,)),
+            **dict.fromkeys(("results", "tools"), (read_results,)),
+            "tables": (read_results, functools.partial(read_results, name_column="kernel")),
+            "neighbours": (self._with_neighbours,),
             "traces": (self._trace,),
             "stored": (self._add_and_ask,),
             "objects": (
@@ -90,6 +93,14 @@ class Targets:
         # Two writes within one tick of the clock would pass for one file.
         solutions._contents.cache_clear()
         read_results(path)
+
+    def _with_neighbours(self, data):
+        """From a folder in which criterion's and asv's other files have the same content."""
+        folder = self._folder / "neighbours/new"
+        folder.mkdir(parents=True, exist_ok=True)
+        for name in ("sample.json", "benchmark.json", "benchmarks.json"):
+            (folder / name).write_bytes(data)
+        read_results(folder)
 
     def _add_and_ask(self, data):
         """Whatever is accepted must also be indexed, shown, exported and verified."""

@@ -28,7 +28,9 @@ def targets(tmp_path_factory):
         return Targets(folder)
 
 
-@pytest.mark.parametrize("name", slow_except(NAMES, "manifests", "yaml", "results", "receipts"))
+@pytest.mark.parametrize(
+    "name", slow_except(NAMES, "manifests", "yaml", "results", "tools", "receipts")
+)
 def test_seeded_mutations(targets, name):
     rng, seeds = random.Random(name), targets.seeds[name]
     for data in (*seeds, *(mutated(rng.choice(seeds), rng) for _ in range(200))):

@@ -31,6 +31,21 @@ COSTLY = {
     "short rows under a wide header": lambda: b"\n".join(
         [b"n" + b"".join(b",%d (s)" % n for n in range(5000)), b"1" + b",1" * 5000, b"1\n" * 10**5]
     ),
+    "failures of many benchmarks": lambda: (
+        b"goarch: x\n"
+        + b"".join(
+            b"--- FAIL: BenchmarkA%d\nk%d: v\nBenchmarkB%d-2 1 1 ns/op\n" % (n, n, n)
+            for n in range(4000)
+        )
+    ),
+    "rows under a wide profile": lambda: (
+        b"ID,Process ID,Kernel Name"
+        + b"".join(b",m%d" % n for n in range(20_000))
+        + b"\n1,1,k,1,1" * 50_000
+    ),
+    "asv's empty combinations": lambda: lines(
+        [{"commit_hash": "a", "results": {"time_a": {"params": [["1"] * 9] * 99}}}]
+    ),
     "many devices": lambda: lines(
         [
             {

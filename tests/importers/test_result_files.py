@@ -16,6 +16,7 @@ from ..support.result_files import (
     GIVEN,
     SOLUTION,
     UNSAID,
+    add_file,
     gbench_row,
     hyperfine,
     trace,
@@ -179,8 +180,7 @@ def test_grouped_digits_give_the_same_run(store, cell):
 
 
 def imported(store, content, name="results", **options):
-    Path(name).write_text(content if isinstance(content, str) else json.dumps(content))
-    store.add(name, **UNSAID | options)
+    add_file(store, content, name, **options)
     return {(row.workload, row.implementation, row.value) for row in store.runs()}
 
 

@@ -1,6 +1,8 @@
 """Small result files of each tool, and the facts that such files may leave unsaid."""
 
+import json
 import math
+from pathlib import Path
 
 from kistore.importers.reader import Reader
 
@@ -130,11 +132,22 @@ FILES = {
 GIVEN = {"hardware": "unknown", "observed_at": "2026-01-01T00:00:00Z"}
 
 
-def read_results(source):
+def read_results(source, **options):
     """With the facts that a file may leave unsaid, or its rows would get no further."""
-    list(Reader((source,), GIVEN))
+    list(Reader((source,), GIVEN | options))
 
 
 def hyperfine(command, parameters):
     result = {"command": command, "median": 1, "mean": 1, "parameters": parameters}
     return lines([{"results": [result]}])
+
+
+def write_file(path, content):
+    """Write text as it is, and anything else as JSON."""
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).write_text(content if isinstance(content, str) else json.dumps(content))
+
+
+def add_file(store, content, path="results", **options):
+    write_file(path, content)
+    return store.add(path, **UNSAID | options)

@@ -1,11 +1,14 @@
 """Import github-action-benchmark's custom JSON, and the history that it keeps in data.js."""
 
+import math
 import re
+import unicodedata
 from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 
+from ...errors import InputError
 from ..items import Item
 from .result_file import ResultFile, Trial, as_name, commit_identity, epoch_time, parse
 from .units import Unit
@@ -58,6 +61,10 @@ def _read_entry(
 
     def trial(row: Any) -> Trial:
         result = parse(row, _Result)
+        # A custom file is often written by hand, or by a script that pads its names.
+        result.name = unicodedata.normalize("NFC", result.name.strip())
+        if not result.name:
+            raise InputError("the result has no name")
         parameters: dict[str, Any] = {}
         # The action takes Go's `-8` off the name, and writes it here.
         if entry.tool == "go" and (found := re.search("([0-9]{1,5}) procs", str(result.extra))):
@@ -77,7 +84,7 @@ def _read_entry(
         # A range may be a deviation, a margin or a span, so it is no interval.
         if result.range is not None:
             trial.notes.append(f"its range is given as {str(result.range)[:100]}")
-        if result.value is None:
+        if result.value is None or math.isnan(result.value):
             trial.status = "incomplete_evidence"
         else:
             unit = _unit(file, entry.tool, result.unit)

@@ -183,7 +183,7 @@ def _trial(file: ResultFile, parsed: _File, name: str, result: _Result) -> Trial
             product=machine.get("cpu"), architecture=as_token(machine.get("arch", "unknown"))
         ),
         software=non_empty(
-            operatingSystem=machine.get("os", "").partition(" ")[0], libraries=libraries
+            operatingSystem="".join(machine.get("os", "").split()[:1]), libraries=libraries
         ),
         observed=epoch_time(result.started_at),
     )

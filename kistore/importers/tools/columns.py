@@ -14,7 +14,9 @@ from .units import Unit, known_unit
 
 _WITH_UNIT = re.compile(r"(.*\S)\s*[(\[]([^()\[\]]+)[)\]]", re.S)
 # A unit without brackets, as in `TFLOPS` or `time_ms`. Sizes are left out: `bytes` is an axis.
-_ENDS_IN_UNIT = re.compile(r"(?i)(?:^|(?<!per)[_ ])([nuµμm]s|[gtp]flops|gbps|\w{1,20}/\w{1,9})\Z")
+_ENDS_IN_UNIT = re.compile(
+    r"(?i)(?:^|(?<!per)[_ ])([nuµμm]s|[gtp]flops|gbps|\w{1,20}/s(?:ec)?|[nuµμm]?s/\w{1,9})\Z"
+)
 _SPREAD = re.compile(
     r"(?i)(?<![a-z])(?:std|stddev|stdev|sd|variance|err|error|speed-?up|ratio)(?![a-z:])"
     r"|(?<![a-z_])(?:min|max)(?![a-z_])|[_ -](?:min|max)\b"
@@ -120,6 +122,8 @@ class Columns:
     def _failure_status(self, column: int) -> str | None:
         """Return the status of the rows that fail in this column, or None if it is no check."""
         heading, words = self._header[column], {cell.lower() for cell in self._cells(column)}
+        if any(number not in (0, 1) for number in self._numbers(column)):
+            return None
         has_verdicts = words & (_PASSED | _FAILED)
         has_booleans = words & (_TRUE | _FALSE)
         if _CORRECT_HEADING.fullmatch(heading) and (has_verdicts or has_booleans):
@@ -133,9 +137,8 @@ class Columns:
     def _holds_units(self, column: int) -> bool:
         cells = self._cells(column)
         if _UNIT_HEADING.fullmatch(self._header[column]):
-            # `units` may also be a count, as of a layer's width.
-            is_named = column in self.axes
-            return any(map(known_unit, cells)) if is_named else not self._numbers(column)
+            # `units` may also be a layer's width, and `unit` a part of a processor.
+            return any(map(known_unit, cells))
         is_free = column not in self.axes and any(len(cell) > 1 for cell in cells)
         return is_free and all(cell in ("ns", "us", "µs", "μs", "ms", "s") for cell in cells)
 
@@ -174,9 +177,10 @@ class Columns:
         # `delay_ms` may be an axis, so a unit without brackets needs a second sign.
         first = min(units, default=rest[0] if rest else 0)
         for n in rest:
-            is_late = n > first or (n > rest[0] and self._has_fractions(n)) or len(rest) == 1
-            if is_late and (unit := unit_of(header[n])):
-                units[n] = unit
+            if unit := unit_of(header[n]):
+                may_be_value = n > rest[0] or usual_metric(unit.name) == "throughput"
+                if n > first or (may_be_value and self._has_fractions(n)):
+                    units[n] = unit
         values = sorted(units) or (rest[1:] if len(rest) == 2 else [])
         if len(rest) == 1 and self.names:
             values = rest
@@ -189,15 +193,16 @@ class Columns:
     def _guess_axes(self, rest: list[int]) -> list[int]:
         """Return the columns of axes, for a user who has named none."""
         header, first_value = self._header, min(self.values)
-        rest = [
+        rest = [n for n in rest if self._cells(n) and not _REMARK_HEADING.fullmatch(header[n])]
+        measured = [n for n in rest if self._looks_measured(n)]
+        axes = [n for n in rest if n not in measured]
+        # If only a column like `delay (ms)` or `time_steps` tells rows apart, it may be an axis.
+        weak = [
             n
-            for n in rest
-            if not (_SPREAD.search(header[n]) or _REMARK_HEADING.fullmatch(header[n]))
+            for n in measured
+            if n < first_value or not (self._has_fractions(n) or unit_of(header[n]))
         ]
-        axes = [n for n in rest if not self._looks_measured(n)]
-        # If only a column like `delay (ms)` tells rows apart, it may be an axis after all.
-        early = [n for n in rest if n not in axes and n < first_value]
-        doubtful = self._varying(early, (*self.names, *axes))
+        doubtful = self._varying(weak, (*self.names, *axes))
         # Fractions that follow the values, and tell no rows apart, may be more values.
         late = [n for n in axes if n > first_value and self._has_fractions(n)]
         others = [*self.names, *(n for n in axes if n not in late)]
@@ -209,10 +214,14 @@ class Columns:
             raise self._ask(reason, "name the axes with --axes A,B and the values with --columns C")
         if axes:
             self.notices.append(f"taken as axes: {self._listed(axes)}; --axes names others")
+        if measured:
+            self.notices.append(f"taken as measured, and left out: {self._listed(measured)}")
         return axes
 
     def _looks_measured(self, column: int) -> bool:
         heading = self._header[column]
+        if _SPREAD.search(heading):
+            return True
         if not self._numbers(column):
             return False
         unit, is_late = unit_of(heading), column > min(self.values)
@@ -245,7 +254,7 @@ class Columns:
     def _review_unused(self, unused: list[int], are_values_named: bool) -> None:
         """Keep rows of different devices apart, and say what else varies but is left out."""
         header = self._header
-        measured = [n for n in unused if _SPREAD.search(header[n]) or self._looks_measured(n)]
+        measured = [n for n in unused if self._looks_measured(n)]
         varying = self._varying([n for n in unused if n not in measured], self.axes)
         if devices := [n for n in varying if _DEVICE_HEADING.fullmatch(header[n])]:
             self.axes += devices
@@ -254,7 +263,7 @@ class Columns:
             )
             varying = self._varying(varying, self.axes)
         if not are_values_named:
-            texts = [n for n in unused if n not in devices and n not in measured]
+            texts = [n for n in unused if self._cells(n) and n not in (*devices, *measured)]
             facts = [n for n in texts if not _REMARK_HEADING.fullmatch(header[n])]
             if unclear := measured or self._varying(facts, (*self.names, *self.axes)):
                 reason = f"nothing says what the column {quoted(header[unclear[0]])} is"

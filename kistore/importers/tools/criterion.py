@@ -1,6 +1,5 @@
 """Import criterion's samples from `target/criterion`, or the estimates on its console."""
 
-import io
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -11,13 +10,13 @@ from ...errors import InputError
 from ...manifests.drafts import non_empty
 from ..items import Item
 from ..runs import NANOSECONDS, Measured, from_samples
-from .documents import json_values
+from ..streams import ForeignError
+from .documents import console_lines, json_values
 from .result_file import ResultFile, Trial, as_parameter, parse
 from .units import read_unit
 
-_COLOUR = re.compile(r"\x1b\[[0-9;]*+[A-Za-z]")
 _VALUE = r"([0-9]++(?:\.[0-9]++)?) ([^\s\]%]++)"
-_ESTIMATE = re.compile(rf"time: ++\[{_VALUE} ++{_VALUE} ++{_VALUE}\]")
+_ESTIMATE = re.compile(rf"time:\s++\[{_VALUE} ++{_VALUE} ++{_VALUE}\]")
 _WHOLE_FOLDER = "add the benchmark's folder, or all of target/criterion"
 
 
@@ -92,13 +91,15 @@ def read_text(file: ResultFile) -> Iterator[Item]:
         found.measured = Measured(name, "estimate", {"estimate": middle}, interval=(low, high))
         return found
 
-    return file.read_trials(_estimates(file.text), trial)
+    if not (estimates := list(_estimates(file.text))):
+        raise ForeignError("it has none of criterion's estimates", hint=_WHOLE_FOLDER)
+    return file.read_trials(estimates, trial)
 
 
 def _estimates(text: str) -> Iterator[tuple[tuple[str, re.Match[str]], int]]:
     """Yield each estimate with its name and line. A long name has the line above to itself."""
     above = ""
-    for number, line in enumerate(io.StringIO(_COLOUR.sub("", text), newline=None), start=1):
+    for line, number in console_lines(text):
         if estimate := _ESTIMATE.search(line):
             yield (line[: estimate.start()].strip() or above, estimate), number
             above = ""

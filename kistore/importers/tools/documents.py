@@ -1,4 +1,4 @@
-"""Read JSON and CSV leniently, as benchmark tools and spreadsheets write them.
+"""Read JSON, CSV and logs leniently, as benchmark tools and spreadsheets write them.
 
 `json_syntax` has the rules that this shares with the strict splitter for manifests, and says why
 there are two.
@@ -25,6 +25,7 @@ _BETWEEN = re.compile(gap_pattern(r"\s"))
 _NEXT_OBJECT = re.compile(resume_pattern(r"\{"))
 # A line that a program printed among its results. Unlike a piece of damaged JSON, it has no key.
 _LOG_LINE = re.compile(r'(?:[^\s{}\[\]",]|\[(?!\s*+[\[\]{"]))(?:[^"\r\n]|"(?!\s?:))*+(?![^\r\n])')
+_COLOUR = re.compile(r"\x1b\[[0-9;]*+[A-Za-z]")
 # In `1,024` or `1.024`, the mark may be a decimal mark or a separator of thousands.
 _AMBIGUOUS = re.compile(r"[-+]?[1-9][0-9]{0,2}(?P<mark>[,.])[0-9]{3}")
 _FRACTION = re.compile(r"[-+]?[0-9][0-9.,' \xa0]{0,30}(?P<mark>[,.])[0-9]++(?:[eE][-+]?[0-9]+)?")
@@ -121,12 +122,22 @@ def _one_value(
     return value, first + end
 
 
+def console_lines(text: str) -> Iterator[tuple[str, int]]:
+    """Yield each line of a console's output with its number, without colours or its line break."""
+    plain = _COLOUR.sub("", text).replace("\xa0", " ")
+    for number, line in enumerate(io.StringIO(plain, newline=None), start=1):
+        yield line.rstrip("\n"), number
+
+
 class CsvTable:
     """The header and rows of CSV text. Rows that repeat the header are left out."""
 
-    def __init__(self, text: str, *, header: str | None = None) -> None:
-        """Parse the text. With a pattern for the start of its `header`, skip all lines before."""
-        found = re.search(f"(?im)^{header}", text) if header else None
+    def __init__(self, text: str, *, heading: str | None = None) -> None:
+        """Parse the text. With a `heading`, skip all lines before the first that has it.
+
+        Raise if the table has no rows.
+        """
+        found = re.search(f"(?im)^.*?{heading}", text) if heading else None
         start = found.start() if found else 0
         rows = csv_rows(text[start:], any_width=bool(found))
         skipped = text.count("\n", 0, start)
@@ -138,6 +149,8 @@ class CsvTable:
             for cells, line in rows
             if len(cells) != len(self.lowered) or [cell.lower() for cell in cells] != self.lowered
         ]
+        if not self.rows:
+            raise InputError("the table has no rows")
 
     def column(self, index: int) -> list[str]:
         """Return every row's cell in one column."""

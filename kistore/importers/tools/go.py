@@ -1,17 +1,17 @@
 """Import the text of `go test -bench`. The lines of one benchmark are the samples of one run."""
 
-import io
 import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from ...errors import InputError
 from ...manifests.drafts import as_token, non_empty
 from ...policy.statistics import median
 from ..items import Item
 from ..runs import usual_metric
+from ..streams import ForeignError
+from .documents import console_lines
 from .result_file import ResultFile, Trial, as_name, as_parameter, commit_identity
 from .units import known_unit
 
@@ -40,7 +40,7 @@ def read_text(file: ResultFile) -> Iterator[Item]:
     """Yield the items of one run per benchmark and package."""
     benchmarks = _Output(file).read()
     if not benchmarks:
-        raise InputError("this is Go's output, but no benchmark ran", hint="use go test -bench .")
+        raise ForeignError("it has no result of a Go benchmark", hint="use go test -bench .")
     return file.read_trials(((each, each.line) for each in benchmarks), lambda b: _trial(file, b))
 
 
@@ -61,7 +61,7 @@ class _Output:
         """Return the benchmarks, in the order of their first lines."""
         # If a benchmark prints something, its numbers come on a later line than its name.
         waiting: str | None = None
-        for number, text in enumerate(io.StringIO(self._file.text, newline=None), start=1):
+        for text, number in console_lines(self._file.text):
             line = text.strip()
             fields = line.split()
             if failure := _FAILURE.search(line):
@@ -70,14 +70,14 @@ class _Output:
                 self._note_unfinished(waiting)
                 is_done = self._add_result(fields[0], fields[1:], number)
                 # With -v, each name is first printed alone, without the tab that follows it here.
-                waiting = None if is_done or len(text.rstrip("\n")) == len(fields[0]) else fields[0]
+                waiting = None if is_done or text == fields[0] else fields[0]
             elif waiting and self._add_result(waiting, fields, number):
                 waiting = None
             elif end := _PACKAGE_END.match(line):
                 if waiting and line.startswith("FAIL"):
                     self._failures[waiting], waiting = number, None
                 self._end_package(end[1])
-            elif not waiting and text[0] == line[:1] and (setting := _SETTING.fullmatch(line)):
+            elif not waiting and text[:1] == line[:1] and (setting := _SETTING.fullmatch(line)):
                 self._set(setting[1], (setting[2] or "").strip())
         self._note_unfinished(waiting)
         self._end_package(self._settings["pkg"])

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
@@ -32,7 +32,7 @@ _NO_SETTING = re.compile(r"(?:avg|stddev|samples|model|build)_.*")
 
 
 class _Row(msgspec.Struct):
-    model_type: str
+    model_type: Annotated[str, msgspec.Meta(min_length=1)]
     n_prompt: int
     n_gen: int
     avg_ts: float
@@ -60,14 +60,14 @@ def read(file: ResultFile, value: dict[str, Any]) -> Iterator[Item]:
 
 def read_text(file: ResultFile) -> Iterator[Item]:
     """Yield the items of one run per row of CSV. Lines of the program's log are left out."""
-    table = CsvTable(file.text, header=r"\W{0,3}build_commit\W")
+    table = CsvTable(file.text, heading="avg_ts")
     header = table.lowered
     if "avg_ts" not in header:
         raise InputError("the table has no column avg_ts")
     marks = decimal_marks(table.column(header.index("avg_ts")))
 
     def trial(cells: list[str]) -> Trial | None:
-        if len(cells) < 2 or not cells[1][:1].isdigit():
+        if 2 * len(cells) < len(header):
             file.count_notice("lines of other output, which are left out")
             return None
         row: dict[str, Any] = table.by_heading(cells)

@@ -77,7 +77,7 @@ class _Row(msgspec.Struct, rename="pascal"):
     weights: str | None = msgspec.field(name="weight_data_types", default=None)
     errors: int = msgspec.field(name="errors", default=0)
     compliance: Any = msgspec.field(name="compliance", default=1)
-    inferred: bool = msgspec.field(name="inferred", default=False)
+    inferred: int | bool = msgspec.field(name="inferred", default=0)
 
 
 def recognises(value: dict[str, Any]) -> bool:

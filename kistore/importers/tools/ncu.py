@@ -26,7 +26,7 @@ class _Kernel(NamedTuple):
     block: str
     program: str
     device: str
-    capability: str
+    architecture: str | None
 
 
 @dataclass
@@ -43,19 +43,22 @@ class _Launch:
 
     def kernel(self) -> _Kernel:
         """Return what was launched, and where."""
-        names = ("process name", "device", "cc")
-        program, device, capability = (self.row.get(name, "") for name in names)
-        shapes = self.shape("grid size"), self.shape("block size")
-        return _Kernel(self.row["kernel name"], *shapes, program, device, capability)
+        row, shapes = self.row, (self.shape("grid size"), self.shape("block size"))
+        capability = number_in(row["cc"], ".")
+        architecture = f"sm_{capability * 10:.0f}" if capability and capability < 100 else None
+        return _Kernel(
+            row["kernel name"], *shapes, row["process name"], row["device"], architecture
+        )
 
 
 def read_text(file: ResultFile) -> Iterator[Item]:
     """Yield the items of one run per kernel, shape of launch and device."""
-    table = CsvTable(file.text, header=r"\W{0,3}ID\W{1,4}Process ID\W")
+    table = CsvTable(file.text, heading="Process ID")
     header = table.lowered
-    if "kernel name" not in header:
-        raise InputError("the table has no column Kernel Name")
-    launches = list(_launches(table))
+    if missing := [name for name in _LAUNCH_KEY if name not in header]:
+        raise InputError(f"the table has no column {', '.join(missing)}")
+    if not (launches := list(_launches(table))):
+        raise InputError("no row has the ID and the name of a kernel's launch")
     marks = decimal_marks(value for each in launches for value, _ in each.metrics.values())
     kernels: dict[_Kernel, list[_Launch]] = {}
     for launch in launches:
@@ -71,13 +74,13 @@ def _launches(table: CsvTable) -> Iterator[_Launch]:
     is_raw = "metric name" not in table.lowered
     has_total_time = _TOTAL_TIME in table.lowered
     for cells, line in table.rows:
-        is_launch = cells[0].isdigit() and len(cells) > 4
-        if not is_launch:
+        row = table.by_heading(cells[: len(table.header)])
+        if not (row["id"][:1].isdigit() and row["kernel name"]):
             # The raw page has its units in a row without an id. Anything else is the program's.
-            units = units if cells[0] else table.by_heading(cells[: len(table.header)])
+            units = units if row["id"] else row
             continue
         try:
-            row = table.by_heading(cells)
+            table.check_width(cells)
         except InputError as error:
             raise error.at(line=line) from None
         name = row.get("metric name", "").lower()
@@ -114,7 +117,6 @@ def _nanoseconds(launch: _Launch, marks: str) -> float | None:
 
 
 def _trial(file: ResultFile, kernel: _Kernel, launches: list[_Launch], marks: str) -> Trial:
-    digits = re.sub("[^0-9]", "", kernel.capability)
     trial = Trial(
         task=as_name(file.task(kernel.name)),
         candidate=file.program(kernel.program or "program"),
@@ -123,7 +125,7 @@ def _trial(file: ResultFile, kernel: _Kernel, launches: list[_Launch], marks: st
         hardware=non_empty(
             vendor="nvidia",
             product=launches[0].row.get("device__attribute_display_name"),
-            architecture=digits and f"sm_{digits}",
+            architecture=kernel.architecture,
         ),
     )
     times = [_nanoseconds(launch, marks) for launch in launches]

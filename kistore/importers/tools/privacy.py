@@ -4,8 +4,8 @@ import re
 
 _SECRET = re.compile(
     r"""(?i)(?:api[-_]?key|password|secret(?:_key)?|(?:hf|access|auth)[-_]token|authorization)"""
-    r"""\\?["']\s{0,9}:\s{0,9}\[?\s{0,99}\\?["'][^"'\\]"""
-    r"""|--api-key[= "',]{1,9}[\w$]|api_key=\\?["']?(?!None)\w|\bBearer [\w.-]{8}"""
+    r"""\\?["']\s*+:\s*+\[?\s*+\\?["'][^"'\\]"""
+    r"""|--api-key[= "',]{1,9}\w|api_key=\\?["']?(?!None)\w|\bBearer [\w.-]{8}"""
 )
 _PERSONAL_DETAILS = {
     "email addresses": re.compile(r"@(?<=\w@)(?:[A-Za-z0-9-]{1,63}\.){1,6}[A-Za-z]{2}"),

@@ -13,7 +13,7 @@ from ...manifests.manifest import Labelled
 from ...policy.facets import value_text
 from ..items import Item
 from ..runs import digest_text, finite_number
-from .result_file import ResultFile, as_name, parse
+from .result_file import ResultFile, as_name, as_parameter, parse
 
 _RATES = {
     "output_throughput": ("output_token_throughput_tps", "tokens_s"),
@@ -139,7 +139,7 @@ def _configuration(file: ResultFile, result: _Result, server: _Server) -> tuple[
         "ServingStackRevision", project, {"project": {"name": project}, "revision": revision}
     )
     options = {
-        as_token(key): as_name(value_text(value) if isinstance(value, bool) else str(value))
+        as_token(key): as_name(value_text(as_parameter(value)))
         for key, value in (result.server_info or {}).items()
         if (value is True and key.startswith(("enable_", "disable_")))
         or (value not in (None, "") and _SETTINGS.fullmatch(key))

@@ -23,7 +23,8 @@ from .result_file import ResultFile, Trial
 from .units import Unit, read_unit
 
 _SPREADSHEET_ERROR = re.compile(r"#(?:DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|VALUE!)|Err:[0-9]{3}")
-_SUMMARY = re.compile(r"(?i)(?:(?:grand |sub)?totals?|sum|average|avg|(?:geo)?mean|overall):?")
+_TOTAL = re.compile(r"(?i)(?:(?:grand |sub)?totals?|average|geomean|overall):?")
+_SUMMARY = re.compile(rf"{_TOTAL.pattern}|(?:sum|avg|mean):?")
 
 
 def recognises(top: str, *, loosely: bool) -> bool:
@@ -46,8 +47,6 @@ def read_text(file: ResultFile) -> Iterator[Item]:
     table = CsvTable(file.text)
     if len(set(table.header)) < len(table.header):
         raise InputError("two columns have the same heading")
-    if not table.rows:
-        raise InputError("the table has no rows")
     columns = Columns(table, file.given)
     reader = _CellReader(file, table, columns)
     yield from map(Notice, (*columns.notices, *reader.notices()))
@@ -94,7 +93,7 @@ class _CellReader:
         if is_missing(cell) and cell.lower() != "nan" and not failed:
             file.count_notice("cells without a value, which are left out")
             return None
-        if any(_SUMMARY.fullmatch(cell_at(cells, n)) for n in self._numeric_axes):
+        if self._sums_up_others(cells):
             file.count_notice("totals and averages of other rows, which are left out")
             return None
         for n in (*columns.axes, *columns.names):
@@ -122,6 +121,14 @@ class _CellReader:
                 file.use_option("unit")
             trial.measured = self._unit(column, own).measured("reported", {"reported": value})
         return trial
+
+    def _sums_up_others(self, cells: list[str]) -> bool:
+        """Whether a row is a total or an average. Among names, `sum` and `mean` may be kernels."""
+        if any(_SUMMARY.fullmatch(cell_at(cells, n)) for n in self._numeric_axes):
+            return True
+        rows, columns = self._table.rows, (*self._columns.names, *self._columns.axes)
+        is_last = len(rows) > 2 and cells is rows[-1][0]
+        return is_last and any(_TOTAL.fullmatch(cell_at(cells, n)) for n in columns)
 
     def _name(self, cells: list[str], column: int) -> str:
         """Return the candidate's name: the row's, the column's, or both."""

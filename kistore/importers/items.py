@@ -91,18 +91,21 @@ class EnclosedArtifact(NamedTuple):
     is_original: bool = False
 
 
+# A name that the user did not choose, and that other work may have too: a task that is named after
+# its file, a task that a program named, or a candidate that the file does not name.
+SharedName = Literal["file", "program", "candidate"]
+
+
 class ImportedFile(NamedTuple):
     """What a tool's result file gave, which follows its runs so that `add` can advise on them.
 
-    `original` is the file's digest, or None if it is not kept. `shared_name` is set if the user
-    named no task, and other work may have the same name: to "file" if the file's name is the task,
-    and to "program" if programs each choose their benchmarks' names.
+    `original` is the file's digest, or None if it is not kept.
     """
 
     name: str | None
     original: str | None
     runs: list[bytes]
-    shared_name: Literal["file", "program"] | None
+    shared_name: SharedName | None
     personal_details: list[str]
 
 

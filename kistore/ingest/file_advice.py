@@ -133,6 +133,7 @@ class _Review:
         """Yield notices about groups that runs of other work may have joined by name alone."""
         view = self._view
         tasks: dict[str, None] = {}
+        candidates: dict[str, None] = {}
         programs: dict[str, None] = {}
         benchmarks: dict[str, None] = {}
         for file in files:
@@ -146,6 +147,17 @@ class _Review:
                     benchmarks[str(group_names_of(view, held.run).operation)] = None
                 elif file.shared_name == "file" and any(each[2] == revision for each in others):
                     tasks[str(group_names_of(view, held.run).operation)] = None
+                elif (
+                    file.shared_name == "candidate"
+                    and any(each[1:] == (name, None) for each in others)
+                    and not revision
+                ):
+                    candidates[name] = None
+        if candidates:
+            yield (
+                f"runs from different files count as repeats of {first_few(candidates)}; if they "
+                "measure different code, add each with a --revision or --candidate of its own"
+            )
         remedy = "if they do different work, add each with a --task of its own"
         if tasks:
             yield (

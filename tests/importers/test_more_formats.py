@@ -282,7 +282,13 @@ def stored_bytes(store):
 
 
 @pytest.mark.parametrize(
-    "secret", [{"api_key": "sk-hush"}, {"states": [{"admin_api_key": "sk-hush"}]}]
+    "secret",
+    [
+        {"api_key": "sk-hush"},
+        {"states": [{"admin_api_key": "sk-hush"}]},
+        {"extra": "sk-hush" + "0" * 20},
+        {"peer": "redis://ada:sk-hush@127.0.0.1"},
+    ],
 )
 def test_a_key_in_a_serving_file_is_never_stored(store, secret):
     leaky = SGLANG | {"server_info": SGLANG["server_info"] | secret, "output_throughput": 1}

@@ -11,11 +11,10 @@ import msgspec
 from ...errors import InputError
 from ..items import Item
 from .result_file import ResultFile, Trial, as_name, commit_identity, epoch_time, parse
-from .units import Unit
+from .units import Unit, known_unit
 
 # The other tools' units give the direction. The action's own table is wrong for some, as for JMH.
 _DIRECTIONS = {"customBiggerIsBetter": "higher", "customSmallerIsBetter": "lower"}
-_GO_DIRECTIONS = {"B/op": "lower", "allocs/op": "lower"}
 
 
 class _Result(msgspec.Struct):
@@ -73,7 +72,7 @@ def _read_entry(
         tool = "custom" if entry.tool in _DIRECTIONS else entry.tool
         trial = Trial(
             task=as_name(file.task(f"{suite}: {result.name}" if suite else result.name)),
-            candidate=file.use_option("candidate") or project,
+            candidate=file.unnamed_candidate(project),
             protocol=file.protocol(
                 f"github-action-benchmark ({tool})", None, "unknown", "reported"
             ),
@@ -100,8 +99,8 @@ def _read_entry(
 
 
 def _unit(file: ResultFile, tool: str, text: str) -> Unit:
-    if tool != "go":
+    if tool.startswith("custom"):
         return file.free_unit(text, _DIRECTIONS.get(tool))
     # The rest of Go's line may follow the unit, as in `ns/op  16 B/op  1 allocs/op`.
     first = "".join(text.split()[:1])
-    return file.free_unit(first, _GO_DIRECTIONS.get(first))
+    return known_unit(first) or file.free_unit(first, "lower" if first == "allocs/op" else None)

@@ -1,10 +1,11 @@
 """Import airspeed velocity's results, of version 1 or 2. Each file is of one commit."""
 
+import dataclasses
 import itertools
 import math
+import os
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,7 +15,6 @@ from ...errors import InputError
 from ...manifests.drafts import as_token, non_empty
 from ..items import Item
 from ..streams import ForeignError
-from .documents import json_values
 from .result_file import (
     ResultFile,
     Trial,
@@ -86,9 +86,10 @@ def read(file: ResultFile, value: dict[str, Any]) -> Iterator[Item]:
     def items(name: str) -> Iterator[Item]:
         result = _result(parsed, name)
         description = parse(descriptions.get(name, {}), _Description)
+        shared = _trial(file, parsed, name, result)
         for n, combination in enumerate(_combinations(result)):
-            trial = _trial(file, parsed, name, result)
-            trial.parameters = _parameters(file, description.param_names, combination)
+            parameters = _parameters(file, description.param_names, combination)
+            trial = dataclasses.replace(shared, parameters=parameters)
             if _measure(file, trial, _unit(file, name, description), result, n):
                 yield from file.trial_items(trial)
 
@@ -99,14 +100,12 @@ def _descriptions(file: ResultFile) -> dict[str, Any]:
     """Return the benchmarks.json that is in `--definitions`, beside the file, or above it."""
     folders = [Path(named)] if (named := file.given.get("definitions")) else []
     folders += file.path.absolute().parents[:2] if file.path else ()
-    for folder in folders:
-        for path in sorted(folder.glob("*benchmarks.json"), key=lambda each: len(each.name)):
-            with suppress(ForeignError):
-                for value, _ in json_values(file.other_file(path).text):
-                    if isinstance(value, InputError):
-                        raise value.at(file=str(path))
-                    if _is_description(value):
-                        return value
+    # A folder may have thousands of results, so it is listed only if the usual name is absent.
+    usual = (folder / "benchmarks.json" for folder in folders)
+    renamed = (path for folder in folders for path in sorted(folder.glob("?*benchmarks.json")))
+    for path in filter(os.path.isfile, itertools.chain(usual, renamed)):
+        if _is_description(value := file.other_file(path)[1]):
+            return value
     return {}
 
 
@@ -176,7 +175,7 @@ def _trial(file: ResultFile, parsed: _File, name: str, result: _Result) -> Trial
     code = f"benchmark version {result.version[:64]}" if result.version else ""
     return Trial(
         task=file.task(name),
-        candidate=file.use_option("candidate") or "project",
+        candidate=file.unnamed_candidate(),
         protocol=file.protocol("asv", None, "harness_reported", "median", code),
         identity=commit_identity(parsed.commit_hash),
         hardware=non_empty(

@@ -11,7 +11,7 @@ from ...manifests.drafts import non_empty
 from ..items import Item
 from ..runs import NANOSECONDS, Measured, from_samples
 from ..streams import ForeignError
-from .documents import console_lines, json_values
+from .documents import console_lines
 from .result_file import ResultFile, Trial, as_parameter, parse
 from .units import read_unit
 
@@ -41,7 +41,7 @@ def read(file: ResultFile, value: dict[str, Any]) -> Iterator[Item]:
     """Yield the items of the one run in this file's folder, whichever of its files this is."""
     if "iters" in value:
         yield from _read_samples(file, value)
-    else:
+    elif file.occurrence("samples") == 1:
         samples, value = _beside(file, "sample.json")
         yield from _read_samples(samples, value)
         yield from samples.closing_items()
@@ -51,11 +51,7 @@ def _beside(file: ResultFile, name: str) -> tuple[ResultFile, dict[str, Any]]:
     """Return another file of the same benchmark, and its object."""
     if file.path is None or not file.path.with_name(name).is_file():
         raise InputError(f"criterion's {name} is not beside this file", hint=_WHOLE_FOLDER)
-    other = file.other_file(file.path.with_name(name))
-    value, _ = next(json_values(other.text), (InputError("it is empty"), 0))
-    if isinstance(value, InputError):
-        raise value.at(file=str(other.path))
-    return other, value
+    return file.other_file(file.path.with_name(name))
 
 
 def _read_samples(file: ResultFile, value: dict[str, Any]) -> Iterator[Item]:
@@ -115,7 +111,7 @@ def _trial(file: ResultFile, benchmark: _Benchmark, statistic: str) -> Trial:
     value = benchmark.value_str and as_parameter(benchmark.value_str)
     return Trial(
         task=file.task(benchmark.group_id),
-        candidate=file.use_option("candidate") or "project",
+        candidate=file.unnamed_candidate(),
         protocol=file.protocol("criterion", None, "harness_reported", statistic),
         parameters=non_empty(function=benchmark.function_id, value=value),
     )

@@ -146,7 +146,7 @@ def _trial(file: ResultFile, benchmark: _Benchmark) -> Trial:
         parameters[key] = as_parameter(as_name(value))
     trial = Trial(
         task=file.task(".".join(filter(None, (settings["pkg"], family)))),
-        candidate=file.use_option("candidate") or "project",
+        candidate=file.unnamed_candidate(),
         protocol=file.protocol("go test", None, "wall_clock", "median"),
         parameters=parameters,
         identity=commit_identity(settings["commit"]),
@@ -159,8 +159,8 @@ def _trial(file: ResultFile, benchmark: _Benchmark) -> Trial:
         trial.status = "runtime_error"
         return trial
     primary = "ns/op" if "ns/op" in benchmark.samples else next(iter(benchmark.samples))
-    unit = known_unit(primary) if primary == "B/op" else None
-    trial.measured = (unit or file.free_unit(primary)).sampled(benchmark.samples[primary], "median")
+    unit = known_unit(primary) or file.free_unit(primary)
+    trial.measured = unit.sampled(benchmark.samples[primary], "median")
     trial.other_measurements = [
         _measurement(text, samples)
         for text, samples in benchmark.samples.items()

@@ -53,7 +53,7 @@ def _trial(file: ResultFile, result: _Result) -> Trial:
     options = as_name(" ".join(each for each in result.jvm_args if each.startswith("-X")), 1000)
     trial = Trial(
         task=file.task(result.benchmark),
-        candidate=file.use_option("candidate") or "project",
+        candidate=file.unnamed_candidate(),
         protocol=file.protocol("JMH", None, "harness_reported", "mean", options),
         parameters=parameters,
         software=non_empty(libraries=non_empty(jdk=result.jdk_version, vm=result.vm_name)),

@@ -57,7 +57,7 @@ def _trial(file: ResultFile, level: str, problem: str, hardware: object) -> Tria
         name = file.path.absolute().parent.name or name
     return Trial(
         task=level,
-        candidate=file.use_option("candidate") or name,
+        candidate=file.unnamed_candidate(name),
         protocol=file.protocol("KernelBench", None, "harness_reported", "mean"),
         parameters={"problem": as_parameter(problem)},
         hardware=non_empty(product=hardware if isinstance(hardware, str) else None),

@@ -3,9 +3,10 @@
 import re
 
 _SECRET = re.compile(
-    r"""(?i)(?:api[-_]?key|password|secret(?:_key)?|(?:hf|access|auth)[-_]token|authorization)"""
+    r"""(?i)(?:api[-_]?key|password|secret(?:_key)?|(?:"|hf_|access_|auth_)token|authorization)"""
     r"""\\?["']\s*+:\s*+\[?\s*+\\?["'][^"'\\]"""
     r"""|--api-key[= "',]{1,9}\w|api_key=\\?["']?(?!None)\w|\bBearer [\w.-]{8}"""
+    r"""|\b(?:sk-[\w-]{20}|hf_[a-z0-9]{30})|://[^\s/:@"]{1,99}:[^\s/@"]{1,199}@"""
 )
 _PERSONAL_DETAILS = {
     "email addresses": re.compile(r"@(?<=\w@)(?:[A-Za-z0-9-]{1,63}\.){1,6}[A-Za-z]{2}"),

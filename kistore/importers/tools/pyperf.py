@@ -89,7 +89,7 @@ def _trial(file: ResultFile, shared: dict[str, Any], benchmark: _Benchmark) -> T
     unit = _UNITS.get(metadata.unit) or file.free_unit(metadata.unit)
     return Trial(
         task=file.task(metadata.name),
-        candidate=file.use_option("candidate") or candidate,
+        candidate=file.unnamed_candidate(candidate),
         protocol=file.protocol("pyperf", None, "harness_reported", "mean"),
         parameters={key: as_name(str(facts[key])) for key in statements if key in facts},
         identity=commit_identity(metadata.commit_id),

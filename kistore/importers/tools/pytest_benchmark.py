@@ -117,7 +117,7 @@ def _trial(file: ResultFile, parsed: _File, row: _Row) -> Trial:
         notes.append("its tree had uncommitted changes, so its commit does not identify the code")
     return Trial(
         task=file.task(name),
-        candidate=file.use_option("candidate") or commit.project or "project",
+        candidate=file.program(commit.project or "project"),
         protocol=file.protocol("pytest-benchmark", parsed.version, timer, "median", settings),
         parameters=parameters,
         identity={"commit": commit.id, "dirty": commit.dirty} if is_commit else {},

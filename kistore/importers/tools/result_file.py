@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -29,7 +29,7 @@ from ...manifests.kinds import RUN_KINDS
 from ...manifests.manifest import Labelled
 from ...policy.facets import value_text
 from ...policy.groups import unit_direction
-from ..items import EnclosedArtifact, ImportedFile, Item, Notice
+from ..items import EnclosedArtifact, ImportedFile, Item, Notice, SharedName
 from ..runs import (
     Measured,
     artifact_reference,
@@ -44,6 +44,7 @@ from ..runs import (
     with_label,
 )
 from ..streams import Text, unreadable
+from .documents import json_values
 from .privacy import has_secret, personal_details
 from .units import Unit, free_unit
 
@@ -154,8 +155,9 @@ class ResultFile:
         self._digest = None if has_secret(text) else artifact_reference(original)["digest"]
         self._runs: list[bytes] = []
         # See `ImportedFile`.
-        self.shared_name: Literal["file", "program"] | None = None
+        self.shared_name: SharedName | None = None
         self._occurrences = Counter[Hashable]()
+        self._other_files: dict[Path, tuple[ResultFile, dict[str, Any]]] = {}
         # The options that the current row has used, and those that any row has used.
         self._used: set[str] = set()
         self._ever_used: set[str] = set()
@@ -192,6 +194,12 @@ class ResultFile:
         if not (self.given.get("task") or self.given.get("candidate")):
             self.shared_name = "program"
         return self.use_option("candidate") or name
+
+    def unnamed_candidate(self, stand_in: str = "project") -> str:
+        """Return `--candidate`, or else a name that files of other code may get too."""
+        if not self.given.get("candidate"):
+            self.shared_name = "candidate"
+        return self.use_option("candidate") or stand_in
 
     def protocol(
         self, harness: str, version: str | None, timer: str, statistic: str, settings: str = ""
@@ -231,16 +239,22 @@ class ResultFile:
         self.count_notice("benchmarks with the name of an earlier one, kept apart as namesakes")
         return {"namesake": number}
 
-    def other_file(self, path: Path) -> "ResultFile":
-        """Return a file that belongs with this one, under the same options."""
-        try:
-            with open_input(path) as stream:
-                content = Text(stream).rest(limits.RESULT_FILE_BYTES, "a result file")
-            return decode_result_file(content, str(path), self.given)
-        except OSError as error:
-            raise unreadable(error).at(file=str(path)) from None
-        except InputError as error:
-            raise error.at(file=str(path)) from None
+    def other_file(self, path: Path) -> tuple["ResultFile", dict[str, Any]]:
+        """Return a JSON file that belongs with this one, under the same options, and its object."""
+        if path not in self._other_files:
+            try:
+                with open_input(path) as stream:
+                    content = Text(stream).rest(limits.RESULT_FILE_BYTES, "a result file")
+                other = decode_result_file(content, str(path), self.given)
+                value, _ = next(json_values(other.text), (InputError("it is empty"), 0))
+                if isinstance(value, InputError):
+                    raise value
+            except OSError as error:
+                raise unreadable(error).at(file=str(path)) from None
+            except InputError as error:
+                raise error.at(file=str(path)) from None
+            self._other_files[path] = other, value
+        return self._other_files[path]
 
     def closing_items(self) -> Iterator[Notice | ImportedFile]:
         """Yield the file's notices, and a summary of its runs if it gave any."""
@@ -273,7 +287,9 @@ class ResultFile:
             self._used = set(used_by_file)
             try:
                 items = list(read(row))
-            except InputError as error:
+            except (InputError, OverflowError) as fault:
+                too_large = InputError("a number is too large")
+                error = fault if isinstance(fault, InputError) else too_large
                 yield error.at(line=place) if isinstance(place, int) else error.under(place)
                 continue
             for item in items:

@@ -107,6 +107,9 @@ def _items(file: ResultFile, value: dict[str, Any]) -> Iterator[Item]:
         file.count_notice("runs with failed requests, which do not rank")
     elif result.num_prompts is None and result.errors is None and "failed" not in value:
         notes.append("its file does not say whether any request failed")
+        file.count_notice(
+            "runs that do not say whether a request failed; SGLang's --output-details does"
+        )
     date = result.date and re.sub(r"\A([0-9]{8})-([0-9]{6})\Z", r"\1T\2", result.date)
     spec = {
         "modelDigest": digest_text(model),

@@ -6,7 +6,7 @@ value.
 
 import re
 from collections.abc import Mapping
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import msgspec
 
@@ -31,7 +31,8 @@ FORMATS_HINT = (
     "kistore reads manifests in JSON or YAML, run bundles, submission bundles, "
     "saved run pages, catalog exports, signed statements and receipts; and the results of "
     "SOL-ExecBench, FlashInfer-Bench, NVBench, Google Benchmark, pytest-benchmark, hyperfine, "
-    "KernelBench and Liger, and CSV tables"
+    "KernelBench, Liger, MLPerf, vLLM, SGLang, llama-bench, Nsight Compute, pyperf, asv, Go, "
+    "criterion, JMH and github-action-benchmark, and CSV tables"
 )
 
 Misconduct = Fork | Accusation
@@ -90,6 +91,24 @@ class EnclosedArtifact(NamedTuple):
     is_original: bool = False
 
 
+# A name that the user did not choose, and that other work may have too: a task that is named after
+# its file, a task that a program named, or a candidate that the file does not name.
+SharedName = Literal["file", "program", "candidate"]
+
+
+class ImportedFile(NamedTuple):
+    """What a tool's result file gave, which follows its runs so that `add` can advise on them.
+
+    `original` is the file's digest, or None if it is not kept.
+    """
+
+    name: str | None
+    original: str | None
+    runs: list[bytes]
+    shared_name: SharedName | None
+    personal_details: list[str]
+
+
 # Errors are yielded, not raised, so that the caller can choose to go on.
 Item = (
     Labelled
@@ -101,6 +120,7 @@ Item = (
     | Misconduct
     | BareCheckpoint
     | EnclosedArtifact
+    | ImportedFile
 )
 
 

@@ -1,0 +1,174 @@
+"""Asks git, and the variables of CI services, for a commit's branch and ancestors."""
+
+import functools
+import os
+import re
+import subprocess
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from ..arguments import PathLike
+from ..errors import InputError, quoted
+from ..manifests.places import Place
+
+# A label lists this many ancestors along the first parents, and as many along all parents. Measured
+# commits that are further apart are ordered by time.
+_ANCESTORS_IN_LABEL = 64
+_TIMEOUT_SECONDS = 60
+
+
+class _Service(NamedTuple):
+    """The variables of a CI service. Of several `branches`, the first that is set counts."""
+
+    commit: str
+    branches: tuple[str, ...]
+    target: str
+
+
+_SERVICES = (
+    _Service("GITHUB_SHA", ("GITHUB_HEAD_REF", "GITHUB_REF_NAME"), "GITHUB_BASE_REF"),
+    _Service(
+        "CI_COMMIT_SHA",
+        ("CI_MERGE_REQUEST_SOURCE_BRANCH_NAME", "CI_COMMIT_BRANCH"),
+        "CI_MERGE_REQUEST_TARGET_BRANCH_NAME",
+    ),
+    _Service("BUILDKITE_COMMIT", ("BUILDKITE_BRANCH",), "BUILDKITE_PULL_REQUEST_BASE_BRANCH"),
+    _Service("CIRCLE_SHA1", ("CIRCLE_BRANCH",), ""),
+    _Service("GIT_COMMIT", ("CHANGE_BRANCH", "BRANCH_NAME", "GIT_BRANCH"), "CHANGE_TARGET"),
+)
+
+
+class CiJob(NamedTuple):
+    """What a CI service is building. `target` is the branch that a pull request is for."""
+
+    commit: str
+    branch: str | None
+    target: str | None
+
+
+class Checkout(NamedTuple):
+    """The commit that is checked out, its branch if known, and whether tracked files differ."""
+
+    commit: str
+    branch: str | None
+    dirty: bool
+
+
+def is_commit_id(text: str | None) -> bool:
+    """Whether the text is a whole commit id."""
+    return bool(re.fullmatch("[0-9a-f]{40}", text or ""))
+
+
+def ci_job() -> CiJob | None:
+    """Return what the variables of a CI service say, or None outside CI."""
+    for service in _SERVICES:
+        if is_commit_id(commit := os.environ.get(service.commit, "")):
+            branch = next(filter(None, map(os.environ.get, service.branches)), None)
+            branch = branch and branch.removeprefix("origin/")
+            target = os.environ.get(service.target) or None
+            # A fork's `main` is not the project's.
+            return CiJob(commit, f"fork/{branch}" if target and branch == target else branch, target)
+    return None
+
+
+class Repository:
+    """The git repository around a folder. Where there is none, or no git, it knows nothing."""
+
+    def __init__(self, folder: PathLike | bool) -> None:
+        """`True` stands for the working folder."""
+        self.folder = "." if isinstance(folder, bool) else os.fspath(folder)
+
+    def checkout(self) -> Checkout:
+        """Return what is checked out, or else what the CI service is building. Raise if neither."""
+        commit, job = self.resolve("HEAD"), ci_job()
+        if commit is None and job is None:
+            reason = f"{quoted(self.folder)} is in no git repository that has a commit"
+            raise InputError(reason, hint="name the revision and the branch instead")
+        if commit is None:
+            assert job is not None
+            return Checkout(job.commit, job.branch, dirty=False)
+        # A job may check out another commit than the one that it was started for.
+        branch = job.branch if job and job.commit == commit else None
+        branch = branch or self._ask("symbolic-ref", "-q", "HEAD").removeprefix("refs/heads/")
+        changes = self._ask("--no-optional-locks", "status", "--porcelain", "--untracked-files=no")
+        return Checkout(commit, branch or None, dirty=bool(changes))
+
+    def resolve(self, name: str) -> str | None:
+        """Return the id of the commit that a name or an id stands for, or None."""
+        found = self._ask("rev-parse", "-q", "--verify", "--end-of-options", f"{name}^{{commit}}")
+        return found if is_commit_id(found) else None
+
+    def tips(self, name: str) -> list[str]:
+        """Return the commits of a name here and at `origin`, since either may be out of date."""
+        # Expressions such as HEAD~1 are about this clone alone.
+        is_relative = re.search(r"^HEAD$|[~^@]", name)
+        names = [name] if is_relative else [name, f"refs/remotes/origin/{name}"]
+        return list(filter(None, map(self.resolve, names)))
+
+    def is_branch(self, name: str) -> bool:
+        """Whether a branch has this name, here or at `origin`."""
+        refs = f"refs/heads/{name}", f"refs/remotes/origin/{name}"
+        return any(self._ask("show-ref", "--verify", ref) for ref in refs)
+
+    def default_branch(self) -> str | None:
+        """Return the name of the default branch of `origin`, if the clone noted it."""
+        found = self._ask("symbolic-ref", "-q", "refs/remotes/origin/HEAD")
+        return found.removeprefix("refs/remotes/origin/") or None
+
+    def merge_base(self, commit: str, tips: list[str]) -> str | None:
+        """Return the latest ancestor that a commit shares with any of the tips, or None."""
+        return self._ask("merge-base", commit, *tips) or None
+
+    @functools.cached_property
+    def is_shallow(self) -> bool:
+        return self._ask("rev-parse", "--is-shallow-repository") == "true"
+
+    def parents(self, commit: str, count: int) -> dict[str, list[str]]:
+        """Return the parents of a commit and of its nearest ancestors, as far as they are known."""
+        found = {}
+        for way in (["--first-parent"], []):
+            listed = self._ask("rev-list", "--parents", f"--max-count={count}", *way, commit, "--")
+            for child, *parents in map(str.split, listed.splitlines()):
+                # Where a shallow clone ends, git shows a commit as if it had no parents.
+                if parents or not self.is_shallow:
+                    found[child] = parents
+        return found
+
+    def place_of(self, commit: str) -> Place:
+        """Return a commit's time, ancestors and web address, or nothing if it is unknown here."""
+        seconds = self._ask("rev-list", "--timestamp", "--max-count=1", commit, "--").split()[:1]
+        if not seconds:
+            return Place()
+        moment = datetime.fromtimestamp(min(int(seconds[0]), 2**37), UTC)
+        return Place(
+            committed_at=moment.strftime("%Y-%m-%dT%H:%M:%SZ"),
+            parents=self.parents(commit, _ANCESTORS_IN_LABEL),
+            shallow=self.is_shallow,
+            repository=self._web_address,
+        )
+
+    @functools.cached_property
+    def _web_address(self) -> str | None:
+        """The address of `origin` as https, without the credentials that a remote may hold."""
+        remote = self._ask("config", "--get", "remote.origin.url")
+        found = re.fullmatch(
+            r"(?:(?:https|ssh)://(?:[^/]*@)?([\w.-]+)/|[\w.-]+@([\w.-]+):)([\w./-]+?)(?:\.git)?/?",
+            remote,
+            re.ASCII,
+        )
+        return f"https://{found[1] or found[2]}/{found[3]}" if found else None
+
+    def _ask(self, *arguments: str) -> str:
+        """Return what git prints, or "" if it fails."""
+        try:
+            done = subprocess.run(
+                ["git", "-C", self.folder, *arguments],
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                timeout=_TIMEOUT_SECONDS,
+            )
+        except (OSError, ValueError):
+            return ""
+        except subprocess.TimeoutExpired:
+            raise InputError(f"git did not answer within {_TIMEOUT_SECONDS} seconds") from None
+        return done.stdout.decode(errors="replace").strip() if done.returncode == 0 else ""

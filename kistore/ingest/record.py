@@ -403,9 +403,7 @@ def _repeats(view: Snapshot, draft: RunDraft) -> Iterator[StoredManifest]:
     same = {digests["implementation"]}
     spec = candidate.manifest.spec if isinstance(candidate, Labelled) else None
     if isinstance(spec, Candidate) and spec.sources:
-        with_same_sources = map(
-            view.held, with_value(view.tables, "sources", sources_key(spec.sources))
-        )
+        with_same_sources = map(view.held, with_value(view.tables, "sources", sources_key(spec)))
         same.update(format_digest(each.manifest.digest) for each in with_same_sources)
     setting = digests["workload"], digests["protocol"], digests["environment"]
     for implementation in same:

@@ -4,8 +4,9 @@ SoftwareProject and ImplementationRevision are KernelIndex's. Task, Candidate an
 kistore's.
 """
 
-from typing import Literal
+from typing import Any, Literal
 
+import msgspec
 from msgspec import UNSET, UnsetType
 
 from ..canonical import utf16_order
@@ -143,7 +144,11 @@ class Task(Strict):
 
 
 class Candidate(Strict):
-    """Stands in for an implementation. `sources` maps paths to artifacts."""
+    """Stands in for an implementation.
+
+    `sources` maps paths to artifacts. `config` has the settings that it was built or launched with,
+    each as JSON text.
+    """
 
     name: Text2000
     revision: Text200 | UnsetType = UNSET
@@ -151,6 +156,23 @@ class Candidate(Strict):
     dirty: bool | UnsetType = UNSET
     language: Token | UnsetType = UNSET
     sources: dict[Text500, Digest] | UnsetType = UNSET
+    config: dict[Text200, Text2000] | UnsetType = UNSET
+
+
+def config_of(spec: object) -> dict[str, Any]:
+    """Return a candidate's config as plain values. It is empty for anything else.
+
+    A text that is not JSON stands for itself, since another writer may have stored one.
+    """
+    texts = spec.config if isinstance(spec, Candidate) and spec.config else {}
+    return {name: _setting(text) for name, text in texts.items()}
+
+
+def _setting(text: str) -> Any:
+    try:
+        return msgspec.json.decode(text)
+    except (msgspec.DecodeError, RecursionError):
+        return text
 
 
 class SourceTree(Strict):

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
+import msgspec
 from msgspec import UNSET
 
 from ..canonical import digest_of, format_number
@@ -20,7 +21,7 @@ from ..manifests.serving import (
     ServingRun,
     ServingStackRevision,
 )
-from ..manifests.software import Candidate, ImplementationRevision, Task
+from ..manifests.software import Candidate, ImplementationRevision, Task, config_of
 from ..manifests.workloads import OperationSpec, WorkloadCase
 
 if TYPE_CHECKING:
@@ -39,7 +40,7 @@ GROUP_FACETS = (
 )
 _RUN_FACETS = (
     *("impl", "revision", "project", "language", "license", "source", "installable", "sources"),
-    *("status", "day", "label"),
+    *("status", "day", "label", "config"),
 )
 FACETS = (*GROUP_FACETS, *_RUN_FACETS)
 
@@ -143,9 +144,16 @@ def value_text(value: object) -> str:
     return format_number(float(value)) if isinstance(value, int | float) else str(value)
 
 
-def sources_key(sources: Mapping[str, str]) -> str:
-    """Return the value of the `sources` facet, which identifies a candidate's source files."""
-    return digest_of(sources).hex()
+def sources_key(candidate: Candidate) -> str:
+    """Return the value of the `sources` facet, which identifies a candidate's files and config."""
+    sources = candidate.sources or {}
+    return digest_of([sources, candidate.config] if candidate.config else sources).hex()
+
+
+def setting_text(value: object) -> str:
+    """Return a value of a config as text, with lists and objects as compact JSON."""
+    is_scalar = isinstance(value, str | int | float)
+    return value_text(value) if is_scalar else msgspec.json.encode(value).decode()
 
 
 def facets_of(spec: Strict, label: Label) -> list[Facet]:
@@ -222,7 +230,9 @@ def _of_other_kind(spec: Strict, label: Label) -> Iterator[Facet]:
             yield from _facets_for("revision", [spec.revision, spec.commit])
             yield from _facets_for("language", [spec.language])
             if spec.sources:
-                yield from (("source", "true"), ("sources", sources_key(spec.sources)))
+                yield from (("source", "true"), ("sources", sources_key(spec)))
+            for name, value in config_of(spec).items():
+                yield "config", f"{name}={setting_text(value)}"
         case ServingStackRevision(revision=revision):
             yield "project", spec.project.name
             yield from _facets_for("revision", [revision.version, revision.commit])

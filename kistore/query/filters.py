@@ -187,10 +187,11 @@ def _flag(facet: str, text: str, word: str) -> Filter:
     return Filter(text, facet, word, "true".__eq__, negated=word == "false")
 
 
-def _label(text: str, pair: str) -> Filter:
+def _pair(facet: str, text: str, pair: str) -> Filter:
+    """Return a filter for KEY=VALUE, or for any value of KEY."""
     if "=" in pair:
-        return _exactly("label", text, pair)
-    return Filter(text, "label", pair, lambda value: value.startswith(f"{pair}="), f"{pair}=")
+        return _exactly(facet, text, pair)
+    return Filter(text, facet, pair, lambda value: value.startswith(f"{pair}="), f"{pair}=")
 
 
 def _status(text: str, status: str) -> Filter:
@@ -255,7 +256,7 @@ FILTERS: dict[str, Callable[[str, str], Filter]] = {
     "framework": _framework,
     "revision": _revision,
     "license": _license,
-    "label": _label,
+    **{name: functools.partial(_pair, name) for name in ("label", "config")},
     "status": _status,
     "trust": _trust,
 }

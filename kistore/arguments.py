@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any, Protocol, TypedDict, Union, runtime_checkable
 
-from .results import Key
+from .results import Better, Key, Run, Status
 
 PathLike = str | os.PathLike[str]
 
@@ -45,6 +45,7 @@ class RunSetting(TypedDict, total=False):
     """
 
     parameters: Mapping[str, str | float | bool] | None
+    config: Mapping[str, Any] | None
     sources: str | bytes | Mapping[str, str | bytes] | None
     files: PathLike | Iterable[PathLike] | None
     revision: str | None
@@ -61,8 +62,12 @@ class RunFields(RunSetting, total=False):
     samples: Iterable[float] | None
     value: float | None
     unit: str | None
+    better: Better | None
     metric: str | None
-    status: str
+    metrics: Mapping[str, float] | None
+    status: Status
+    artifacts: Mapping[str, bytes | PathLike] | None
+    derived_from: str | Run | Sequence[str | Run] | None
     labels: Mapping[str, str] | None
     log: str | bytes | os.PathLike[str] | None
     observed_at: str | datetime | None

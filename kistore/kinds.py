@@ -56,6 +56,14 @@ def manifest_of(
     )
 
 
+def names_of(struct: type[msgspec.Struct]) -> tuple[str, str]:
+    """Return the apiVersion and the kind under which a Struct is registered."""
+    for names, registered in REGISTERED.items():
+        if registered is struct:
+            return names
+    raise InputError(f"{struct!r} is not registered as a kind")
+
+
 def _array_scalar(value: Any) -> Any:
     """Return a NumPy or PyTorch scalar as a Python value."""
     if getattr(value, "ndim", None) != 0:
@@ -77,8 +85,7 @@ def _check_integers(value: object) -> None:
 
 def instance_of(data: bytes, struct: type[S]) -> S:
     """Decode a stored manifest's `spec` into the Struct that is registered for its kind."""
-    if struct not in REGISTERED.values():
-        raise InputError(f"{struct!r} is not registered as a kind")
+    names_of(struct)
     value = msgspec.json.decode(data)
     if REGISTERED.get((value["apiVersion"], value["kind"])) is not struct:
         found = f"{value['kind']} of {value['apiVersion']}"

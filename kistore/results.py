@@ -5,11 +5,27 @@ origin is the name of a log. `notices` and `warnings` are sentences to show to t
 a fraction, so 0.03 is 3%.
 """
 
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
 from .errors import InputError, KistoreError
+
+Status = Literal[
+    "passed",
+    "incorrect_shape",
+    "incorrect_dtype",
+    "incorrect_numerical",
+    "compile_error",
+    "runtime_error",
+    "timeout",
+    "resource_exceeded",
+    "invalid_reference",
+    "policy_violation",
+    "suspected_reward_hack",
+    "incomplete_evidence",
+]
+Better = Literal["lower", "higher"]
 
 
 class Result(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
@@ -321,6 +337,24 @@ class Details(Result, frozen=True, kw_only=True):
     title: str | None
 
 
+class Repeats(Result, frozen=True, kw_only=True):
+    """What one implementation's runs in a workload, protocol and environment say together.
+
+    - `runs`, `median`, `minimum`, `maximum`: how many are eligible in the group, and their values.
+    - `failed`: how many did not pass. Of those, `incorrect` gave a wrong output.
+
+    Only the latest 50 count that passed, that were incorrect, and that failed otherwise. Retracted
+    and superseded runs do not.
+    """
+
+    runs: int
+    median: float | None
+    minimum: float | None
+    maximum: float | None
+    failed: int
+    incorrect: int
+
+
 class Run(Details, frozen=True, kw_only=True):
     """A benchmark or serving run, and its place in its group.
 
@@ -338,11 +372,17 @@ class Run(Details, frozen=True, kw_only=True):
     - `reasons`: why it cannot rank, such as `RETRACTED`, or None if it can.
     - `implementation`, `workload`, `operation`, `hardware`: names to show, not digests.
     - `contested`: whether another log gives it a different name or credit than the one shown.
+    - `better`: whether a `lower` or a `higher` value is better.
+    - `implementation_digest`, `revision`: what it measures, and that one's version or else commit.
+    - `parameters`, `config`, `labels`: its workload's parameters or axes, its candidate's config,
+      and its own labels.
+    - `metrics`: the numbers that it has beside the ranked one, by name.
+    - `repeats`: what all runs of its implementation here say, if there are several.
 
-    A field that does not apply to the run, or is not known, is None.
+    A field that does not apply to the run, or is not known, is None or empty.
     """
 
-    status: str
+    status: Status | Literal["valid", "invalid"]
     group: str
     comparison_key: str | None
     metric: str | None
@@ -361,17 +401,52 @@ class Run(Details, frozen=True, kw_only=True):
     operation: str | None
     hardware: str | None
     contested: bool
+    better: Better | None = None
+    implementation_digest: str = ""
+    revision: str | None = None
+    parameters: dict[str, Any] = {}
+    config: dict[str, Any] = {}
+    labels: dict[str, str] = {}
+    metrics: dict[str, float] = {}
+    repeats: Repeats | None = None
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
+
+class Samples(list[float]):
+    """A run's samples as they were recorded, with their `unit`, which is None if there are none."""
+
+    unit: str | None = None
+
+
+class Related(Result, frozen=True, kw_only=True):
+    """A manifest or artifact in a lineage.
+
+    - `kind`, `name`: a manifest's kind and name. The kind is `artifact` for one of those, and None
+      for a digest of which the store knows nothing.
+    - `state`: `held`, `absent`, `retracted`, `superseded` or `redacted`.
+    - `withdrawal`: the statement that retracts, supersedes or redacts it.
+    - `depth`: how many links it is from the start, at the least.
+    - `via`: the digests from which one link leads to it, each with that link's role.
+    """
+
+    digest: str
+    kind: str | None
+    name: str | None
+    state: str
+    withdrawal: Statement | None
+    depth: int
+    via: dict[str, str]
 
 
 class Recorded(Run, frozen=True, kw_only=True):
     """A run that `record` has just stored, with its place in its group.
 
-    - `implementation_digest`: the digest of the candidate that was measured.
     - `tried_before`: whether `tried` would have found an earlier run with the same arguments.
     - `notices`: what `add` would have said about the commit, such as that a source is redacted.
     """
 
-    implementation_digest: str
     tried_before: bool
     notices: tuple[str, ...] = ()
 
@@ -388,6 +463,9 @@ class Group(Result, frozen=True, kw_only=True):
     - `leader`, `leader_name`: the digest of the first run shown with that value, and the name of
       its implementation.
     - `leaders`: how many runs share rank 1.
+    - `leader_repeats`: what all runs of the leader's implementation say, if there are several.
+    - `failed`: how many runs failed in its workload, protocol and environment. Those without a
+      measurement are in a group of their own, whose `shown_with` is the id of this one.
     """
 
     group: str
@@ -406,6 +484,10 @@ class Group(Result, frozen=True, kw_only=True):
     leader: str | None
     leader_name: str | None
     leaders: int
+    better: Better | None = None
+    leader_repeats: Repeats | None = None
+    failed: int = 0
+    shown_with: str | None = None
 
 
 class Mismatch(Result, frozen=True, kw_only=True):
@@ -547,6 +629,7 @@ class OverallRank(Result, frozen=True, kw_only=True):
       interval. Above 1 is better than the baseline.
     - `shapes`, `failed`: on how many shapes it has a speedup, and in how many groups a failed run.
     - `disputed`: on how many shapes the logs that hold its runs disagree.
+    - `lowest`, `highest`: its speedups on its worst and its best shape.
     """
 
     implementation: str
@@ -557,6 +640,8 @@ class OverallRank(Result, frozen=True, kw_only=True):
     shapes: int
     failed: int
     disputed: int = 0
+    lowest: float | None = None
+    highest: float | None = None
 
 
 class Overall(Result, frozen=True, kw_only=True):
@@ -692,6 +777,7 @@ class ManifestDossier(Details, frozen=True, kw_only=True):
     - `references`: the manifests that it names.
     - `logs`: the logs that hold it. The first one's label is the one shown.
     - `label`, `manifest`: that label and the canonical manifest, as JSON values.
+    - `statements`: what was signed about it, as in `RunDossier`.
     """
 
     groups: tuple[Group, ...]
@@ -705,6 +791,7 @@ class ManifestDossier(Details, frozen=True, kw_only=True):
     warnings: tuple[str, ...]
     label: dict[str, Any]
     manifest: dict[str, Any]
+    statements: tuple[Statement, ...] = ()
 
 
 class RunDossier(Run, frozen=True, kw_only=True):
@@ -743,7 +830,6 @@ class RunDossier(Run, frozen=True, kw_only=True):
     deployment_obstacles: tuple[str, ...] | None
     profile: str | None
     project: str | None
-    revision: str | None
     protocol: str | None
     source: str | None
     attribution: str | None
@@ -1155,6 +1241,8 @@ class Verdict(Result, frozen=True, kw_only=True):
       them.
     - `seal`, `ranks`: the seal that it proves ranks in or accuses, and those ranks.
     - `contents`: everything that a receipt or a file of manifests contains.
+    - `withdrawn`: the claims, and the manifests that they rest on, which the file shows as
+      retracted or superseded.
     - `caveats`: what the file does not prove, even if it is `ok`.
     - `forked`: whether the file proves a fork of a trusted key, or contradicts a log in the store.
       For the latter, `evidence` is the path of a file that proves it.
@@ -1182,6 +1270,7 @@ class Verdict(Result, frozen=True, kw_only=True):
     evidence: str | None = None
     compared: tuple[str, ...] = ()
     witnessed: Witnessed | None = None
+    withdrawn: tuple[Subject, ...] = ()
 
     def __bool__(self) -> bool:
         return self.ok

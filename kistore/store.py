@@ -10,7 +10,7 @@ import os
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, Unpack
 
 import msgspec
 from msgspec.structs import replace
@@ -33,9 +33,10 @@ from .errors import InputError, StoreError, quoted
 from .late import lazy_module
 from .offline import absolute, parse_authority, parse_keys, parse_witnesses
 from .policy import KNOWN_RULES
+from .policy.corrections import CORRECTION_REASONS
 from .policy.trust import trusted_key
 from .progress import OnProgress, ignore_progress
-from .query import listings, refs
+from .query import leaders, listings, refs
 from .query.filters import FILTERS, parse_query
 from .query.refs import StatementRequest
 from .query.search import search_groups
@@ -62,9 +63,11 @@ from .results import (
     Record,
     Recorded,
     Reindexed,
+    Related,
     Rotated,
     Run,
     RunDossier,
+    Samples,
     Seal,
     Sealed,
     Search,
@@ -90,12 +93,14 @@ if TYPE_CHECKING:
     from . import kinds, web
     from .exporting import artifacts as exporting_artifacts
     from .exporting import export as exporting_export
+    from .exporting import tables as exporting_tables
     from .ingest import add as ingest_add
     from .ingest import artifacts as ingest_artifacts
     from .ingest import caps as ingest_caps
     from .ingest import record as ingest_record
     from .ingest import redaction as ingest_redaction
     from .ingest import rotation as ingest_rotation
+    from .ingest import run_drafts
     from .ingest import sign as ingest_sign
     from .ingest import trust as ingest_trust
     from .integrity import verify as integrity_verify
@@ -105,6 +110,7 @@ if TYPE_CHECKING:
     from .query import compare as query_compare
     from .query import dossier as query_dossier
     from .query import implementations as query_implementations
+    from .query import lineage as query_lineage
     from .query import receipts as query_receipts
     from .query import records as query_records
     from .query import sealed as query_sealed
@@ -124,6 +130,7 @@ if TYPE_CHECKING:
 else:
     exporting_artifacts = lazy_module("kistore.exporting.artifacts")
     exporting_export = lazy_module("kistore.exporting.export")
+    exporting_tables = lazy_module("kistore.exporting.tables")
     ingest_add = lazy_module("kistore.ingest.add")
     ingest_artifacts = lazy_module("kistore.ingest.artifacts")
     ingest_caps = lazy_module("kistore.ingest.caps")
@@ -140,10 +147,12 @@ else:
     query_compare = lazy_module("kistore.query.compare")
     query_dossier = lazy_module("kistore.query.dossier")
     query_implementations = lazy_module("kistore.query.implementations")
+    query_lineage = lazy_module("kistore.query.lineage")
     query_receipts = lazy_module("kistore.query.receipts")
     query_records = lazy_module("kistore.query.records")
     query_sealed = lazy_module("kistore.query.sealed")
     query_serving = lazy_module("kistore.query.serving")
+    run_drafts = lazy_module("kistore.ingest.run_drafts")
     sealing_make = lazy_module("kistore.sealing.make")
     storage_setup = lazy_module("kistore.storage.setup")
     storage_witnessed = lazy_module("kistore.storage.witnessed")
@@ -244,8 +253,9 @@ class Store(Signing):
             store.record("softmax", "tiled", parameters={"rows": 4096}, samples=times, unit="ms")
 
         Give `samples` or a `value`, with a `unit`; or else a `status` such as "compile_error".
-        Also: `sources`, `files`, `revision`, `language`, `git`, `labels`, `log`, `metric`,
-        `statistic`, `protocol`, `environment` and `observed_at`.
+        Also: `config`, `sources`, `files`, `revision`, `language`, `git`, `derived_from`, `better`,
+        `metric`, `metrics`, `statistic`, `labels`, `log`, `artifacts`, `protocol`, `environment`
+        and `observed_at`.
         """
         with self.batch() as batch:
             batch.record(task, candidate, **fields)
@@ -256,14 +266,22 @@ class Store(Signing):
         return Batch(self._folder, self._keyring)
 
     def tried(
-        self, task: ManifestLike, candidate: ManifestLike, **setting: Unpack[RunSetting]
+        self,
+        task: ManifestLike,
+        candidate: ManifestLike,
+        *,
+        retracted: bool = True,
+        **setting: Unpack[RunSetting],
     ) -> list[Run]:
         """Return the runs, failed ones too, that `record` with these arguments would repeat.
 
-        If sources are given, candidates are matched by their sources, whatever their name or
-        commit.
+        If sources are given, candidates are matched by their sources and config, whatever their
+        name or commit. With `retracted=False`, retracted and superseded runs are left out.
         """
-        return ingest_record.tried(self._folder, task, candidate, setting)
+        found = ingest_record.tried(self._folder, task, candidate, setting)
+        return [
+            run for run in found if retracted or CORRECTION_REASONS.isdisjoint(run.reasons or ())
+        ]
 
     def put(
         self,
@@ -272,7 +290,10 @@ class Store(Signing):
         name: str | None = None,
         labels: Mapping[str, str] | None = None,
     ) -> str:
-        """Store and log an instance of a registered kind, and return its digest."""
+        """Store and log an instance of a registered kind, and return its digest.
+
+        If the value is held under another name, it gets `name` as well.
+        """
         manifest = kinds.manifest_of(value, name, labels)
         return ingest_record.commit_manifest(self._folder, self._keyring, manifest, name)
 
@@ -302,48 +323,126 @@ class Store(Signing):
         with snapshot(self._folder) as view:
             return search_groups(view, parse_query(query), listings.check_limit(limit))
 
+    def best(self, ref: str, *, floor: float | str | None = None) -> Run | None:
+        """Return the run with the best value in one group, or None if no run there ranks.
+
+        `ref` and `floor` are as for `rank`, but a query must match only one group that has such a
+        run. It passes over implementations that also gave a wrong output in the group's setting.
+        """
+        with snapshot(self._folder) as view:
+            matches = leaders.with_floor(listings.select_groups(view, ref), floor)
+            return leaders.best_run(view, ref, matches)
+
     def rank(
-        self, ref: str, *, limit: int | None = None, unranked: bool = False, seal: str | None = None
+        self,
+        ref: str,
+        *,
+        limit: int | None = None,
+        unranked: bool = False,
+        seal: str | None = None,
+        order: Literal["rank", "value"] = "rank",
+        floor: float | str | None = None,
+        failures: bool = False,
     ) -> list[Run]:
         """Return a group's eligible runs with their ranks, best first.
 
         `ref` is the group's id, its comparison key, any run in it, or a query. If several groups
-        match, they follow each other, and `limit` applies to each. With `unranked`, the runs that
-        cannot rank follow the others. With `seal`, the ranks are those at the time of that seal.
+        match, they follow each other, and `limit` applies to each. Runs that share a rank are in
+        order of evidence and then newest first, unless `order` is "value".
+
+        With `unranked`, the runs that cannot rank follow the others. With `failures`, so do those
+        of the same setting that have no measurement, under this group's id. A run that is better
+        than `floor`, such as "2us", does not rank. With `seal`, the ranks are those of that seal.
         """
         limit = listings.check_limit(limit)
+        if order not in ("rank", "value"):
+            raise InputError(f'the order must be "rank" or "value", and is {quoted(str(order))}')
         with snapshot(self._folder) as view:
             if seal is not None:
+                if floor is not None:
+                    raise InputError("a seal has fixed its ranks, so it takes no floor")
                 view, ref = query_sealed.as_of(view, seal), listings.pin_group(view, ref)
-            groups = (
-                listings.rows_of(m, unranked=unranked) for m in listings.select_groups(view, ref)
+            matches = leaders.with_floor(listings.select_groups(view, ref), floor)
+            return leaders.ranked_rows(
+                matches, limit, by_value=order == "value", unranked=unranked, failures=failures
             )
-            return [row for rows in groups for row in itertools.islice(rows, limit)]
 
     def rank_implementations(
-        self, ref: str, *, limit: int | None = None
+        self,
+        ref: str,
+        *,
+        limit: int | None = None,
+        floor: float | str | None = None,
+        failures: bool = False,
     ) -> list[ImplementationRank]:
         """Return a group's implementations, each ranked by the median of its runs.
 
-        `ref` and `limit` are as for `rank`.
+        The arguments are as for `rank`. A run beyond the `floor` counts as failed.
         """
         limit = listings.check_limit(limit)
         with snapshot(self._folder) as view:
+            matches = leaders.with_floor(listings.select_groups(view, ref), floor)
             groups = (
-                query_implementations.rank_implementations(view, match)
-                for match in listings.select_groups(view, ref)
+                query_implementations.rank_implementations(view, match, failures=failures)
+                for match in (leaders.without_folded(matches) if failures else matches)
             )
             return [row for rows in groups for row in itertools.islice(rows, limit)]
 
-    def rank_all_shapes(self, query: str, *, baseline: str) -> list[Overall]:
+    def rank_all_shapes(
+        self, query: str, *, baseline: str, floor: float | str | None = None
+    ) -> list[Overall]:
         """Rank implementations over all of an operation's workloads.
 
-        Each is ranked by the geometric mean of its speedups over the implementation `baseline`.
+        Each is ranked by the geometric mean of its speedups over the implementation `baseline`. A
+        run that is better than `floor` counts as failed.
         """
         with snapshot(self._folder) as view:
-            return query_implementations.rank_overall(
-                view, query_implementations.all_shapes_of(view, query), baseline
-            )
+            shapes = leaders.with_floor(query_implementations.all_shapes_of(view, query), floor)
+            return query_implementations.rank_overall(view, shapes, baseline)
+
+    def table(self, query: str = "") -> Any:
+        """Return the runs that match the query as a `pyarrow.Table`, for pandas or polars.
+
+        Each parameter, config setting and further metric has a column of its own.
+        """
+        return exporting_tables.arrow_table(self._folder, query)
+
+    def lineage(
+        self,
+        ref: str,
+        direction: Literal["up", "down"] = "up",
+        *,
+        depth: int | None = None,
+        with_start: bool = False,
+    ) -> list[Related]:
+        """Return all that a manifest or artifact rests on, or for "down" all that rests on it.
+
+        The nearest come first, and none is further than `depth` links. `with_start` puts the row of
+        `ref` itself in front.
+        """
+        with snapshot(self._folder) as view:
+            found = query_lineage.lineage(view, ref, direction, depth)
+            return [query_lineage.starting_point(view, ref), *found] if with_start else found
+
+    def manifests(self, kind: type[msgspec.Struct] | str) -> list[Related]:
+        """Return the manifests of one of your own kinds, given as its Struct or by its name."""
+        api_version, name = (None, kind) if isinstance(kind, str) else kinds.names_of(kind)
+        with snapshot(self._folder) as view:
+            return query_lineage.of_kind(view, name, api_version)
+
+    def samples(self, run: str | Run) -> Samples:
+        """Return a run's samples, in the unit that they were recorded in. There may be none."""
+        ref = run.digest if isinstance(run, Run) else run
+        return exporting_artifacts.samples_of(self._folder, ref)
+
+    def sources(self, ref: str | Run) -> dict[str, str]:
+        """Return the text of each source file of an implementation, or of a run's, by its path.
+
+        Bytes that are not UTF-8 become surrogate escapes. `checkout` writes files as they are.
+        """
+        return exporting_artifacts.sources_of(
+            self._folder, ref.digest if isinstance(ref, Run) else ref
+        )
 
     def show(self, ref: str) -> RunDossier | ManifestDossier | Statement:
         """Return all that is known about a run, a manifest of another kind, or a statement."""
@@ -816,7 +915,7 @@ class Batch:
 
     def __init__(self, folder: Folder, keyring: Keyring) -> None:
         self._folder, self._keyring = folder, keyring
-        self._drafts: list[ingest_record.RunDraft] | None = None
+        self._drafts: list[run_drafts.RunDraft] | None = None
         # A forked child inherits the batch, but only the process that opened it will commit it.
         self._owner = os.getpid()
         self.runs: list[Recorded] = []
@@ -846,7 +945,7 @@ class Batch:
                 hint="in a worker, call `store.record`, or open a batch of the worker's own",
             )
         if (drafts := self._drafts) is not None:
-            draft = ingest_record.draft_run(task, candidate, fields)
+            draft = run_drafts.draft_run(task, candidate, fields)
             drafts.append(draft)
             # Another thread may have ended the block meanwhile.
             if self._drafts is drafts:

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from .manifests.fields import UNKNOWN_TIME, format_value
+from .policy.facets import setting_text
+from .policy.groups import evident_direction
 from .results import (
     Artifact,
     Comparison,
@@ -14,6 +16,7 @@ from .results import (
     Pair,
     Receipt,
     Record,
+    Repeats,
     Run,
     RunDossier,
     Statement,
@@ -129,9 +132,31 @@ def name_of(run: Run) -> str:
     return f"{name} (credit contested)" if run.contested else name
 
 
+def config_text(run: Run) -> str | None:
+    """Format a run's config, such as "BLOCK=32, warps=4"."""
+    return ", ".join(f"{k}={setting_text(v)}" for k, v in run.config.items()) or None
+
+
+def repeats_note(repeats: Repeats | None, unit: str | None) -> str | None:
+    """Describe an implementation's runs, such as "4 runs, median 40 ms, 35 µs to 44 ms"."""
+    if repeats is None:
+        return None
+    parts = [f"WRONG OUTPUT in {counted(repeats.incorrect, 'run')}"] if repeats.incorrect else []
+    if failed := repeats.failed - repeats.incorrect:
+        parts.append(f"{failed} failed")
+    if repeats.runs > 1:
+        values = (repeats.median, repeats.minimum, repeats.maximum)
+        median, low, high = (format_value(each or 0, unit or "") for each in values)
+        spread = f"median {median}, {low} to {high}" if low != high else f"all {low}"
+        parts.append(f"{repeats.runs} runs, {spread}")
+    return "; ".join(parts)
+
+
 def metric_of(row: Run | Group) -> str | None:
     """Return the metric with its statistic, such as "latency (median)"."""
-    return row.metric and f"{row.metric} ({row.statistic})"
+    is_evident = row.unit is None or row.better is None or evident_direction(row.unit)
+    direction = "" if is_evident or row.kind != "BenchmarkRun" else f", {row.better} is better"
+    return row.metric and f"{row.metric} ({row.statistic}{direction})"
 
 
 def best_of(group: Group) -> str | None:
@@ -250,6 +275,7 @@ def status_facts(run: RunDossier) -> Facts:
         ("status", run.status),
         ("gap to #1", f"{run.gap:.1%} behind {short(run.leader)}" if run.gap else None),
         ("95% interval", interval_of(run)),
+        ("repeats", repeats_note(run.repeats, run.unit)),
         ("evidence", f"{run.evidence}: {run.evidence_basis}"),
         ("next level", run.evidence_next),
         ("deployable", "yes" if run.deployable else obstacles),
@@ -263,6 +289,7 @@ def identity_facts(run: RunDossier) -> Facts:
     unknown_key = "none while its workload is not held, or is a Task"
     return [
         ("implementation", run.implementation),
+        ("config", config_text(run)),
         ("project", run.project),
         ("revision", run.revision),
         ("operation" if run.kind == "BenchmarkRun" else "model", run.operation),

@@ -42,6 +42,8 @@ def test_links_between_pages_lead_somewhere():
     "page",
     [
         "README.md",
+        "docs/autotuning.md",
+        "docs/provenance.md",
         "docs/competitions.md",
         "docs/keys.md",
         "docs/library.md",

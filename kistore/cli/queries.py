@@ -4,15 +4,17 @@ import itertools
 import operator
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 import click
 
 from ..manifests.fields import format_value
-from ..results import Group, ImplementationRank, NearMatch, Overall, Record, Run
+from ..query.filters import parse_query
+from ..results import Group, ImplementationRank, NearMatch, Overall, OverallRank, Record, Run
 from ..store import Store
 from ..wording import (
     best_of,
+    config_text,
     counted,
     day_of,
     disagreement_of,
@@ -23,6 +25,7 @@ from ..wording import (
     percent,
     place_of,
     record_note,
+    repeats_note,
     short,
     task_of,
     value_of,
@@ -34,12 +37,14 @@ from .terminal import Column, out, out_json, out_json_array, out_table, say
 T = TypeVar("T")
 
 _GROUPS_ON_A_TERMINAL = 10
+# A speedup that differs between shapes by more than this factor suggests a faulty measurement.
+_SUSPECT_RANGE = 100
 
 _QUERY_HELP = """\b
 A QUERY has words, which match an operation's names, and filters:
   op: family: model: gpu: arch: dtype: shape:[2048,4096] layout: framework: cuda:
   AXIS=VALUE impl: revision: project: language: license: source: installable:
-  status: trust: since: until: log: label:KEY=VALUE"""
+  status: trust: since: until: log: label:KEY=VALUE config:KEY=VALUE"""
 
 
 def _query_command(function: Callable[..., int | None]) -> click.Command:
@@ -70,9 +75,15 @@ def groups_command(call: Invocation, query: tuple[str, ...], limit: int | None) 
     The runs of a group share one workload, protocol, environment and metric.
     """
     store, text = call.store(), query_of(query)
-    _out_listing(
-        call, limit, lambda n: store.groups(text, limit=n), out_groups, _why_empty(store, text)
-    )
+    # A filter on runs may select a group of failures without the group that would show them.
+    folds = not call.json and all(each.is_about_groups for each in parse_query(text))
+
+    def fetch(count: int | None) -> Iterable[Group]:
+        if not folds:
+            return store.groups(text, limit=count)
+        return itertools.islice((g for g in store.groups(text) if not g.shown_with), count)
+
+    _out_listing(call, limit, fetch, out_groups, _why_empty(store, text))
 
 
 @_query_command
@@ -104,6 +115,14 @@ def search_command(call: Invocation, query: tuple[str, ...], limit: int | None) 
 )
 @click.option("--all-shapes", is_flag=True, help="Geometric mean over an operation's workloads.")
 @click.option("--baseline", metavar="NAME", help="The implementation that --all-shapes divides by.")
+@click.option(
+    "--floor", metavar="VALUE", help="Do not believe a better value than this, as in 2us."
+)
+@click.option(
+    "--order",
+    type=click.Choice(["value", "rank"]),
+    help="Within a tie, by value, or by evidence and age. Default: value, but rank for --json.",
+)
 @click.option("--seal", metavar="SEAL", help="As of a seal: its digest, its log, or `latest`.")
 @limit_option
 def rank_command(
@@ -113,6 +132,8 @@ def rank_command(
     by: str,
     all_shapes: bool,
     baseline: str | None,
+    floor: str | None,
+    order: Literal["value", "rank"] | None,
     seal: str | None,
     limit: int | None,
 ) -> None:
@@ -130,17 +151,27 @@ def rank_command(
     store, text = call.store(), query_of(query)
     cap = default_limit(call, limit)
     if baseline is not None:
-        tables = store.rank_all_shapes(text, baseline=baseline)
+        tables = store.rank_all_shapes(text, baseline=baseline, floor=floor)
         if call.json:
             out_json(tables)
         else:
             _out_overall(tables, cap or limit)
         return
     if by == "implementation":
-        found = store.rank_implementations(text, limit=cap or limit)
+        found = store.rank_implementations(
+            text, limit=cap or limit, floor=floor, failures=not call.json
+        )
         _out_by_group(call, found, _out_implementations, bool(cap))
         return
-    rows = store.rank(text, limit=cap or limit, unranked=unranked or not call.json, seal=seal)
+    rows = store.rank(
+        text,
+        limit=cap or limit,
+        unranked=unranked,
+        seal=seal,
+        order=order or ("rank" if call.json else "value"),
+        floor=floor,
+        failures=not call.json,
+    )
     shown = [row for row in rows if unranked or not row.reasons]
     _out_by_group(call, shown, _out_ranking, bool(cap))
     if not shown and limit != 0:
@@ -250,7 +281,7 @@ def out_runs(rows: Iterable[Run]) -> int:
             short(run.group),
             place_of(run),
             run.status if run.reasons and run.status not in ("passed", "valid") else value_of(run),
-            name_of(run),
+            joined(name_of(run), config_text(run)),
             task_of(run.operation, run.workload),
             run.hardware,
         )
@@ -276,7 +307,11 @@ def out_groups(rows: Iterable[Group]) -> int:
             best_of(group),
             task_of(group.operation, group.workload),
             group.hardware,
-            _leader_of(group),
+            joined(
+                _leader_of(group),
+                repeats_note(group.leader_repeats, group.unit),
+                f"{group.failed:,} failed in all" if group.failed else None,
+            ),
         )
         for group in rows
     )
@@ -304,12 +339,16 @@ def _out_ranking(rows: Iterable[Run]) -> int:
         (Column("VALUE", right=True), [value_of(run) for run in shown]),
         (Column("95% INTERVAL"), [interval_of(run) for run in shown]),
         (Column("IMPLEMENTATION", flexible=True), [name_of(run) for run in shown]),
+        (Column("CONFIG", flexible=True), [config_text(run) for run in shown]),
         (Column("EVIDENCE"), [run.evidence for run in shown]),
         (Column("OBSERVED"), [day_of(run.observed_at) for run in shown]),
         (Column("RUN"), [short(run.digest) for run in shown]),
         (Column("REASONS"), [", ".join(run.reasons or ()) for run in shown]),
     ]
     _out_columns(table)
+    repeated = {run.implementation_digest: run for run in shown if run.repeats and not run.reasons}
+    for run in repeated.values():
+        out(f"{joined(name_of(run), config_text(run))}: {repeats_note(run.repeats, run.unit)}")
     return len(shown)
 
 
@@ -384,12 +423,26 @@ def _out_overall(tables: Sequence[Overall], limit: int | None) -> None:
                         Column("SPEEDUP", right=True),
                         [f"{r.speedup:.3f}×" if r.speedup else None for r in rows],
                     ),
+                    (Column("PER SHAPE"), [_range_of(r) for r in rows]),
                     (Column("IMPLEMENTATION", flexible=True), [r.implementation for r in rows]),
                     (Column("DIGEST"), [short(r.digest) for r in rows]),
                     (Column("NOT RANKED"), reasons),
                     (Column("LOGS DISAGREE"), disputes),
                 ]
             )
+        for row in rows:
+            if row.rank and row.lowest and (row.highest or 0) > _SUSPECT_RANGE * row.lowest:
+                out(f"{row.implementation}: one shape may decide its mean; --floor sets a limit")
+
+
+def _range_of(row: OverallRank) -> str | None:
+    """Format the lowest and highest speedup of an implementation's shapes, if they differ."""
+    if row.lowest == row.highest:
+        return None
+    return " to ".join(
+        f"{each:,.3g}×" if each < 1000 else f"{each:,.0f}×"
+        for each in (row.lowest or 0, row.highest or 0)
+    )
 
 
 def out_records(rows: Iterable[Record]) -> int:

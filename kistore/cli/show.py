@@ -145,6 +145,7 @@ def _out_manifest(dossier: ManifestDossier) -> None:
     references = ((each.role, joined(each.name, each.digest)) for each in dossier.references)
     out_fields([*references, *words.entry_facts(dossier)])
     _out_artifacts(dossier.artifacts)
+    out_statements(dossier.statements)
     facts = {key: value for key, value in dossier.label.items() if key != "metadata"}
     metadata = {k: v for k, v in dossier.label["metadata"].items() if k not in ("name", "title")}
     for heading, tree in (("label", metadata | facts), ("spec", dossier.manifest["spec"])):

@@ -249,6 +249,9 @@ def _out_content(verdict: Verdict) -> None:
         elif len(verdict.runs) < len(verdict.claims):
             verb = "claims" if each.digest in verdict.claims else "encloses"
             out(f"  {verb} the {each.kind} {each.name}: {each.digest}")
+    for subject in verdict.withdrawn:
+        if all(subject.digest != run.digest for run in verdict.runs):
+            out(f"  WITHDRAWN: {joined(subject.name, subject.digest)}", bold=True)
     subjects = {each.digest for each in verdict.runs} | {s.subject for s in verdict.statements}
     out_statements(verdict.statements, with_subject=len(subjects) != 1)
     out()

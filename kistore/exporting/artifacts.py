@@ -5,21 +5,25 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from hashlib import file_digest
 
+import msgspec
 from msgspec.structs import replace
 
+from .. import limits
 from ..arguments import Writable
 from ..canonical import format_digest, parse_digest
 from ..errors import DamagedStoreError, InputError, RefError, quoted
 from ..manifests.artifacts import SOURCE, Descriptor, Mention, mentions
 from ..manifests.benchmarks import BenchmarkRun
+from ..manifests.fields import split_unit
 from ..manifests.kinds import IMPLEMENTATION_KINDS
 from ..manifests.software import ImplementationRevision, ProjectRevision
+from ..manifests.validation import DECODE_ERRORS
 from ..progress import OnProgress, Progress
 from ..query import refs
 from ..query.artifacts import artifact_row, held_descriptor, status_of
 from ..query.context import linked
 from ..query.snapshot import Snapshot, StoredManifest, snapshot
-from ..results import Artifact, CheckedOut
+from ..results import Artifact, CheckedOut, Samples
 from ..storage.chunks import RE_ADD, Chunks, describe_chunk
 from ..storage.files import as_store_error, draft_file, replacing
 from ..storage.folder import Folder
@@ -62,10 +66,7 @@ def check_out(folder: Folder, ref: str, target: str | os.PathLike[str]) -> Check
     notices = []
     with snapshot(folder) as view:
         implementation = _resolve_implementation(view, ref)
-        tree = linked(view, implementation.manifest.spec, "sources")
-        named = list(mentions(implementation.manifest.spec))
-        if tree:
-            named = [*mentions(tree.manifest.spec), *(m for m in named if m.role != SOURCE)]
+        named = _files_of(view, implementation)
         if SOURCE not in (each.role for each in named):
             raise _no_source_error(implementation)
         for mention in named:
@@ -88,6 +89,57 @@ def check_out(folder: Folder, ref: str, target: str | os.PathLike[str]) -> Check
         files=tuple(row for _, row in files.values()),
         notices=tuple(notices),
     )
+
+
+def sources_of(folder: Folder, ref: str) -> dict[str, str]:
+    """Return the text of the source files of an implementation, or of a run's, by path."""
+    with snapshot(folder) as view:
+        named = _files_of(view, _resolve_implementation(view, ref))
+        return {
+            each.name or each.digest: _read(view, each).decode(errors="surrogateescape")
+            for each in named
+            if each.role == SOURCE
+        }
+
+
+class _StoredSamples(msgspec.Struct):
+    samples: list[float]
+    unit: str
+
+
+def samples_of(folder: Folder, ref: str) -> Samples:
+    """Return the samples that `record` or an importer kept for a run."""
+    found = Samples()
+    with snapshot(folder) as view:
+        run = refs.resolve_run(view, ref).run
+        mention = next((each for each in mentions(run) if each.role == "samples"), None)
+        if mention is None:
+            return found
+        try:
+            stored = msgspec.json.decode(_read(view, mention), type=_StoredSamples)
+        except DECODE_ERRORS:
+            hint = f"`artifact_get` returns the bytes of {mention.digest}"
+            raise InputError("its samples are in another tool's format", hint=hint) from None
+    found += stored.samples
+    found.unit = split_unit(stored.unit)[0]
+    return found
+
+
+def _files_of(view: Snapshot, implementation: StoredManifest) -> list[Mention]:
+    """Return the files that an implementation names. Its source tree, if held, has the sources."""
+    named = list(mentions(implementation.manifest.spec))
+    if tree := linked(view, implementation.manifest.spec, "sources"):
+        return [*mentions(tree.manifest.spec), *(m for m in named if m.role != SOURCE)]
+    return named
+
+
+def _read(view: Snapshot, mention: Mention) -> bytes:
+    """Return an artifact's bytes, or raise if it is not held or is too large to keep in memory."""
+    descriptor = held_descriptor(view, parse_digest(mention.digest))
+    if descriptor.size > limits.BATCH_BYTES:
+        reason = f"{mention.digest} is larger than {limits.in_mib(limits.BATCH_BYTES)}"
+        raise InputError(reason, hint="`artifact_get` streams it")
+    return b"".join(view.folder.chunks.stream(descriptor))
 
 
 def write_all(stream: Writable, data: bytes) -> None:

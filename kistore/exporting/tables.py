@@ -1,4 +1,4 @@
-"""Writes runs as one flat table, in CSV or Parquet."""
+"""Writes runs as one flat table, in CSV, Parquet or Arrow."""
 
 import csv
 import io
@@ -6,19 +6,23 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
+import msgspec
+
 from ..errors import InputError
 from ..iteration import batches
 from ..late import is_installed, lazy_module
 from ..manifests.kinds import RUN_KINDS
 from ..manifests.software import Candidate, ImplementationRevision
 from ..phrases import how_to_install
-from ..policy.groups import contestant_digest
-from ..query.context import contestant, linked, spec_of
+from ..policy.facets import setting_text
+from ..query.context import contestant, spec_of
 from ..query.dossier import project_and_revision
+from ..query.filters import parse_query
 from ..query.listings import rows_of
-from ..query.search import Match
+from ..query.search import Match, matching
 from ..query.snapshot import Snapshot
 from ..results import to_json
+from ..storage.folder import Folder
 
 if TYPE_CHECKING:
     import pyarrow
@@ -43,6 +47,7 @@ _COLUMNS: dict[str, type] = {
     **dict.fromkeys(("source", "attribution", "license", "axes", "labels", "objectives"), str),
     "commit": str,
     "dirty": bool,
+    **dict.fromkeys(("better", "config", "metrics"), str),
 }
 Row = dict[str, Any]
 
@@ -51,8 +56,6 @@ _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 def table_rows(view: Snapshot, match: Match) -> Iterator[Row]:
     """Yield a row with all the columns for each matching run of a group."""
-    task = spec_of(linked(view, match.ranking.sample, "workload"))
-    axes = _as_json(getattr(task, "axes", None) or getattr(task, "parameters", None))
     for row in rows_of(match):
         held = view.find(row.digest)
         assert held is not None
@@ -75,7 +78,6 @@ def table_rows(view: Snapshot, match: Match) -> Iterator[Row]:
             "intervalLow": low,
             "intervalHigh": high,
             "reasons": " ".join(row.reasons or ()) or None,
-            "implementationDigest": contestant_digest(run),
             "project": project,
             "revision": revision,
             "commit": commit,
@@ -84,8 +86,10 @@ def table_rows(view: Snapshot, match: Match) -> Iterator[Row]:
             "source": source and source.name,
             "attribution": source and source.attribution,
             "license": source and source.license,
-            "axes": axes,
-            "labels": _as_json(held.label.metadata.labels),
+            "axes": _as_json(row.parameters),
+            "labels": _as_json(row.labels),
+            "config": _as_json(row.config),
+            "metrics": _as_json(row.metrics),
             "objectives": _as_json(row.objectives),
         }
 
@@ -123,15 +127,7 @@ def _cell(value: object) -> object:
 
 def parquet_writer() -> Callable[[Iterable[Row], Callable[[bytes], object]], int]:
     """Return a function like `write_csv` that writes Parquet, or raise if pyarrow is missing."""
-    if not is_installed("pyarrow"):
-        raise InputError("Parquet needs kistore's extra `parquet`", hint=how_to_install("parquet"))
-    types = {
-        str: pyarrow.string(),
-        float: pyarrow.float64(),
-        int: pyarrow.int64(),
-        bool: pyarrow.bool_(),
-    }
-    schema = pyarrow.schema([(name, types[kind]) for name, kind in _COLUMNS.items()])
+    schema = _schema("Parquet")
 
     def write_parquet(rows: Iterable[Row], write: Callable[[bytes], object]) -> int:
         count = 0
@@ -142,6 +138,45 @@ def parquet_writer() -> Callable[[Iterable[Row], Callable[[bytes], object]], int
         return count
 
     return write_parquet
+
+
+def arrow_table(folder: Folder, query: str) -> Any:
+    """Return the runs that a query selects, with a column for each parameter, setting and metric.
+
+    Such a column has its own name, or if that is taken, `config.` or the like in front of it.
+    """
+    schema = _schema("A table")
+    rows = list(matching(folder, parse_query(query), table_rows))
+    table = pyarrow.Table.from_pylist(rows, schema)
+    for source, prefix in (("axes", "parameters"), ("config", "config"), ("metrics", "metrics")):
+        decoded = [msgspec.json.decode(row[source] or "{}") for row in rows]
+        for name in sorted({name for values in decoded for name in values}):
+            column = _column([values.get(name) for values in decoded])
+            while name in table.schema.names:
+                name = f"{prefix}.{name}"
+            table = table.append_column(name, column)
+    return table
+
+
+def _column(values: list[Any]) -> Any:
+    """Return values as an Arrow array. Unless all are numbers or all booleans, they become text."""
+    kinds = {type(each) for each in values if each is not None}
+    if kinds <= {int, float} or kinds == {bool}:
+        return pyarrow.array(values)
+    return pyarrow.array([None if each is None else setting_text(each) for each in values])
+
+
+def _schema(needed_for: str) -> Any:
+    if not is_installed("pyarrow"):
+        reason = f"{needed_for} needs kistore's extra `parquet`"
+        raise InputError(reason, hint=how_to_install("parquet"))
+    types = {
+        str: pyarrow.string(),
+        float: pyarrow.float64(),
+        int: pyarrow.int64(),
+        bool: pyarrow.bool_(),
+    }
+    return pyarrow.schema([(name, types[kind]) for name, kind in _COLUMNS.items()])
 
 
 class _Sink(io.RawIOBase):

@@ -22,7 +22,7 @@ from ..manifests.drafts import (
 )
 from ..manifests.manifest import Labelled
 from ..policy.facets import value_text
-from ..policy.groups import HIGHER, INTERVAL_HIGH, INTERVAL_LOW, unit_direction
+from ..policy.groups import HIGHER, INTERVAL_HIGH, INTERVAL_LOW, evident_direction
 from ..policy.statistics import mean_interval, median, median_interval, quantile
 
 if TYPE_CHECKING:
@@ -79,7 +79,7 @@ def parse_unit(text: object) -> str:
     word = re.sub(r"^([gtp]?flop|top)s?/s$", r"\1s", re.sub(r"/sec(?:ond)?$", "/s", word))
     word = re.sub("/s$", "_s", word)
     is_a_time = re.match("time|lat|dur|elapsed|wall|runtime", word)
-    if is_a_time or not (re.fullmatch("[a-z][a-z0-9_]*", word) and unit_direction(word)):
+    if is_a_time or not (re.fullmatch("[a-z][a-z0-9_]*", word) and evident_direction(word)):
         raise InputError(f"unknown unit {quoted(str(text))}", hint=_UNITS_HINT)
     return word
 
@@ -89,7 +89,7 @@ def usual_metric(unit: str) -> str:
     if unit in NANOSECONDS:
         return "latency"
     others = {"cycles": "cycles", "joules": "energy"}
-    return "throughput" if unit_direction(unit) == HIGHER else others.get(unit, "memory")
+    return "throughput" if evident_direction(unit) == HIGHER else others.get(unit, "memory")
 
 
 def finite_number(value: object, what: str) -> float:
@@ -267,7 +267,7 @@ def _run_fields(measured: Measured, files: list[bytes]) -> dict[str, Any]:
     metric = measured.metric or usual_metric(unit)
     values = {name: finite_number(v, f"the {name}") * scale for name, v in measured.values.items()}
     values = {statistic: values[statistic], **values}
-    if unit not in NANOSECONDS and values[statistic] < 0:
+    if unit not in NANOSECONDS and values[statistic] < 0 and evident_direction(unit):
         raise InputError(f"a size or rate cannot be negative, and is {values[statistic]:g} {unit}")
     ends = [end * scale for end in measured.interval or ()]
     raw = {}

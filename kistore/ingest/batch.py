@@ -26,9 +26,10 @@ class BatchWriter:
         skip_invalid: bool = False,
         relabel: bool = False,
         apply_corrections: bool = False,
+        add_names: bool = False,
     ) -> None:
         self._folder, self._keyring = folder, keyring
-        self._dry_run, self._relabel = dry_run, relabel
+        self._dry_run, self._relabel, self._add_names = dry_run, relabel, add_names
         # The batch that is being gathered.
         self.manifests: dict[bytes, IndexedManifest] = {}
         self.manifest_bytes = 0
@@ -123,6 +124,7 @@ class BatchWriter:
             appender,
             tally,
             relabel=self._relabel,
+            add_names=self._add_names,
             given_fields=self._given_fields,
         )
         if appender is None:

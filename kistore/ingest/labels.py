@@ -8,6 +8,7 @@ import msgspec
 from ..canonical import canonicalize, format_digest
 from ..errors import DamagedStoreError
 from ..manifests.labels import check_label_size, merge_facts, parse_label
+from ..query.snapshot import Snapshot
 from ..storage.folder import Folder
 from ..storage.indexer import IndexedManifest
 from ..storage.logs import own_log
@@ -94,22 +95,26 @@ def add_manifests(
     tally: Tally,
     *,
     relabel: bool,
+    add_names: bool,
     given_fields: Mapping[bytes, frozenset[str]],
 ) -> ManifestOutcome:
     """Log the batch's new and relabelled manifests. Without an appender, only say which they are.
 
-    `given_fields` has the label fields that earlier batches of this call gave each manifest.
+    `given_fields` has the label fields that earlier batches of this call gave each manifest. With
+    `add_names`, a manifest that is held under another name gets the new one as an alias.
     """
     outcome = ManifestOutcome()
     to_log = dict(batch)
     known = set()
     held = tables.digests.get_all(batch)
-    order = [own_log(tables).ident, *folder.log_order(tables)] if held else []
+    view = Snapshot(folder, tables)
+    own = _own_logs(view) if held else []
+    order = [*own, *view.log_order] if held else []
     for digest, packed in held.items():
         item, number = to_log[digest], int.from_bytes(packed)
         if appender:
             outcome.repaired += _repair(appender, item, number)
-        if not (holdings := holdings_of(tables, number, order)):
+        if not (holdings := holdings_of(tables, number, order, view.counted_sizes)):
             continue
         held_label = _read_held_label(tables, holdings[0].label, digest)
         if item.label != held_label:
@@ -120,6 +125,8 @@ def add_manifests(
                 fields_of(item.label).difference(given_fields.get(digest, ())) if relabel else ()
             )
             label, disagree = combine_labels(held_label, item.label, replacing)
+            if add_names:
+                label = _with_names_of(item.label, label)
             item = to_log[digest] = item.relabelled(label)
             if disagree and tally.has_counted(number):
                 outcome.input_conflicts.append(item)
@@ -127,7 +134,7 @@ def add_manifests(
                 outcome.store_conflicts.append(item)
         # A manifest that only a followed log holds is logged again, since adding vouches for it.
         known.add(digest)
-        if holdings[0].log != order[0]:
+        if holdings[0].log not in own:
             outcome.adopted.append(number)
         else:
             outcome.known.append(number)
@@ -144,6 +151,25 @@ def add_manifests(
         new for new, digest in zip(handles, to_log, strict=True) if digest not in known
     ]
     return outcome
+
+
+def _own_logs(view: Snapshot) -> list[int]:
+    """Return the numbers of the store's own log, and of the earlier logs of its chain."""
+    own = own_log(view.tables)
+    chain = view.chain_logs(own.key) if len(view.logs) > 1 else []
+    return [own.ident, *(log.ident for log in reversed(chain))]
+
+
+def _with_names_of(offered: bytes, label: bytes) -> bytes:
+    """Return a label that has every name of the `offered` one, as an alias if need be."""
+    new, held = parse_label(offered), msgspec.json.decode(label)
+    known = [held["metadata"]["name"], *(held.get("aliases") or ())]
+    lacking = [name for name in new.aliases or [new.metadata.name] if name not in known]
+    if not lacking:
+        return label
+    named = canonicalize(held | {"aliases": [*known[1:], *lacking]})
+    check_label_size(named)
+    return named
 
 
 def fields_of(label: bytes) -> frozenset[str]:

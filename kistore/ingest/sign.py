@@ -1,17 +1,22 @@
 """Signs statements: finds their subjects, checks them as `add` would, and logs them if asked."""
 
+from contextlib import suppress
+
 from msgspec.structs import replace
 
 from ..canonical import format_digest, parse_digest
 from ..errors import InputError, RefError, quoted
 from ..manifests.fields import now
+from ..manifests.kinds import CLAIM_KINDS
 from ..policy.corrections import ListedStatements, cancellation_of, live_statements
 from ..policy.explanations import StatementExplainer
 from ..policy.statements import (
     Attestation,
+    Audit,
     Cancellation,
     Redaction,
     Report,
+    Rerun,
     Signed,
     Statement,
     draft_statement,
@@ -52,6 +57,8 @@ def issue_and_log(
         appender.append_statements(signed)
         return plan.result(signed)
 
+    if request.kind is Audit:
+        folder.upgrade()
     results: list[Issued] = []
     append(folder, keyring, fill, results.append)
     return _after_redaction(folder, results[0]) if request.kind is Redaction else results[0]
@@ -191,6 +198,11 @@ class _Plan:
                 return refs.resolve_artifact(view, ref)
             if about == "statement":
                 return refs.resolve_statement(view, ref).digest
+            if self._request.kind is not Rerun:
+                with suppress(RefError):
+                    return resolve_run(view, ref).manifest.digest
+                what = "a run, or of a user's kind"
+                return refs.resolve_kind(view, ref, CLAIM_KINDS, what).manifest.digest
             return resolve_run(view, ref).manifest.digest
         except RefError:
             if must_be_held or whole is None or view.tables.digests.get(whole):

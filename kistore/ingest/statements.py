@@ -13,7 +13,7 @@ from ..canonical import format_digest
 from ..errors import InputError
 from ..importers.items import Correction, VerifiedStatement
 from ..manifests.fields import Strict, now
-from ..manifests.kinds import RUN_KINDS
+from ..manifests.kinds import CLAIM_KINDS, RUN_KINDS
 from ..manifests.labels import parse_label
 from ..phrases import first_few
 from ..policy.corrections import live_statements, supersession_cycles
@@ -99,7 +99,9 @@ class PendingView:
         return self._new.get(digest) or self.view.statement(digest)
 
     def has_run(self, digest: bytes) -> bool:
-        return digest in self._runs or isinstance(self.find_spec(format_digest(digest)), RUN_KINDS)
+        """Whether this is a held run, or a held manifest of a user's kind."""
+        spec = self.find_spec(format_digest(digest))
+        return digest in self._runs or isinstance(spec, CLAIM_KINDS)
 
     def has_logged(self, statement: Statement) -> bool:
         """Whether the store's own log has the statement, or is about to get it."""

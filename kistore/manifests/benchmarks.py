@@ -1,9 +1,8 @@
 """The kinds that describe a measurement: its protocol, its environment and the run itself."""
 
-from typing import Literal
-
 from msgspec import UNSET, UnsetType
 
+from ..results import Status as Status
 from .fields import (
     ArtifactRef,
     Commit,
@@ -176,23 +175,6 @@ class Evidence(Strict):
     logs: ArtifactRef | UnsetType = UNSET
     raw_samples: ArtifactRef | UnsetType = UNSET
     harness: HarnessRevision | UnsetType = UNSET
-
-
-Status = Literal[
-    "passed",
-    "incorrect_shape",
-    "incorrect_dtype",
-    "incorrect_numerical",
-    "compile_error",
-    "runtime_error",
-    "timeout",
-    "resource_exceeded",
-    "invalid_reference",
-    "policy_violation",
-    "suspected_reward_hack",
-    "incomplete_evidence",
-    "revoked",
-]
 
 
 class BenchmarkRun(Strict):

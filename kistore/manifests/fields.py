@@ -240,10 +240,17 @@ def parse_duration(text: str) -> int:
     return int(digits)
 
 
+def split_unit(unit: str) -> tuple[str, str | None]:
+    """Return a unit's own name, and the direction that it states, as in `accuracy_higher`."""
+    name, _, better = unit.rpartition("_")
+    return (name, better) if name and better in ("lower", "higher") else (unit, None)
+
+
 def format_value(value: float, unit: str) -> str:
     """Format a measured value for people: a time as a duration, anything else to six digits."""
     if unit in UNIT_EXPONENTS and 0 <= value < 1e18:
         return _format_duration(value * 10 ** UNIT_EXPONENTS[unit])
+    unit = split_unit(unit)[0]
     stem = unit.removesuffix("_s")
     if re.fullmatch("[kmgtp]i?b|[kmgtp]?flops?|tops", stem):
         stem = stem.upper().replace("IB", "iB")

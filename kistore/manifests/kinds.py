@@ -46,6 +46,8 @@ KINDS: dict[str, type[Strict]] = {
 
 Run = BenchmarkRun | ServingRun
 RUN_KINDS = (BenchmarkRun, ServingRun)
+# What a receipt can prove, and a statement can attest or withdraw.
+CLAIM_KINDS = (*RUN_KINDS, Custom)
 WORKLOAD_KINDS = (WorkloadCase, WorkloadSuite)
 TASK_KINDS = (*WORKLOAD_KINDS, Task)
 IMPLEMENTATION_KINDS = (ImplementationRevision, Candidate)

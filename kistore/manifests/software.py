@@ -159,6 +159,11 @@ class Candidate(Strict):
     config: dict[Text200, Text2000] | UnsetType = UNSET
 
 
+def has_config(spec: object) -> bool:
+    """Whether a spec is a candidate with a config, which version 0.1.0 does not accept."""
+    return isinstance(spec, Candidate) and spec.config is not UNSET
+
+
 def config_of(spec: object) -> dict[str, Any]:
     """Return a candidate's config as plain values. It is empty for anything else.
 

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from ..manifests.fields import Strict
 from ..manifests.kinds import Run
 from ..tlog.note import VerifierKey
+from . import RULES_2
 from .groups import Standing, standing_of
 from .statements import (
     CORRECTIONS,
@@ -147,12 +148,12 @@ def _in_effect(
     ]
 
 
-def corrected_standing(view: LogView, digest: bytes, run: Run) -> Standing:
+def corrected_standing(view: LogView, digest: bytes, run: Run, rules: str = RULES_2) -> Standing:
     """Return a run's standing, with RETRACTED or SUPERSEDED added if a correction removes it.
 
     Only the switch for reruns, in `reruns.py`, can keep a run without reasons from ranking.
     """
-    standing = standing_of(run)
+    standing = standing_of(run, rules)
     if found := {type(each.predicate) for each in corrections_of(view, digest)}:
         added = (reason for kind, reason in _REASONS.items() if kind in found)
         return replace(standing, reasons=(*standing.reasons, *added))

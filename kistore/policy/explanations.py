@@ -9,6 +9,7 @@ from msgspec import UNSET
 
 from .. import results
 from ..canonical import format_digest
+from ..manifests.custom import Custom
 from ..manifests.kinds import RUN_KINDS
 from ..tlog.note import VerifierKey
 from .corrections import LogView, cancellation_of, corrections_of, live_statements, may_cancel
@@ -163,6 +164,8 @@ class StatementExplainer:
             )
         in_effect, authors = self._corrections[run]
         if statement.digest in in_effect:
+            if isinstance(spec := view.find_spec(format_digest(run)), Custom):
+                return True, f"withdraws the {spec.kind}"
             return True, "removes the run from its ranking"
         holders = view.holders(run)
         authors = set(view.policy.with_chains_of(authors))

@@ -11,12 +11,13 @@ from typing import NamedTuple
 import msgspec
 from msgspec import UNSET
 
-from ..canonical import digest_of, digest_of_flat_object, encode_struct, format_digest
+from ..canonical import digest_of, digest_of_flat_object, encode_struct, format_digest, plain_number
 from ..manifests.benchmarks import BenchmarkRun, ExecutionEnvironment
-from ..manifests.fields import Measurement, Strict
+from ..manifests.fields import Measurement, Strict, split_unit
 from ..manifests.kinds import WORKLOAD_KINDS, Run
 from ..manifests.serving import ModelRevision, ServingRun, ServingWorkload
 from ..manifests.workloads import Workload
+from . import RULES_1, RULES_2
 
 # Returns the spec of the manifest with a digest, or None if it is not held.
 FindSpec = Callable[[str], Strict | None]
@@ -25,6 +26,10 @@ INTERVAL_LOW, INTERVAL_HIGH = "ci95_low", "ci95_high"
 
 # A value times its direction is a cost, and a lower cost is always better.
 LOWER, HIGHER = 1, -1
+DIRECTIONS = {"lower": LOWER, "higher": HIGHER}
+
+# What became of a benchmark run. The numbers are part of the store's format.
+PASSED, WRONG, FAILED = OUTCOMES = range(3)
 
 _TIME_UNITS = ("ns", "us", "ms", "s")
 _UNIT_DIRECTIONS = {
@@ -43,6 +48,8 @@ SERVING_DIRECTIONS = {
 }
 
 Interval = tuple[float, float]
+# The digests of a benchmark run's workload, protocol and environment.
+Setting = tuple[str, str, str]
 
 
 class Primary(msgspec.Struct, frozen=True, gc=False):
@@ -75,18 +82,20 @@ class WorkloadKeyParts(NamedTuple):
     correctness: str
 
 
-def standing_of(run: Run) -> Standing:
+def standing_of(run: Run, rules: str = RULES_2) -> Standing:
     """Return a run's standing as far as the run alone decides it, which is before corrections."""
-    return _benchmark_standing(run) if isinstance(run, BenchmarkRun) else _serving_standing(run)
+    return (
+        _benchmark_standing(run, rules) if isinstance(run, BenchmarkRun) else _serving_standing(run)
+    )
 
 
-def _benchmark_standing(run: BenchmarkRun) -> Standing:
+def _benchmark_standing(run: BenchmarkRun, rules: str) -> Standing:
     primary = primary_measurement(run)
     group = _benchmark_group(run, primary)
     reasons = () if run.status == "passed" else (f"STATUS_{run.status.upper()}",)
     if primary is None:
         return Standing(group, (*reasons, "MISSING_PRIMARY_METRIC"))
-    direction = unit_direction(primary.unit)
+    direction = (evident_direction if rules == RULES_1 else unit_direction)(primary.unit)
     if direction is None:
         return Standing(group, (*reasons, "UNKNOWN_DIRECTION"))
     if primary.value <= 0 and primary.unit in _TIME_UNITS:
@@ -128,7 +137,36 @@ def credible_interval(primary: Primary) -> Interval | None:
 
 def unit_direction(unit: str) -> int | None:
     """Return LOWER or HIGHER, whichever is better in this unit, or None if that is unknown."""
+    return evident_direction(unit) or DIRECTIONS.get(split_unit(unit)[1] or "")
+
+
+def evident_direction(unit: str) -> int | None:
+    """Return the direction of a unit that need not state one. Rules 1 know no other."""
     return HIGHER if unit.endswith("_s") else _UNIT_DIRECTIONS.get(unit)
+
+
+def direction_of(run: Run, measured: Primary) -> int | None:
+    """Return LOWER or HIGHER, whichever is better for a measurement of this run, or None."""
+    if isinstance(run, BenchmarkRun):
+        return unit_direction(measured.unit)
+    return serving_direction(measured.metric)
+
+
+def outcome_of(run: BenchmarkRun) -> int:
+    """Return PASSED, WRONG if the run's output was incorrect, or FAILED for any other status."""
+    if run.status == "passed":
+        return PASSED
+    return WRONG if run.status.startswith("incorrect") else FAILED
+
+
+def setting_of(run: BenchmarkRun) -> Setting:
+    """Return what a run's group has in common with the groups of the same runs' other metrics."""
+    return run.workload_digest, run.protocol_digest, run.environment_digest
+
+
+def unmeasured_group(run: BenchmarkRun) -> bytes:
+    """Return the id of the group for runs in this one's setting that have no measurement."""
+    return _benchmark_group(run, None)
 
 
 def serving_direction(metric: str) -> int | None:
@@ -179,6 +217,19 @@ def shown_measurement(run: Run) -> Primary | None:
         case [only]:
             return Primary(only.metric, only.statistic, only.unit, only.value)
     return None
+
+
+def further_metrics(run: Run) -> dict[str, float]:
+    """Return the first value of each metric of a benchmark run but the one that it ranks by."""
+    if not isinstance(run, BenchmarkRun):
+        return {}
+    found = dict((run.source_native and run.source_native.metrics) or {})
+    if run.measurements:
+        primary = primary_measurement(run)
+        assert primary is not None
+        others = (each for each in reversed(run.measurements) if each.metric != primary.metric)
+        found |= {each.metric: each.value for each in others}
+    return {name: plain_number(found[name]) for name in sorted(found)}
 
 
 def contradictions_in(run: Run) -> list[str]:

@@ -33,21 +33,27 @@ class Tier(msgspec.Struct, frozen=True, gc=False):
     members: list[Contender]
 
 
-_costs = operator.attrgetter("costs")
+_costs, _rank = operator.attrgetter("costs"), operator.attrgetter("rank")
 
 # This stands in for a missing interval, since it overlaps nothing.
 _NOWHERE = (math.inf, -math.inf)
 
 
 def benchmark_tiers(rows: Iterable[Contender]) -> Iterator[Tier]:
-    """Yield the tiers of a benchmark group, with dense ranks (1, 1, 2).
+    """Yield the tiers of a benchmark group, with dense ranks (1, 1, 2)."""
+    for rank, blocks in itertools.groupby(benchmark_blocks(rows), _rank):
+        yield Tier(rank, None, [row for block in blocks for row in block.members])
+
+
+def benchmark_blocks(rows: Iterable[Contender]) -> Iterator[Tier]:
+    """Yield the runs of each value in a benchmark group, with their rank.
 
     Runs of equal value move as one block, which joins a rank only if all its runs tie with all of
     that rank's. Every interval of a block meets every interval of a rank exactly when each side's
     highest low end is at most the other's lowest high end, so two numbers stand for a rank of any
     size.
     """
-    rank, members = 0, list[Contender]()
+    rank = 0
     rank_low, rank_high = _NOWHERE
     for _, equal in itertools.groupby(rows, _costs):
         block = list(equal)
@@ -60,16 +66,11 @@ def benchmark_tiers(rows: Iterable[Contender]) -> Iterator[Tier]:
                 if row_high < high:
                     high = row_high
         if low <= rank_high and rank_low <= high:
-            members += block
             rank_low, rank_high = max(rank_low, low), min(rank_high, high)
         else:
-            if members:
-                yield Tier(rank, None, members)
             rank += 1
-            members = block
             rank_low, rank_high = low, high
-    if members:
-        yield Tier(rank, None, members)
+        yield Tier(rank, None, block)
 
 
 def without_intervals(rows: Iterable[Contender]) -> Iterator[Contender]:

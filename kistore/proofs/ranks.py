@@ -146,7 +146,7 @@ def open_rank(paths: RankPaths, claim: Manifest, seal: Seal) -> ProvedRank:
     if not isinstance(claim.spec, BenchmarkRun) or run.digest != format_digest(claim.digest):
         raise InputError("it is the rank of a different run than the claimed one", path=("run",))
     # The paths hold, but a false seal could still contradict the run's own manifest.
-    standing, primary = standing_of(claim.spec), primary_measurement(claim.spec)
+    standing, primary = standing_of(claim.spec, seal.rules), primary_measurement(claim.spec)
     if standing.reasons or not primary or group.group != format_digest(standing.group):
         raise InputError("the run cannot rank in this group", path=("group",))
     if run.value != primary.value:

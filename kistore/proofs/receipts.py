@@ -18,9 +18,11 @@ from ..manifests.artifacts import mentions
 from ..manifests.benchmarks import BenchmarkRun
 from ..manifests.custom import Custom
 from ..manifests.fields import Digest, Strict
-from ..manifests.kinds import RUN_KINDS, reachable
+from ..manifests.kinds import CLAIM_KINDS, RUN_KINDS, reachable
 from ..manifests.labels import accept_label
+from ..manifests.lineage import upstream_of
 from ..manifests.manifest import Manifest, accept_object
+from ..manifests.software import has_config
 from ..manifests.validation import check_keys, describe, validate
 from ..policy import KNOWN_RULES, RULES_1
 from ..policy.chains import PlacedKeyEntry
@@ -60,7 +62,6 @@ _FIELDS_OF = {
     RANK_FORMAT_1: ((*RECEIPT_FIELDS, "ranks"), ()),
     RANK_FORMAT_2: ((*RECEIPT_FIELDS, "ranks"), ("policy", "prefixes")),
 }
-CLAIM_KINDS = (*RUN_KINDS, Custom)
 
 
 class _Lists(Strict):
@@ -194,15 +195,17 @@ def format_receipt(
     ranks: list[RankPaths] | None = None,
     policy: ProvedEntry | None = None,
     prefixes: Sequence[WrittenPrefix] = (),
+    *,
+    needs_format_2: bool = False,
 ) -> bytes:
     """Return the content of a receipt file.
 
     It is a rank proof if `ranks` are given. It is of format 1 unless it has a seal's `policy`,
-    `prefixes`, or an entry about keys.
+    `prefixes`, an entry about keys, or something else that `needs_format_2`.
     """
     entries = list(entries)
     types = {parsed.type for each in entries if (parsed := parse_entry(each.entry))}
-    is_format_2 = bool(policy or prefixes or types.intersection(KEY_TYPES))
+    is_format_2 = bool(needs_format_2 or policy or prefixes or types.intersection(KEY_TYPES))
     names = (RANK_FORMAT_1, RANK_FORMAT_2) if ranks else (FORMAT_1, FORMAT_2)
     receipt = {
         "format": names[1] if is_format_2 else names[0],
@@ -240,6 +243,22 @@ def related_objects(
     )
     cancellations = [s for each in statements for s in view.statements(Cancellation, each.digest)]
     return RelatedObjects(manifests, list(reruns), statements + cancellations)
+
+
+def provenance_of(view: LogView, claim: bytes) -> RelatedObjects:
+    """Return what only a receipt of format 2 may disclose for a claim.
+
+    That is all that it rests on, the corrections of those, and the statements about a claim of a
+    user's kind, each with its cancellations.
+    """
+    _, *upstream = map(parse_digest, upstream_of(format_digest(claim), view.find_spec))
+    is_users_kind = isinstance(view.find_spec(format_digest(claim)), Custom)
+    statements = statements_about(view, claim) if is_users_kind else []
+    for each in upstream:
+        if isinstance(view.find_spec(format_digest(each)), CLAIM_KINDS):
+            statements += (s for kind in CORRECTIONS for s in view.statements(kind, each))
+    cancellations = [s for each in statements for s in view.statements(Cancellation, each.digest)]
+    return RelatedObjects(upstream, [], statements + cancellations)
 
 
 def audits_of(view: LogView, seal: Seal) -> list[Statement]:
@@ -302,11 +321,17 @@ def _open(value: Mapping[str, Any]) -> OpenedReceipt:
         if data is None or sha256(data).digest() != parse_digest(digest):
             raise InputError("the file does not match its digest", path=("files", digest))
         receipt.files[parse_digest(digest)] = data
-    _check_nothing_unrelated(receipt)
+    has_provenance = _check_nothing_unrelated(receipt, is_format_2=bool(optional))
+    has_any_config = any(has_config(each.spec) for each in receipt.manifests.values())
+    if has_any_config and not optional:
+        raise InputError("a file of this format has no candidate with a config", path=("format",))
     if is_rank_proof:
         _add_seal(receipt, value)
         _add_ranks(receipt, value["ranks"])
     if optional:
+        has_keys = receipt.key_entries or "prefixes" in value or "policy" in value
+        if not (has_keys or has_provenance or has_any_config):
+            raise InputError("the file has nothing that needs this format", path=("format",))
         _add_prefixes(receipt, value)
     return receipt
 
@@ -392,8 +417,6 @@ def _add_ranks(receipt: OpenedReceipt, written: object) -> None:
 
 def _add_prefixes(receipt: OpenedReceipt, value: Mapping[str, Any]) -> None:
     """Check what format 2 adds: the entries about keys, and the prefixes that something names."""
-    if not (receipt.key_entries or "prefixes" in value or "policy" in value):
-        raise InputError("the file has nothing that needs this format", path=("format",))
     caps = receipt.sealed.seal.basis.policy.caps if receipt.sealed else {}
     named = {(key, cap[key]) for key, cap in caps.items() if key in cap}
     named |= {(e.old, e.head) for _, _, (_, _, e) in receipt.key_entries if isinstance(e, Link)}
@@ -404,8 +427,11 @@ def _add_prefixes(receipt: OpenedReceipt, value: Mapping[str, Any]) -> None:
     check_key_entries(receipt.key_entries, receipt.holds_prefix)
 
 
-def _check_nothing_unrelated(receipt: OpenedReceipt) -> None:
-    """Raise unless the receipt has each of its claims, and nothing that is unrelated to them."""
+def _check_nothing_unrelated(receipt: OpenedReceipt, *, is_format_2: bool) -> bool:
+    """Raise unless the receipt has each of its claims, and nothing that is unrelated to them.
+
+    Return whether it has something that belongs to them only in format 2.
+    """
     if not receipt.claims or len(set(receipt.claims)) != len(receipt.claims):
         raise InputError("expected at least one run, and each only once", path=("claims",))
     audits = audits_of(receipt, receipt.sealed.seal) if receipt.sealed else ()
@@ -420,6 +446,12 @@ def _check_nothing_unrelated(receipt: OpenedReceipt) -> None:
         related.update(manifests, reruns, (each.digest for each in statements))
         named = (m for digest in manifests for m in mentions(receipt.manifests[digest].spec))
         related.update(parse_digest(each.digest) for each in named)
-    for digest in (*receipt.manifests, *receipt.signed, *receipt.files):
-        if digest not in related:
+    provenance = set[bytes]()
+    for claim in receipt.claims if is_format_2 else ():
+        manifests, _, statements = provenance_of(receipt, claim)
+        provenance.update(manifests, (each.digest for each in statements))
+    others = [d for d in (*receipt.manifests, *receipt.signed, *receipt.files) if d not in related]
+    for digest in others:
+        if digest not in provenance:
             raise InputError(f"{format_digest(digest)} belongs to none of the receipt's runs")
+    return bool(others)

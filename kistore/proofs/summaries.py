@@ -108,9 +108,22 @@ def is_disputed(verdict: Verdict, run: ProvedRun) -> bool:
 def _corrections(verdict: Verdict) -> str:
     """Return the end of a sentence about the corrections in the file, if it has any."""
     runs = verdict.runs
-    which = "it" if len(runs) == 1 else "some"
-    if any({"RETRACTED", "SUPERSEDED"}.intersection(run.reasons or ()) for run in runs):
+    is_single = len(verdict.claims) == 1
+    which = "it" if is_single else "some"
+    withdrawn = {each.digest for each in verdict.withdrawn}
+    if withdrawn.intersection(verdict.claims):
         return f"; but the file shows {which} as withdrawn"
-    if any(is_disputed(verdict, run) for run in runs):
+    if withdrawn:
+        rests = "it rests" if is_single else "some rest"
+        return f"; but the file shows that {rests} on something withdrawn"
+    # A correction of something that is no run has no field of its own to show that it is unheeded.
+    others = {e.digest for e in verdict.contents if e.kind not in ("BenchmarkRun", "ServingRun")}
+    has_unheeded = any(
+        each.type in ("retraction", "supersession")
+        and not each.cancelled_by
+        and each.subject in others
+        for each in verdict.statements
+    )
+    if has_unheeded or any(is_disputed(verdict, run) for run in runs):
         return f"; but the file shows {which} as disputed"
     return ""

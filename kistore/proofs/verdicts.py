@@ -21,12 +21,22 @@ from ..policy.statements import Audit, held_sizes
 from ..policy.statements import Statement as SignedStatement
 from ..policy.trust import LOG, MAINTAINER, Policy
 from ..policy.witnesses import WitnessPolicy
-from ..results import Disclosed, Problem, ProvedRun, Seal, Signer, Statement, Verdict, Witnessed
+from ..results import (
+    Disclosed,
+    Problem,
+    ProvedRun,
+    Seal,
+    Signer,
+    Statement,
+    Subject,
+    Verdict,
+    Witnessed,
+)
 from ..tlog.note import VerifierKey
 from .entries import OpenedEntry
 from .ranks import auditors_of, describe_seal
 from .readers import is_by_authority, policy_for
-from .receipts import OpenedReceipt, related_objects
+from .receipts import OpenedReceipt, provenance_of, related_objects
 from .summaries import summarize
 from .witnessed import Dating, describe_quorum
 
@@ -119,8 +129,21 @@ def judge_receipt(receipt: OpenedReceipt, policy: Policy, demands: Demands) -> V
         notices=tuple(dict.fromkeys((*overruled, *_notices(receipt, runs, demands)))),
         caveats=caveats,
         witnessed=witnessed,
+        withdrawn=_withdrawn(receipt),
     )
     return replace(verdict, summary=summarize(verdict))
+
+
+def _withdrawn(receipt: OpenedReceipt) -> tuple[Subject, ...]:
+    """Return the claims, and the manifests that they rest on, that corrections withdraw."""
+    around = (
+        d for claim in receipt.claims for d in (claim, *provenance_of(receipt, claim).manifests)
+    )
+    labels = {each: _label(receipt, each) for each in around if corrections_of(receipt, each)}
+    return tuple(
+        Subject(digest=format_digest(digest), name=label.title if label else None)
+        for digest, label in labels.items()
+    )
 
 
 def _signer(receipt: OpenedReceipt, given: Policy, key: VerifierKey) -> Signer:
@@ -292,8 +315,12 @@ def _unmet_demands(receipt: OpenedReceipt, demands: Demands) -> Iterator[Problem
 def _statements_for(
     receipt: OpenedReceipt, claim: bytes, explainer: StatementExplainer
 ) -> list[Statement]:
-    """Return the explained statements that the receipt has about a run and its reruns."""
-    runs = (claim, *related_objects(receipt, claim).reruns)
+    """Return the explained statements that the receipt has about a claim and all around it."""
+    runs = (
+        claim,
+        *related_objects(receipt, claim).reruns,
+        *provenance_of(receipt, claim).manifests,
+    )
     return [statement for run in runs for statement in explainer.history(run)]
 
 
@@ -361,6 +388,7 @@ def _proved_run(receipt: OpenedReceipt, digest: bytes, explainer: StatementExpla
     )
     credited = filter(None, (label, None if is_named_elsewhere else labels.get("implementation")))
     authors = next(filter(None, (each.metadata.authors or None for each in credited)), [])
+    upstream = {format_digest(each.digest) for each in provenance_of(receipt, digest).statements}
     return ProvedRun(
         digest=format_digest(digest),
         kind=receipt.manifests[digest].kind,
@@ -383,6 +411,7 @@ def _proved_run(receipt: OpenedReceipt, digest: bytes, explainer: StatementExpla
             for statement in _statements_for(receipt, digest, explainer)
             if statement.type in ("retraction", "supersession", "cancellation")
             and not (statement.effective or statement.cancelled_by)
+            and statement.digest not in upstream
         ),
         evidence=level,
         reasons=standing.reasons or None,

@@ -1,13 +1,13 @@
 """Tells whether an artifact is held, absent or redacted, and which artifacts a manifest names."""
 
 import itertools
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..canonical import format_digest, parse_digest
 from ..errors import RefError
 from ..manifests.artifacts import Descriptor, Mention, mentions
+from ..manifests.lineage import ARTIFACT_LABEL, is_digest, label_inputs
 from ..policy.corrections import redactions_of
 from ..policy.explanations import StatementExplainer
 from ..policy.statements import Redaction, Statement
@@ -83,8 +83,11 @@ def artifacts_of(view: Snapshot, held: StoredManifest) -> list[Artifact]:
     # manifests, since a link in a user's own kind may name either a manifest or an artifact.
     distinct = {(each.digest, each.name or each.role): each for each in named}.values()
     found = [each for each in distinct if not view.find(each.digest)]
+    for role, digest in label_inputs(held.label):
+        if role.startswith(ARTIFACT_LABEL):
+            found.append(Mention("attachment", digest, role.removeprefix(ARTIFACT_LABEL)))
     original = held.label.original or ""
-    if re.fullmatch("sha256:[0-9a-f]{64}", original):
+    if is_digest(original):
         found.append(Mention("original", original, None))
     return [artifact_row(view, parse_digest(each.digest), each) for each in found]
 

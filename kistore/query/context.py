@@ -1,12 +1,13 @@
 """The manifests around a run: what ran, on what, and where. Each is None where it is not held."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from ..canonical import format_digest
+from ..canonical import format_digest, plain_number
 from ..manifests.benchmarks import BenchmarkRun
 from ..manifests.fields import Strict
 from ..manifests.kinds import Run, links, reachable
-from ..manifests.software import Task
+from ..manifests.serving import ServingConfiguration, ServingStackRevision
+from ..manifests.software import Candidate, ImplementationRevision, Task
 from ..policy.groups import hardware_of
 from .snapshot import Snapshot, StoredManifest
 
@@ -51,6 +52,26 @@ def title_of(held: StoredManifest | None) -> str | None:
 def contestant(view: Snapshot, run: Run) -> StoredManifest | None:
     """Return what a run measures, if it is held: its implementation or serving configuration."""
     return linked(view, run, "implementation" if isinstance(run, BenchmarkRun) else "configuration")
+
+
+def revision_of(view: Snapshot, software: Strict | None) -> str | None:
+    """Return the version, or else the commit, of an implementation or a configuration's stack."""
+    if isinstance(software, ServingConfiguration):
+        software = spec_of(linked(view, software, "stack"))
+    match software:
+        case Candidate():
+            return software.revision or software.commit or None
+        case ImplementationRevision(project_revision=revision):
+            return revision.version or revision.commit or None
+        case ServingStackRevision():
+            return software.revision.version or software.revision.commit or None
+    return None
+
+
+def parameters_of(workload: Strict | None) -> dict[str, Any]:
+    """Return a task's parameters or a workload's axes, with whole numbers as integers."""
+    given = getattr(workload, "axes", None) or getattr(workload, "parameters", None) or {}
+    return {k: plain_number(v) if isinstance(v, float) else v for k, v in given.items()}
 
 
 def operation_or_model(view: Snapshot, run: Run) -> StoredManifest | None:

@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 from msgspec import UNSET
+from msgspec.structs import replace
 
 from ..canonical import format_digest
 from ..errors import quoted
@@ -34,6 +35,7 @@ from .facts import (
     source_metrics,
     workload_summary,
 )
+from .lineage import withdrawn_inputs
 from .listings import rows_of, unfinished_pulls
 from .ranking import Ranking
 from .records import history_of
@@ -60,10 +62,15 @@ def dossier_of(view: Snapshot, held: StoredManifest) -> RunDossier | ManifestDos
         for other, holding, label in zip(logs, held.holdings, labels, strict=True)
         if holding in contesting or merge_facts(labels[0], label)[1]
     )
+    warnings += (
+        f"it rests on the {each.kind} {each.name} ({each.digest}), which is {each.state}"
+        for each in withdrawn_inputs(view, held.manifest.digest)
+    )
     warnings += unfinished_pulls(view.logs.values())
     shared: dict[str, Any] = {
         "artifacts": tuple(artifacts_of(view, held)),
         "references": references,
+        "statements": StatementExplainer(view).history(held.manifest.digest),
         "logs": logs,
         "label": labels[0],
         "manifest": msgspec.json.decode(held.manifest.data),
@@ -91,11 +98,10 @@ def dossier_of(view: Snapshot, held: StoredManifest) -> RunDossier | ManifestDos
     workload = spec_of(linked(view, spec, "workload"))
     timing = spec.timing if isinstance(spec, BenchmarkRun) else None
     return RunDossier(
-        **msgspec.structs.asdict(row),
+        **msgspec.structs.asdict(replace(row, revision=revision or page.revision)),
         ranked=ranking.counts.eligible,
         profile=_profile(spec),
         project=project or page.project,
-        revision=revision or page.revision,
         leader=summary.leader,
         gap=_gap(row, summary.best),
         stale=spec.observed_at != UNKNOWN_TIME and spec.observed_at < _stale_before(),
@@ -116,7 +122,6 @@ def dossier_of(view: Snapshot, held: StoredManifest) -> RunDossier | ManifestDos
         published_at=label.published_at or page.published,
         evidence_basis=basis,
         evidence_next=needs,
-        statements=StatementExplainer(view).history(held.manifest.digest),
         warnings=(*warnings, *_run_warnings(view, held, spec)),
         **shared,
     )

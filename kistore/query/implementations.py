@@ -8,10 +8,11 @@ from dataclasses import dataclass, field
 from ..canonical import format_digest, parse_digest, plain_number
 from ..errors import InputError, RefError, quoted
 from ..manifests.benchmarks import BenchmarkRun
+from ..manifests.fields import split_unit
 from ..manifests.kinds import RUN_KINDS, Run, links
-from ..manifests.software import Candidate, Task
+from ..manifests.software import Candidate, Task, config_of
 from ..policy.corrections import CORRECTION_REASONS, corrected_standing
-from ..policy.facets import facets_of
+from ..policy.facets import facets_of, setting_text
 from ..policy.groups import HIGHER, contestant_digest, metric_key, shown_measurement
 from ..policy.ranks import Contender, benchmark_tiers, without_intervals
 from ..policy.statistics import Estimate, geometric_mean, ranking_estimate, ratio
@@ -88,7 +89,9 @@ def contestant_name(view: Snapshot, held: StoredManifest) -> str:
     assert isinstance(held.manifest.spec, RUN_KINDS)
     digest = contestant_digest(held.manifest.spec)
     if found := view.find(digest):
-        return found.label.title
+        config = config_of(found.manifest.spec)
+        settings = ", ".join(f"{name}={setting_text(value)}" for name, value in config.items())
+        return f"{found.label.title} · {settings}" if config else found.label.title
     page = held.label.page
     return (page and page.implementation) or digest[:19]
 
@@ -108,13 +111,19 @@ def _digest_in(key: str) -> str:
     return key.partition(" ")[0]
 
 
-def _repeats(view: Snapshot, match: Match) -> dict[str, _Repeats]:
-    """Return all runs of a group, matching or not, by the `code_key` of their implementation."""
+def _repeats(view: Snapshot, match: Match, *, failures: bool = False) -> dict[str, _Repeats]:
+    """Return all runs of a group, matching or not, by the `code_key` of their implementation.
+
+    With `failures`, the runs of the same setting that have no measurement are among them.
+    """
     found: dict[str, _Repeats] = {}
-    for held in Match(match.ranking, None, None).held(view):
-        run = held.manifest.spec
-        assert isinstance(run, RUN_KINDS)
+    ranking = match.ranking
+    groups = [ranking.group, ranking.failure_group if failures else None]
+    for held in (view.held(n) for group in filter(None, groups) for n in view.members(group)):
+        run = held.run
         standing = corrected_standing(view, held.manifest.digest, run)
+        if ranking.is_beyond_floor(held.number):
+            standing = ranking.standing(held)
         primary = shown_measurement(run)
         if CORRECTION_REASONS.intersection(standing.reasons):
             continue
@@ -150,9 +159,11 @@ def _ranks(view: Snapshot, estimates: dict[str, Estimate]) -> dict[str, int]:
     return {order[each.ident]: tier.rank or 0 for tier in tiers for each in tier.members}
 
 
-def rank_implementations(view: Snapshot, match: Match) -> Iterator[ImplementationRank]:
+def rank_implementations(
+    view: Snapshot, match: Match, *, failures: bool = False
+) -> Iterator[ImplementationRank]:
     """Yield a row for each implementation in a group, best first and unranked ones last."""
-    repeats = _repeats(view, match)
+    repeats = _repeats(view, match, failures=failures)
     setting = match.ranking.setting
     estimates = {key: each.estimate for key, each in repeats.items() if each.eligible}
     ranks = _ranks(view, estimates)
@@ -176,7 +187,7 @@ def rank_implementations(view: Snapshot, match: Match) -> Iterator[Implementatio
             digest=_digest_in(key),
             rank=ranks.get(key),
             value=implementation.sign * estimate.value if estimate else None,
-            unit=primary.unit if primary else None,
+            unit=split_unit(primary.unit)[0] if primary else None,
             interval=(ends[0], ends[1]) if ends else None,
             runs=len(values),
             failed=implementation.failed,
@@ -305,6 +316,8 @@ def _overall(
                 shapes=len(speedups[key]),
                 failed=failed[key],
                 disputed=disputed[key],
+                lowest=min((each.value for each in speedups[key]), default=None),
+                highest=max((each.value for each in speedups[key]), default=None),
             )
             for key in (*ranks, *rest)
             if key in shown

@@ -1,37 +1,67 @@
 """Reads a group's runs from the `standings` index, applies corrections, and ranks them."""
 
 import functools
+import itertools
 from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 from msgspec.structs import replace
 
-from ..canonical import format_digest, plain_number
+from ..caching import RecentValues
+from ..canonical import format_digest, parse_digest, plain_number
 from ..errors import DamagedStoreError
 from ..manifests import kinds
 from ..manifests.benchmarks import BenchmarkRun
-from ..manifests.fields import instant_order
+from ..manifests.fields import instant_order, split_unit
 from ..manifests.kinds import RUN_KINDS
 from ..manifests.labels import Page
+from ..manifests.software import config_of
+from ..policy import RULES_1, RULES_2
 from ..policy.corrections import corrected_standing, corrections_of
 from ..policy.groups import (
+    LOWER,
     Standing,
     comparison_key,
+    contestant_digest,
+    direction_of,
+    further_metrics,
     primary_measurement,
     serving_objectives,
+    setting_of,
     shown_measurement,
     standing_of,
+    unmeasured_group,
 )
 from ..policy.levels import LEVELS, evidence_level
-from ..policy.ranks import Contender, Tier, benchmark_tiers, serving_tiers, without_intervals
+from ..policy.ranks import (
+    Contender,
+    Tier,
+    benchmark_blocks,
+    benchmark_tiers,
+    serving_tiers,
+    without_intervals,
+)
 from ..policy.reruns import RERUN, reruns_set_apart
-from ..results import Group, Measurement, Run
+from ..results import Better, Group, Measurement, Repeats, Run
 from ..storage import standings
 from ..storage.manifests import read_manifest
 from ..storage.objects import read_object
 from ..storage.statements import corrected_runs, with_corrections
 from ..storage.tables import NUMBER
-from .context import contestant, group_names_of, title_of
+from .context import (
+    contestant,
+    group_names_of,
+    linked,
+    parameters_of,
+    revision_of,
+    spec_of,
+    title_of,
+)
+from .repeats import repeats_of
 from .snapshot import Snapshot, StoredManifest
+
+BEYOND_FLOOR = "BEYOND_FLOOR"
+_CACHED_REPEATS = 1024
 
 # Says whether to show a run, given its object number.
 _Keep = Callable[[int], bool]
@@ -49,29 +79,80 @@ class GroupMembers:
     def __init__(self, view: Snapshot, group: bytes) -> None:
         self._view, self.group = view, group
         self._corrected = corrected_runs(view.tables, group)
+        self._too_good: set[int] = set()
         if view.covers:
             self._corrected = set(filter(view.covers, self._corrected))
 
     def contenders(self, whole_at: Iterable[float] | None = None) -> Iterator[Contender]:
         """Return the eligible runs, best first. For `whole_at`, see `standings.contenders`."""
-        counts = self._is_eligible if self._corrected or self.reruns else self._view.covers
+        if self._is_unranked_by_rules:
+            return iter(())
+        is_filtered = self._corrected or self.reruns or self._too_good
+        counts = self._is_eligible if is_filtered else self._view.covers
         rows = standings.contenders(self._view.tables, self.group, counts, whole_at)
         return without_intervals(rows) if self._view.policy.settings.ties_off else rows
 
     def standing(self, held: StoredManifest) -> Standing:
         """Return the standing of one of the group's runs, with every reason why it cannot rank."""
-        standing = corrected_standing(self._view, held.manifest.digest, held.run)
+        standing = corrected_standing(self._view, held.manifest.digest, held.run, self._view.rules)
+        if held.number in self._too_good:
+            return replace(standing, reasons=(BEYOND_FLOOR,))
         return replace(standing, reasons=(RERUN,)) if held.number in self.reruns else standing
 
     def ineligible(self) -> list[int]:
         """Return the numbers of the runs that do not rank, removed ones included."""
+        if self._is_unranked_by_rules:
+            return list(self._view.members(self.group))
         unranked = standings.unranked(self._view.tables, self.group)
-        return [*self._view.counted(unranked), *self.removed, *self.reruns]
+        return [*self._view.counted(unranked), *self.removed, *self.reruns, *self._too_good]
+
+    def set_floor(self, value: float) -> None:
+        """Keep the runs from ranking whose value is better than this one."""
+        primary = shown_measurement(self.sample)
+        direction = primary and direction_of(self.sample, primary)
+        if direction:
+            rows = self.contenders()
+            beyond = itertools.takewhile(lambda r: standings.cost_of(r) < direction * value, rows)
+            self._too_good = {row.ident for row in beyond}
+
+    def is_beyond_floor(self, number: int) -> bool:
+        """Whether the floor keeps a run from ranking."""
+        return number in self._too_good
+
+    @functools.cached_property
+    def sample(self) -> kinds.Run:
+        """Any one run of the group, for what they all share."""
+        return standings.any_run(self._view.tables, self.group)
+
+    @functools.cached_property
+    def failed(self) -> int:
+        """How many runs are not eligible in themselves, without those that were withdrawn."""
+        view = self._view
+        if view.covers:
+            count = sum(1 for _ in view.counted(standings.unranked(view.tables, self.group)))
+        else:
+            stored = standings.group_counts(view.tables, self.group)
+            count = stored.runs - stored.eligible
+        if not count:
+            return 0
+        named = (n for n in self._corrected if standings.is_unranked(view.tables, self.group, n))
+        return count - sum(
+            bool(corrections_of(view, read_object(view.tables, n)[0])) for n in named
+        )
+
+    @property
+    def _is_unranked_by_rules(self) -> bool:
+        """Whether the view's rules do not know the direction that the group's unit states."""
+        if self._view.rules != RULES_1:
+            return False
+        primary = shown_measurement(self.sample)
+        is_benchmark = isinstance(self.sample, BenchmarkRun)
+        return bool(is_benchmark and primary and split_unit(primary.unit)[1])
 
     @functools.cached_property
     def counts(self) -> standings.GroupCounts:
         """How many runs the group has, and how many of them are eligible."""
-        if self._view.covers:
+        if self._view.covers or self._too_good or self._is_unranked_by_rules:
             eligible = sum(1 for _ in self.contenders())
             return standings.GroupCounts(eligible + len(self.ineligible()), eligible)
         stored = standings.group_counts(self._view.tables, self.group)
@@ -94,7 +175,7 @@ class GroupMembers:
 
     def _is_eligible(self, number: int) -> bool:
         """Whether a run that the index lists as eligible counts, and takes a place."""
-        if number in self.reruns:
+        if number in self.reruns or number in self._too_good:
             return False
         if number in self._corrected:
             return not self._is_removed(number)
@@ -118,23 +199,52 @@ class GroupMembers:
 class Ranking(GroupMembers):
     """One group's ranking, as public result rows.
 
-    The cost of a question grows with the rows above its answer, not with the store. `sample` is any
-    one run of the group, for what they all share.
+    The cost of a question grows with the rows above its answer, not with the store.
     """
 
     def __init__(self, view: Snapshot, group: bytes) -> None:
         super().__init__(view, group)
-        self.sample = standings.any_run(view.tables, group)
         self.setting = group_names_of(view, self.sample)
         key = comparison_key(self.sample, view.find_spec)
         self._key = format_digest(key) if key else None
+        self._repeats: RecentValues[str, Repeats | None] = RecentValues(_CACHED_REPEATS)
 
-    def ranked(self, keep: _Keep | None = None, most: int | None = None) -> Iterator[Run]:
+    def ranked(
+        self, keep: _Keep | None = None, most: int | None = None, *, by_value: bool = False
+    ) -> Iterator[Run]:
         """Return the ranked runs that `keep` accepts, best first.
 
-        It stops after the tier in which it has found `most` of them.
+        Those that share a rank are in display order, or `by_value` only those of equal value. It
+        stops soon after it has found `most` of them.
         """
-        return self._rows_in(self.tiers(), keep, most)
+        is_split = by_value and isinstance(self.sample, BenchmarkRun)
+        tiers = benchmark_blocks(self.contenders()) if is_split else self.tiers()
+        return self._rows_in(tiers, keep, most)
+
+    @functools.cached_property
+    def failure_group(self) -> bytes | None:
+        """The id of the group of this setting's runs without a measurement, if that is another."""
+        if not isinstance(self.sample, BenchmarkRun):
+            return None
+        group = unmeasured_group(self.sample)
+        is_held = group != self.group and self._view.tables.groups.get(group) is not None
+        return group if is_held and self._view.has_group(group) else None
+
+    def failures(self, keep: _Keep | None = None) -> Iterator[Run]:
+        """Yield the rows of the `failure_group` that `keep` accepts."""
+        if self.failure_group:
+            yield from Ranking(self._view, self.failure_group).unranked(keep)
+
+    def shown_with(self) -> bytes | None:
+        """Return a group whose `failure_group` is this one, if there is any."""
+        run, tables = self.sample, self._view.tables
+        if not isinstance(run, BenchmarkRun) or primary_measurement(run):
+            return None
+        workload, *others = map(parse_digest, setting_of(run))
+        for group in self._view.groups_naming(workload):
+            if group != self.group and all(standings.names(tables, group, each) for each in others):
+                return group
+        return None
 
     def _rows_in(
         self, tiers: Iterable[Tier], keep: _Keep | None, most: int | None
@@ -194,6 +304,12 @@ class Ranking(GroupMembers):
         tier = next(self.tiers(), None)
         leader = self._leader_in([tier]) if tier else None
         primary = shown_measurement(self.sample)
+        better = _better(self.sample)
+        # In a unit without a direction no run is eligible, though none may have failed.
+        failed = self.failed if better or not primary else 0
+        if self.failure_group:
+            failed += GroupMembers(self._view, self.failure_group).failed
+        shown_with = self.shown_with()
         return Group(
             group=format_digest(self.group),
             comparison_key=self._key,
@@ -208,6 +324,10 @@ class Ranking(GroupMembers):
             leaders=len(tier.members) if tier and tier.rank else 0,
             leader=leader.digest if leader else None,
             leader_name=(leader.implementation or leader.title or leader.name) if leader else None,
+            better=better,
+            leader_repeats=leader.repeats if leader else None,
+            failed=failed,
+            shown_with=format_digest(shown_with) if shown_with else None,
         )
 
     def tiers(self) -> Iterator[Tier]:
@@ -223,7 +343,8 @@ class Ranking(GroupMembers):
             raise _bad_index_error(held)
         # The run's bytes match their digest, so they can be used to check the index.
         standing = self.standing(held)
-        key, value = standings.standing_row(standing_of(run), NUMBER.pack(held.number))
+        indexed = standing_of(run, RULES_2 if view.tables.is_format_2 else RULES_1)
+        key, value = standings.standing_row(indexed, NUMBER.pack(held.number))
         if (
             standing.group != self.group
             or view.tables.standings.get(key) != value
@@ -241,6 +362,7 @@ class Ranking(GroupMembers):
                 )
                 for m in serving_objectives(run)
             )
+        software = contestant(view, run)
         return Run(
             digest=format_digest(held.manifest.digest),
             kind=held.manifest.kind,
@@ -252,7 +374,7 @@ class Ranking(GroupMembers):
             metric=primary.metric if primary else None,
             statistic=primary.statistic if primary else None,
             value=plain_number(primary.value) if primary else None,
-            unit=primary.unit if primary else None,
+            unit=split_unit(primary.unit)[0] if primary else None,
             interval=plain_interval(primary.interval) if primary else None,
             objectives=objectives,
             rank=tier.rank,
@@ -260,18 +382,43 @@ class Ranking(GroupMembers):
             evidence=evidence_level(view, held.manifest.digest, run),
             reasons=standing.reasons or None,
             observed_at=run.observed_at,
-            implementation=title_of(contestant(view, run)) or page.implementation,
+            implementation=title_of(software) or page.implementation,
             workload=self.setting.workload or page.workload,
             operation=self.setting.operation or page.operation,
             hardware=self.setting.hardware,
             contested=bool(view.contesting(held)),
+            better=_better(run),
+            implementation_digest=contestant_digest(run),
+            revision=revision_of(view, spec_of(software)) or page.revision,
+            parameters=dict(self._parameters),
+            config=config_of(spec_of(software)),
+            labels=dict(label.metadata.labels or {}),
+            metrics=further_metrics(run),
+            repeats=self._repeats_of(run),
         )
+
+    @functools.cached_property
+    def _parameters(self) -> dict[str, Any]:
+        return parameters_of(spec_of(linked(self._view, self.sample, "workload")))
+
+    def _repeats_of(self, run: kinds.Run) -> Repeats | None:
+        if not isinstance(run, BenchmarkRun):
+            return None
+        find = functools.partial(repeats_of, self._view, run, self.group)
+        return self._repeats.get(run.implementation_digest, find)
+
+
+def _better(run: kinds.Run) -> Better | None:
+    """Return whether a lower or a higher value is better for a run, if that is known."""
+    primary = shown_measurement(run)
+    direction = primary and direction_of(run, primary)
+    return None if not direction else "lower" if direction == LOWER else "higher"
 
 
 def _shared_unit(run: kinds.Run) -> str | None:
     """Return the unit that a benchmark run's group fixes. A serving group fixes none."""
     primary = primary_measurement(run) if isinstance(run, BenchmarkRun) else None
-    return primary.unit if primary else None
+    return split_unit(primary.unit)[0] if primary else None
 
 
 def _in_display_order(rows: list[Run]) -> list[Run]:

@@ -7,14 +7,23 @@ from .. import limits
 from ..canonical import format_digest, parse_digest
 from ..errors import DamagedStoreError, InputError, RefError
 from ..manifests.artifacts import mentions
+from ..manifests.kinds import CLAIM_KINDS
+from ..manifests.lineage import ARTIFACT_LABEL, label_inputs, upstream_of
+from ..manifests.software import has_config
 from ..manifests.validation import parse_json
-from ..policy.corrections import LogView, cancellation_of
+from ..policy.corrections import LogView, cancellation_of, corrections_of
 from ..policy.seals import LoggedSeal
 from ..policy.statements import Attestation, Cancellation, Report, Rerun, Statement
 from ..policy.trust import LOG, MAINTAINER, Policy, TrustedKey
 from ..proofs.entries import NO_ABOUT, ProvedEntry
 from ..proofs.ranks import RankPaths
-from ..proofs.receipts import CLAIM_KINDS, audits_of, format_receipt, open_receipt, related_objects
+from ..proofs.receipts import (
+    audits_of,
+    format_receipt,
+    open_receipt,
+    provenance_of,
+    related_objects,
+)
 from ..proofs.verdicts import contents_of
 from ..results import Receipt
 from ..storage.chunks import Chunks
@@ -25,11 +34,14 @@ from ..tlog.entry import parse_entry
 from ..tlog.merkle import prove_inclusion
 from ..tlog.note import Proof, VerifierKey
 from .artifacts import status_of
+from .lineage import withdrawn_inputs
 from .listings import unfinished_pulls
 from .pasts import Place, chain_entries, earliest_cosigned, own_caps, prove_prefixes
 from .refs import resolve_kind
 from .sealed import ranking_key, seal_row
 from .snapshot import Snapshot
+
+_ONLY_BY_LABEL = "; only a label says that it rests on it, so the receipt does not show that"
 
 
 class SealedPart(NamedTuple):
@@ -57,6 +69,8 @@ def make_receipt(
     places: dict[Place, None] = {}
     statements: dict[bytes, Statement] = {}
     manifests: dict[bytes, None] = {}
+    upstream: dict[bytes, None] = {}
+    reruns: list[bytes] = []
     credited = sealed.credited if sealed else {}
     for claim in claims:
         related = related_objects(view, claim, _is_needless_note)
@@ -64,13 +78,30 @@ def make_receipt(
         for run in (claim, *related.reruns):
             places |= dict.fromkeys(_places(view, run, credited.get(run)))
         manifests |= dict.fromkeys(related.manifests)
+        reruns += related.reruns
         statements |= {each.digest: each for each in related.statements}
+    belonging = {*manifests, *statements, *reruns}
+    notices: list[str] = []
+    for claim in claims:
+        paths, withdrawn, said = _provenance(view, claim)
+        for each in withdrawn:
+            places |= dict.fromkeys(_places(view, each, credited.get(each)))
+        upstream |= dict.fromkeys(paths)
+        statements |= {each.digest: each for each in said}
+        notices += (
+            f"{each.name}, which {format_digest(claim)[:19]} rests on, is {each.state}"
+            + ("" if parse_digest(each.digest) in withdrawn else _ONLY_BY_LABEL)
+            for each in withdrawn_inputs(view, claim)
+        )
+    needs_format_2 = not belonging.issuperset((*upstream, *statements)) or any(
+        has_config(view.find_spec(format_digest(each))) for each in manifests
+    )
     if sealed:
         places[place_of_seal(view, sealed.logged)] = None
         statements |= {each.digest: each for each in audits_of(view, sealed.logged.seal)}
     # For the rest, logs that are in the receipt already are preferred, so that it needs few keys.
     logs = {log for log, _ in places}
-    for manifest in manifests:
+    for manifest in manifests | upstream:
         found = _places(view, manifest, credited.get(manifest))
         wanted = (each for each in found if each[0] in logs or each == credited.get(manifest))
         places |= dict.fromkeys(list(wanted) or found[:1])
@@ -89,13 +120,13 @@ def make_receipt(
         ),
     }
 
-    notices: list[str] = []
     files = _files(view, manifests, chunks, notices) if chunks else {}
     keys = view.keys_of({log for log, _ in places})
     ranks, policy = (sealed.ranks, _prove_policy(view, sealed.logged)) if sealed else (None, None)
     entries = list(prove_entries(view, places))
+    proved = prove_prefixes(view, prefixes, keys)
     text = format_receipt(
-        claims, keys, entries, files, ranks, policy, prove_prefixes(view, prefixes, keys)
+        claims, keys, entries, files, ranks, policy, proved, needs_format_2=needs_format_2
     )
     if len(text) > limits.RECEIPT_BYTES:
         reason = f"a receipt may be at most {limits.in_mib(limits.RECEIPT_BYTES)}"
@@ -118,6 +149,29 @@ def make_receipt(
         text=text.decode(),
         authority=str(authority) if authority else None,
     )
+
+
+def _provenance(view: Snapshot, claim: bytes) -> tuple[list[bytes], list[bytes], list[Statement]]:
+    """Return what a receipt must add to show what is withdrawn upstream of a claim.
+
+    That is the manifests on the way there, the withdrawn ones, and the statements about those and
+    about a claim of a user's kind.
+    """
+    upstream, _, statements = provenance_of(view, claim)
+    discussed = {each.subject for each in statements}
+    withdrawn = [each for each in upstream if each in discussed and corrections_of(view, each)]
+    said = [
+        s for s in statements if s.subject in (claim, *withdrawn) and not _is_needless_note(view, s)
+    ]
+    said += [s for each in said for s in view.statements(Cancellation, each.digest)]
+    leading_to = upstream_of(format_digest(claim), view.find_spec)
+    paths: dict[str, None] = {}
+    for each in withdrawn:
+        step: str | None = format_digest(each)
+        while step and step not in paths:
+            paths[step] = None
+            step = leading_to[step]
+    return list(map(parse_digest, paths)), withdrawn, said
 
 
 def authority_for(view: Snapshot, sealed: LoggedSeal | None) -> VerifierKey | None:
@@ -202,6 +256,13 @@ def _files(
         else:
             why = "it was redacted" if status.redaction else "it is not held"
             notices.append(f"the {mention.role} {digest} is left out: {why}")
+    labels = (found.label for d in manifests if (found := view.find(format_digest(d))))
+    notices += (
+        f"the attachment {digest} is left out: only a label names it"
+        for label in labels
+        for role, digest in label_inputs(label)
+        if role.startswith(ARTIFACT_LABEL)
+    )
     size = sum(each.size for each in held)
     if size > limits.RECEIPT_ARTIFACT_BYTES:
         raise InputError(

@@ -138,6 +138,8 @@ def why_not_recomputable(view: Snapshot, logged: LoggedSeal) -> str | None:
     """Return why this store cannot recompute a seal, or None if it can."""
     if logged.seal.rules not in KNOWN_RULES:
         return f"this version does not know the rules {quoted(logged.seal.rules)}"
+    if logged.seal.rules != RULES_1 and not view.tables.is_format_2:
+        return "this store is of format 1, until its next write or `kistore reindex`"
     for key, head in logged.seal.basis.logs.items():
         held = view.sizes.get(key)
         if head.size and held is None:

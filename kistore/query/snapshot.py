@@ -14,7 +14,7 @@ from ..manifests.fields import Strict
 from ..manifests.kinds import RUN_KINDS, Run
 from ..manifests.labels import Label, hides_credit
 from ..manifests.manifest import Manifest
-from ..policy import RULES_1
+from ..policy import RULES_1, RULES_2
 from ..policy.chains import LinkedLogs
 from ..policy.sealed_policy import SealedPolicy, policy_to_seal
 from ..policy.seals import Basis, LoggedSeal
@@ -73,6 +73,8 @@ class Snapshot:
         self.tables, self.folder = tables, folder
         self._found: RecentValues[str, StoredManifest | None] = RecentValues(_CACHED_MANIFESTS)
         self._has_statements = bool(tables.statements)
+        # The rules that say which runs are eligible. Format 1 has indexed them by rules 1.
+        self.rules = RULES_2 if tables.is_format_2 else RULES_1
 
     @functools.cached_property
     def policy(self) -> Policy:
@@ -279,6 +281,7 @@ class SnapshotAt(Snapshot):
         self.counted_sizes = {n: basis.counted_size(log.key) for n, log in self.logs.items()}
         sealed = basis.policy
         if basis.rules == RULES_1:
+            self.rules = RULES_1
             today = policy_to_seal(view.policy, view.keys_of(view.logs))
             settings = Settings(today.settings.tolerance)
             sealed = SealedPolicy(today.logs, sealed.maintainers, today.runners, settings)

@@ -227,6 +227,10 @@ def audit_new_seals(folder: Folder, progress: OnProgress) -> AuditResults:
     outcome = AuditResults([], [], [])
     settled, postponed = [], []
     with snapshot(folder) as view:
+        is_too_old = not view.tables.is_format_2 and any(e.seal.has_policy for e in all_seals(view))
+    if is_too_old:
+        folder.upgrade()
+    with snapshot(folder) as view:
         known = [
             (each, remembered(view.tables, each))
             for each in all_seals(view)

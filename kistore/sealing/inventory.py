@@ -130,7 +130,10 @@ class Inventory(msgspec.Struct):
     named_maintainers: dict[str, dict[str, int]] = {}
 
     def move(self, view: Snapshot, old: Basis, new: Basis, progress: OnProgress) -> Changes:
-        """Update the inventory from the basis `old` to `new`, by reading the entries between."""
+        """Update the inventory from the basis `old` to `new`, by reading the entries between.
+
+        Unless `old` is empty, both must have the same rules, since those decide what is eligible.
+        """
         tables = view.tables
         changes = Changes(defaultdict(int), {})
         discussed = set[bytes]()
@@ -149,7 +152,9 @@ class Inventory(msgspec.Struct):
                 for index, entry in batch:
                     if entry.type == MANIFEST:
                         if data := _accepted_manifest(tables, log, index, entry):
-                            self._note_manifest(key_text, index, entry, data, span.sign, changes)
+                            self._note_manifest(
+                                key_text, index, entry, data, span.sign, changes, new.rules
+                            )
                     elif entry.type == STATEMENT:
                         if statement := _accepted_statement(tables, index, entry):
                             self._note_statement(statement, span, index)
@@ -197,14 +202,21 @@ class Inventory(msgspec.Struct):
                 first[entry.type] = index, read_by_digest(tables, entry.subject)[1]
 
     def _note_manifest(
-        self, log: bytes, index: int, entry: Entry, data: bytes, sign: int, changes: Changes
+        self,
+        log: bytes,
+        index: int,
+        entry: Entry,
+        data: bytes,
+        sign: int,
+        changes: Changes,
+        rules: str,
     ) -> None:
         digest, label = entry.subject, entry.about or b""
         run = load_object(digest, data).spec if _RUN_MARK in data else None
         if not isinstance(run, BenchmarkRun):
             changes.manifests.setdefault(digest, self.manifests.get(digest, 0))
             _add_to(self.manifests, digest, sign * entry_checksum(log, index, label))
-        elif not (found := standing_of(run)).reasons:
+        elif not (found := standing_of(run, rules)).reasons:
             part = run_checksum(log, index, label, digest, found.costs[0], found.interval)
             changes.groups[found.group] += sign * part
             for reference in references_of(run):

@@ -89,6 +89,7 @@ def seal(
         return Sealed(seal=seal_row(view, logged), appended=True, recomputed=recomputed), tree
 
     results: list[tuple[Sealed, GroupTree]] = []
+    folder.upgrade()
     append(folder, keyring, fill, results.append)
     sealed, tree = results[0]
     if sealed.appended or sealed.recomputed:

@@ -35,7 +35,7 @@ _ROW = _ID + CHECKSUM_BYTES
 _EMPTY_BASIS = Basis(RULES_2, {}, SealedPolicy((), frozenset()))
 _GROUPS_PER_PROGRESS = 1000
 # A saved tree begins with this. One of another version is ignored.
-_MAGIC = b"kistore board 5\n"
+_MAGIC = b"kistore board 6\n"
 
 
 class _Header(msgspec.Struct):
@@ -79,7 +79,8 @@ class GroupTree:
 
         The store must hold the entries of both bases.
         """
-        if entries_between(_EMPTY_BASIS, basis) < entries_between(self.basis, basis):
+        is_far = entries_between(_EMPTY_BASIS, basis) < entries_between(self.basis, basis)
+        if is_far or basis.rules != self.basis.rules:
             self._clear()
         groups, manifests = self.inventory.move(view, self.basis, basis, progress)
         watched = set()
@@ -200,12 +201,12 @@ class GroupTree:
 
 
 def _changes_every_group(old: Basis, new: Basis) -> bool:
-    """Whether two bases differ in rules, ties, chains, or the order of the logs of both."""
+    """Whether two bases differ in ties, chains, or the order of the logs of both."""
     orders = (
         [key for key in one.policy.logs if key in other.logs]
         for one, other in ((old, new), (new, old))
     )
-    terms = ((e.rules, e.policy.settings.ties_off, e.policy.chains) for e in (old, new))
+    terms = ((e.policy.settings.ties_off, e.policy.chains) for e in (old, new))
     return bool(operator.ne(*terms) or operator.ne(*orders))
 
 

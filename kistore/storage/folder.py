@@ -1,7 +1,6 @@
 """A store's folder: its files, its format version, and its write lock."""
 
 import functools
-import itertools
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -10,7 +9,6 @@ from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from .. import limits
 from ..errors import DamagedStoreError, InputError, KistoreError, StoreError
 from ..input_files import decode_text_file, holds_store
 from ..late import lazy_module
@@ -25,14 +23,16 @@ from .chunks import Chunks
 from .commits import CommitNote, count_commit, loss_error, lost_commits
 from .database import DATA_FILE, LOCK_FILE, WRITE_LOCK_FILE, Database
 from .files import as_store_error, locked, make_folder, replacing, write_durably
-from .links import has_key_entries, index_key_entries, prefix_test, read_key_entries
+from .links import has_key_entries, prefix_test, read_key_entries
 from .logs import Log, all_logs, was_own
-from .tables import CHECKSUMMED, Tables
+from .tables import Tables
 
 if TYPE_CHECKING:
     from . import semaphores
+    from . import upgrade as upgrading
 else:
     semaphores = lazy_module("kistore.storage.semaphores")
+    upgrading = lazy_module("kistore.storage.upgrade")
 
 
 T = TypeVar("T")
@@ -204,7 +204,7 @@ class Folder:
         """Bring the store to format 2 now, and not only after its next write."""
         with self.writing() as lock:
             with self.read() as tables:
-                is_current = tables.has_checksums
+                is_current = tables.is_format_2
             if not is_current:
                 lock.refuse_loss()
                 lock.upgrade()
@@ -287,7 +287,7 @@ class WriteLock:
         """
         database = self._folder.database
         with database.read() as tables:
-            loss, is_current = self.loss(tables), tables.has_checksums
+            loss, is_current = self.loss(tables), tables.is_format_2
         if loss and not accept_loss:
             if not self._folder.repairing:
                 raise loss_error(loss)
@@ -297,21 +297,14 @@ class WriteLock:
         return result
 
     def upgrade(self) -> None:
-        """Bring a store of format 1 to format 2, which has checksums and indexes key entries."""
-        self._commit_counted(self._add_checksums)
+        """Bring a store of format 1 to format 2, in one commit."""
 
-    def _add_checksums(self, tables: Tables) -> None:
-        upgraded = tables.start_checksums()
-        # The rows come from a snapshot of the last commit, so that new pages are filled in order.
-        with self._folder.read() as old:
-            for name in CHECKSUMMED:
-                upgraded[name].clear()
-                rows = old[name].scan()
-                while batch := dict(itertools.islice(rows, limits.BATCH_MANIFESTS)):
-                    upgraded[name].put_all(batch)
-        index_key_entries(upgraded)
-        # This comes before the commit, so that no older version opens rows that it cannot read.
-        write_format(self._folder.path)
+        def work(tables: Tables) -> None:
+            upgrading.upgrade_tables(tables)
+            # This comes before the commit, so that no older version opens rows that it cannot read.
+            write_format(self._folder.path)
+
+        self._commit_counted(work)
 
     def _commit_counted(self, work: Callable[[Tables], T]) -> T:
         """Commit `work` along with a new count of commits, and then update the note."""

@@ -11,16 +11,19 @@ from hashlib import sha256
 from typing import Protocol, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from .. import limits
 from ..canonical import parse_digest
-from ..errors import DamagedStoreError, InputError
+from ..errors import DamagedStoreError, InputError, KistoreError
 from ..iteration import batches
 from ..manifests.artifacts import Descriptor, parse_descriptor
 from ..manifests.kinds import RUN_KINDS, WORKLOAD_KINDS
 from ..manifests.labels import Label, accept_label, parse_label
 from ..manifests.manifest import Manifest, accept_object, load_object
 from ..manifests.serving import ModelRevision, ServingWorkload
+from ..manifests.software import has_config
+from ..policy import RULES_1
 from ..policy.groups import Standing, comparison_key, shared_inputs, standing_of
 from ..policy.links import KeyEntry, accept_key_entry
 from ..policy.sealed_policy import SealedPolicy, accept_policy
@@ -42,7 +45,7 @@ from .database import scratch_database
 from .files import as_store_error
 from .links import key_entry_row
 from .logs import ENTRY_KEY, LOG_ID, Log, append_hashes
-from .manifests import find_manifest, find_spec, holdings_of, name_keys, term_keys
+from .manifests import find_manifest, find_spec, format_1_terms, holdings_of, name_keys, term_keys
 from .objects import read_by_digest, split_object
 from .standings import GROUP_COUNTS, any_run, standing_row
 from .statements import statement_key, with_corrections
@@ -145,12 +148,28 @@ def accept_stored(tables: Tables, index: int, data: bytes) -> _AcceptedEntry:
         raise InputError("it is malformed")
     number, subject = read_by_digest(tables, entry.subject)
     about_number, about = read_by_digest(tables, entry.about) if entry.about else (0, None)
-    return (
-        accept_entry(entry, subject, about),
-        NUMBER.pack(number),
-        NUMBER.pack(about_number),
-        index,
-    )
+    content = accept_entry(entry, subject, about)
+    if not tables.is_format_2 and _has_config(content):
+        raise InputError("a store of format 1 has no candidate with a config")
+    return content, NUMBER.pack(number), NUMBER.pack(about_number), index
+
+
+def _has_config(content: Content) -> bool:
+    if not isinstance(content, IndexedManifest) or b'"config":' not in content.data:
+        return False
+    return has_config(load_object(content.digest, content.data).spec)
+
+
+def _as_format_1(entries: Iterable[_AcceptedEntry]) -> Iterator[_AcceptedEntry]:
+    """Yield the entries as format 1 indexes them, so that version 0.1.0 finds its store intact."""
+    for item, number, about_number, index in entries:
+        if isinstance(item, KeyEntry) or _has_config(item):
+            continue
+        if isinstance(item, IndexedManifest):
+            spec = load_object(item.digest, item.data).spec
+            standing = standing_of(spec, RULES_1) if isinstance(spec, RUN_KINDS) else None
+            item = replace(item, terms=format_1_terms(item.terms), standing=standing)
+        yield item, number, about_number, index
 
 
 def index_entries(tables: Tables, log: int, entries: Iterable[_AcceptedEntry]) -> None:
@@ -162,7 +181,9 @@ def index_entries(tables: Tables, log: int, entries: Iterable[_AcceptedEntry]) -
     # No manifest with a higher number can be held yet, which saves a lookup for new ones.
     last_held = tables.holdings.last_key()[: NUMBER.size]
     others: list[_AcceptedEntry] = []
-    for item, number, label_number, index in entries:
+    for item, number, label_number, index in (
+        entries if tables.is_format_2 else _as_format_1(entries)
+    ):
         if not isinstance(item, IndexedManifest):
             others.append((item, number, label_number, index))
             continue
@@ -210,9 +231,7 @@ def _index_others(tables: Tables, log: int, entries: list[_AcceptedEntry]) -> No
         elif isinstance(item, Seal):
             tables.seals.put(ENTRY_KEY.pack(log, index), number)
         elif isinstance(item, KeyEntry):
-            # A store of format 1 must stay as the released version would have written it.
-            if tables.has_checksums:
-                statements[key_entry_row(log, item.type, index)] = b""
+            statements[key_entry_row(log, item.type, index)] = b""
         elif isinstance(item, Signed):
             statement = item.statement
             statements[statement_key(statement, number, log, index)] = b""
@@ -273,7 +292,12 @@ def derive_digests(tables: Tables, write: _Write | None = None) -> None:
 
 
 def derive_indexes(
-    tables: Tables, origins: dict[int, str], progress: OnProgress, write: _Write | None = None
+    tables: Tables,
+    origins: dict[int, str],
+    progress: OnProgress,
+    write: _Write | None = None,
+    *,
+    skip_damaged: bool = True,
 ) -> list[str]:
     """Fill the empty index tables, and return a warning for each entry that was left out.
 
@@ -281,11 +305,12 @@ def derive_indexes(
     it would let one bad entry stop every mirror. Given `write`, each batch is committed through it.
     """
     derive_digests(tables, write)
+    skipped = (InputError, DamagedStoreError) if skip_damaged else (InputError,)
     left_out: list[str] = []
     done, total = 0, len(tables.entries)
     for log, origin in origins.items():
         for batch in batches(tables.entries.scan(LOG_ID.pack(log))):
-            refused = _run_step(tables, write, functools.partial(_index_batch, log, batch))
+            refused = _run_step(tables, write, functools.partial(_index_batch, log, batch, skipped))
             left_out += (
                 f"entry {index} of {origin} is not indexed: {why}" for index, why in refused
             )
@@ -303,14 +328,16 @@ def _put_digests(rows: dict[bytes, bytes], tables: Tables) -> None:
     tables.digests.put_all(rows)
 
 
-def _index_batch(log: int, batch: list[Row], tables: Tables) -> list[tuple[int, str]]:
+def _index_batch(
+    log: int, batch: list[Row], skipped: tuple[type[KistoreError], ...], tables: Tables
+) -> list[tuple[int, str]]:
     """Index rows of `entries`, and return the index and reason of each that was refused."""
     accepted, refused = [], []
     for key, data in batch:
         index = int.from_bytes(key[LOG_ID.size : ENTRY_KEY.size])
         try:
             accepted.append(accept_stored(tables, index, data))
-        except (InputError, DamagedStoreError) as error:
+        except skipped as error:
             refused.append((index, error.message))
     index_entries(tables, log, accepted)
     return refused
@@ -329,8 +356,8 @@ def rederived(
         return database.write(lambda scratch: work(_with_indexes(tables, scratch)))
 
     with as_store_error("make a temporary database"), scratch_database() as database:
-        if tables.has_checksums:
-            database.write(Tables.start_checksums)
+        if tables.is_format_2:
+            database.write(Tables.start_format_2)
         unindexed = derive_indexes(tables, origins, progress, write)
         with database.read() as derived:
             yield derived, unindexed

@@ -6,8 +6,9 @@ candidate, which the caller must confirm against the manifest or its label.
 """
 
 import functools
+import itertools
 import struct
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 import msgspec
 
@@ -18,10 +19,12 @@ from ..manifests.custom import Custom
 from ..manifests.fields import Strict
 from ..manifests.kinds import RUN_KINDS, links
 from ..manifests.labels import Label, parse_label
+from ..manifests.lineage import other_inputs
 from ..manifests.manifest import Manifest, load_object
 from ..manifests.serving import ServingRun
 from ..manifests.software import SoftwareProject
 from ..policy.facets import FACETS, Facet, facets_of
+from ..policy.groups import Setting, outcome_of, setting_of
 from ..tlog.entry import Entry, parse_entry
 from .logs import Log, all_logs, read_entry
 from .objects import find_object, read_indexed, read_object
@@ -40,7 +43,10 @@ _ID_MARK = b"\xff"
 _VALUE_BYTES = 160
 # These mark the end of a facet's value, and that it was truncated. UTF-8 has neither byte.
 _END, _CUT = b"\xfe", b"\xfd"
-_REFERENCE = b"\xff"
+# The keys in `terms` that are no facets begin with these. Format 1 has only the first.
+_REFERENCE, _INPUT, _KIND = b"\xff", b"\xfe", b"\xfd"
+_FORMAT_1_FACETS = FACETS.index("config")
+_FORMAT_1_REFERENCE_BYTES = 13
 _CODES = {facet: bytes([number]) for number, facet in enumerate(FACETS)}
 
 
@@ -161,12 +167,55 @@ def term_keys(spec: Strict, label: Label) -> list[bytes]:
     """Return a manifest's keys in `terms`, without the object number that ends each."""
     keys = list(map(_facet_key, facets_of(spec, label)))
     if isinstance(spec, BenchmarkRun):
-        keys.append(_reference_key(spec.implementation_digest, spec.workload_digest))
+        keys.append(_repeat_key(spec.implementation_digest, setting_of(spec), outcome_of(spec)))
     elif isinstance(spec, ServingRun):
         keys.append(_reference_key(spec.configuration_digest, spec.workload_digest))
-    elif not isinstance(spec, Custom):
+    elif isinstance(spec, Custom):
+        keys.append(_KIND + spec.kind.encode() + _END)
+    else:
         keys += (_reference_key(link.digest) for link in links(spec))
+    for each in other_inputs(spec, label):
+        keys.append(_INPUT + bytes.fromhex(each.digest[7:23]))
     return keys
+
+
+def format_1_terms(keys: Iterable[bytes]) -> tuple[bytes, ...]:
+    """Return the keys from `term_keys` as format 1 has them."""
+    return tuple(
+        key[:_FORMAT_1_REFERENCE_BYTES] if key.startswith(_REFERENCE) else key
+        for key in keys
+        if key.startswith(_REFERENCE) or key[0] < _FORMAT_1_FACETS
+    )
+
+
+def repeats(tables: Tables, implementation: str, setting: Setting, outcome: int) -> Iterator[int]:
+    """Yield the numbers of the runs that may have this implementation, setting and outcome.
+
+    The last to arrive comes first.
+    """
+    prefix = _repeat_key(implementation, setting, outcome)
+    if not tables.is_format_2:
+        prefix = prefix[:_FORMAT_1_REFERENCE_BYTES]
+    rows = tables.terms.scan_back(prefix, before=prefix + b"\xff" * 9)
+    return (int.from_bytes(key[-NUMBER.size :]) for key, _ in rows)
+
+
+def with_input(tables: Tables, digest: str) -> Iterator[int]:
+    """Yield the numbers of the manifests that may have `digest` among their `other_inputs`."""
+    return _numbers(tables.terms, _INPUT + bytes.fromhex(digest[7:23]))
+
+
+def of_users_kind(tables: Tables, kind: str) -> Iterator[int]:
+    """Yield the numbers of the manifests that may be of a user's kind with this name."""
+    if not tables.is_format_2:
+        return all_manifests(tables)
+    return _numbers(tables.terms, _KIND + _encoded(kind) + _END)
+
+
+def all_manifests(tables: Tables) -> Iterator[int]:
+    """Yield the number of every manifest, for a question that format 1 has no index for."""
+    numbers = (int.from_bytes(key[: NUMBER.size]) for key, _ in tables.holdings.scan())
+    return (number for number, _ in itertools.groupby(numbers))
 
 
 def referrers(tables: Tables, digest: str, workload: str = "") -> Iterator[int]:
@@ -224,6 +273,12 @@ def _encoded(value: str) -> bytes:
 
 def _reference_key(digest: str, workload: str = "") -> bytes:
     return _REFERENCE + bytes.fromhex(digest[7:23] + workload[7:15])
+
+
+def _repeat_key(implementation: str, setting: Setting, outcome: int) -> bytes:
+    workload, protocol, environment = setting
+    digits = f"{implementation[7:23]}{workload[7:15]}{protocol[7:11]}{environment[7:11]}0{outcome}"
+    return _REFERENCE + bytes.fromhex(digits)
 
 
 def _numbers(table: Table, prefix: bytes) -> Iterator[int]:

@@ -63,7 +63,7 @@ def create_store(path: Path, keyring: Keyring, origin: str | None, *, signs: boo
 
 
 def _start_empty(tables: Tables) -> None:
-    tables.start_checksums()
+    tables.start_format_2()
     set_own_log(tables, NO_LOG)
 
 

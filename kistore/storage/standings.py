@@ -123,3 +123,13 @@ def groups_naming(tables: Tables, digest: bytes) -> Iterator[bytes]:
 def members(tables: Tables, group: bytes) -> Iterator[int]:
     """Yield the numbers of all runs of a group, eligible or not."""
     return (int.from_bytes(key[-8:]) for key, _ in tables.standings.scan(group))
+
+
+def is_unranked(tables: Tables, group: bytes, number: int) -> bool:
+    """Whether a run of a group is not eligible in itself."""
+    return tables.standings.get(group + _UNRANKED + NUMBER.pack(number)) is not None
+
+
+def names(tables: Tables, group: bytes, digest: bytes) -> bool:
+    """Whether a group has this manifest as workload, protocol, environment or model."""
+    return tables.dependents.get(digest + group) is not None

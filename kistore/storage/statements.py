@@ -53,6 +53,11 @@ def subjects_of(tables: Tables, kind: type[Predicate]) -> Iterator[bytes]:
     return iter(dict.fromkeys(key[1:33] for key, _ in tables.statements.scan(_prefix(kind))))
 
 
+def has_corrections(tables: Tables) -> bool:
+    """Whether any log has a retraction or a supersession."""
+    return any(tables.statements.has_prefix(_prefix(kind)) for kind in CORRECTIONS)
+
+
 def with_corrections(tables: Tables, runs: Iterable[bytes]) -> set[bytes]:
     """Return the runs among `runs` that a retraction or supersession names, whoever signed it."""
     prefixes = [

@@ -70,18 +70,18 @@ class Tables:
         return table
 
     @property
-    def has_checksums(self) -> bool:
-        """Whether the indexes' rows have checksums, as they do from format 2 on."""
+    def is_format_2(self) -> bool:
+        """Whether the tables are of format 2, in which the indexes' rows have checksums."""
         return type(self.digests) is not Table
 
-    def start_checksums(self) -> "Tables":
+    def start_format_2(self) -> "Tables":
         """Mark the store as format 2, and return its tables. The caller rewrites their rows."""
         self.meta.put(_FORMAT, b"2")
         return self._with_checksummed_as(ChecksummedTable)
 
     def unchecked(self) -> "Tables":
         """Return a view for reading, in which a damaged row is handed out like any other."""
-        return self._with_checksummed_as(UncheckedTable if self.has_checksums else Table)
+        return self._with_checksummed_as(UncheckedTable if self.is_format_2 else Table)
 
     def as_stored(self) -> "Tables":
         """Return a view in which a row's checksum is simply the end of its value."""

@@ -53,7 +53,7 @@ def test_reading_changes_nothing_and_the_first_write_upgrades():
     store = kistore.init("store", successor=True)
     assert (Path("store/format").read_text(), store.verify().findings) == ("kistore store 2\n", ())
     with store._folder.read() as tables:
-        assert tables.has_checksums
+        assert tables.is_format_2
 
 
 @pytest.mark.slow

@@ -42,7 +42,7 @@ def _library():
         value = getattr(kistore, name)
         if inspect.isfunction(value):
             yield from _parameters(name, value)
-        elif issubclass(value, Exception):
+        elif inspect.isclass(value) and issubclass(value, Exception):
             yield from (f"{name} is a {base.__name__}" for base in value.__mro__[1:-2])
         else:
             yield name

@@ -105,3 +105,43 @@ def test_it_refuses_each_new_line_of_a_trust_file(hub, released, line):
     Path("receipt").write_bytes(bytes(hub.prove("run-100")))
     Path("policy").write_text(f"{hub.key()} log\n{line.format(hub.key())}\n")
     assert released("verify", "receipt", "--trust", "policy", code=1)["error"]["line"] == 2
+
+
+RECORDING = """
+import json, kistore
+store = kistore.open("STORE", create=True)
+at = {"observed_at": "2026-01-02T03:04:05Z"}
+runs = [
+    store.record("a", "k", parameters={"n": 2}, samples=[1, 2, 3, 4, 5, 6, 7], unit="ms", **at),
+    store.record("a", "k", sources="x", value=3, unit="GB/s", labels={"a": "b"}, log="l", **at),
+    store.record("a", "K 2", samples=[0.5, 0.7], unit="ns", statistic="mean", revision="r", **at),
+    store.record("a", "k", value=12, unit="MiB", metric="peak", language="c", **at),
+    store.record("a", "k", status="timeout", **at),
+]
+print(json.dumps([run.digest for run in runs]))
+"""
+
+
+def test_a_call_that_uses_nothing_new_gives_the_released_digests(released):
+    def digests(name, **variables):
+        command = [sys.executable, "-c", RECORDING.replace("STORE", name)]
+        return subprocess.check_output(command, env=os.environ | variables)
+
+    assert digests("old", PYTHONPATH=os.environ["KISTORE_TEST_RELEASED"]) == digests("new")
+
+
+def test_what_it_could_not_index_is_judged_again_by_the_first_write(released):
+    lab = kistore.init("lab")
+    run = lab.record("fit", "k", config={"n": 1}, value=1, unit="f1", better="higher")
+    lab.publish("mirror", seal=True)
+    released("clone", "mirror", "old", "--key", lab.key())
+    old = kistore.open("old")
+    assert old.verify()
+    (row,) = old.rank(run.group, unranked=True)
+    assert (row.reasons, row.config, old.best(run.group)) == (("UNKNOWN_DIRECTION",), {}, None)
+    assert [each.digest for each in old.lineage(run.implementation_digest, "down")] == [run.digest]
+    assert "format 1" in old.seals()[0].reason
+    old.reindex()
+    assert (old.best(run.group).config, old.verify().ok) == ({"n": 1}, True)
+    old.pull()
+    assert old.seals()[0].state == "good"

@@ -7,10 +7,8 @@ from typing import NamedTuple
 
 from ...errors import InputError
 from ...manifests.drafts import as_token
-from ...policy.groups import HIGHER, LOWER, unit_direction
+from ...policy.groups import DIRECTIONS, HIGHER, LOWER, unit_direction
 from ..runs import NANOSECONDS, Measured, from_samples, parse_unit, usual_metric
-
-DIRECTIONS = {"lower": LOWER, "higher": HIGHER}
 
 # A time per one of these is simply the time of one execution.
 _EXECUTIONS = ("op", "ops", "it", "iter", "iteration", "call", "loop", "run")
@@ -70,8 +68,8 @@ def known_unit(text: str) -> Unit | None:
 def free_unit(text: str, better: str | None) -> Unit:
     """Return the unit of a value that may measure anything. `better` is "lower", "higher" or None.
 
-    The rules take a direction from the unit alone. Where they would take the wrong one, or where
-    more of a size may well be good, the result has a name that they do not know, and cannot rank.
+    Where the unit has no direction of its own, or the wrong one, its name ends in `better`. Without
+    that it cannot rank, and nor can a size, since more of one may well be good.
     """
     unit = known_unit(text)
     if unit:
@@ -79,7 +77,8 @@ def free_unit(text: str, better: str | None) -> Unit:
         is_evident = direction == HIGHER or unit.name in NANOSECONDS
         if direction == DIRECTIONS[better] if better else is_evident:
             return unit
-    return Unit(f"{as_token(text[:50].strip() or 'unit')}_{better or 'unranked'}", metric="value")
+    name = as_token(text[:50].replace("%", "percent").strip() or "unit")
+    return Unit(f"{name}_{better or 'unranked'}", metric="value")
 
 
 def _simple_unit(text: str) -> Unit:

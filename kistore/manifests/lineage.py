@@ -1,0 +1,77 @@
+"""Finds what a manifest rests on: every manifest or artifact that it or its label names."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
+
+from .artifacts import mentions
+from .fields import Strict
+from .kinds import Link, links
+from .labels import Label
+from .software import Task, config_of
+
+# `record` keeps these in `metadata.labels`, under keys that begin so.
+ARTIFACT_LABEL, PARENT_LABEL = "artifact_", "derived_from"
+
+is_digest = re.compile("sha256:[0-9a-f]{64}").fullmatch
+
+
+class Input(NamedTuple):
+    """Something that a manifest rests on, and what it is to that manifest."""
+
+    role: str
+    digest: str
+
+
+def inputs_of(spec: Strict, label: Label) -> list[Input]:
+    """Return all that a manifest rests on, each digest once."""
+    linked = (Input(link.role, link.digest) for link in links(spec))
+    found: dict[str, Input] = {}
+    for each in (*linked, *other_inputs(spec, label)):
+        found.setdefault(each.digest, each)
+    return list(found.values())
+
+
+def upstream_of(start: str, find_spec: Callable[[str], Strict | None]) -> dict[str, str | None]:
+    """Return a manifest and the held ones that it rests on, each with the one that leads to it.
+
+    Labels play no part, so every step is covered by a digest.
+    """
+    found: dict[str, str | None] = {start: None}
+    waiting = [start]
+    for digest in waiting:
+        if (spec := find_spec(digest)) is None:
+            continue
+        settings = (Link(role, named, (Strict,)) for role, named in setting_inputs(spec))
+        for link in (*links(spec), *settings):
+            if link.digest not in found and isinstance(find_spec(link.digest), link.kinds):
+                found[link.digest] = digest
+                waiting.append(link.digest)
+    return found
+
+
+def other_inputs(spec: Strict, label: Label) -> Iterator[Input]:
+    """Yield the inputs that are named elsewhere than in a built-in kind's links."""
+    for mention in mentions(spec):
+        yield Input(mention.role, mention.digest)
+    yield from setting_inputs(spec)
+    yield from label_inputs(label)
+
+
+def setting_inputs(spec: Strict) -> Iterator[Input]:
+    """Yield the digests among a task's parameters or a candidate's config."""
+    return _digests_among((spec.parameters or {}) if isinstance(spec, Task) else config_of(spec))
+
+
+def label_inputs(label: Label) -> Iterator[Input]:
+    """Yield the digests among a label's `labels`, and the file that it was imported from."""
+    for key, digest in _digests_among(label.metadata.labels or {}):
+        yield Input(PARENT_LABEL if key.startswith(PARENT_LABEL) else key, digest)
+    if label.original and is_digest(label.original):
+        yield Input("original", label.original)
+
+
+def _digests_among(values: Mapping[str, object]) -> Iterator[Input]:
+    for name, value in values.items():
+        if isinstance(value, str) and is_digest(value):
+            yield Input(name, value)

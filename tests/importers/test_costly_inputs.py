@@ -46,6 +46,7 @@ COSTLY = {
     "asv's empty combinations": lambda: lines(
         [{"commit_hash": "a", "results": {"time_a": {"params": [["1"] * 9] * 99}}}]
     ),
+    "names of secrets": lambda: hyperfine("--a-" * 10**5 + "token=1" * 10**5 + "://a:" * 10**5, {}),
     "many devices": lambda: lines(
         [
             {

@@ -170,7 +170,9 @@ def _trial(file: ResultFile, parsed: _File, name: str, result: _Result) -> Trial
         if version is not None
     }
     variables = " ".join(f"{k}={v}" for k, v in sorted(parsed.env_vars.items()) if v is not None)
-    libraries |= non_empty(python=parsed.python, env_vars=as_name(variables, 100))
+    libraries |= non_empty(
+        python=parsed.python, env_vars=as_name(file.without_secrets(variables), 100)
+    )
     # asv hashes a benchmark's own code, and discards results once that changes.
     code = f"benchmark version {result.version[:64]}" if result.version else ""
     return Trial(

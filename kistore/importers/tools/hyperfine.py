@@ -13,7 +13,6 @@ from ... import limits
 from ...errors import InputError
 from ..items import Item, Notice
 from ..runs import Measured, from_samples
-from .privacy import has_secret
 from .result_file import ResultFile, Trial, as_name, as_parameter, parse
 
 # A command with more occurrences of its parameters than this is too long to name a candidate.
@@ -46,6 +45,8 @@ def recognises(value: dict[str, Any]) -> bool:
 def read(file: ResultFile, value: dict[str, Any]) -> Iterator[Item]:
     """Yield the items of one run per command and set of parameters."""
     results = parse(value.get("results"), list[_Result])
+    for result in results:
+        result.command = file.without_secrets(result.command)
     templates = list(map(_templates, results))
     # A parameter's value may also occur in a command by chance. The true template fits most rows.
     row_counts = Counter(template for each in templates for template in set(each))
@@ -68,8 +69,6 @@ def read(file: ResultFile, value: dict[str, Any]) -> Iterator[Item]:
         if (number := file.occurrence((name, *sorted(parameters.items())))) > 1:
             file.count_notice("commands that equal an earlier one, and are kept apart by a number")
             name = f"{name} #{number}"
-        if has_secret(result.command):
-            file.count_notice("commands that hold a key, which stays in the store for good")
         found = Trial(task, name, protocol, parameters)
         # With --ignore-failure, a command that fails at once is timed, and looks fastest.
         if failures := [code for code in result.exit_codes if code != 0]:

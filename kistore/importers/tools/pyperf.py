@@ -91,7 +91,11 @@ def _trial(file: ResultFile, shared: dict[str, Any], benchmark: _Benchmark) -> T
         task=file.task(metadata.name),
         candidate=file.unnamed_candidate(candidate),
         protocol=file.protocol("pyperf", None, "harness_reported", "mean"),
-        parameters={key: as_name(str(facts[key])) for key in statements if key in facts},
+        parameters={
+            key: as_name(file.without_secrets(str(facts[key])))
+            for key in statements
+            if key in facts
+        },
         identity=commit_identity(metadata.commit_id),
         hardware=non_empty(product=metadata.cpu_model_name),
         software=non_empty(

@@ -45,7 +45,7 @@ from ..runs import (
 )
 from ..streams import Text, unreadable
 from .documents import json_values
-from .privacy import has_secret, personal_details
+from .privacy import has_secret, personal_details, without_secrets
 from .units import Unit, free_unit
 
 S = TypeVar("S")
@@ -185,6 +185,13 @@ class ResultFile:
         """Count one case of something, to be reported in a single notice at the end."""
         self._notice_counts[text] += 1
 
+    def without_secrets(self, text: str) -> str:
+        """Return a command or an address as it may be stored, and note if it held a secret."""
+        hidden = text if self._digest else without_secrets(text)
+        if hidden != text:
+            self.count_notice("names with a key or a password, which is stored as ***")
+        return hidden
+
     def task(self, name: str) -> str:
         """Return the task for a benchmark that the file names, with `--task` as a prefix."""
         return " ".join(filter(None, (self.use_option("task"), name)))
@@ -292,6 +299,11 @@ class ResultFile:
                 error = fault if isinstance(fault, InputError) else too_large
                 yield error.at(line=place) if isinstance(place, int) else error.under(place)
                 continue
+            if not self._digest and any(map(_holds_secret, items)):
+                self.count_notice(
+                    "runs whose names, sources or logs seem to hold a key, which is stored with "
+                    "them; if it is a real one, revoke it before you publish"
+                )
             for item in items:
                 if isinstance(item, Labelled):
                     if item.manifest.digest in self._yielded:
@@ -417,6 +429,12 @@ class ResultFile:
             what, flags = (" and ".join(each) for each in zip(*asked, strict=True))
             hint = f"give {flags}; the value `unknown` will do"
             raise InputError(f"the file does not say {what} this ran", hint=hint)
+
+
+def _holds_secret(item: Item) -> bool:
+    if isinstance(item, Labelled):
+        return has_secret(item.manifest.data.decode())
+    return isinstance(item, EnclosedArtifact) and has_secret(item.data.decode(errors="replace"))
 
 
 def decode_result_file(content: bytes, path: str | None, given: ImportOptions) -> ResultFile:

@@ -90,7 +90,9 @@ def _items(file: ResultFile, value: dict[str, Any]) -> Iterator[Item]:
         reason = "this result of a serving benchmark does not say which model was served"
         raise InputError(reason, hint="give --task MODEL")
     file.require_options(hardware=True, observed_at=not result.date)
-    tokenizer = non_empty(name=None if result.tokenizer_id == name else result.tokenizer_id)
+    name = file.without_secrets(name)
+    tokenizer_name = file.without_secrets(result.tokenizer_id or name)
+    tokenizer = non_empty(name=None if tokenizer_name == name else tokenizer_name)
     model = make_manifest("ModelRevision", name, non_empty(model=name, tokenizer=tokenizer))
     stack, configuration = _configuration(file, result, server)
     failed = max(

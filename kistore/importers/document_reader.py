@@ -11,7 +11,7 @@ import msgspec
 from ..errors import InputError
 from ..manifests.labels import EXTRA_FACTS
 from ..manifests.manifest import MANIFEST_FIELDS, parse_quickly
-from ..manifests.validation import check_keys, validate
+from ..manifests.validation import check_keys, describe, validate
 from ..policy.statements import unwrap
 from ..proofs.checkpoints import CHECKPOINT_FIELDS, BareCheckpoint
 from ..proofs.misconduct import ACCUSATION_FIELDS, FORK_FIELDS, open_accusation, open_fork
@@ -96,6 +96,10 @@ def _read_document(document: Document, catalog: CatalogReader) -> Iterable[Item]
             return read_submission_item(path[0], node)
         if isinstance(node, msgspec.Raw) and (found := parse_quickly(bytes(node))):
             return (found,)
+        if isinstance(node, str):
+            raise InputError(
+                f"expected a manifest or a bundle, found {describe(node)}", hint=FORMATS_HINT
+            )
         fields = members(node, "a manifest or a bundle")
         if EXTRA_FACTS in fields:
             return (read_exported(fields),)

@@ -28,6 +28,7 @@ from ..proofs.receipts import RANK_FIELDS, open_receipt
 from .document_reader import read_file_documents
 from .items import FORMATS_HINT, Item, Notice
 from .json_documents import json_documents, start_of_document
+from .other_output import refuse_other_output
 from .page import MANIFEST_HEADING, normalize_whitespace, read_page
 from .streams import ForeignError, Text
 
@@ -222,7 +223,8 @@ _FORMATS = (
     _JsonObjects(
         "action",
         module="action",
-        signature=r'"benches"\s*:|(?m:^) *+\[\s*+\{[^{}]{0,2000}?"unit"\s*:',
+        signature=r'"benches"\s*:|(?m:^) *+\[\s*+\{(?:[^{}"]|"(?:[^"\\]|\\.){0,2000}+"){0,500}?'
+        r'"unit"\s*:',
     ),
     _TextFile(
         "liger",
@@ -292,6 +294,8 @@ def read_text(
     name = given.get("format")
     loosely = not in_folder or any(map(given.get, ("unit", "axes", "columns")))
     found = _tool_formats(text, name, loosely=loosely, is_prose=is_prose)
+    if not name and not is_prose and list(found) in ([], [_TABLE]):
+        _refuse_if_other_output(text)
     # A named format is trusted for a single file, but not for everything in a folder.
     if name != "manifests" and (found or (name and not in_folder)):
         return _read_result_file(text, path, given, _named(name, found) if name else found)
@@ -299,6 +303,12 @@ def read_text(
         text.check_complete()
         raise ForeignError("it mentions no manifest")
     return next(row for row in _OWN_FORMATS if row.recognises(text)).read(text)
+
+
+def _refuse_if_other_output(text: Text) -> None:
+    # The log of a run, in a manifest or on its page, may quote such output.
+    if not (_OWN_KEY.search(text.buffer, 0, limits.MANIFEST_BYTES) or _mentions_manifests(text)):
+        refuse_other_output(text.buffer[:_TOP])
 
 
 def _tool_formats(
@@ -354,11 +364,20 @@ def _read_result_file(
         file.text = "\n" * script[0].count(b"\n") + file.text[script.end() :].rstrip("; \t\r\n")
     row = formats[0]
     if not isinstance(row, _JsonObjects):
-        yield from row.module.read_text(file)
+        items = row.module.read_text(file)
     elif isinstance(row, _JsonFile) and len(formats) == 1:
-        yield from row.module.read(file)
+        items = row.module.read(file)
     else:
-        yield from _read_json_objects(file, row if len(formats) == 1 else None)
+        items = _read_json_objects(file, row if len(formats) == 1 else None)
+    is_empty = True
+    for item in items:
+        is_empty = is_empty and isinstance(item, Notice)
+        yield item
+    if is_empty:
+        reasons = file.counted_notices()
+        raise ForeignError(
+            f"it has no results, only {'; '.join(reasons)}" if reasons else "it has no results"
+        )
     yield from file.closing_items()
 
 

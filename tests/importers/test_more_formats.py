@@ -89,6 +89,7 @@ def test_pyperf_statements_and_builds_of_python(store):
     def timeit(statement, **facts):
         runs = [{"values": [1], "metadata": {"date": "2026-05-01 12:00:00.5"}}]
         metadata = PYPERF["metadata"] | {"name": "timeit", "timeit_stmt": statement} | facts
+        metadata["performance_version"] = "1.11.0"
         return {"version": "1.0", "metadata": metadata, "benchmarks": [{"runs": runs}]}
 
     for commit, version in ((COMMIT, "3.13.0a1+"), (NEXT_COMMIT, "3.13.0a2+")):
@@ -422,3 +423,108 @@ def test_the_real_tools_twice_and_a_gate_between(store, cli, measure):
         assert milliseconds <= row.value / 1e6 < milliseconds + 500
     assert [each.runs for each in store.groups()] == [2]
     cli("compare", "revision:main", "revision:slow", "--fail-if-slower", "50%", code=5)
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ('{"Action":"output","Output":"BenchmarkA-2 \\t1\\t5 ns/op\\n"}\n', "without -json"),
+        ("12:00:01 goarch: arm64\n12:00:02 BenchmarkA-2 100 5 ns/op\n", "without time stamps"),
+        ("-----\nBenchmark   Time   CPU   Iterations\nBM_A  1 ns  1 ns  9\n", "--benchmark_out"),
+        ("Benchmark  (n)  Mode  Cnt  Score   Error  Units\nA.b 1 avgt 5 1 ± 0 s/op\n", "-rf json"),
+        (".....\nMean +- std dev: 10.0 ns +- 0.1 ns\n", "pyperf's console.*-o FILE"),
+        ("Benchmark 1: ls\n  Time (mean ± \u03c3):   1.0 ms ± 0.1 ms\n", "--export-json"),
+        ("Name (time in us)   Min   Max\ntest_a  1.0  2.0\n", "--benchmark-json"),
+        ("| model | ngl | t/s |\n| --- | --: | --: |\n| tiny | 99 | 2.5 ± 0.1 |\n", "-o json"),
+        ("==== Serving Benchmark Result ====\nSuccessful requests: 9\n", "--save-result"),
+        ("====\nMLPerf Results Summary\n====\nScenario : Offline\n", "summary_results.json"),
+        ("running 1 test\ntest a ... bench:   1,234 ns/iter (+/- 12)\n", "Rust's own"),
+        ("it took a while\n", "found the text.*kistore reads"),
+        ([MLPERF | {"Performance_Units": "Watts"}], "no results, only results in Watts"),
+        ({"context": {}, "benchmarks": [{"name": "a", "skipped": True}]}, "no results.*skipped"),
+        ({"machine_info": {}, "benchmarks": []}, "it has no results"),
+        ("n,a (ms)\n1,\n2,\n", "no results, only cells without a value"),
+    ],
+)
+def test_a_refusal_says_what_the_file_is(store, content, words):
+    with pytest.raises(InputError, match=words):
+        add_file(store, content)
+
+
+def test_a_commit_without_results_does_not_stop_a_history(store):
+    write_file("results/box/a.json", ASV)
+    write_file("results/box/b.json", ASV | {"results": {}})
+    assert "b.json: passed over: it has no results" in str(store.add("results", **UNSAID).notices)
+    assert len(list(store.runs())) == 4
+
+
+def test_a_custom_result_may_have_braces_in_its_texts(store):
+    add_file(store, [{"name": "get /{id}", "extra": '{"a": 1}', "unit": "ms", "value": 1}])
+    assert [row.workload for row in store.runs()] == ["get /{id}"]
+
+
+def asv_file(**changes):
+    return ASV | {"results": {"time_a": [[1]]}} | changes
+
+
+def pyperf_file(version):
+    metadata = PYPERF["metadata"] | {"commit_id": COMMIT, "python_version": version}
+    return PYPERF | {"metadata": metadata, "benchmarks": PYPERF["benchmarks"][:1]}
+
+
+# The files of each case differ in one thing, which must give two groups.
+APART = {
+    "asv's CPUs": [asv_file(params={"cpu": "X", "num_cpu": n}) for n in ("2", "64")],
+    "asv's old requirements": [asv_file(params={"numpy": v}) for v in ("1.8", "2.0")],
+    "asv's interpreters": [asv_file(python=f"/home/ada/{env}/python") for env in "ab"],
+    "asv's 1 and 1.0": [asv_file(results={"time_a": [[1, 2], [["1", "1.0"]]]})],
+    "JMH's versions": [[jmh_result("ss", "s/op", 1, [], params={"v": v})] for v in ("1.1", "1.10")],
+    "Go's versions": ["BenchmarkA/v=1.2-2 1 5 ns/op\nBenchmarkA/v=1.20-2 1 6 ns/op\n"],
+    "Go's packages": ["".join(f"BenchmarkA-2 1 5 ns/op\nok  \t{p}\t1s\n" for p in "aba")],
+    "Python under a project's commit": [pyperf_file("3.9.0"), pyperf_file("3.13.0")],
+    "SGLang's lengths": [
+        SGLANG | {"random_output_len": n, "total_output_tokens": n * 5 + 3} for n in (2000, 2800)
+    ],
+}
+
+
+@pytest.mark.parametrize("name", APART)
+def test_what_differs_does_not_rank_together(store, name):
+    for content in APART[name]:
+        add_file(store, content)
+    assert [each.runs for each in store.groups()] == [1, 1]
+
+
+def test_go_pools_the_samples_of_one_package_without_its_heading(store):
+    add_file(store, "".join(f"BenchmarkA-2 1 {n} ns/op\nok  \ta\t1s\n" for n in (4, 6)))
+    assert [(row.workload, row.value) for row in store.runs()] == [
+        ("a.BenchmarkA · gomaxprocs=2", 5)
+    ]
+
+
+def test_a_home_folder_in_asvs_file_is_gone_once_that_is_erased(store, cli):
+    (notice,) = add_file(store, asv_file(python="/home/ada/env/python")).notices
+    cli(*notice.partition("kistore ")[2].split())
+    assert b"/home/ada" not in stored_bytes(store)
+
+
+@pytest.mark.parametrize("setting", [{"cuda_graph_max_bs": 8}, {"grammar_backend": "outlines"}])
+def test_sglang_servers_that_differ_in_a_setting_compete(store, setting):
+    changes = ({}, {"port": 1, "max_total_num_tokens": 2}, setting)
+    rows = [
+        SGLANG | {"server_info": SGLANG["server_info"] | each, "output_throughput": n + 1}
+        for n, each in enumerate(changes)
+    ]
+    add_file(store, lines(rows).decode())
+    (group,) = store.groups()
+    assert [each.runs for each in store.rank_implementations(group.group)] == [1, 2]
+
+
+@pytest.mark.parametrize(("row", "key"), [(VLLM, "tp"), (VLLM, "label"), (LLAMA, "model_filename")])
+def test_results_that_are_pooled_although_they_differ_get_a_note(store, row, key):
+    def notices(*values):
+        text = lines([row | {key: value} for value in values]).decode()
+        return str(add_file(store, text, candidate="x").notices)
+
+    assert "although they differ" not in notices("a", "a")
+    assert f"although they differ in {key}" in notices("a", "b")

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from ...canonical import digest_of
 from ...errors import InputError
 from ...manifests.drafts import as_token, non_empty
 from ..items import Item
@@ -18,8 +19,8 @@ from ..streams import ForeignError
 from .result_file import (
     ResultFile,
     Trial,
+    as_exact_parameter,
     as_name,
-    as_parameter,
     commit_identity,
     epoch_time,
     parse,
@@ -30,6 +31,7 @@ T = TypeVar("T")
 
 # A benchmark that failed has no values to bound its count of runs.
 _MOST_FAILURES = 10_000
+_MACHINE = ("arch", "cpu", "machine", "num_cpu", "os", "python", "ram", "version")
 # asv tells the type of a benchmark from the last part of its name.
 _TIME = re.compile(r"time(?:raw)?_|Time(?:raw)?[A-Z_]")
 _MEMORY = re.compile(r"(?:peak)?mem_|(?:Peak)?Mem[A-Z_]")
@@ -149,7 +151,9 @@ def _parameters(file: ResultFile, names: list[str], values: tuple[str, ...]) -> 
             )
     # Quotes stay around digits, so that '1' is not 1.
     texts = (re.sub(r"\Au?'([^\W\d][^']*)'\Z", r"\1", each) for each in values)
-    return {name: as_parameter(as_name(text)) for name, text in zip(names, texts, strict=True)}
+    return {
+        name: as_exact_parameter(as_name(text)) for name, text in zip(names, texts, strict=True)
+    }
 
 
 def _unit(file: ResultFile, name: str, description: _Description) -> Unit:
@@ -164,14 +168,17 @@ def _unit(file: ResultFile, name: str, description: _Description) -> Unit:
 def _trial(file: ResultFile, parsed: _File, name: str, result: _Result) -> Trial:
     """Return a benchmark's trial, still without parameters or a measurement."""
     machine = {key: str(value) for key, value in parsed.params.items() if value}
+    # Old files have their requirements only among `params`, where users also describe a machine.
+    others = {key: value for key, value in machine.items() if key not in _MACHINE}
     libraries = {
-        as_token(key): as_name(version or "any", 100)
-        for key, version in parsed.requirements.items()
+        as_token(key): as_name(file.without_secrets(version or "any"), 100)
+        for key, version in (others | parsed.requirements).items()
         if version is not None
     }
     variables = " ".join(f"{k}={v}" for k, v in sorted(parsed.env_vars.items()) if v is not None)
     libraries |= non_empty(
-        python=parsed.python, env_vars=as_name(file.without_secrets(variables), 100)
+        python=_python(parsed.python or machine.get("python", "")),
+        env_vars=as_name(file.without_secrets(variables), 100),
     )
     # asv hashes a benchmark's own code, and discards results once that changes.
     code = f"benchmark version {result.version[:64]}" if result.version else ""
@@ -181,13 +188,21 @@ def _trial(file: ResultFile, parsed: _File, name: str, result: _Result) -> Trial
         protocol=file.protocol("asv", None, "harness_reported", "median", code),
         identity=commit_identity(parsed.commit_hash),
         hardware=non_empty(
-            product=machine.get("cpu"), architecture=as_token(machine.get("arch", "unknown"))
+            product=machine.get("cpu"),
+            architecture=as_token(machine.get("arch", "unknown")),
+            formFactor=machine.get("num_cpu") and as_name(f"{machine['num_cpu']} CPUs", 100),
         ),
         software=non_empty(
             operatingSystem="".join(machine.get("os", "").split()[:1]), libraries=libraries
         ),
         observed=epoch_time(result.started_at),
     )
+
+
+def _python(name: str) -> str:
+    """Return Python's version. An existing environment has a path instead, which is personal."""
+    program = re.split(r"[/\\]", name)[-1]
+    return name if program == name else f"{program} {digest_of(name).hex()[:12]}"
 
 
 def _measure(file: ResultFile, trial: Trial, unit: Unit, result: _Result, n: int) -> bool:

@@ -12,7 +12,7 @@ from ..items import Item
 from ..runs import NANOSECONDS, Measured, from_samples
 from ..streams import ForeignError
 from .documents import console_lines
-from .result_file import ResultFile, Trial, as_parameter, parse
+from .result_file import ResultFile, Trial, as_exact_parameter, parse
 from .units import read_unit
 
 _VALUE = r"([0-9]++(?:\.[0-9]++)?) ([^\s\]%]++)"
@@ -108,7 +108,7 @@ def _trial(file: ResultFile, benchmark: _Benchmark, statistic: str) -> Trial:
 
     A group's functions need not do the same work, so they compete only with `--name-column`.
     """
-    value = benchmark.value_str and as_parameter(benchmark.value_str)
+    value = benchmark.value_str and as_exact_parameter(benchmark.value_str)
     return Trial(
         task=file.task(benchmark.group_id),
         candidate=file.unnamed_candidate(),

@@ -12,7 +12,7 @@ from ..items import Item
 from ..runs import usual_metric
 from ..streams import ForeignError
 from .documents import console_lines
-from .result_file import ResultFile, Trial, as_name, as_parameter, commit_identity
+from .result_file import ResultFile, Trial, as_exact_parameter, as_name, commit_identity
 from .units import known_unit
 
 _NAME = re.compile(r"Benchmark(?![a-z])\S*")
@@ -56,6 +56,8 @@ class _Output:
         # What this package has had so far: failures with their lines, and suffixes such as `-8`.
         self._failures: dict[str, int] = {}
         self._suffixes: dict[str, set[str]] = {}
+        # The benchmarks without a `pkg:` line above them, since the last package ended.
+        self._without_package: dict[tuple[str, ...], _Benchmark] = {}
 
     def read(self) -> list[_Benchmark]:
         """Return the benchmarks, in the order of their first lines."""
@@ -81,7 +83,7 @@ class _Output:
                 self._set(setting[1], (setting[2] or "").strip())
         self._note_unfinished(waiting)
         self._end_package(self._settings["pkg"])
-        return list(self._benchmarks.values())
+        return sorted(self._benchmarks.values(), key=lambda each: each.line)
 
     def _note_unfinished(self, name: str | None) -> None:
         if name:
@@ -98,7 +100,8 @@ class _Output:
 
     def _benchmark(self, name: str, settings: dict[str, str], line: int) -> _Benchmark:
         new = _Benchmark(name, settings, line, self._changes)
-        return self._benchmarks.setdefault((name, *settings.values()), new)
+        known = self._benchmarks if settings["pkg"] else self._without_package
+        return known.setdefault((name, *settings.values()), new)
 
     def _add_result(self, name: str, fields: list[str], line: int) -> bool:
         """Add a sample if the fields are a count and then pairs of value and unit. Say if so."""
@@ -130,7 +133,14 @@ class _Output:
                 lacks_suffix = len(usual) == 1 and not name.endswith(tuple(usual))
                 full = name + next(iter(usual)) if lacks_suffix else name
                 self._benchmark(full, settings, line).has_failed = True
-        self._failures, self._suffixes = {}, {}
+        for each in self._without_package.values():
+            each.settings = each.settings | {"pkg": package}
+            earlier = self._benchmarks.setdefault((each.name, *each.settings.values()), each)
+            if earlier is not each:
+                earlier.has_failed |= each.has_failed
+                for unit, samples in each.samples.items():
+                    earlier.samples.setdefault(unit, []).extend(samples)
+        self._failures, self._suffixes, self._without_package = {}, {}, {}
 
 
 def _trial(file: ResultFile, benchmark: _Benchmark) -> Trial:
@@ -143,7 +153,7 @@ def _trial(file: ResultFile, benchmark: _Benchmark) -> Trial:
         key, _, value = step.partition("=")
         if not (key and value) or key in parameters:
             key, value = f"arg{n}", step
-        parameters[key] = as_parameter(as_name(value))
+        parameters[key] = as_exact_parameter(as_name(value))
     trial = Trial(
         task=file.task(".".join(filter(None, (settings["pkg"], family)))),
         candidate=file.unnamed_candidate(),

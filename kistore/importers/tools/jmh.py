@@ -8,7 +8,7 @@ import msgspec
 
 from ...manifests.drafts import non_empty
 from ..items import Item
-from .result_file import ResultFile, Trial, as_name, as_parameter, parse
+from .result_file import ResultFile, Trial, as_exact_parameter, as_name, parse
 from .units import read_unit
 
 
@@ -44,7 +44,7 @@ def read(file: ResultFile, value: dict[str, Any]) -> Iterator[Item]:
 
 
 def _trial(file: ResultFile, result: _Result) -> Trial:
-    parameters = {key: as_parameter(value) for key, value in result.params.items()}
+    parameters = {key: as_exact_parameter(value) for key, value in result.params.items()}
     own: dict[str, Any] = {"mode": result.mode, "threads": result.threads}
     if result.measurement_batch_size != 1:
         own["batch_size"] = result.measurement_batch_size

@@ -100,6 +100,11 @@ def _trial(file: ResultFile, value: Mapping[str, Any]) -> Trial:
         measured = from_samples(row.samples_ts, "tokens_s", "mean")
         measured = measured._replace(values={**measured.values, "mean": row.avg_ts})
     test = {"n_prompt": row.n_prompt, "n_gen": row.n_gen, "n_depth": row.n_depth}
+    file.note_if_pooled(
+        (row.model_type, row.model_size, row.build_commit, *words, *test.values()),
+        {"model_filename": value.get("model_filename")},
+        "if they are different models, add each from its own file with a --task",
+    )
     return Trial(
         task=file.task(row.model_type),
         candidate=as_name(" ".join(filter(None, words)), 2000),

@@ -42,6 +42,7 @@ class _Metadata(msgspec.Struct):
     python_version: str = ""
     python_config_args: str = ""
     commit_id: str | None = None
+    performance_version: str | None = None
 
 
 def recognises(value: dict[str, Any]) -> bool:
@@ -77,7 +78,7 @@ def _trial(file: ResultFile, shared: dict[str, Any], benchmark: _Benchmark) -> T
     metadata = parse(facts, _Metadata)
     statements = _STATEMENTS if metadata.name in _DEFAULT_NAMES else ()
     libraries = {}
-    if metadata.commit_id and metadata.python_implementation:
+    if metadata.performance_version and metadata.commit_id and metadata.python_implementation:
         # pyperformance built this commit of Python, so Python is the candidate.
         candidate = metadata.python_implementation
     else:

@@ -27,6 +27,7 @@ from ...manifests.drafts import (
 from ...manifests.fields import UNKNOWN_TIME
 from ...manifests.kinds import RUN_KINDS
 from ...manifests.manifest import Labelled
+from ...phrases import first_few
 from ...policy.facets import value_text
 from ...policy.groups import unit_direction
 from ..items import EnclosedArtifact, ImportedFile, Item, Notice, SharedName
@@ -120,6 +121,12 @@ def as_parameter(value: object) -> str | float | bool:
     return value if isinstance(value, str) else json.dumps(value, sort_keys=True)
 
 
+def as_exact_parameter(value: object) -> str | float | bool:
+    """Return what `as_parameter` does, except that `1.0` and `1.10` stay apart from 1 and 1.1."""
+    has_spare_zero = isinstance(value, str) and "." in value and value.endswith("0")
+    return str(value) if has_spare_zero else as_parameter(value)
+
+
 def as_name(text: str, units: int = 400) -> str:
     """Return the text, or if it is longer than `units`, a part and a hash that keep it distinct."""
     if shortened(text, units) == text:
@@ -157,6 +164,7 @@ class ResultFile:
         # See `ImportedFile`.
         self.shared_name: SharedName | None = None
         self._occurrences = Counter[Hashable]()
+        self._left_out: dict[Hashable, Mapping[str, object]] = {}
         self._other_files: dict[Path, tuple[ResultFile, dict[str, Any]]] = {}
         # The options that the current row has used, and those that any row has used.
         self._used: set[str] = set()
@@ -184,6 +192,10 @@ class ResultFile:
     def count_notice(self, text: str) -> None:
         """Count one case of something, to be reported in a single notice at the end."""
         self._notice_counts[text] += 1
+
+    def counted_notices(self) -> list[str]:
+        """Return each notice that was counted, with its count."""
+        return [f"{text} ({count:,})" for text, count in self._notice_counts.items()]
 
     def without_secrets(self, text: str) -> str:
         """Return a command or an address as it may be stored, and note if it held a secret."""
@@ -238,6 +250,17 @@ class ResultFile:
         self._occurrences[key] += 1
         return self._occurrences[key]
 
+    def note_if_pooled(self, key: Hashable, left_out: Mapping[str, object], remedy: str) -> None:
+        """Note if a row counts as a repeat of the first with its key, but differs in `left_out`."""
+        first = self._left_out.setdefault(key, left_out)
+        names = sorted(
+            name for name in {*first, *left_out} if first.get(name) != left_out.get(name)
+        )
+        if names:
+            self.count_notice(
+                f"results that are pooled although they differ in {first_few(names)}; {remedy}"
+            )
+
     def namesake(self, key: Hashable) -> dict[str, int]:
         """Return the parameter that keeps a benchmark apart from earlier ones with this key."""
         number = self.occurrence(key)
@@ -271,7 +294,7 @@ class ResultFile:
             yield ImportedFile(name, self._digest, self._runs, self.shared_name, details)
             if not self._digest:
                 yield Notice("the file itself is not kept, since it holds a key or a password")
-        yield from (Notice(f"{text} ({count:,})") for text, count in self._notice_counts.items())
+        yield from map(Notice, self.counted_notices())
         unused = [
             fact
             for fact in (*_FACT_OPTIONS, "name_column")

@@ -13,6 +13,7 @@ from ...manifests.manifest import Labelled
 from ...policy.facets import value_text
 from ..items import Item
 from ..runs import digest_text, finite_number
+from .privacy import has_secret
 from .result_file import ResultFile, as_name, as_parameter, parse
 
 _RATES = {
@@ -26,12 +27,12 @@ _RATES = {
 _LATENCY = re.compile(
     r"(mean|median|p[0-9]{1,3}(?:\.[0-9]{1,3})?)_(ttft|tpot|itl|e2el|e2e_latency)_ms"
 )
-# Only these of a server's settings are stored, since the others include its keys and addresses.
-_SETTINGS = re.compile(
-    r"(?:tp|pp|dp|ep|page|chunked_prefill)_size|(?:attention|sampling|moe_\w+)_backend"
-    r"|kv_cache_dtype|mem_fraction_static|schedule_policy|context_length|torchao_config"
-    r"|max_(?:running_requests|prefill_tokens|total_tokens)|disaggregation_mode"
-    r"|speculative_(?:algorithm|num_steps|eagle_topk|num_draft_tokens)"
+# Of a server's settings that are text, only these are stored. Others hold its keys and addresses.
+_TEXT_SETTINGS = re.compile(r"\w+_(?:backend|dtype|policy|mode|algorithm|method)|torchao_config")
+# Numbers and switches are stored, except those that are no choice or may change with each launch.
+_INCIDENTAL = re.compile(
+    r"(?:\w+_)?(?:port|seed|id|rank|pid|key|token|password|secret|throughput|time)"
+    r"|max_total_num_tokens|max_req_input_len"
 )
 
 
@@ -48,6 +49,8 @@ class _Result(msgspec.Struct):
     tag: str | None = None
     date: str | None = None
     dataset_name: str | None = None
+    random_output_len: int | None = None
+    random_range_ratio: float | None = None
     # This may also be "inf", or SGLang's "trace".
     request_rate: float | str = math.inf
     burstiness: float | None = None
@@ -101,6 +104,12 @@ def _items(file: ResultFile, value: dict[str, Any]) -> Iterator[Item]:
         sum(map(bool, result.errors or ())),
     )
     workload = _workload(result, result.num_prompts or result.completed + failed)
+    # vLLM writes each pair of its --metadata as a member of the result.
+    file.note_if_pooled(
+        tuple(map(digest_text, (model, configuration, workload))),
+        {key: text for key, text in value.items() if isinstance(text, str) and key != "date"},
+        "to tell them apart, add each from its own file with a --candidate",
+    )
     notes: list[str] = []
     caveats = []
     if failed or not result.completed:
@@ -146,8 +155,7 @@ def _configuration(file: ResultFile, result: _Result, server: _Server) -> tuple[
     options = {
         as_token(key): as_name(value_text(as_parameter(value)))
         for key, value in (result.server_info or {}).items()
-        if (value is True and key.startswith(("enable_", "disable_")))
-        or (value not in (None, "") and _SETTINGS.fullmatch(key))
+        if _is_setting(key, value)
     }
     spec = non_empty(
         stackDigest=digest_text(stack),
@@ -156,6 +164,12 @@ def _configuration(file: ResultFile, result: _Result, server: _Server) -> tuple[
         options=options | non_empty(name=name, version=server.version),
     )
     return stack, make_manifest("ServingConfiguration", name or project, spec)
+
+
+def _is_setting(key: str, value: object) -> bool:
+    if isinstance(value, str):
+        return bool(value and _TEXT_SETTINGS.fullmatch(key)) and not has_secret(value)
+    return isinstance(value, int | float) and value is not False and not _INCIDENTAL.fullmatch(key)
 
 
 def _workload(result: _Result, requests: int) -> Labelled:
@@ -172,6 +186,11 @@ def _workload(result: _Result, requests: int) -> Labelled:
         ramp_from=result.ramp_up_start_rps,
         ramp_to=result.ramp_up_end_rps,
     )
+    # SGLang writes these whatever the dataset. The mean of the outputs is only roughly compared.
+    if (result.dataset_name or "").startswith("random"):
+        traffic |= non_empty(
+            output_len=result.random_output_len, range_ratio=result.random_range_ratio
+        )
     words = [f"{key}={value}" for key, value in traffic.items()]
     name = ", ".join((result.dataset_name or "unnamed dataset", *words))
     tokens = {}

@@ -45,7 +45,14 @@ def test_units_of_two_columns(store):
 
 
 @pytest.mark.parametrize(
-    ("heading", "good", "bad"), [("correct", "True", "0"), ("Status", "OK", "crashed")]
+    ("heading", "good", "bad"),
+    [
+        ("correct", "True", "0"),
+        ("Status", "OK", "crashed"),
+        ("status", "done", "OOM"),
+        ("failed", "False", "True"),
+        ("exit_code", "0", "137"),
+    ],
 )
 def test_a_failed_row_never_leads_and_devices_stay_apart(store, heading, good, bad):
     text = (
@@ -61,6 +68,8 @@ def test_a_failed_row_never_leads_and_devices_stay_apart(store, heading, good, b
     ("text", "options", "expected"),
     [
         ("m,Time (ms),TFLOPS\n8,2.5,10\n", {}, {"m=8"}),
+        (",m,a (ms)\n0,8,1\n1,8,2\n", {}, {"m=8"}),
+        ("k,m,t (ms),peak (MB)\nx,8,1,2\n", {"name_column": "k"}, {"m=8"}),
         ("m,a_ms,b_ms\n8,2.5,1.5\n", {}, {"m=8"}),
         ("rps,t (ms)\n8,2.5\n", {}, {"rps=8"}),
         ("m,a (ms),b (ms)\n8,1,2\n", {"columns": ["b"]}, {"m=8"}),
@@ -461,6 +470,12 @@ def test_what_was_measured_is_no_axis(store, text, options, expected):
         ("t (ms),time_steps\n2,10\n3,20\n", {"columns": ["t"]}, "'time_steps' may be an axis"),
         ("n,t (ms)\n1,2\n#REF!,3\n", {}, "results:3: n: '#REF!' is a spreadsheet's error"),
         ("n,t (ms)\n", {}, "the table has no rows"),
+        ("n,threads,a\n1,4,2.5\n", {"axes": ["n"], "unit": "ms"}, "'threads' looks like an axis"),
+        ("n,k,a (ms)\n1,4,2.5\n", {"axes": ["n"]}, "'k' has no known unit.*--axes"),
+        ("n,t\n1,2.5 ms\n", {"axes": ["n"], "format": "csv"}, "'t' have a unit after the number"),
+        (",a (ms),b (ms)\nsmall,1,2\nlarge,3,4\n", {}, "column 1 .* no heading"),
+        (",a (ms),b (ms)\n128,1,2\n256,3,4\n", {}, "column 1 .* no heading"),
+        ("k,fwd (ms),bwd (us)\na,1,2\n", {"name_column": "k"}, "against each other.*--columns"),
     ],
 )
 def test_an_unclear_table_is_asked_about(store, text, options, words):
@@ -473,6 +488,10 @@ def test_an_unclear_table_is_asked_about(store, text, options, words):
     ("text", "options", "words"),
     [
         ("n,t (ms)\n1,2\nlarge,3\n", {}, "text among its numbers: large"),
+        ("k,t (ms)\nmap,2\nset,3\n", {}, "--name-column names a column of candidates"),
+        ("n,t (ms),correct\n1,2,yes\n2,1,\n", {}, "although the column correct is empty"),
+        ("n,t (ms),gpu\n1,2,H100\n", {"axes": ["n"], "columns": ["t"]}, "gpu says H100"),
+        ("k,a (s),b (s)\nx,1,2\n", {"name_column": "k", "columns": ["a", "b"]}, "against each"),
         ("k,t (ms)\nmap,2\nMap,3\n", {"name_column": "k"}, "count as its repeats"),
         (FILES["gbench"][0], {"name_column": "impl"}, "no place for it: --name-column"),
     ],

@@ -9,6 +9,7 @@ from ...arguments import ImportOptions
 from ...errors import InputError, quoted
 from ...phrases import did_you_mean, first_few
 from ..runs import usual_metric
+from .checks import Check, check_of
 from .documents import CsvTable, decimal_marks, is_missing, number_in
 from .units import Unit, known_unit
 
@@ -33,12 +34,11 @@ _REMARK_HEADING = re.compile(r"(?i)remarks?|notes?|comments?")
 _DEVICE_HEADING = re.compile(
     r"(?i)(?:gpu|cpu|device|hardware|accelerator|machine|host|arch)(?:[_ ]?(?:name|model|type))?"
 )
-_CORRECT_HEADING = re.compile(r"(?i)(?:is[_ ])?(?:correct(?:ness)?|passed|verified|allclose|valid)")
-_STATUS_HEADING = re.compile(r"(?i)status|result|outcome|check|success|ok")
-_PASSED = frozenset(("pass", "passed", "ok", "success", "succeeded", "correct", "✓", "✅"))
-_FAILED = frozenset(("fail", "failed", "error", "incorrect", "wrong", "timeout", "oom", "✗", "❌"))
-_TRUE = frozenset(("true", "yes", "y", "1", "1.0"))
-_FALSE = frozenset(("false", "no", "n", "0", "0.0"))
+# Whole numbers under such a heading say how a row was run, and are no candidate's values.
+_COUNT_HEADING = re.compile(
+    r"(?i)(?:n(?:um)?[_ ]?)?(?:thread|core|gpu|iter|iteration|rep|repeat|repetition|run|trial|round"
+    r"|sample|warmup|warp|stage)s?|count|seed|id|rank|batch|(?:\w+[_ ])?size"
+)
 
 
 @functools.lru_cache(maxsize=2048)
@@ -57,15 +57,15 @@ def unit_of(heading: str) -> Unit | None:
     return known_unit(match[1]) if match else None
 
 
-def has_failed(cell: str) -> bool:
-    """Whether a cell in a column of checks says anything but that its row passed."""
-    return not (is_missing(cell) or cell.lower() in _PASSED or cell.lower() in _TRUE)
+def _is_number_with_unit(cell: str) -> bool:
+    found = re.fullmatch(r"[0-9][0-9.,]*+ ?(\S{1,20})", cell)
+    return bool(found and known_unit(found[1]))
 
 
 class Columns:
     """The indexes of a table's columns by role, and `notices` about what was guessed or left out.
 
-    `checks` maps each column that says whether a row passed to the status of a row that did not.
+    `checks` has each column that says whether a row passed.
     `units` maps a column of values to the column that gives each row's unit. A column without a
     heading is taken for row numbers, and has no role.
     """
@@ -80,7 +80,7 @@ class Columns:
         self.values = self._find(given.get("columns") or ())
         named = {*self.names, *self.axes, *self.values}
         rest = [n for n, heading in enumerate(self._header) if heading and n not in named]
-        self.checks = {n: status for n in rest if (status := self._failure_status(n))}
+        self.checks = {n: check for n in rest if (check := self._check(n))}
         unit_columns = [n for n in sorted((*rest, *self.axes)) if self._holds_units(n)]
         rest = [n for n in rest if n not in self.checks and n not in unit_columns]
         if not self.values:
@@ -89,6 +89,9 @@ class Columns:
         if not self.axes:
             self.axes = self._guess_axes(rest)
         self._review_unused([n for n in rest if n not in self.axes], bool(given.get("columns")))
+        self._review_devices([n for n in rest if n not in self.axes], given.get("hardware"))
+        self._review_unheaded()
+        self._review_rivals(bool(given.get("columns")))
         self.units = self._match_units(unit_columns)
 
     def _find(self, wanted: Iterable[str]) -> list[int]:
@@ -119,20 +122,8 @@ class Columns:
     def _has_fractions(self, column: int) -> bool:
         return any(not number.is_integer() for number in self._numbers(column))
 
-    def _failure_status(self, column: int) -> str | None:
-        """Return the status of the rows that fail in this column, or None if it is no check."""
-        heading, words = self._header[column], {cell.lower() for cell in self._cells(column)}
-        if any(number not in (0, 1) for number in self._numbers(column)):
-            return None
-        has_verdicts = words & (_PASSED | _FAILED)
-        has_booleans = words & (_TRUE | _FALSE)
-        if _CORRECT_HEADING.fullmatch(heading) and (has_verdicts or has_booleans):
-            return "incorrect_numerical"
-        # A status of 0 may be an exit code, and `check` may be a switch.
-        is_boolean = has_booleans and heading.lower() in ("success", "ok")
-        if _STATUS_HEADING.fullmatch(heading) and (has_verdicts or is_boolean):
-            return "runtime_error"
-        return None
+    def _check(self, column: int) -> Check | None:
+        return check_of(self._header[column], self._cells(column), self._numbers(column))
 
     def _holds_units(self, column: int) -> bool:
         cells = self._cells(column)
@@ -152,9 +143,17 @@ class Columns:
                 raise self._ask(reason, remedy)
         if self.axes:
             values = [n for n in rest if not self._is_text(n)]
+            for n in values if len(values) > 1 else ():
+                if _COUNT_HEADING.fullmatch(header[n]) and not self._has_fractions(n):
+                    reason = f"{quoted(header[n])} looks like an axis or a count, not a candidate"
+                    raise self._ask(reason, f"name it in --axes, or {remedy}")
         else:
             values = self._columns_with_units(rest)
         if not values:
+            for n in rest:
+                if any(map(_is_number_with_unit, self._cells(n))):
+                    reason = f"the cells of {quoted(header[n])} have a unit after the number"
+                    raise self._ask(reason, "move it to the heading, or to a column `unit`")
             raise self._ask("no column is left for values", remedy)
         found = [_CENTRE.search(header[n]) for n in values]
         words = {match[0].lower() if match else None for match in found}
@@ -214,6 +213,10 @@ class Columns:
             raise self._ask(reason, "name the axes with --axes A,B and the values with --columns C")
         if axes:
             self.notices.append(f"taken as axes: {self._listed(axes)}; --axes names others")
+        if len(self.values) == 1 and not self.names and not all(map(self._numbers, axes)):
+            self.notices.append(
+                "the table has one candidate; --name-column names a column of candidates"
+            )
         if measured:
             self.notices.append(f"taken as measured, and left out: {self._listed(measured)}")
         return axes
@@ -275,6 +278,44 @@ class Columns:
                 "columns that are left out, although they differ between rows that rank together: "
                 f"{self._listed(varying)}; name them in --axes to keep those rows apart"
             )
+
+    def _review_devices(self, unused: list[int], hardware: str | None) -> None:
+        """Note a device that is left out, since other tables may name another under this name."""
+        for n in unused:
+            if hardware and _DEVICE_HEADING.fullmatch(self._header[n]) and not self._numbers(n):
+                named = sorted(c for c in self._cells(n) if c.lower() not in hardware.lower())
+                if named:
+                    self.notices.append(
+                        f"the column {self._header[n]} says {first_few(named)}, but the runs rank "
+                        f"with all those of --hardware {hardware}; name it there, or in --axes"
+                    )
+
+    def _review_unheaded(self) -> None:
+        """Ask about a column without a heading that tells rows apart, and is not their numbers."""
+        unheaded = [n for n, heading in enumerate(self._header) if not heading]
+        for n in self._varying(unheaded, (*self.names, *self.axes)):
+            numbers = self._numbers(n)
+            is_only_axis = not (self.names or self.axes) and min(numbers, default=0) > 1
+            if n < min(self.values) and (is_only_axis or not numbers):
+                reason = f"column {n + 1} tells rows apart, but has no heading"
+                raise self._ask(reason, "give it one, or remove the column")
+
+    def _review_rivals(self, are_values_named: bool) -> None:
+        """Ask, or note, if rows have names and several columns rank together, as two passes may."""
+        if not self.names:
+            return
+        columns_of: dict[str | None, list[int]] = {}
+        for n in self.values:
+            unit = unit_of(self._header[n])
+            columns_of.setdefault(unit and (unit.metric or usual_metric(unit.name)), []).append(n)
+        for rivals in (each for each in columns_of.values() if len(each) > 1):
+            reason = (
+                f"the columns {self._listed(rivals[:20])} rank against each other, in every row"
+            )
+            remedy = "if they measure different work, add each alone with --columns and --task"
+            if not are_values_named:
+                raise self._ask(reason, f"{remedy}, and otherwise name them all in --columns")
+            self.notices.append(f"{reason}; {remedy}")
 
     def _match_units(self, unit_columns: list[int]) -> dict[int, int]:
         """Return the column of units for each column of values that has one."""

@@ -9,7 +9,7 @@ from contextlib import suppress
 from ...errors import InputError, quoted
 from ...phrases import first_few
 from ..items import Item, Notice
-from .columns import Columns, has_failed, split_unit, unit_of
+from .columns import Columns, split_unit, unit_of
 from .documents import (
     LOOKS_NUMERIC,
     CsvTable,
@@ -89,7 +89,7 @@ class _CellReader:
         file, header, columns = self._file, self._table.header, self._columns
         self._table.check_width(cells)
         cell = cell_at(cells, column)
-        failed = [n for n in columns.checks if has_failed(cell_at(cells, n))]
+        failed = [n for n, check in columns.checks.items() if check.has_failed(cell_at(cells, n))]
         if is_missing(cell) and cell.lower() != "nan" and not failed:
             file.count_notice("cells without a value, which are left out")
             return None
@@ -107,7 +107,7 @@ class _CellReader:
         )
         value = number_in(cell, self._marks)
         if failed:
-            trial.status = columns.checks[failed[0]]
+            trial.status = columns.checks[failed[0]].status
             trial.notes = [f"its row has {quoted(cells[failed[0]])} under {header[failed[0]][:80]}"]
             file.count_notice(f"values that do not rank, by the column {header[failed[0]]}")
         elif is_missing(cell):
@@ -115,6 +115,9 @@ class _CellReader:
             trial.notes = ["its value is not a number"]
         elif value is None:
             raise InputError(f"expected a number, found {quoted(cell)}", path=(header[column],))
+        for n in columns.checks if trial.status == "passed" else ():
+            if is_missing(cell_at(cells, n)):
+                file.count_notice(f"values that rank although the column {header[n]} is empty")
         if value is not None and not (failed and value < 0):
             own = cell_at(cells, columns.units[column]) if column in columns.units else ""
             if not own and not unit_of(header[column]):
@@ -155,6 +158,8 @@ class _CellReader:
             return headed
         if not text:
             hint = "give it, as in --unit ms or --unit GB/s; it decides whether lower is better"
+            if any(unit_of(self._table.header[n]) for n in self._columns.values):
+                hint = "name it in --axes, leave it out with --columns, or give its --unit"
             raise InputError(f"the column {quoted(heading)} has no known unit", hint=hint)
         unit = read_unit(text)
         if headed and (unit.name, unit.scale) != (headed.name, headed.scale):

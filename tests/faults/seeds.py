@@ -10,8 +10,11 @@ from unittest import mock
 import yaml
 
 import kistore
+from kistore.policy.links import format_offer
+from kistore.policy.sealed_policy import Dropped, SealedPolicy, format_policy
+from kistore.policy.trust import End
 from kistore.sync.layout import with_fence
-from kistore.tlog.merkle import Frontier
+from kistore.tlog.merkle import Frontier, TreeHead
 from kistore.tlog.note import SigningKey
 
 from ..support import build, catalog, result_files, run_page
@@ -19,6 +22,7 @@ from ..support.build import digest, lines, run
 from ..support.more_result_files import MORE_FILES, as_text
 
 KEY = SigningKey("example.org/fuzz", bytes(32))
+KEY_VECTORS = json.loads((build.ROOT / "spec/vectors/keys.json").read_bytes())
 MANIFESTS = [
     *build.CONTEXT,
     run(10, (9, 11), evidence=build.LOGS),
@@ -80,7 +84,7 @@ def make_seeds(folder):
         mock.patch("time.time_ns", clock.__next__),
         mock.patch("os.urandom", bytes),
     ):
-        return _from_a_store(folder) | _from_files()
+        return _from_a_store(folder) | _from_files() | _about_keys()
 
 
 def _from_a_store(folder):
@@ -136,6 +140,30 @@ def _accusation(rank_proof):
     return json.dumps(
         {"format": "kistore false seal 1", "signer": str(KEY.verifier), "accused": sealed}
     ).encode()
+
+
+def _about_keys():
+    first, second, rescue, last = (SigningKey.parse(k).verifier for k in KEY_VECTORS["privateKeys"])
+    plain = SealedPolicy(logs=(first,), maintainers=frozenset([first]))
+    full = plain._replace(
+        logs=(first, second, last),
+        runners=frozenset([(second, "acme")]),
+        dropped=Dropped(frozenset([KEY.verifier]), frozenset([KEY.verifier])),
+        caps={second: {second: TreeHead(1, bytes(32))}},
+        recovery_keys={first: rescue},
+        chains=frozenset([(first, second, last)]),
+        ended={first: End(2, False), second: End(1, True)},
+    )
+    witness = KEY_VECTORS["witnesses"].splitlines()[0]
+    groups = (
+        f"# ours\nlog {first}\n{witness} http://127.0.0.1:1\ngroup a any w\ngroup b 1 a\nquorum b\n"
+    )
+    return {
+        "keys": [*(each.encode() for each in KEY_VECTORS["links"]), format_offer(rescue)],
+        "policies": [format_policy(plain), format_policy(full)],
+        "witnesses": [KEY_VECTORS["witnesses"].encode(), groups.encode()],
+        "chains": [json.dumps(KEY_VECTORS["receipt"], indent=2).encode()],
+    }
 
 
 def _from_files():

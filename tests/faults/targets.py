@@ -16,14 +16,17 @@ from kistore.input_files import decode_text_file
 from kistore.manifests.artifacts import parse_descriptor
 from kistore.manifests.labels import accept_label
 from kistore.manifests.manifest import accept_object
+from kistore.policy.links import accept_key_entry
+from kistore.policy.sealed_policy import accept_policy, format_policy
 from kistore.policy.seals import accept_seal
 from kistore.policy.statements import parse_statement
 from kistore.policy.trust import parse_policy
+from kistore.policy.witnesses import parse_witness_policy
 from kistore.results import to_json
 from kistore.sync import layout
 from kistore.sync.layout import split_fence
 from kistore.tlog import tiles
-from kistore.tlog.entry import format_entry, parse_entry
+from kistore.tlog.entry import KEY_TYPES, format_entry, parse_entry
 from kistore.tlog.note import (
     SigningKey,
     VerifierKey,
@@ -33,11 +36,12 @@ from kistore.tlog.note import (
 )
 
 from ..support.result_files import read_results
-from .seeds import KEY, MANIFESTS, make_seeds
+from .seeds import KEY, KEY_VECTORS, MANIFESTS, make_seeds
 
 NAMES = (
     *("manifests", "yaml", "streams", "exports", "results", "tables", "traces", "stored"),
     *("objects", "receipts", "seals", "notes", "tiles", "packs", "search", "tools", "neighbours"),
+    *("keys", "policies", "witnesses", "chains"),
 )
 _ADDS_PER_STORE = 50
 
@@ -69,6 +73,10 @@ class Targets:
             ),
             "receipts": (_verdict,),
             "seals": (_verdict,),
+            "keys": tuple(functools.partial(accept_key_entry, each) for each in KEY_TYPES),
+            "policies": (_sealed_policy,),
+            "witnesses": (_of_text(parse_witness_policy),),
+            "chains": (_verdict_over_keys, _digests),
             "notes": (
                 *(_checkpoint, _signed_checkpoint, split_fence, layout.parse_index),
                 *map(_of_text, (parse_proof, parse_policy, VerifierKey.parse, SigningKey.parse)),
@@ -166,6 +174,17 @@ def _manifest_object(data):
 
 def _verdict(data):
     to_json(kistore.verify(data, keys=str(KEY.verifier)))
+
+
+def _verdict_over_keys(data):
+    """Of a receipt of format 2, whose links lead from the first key to the last."""
+    keys = [str(SigningKey.parse(each).verifier) for each in KEY_VECTORS["privateKeys"]]
+    to_json(kistore.verify(data, keys=keys[0]))
+    to_json(kistore.verify(data, keys=keys))
+
+
+def _sealed_policy(data):
+    assert format_policy(accept_policy(data)) == data
 
 
 def _checkpoint(data):

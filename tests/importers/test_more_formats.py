@@ -528,3 +528,8 @@ def test_results_that_are_pooled_although_they_differ_get_a_note(store, row, key
 
     assert "although they differ" not in notices("a", "a")
     assert f"although they differ in {key}" in notices("a", "b")
+
+
+def test_a_custom_value_may_be_negative(store):
+    add_file(store, [{"name": "x", "unit": "dB", "value": -3}])
+    assert [row.value for row in store.runs()] == [-3]

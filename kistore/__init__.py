@@ -26,6 +26,7 @@ if TYPE_CHECKING:
         VerificationError,
         WitnessError,
     )
+    from .history.results import Change, Gate, GateRow, Point, Series
     from .importers.environment import capture_environment
     from .kinds import register
     from .offline import digest, digest_files, verify
@@ -97,6 +98,7 @@ if TYPE_CHECKING:
         VoidedRecord,
         Witnessed,
     )
+    from .running import run
     from .store import Batch, Store, clone, init, open
     from .web.server import Server
 
@@ -109,6 +111,7 @@ __all__ = [
     "Backup",
     "Batch",
     "Capped",
+    "Change",
     "CheckedOut",
     "Checkpoint",
     "Citation",
@@ -123,6 +126,8 @@ __all__ = [
     "FileDigest",
     "Finding",
     "ForkError",
+    "Gate",
+    "GateRow",
     "Group",
     "ImplementationRank",
     "InputError",
@@ -142,6 +147,7 @@ __all__ = [
     "Overall",
     "OverallRank",
     "Pair",
+    "Point",
     "Problem",
     "Progress",
     "ProvedRank",
@@ -164,6 +170,7 @@ __all__ = [
     "Sealed",
     "SealedLog",
     "Search",
+    "Series",
     "Server",
     "Side",
     "Signer",
@@ -195,6 +202,7 @@ __all__ = [
     "keygen",
     "open",
     "register",
+    "run",
     "verify",
 ]
 
@@ -204,11 +212,13 @@ _MODULES = (
     "canonical",
     "progress",
     "results",
+    "history.results",
     "kinds",
     "offline",
     "importers.environment",
     "store",
     "author",
+    "running",
     "web.server",
 )
 

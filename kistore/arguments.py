@@ -67,6 +67,7 @@ class RunFields(RunSetting, total=False):
     metrics: Mapping[str, float] | None
     status: Status
     artifacts: Mapping[str, bytes | PathLike] | None
+    branch: str | None
     derived_from: str | Run | Sequence[str | Run] | None
     labels: Mapping[str, str] | None
     log: str | bytes | os.PathLike[str] | None
@@ -80,6 +81,8 @@ class ImportOptions(TypedDict, total=False):
     task: str | None
     candidate: str | None
     revision: str | None
+    branch: str | None
+    git: bool | PathLike | None
     hardware: str | None
     observed_at: str | datetime | None
     tz: str | None

@@ -30,6 +30,7 @@ from .arguments import (
 )
 from .canonical import format_digest, parse_digest
 from .errors import InputError, StoreError, quoted
+from .history.results import Gate, Series
 from .late import lazy_module
 from .offline import absolute, parse_authority, parse_keys, parse_witnesses
 from .policy import KNOWN_RULES
@@ -94,6 +95,8 @@ if TYPE_CHECKING:
     from .exporting import artifacts as exporting_artifacts
     from .exporting import export as exporting_export
     from .exporting import tables as exporting_tables
+    from .history import gate as history_gate
+    from .history import series as history_series
     from .ingest import add as ingest_add
     from .ingest import artifacts as ingest_artifacts
     from .ingest import caps as ingest_caps
@@ -131,6 +134,8 @@ else:
     exporting_artifacts = lazy_module("kistore.exporting.artifacts")
     exporting_export = lazy_module("kistore.exporting.export")
     exporting_tables = lazy_module("kistore.exporting.tables")
+    history_gate = lazy_module("kistore.history.gate")
+    history_series = lazy_module("kistore.history.series")
     ingest_add = lazy_module("kistore.ingest.add")
     ingest_artifacts = lazy_module("kistore.ingest.artifacts")
     ingest_caps = lazy_module("kistore.ingest.caps")
@@ -253,9 +258,9 @@ class Store(Signing):
             store.record("softmax", "tiled", parameters={"rows": 4096}, samples=times, unit="ms")
 
         Give `samples` or a `value`, with a `unit`; or else a `status` such as "compile_error".
-        Also: `config`, `sources`, `files`, `revision`, `language`, `git`, `derived_from`, `better`,
-        `metric`, `metrics`, `statistic`, `labels`, `log`, `artifacts`, `protocol`, `environment`
-        and `observed_at`.
+        Also: `config`, `sources`, `files`, `revision`, `branch`, `language`, `git`, `derived_from`,
+        `better`, `metric`, `metrics`, `statistic`, `labels`, `log`, `artifacts`, `protocol`,
+        `environment` and `observed_at`.
         """
         with self.batch() as batch:
             batch.record(task, candidate, **fields)
@@ -470,6 +475,44 @@ class Store(Signing):
         allowed = [allow_different] if isinstance(allow_different, str) else allow_different
         with snapshot(self._folder) as view:
             return query_compare.Comparer(view, allowed, fail_if_slower).compare(refs)
+
+    def history(
+        self, query: str = "", *, branch: str | None = None, last: int | None = None
+    ) -> list[Series]:
+        """Return a series for each benchmark that matches the query, with the changes in it.
+
+        It runs along a `branch`, by default the main one, in the order of its commits. With `last`,
+        only that many of the latest measured revisions are read.
+        """
+        with snapshot(self._folder) as view:
+            return history_series.list_series(view, query, branch, history_series.Span(last))
+
+    def gate(
+        self,
+        revision: str | None = None,
+        *,
+        base: str | None = None,
+        query: str = "",
+        fail_if_slower: float = 5,
+        thresholds: Mapping[str, float] | None = None,
+        allow_missing: bool = False,
+        any_hardware: bool = False,
+        log: str | None = None,
+        git: bool | PathLike = False,
+    ) -> Gate:
+        """Judge one revision's results against the history up to its merge base with `base`.
+
+        `base` is a branch or a revision, by default the main branch. A regression raises nothing:
+        check the result's `passed`. `fail_if_slower` is in percent, as are the `thresholds` for
+        benchmarks by name, in which `*` stands for any text. `log` is the origin of the log whose
+        history counts. With `git`, names and ancestors are also looked up in that repository, and
+        `revision` is by default the commit that is checked out; otherwise it is the latest added.
+        """
+        options = history_gate.GateOptions(
+            base, query, fail_if_slower, thresholds or {}, allow_missing, any_hardware, log, git
+        )
+        with snapshot(self._folder) as view:
+            return history_gate.judge(view, revision, options)
 
     def records(self, ref: str = "", *, history: bool | None = None) -> Iterator[Record]:
         """Yield records, which are runs that beat all before them in their group.

@@ -67,14 +67,15 @@ def digest_command(call: Invocation, files: tuple[str, ...]) -> int:
     return FAILED if failed else 0
 
 
-def _result_options(function: Callable[..., None]) -> Callable[..., None]:
+def result_options(function: Callable[..., None]) -> Callable[..., None]:
     """Add the options that supply what a tool's result file does not say."""
     for flag, metavar, text in reversed(
         (
             ("format", "NAME", f"Read it as: {', '.join(TOOL_FORMAT_NAMES)}."),
             ("task", "NAME", "What was computed."),
             ("candidate", "NAME", "The code that was measured, if the file has only one."),
-            ("revision", "TEXT", "A version or branch, for `compare revision:A revision:B`."),
+            ("revision", "TEXT", "The commit or version that was measured."),
+            ("branch", "NAME", "The branch that was measured, for `history` and `gate`."),
             ("protocol", "NAME", "How it was measured, in place of the tool's version."),
             ("hardware", "NAME", "Where it ran, if the file does not say; or `unknown`."),
             ("observed-at", "TIME", "When it ran, if the file does not say; or `unknown`."),
@@ -91,6 +92,15 @@ def _result_options(function: Callable[..., None]) -> Callable[..., None]:
     label_help = "A label for each run of a result file. May repeat."
     label = click.option("--label", "labels", multiple=True, metavar="KEY=VALUE", help=label_help)
     return label(function)
+
+
+def given_options(options: dict[str, Any]) -> dict[str, Any]:
+    """Return the options that were given, as the library takes them."""
+    pairs = [text.partition("=") for text in options["labels"]]
+    if not all(equals for _, equals, _ in pairs):
+        raise click.UsageError("--label takes KEY=VALUE")
+    options = options | {"labels": {key: value for key, _, value in pairs}}
+    return {name: value for name, value in options.items() if value not in (None, {})}
 
 
 @command
@@ -110,7 +120,8 @@ def _result_options(function: Callable[..., None]) -> Callable[..., None]:
     metavar="N",
     help=f"Manifests per commit. Default: {limits.BATCH_MANIFESTS:,}.",
 )
-@_result_options
+@result_options
+@click.option("--git", is_flag=True, help="Take the commit, branch and ancestors from git or CI.")
 def add_command(call: Invocation, paths: tuple[str, ...], **options: Any) -> None:
     """Add benchmark results from files or folders to the store.
 
@@ -120,11 +131,7 @@ def add_command(call: Invocation, paths: tuple[str, ...], **options: Any) -> Non
     does not say.
     """
     dry_run, skip_invalid = options["dry_run"], options["skip_invalid"]
-    pairs = [text.partition("=") for text in options["labels"]]
-    if not all(equals for _, equals, _ in pairs):
-        raise click.UsageError("--label takes KEY=VALUE")
-    options["labels"] = {key: value for key, _, value in pairs}
-    options = {name: value for name, value in options.items() if value not in (None, {})}
+    options = given_options(options | {"git": options["git"] or None})
     for path in paths:
         if path != "-" and not os.path.lexists(path) and not skip_invalid:
             raise InputError("there is no such file or folder").at(file=path)
@@ -142,10 +149,10 @@ def add_command(call: Invocation, paths: tuple[str, ...], **options: Any) -> Non
     if call.json:
         out_json(result)
     else:
-        out(_summary(result))
+        out(summary_of(result))
 
 
-def _summary(result: AddResult) -> str:
+def summary_of(result: AddResult) -> str:
     """Return the line that reports an `add`, such as "added 10 manifests, 0 already known"."""
     verb = "would add" if result.dry_run else "added"
     others = ((result.statements, "statement"), (result.artifacts, "artifact"))

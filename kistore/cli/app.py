@@ -24,6 +24,7 @@ _SECTIONS = {
     "Start here": "add:add queries:rank show:show verify:verify",
     "Find and compare": """queries:search queries:runs queries:groups queries:records
         queries:serving compare:compare lineage:lineage show:cite show:export""",
+    "Track commits": "history:run history:history gate:gate",
     "Prove a result": "verify:prove log:key seals:seal seals:seals seals:audit",
     "Source code and run logs": "artifacts:artifact artifacts:checkout statements:redact",
     "Vouch for or correct a result": """statements:attest statements:report statements:rerun

@@ -5,6 +5,7 @@ import re
 import click
 
 from ..manifests.fields import format_value
+from ..query.compare import TOO_FEW
 from ..results import Comparison, Pair, Side
 from ..wording import change_of, comparison_remarks, joined, safe, task_of
 from .command import NOT_COMPARABLE, REGRESSED, Invocation, command, name_argument
@@ -41,9 +42,7 @@ def compare_command(
     """
     threshold = None
     if fail_if_slower is not None:
-        if not re.fullmatch(r"[0-9]{1,5}(?:\.[0-9]+)?%", fail_if_slower):
-            raise click.UsageError("--fail-if-slower takes a percentage with its sign, such as 3%")
-        threshold = float(fail_if_slower[:-1])
+        threshold = parse_percent(fail_if_slower, "--fail-if-slower")
     result = call.store().compare(*refs, allow_different=allow_different, fail_if_slower=threshold)
     if call.json:
         out_json(result)
@@ -54,6 +53,13 @@ def compare_command(
     if result.regressions:
         return REGRESSED
     return 0 if result.comparable else NOT_COMPARABLE
+
+
+def parse_percent(text: str, option: str) -> float:
+    """Return the number in a percentage such as "3%", or raise a usage error about the option."""
+    if not re.fullmatch(r"[0-9]{1,5}(?:\.[0-9]+)?%", text):
+        raise click.UsageError(f"{option} takes a percentage with its sign, such as 3%")
+    return float(text[:-1])
 
 
 def _cells(pair: Pair) -> list[str]:
@@ -74,6 +80,9 @@ def _cells(pair: Pair) -> list[str]:
         return one.name, format_value(one.value, one.unit or "") + repeats
 
     verdict = f"{pair.verdict}: REGRESSION" if pair.regression else pair.verdict
+    if pair.regression and pair.verdict == TOO_FEW:
+        # Without an interval nothing shows that it is noise, so the threshold alone decides.
+        verdict = "slower by its value alone: REGRESSION"
     metric = None if pair.metric == "latency" else pair.metric
     where = joined(task_of(pair.operation, pair.workload), pair.hardware, metric)
     return [where, *side(pair.baseline), *side(pair.candidate), change_of(pair), verdict]
@@ -100,18 +109,18 @@ def _out_markdown(result: Comparison) -> None:
     out("|---|---|--:|---|--:|--:|---|")
     for pair in result.pairs:
         cells = _cells(pair)
-        cells[:5] = map(_code_span, cells[:5])
+        cells[:5] = map(code_span, cells[:5])
         out(f"| {' | '.join(cells)} |")
     if differences := _differences(result):
         out()
         for line in differences:
-            out(f"- Differs: {_code_span(line)}")
+            out(f"- Differs: {code_span(line)}")
     for remark in comparison_remarks(result):
         out()
         out(f"**{remark}**")
 
 
-def _code_span(text: str) -> str:
+def code_span(text: str) -> str:
     """Return the text as a Markdown code span, in which nothing is markup, a link or a mention.
 
     Only a backtick or a bar could end the span, so each is replaced by a look-alike.

@@ -10,6 +10,7 @@ from ..phrases import did_you_mean
 from ..query.pushes import observed
 from .order import DEFAULT_BRANCHES, Timeline
 from .revisions import Revision, RevisionRun, SignerRuns
+from .words import shown
 
 ANCESTRY, TIME = "ancestry", "time"
 
@@ -17,7 +18,7 @@ _HOW_TO_MEASURE = "`kistore run -- COMMAND` measures the commit that is checked 
 
 
 class Head(NamedTuple):
-    """The revision to judge, and its runs: those with uncommitted changes, if they are the latest."""
+    """The revision to judge, and its runs: those of an uncommitted tree, if they are later."""
 
     signer: SignerRuns
     revision: Revision
@@ -37,7 +38,7 @@ class Base(NamedTuple):
 
 
 def find_head(signer: SignerRuns, name: str | None, repository: Repository | None) -> Head:
-    """Return the revision of this name, or by default the one that is checked out or else latest."""
+    """Return the revision of this name, by default the one checked out, or else the latest."""
     revision = _named(signer, name, repository) if name else _current(signer, repository)
     runs = signer.runs_at(revision.name)
     is_dirty = max(runs, key=lambda run: observed(run.held)).is_dirty
@@ -85,11 +86,6 @@ def _shortened(signer: SignerRuns, commit: str) -> Iterator[Revision]:
     """Return the revisions that are named by the start of a commit's id."""
     starts = (commit[:length] for length in range(7, 40)) if is_commit_id(commit) else ()
     return filter(None, map(signer.revision, starts))
-
-
-def shown(revision: str) -> str:
-    """Return a revision for people to read: the start of a commit's id, or a name in full."""
-    return revision[:12] if is_commit_id(revision) else revision
 
 
 class BaseFinder:

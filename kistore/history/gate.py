@@ -16,12 +16,13 @@ from ..query.filters import parse_query
 from ..query.snapshot import Snapshot
 from ..wording import counted
 from . import verdicts
-from .bases import TIME, BaseFinder, find_head, shown
+from .bases import TIME, BaseFinder, find_head
 from .noise import FEWEST_POINTS, judge_last_job
 from .outcomes import Benchmark, Machine, Outcome, OutcomeReader, Outcomes, outcomes_for
 from .results import Gate, GateRow
 from .revisions import Revision, SignerRuns, signer_named, signers
 from .series import natural_order
+from .words import name_of, shown
 
 # Noise is learnt from this many revisions.
 _WINDOW = 30
@@ -51,7 +52,7 @@ def judge(view: Snapshot, revision: str | None, options: GateOptions) -> Gate:
         if name is not None and not (isinstance(name, str) and name):
             raise InputError("a revision or a base must be text, and not empty")
     reader = OutcomeReader(view, parse_query(options.query))
-    repository = Repository(options.git) if options.git else None
+    repository = Repository.at(options.git) if options.git else None
     everyone = signers(view)
     named = signer_named(everyone, options.log) if options.log else None
     # The choice of logs never depends on who has results for the revisions in question. If it did,
@@ -159,7 +160,7 @@ class _Judging:
         for basis, how in (("intervals", "their intervals"), ("values", "their values alone")):
             if bases[basis]:
                 notices.append(
-                    f"too little history to learn the noise ({FEWEST_POINTS} revisions are needed), "
+                    f"too little history to learn the noise (it takes {FEWEST_POINTS} revisions), "
                     f"so judged by {how}: {counted(bases[basis], 'benchmark')}"
                 )
         older = [row for row in rows if row.basis and row.base != self.base]
@@ -168,7 +169,7 @@ class _Judging:
             (changed, "differs from the baseline's machine or tool"),
             (self._on_one_point, "got worse at the base itself, which is now the baseline"),
             (
-                [verdicts.name_of(row) for row in older],
+                [name_of(row) for row in older],
                 f"judged against an older revision, since {shown(self.base)} has no such result",
             ),
             (list(map(quoted, self._unused_patterns)), "thresholds that match no benchmark"),
@@ -208,7 +209,7 @@ class _Judging:
                 yield verdicts.by_intervals(row, benchmark, measured[0], outcome)
                 continue
             if excess.is_level_new:
-                self._on_one_point.append(verdicts.name_of(row))
+                self._on_one_point.append(name_of(row))
             yield verdicts.by_history(row, benchmark, test, n)
 
     def _counterpart(
@@ -288,7 +289,7 @@ class _Judging:
             implementation=benchmark.name,
             hardware=names.hardware,
             metric=benchmark.metric or None,
-            unit=benchmark.unit or None,
+            unit=benchmark.shown_unit or None,
             verdict=verdicts.NEW,
             regression=False,
             value=outcome.estimate.value if outcome.estimate else None,
@@ -302,7 +303,6 @@ def _costs(benchmark: Benchmark, outcomes: list[Outcome | None]) -> list[float |
     costs: list[float | None] = []
     count = 0
     for each in outcomes:
-        estimate = each.estimate if each and count < _WINDOW else None
-        costs.append(benchmark.cost(estimate.value) if estimate else None)
-        count += estimate is not None
+        costs.append(benchmark.cost_of(each) if count < _WINDOW else None)
+        count += costs[-1] is not None
     return costs

@@ -119,7 +119,7 @@ def judge_last_job(columns: Sequence[Column]) -> JobTest:
     adjusted = without_job_speed(columns, learn_from=-1)
     job = _job_excess(adjusted.speeds)
     if job is None or abs(job.size) > job.noise:
-        # No machine has been like this before, so the code may be the cause, and nothing is excused.
+        # No machine has been like this before, so the code may be the cause. Nothing is excused.
         is_slow = job is not None and job.size > 0
         return JobTest(list(map(_excess, columns)), job, is_slow, set())
     changed = {n for n, column in enumerate(columns) if adjusted.columns[n] is not column}

@@ -68,7 +68,7 @@ class Timeline:
         return self._latest_first(lambda each: _is_on(each, branch), before)
 
     def measured_ancestors(self, start: str, branch: str | None) -> Iterator[Revision]:
-        """Yield the measured revisions from `start` back along first parents, while those are known."""
+        """Yield the measured revisions from `start` back, as far as first parents are known."""
         return filter(None, map(self.signer.revision, self._first_parents(start, branch)))
 
     def line(self, start: Revision, branch: str | None) -> Iterator[Revision]:
@@ -126,7 +126,7 @@ class Timeline:
                 return
             name = parents[0]
             if parents[1:] and branch:
-                # After a fast-forward to a branch that had merged this one, it is the second parent.
+                # After a fast-forward to a branch that had merged this one, it is a later parent.
                 measured = filter(None, map(self.signer.revision, parents))
                 name = next((each.name for each in measured if branch in each.branches), name)
 

@@ -7,8 +7,15 @@ from typing import NamedTuple
 
 from ..canonical import format_digest, plain_number
 from ..manifests.benchmarks import BenchmarkRun
+from ..manifests.fields import split_unit
 from ..manifests.software import Candidate
-from ..policy.groups import HIGHER, credible_interval, primary_measurement, unit_direction
+from ..policy.groups import (
+    HIGHER,
+    credible_interval,
+    evident_direction,
+    primary_measurement,
+    unit_direction,
+)
 from ..policy.statistics import Estimate, combine_repeats
 from ..query.context import GroupNames, group_names_of
 from ..query.facts import Facts, conditions_of
@@ -47,12 +54,16 @@ class Benchmark(NamedTuple):
     @property
     def suite(self) -> tuple[str, str]:
         """What benchmarks share if a slow machine affects them alike: a tool, and timing."""
-        is_timed = self.unit == "ns" or self.is_rate
+        is_timed = self.unit == "ns" or evident_direction(self.unit) == HIGHER
         return dict(self.method).get("protocol.harness.name", ""), "" if is_timed else self.metric
 
     @property
-    def is_rate(self) -> bool:
+    def is_higher_better(self) -> bool:
         return unit_direction(self.unit) == HIGHER
+
+    @property
+    def shown_unit(self) -> str:
+        return split_unit(self.unit)[0]
 
     @property
     def name(self) -> str:
@@ -60,16 +71,21 @@ class Benchmark(NamedTuple):
 
     def cost(self, value: float) -> float:
         """Return a value as a logarithm, signed so that more is worse."""
-        return math.log(max(value, _SMALLEST_VALUE)) * (-1 if self.is_rate else 1)
+        return math.log(max(value, _SMALLEST_VALUE)) * (-1 if self.is_higher_better else 1)
+
+    def cost_of(self, outcome: "Outcome | None") -> float | None:
+        """Return an outcome's cost, or None if it has no value, or a negative one."""
+        estimate = outcome.estimate if outcome else None
+        return self.cost(estimate.value) if estimate and estimate.value >= 0 else None
 
     def value(self, cost: float) -> float:
         """Return the value that has this cost, without the error that logarithms leave."""
-        return float(f"{math.exp(min(-cost if self.is_rate else cost, 700)):.12g}")
+        return float(f"{math.exp(min(-cost if self.is_higher_better else cost, 700)):.12g}")
 
     def share(self, excess: float) -> float:
         """Return by what share a value is worse whose cost is higher by `excess`."""
-        growth = math.expm1(min(-excess if self.is_rate else excess, 700))
-        return round(-growth if self.is_rate else growth, 12) + 0.0
+        growth = math.expm1(min(-excess if self.is_higher_better else excess, 700))
+        return round(-growth if self.is_higher_better else growth, 12) + 0.0
 
 
 class Machine(NamedTuple):
@@ -166,10 +182,17 @@ class OutcomeReader:
                 for name, value in sorted(facts.items())
                 if name.startswith("protocol") and name != _TOOL_VERSION
             )
-        name = software.name if isinstance(software, Candidate) else found.software.label.title
+        name = found.software.label.title
+        if isinstance(software, Candidate):
+            settings = sorted((software.config or {}).items())
+            name = " ".join([software.name, *(f"{key}={value}" for key, value in settings)])
         failed = Benchmark(run.workload_digest, name, self._methods[machine.protocol])
         primary = primary_measurement(run)
-        if run.status != "passed" or primary is None or (primary.unit == "ns" and not primary.value):
+        if (
+            run.status != "passed"
+            or primary is None
+            or (primary.unit == "ns" and not primary.value)
+        ):
             return failed, machine
         if unit_direction(primary.unit) is None:
             self.undirected.add(run.workload_digest)
@@ -178,7 +201,7 @@ class OutcomeReader:
 
 
 def _repeats(cell: list[RevisionRun]) -> list[list[StoredManifest]]:
-    """Return the runs of the latest code, in one list for each benchmark that they seem to be of."""
+    """Return the runs of the latest code, in a list for each benchmark that they seem to be of."""
     if len(cell) == 1:
         return [[cell[0].held]]
     software = max(cell, key=lambda run: observed(run.held)).software
@@ -206,7 +229,9 @@ def _settle_failures(found: Outcomes) -> None:
     for benchmark, outcomes in found.items():
         failures = found.get(benchmark.any_metric, {}) if benchmark.metric else {}
         for machine in outcomes.keys() & failures.keys():
-            passed, failed = (max(each[machine].runs, key=observed) for each in (outcomes, failures))
+            passed, failed = (
+                max(each[machine].runs, key=observed) for each in (outcomes, failures)
+            )
             is_one_file = passed.label.original and passed.label.original == failed.label.original
             if observed(passed) > observed(failed) and not is_one_file:
                 mended.add((benchmark.any_metric, machine))

@@ -1,6 +1,6 @@
 """What `history` and `gate` return. The conventions are those of `kistore.results`."""
 
-from ..results import Difference, Result
+from ..results import Better, Difference, Result
 
 
 class Point(Result, frozen=True, kw_only=True):
@@ -46,7 +46,8 @@ class Series(Result, frozen=True, kw_only=True):
 
     - `id`: a digest that stands for the series, as in the address of its page.
     - `hardware`: that of its latest point.
-    - `origin`: the log that holds the runs. No series mixes logs, except those of one chain of keys.
+    - `better`: `lower` or `higher`.
+    - `origin`: the log that holds the runs. No series mixes logs, except those of one chain.
     - `repository`: the web address of the project's repository, if it is known.
     """
 
@@ -57,6 +58,7 @@ class Series(Result, frozen=True, kw_only=True):
     hardware: str | None
     metric: str
     unit: str
+    better: Better
     branch: str | None
     origin: str
     repository: str | None

@@ -11,11 +11,11 @@ from typing import NamedTuple
 from ..canonical import format_digest
 from ..errors import RefError, quoted
 from ..manifests.benchmarks import BenchmarkRun
-from ..manifests.places import NOWHERE, Place, place_in
+from ..manifests.places import NOWHERE, Place, place_in, revision_of
 from ..manifests.software import Candidate
 from ..phrases import did_you_mean
 from ..policy.corrections import corrections_of
-from ..query.pushes import Moment, committed, is_dirty, revision_of
+from ..query.pushes import Moment, committed, is_dirty
 from ..query.snapshot import Snapshot, StoredManifest
 from ..storage.logs import own_log
 from ..storage.manifests import (
@@ -165,7 +165,7 @@ def _summary(name: str, runs: list[StoredManifest]) -> Revision:
 
 
 def signers(view: Snapshot) -> list[SignerRuns]:
-    """Return the signers whose logs count: the store's own, and then the rest in order of credit."""
+    """Return the signers whose logs count: the store's own, then the rest in order of credit."""
     counted = {log.ident for log in view.counted_logs}
     chains = (
         tuple(each.ident for each in reversed(view.chain_logs(log.key)) if each.ident in counted)

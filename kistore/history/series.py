@@ -125,10 +125,7 @@ class _Builder:
         if not any(map(any, selected.values())):
             return
         # The benchmarks that the query leaves out still show the speed of each job.
-        columns = [
-            [b.cost(each.estimate.value) if each and each.estimate else None for each in row]
-            for b, row in rows.items()
-        ]
+        columns = [list(map(benchmark.cost_of, row)) for benchmark, row in rows.items()]
         for benchmark, column, steps in zip(rows, columns, steps_of_suite(columns), strict=True):
             row, shown = rows[benchmark], selected[benchmark]
             points = {at: each for at, each in self._points(row) if shown[at]}
@@ -150,7 +147,8 @@ class _Builder:
                 implementation=benchmark.name,
                 hardware=names.hardware,
                 metric=benchmark.metric,
-                unit=benchmark.unit,
+                unit=benchmark.shown_unit,
+                better="higher" if benchmark.is_higher_better else "lower",
                 branch=self._branch,
                 origin=self._signer.origin,
                 repository=self._signer.place(latest.revision).repository,

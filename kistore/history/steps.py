@@ -55,7 +55,8 @@ def steps_in(column: Column) -> list[Shift]:
     series = _Splitter(present(column))
     edges = series.significant_edges()
     return [
-        Shift(places[edges[n]], series.size(*edges[n - 1 : n + 2])) for n in range(1, len(edges) - 1)
+        Shift(places[edges[n]], series.size(*edges[n - 1 : n + 2]))
+        for n in range(1, len(edges) - 1)
     ]
 
 

@@ -4,10 +4,10 @@ import math
 
 from msgspec.structs import replace
 
-from ..wording import counted, joined, task_of
+from ..wording import counted
 from .noise import JobTest
 from .outcomes import Benchmark, Outcome
-from .results import GateRow, Series
+from .results import GateRow
 
 SLOWER, FAILED = "slower", "failed"
 FASTER, NEW, WITHIN_THRESHOLD, WITHIN_NOISE = "faster", "new", "within threshold", "within noise"
@@ -20,6 +20,8 @@ _GRAVEST_FIRST = (FAILED, SLOWER, *UNJUDGED, NEW, FASTER, WITHIN_NOISE, WITHIN_T
 
 # A cost that is this much higher never passes, however noisy its history.
 _TOO_MUCH_TO_PASS = math.log(1.4)
+# A change from zero has no size, and counts as this, which is beyond any threshold.
+_ANY_CHANGE = 1e12
 
 
 def by_history(row: GateRow, benchmark: Benchmark, test: JobTest, column: int) -> GateRow:
@@ -34,7 +36,12 @@ def by_history(row: GateRow, benchmark: Benchmark, test: JobTest, column: int) -
         # The job as a whole is beyond noise, and so is each benchmark that went along with it.
         noise = min(noise, test.job.size / 2)
     return replace(
-        _judged(row, benchmark, excess.size, is_noise=abs(excess.size) <= noise),
+        _judged(
+            row,
+            benchmark.share(excess.size),
+            is_noise=abs(excess.size) <= noise,
+            too_much=benchmark.share(_TOO_MUCH_TO_PASS),
+        ),
         baseline=benchmark.value(benchmark.cost(row.value) - measured),
         change=benchmark.share(measured),
         noise=benchmark.share(noise),
@@ -48,22 +55,23 @@ def by_intervals(row: GateRow, benchmark: Benchmark, base: Outcome, head: Outcom
     assert head.estimate is not None
     (before, old), (after, new) = base.estimate, head.estimate
     overlap = bool(old and new and old[0] <= new[1] and new[0] <= old[1])
-    size = benchmark.cost(after) - benchmark.cost(before)
+    loss = before - after if benchmark.is_higher_better else after - before
+    change = loss / abs(before) if before else math.copysign(_ANY_CHANGE, loss) * bool(loss)
+    change = max(min(change, _ANY_CHANGE), -_ANY_CHANGE)
     return replace(
-        _judged(row, benchmark, size, is_noise=overlap),
+        _judged(row, change, is_noise=overlap, too_much=benchmark.share(_TOO_MUCH_TO_PASS)),
         baseline=before,
-        change=benchmark.share(size),
+        change=change,
         basis="intervals" if old and new else "values",
     )
 
 
-def _judged(row: GateRow, benchmark: Benchmark, size: float, *, is_noise: bool) -> GateRow:
-    change = benchmark.share(size)
+def _judged(row: GateRow, change: float, *, is_noise: bool, too_much: float) -> GateRow:
     is_large = round(abs(change) * 100, 8) > row.threshold
     if is_noise:
-        verdict = TOO_NOISY if is_large and size > _TOO_MUCH_TO_PASS else WITHIN_NOISE
+        verdict = TOO_NOISY if is_large and change > too_much else WITHIN_NOISE
     elif is_large:
-        verdict = SLOWER if size > 0 else FASTER
+        verdict = SLOWER if change > 0 else FASTER
     else:
         verdict = WITHIN_THRESHOLD
     return replace(row, verdict=verdict, regression=verdict == SLOWER, adjusted=change)
@@ -75,12 +83,14 @@ def is_job_unclear(test: JobTest) -> bool:
 
 
 def job_notice(test: JobTest, threshold: float) -> str | None:
-    """Return what to say of a job that is slower as a whole, if it is by more than the threshold."""
+    """Return what to say of a job that is slower as a whole by more than the threshold."""
     assert test.job is not None
     change = math.expm1(min(test.job.size, 700))
     if change * 100 <= threshold:
         return None
-    start = f"the job's {counted(len(test.excesses), 'benchmark')} are {change:.0%} worse as a whole"
+    start = (
+        f"the job's {counted(len(test.excesses), 'benchmark')} are {change:.0%} worse as a whole"
+    )
     if test.is_slow:
         return f"{start}, which is beyond noise: the cause is the code or the machine"
     if is_job_unclear(test):
@@ -96,12 +106,6 @@ def is_about_hardware(field: str) -> bool:
 def gravity(row: GateRow) -> tuple[int, float]:
     """Return a key that sorts rows by their verdict, and then by the size of their change."""
     return _GRAVEST_FIRST.index(row.verdict), -abs(row.adjusted or 0)
-
-
-def name_of(row: GateRow | Series) -> str:
-    """Return a benchmark's name: its task, and its metric if that is not a time."""
-    metric = None if row.metric == "latency" else row.metric
-    return joined(task_of(row.operation, row.workload), metric) or row.implementation
 
 
 def advice(rows: list[GateRow], *, allow_missing: bool) -> list[str]:

@@ -30,6 +30,7 @@ from .items import FORMATS_HINT, Item, Notice
 from .json_documents import json_documents, start_of_document
 from .other_output import refuse_other_output
 from .page import MANIFEST_HEADING, normalize_whitespace, read_page
+from .placing import check_branch
 from .streams import ForeignError, Text
 
 if TYPE_CHECKING:
@@ -273,6 +274,7 @@ _NAMES = (*TOOL_FORMAT_NAMES, "manifests")
 def check_import_options(given: ImportOptions) -> None:
     """Raise unless every import option, and the format that they name, is known."""
     check_keys(given, ImportOptions.__annotations__, ())
+    check_branch(given.get("branch"))
     if given.get("better") not in (None, "lower", "higher"):
         raise InputError(f"better must be lower or higher, and is {quoted(str(given['better']))}")
     name = given.get("format")

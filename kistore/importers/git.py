@@ -3,18 +3,17 @@
 import functools
 import os
 import re
-import subprocess
 from datetime import UTC, datetime
 from typing import NamedTuple
 
 from ..arguments import PathLike
 from ..errors import InputError, quoted
 from ..manifests.places import Place
+from .probes import output_of
 
 # A label lists this many ancestors along the first parents, and as many along all parents. Measured
 # commits that are further apart are ordered by time.
 _ANCESTORS_IN_LABEL = 64
-_TIMEOUT_SECONDS = 60
 
 
 class _Service(NamedTuple):
@@ -67,19 +66,38 @@ def ci_job() -> CiJob | None:
             branch = branch and branch.removeprefix("origin/")
             target = os.environ.get(service.target) or None
             # A fork's `main` is not the project's.
-            return CiJob(commit, f"fork/{branch}" if target and branch == target else branch, target)
+            return CiJob(
+                commit, f"fork/{branch}" if target and branch == target else branch, target
+            )
     return None
 
 
 class Repository:
     """The git repository around a folder. Where there is none, or no git, it knows nothing."""
 
-    def __init__(self, folder: PathLike | bool) -> None:
-        """`True` stands for the working folder."""
-        self.folder = "." if isinstance(folder, bool) else os.fspath(folder)
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+        self._places: dict[str, Place] = {}
+        self._resolved: dict[str, str | None] = {}
 
+    def __fspath__(self) -> str:
+        return self.folder
+
+    @classmethod
+    def at(cls, git: PathLike | bool) -> "Repository":
+        """Return the repository that a `git` argument names. `True` is the working folder's.
+
+        A `Repository` stands for itself, and so keeps the answers that it has had.
+        """
+        if not isinstance(git, bool | str | os.PathLike):
+            raise InputError(f"`git` must be True, False or a folder, and not {type(git).__name__}")
+        if isinstance(git, Repository):
+            return git
+        return cls("." if isinstance(git, bool) else os.fspath(git))
+
+    @functools.cached_property
     def checkout(self) -> Checkout:
-        """Return what is checked out, or else what the CI service is building. Raise if neither."""
+        """What is checked out, or else what the CI service is building. It raises if neither."""
         commit, job = self.resolve("HEAD"), ci_job()
         if commit is None and job is None:
             reason = f"{quoted(self.folder)} is in no git repository that has a commit"
@@ -95,8 +113,10 @@ class Repository:
 
     def resolve(self, name: str) -> str | None:
         """Return the id of the commit that a name or an id stands for, or None."""
-        found = self._ask("rev-parse", "-q", "--verify", "--end-of-options", f"{name}^{{commit}}")
-        return found if is_commit_id(found) else None
+        if name not in self._resolved:
+            found = self._ask("rev-parse", "-q", "--verify", "--end-of-options", name + "^{commit}")
+            self._resolved[name] = found if is_commit_id(found) else None
+        return self._resolved[name]
 
     def tips(self, name: str) -> list[str]:
         """Return the commits of a name here and at `origin`, since either may be out of date."""
@@ -136,6 +156,11 @@ class Repository:
 
     def place_of(self, commit: str) -> Place:
         """Return a commit's time, ancestors and web address, or nothing if it is unknown here."""
+        if commit not in self._places:
+            self._places[commit] = self._read_place(commit)
+        return self._places[commit]
+
+    def _read_place(self, commit: str) -> Place:
         seconds = self._ask("rev-list", "--timestamp", "--max-count=1", commit, "--").split()[:1]
         if not seconds:
             return Place()
@@ -160,15 +185,4 @@ class Repository:
 
     def _ask(self, *arguments: str) -> str:
         """Return what git prints, or "" if it fails."""
-        try:
-            done = subprocess.run(
-                ["git", "-C", self.folder, *arguments],
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                timeout=_TIMEOUT_SECONDS,
-            )
-        except (OSError, ValueError):
-            return ""
-        except subprocess.TimeoutExpired:
-            raise InputError(f"git did not answer within {_TIMEOUT_SECONDS} seconds") from None
-        return done.stdout.decode(errors="replace").strip() if done.returncode == 0 else ""
+        return output_of("git", "-C", self.folder, *arguments).strip()

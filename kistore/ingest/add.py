@@ -10,6 +10,7 @@ from ..arguments import ImportOptions, Source
 from ..canonical import format_digest
 from ..errors import DamagedStoreError, ForkError, InputError, KistoreError
 from ..importers import formats
+from ..importers.git import Repository
 from ..importers.items import Correction, EnclosedArtifact, ImportedFile, Notice, VerifiedStatement
 from ..importers.reader import Reader
 from ..manifests.kinds import RUN_KINDS, links
@@ -57,6 +58,11 @@ class Ingestion:
             raise InputError("the batch size must be at least 1")
         if options.given:
             formats.check_import_options(options.given)
+        if git := options.given.get("git"):
+            # git is asked once for all files, and before any of them is read.
+            repository = Repository.at(git)
+            _ = repository.checkout
+            options = options._replace(given={**options.given, "git": repository})
         self._folder, self._options = folder, options
         self._adviser = FileAdviser(folder)
         self._writer = BatchWriter(

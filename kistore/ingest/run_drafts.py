@@ -13,6 +13,8 @@ from ..arguments import ManifestLike, PathLike, RunFields, RunSetting
 from ..canonical import canonicalize, format_digest
 from ..errors import InputError, quoted
 from ..importers.environment import capture_environment, git_state
+from ..importers.git import Repository
+from ..importers.placing import Placer, check_branch
 from ..importers.runs import (
     Measured,
     artifact_reference,
@@ -85,6 +87,10 @@ def draft_run(task: ManifestLike, candidate: ManifestLike, given: RunFields) -> 
         **_further_metrics(given, measured),
     )
     draft.manifests.append(run)
+    check_branch(given.get("branch"))
+    if given.get("branch") or given.get("git"):
+        placer = Placer(given.get("branch"), _repository(given))
+        draft.manifests[:] = map(placer.placed, draft.manifests)
     return draft
 
 
@@ -373,6 +379,12 @@ def _git_state(given: RunSetting) -> dict[str, Any]:
     if git and not state:
         raise InputError(f"{quoted(os.fspath(folder))} is in no git repository that has a commit")
     return state
+
+
+def _repository(given: RunSetting) -> Repository | None:
+    """Return the repository of the candidate's commit, if `git` asks for one."""
+    git, paths = given.get("git"), _paths(given)
+    return Repository.at(paths[0].parent if git is True and paths else git) if git else None
 
 
 def _content(text: object) -> bytes:

@@ -79,6 +79,8 @@ class Label(_Facts, frozen=True):
     supplied: list[str] | None = None
     notes: list[str] | None = None
     original: str | None = None
+    # See `places.Place`. Any value is accepted, as it is by versions that do not know this fact.
+    place: Any = None
 
     @property
     def title(self) -> str:
@@ -108,7 +110,10 @@ def accept_label(data: bytes) -> Label:
     check_label_size(data)
     label = parse_label(data)
     metadata = encode_struct(label.metadata)
-    is_canonical = data == b'{"metadata":%b}' % metadata or data == format_label(label)
+    is_canonical = data == b'{"metadata":%b}' % metadata or (
+        # Only the slow check below sees all that may be wrong within a value of any form.
+        label.place is None and data == format_label(label)
+    )
     if has_astral(data) or not (is_canonical and pattern_check(Metadata)(metadata)):
         value = parse_json(data)
         validate(value["metadata"], Metadata)

@@ -1,11 +1,9 @@
 """A run's place in a project's history, which labels carry, and which is no part of any digest."""
 
-from typing import Annotated
-
 import msgspec
 
-from .fields import Commit, Instant
 from .labels import Label
+from .software import Candidate, ImplementationRevision
 
 
 class Place(msgspec.Struct, rename="camel", omit_defaults=True, frozen=True, gc=False):
@@ -16,14 +14,28 @@ class Place(msgspec.Struct, rename="camel", omit_defaults=True, frozen=True, gc=
     its nearest ancestors, and `shallow` says that the clone lacked the older ones.
     """
 
-    branch: Annotated[str, msgspec.Meta(max_length=255)] | None = None
-    committed_at: Instant | None = None
-    parents: dict[Commit, list[Commit]] = {}
+    branch: str | None = None
+    committed_at: str | None = None
+    parents: dict[str, list[str]] = {}
     shallow: bool = False
     repository: str | None = None
 
 
 NOWHERE = Place()
+
+
+def revision_of(software: object) -> str | None:
+    """Return the commit of an implementation, or else the name of its revision, if it has one."""
+    if isinstance(software, Candidate):
+        return software.commit or software.revision or None
+    if isinstance(software, ImplementationRevision):
+        return software.project_revision.commit or software.project_revision.version or None
+    return None
+
+
+def with_place(label: Label, place: Place) -> Label:
+    """Return the label with this place."""
+    return msgspec.structs.replace(label, place=msgspec.to_builtins(place))
 
 
 def place_in(label: Label) -> Place:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -11,10 +11,11 @@ from ..errors import InputError, NotComparableError, RefError, quoted
 from ..manifests.benchmarks import BenchmarkRun
 from ..manifests.fields import instant_order
 from ..manifests.kinds import IMPLEMENTATION_KINDS, RUN_KINDS, Run
+from ..manifests.places import revision_of
 from ..manifests.serving import ServingConfiguration
 from ..manifests.software import Candidate
 from ..phrases import did_you_mean
-from ..policy.corrections import CORRECTION_REASONS, corrected_standing
+from ..policy.corrections import CORRECTION_REASONS, corrected_standing, corrections_of
 from ..policy.groups import (
     HIGHER,
     contestant_digest,
@@ -35,6 +36,7 @@ from .context import group_names_of
 from .facts import conditions_of
 from .filters import parse_query
 from .implementations import code_key, contestant_name
+from .pushes import committed, latest_push, may_have_moved, names_a_commit, namesakes, observed
 from .ranking import Ranking, plain_interval
 from .search import explain_no_match, first_failing_filter, matches_in
 from .snapshot import Snapshot, StoredManifest
@@ -188,7 +190,10 @@ class Comparer:
         self, baseline: list[StoredManifest], candidate: list[StoredManifest]
     ) -> Iterator[Pair]:
         """Return the pairs of two sets of runs, matched by their conditions, in display order."""
-        old_shapes, new_shapes = map(self._shapes, _without_shared_runs(baseline, candidate))
+        baseline, candidate = _without_shared_runs(baseline, candidate)
+        if self._threshold is not None:
+            candidate = _of_latest_commits(self._view, candidate)
+        old_shapes, new_shapes = self._shapes(baseline), self._shapes(candidate)
         unmatched_old: list[_SideRuns] = []
         unmatched_new: list[_SideRuns] = []
         pairs: list[Pair] = []
@@ -273,7 +278,8 @@ class Comparer:
 
         metrics = sorted(set(map(metric, baseline.runs + candidate.runs)) - {"none"}) or ["none"]
         for wanted in metrics:
-            yield self._pair(narrowed(baseline, wanted), narrowed(candidate, wanted))
+            for old, new in _by_row(narrowed(baseline, wanted), narrowed(candidate, wanted)):
+                yield self._pair(old, new)
 
     def _pair(self, baseline: _SideRuns | None, candidate: _SideRuns | None) -> Pair:
         """Return the verdict on two sides, either of which may be missing."""
@@ -388,11 +394,80 @@ def _split_by_conditions(view: Snapshot, side: _SideRuns) -> dict[object, _SideR
         run = held.run
         revisions = found.setdefault(_exact_conditions(run), {})
         revisions.setdefault(code_key(view, held), []).append(held)
-    newest = {key: max(revisions.values(), key=_recency) for key, revisions in found.items()}
+    newest = {key: _latest_code(view, revisions.values()) for key, revisions in found.items()}
     return {
         key: _SideRuns(runs, sum(map(len, found[key].values())) - len(runs))
         for key, runs in newest.items()
     }
+
+
+def _latest_code(view: Snapshot, revisions: Iterable[list[StoredManifest]]) -> list[StoredManifest]:
+    """Return the runs of the latest revision, and of its latest push if its name may have moved."""
+    runs = max(revisions, key=lambda each: _place_in_time(view, each))
+    if not may_have_moved(view.find_spec(contestant_digest(runs[0].run)), runs):
+        return runs
+    # A push may give each metric a run of its own. A failure has none, and counts if it is as late.
+    metrics: dict[str, list[StoredManifest]] = {}
+    for held in runs:
+        metrics.setdefault(metric_key(shown_measurement(held.run)), []).append(held)
+    failures = metrics.pop("none", [])
+    kept = [held for each in metrics.values() for held in latest_push(each)]
+    since = min((observed(held)[0] for held in kept), default=None)
+    return kept + [held for held in failures if since is None or observed(held)[0] >= since]
+
+
+def _place_in_time(view: Snapshot, runs: list[StoredManifest]) -> tuple[object, ...]:
+    """Return a key that sorts revisions by age. Measuring a commit again does not make it newer."""
+    if names_a_commit(view.find_spec(contestant_digest(runs[0].run))):
+        return min((*committed(held), held.manifest.digest) for held in runs)
+    return _recency(runs)
+
+
+def _of_latest_commits(view: Snapshot, runs: list[StoredManifest]) -> list[StoredManifest]:
+    """Return the runs without those of workloads that only older commits of their name have.
+
+    Otherwise an old result would stand in for a benchmark that the latest commit did not run.
+    """
+    commits: dict[str, dict[str, list[StoredManifest]]] = {}
+    for held in runs:
+        software = view.find_spec(contestant_digest(held.run))
+        if isinstance(software, Candidate) and names_a_commit(software):
+            named = commits.setdefault(software.name, {})
+            named.setdefault(str(revision_of(software)), []).append(held)
+    stale = set()
+    for named in commits.values():
+        latest = max(named.values(), key=lambda each: _place_in_time(view, each))
+        current = {
+            _exact_conditions(held.run)
+            for held in latest
+            if not corrections_of(view, held.manifest.digest)
+        }
+        for each in named.values():
+            stale |= {held.number for held in each if _exact_conditions(held.run) not in current}
+    return [held for held in runs if held.number not in stale]
+
+
+def _by_row(
+    baseline: _SideRuns | None, candidate: _SideRuns | None
+) -> Iterator[tuple[_SideRuns | None, _SideRuns | None]]:
+    """Yield the two sides, or several pairs if each is a file's rows for different benchmarks.
+
+    Those rows have one name, but values far apart. Their median would hide a change in the smaller.
+    """
+    if not (baseline and candidate and 1 < len(baseline.runs) == len(candidate.runs)):
+        yield baseline, candidate
+        return
+    old, new = (sorted(side.runs, key=observed) for side in (baseline, candidate))
+    is_one_file = len({held.label.original for held in new}) == 1 and new[0].label.original
+    parts = namesakes(old) if is_one_file else []
+    if len(parts) < 2:
+        yield baseline, candidate
+        return
+    for rows in parts:
+        yield (
+            baseline._replace(runs=[old[n] for n in rows]),
+            candidate._replace(runs=[new[n] for n in rows]),
+        )
 
 
 def _exact_conditions(run: Run) -> object:

@@ -5,8 +5,8 @@ import re
 from collections.abc import Sequence
 
 from ..manifests.fields import instant_order
-from ..manifests.places import place_in
-from ..manifests.software import Candidate, ImplementationRevision
+from ..manifests.places import place_in, revision_of
+from ..manifests.software import Candidate
 from ..policy.groups import credible_interval, shown_measurement
 from .snapshot import StoredManifest
 
@@ -28,15 +28,6 @@ def committed(held: StoredManifest) -> Moment:
     """Return when a run's commit was made, or if that is unknown, when it was measured."""
     when = place_in(held.label).committed_at or held.run.observed_at
     return instant_order(when), held.holdings[0].entry
-
-
-def revision_of(software: object) -> str | None:
-    """Return the commit of an implementation, or else the name of its revision, if it has one."""
-    if isinstance(software, Candidate):
-        return software.commit or software.revision or None
-    if isinstance(software, ImplementationRevision):
-        return software.project_revision.commit or software.project_revision.version or None
-    return None
 
 
 def is_dirty(software: object) -> bool:

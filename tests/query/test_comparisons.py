@@ -156,7 +156,7 @@ def test_a_gate_for_ci(store, cli):
     assert "slower: REGRESSION" in gate("slow", 5)
     assert "0 regressions" in gate("revision:slow", 0, "5%")
     assert "failed: REGRESSION" in gate("broken", 5)
-    assert "too few samples to tell: REGRESSION" in gate("unsure", 5)
+    assert "slower by its value alone: REGRESSION" in gate("unsure", 5)
     assert "not run" in gate("short", 6)
     assert "no baseline" in gate("more", 6)
     cli("compare", "main", "more")
@@ -192,7 +192,7 @@ def test_nothing_slips_through_a_gate(store, cli):
         return cli("compare", *refs, "--fail-if-slower", "3%", code=code).stdout
 
     store.add(tight("a", 100), by("wide", 495, (99, 520)), by("broken", None, status="timeout"))
-    assert "too few samples" in gate("a", "wide")
+    assert "by its value alone" in gate("a", "wide")
     assert "failed: REGRESSION" in gate("broken-64-none")
     for name, value in (("full", 100), ("most", 97.05), ("none", 0)):
         store.record("copy", name, value=value, unit="GB/s")

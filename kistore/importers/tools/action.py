@@ -28,6 +28,7 @@ class _Result(msgspec.Struct):
 
 class _Commit(msgspec.Struct):
     id: str
+    timestamp: Any = None
 
 
 class _Entry(msgspec.Struct):
@@ -78,6 +79,7 @@ def _read_entry(
             ),
             parameters=parameters,
             identity=commit_identity(entry.commit.id if entry.commit else None),
+            committed=str(entry.commit.timestamp) if entry.commit else None,
             observed=epoch_time(entry.date),
         )
         # A range may be a deviation, a margin or a span, so it is no interval.

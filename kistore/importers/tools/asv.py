@@ -42,6 +42,8 @@ class _File(msgspec.Struct):
     results: dict[str, Any]
     params: dict[str, Any] = {}
     python: str | None = None
+    # The time of the commit.
+    date: Any = None
     requirements: dict[str, str | None] = {}
     env_vars: dict[str, str | None] = {}
     result_columns: list[str] | None = None
@@ -196,7 +198,12 @@ def _trial(file: ResultFile, parsed: _File, name: str, result: _Result) -> Trial
             operatingSystem="".join(machine.get("os", "").split()[:1]), libraries=libraries
         ),
         observed=epoch_time(result.started_at),
+        committed=epoch_time(parsed.date) if _is_a_time(parsed.date) else None,
     )
+
+
+def _is_a_time(milliseconds: object) -> bool:
+    return isinstance(milliseconds, int | float) and 0 < milliseconds < 2**47
 
 
 def _python(name: str) -> str:

@@ -53,7 +53,9 @@ def read(file: ResultFile, value: dict[str, Any]) -> Iterator[Item]:
     names = [max(each, key=row_counts.__getitem__) for each in templates]
     task = file.use_option("task") or as_name(" vs ".join(sorted(set(names))), 200)
     has_one_command = len(set(names)) == 1
-    if not (has_one_command or file.given.get("task")):
+    # In a history each command is a benchmark of its own, whichever others come and go.
+    is_history = bool(file.given.get("git") or file.given.get("branch"))
+    if not (has_one_command or is_history or file.given.get("task")):
         yield Notice(
             "its task is named after all its commands, so a file with one more or fewer starts "
             "new groups; --task NAME keeps them together"
@@ -62,6 +64,7 @@ def read(file: ResultFile, value: dict[str, Any]) -> Iterator[Item]:
 
     def trial(row: tuple[_Result, str]) -> Trial:
         result, name = row
+        own_task = as_name(name, 200) if is_history and not file.given.get("task") else task
         if has_one_command:
             name = file.use_option("candidate") or name
         parameters = {key: as_parameter(text) for key, text in result.parameters.items()}
@@ -69,7 +72,7 @@ def read(file: ResultFile, value: dict[str, Any]) -> Iterator[Item]:
         if (number := file.occurrence((name, *sorted(parameters.items())))) > 1:
             file.count_notice("commands that equal an earlier one, and are kept apart by a number")
             name = f"{name} #{number}"
-        found = Trial(task, name, protocol, parameters)
+        found = Trial(own_task, name, protocol, parameters)
         # With --ignore-failure, a command that fails at once is timed, and looks fastest.
         if failures := [code for code in result.exit_codes if code != 0]:
             found.status = "runtime_error"

@@ -31,6 +31,8 @@ class _Commit(msgspec.Struct):
     id: str | None = None
     dirty: bool = False
     project: str | None = None
+    branch: Any = None
+    time: Any = None
 
 
 class _File(msgspec.Struct):
@@ -129,4 +131,6 @@ def _trial(file: ResultFile, parsed: _File, row: _Row) -> Trial:
         measured=measured,
         observed=parsed.datetime,
         notes=notes,
+        branch=commit.branch if is_commit and isinstance(commit.branch, str) else None,
+        committed=str(commit.time) if is_commit else None,
     )

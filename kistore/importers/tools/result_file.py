@@ -27,10 +27,12 @@ from ...manifests.drafts import (
 from ...manifests.fields import UNKNOWN_TIME
 from ...manifests.kinds import RUN_KINDS
 from ...manifests.manifest import Labelled
+from ...manifests.places import NOWHERE, Place, with_place
 from ...phrases import first_few
 from ...policy.facets import value_text
 from ...policy.groups import unit_direction
 from ..items import EnclosedArtifact, ImportedFile, Item, Notice, SharedName
+from ..placing import Placer, is_branch_name
 from ..runs import (
     Measured,
     artifact_reference,
@@ -57,6 +59,8 @@ _FACT_OPTIONS = (
     "task",
     "candidate",
     "revision",
+    "branch",
+    "git",
     "hardware",
     "observed_at",
     "tz",
@@ -95,6 +99,9 @@ class Trial:
     observed: str | None = None
     log: str | None = None
     notes: list[str] = field(default_factory=list)
+    # The branch and the time of the commit, if the file has them.
+    branch: str | None = None
+    committed: str | None = None
     # Whether the case of the candidate's and the parameters' names is ignored in digests.
     any_case: bool = False
 
@@ -157,6 +164,7 @@ class ResultFile:
     def __init__(self, text: str, path: str | None, given: ImportOptions, original: bytes) -> None:
         self.text = text
         self.given = given
+        self._placer = Placer(given.get("branch"), given.get("git"))
         self._original = EnclosedArtifact(original, is_original=True)
         # A store is made to be published, so a file with a secret never enters it.
         self._digest = None if has_secret(text) else artifact_reference(original)["digest"]
@@ -203,6 +211,12 @@ class ResultFile:
         if hidden != text:
             self.count_notice("names with a key or a password, which is stored as ***")
         return hidden
+
+    def revision(self) -> str | None:
+        """Return `--revision`, or with `--git` the commit, for code that is not a Candidate."""
+        given = self.given.get("revision")
+        commit: str | None = self._placer.identity({}, given).get("commit")
+        return commit or given
 
     def task(self, name: str) -> str:
         """Return the task for a benchmark that the file names, with `--task` as a prefix."""
@@ -316,7 +330,10 @@ class ResultFile:
         for row, place in rows:
             self._used = set(used_by_file)
             try:
-                items = list(read(row))
+                items = [
+                    self._placer.placed(item) if isinstance(item, Labelled) else item
+                    for item in read(row)
+                ]
             except (InputError, OverflowError) as fault:
                 too_large = InputError("a number is too large")
                 error = fault if isinstance(fault, InputError) else too_large
@@ -357,7 +374,9 @@ class ResultFile:
         if name_column in parameters:
             name = value_text(parameters.pop(name_column))
             self.use_option("name_column")
-        identity = {**trial.identity, **non_empty(revision=self.use_option("revision"))}
+        revision = self.use_option("revision")
+        identity = {**trial.identity, **non_empty(revision=revision)}
+        identity |= self._placer.identity(trial.identity, revision)
         candidate = candidate_manifest(name, any_case=trial.any_case, **identity)
         task = task_manifest(trial.task, parameters, any_case=trial.any_case)
         self.require_options(
@@ -382,6 +401,7 @@ class ResultFile:
             trial.observed,
             trial.log,
             trial.notes,
+            _place_in_file(trial),
             status=trial.status,
             measured=trial.measured,
             measurements=trial.other_measurements,
@@ -393,6 +413,7 @@ class ResultFile:
         observed: str | None,
         log: str | None,
         notes: list[str],
+        place: Place = NOWHERE,
         **fields: Any,
     ) -> Iterator[Item]:
         """Yield a run's artifacts, the manifests that it names, and then the run itself."""
@@ -408,6 +429,10 @@ class ResultFile:
         )
         yield from map(EnclosedArtifact, files)
         yield from references.values()
+        self.use_option("branch")
+        self.use_option("git")
+        if place != NOWHERE:
+            run = Labelled(run.manifest, with_place(run.label, place))
         yield self.labelled_run(run, notes)
 
     def labelled_run(self, run: Labelled, notes: list[str]) -> Labelled:
@@ -452,6 +477,16 @@ class ResultFile:
             what, flags = (" and ".join(each) for each in zip(*asked, strict=True))
             hint = f"give {flags}; the value `unknown` will do"
             raise InputError(f"the file does not say {what} this ran", hint=hint)
+
+
+def _place_in_file(trial: Trial) -> Place:
+    """Return a trial's branch and commit time, leaving out what is not of that form."""
+    when = None
+    with suppress(InputError):
+        moment = parse_time(trial.committed) if trial.committed else None
+        when = as_instant(moment) if moment and moment.tzinfo else None
+    is_named = trial.branch is not None and is_branch_name(trial.branch)
+    return Place(branch=trial.branch if is_named else None, committed_at=when)
 
 
 def _holds_secret(item: Item) -> bool:

@@ -102,7 +102,7 @@ class _TraceReader:
             found = FoundObject(value, self._file.path and self._file.path.parent)
             _, operation = self._definition(str(value["definition"]))
             yield operation
-            yield from implementation_of(found, operation, self._file.given.get("revision"))
+            yield from implementation_of(found, operation, self._file.revision())
         elif "workload" in value or "definition" in value:
             yield from self._trace_items(parse(value, _Trace))
         elif name := self._library.only_definition():
@@ -173,7 +173,7 @@ class _TraceReader:
         A solution that is not found becomes a Candidate of that name.
         """
         found = self._library.find(definition, name)
-        revision = self._file.given.get("revision")
+        revision = self._file.revision()
         if not found:
             return [candidate_manifest(name, revision=revision)], False
         parts = implementation_of(found, self._definition(definition)[1], revision)

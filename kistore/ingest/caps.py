@@ -1,5 +1,6 @@
 """`trust cap`: ends a key's power at a frontier, and says what stops counting."""
 
+import shlex
 from collections.abc import Iterator
 
 from msgspec.structs import replace
@@ -24,7 +25,7 @@ from ..storage.statements import subjects_of
 from ..tlog.entry import MANIFEST, parse_entry
 from ..tlog.merkle import TreeHead
 from ..tlog.note import VerifierKey
-from .trust import edit_trust, find_key
+from .trust import edit_trust, find_key, with_lines_moved
 
 
 def cap(
@@ -100,9 +101,12 @@ def _planned(
             notices.append(
                 f"{each.name} had a cap already, which this can only narrow; --lift removes it"
             )
-    after = Snapshot(view.folder, view.tables)
-    after.policy = policy_in_effect(view.tables, trust.parse_policy(text))
-    statements = tuple(_lost_statements(view, after))
+    if not lift:
+        text = _without_cut_off_keys(view, _without_cut_off_pins(view, text, notices), keys)
+    after = _view_under(view, text)
+    if not lift:
+        notices += _uncapped_neighbours(view.policy, after.policy, key, frontier)
+    statements = tuple(lost_statements(view, after))
     if any(each.type == Redaction.__name__.lower() and each.effective for each in statements):
         notices.append(
             "`kistore pull --artifacts` or `kistore artifact add` restores what it redacted"
@@ -122,6 +126,64 @@ def _planned(
         dry_run=True,
         notices=tuple(notices),
     )
+
+
+def _view_under(view: Snapshot, text: str) -> Snapshot:
+    """Return a view of the same logs under another text of the trust policy."""
+    other = Snapshot(view.folder, view.tables)
+    other.policy = policy_in_effect(view.tables, trust.parse_policy(text))
+    return other
+
+
+def _without_cut_off_pins(view: Snapshot, text: str, notices: list[str]) -> str:
+    """Return a policy's text without the pins whose offers its caps take back, with notices.
+
+    A thief may have made such an offer, and could then recover the log out of its cap.
+    """
+    capped = _view_under(view, text).linked_logs
+    for log, pinned in view.folder.local_policy().recovery_keys.items():
+        offer = view.linked_logs.offer_for(log)
+        first = view.policy.chain_of(log)[0]
+        if offer and offer[1] == pinned and capped.offer_for(first) != offer:
+            text = trust.with_recovery_key(text, log, None)
+            again = ["kistore", "trust", "recovery", str(pinned), "--for", str(first)]
+            notices.append(
+                f"the cap takes back the offer of the recovery key {pinned.name}, and so its pin; "
+                f"if the owner confirms that key, pin it again with: {shlex.join(again)}"
+            )
+    return text
+
+
+def _without_cut_off_keys(view: Snapshot, text: str, keys: list[VerifierKey]) -> str:
+    """Return a policy's text in which nothing counts of the successors that a cap cuts off.
+
+    Their lines move to the chain's first key, so that what was logged before keeps its roles.
+    """
+    chain = view.policy.chain_of(keys[0])
+    kept = _view_under(view, text).policy.chain_of(chain[0])
+    cut_off = [key for key in chain if key not in kept]
+    for key in keys:
+        if key in cut_off:
+            text = trust.with_cap(text, key, {})
+    return with_lines_moved(text, cut_off, to=chain[0])
+
+
+def _uncapped_neighbours(
+    before: trust.Policy, after: trust.Policy, key: VerifierKey, frontier: Cap
+) -> Iterator[str]:
+    """Yield a notice for each key next to the capped ones that the user may have meant too."""
+    chain = before.chain_of(key)
+    if key != chain[0]:
+        earlier = chain[chain.index(key) - 1]
+        covered = frontier[earlier].size if earlier in frontier else 0
+        if earlier not in after.caps and covered < before.ended[earlier].size:
+            yield (
+                f"{earlier.name} handed over to {key.name} only later, and is not capped; "
+                "if a thief did that, cap it too"
+            )
+    chain = after.chain_of(key)
+    if later := [each for each in chain[chain.index(key) :] if each not in after.caps]:
+        yield f"{later[0].name} continues it by a recovery, and is not capped"
 
 
 def _with_successors(policy: trust.Policy, key: VerifierKey) -> list[VerifierKey]:
@@ -172,7 +234,7 @@ def _lost_runs(before: Snapshot, after: Snapshot) -> Iterator[results.Subject]:
                 yield results.Subject(digest=digest, name=held.label.title)
 
 
-def _lost_statements(before: Snapshot, after: Snapshot) -> Iterator[results.Statement]:
+def lost_statements(before: Snapshot, after: Snapshot) -> Iterator[results.Statement]:
     """Yield the statements that count only in the first view, with their effect there."""
     explainer = StatementExplainer(before)
     for kind in TYPES:

@@ -3,7 +3,7 @@
 import functools
 import shlex
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from .. import results
@@ -188,19 +188,26 @@ def pin(folder: Folder, log: VerifierKey, recovery_key: VerifierKey) -> None:
         with folder.read() as tables:
             chain = policy_in_effect(tables, trust.parse_policy(text)).chain_of(log)
             unpinned = policy_in_effect(tables, local).chain_of(log)
-        later = [key for key in local.keys if key != log and key in (*chain, *unpinned)]
-        if later:
-            first, *others = (key for key in local.keys if key in (log, *later))
-            lines = (local.keys[key]._replace(key=log) for key in (*others, first))
-            for key in others:
-                text = trust.with_key(text, key, None)
-            # The first line keeps its place, which is the chain's in the order of credit.
-            text = trust.with_key(text, first, functools.reduce(trust.merge_trusted_keys, lines))
-        for key in later:
-            text = trust.with_mark(text, trust.CHAINED, key, True)
-        return text
+        later = {key for each in (chain, unpinned) for key in each[each.index(log) :]}
+        return with_lines_moved(text, later, to=log)
 
     edit_trust(folder, change)
+
+
+def with_lines_moved(text: str, keys: Collection[VerifierKey], *, to: VerifierKey) -> str:
+    """Return a policy's text in which some keys have their roles only through another's chain."""
+    local = trust.parse_policy(text)
+    moved = [key for key in local.keys if key != to and key in keys]
+    if moved:
+        first, *others = (key for key in local.keys if key in (to, *moved))
+        lines = (local.keys[key]._replace(key=to) for key in (*others, first))
+        for key in others:
+            text = trust.with_key(text, key, None)
+        # The first line keeps its place, which is the chain's in the order of credit.
+        text = trust.with_key(text, first, functools.reduce(trust.merge_trusted_keys, lines))
+    for key in moved:
+        text = trust.with_mark(text, trust.CHAINED, key, True)
+    return text
 
 
 def keep_unfollowed(folder: Folder, key: VerifierKey, *, is_linked: bool) -> None:
@@ -267,12 +274,25 @@ def edit_trust(folder: Folder, change: Callable[[str, Policy], str]) -> None:
 
 
 def find_key(view: Snapshot, which: str) -> VerifierKey:
-    """Return the key that `which` is, or names among those in the policy and the held logs."""
+    """Return the key that `which` is, or names among those in the policy and the held logs.
+
+    Of a chain, it is the key that has this name itself, and not only through the chain.
+    """
     with suppress(InputError):
         return VerifierKey.parse(which)
     policy = view.policy
     others = {key: TrustedKey(key, (), "") for key in (*view.log_of, *policy.caps)}
-    return _find(policy._replace(keys=others | policy.keys), which).key
+    found = _find(policy._replace(keys=others | policy.keys), which).key
+    lines = view.folder.local_policy().keys
+    chain = policy.chain_of(found)
+    named = [k for k in chain if which == k.name or (k in lines and which == lines[k].name)]
+    if len(named) > 1:
+        raise RefError(
+            f"{quoted(which)} names several keys of one chain",
+            hint="give the whole verifier key",
+            candidates=list(map(str, named)),
+        )
+    return named[0] if named else found
 
 
 def _find(policy: Policy, which: str) -> TrustedKey:
@@ -284,7 +304,7 @@ def _find(policy: Policy, which: str) -> TrustedKey:
     found = [trusted for key, trusted in policy.keys.items() if which and which in names(key)]
     # Later keys of a chain go by its name too.
     if len({policy.chain_of(each.key) for each in found}) == 1:
-        return found[-1]
+        return min(found, key=lambda each: policy.chain_of(each.key).index(each.key))
     problem = "several keys" if found else "no key"
     raise RefError(
         f"{quoted(which)} matches {problem} in the trust policy",

@@ -9,7 +9,7 @@ from kistore import InputError, VerificationError
 
 from ..support import sealing
 from ..support.build import digest, file_digest, run
-from ..support.keys import names_by_rank, steal
+from ..support.keys import names_by_rank, offer_recovery_key, steal
 from ..support.league import answers, follow, member
 
 SOURCE = b"the honest kernel"
@@ -204,3 +204,81 @@ def test_a_malformed_line_is_named(store, line):
         file.write(line.format(key=store.key()) + "\n")
     with pytest.raises(InputError, match="trust:4: expected"):
         store.trust_list()
+
+
+def test_a_name_means_its_own_key_and_not_the_thiefs_successor(theft):
+    theft.thief.rotate()
+    theft.thief.add(run(2))
+    theft.thief.publish("thief-mirror")
+    theft.hub.pull()
+    notice = theft.hub.trust_cap("ada/2", seal=theft.good, dry_run=True).notices[0]
+    assert notice.startswith("ada handed over to ada/2 only later, and is not capped")
+    assert theft.hub.trust_cap("ada", seal=theft.good).keys[0] == theft.ada.key().key
+    assert names_by_rank(theft.hub) == ["run-50", "run-100"]
+
+
+def test_a_successor_cannot_draw_a_cap_by_taking_the_local_name(theft):
+    theft.hub.trust_add(theft.ada.key(), "log", name="Ada")
+    theft.thief.rotate(origin="Ada")
+    theft.thief.publish("thief-mirror")
+    theft.hub.pull()
+    with pytest.raises(kistore.RefError, match="several keys of one chain"):
+        theft.hub.trust_cap("Ada", seal=theft.good)
+
+
+@pytest.mark.parametrize("option", ["keys", "authority"])
+def test_a_follower_of_the_thiefs_successor_keeps_what_came_before_the_cap(option):
+    ada = member("ada", run(50))
+    thief = steal(ada)
+    thief.add(run(1))
+    thief.rotate()
+    thief.add(run(2))
+    thief.publish("loot", seal=True)
+    follower = kistore.clone("loot", "follower", **{option: thief.key()})
+    follower.trust_cap(thief.key(), size=0)
+    assert names_by_rank(follower) == ["run-1", "run-50"]
+    follower.trust_cap(thief.key(), lift=True)
+    assert {each.name for each in follower.trust_cap("ada", size=1).runs} == {"run-1", "run-2"}
+    follower.pull()
+    assert names_by_rank(follower) == ["run-50"]
+    assert follower.seal().seal.root == sealing.sealed_root(follower)
+    follower.trust_cap("ada", lift=True)
+    assert names_by_rank(follower) == ["run-1", "run-2", "run-50"]
+
+
+@pytest.mark.parametrize("rotates", [False, True])
+@pytest.mark.parametrize("recovers_first", [False, True])
+def test_a_thief_cannot_recover_out_of_a_cap_by_an_offer_of_their_own(rotates, recovers_first):
+    ada, hub = member("ada", run(50)), member("hub")
+    thief = steal(ada)
+    if rotates:
+        thief.rotate()
+    safe = offer_recovery_key(thief)
+    thief.publish("loot")
+    hub.pull("loot", keys=ada.key())
+
+    def recover(value):
+        thief.rotate(recover=safe)
+        thief.add(run(value))
+        thief.publish("loot")
+        hub.pull()
+
+    if recovers_first:
+        recover(1)
+    assert "takes back the offer" in hub.trust_cap("ada", size=1).notices[0]
+    recover(2)
+    assert (names_by_rank(hub), hub.trust_list().recovery_keys) == (["run-50"], {})
+
+
+def test_a_cap_keeps_an_earlier_offer_and_names_the_recovery_that_it_spares():
+    ada, hub = member("ada", run(50)), member("hub")
+    safe = offer_recovery_key(ada)
+    follow(hub, ada)
+    assert "stays pinned" in hub.trust_cap("ada", size=2).notices[0]
+    ada.rotate(recover=safe)
+    ada.add(run(60))
+    ada.publish("ada-mirror")
+    hub.pull()
+    spared = f"{ada.key().origin} continues it by a recovery, and is not capped"
+    assert spared in hub.trust_cap("ada").notices
+    assert names_by_rank(hub) == ["run-50", "run-60"]

@@ -95,6 +95,11 @@ class LinkedLogs:
                 return log, self.offers[log][1]
         return None
 
+    def is_offered(self, key: VerifierKey, recovery_key: VerifierKey) -> bool:
+        """Whether a recovery key is the one that a key vouches for."""
+        offer = self.offer_for(key)
+        return offer is not None and offer[1] == recovery_key
+
     def resolve(self, recovery_keys: Mapping[VerifierKey, VerifierKey]) -> Chains:
         """Return the chains, given the recovery key that is pinned for each of some logs."""
         ended = {key: End(link.head.size + 1) for key, link in self.successions.items()}
@@ -168,8 +173,19 @@ def cap_sizes(key: VerifierKey, cap: Cap, holds: HoldsPrefix) -> dict[VerifierKe
 
 def resolve_keys(policy: Policy, entries: Iterable[PlacedKeyEntry], holds: HoldsPrefix) -> Policy:
     """Return a policy with the chains and frontiers that its caps and some logs' entries give."""
-    chains = LinkedLogs(entries, policy.caps, holds).resolve(policy.recovery_keys)
-    return with_chains(policy, chains, holds)
+    linked, pins = LinkedLogs(entries, policy.caps, holds), policy.recovery_keys
+    vouched = {
+        log: pin
+        for log, pin in pins.items()
+        if log not in policy.adopted_pins or linked.is_offered(log, pin)
+    }
+    if vouched != pins:
+        policy = policy._replace(vouched_chains=_by_key(linked.resolve(vouched).chains))
+    return with_chains(policy, linked.resolve(pins), holds)
+
+
+def _by_key(chains: Iterable[Chain]) -> dict[VerifierKey, Chain]:
+    return {key: chain for chain in chains for key in chain}
 
 
 def with_chains(policy: Policy, chains: Chains, holds: HoldsPrefix) -> Policy:
@@ -179,7 +195,7 @@ def with_chains(policy: Policy, chains: Chains, holds: HoldsPrefix) -> Policy:
         capped = frontiers[key].get(key, 0) if key in frontiers else end.size
         frontiers[key] = {key: min(capped, end.size)}
     policy = policy._replace(
-        chains={key: chain for chain in chains.chains for key in chain},
+        chains=_by_key(chains.chains),
         ended=chains.ended,
         last_good=chains.last_good,
         frontiers=frontiers,
@@ -193,8 +209,8 @@ def with_chains(policy: Policy, chains: Chains, holds: HoldsPrefix) -> Policy:
     local_maintainers = set(policy.keys_with_role(MAINTAINER)) - policy.adopted_maintainers
     return policy._replace(
         keys=keys,
-        adopted_maintainers=policy.with_chains_of(policy.adopted_maintainers)
-        - policy.with_chains_of(local_maintainers),
+        adopted_maintainers=policy.with_chains_of(policy.adopted_maintainers | local_maintainers)
+        - policy.with_vouched_chains_of(local_maintainers),
         own_logs=policy.with_chains_of(policy.own_logs),
     )
 

@@ -268,6 +268,7 @@ def adopt(
             **local.recovery_keys,
         },
         adopted_maintainers=sealed.maintainers.difference(local.keys_with_role(MAINTAINER)),
+        adopted_pins=frozenset(sealed.recovery_keys).difference(own, local.recovery_keys),
         own_logs=frozenset(own),
     )
 

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from decimal import Decimal
 from typing import Any, NamedTuple, TypeVar
 
@@ -81,11 +81,12 @@ class Policy(NamedTuple):
     The logs in `unfollowed` count for nothing, whatever an authority says, and those in `chained`
     only as part of a chain. `recovery_keys` are by the key of the log that each is pinned for.
 
-    Adopting an authority's policy gives the second group: the maintainers that have no local line,
-    and the logs that the store signs or once signed.
+    Adopting an authority's policy gives the second group: the maintainers and the pinned logs that
+    have no local line, and the logs that the store signs or once signed.
 
     The logs give the third, which `chains.py` works out. `frontiers` has, for each key that is
-    capped or retired, how many entries of each log it has power in.
+    capped or retired, how many entries of each log it has power in. `vouched_chains` are the chains
+    without the pins that rest on an authority's word alone, or None if there are no such pins.
     """
 
     keys: dict[VerifierKey, TrustedKey]
@@ -97,12 +98,14 @@ class Policy(NamedTuple):
     recovery_keys: Mapping[VerifierKey, VerifierKey] = {}
 
     adopted_maintainers: frozenset[VerifierKey] = frozenset()
+    adopted_pins: frozenset[VerifierKey] = frozenset()
     own_logs: frozenset[VerifierKey] = frozenset()
 
     chains: Mapping[VerifierKey, Chain] = {}
     ended: Mapping[VerifierKey, End] = {}
     last_good: Mapping[VerifierKey, TreeHead] = {}
     frontiers: Mapping[VerifierKey, Mapping[VerifierKey, int]] = {}
+    vouched_chains: Mapping[VerifierKey, Chain] | None = None
 
     @property
     def authority(self) -> VerifierKey | None:
@@ -127,6 +130,14 @@ class Policy(NamedTuple):
     def with_chains_of(self, keys: Iterable[VerifierKey]) -> frozenset[VerifierKey]:
         """Return some keys together with all others of their chains."""
         return frozenset(each for key in keys for each in self.chain_of(key))
+
+    def with_vouched_chains_of(self, keys: Collection[VerifierKey]) -> frozenset[VerifierKey]:
+        """Return some keys with the others of their chains, but none that an authority put there.
+
+        An authority can pin its own recovery key for any log, and so give that log a successor.
+        """
+        vouched = self.chains if self.vouched_chains is None else self.vouched_chains
+        return self.with_chains_of(keys) & {k for key in keys for k in vouched.get(key, (key,))}
 
     def is_same_party(self, one: VerifierKey, other: VerifierKey | None) -> bool:
         """Whether two keys are equal or of one chain, and so one holder and one author."""

@@ -12,9 +12,10 @@ from kistore.query.snapshot import snapshot
 from kistore.results import to_json
 
 from ..support import sealing
-from ..support.build import run
+from ..support.build import file_digest, run
 from ..support.forge import log_raw, second_copy
 from ..support.keys import (
+    false_heir,
     link_object,
     lose_keys,
     names_by_rank,
@@ -288,3 +289,26 @@ def test_a_bad_recovery_changes_nothing(cli, arguments, cause):
     words = [safe if each == "SAFE" else each for each in arguments]
     assert cause in cli("--store", "ada", "rotate", *words, code=1).stderr
     assert ada.key() == key
+
+
+@pytest.mark.parametrize(("is_offered", "state"), [(False, "held"), (True, "redacted")])
+def test_an_authority_cannot_recover_a_local_maintainer_to_erase_bytes(is_offered, state):
+    hub, heir, me = member("hub"), member("warden"), member("me")
+    warden, safe = heir.key(), offer_recovery_key(heir) if is_offered else None
+    follow(hub, heir)
+    hub.publish("www", seal=True)
+    me.artifact_add(b"mine")
+    me.pull("www", authority=hub.key())
+    me.trust_add(warden, "maintainer")
+    if is_offered:
+        heir.rotate(recover=safe)
+    else:
+        heir, stranger = false_heir(heir)
+        hub.trust_recovery(stranger, log=warden)
+    heir.artifact_add(b"mine")
+    heir.redact(file_digest(b"mine"), reason="gone")
+    follow(hub, heir)
+    hub.publish("www", seal=True)
+    me.pull()
+    assert me.trust_list().chains == ((warden.key, heir.key().key),)
+    assert [each.state for each in me.artifact_list()] == [state]

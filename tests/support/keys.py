@@ -3,11 +3,11 @@
 import shutil
 
 import kistore
-from kistore.policy.links import Link, sign_link
+from kistore.policy.links import Link, recovery_suffix, sign_link
 from kistore.tlog.merkle import TreeHead
 from kistore.tlog.note import VerifierKey, decode_base64
 
-from .forge import second_copy
+from .forge import log_raw, second_copy
 
 
 def names_by_rank(store):
@@ -47,3 +47,13 @@ def link_object(old, signer, *, new=None, recovery=0):
 
 def private_key(store):
     return store._keyring.find(store.key().key)
+
+
+def false_heir(old):
+    """A store whose log claims to recover that of `old`, and the stranger's key that says so."""
+    key = kistore.keygen("stranger")
+    signer = old._keyring.find("stranger")
+    heir = kistore.init("heir", origin="heir" + recovery_suffix(signer.verifier))
+    log_raw(heir, ("recovery", link_object(old, signer, new=heir.key().key, recovery=1), None))
+    heir.reindex()
+    return heir, key

@@ -18,7 +18,7 @@ from ..query.snapshot import Snapshot, snapshot
 from ..storage.folder import SOURCES_FILE, Folder
 from ..storage.indexer import accept_stored
 from ..storage.keys import Keyring
-from ..storage.logs import NO_LOG, log_named, own_log, read_entry
+from ..storage.logs import NO_LOG, log_named, own_log, read_entry, was_own
 from ..storage.statements import subjects_of
 from ..storage.witnessed import witness_policy
 from ..storage.writer import Appender, append, start_linked_log, start_recovered_log
@@ -59,6 +59,7 @@ def rotate(folder: Folder, keyring: Keyring, origin: str | None) -> results.Rota
     done: list[tuple[Link, int]] = []
     append(folder, keyring, fill, done.append)
     link, statements = done[0]
+    _guard_new_log(folder, keyring, link.new)
     return _result(folder, keyring, link, statements, [])
 
 
@@ -70,12 +71,10 @@ def recover(
     folder.upgrade()
     with snapshot(folder) as view:
         pinned = _pinned_log(view, recovery_key.verifier)
+        _check_not_anothers_store(view, pinned)
         old, head = _last_good_head(view, keyring, pinned, last_good)
         linked = view.linked_logs
-        if head.size <= linked.offers.get(old, (-1, None))[0]:
-            raise InputError(
-                f"that would cut off the entry of {old.name} that offers the recovery key"
-            )
+        _check_keeps_offer(linked, pinned, recovery_key.verifier, old, head)
         earlier = (
             link.number
             for key, link in linked.openings.items()
@@ -91,6 +90,7 @@ def recover(
     start_recovered_log(folder, key, sign_link(link, recovery_key))
     if not is_owner:
         _take_over(folder, key.verifier)
+    _guard_new_log(folder, keyring, key.verifier)
     notices = (
         [f"later entries of {old.name}, which no longer count: {left_out:,}"] if left_out else []
     )
@@ -166,6 +166,13 @@ def _new_key(view: Snapshot, keyring: Keyring, origin: str) -> SigningKey:
     return key
 
 
+def _guard_new_log(folder: Folder, keyring: Keyring, key: VerifierKey) -> None:
+    """Note beside a key that it has begun a log, so that it is not reused to begin another."""
+    with snapshot(folder) as view:
+        head = held_prefix(view, key, 1)
+    keyring.note_first_head(key, head)
+
+
 def _statements_elsewhere(view: Snapshot, key: VerifierKey) -> Iterator[Signed]:
     """Yield the statements by a key that count, and that its own log does not hold."""
     for kind in TYPES:
@@ -198,6 +205,33 @@ def _pinned_log(view: Snapshot, recovery_key: VerifierKey) -> VerifierKey:
         reason = f"{recovery_key.name} is pinned for {', '.join(log.name for log in logs)}"
         raise SigningError(reason, hint="recover in a clone that has only one of these logs")
     return min(logs, key=lambda log: view.policy.chain_of(log).index(log))
+
+
+def _check_not_anothers_store(view: Snapshot, pinned: VerifierKey) -> None:
+    """Raise if the store signs a log that has nothing to do with the one to recover."""
+    own = own_log(view.tables)
+    signed = (key for key in view.log_of if was_own(view.tables, key))
+    if own is not NO_LOG and not any(_descends(view.linked_logs, key, pinned) for key in signed):
+        raise InputError(
+            f"this store signs {own.key.name}, and would give that up to recover {pinned.name}",
+            hint=f"recover in the store of {pinned.name}, or in a new clone of its mirror",
+        )
+
+
+def _check_keeps_offer(
+    linked: LinkedLogs,
+    pinned: VerifierKey,
+    recovery_key: VerifierKey,
+    old: VerifierKey,
+    head: TreeHead,
+) -> None:
+    """Raise if a recovery of `old` at `head` leaves out the offer by which followers take it."""
+    offer = linked.offer_for(pinned)
+    if offer is None or offer[1] != recovery_key:
+        return
+    log = offer[0]
+    if not _descends(linked, old, log) or (old == log and head.size <= linked.offers[log][0]):
+        raise InputError(f"that would cut off the entry of {log.name} that offers the recovery key")
 
 
 def _last_good_head(

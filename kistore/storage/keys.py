@@ -117,8 +117,15 @@ class Keyring:
             also = ", and KISTORE_KEY holds another" if supplied else ""
             raise SigningError(
                 f"the key of {verifier.name} is not at {path}{also}",
-                hint=f"set KISTORE_KEY_DIR or KISTORE_KEY; if the key is lost, {SUCCESSOR}",
+                hint="set KISTORE_KEY_DIR or KISTORE_KEY; if the key is lost, use a recovery key "
+                f"with `kistore rotate --recover`, or else {SUCCESSOR}",
             )
+
+    def note_first_head(self, verifier: VerifierKey, head: TreeHead) -> None:
+        """Save the head with which a new log began, unless its key has signed another since."""
+        with self.signer(verifier) as guarded:
+            if self.last_signed(verifier) is None:
+                guarded.note_signed(head)
 
     def last_signed(self, verifier: VerifierKey) -> TreeHead | None:
         """Return the last tree head that a key signed here, or None if that cannot be read."""

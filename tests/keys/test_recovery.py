@@ -312,3 +312,29 @@ def test_an_authority_cannot_recover_a_local_maintainer_to_erase_bytes(is_offere
     me.pull()
     assert me.trust_list().chains == ((warden.key, heir.key().key),)
     assert [each.state for each in me.artifact_list()] == [state]
+
+
+def test_a_recovery_cannot_cut_off_an_offer_in_a_later_log():
+    ada = member("ada", run(50))
+    ada.rotate()
+    safe = offer_recovery_key(ada)
+    with pytest.raises(InputError, match="cut off the entry of ada/2"):
+        ada.rotate(recover=safe, size={"ada": 1})
+
+
+def test_a_recovery_in_anothers_store_does_not_take_its_log_away():
+    ada, hub = member("ada", run(50)), member("hub", run(100))
+    safe = offer_recovery_key(ada)
+    follow(hub, ada)
+    with pytest.raises(InputError, match="signs hub, and would give that up to recover ada"):
+        hub.rotate(recover=safe, size=2)
+    assert hub.key().origin == "hub"
+    assert kistore.init("ada", successor=True).rotate(recover=safe, size=2).recovery == 1
+
+
+def test_a_new_log_is_guarded_from_its_first_entry():
+    hub, ada = member("hub", run(100)), member("ada")
+    safe = offer_recovery_key(hub)
+    follow(hub, ada)
+    assert hub.rotate(origin="next").key != ada.rotate(origin="next").key
+    assert hub.rotate(recover=safe).size == 1

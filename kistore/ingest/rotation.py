@@ -78,13 +78,13 @@ def recover(
         earlier = (
             link.number
             for key, link in linked.openings.items()
-            if link.recovery_key == recovery_key.verifier and _descends(linked, key, pinned)
+            if link.recovery_key == recovery_key.verifier and linked.descends(key, pinned)
         )
         number = max(earlier, default=0) + 1
         # With the random part, a store can hold two rival recoveries, and so see that they are.
         origin = origin or f"{pinned.name}/recovered-{os.urandom(3).hex()}"
         key = _new_key(view, keyring, origin + recovery_suffix(recovery_key.verifier))
-        is_owner = _descends(linked, own_log(view.tables).key, pinned)
+        is_owner = linked.descends(own_log(view.tables).key, pinned)
         left_out = view.sizes[old] - head.size
     link = Link(old, head, key.verifier, recovery_key.verifier, number)
     start_recovered_log(folder, key, sign_link(link, recovery_key))
@@ -187,15 +187,11 @@ def _statements_elsewhere(view: Snapshot, key: VerifierKey) -> Iterator[Signed]:
                     yield signed
 
 
-def _descends(linked: LinkedLogs, key: VerifierKey, ancestor: VerifierKey) -> bool:
-    return key == ancestor or any(link.old == ancestor for link in linked.links_before(key))
-
-
 def _pinned_log(view: Snapshot, recovery_key: VerifierKey) -> VerifierKey:
     """Return the log that a recovery key is pinned for: the store's own, or else the only one."""
     logs = [log for log, key in view.policy.recovery_keys.items() if key == recovery_key]
     own = own_log(view.tables).key
-    logs = [log for log in logs if _descends(view.linked_logs, own, log)] or logs
+    logs = [log for log in logs if view.linked_logs.descends(own, log)] or logs
     if not logs:
         raise SigningError(
             f"{recovery_key} is pinned for no log here",
@@ -211,7 +207,7 @@ def _check_not_anothers_store(view: Snapshot, pinned: VerifierKey) -> None:
     """Raise if the store signs a log that has nothing to do with the one to recover."""
     own = own_log(view.tables)
     signed = (key for key in view.log_of if was_own(view.tables, key))
-    if own is not NO_LOG and not any(_descends(view.linked_logs, key, pinned) for key in signed):
+    if own is not NO_LOG and not any(view.linked_logs.descends(key, pinned) for key in signed):
         raise InputError(
             f"this store signs {own.key.name}, and would give that up to recover {pinned.name}",
             hint=f"recover in the store of {pinned.name}, or in a new clone of its mirror",
@@ -230,7 +226,7 @@ def _check_keeps_offer(
     if offer is None or offer[1] != recovery_key:
         return
     log = offer[0]
-    if not _descends(linked, old, log) or (old == log and head.size <= linked.offers[log][0]):
+    if not linked.descends(old, log) or (old == log and head.size <= linked.offers[log][0]):
         raise InputError(f"that would cut off the entry of {log.name} that offers the recovery key")
 
 
@@ -239,7 +235,7 @@ def _last_good_head(
 ) -> tuple[VerifierKey, TreeHead]:
     """Return the last good log of a chain, and its last good head."""
     seal, size = last_good
-    family = [key for key in view.log_of if _descends(view.linked_logs, key, pinned)]
+    family = [key for key in view.log_of if view.linked_logs.descends(key, pinned)]
     own = own_log(view.tables).key
     if seal and size is not None:
         raise InputError("give a seal or a size, but not both")

@@ -77,6 +77,10 @@ class LinkedLogs:
             yield link
             key = link.old
 
+    def descends(self, key: VerifierKey, ancestor: VerifierKey) -> bool:
+        """Whether a key is another, or its log claims that one as an ancestor."""
+        return key == ancestor or any(link.old == ancestor for link in self.links_before(key))
+
     def offer_for(self, key: VerifierKey) -> tuple[VerifierKey, VerifierKey] | None:
         """Return the earliest offer that a key vouches for, as its log's key and the recovery key.
 
@@ -119,7 +123,7 @@ class LinkedLogs:
                 ended[links[-1].old] = End(ended[links[-1].old].size, by_recovery=True)
             chain = _chain_from(pinned, following)
             for key in self.openings.keys() - chain:
-                if any(link.old == pinned for link in self.links_before(key)):
+                if self.descends(key, pinned):
                     ended[key] = End(0, by_recovery=True)
                     following.pop(key, None)
         firsts = following.keys() - following.values()

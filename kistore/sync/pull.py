@@ -21,7 +21,6 @@ from ..ingest.redaction import erase_redacted
 from ..ingest.trust import add_trust, check_new_authority
 from ..manifests.labels import hides_credit, parse_label
 from ..phrases import first_few
-from ..policy.links import recovery_suffix
 from ..policy.trust import AUTHORITY, LOG, Policy, TrustedKey
 from ..policy.witnesses import WitnessPolicy, parse_witness_policy
 from ..progress import OnProgress, Progress
@@ -38,17 +37,17 @@ from ..storage.folder import IGNORE_FILE, Folder, check_format, is_store
 from ..storage.indexer import Content, IndexedManifest, IndexedManifests, accept_entry
 from ..storage.keys import Keyring
 from ..storage.links import has_key_entries
-from ..storage.logs import Log, all_logs, log_named
+from ..storage.logs import Log, all_logs, log_named, own_log
 from ..storage.manifests import holdings_of, read_label
 from ..storage.repair import finish_loss_recovery
 from ..storage.tables import Tables
-from ..storage.witnessed import save_signatures, with_signatures, witness_policy
+from ..storage.witnessed import save_signatures, with_signatures, witness_policy, witnessed_keys
 from ..storage.writer import OvertakenError, PulledBatch, append_pulled
 from ..tlog.entry import parse_entry
 from ..tlog.note import VerifierKey, split_note, without_other_signatures
 from . import recover
 from .artifacts import Fetcher
-from .following import ChainFollower, notices_about_keys
+from .following import ChainFollower, needs_quorum, notices_about_keys
 from .layout import INDEX, NewerFormatError, parse_index
 from .remote import RemoteLog, find_fork, mirror_fork_error
 from .report import SyncReport, Transfer
@@ -211,7 +210,7 @@ class Pull:
         witnesses = options.witnesses or (
             parse_witness_policy(source.witnesses) if source.witnesses else None
         )
-        for key in self._keys_to_pull(mirror, source, repair=repair):
+        for key in self._keys_to_pull(mirror, source, witnesses, repair=repair):
             with report.transfer(key, mirror.name) as transfer:
                 if not repair:
                     transfer.before = transfer.size = self._held_size(key.name)
@@ -268,8 +267,16 @@ class Pull:
         is_wanted = key in options.keys or not (policy.has_role(key, LOG) or is_linked)
         if is_wanted and not local.has_role(key, LOG):
             add_trust(folder, TrustedKey(key, (LOG,), key.name))
-        if witnesses and self._needs_quorum(key, witnesses):
-            witnesses.quorum_on(remote.checkpoint)
+        # The witnesses would have to cosign these before the store could publish again.
+        if witness_policy(folder) and self._adds_to_own_retired_log(remote):
+            report.notices.append(
+                f"someone has used the retired key of {key.name}: {mirror.name} has entries after "
+                "its last, which were not pulled"
+            )
+            return
+        demanded = witnesses if witnesses and needs_quorum(folder, key, witnesses) else None
+        if demanded:
+            demanded.quorum_on(remote.checkpoint)
         if key in policy.last_good and (
             notice := recover.take_last_good(
                 folder, remote, policy.last_good[key], options.progress
@@ -289,31 +296,27 @@ class Pull:
             report.notices.append(
                 f"{mirror.name} is behind: it has {remote.head.size:,} entries of {key.name}, "
                 "but a later checkpoint is held"
+                + (
+                    ", which has no quorum"
+                    if demanded and self._lacks_quorum(key, demanded)
+                    else ""
+                )
             )
 
-    def _needs_quorum(self, key: VerifierKey, witnesses: WitnessPolicy) -> bool:
-        """Whether a log's checkpoint must be cosigned before it is pulled."""
-        local = self._folder.local_policy()
+    def _lacks_quorum(self, key: VerifierKey, witnesses: WitnessPolicy) -> bool:
         with self._folder.read() as tables:
-            view = Snapshot(self._folder, tables)
-            policy, linked = view.policy, view.linked_logs
-        if key not in local.chained or key in policy.chains or key in policy.ended:
-            return witnesses.applies_to(key, local, policy)
-        # The log is in no chain until it is held, so it takes after the log that led to it.
-        later = [link for link in linked.openings.values() if link.old == key]
-        earlier = [old for old, link in linked.successions.items() if link.new == key]
-        if later and not earlier:
-            return any(
-                not e.recovery_key and witnesses.applies_to(e.new, local, policy) for e in later
-            )
-        pinned = [
-            log
-            for log, pin in policy.recovery_keys.items()
-            if key.name.endswith(recovery_suffix(pin))
-        ]
-        return any(
-            witnesses.applies_to(policy.chain_of(log)[-1], local, policy._replace(ended={}))
-            for log in earlier or pinned
+            log = log_named(tables, key.name)
+        return not (log and witnesses.has_quorum(log.checkpoint))
+
+    def _adds_to_own_retired_log(self, remote: RemoteLog) -> bool:
+        """Whether a mirror has entries after the succession in a log of the store's own chain."""
+        with self._folder.read() as tables:
+            policy, own = self._folder.trust_policy(tables), own_log(tables).key
+        return (
+            remote.key in witnessed_keys(policy, own)
+            and remote.key in policy.ended
+            and remote.head.size > self._held_size(remote.key.name)
+            and not self._has_forked(remote)
         )
 
     def _has_forked(self, remote: RemoteLog) -> bool:
@@ -331,16 +334,10 @@ class Pull:
         return log.history().start.size if log else 0
 
     def _keys_to_pull(
-        self, mirror: Mirror, source: KnownSource, *, repair: bool
+        self, mirror: Mirror, source: KnownSource, witnesses: WitnessPolicy | None, *, repair: bool
     ) -> Iterator[VerifierKey]:
         """Yield the keys of the logs to pull from a mirror. Pull each before taking the next."""
-        options, local = self._options, self._folder.local_policy()
-        with self._folder.read() as tables:
-            held = [log.key for log in all_logs(tables)]
-        known = {key.name: key for key in (*reversed(local.keys_with_role(LOG)), *held)}
-        for key in filter(None, (options.authority, *options.keys)):
-            if known.setdefault(key.name, key) != key:
-                raise _changed_key_error(key, known[key.name], "the key that you gave")
+        options, known = self._options, self._known_keys()
         names = [*(key.name for key in options.keys), *source.logs]
         # A source that was named is asked for the authority that came with it.
         if options.authority and self._is_source_named:
@@ -349,27 +346,35 @@ class Pull:
         if repair:
             yield from self._choose_keys(mirror, known, names, offered)
             return
-        follower = ChainFollower(self._folder, mirror, offered)
+        follower = ChainFollower(self._folder, mirror, offered, witnesses, options.progress)
         try:
-            yield from follower.with_linked(
-                self._followed_keys(mirror, known, names, offered, held)
-            )
+            yield from follower.with_linked(self._followed_keys(mirror, names, offered))
         finally:
             self._report.notices += follower.notices
 
+    def _held_keys(self) -> list[VerifierKey]:
+        with self._folder.read() as tables:
+            return [log.key for log in all_logs(tables)]
+
+    def _known_keys(self) -> dict[str, VerifierKey]:
+        """Return the keys that are held, listed or given, by name. Raise if a given one differs."""
+        listed = self._folder.local_policy().keys_with_role(LOG)
+        known = {key.name: key for key in (*reversed(listed), *self._held_keys())}
+        for key in filter(None, (self._options.authority, *self._options.keys)):
+            if known.setdefault(key.name, key) != key:
+                raise _changed_key_error(key, known[key.name], "the key that you gave")
+        return known
+
     def _followed_keys(
-        self,
-        mirror: Mirror,
-        known: dict[str, VerifierKey],
-        names: list[str],
-        offered: list[VerifierKey],
-        held: list[VerifierKey],
+        self, mirror: Mirror, names: list[str], offered: list[VerifierKey]
     ) -> Iterator[VerifierKey]:
         """Yield the keys to pull that the caller, the trust policy or its authority has chosen.
 
         The authority comes first, since the others depend on its latest policy.
         """
         options, local = self._options, self._folder.local_policy()
+        # These are read only now, since a recovery may have replaced a log by its namesake.
+        known, held = self._known_keys(), self._held_keys()
         authority = options.authority or local.authority
         if not (authority or local.unfollowed or local.chained):
             yield from self._choose_keys(mirror, known, names, offered)

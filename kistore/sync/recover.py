@@ -45,13 +45,13 @@ from ..storage.repair import (
 from ..storage.statements import subjects_of
 from ..storage.tables import Tables
 from ..storage.writer import Appender, append
-from ..tlog.entry import parse_entry
+from ..tlog.entry import SUCCESSION, parse_entry
 from ..tlog.merkle import Frontier, TreeHead, leaf_hash, root_of
 from ..tlog.note import VerifierKey
 from ..tlog.tiles import Tile, new_tiles
 from .artifacts import Fetcher
 from .layout import named_objects
-from .remote import RemoteLog, find_fork, mirror_fork_error
+from .remote import RemoteLog, find_fork, link_at, mirror_fork_error
 from .report import Transfer
 
 
@@ -201,13 +201,25 @@ def take_last_good(
     if not (log and has_it and (fork := find_fork(folder, log, remote))):
         return None
     evidence = folder.keep_evidence("fork", format_fork(fork))
-    if is_held:
+    if is_held and not _has_the_true_succession(folder, remote):
         return f"{log.key.name} forks after its last good entry; the evidence is in {evidence}"
     _cut_back(folder, log, remote, _shared_size(folder, log, remote), progress)
     return (
         f"dropped a history of {log.key.name} that a recovery excludes; the evidence is in "
         f"{evidence}"
     )
+
+
+def _has_the_true_succession(folder: Folder, remote: RemoteLog) -> bool:
+    """Whether a log hands over to the next key of its chain at the mirror, and not as held."""
+    with folder.read() as tables:
+        view = Snapshot(folder, tables)
+        linked, chain = view.linked_logs, view.policy.chain_of(remote.key)
+    if remote.key == chain[-1]:
+        return False
+    link = linked.openings[chain[chain.index(remote.key) + 1]]
+    is_held = linked.successions.get(remote.key) == link
+    return not is_held and link_at(remote, link.head.size, SUCCESSION) == link
 
 
 def _cut_back(

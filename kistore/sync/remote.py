@@ -4,11 +4,13 @@ Everything that is read has been proved against the log's signed checkpoint.
 """
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import NamedTuple, TypeVar
 
 from .. import limits
-from ..errors import DamagedStoreError, ForkError, VerificationError
+from ..errors import DamagedStoreError, ForkError, InputError, VerificationError
 from ..iteration import concurrently
+from ..policy.links import Link, accept_key_entry
 from ..proofs.misconduct import Fork
 from ..query.forks import fork_error
 from ..storage.folder import Folder
@@ -24,6 +26,7 @@ from ..tlog.tiles import (
     check_entries,
     new_tiles,
     parse_bundle,
+    tile_at,
 )
 from .layout import (
     BUNDLES,
@@ -137,6 +140,20 @@ class RemoteLog:
                 return fetch(tile.completed())
             except MissingError:
                 raise missing from None
+
+
+def link_at(remote: RemoteLog, index: int, entry_type: str) -> Link | None:
+    """Return the link in an entry of a mirror's log, if that is an accepted one of this type."""
+    if index >= remote.head.size:
+        return None
+    tile = tile_at(remote.head.size, 0, index // WIDTH)
+    _, _, entries, objects = remote.bundle(tile, remote.tiles.root_of_bundle(tile))
+    entry = entries[index % WIDTH]
+    if entry and entry.type == entry_type and entry.about is None:
+        with suppress(InputError):
+            link = accept_key_entry(entry_type, objects[entry.subject]).content
+            return link if isinstance(link, Link) else None
+    return None
 
 
 def find_fork(folder: Folder, log: Log, remote: RemoteLog) -> Fork | None:

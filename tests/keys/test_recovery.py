@@ -1,6 +1,8 @@
 """A pinned recovery key overrules whoever has the log's own key."""
 
 import json
+from hashlib import sha256
+from pathlib import Path
 
 import pytest
 
@@ -338,3 +340,73 @@ def test_a_new_log_is_guarded_from_its_first_entry():
     follow(hub, ada)
     assert hub.rotate(origin="next").key != ada.rotate(origin="next").key
     assert hub.rotate(recover=safe).size == 1
+
+
+@pytest.mark.parametrize("option", ["keys", "authority"])
+@pytest.mark.parametrize("thief_adds", [False, True])
+def test_a_thief_and_an_owner_who_both_rotate_to_one_name(option, thief_adds):
+    ada = member("ada", run(50))
+    safe = offer_recovery_key(ada)
+    ada.publish("www", seal=True)
+    follower, thief = kistore.clone("www", "follower", **{option: ada.key()}), steal(ada)
+    if thief_adds:
+        thief.add(run(1))
+    for value in (2, 3):
+        thief.rotate()
+        thief.add(run(value))
+    thief.publish("loot", seal=True)
+    follower.pull("loot")
+    follower.forget("loot")
+    ada.rotate()
+    ada.add(run(60))
+    ada.rotate(recover=safe)
+    ada.publish("www", seal=True)
+    pulled = follower.pull()
+    assert any(each.startswith("dropped ada/2+") for each in pulled.notices)
+    assert {each.key: each.state for each in pulled.seals}[ada.key().key] == "good"
+    assert (answers(follower), follower.verify().findings) == (answers(ada), ())
+    assert names_by_rank(follower) == ["run-50", "run-60"]
+    assert follower.pull().notices == ()
+    assert follower.seal().seal.root == sealing.sealed_root(follower)
+
+
+def test_a_thief_cannot_block_a_recovery_by_taking_its_name():
+    race = Race(forks=False)
+    race.recover()
+    race.thief.rotate(origin=race.ada.key().origin)
+    race.thief.publish("loot")
+    race.fooled.pull("loot")
+    race.fooled.pull("www")
+    assert names_by_rank(race.fooled) == race.expected
+
+
+def test_a_recovery_takes_no_name_from_a_strangers_log():
+    ada, hub, bob = member("ada", run(50)), member("hub"), member("bob", run(70))
+    safe = offer_recovery_key(ada)
+    follow(hub, ada, bob)
+    ada.rotate(origin="bob")
+    ada.rotate(recover=safe)
+    ada.publish("ada-mirror")
+    with pytest.raises(kistore.VerificationError, match="known under the key"):
+        hub.pull()
+    assert names_by_rank(hub) == ["run-50", "run-70"]
+
+
+def test_a_resumed_clone_still_pins_the_offer_of_a_recovered_log():
+    race = Race(forks=False)
+    race.recover()
+    checkpoint = Path("www", sha256(b"ada").hexdigest(), "checkpoint")
+    checkpoint.rename("aside")
+    with pytest.raises(kistore.MirrorError):
+        kistore.clone("www", "clone", keys=race.ada.key())
+    Path("aside").rename(checkpoint)
+    assert names_by_rank(kistore.clone("www", "clone", keys=race.ada.key())) == race.expected
+
+
+def test_a_false_heir_does_not_keep_a_log_from_being_accepted():
+    ada = member("ada", run(50))
+    heir, _ = false_heir(ada)
+    follow(heir, ada)
+    heir.publish("www")
+    assert names_by_rank(kistore.clone("www", "all", accept_keys=True)) == ["run-50"]
+    assert names_by_rank(kistore.clone("www", "one", keys=heir.key())) == []

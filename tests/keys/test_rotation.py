@@ -266,3 +266,14 @@ def test_the_command_line(cli, monkeypatch):
 def test_a_clone_has_no_key_to_retire(owner):
     with pytest.raises(InputError, match="no key to retire"):
         owner.follower.rotate()
+
+
+def test_a_follower_is_told_of_statements_that_a_rotation_left_behind():
+    hub, warden = member("hub", run(1), run(100)), member("warden")
+    follow(hub, warden)
+    hub.trust_add(warden.key(), "maintainer")
+    kistore.Author(warden.key(), store=hub, log=True).retract("run-1", reason="a hack")
+    warden.rotate()
+    warden.publish("warden-mirror")
+    assert "that its log lacks, and that no longer count: 1;" in hub.pull().notices[1]
+    assert hub.pull().notices == ()

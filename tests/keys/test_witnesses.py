@@ -14,8 +14,8 @@ import kistore
 from kistore import InputError, VerificationError, WitnessError
 
 from ..support.build import log_folder, run
-from ..support.forge import second_copy
-from ..support.keys import names_by_rank, offer_recovery_key, steal
+from ..support.forge import log_raw, second_copy
+from ..support.keys import false_heir, names_by_rank, offer_recovery_key, steal
 from ..support.league import follow, member
 from ..support.servers import free_port
 from ..support.witnesses import ScriptedWitness, key_text, litewitness, policy_file
@@ -296,6 +296,53 @@ def test_a_recovery_gets_past_witnesses_that_a_thief_has_used(ada):
     new = kistore.clone("www", "new", keys=ada.key(), witnesses="witnesses.txt")
     assert names_by_rank(follower) == names_by_rank(new) == ["run-50", "run-60"]
     assert all(verdict_of(ada.prove("run-60"), key).ok for key in (first, ada.key()))
+
+
+@pytest.mark.parametrize("how", ["given", "accepted", "successor"])
+def test_a_false_heir_gets_no_log_past_the_witnesses(ada, how):
+    first, thief = ada.key(), steal(ada)
+    if how == "successor":
+        thief.rotate()
+        thief.publish("early")
+    thief.trust_witnesses(None)
+    thief.add(run(1))
+    heir, _ = false_heir(thief)
+    heir.trust_witnesses("witnesses.txt")
+    for store in (heir, thief):
+        store.publish("loot")
+    keys = [heir.key()] if how == "accepted" else [heir.key(), first]
+    with pytest.raises(VerificationError, match="no quorum"):
+        kistore.clone(
+            "loot", "clone", keys=keys, accept_keys=how == "accepted", witnesses="witnesses.txt"
+        )
+    assert "run-1" not in names_by_rank(kistore.open("clone"))
+
+
+def test_a_demand_says_so_if_more_is_held_than_was_witnessed(ada):
+    ada.publish("www")
+    thief = steal(ada)
+    thief.trust_witnesses(None)
+    thief.add(run(1))
+    thief.publish("loot")
+    follower = kistore.clone("loot", "follower", keys=ada.key())
+    (notice,) = follower.pull("www", witnesses="witnesses.txt").notices
+    assert notice.endswith("a later checkpoint is held, which has no quorum")
+
+
+def test_entries_after_its_succession_do_not_stop_the_owner(ada, witnesses, monkeypatch):
+    thief = steal(ada)
+    ada.rotate()
+    ada.publish("www")
+    thief.trust_witnesses(None)
+    thief.pull("www")
+    with monkeypatch.context() as patched:
+        patched.setattr("kistore.storage.setup.has_key_entries", lambda tables: False)
+        log_raw(thief, b"anything")
+    thief.publish("loot")
+    assert "someone has used the retired key of ada" in ada.pull("loot").notices[0]
+    for witness in witnesses:
+        witness.script = lambda handler: (404, "")
+    assert ada.publish("www").ok
 
 
 def test_serve_holds_back_what_is_not_cosigned(ada):

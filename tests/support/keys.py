@@ -51,7 +51,7 @@ def private_key(store):
 
 def false_heir(old):
     """A store whose log claims to recover that of `old`, and the stranger's key that says so."""
-    key = kistore.keygen("stranger")
+    key = kistore.keygen("stranger", key_dir=old._keyring.folder)
     signer = old._keyring.find("stranger")
     heir = kistore.init("heir", origin="heir" + recovery_suffix(signer.verifier))
     log_raw(heir, ("recovery", link_object(old, signer, new=heir.key().key, recovery=1), None))

@@ -77,6 +77,10 @@ class LinkedLogs:
             yield link
             key = link.old
 
+    def descends(self, key: VerifierKey, ancestor: VerifierKey) -> bool:
+        """Whether a key is another, or its log claims that one as an ancestor."""
+        return key == ancestor or any(link.old == ancestor for link in self.links_before(key))
+
     def offer_for(self, key: VerifierKey) -> tuple[VerifierKey, VerifierKey] | None:
         """Return the earliest offer that a key vouches for, as its log's key and the recovery key.
 
@@ -94,6 +98,11 @@ class LinkedLogs:
             if log in self.offers and self.offers[log][0] < size:
                 return log, self.offers[log][1]
         return None
+
+    def is_offered(self, key: VerifierKey, recovery_key: VerifierKey) -> bool:
+        """Whether a recovery key is the one that a key vouches for."""
+        offer = self.offer_for(key)
+        return offer is not None and offer[1] == recovery_key
 
     def resolve(self, recovery_keys: Mapping[VerifierKey, VerifierKey]) -> Chains:
         """Return the chains, given the recovery key that is pinned for each of some logs."""
@@ -114,7 +123,7 @@ class LinkedLogs:
                 ended[links[-1].old] = End(ended[links[-1].old].size, by_recovery=True)
             chain = _chain_from(pinned, following)
             for key in self.openings.keys() - chain:
-                if any(link.old == pinned for link in self.links_before(key)):
+                if self.descends(key, pinned):
                     ended[key] = End(0, by_recovery=True)
                     following.pop(key, None)
         firsts = following.keys() - following.values()
@@ -168,8 +177,19 @@ def cap_sizes(key: VerifierKey, cap: Cap, holds: HoldsPrefix) -> dict[VerifierKe
 
 def resolve_keys(policy: Policy, entries: Iterable[PlacedKeyEntry], holds: HoldsPrefix) -> Policy:
     """Return a policy with the chains and frontiers that its caps and some logs' entries give."""
-    chains = LinkedLogs(entries, policy.caps, holds).resolve(policy.recovery_keys)
-    return with_chains(policy, chains, holds)
+    linked, pins = LinkedLogs(entries, policy.caps, holds), policy.recovery_keys
+    vouched = {
+        log: pin
+        for log, pin in pins.items()
+        if log not in policy.adopted_pins or linked.is_offered(log, pin)
+    }
+    if vouched != pins:
+        policy = policy._replace(vouched_chains=_by_key(linked.resolve(vouched).chains))
+    return with_chains(policy, linked.resolve(pins), holds)
+
+
+def _by_key(chains: Iterable[Chain]) -> dict[VerifierKey, Chain]:
+    return {key: chain for chain in chains for key in chain}
 
 
 def with_chains(policy: Policy, chains: Chains, holds: HoldsPrefix) -> Policy:
@@ -179,7 +199,7 @@ def with_chains(policy: Policy, chains: Chains, holds: HoldsPrefix) -> Policy:
         capped = frontiers[key].get(key, 0) if key in frontiers else end.size
         frontiers[key] = {key: min(capped, end.size)}
     policy = policy._replace(
-        chains={key: chain for chain in chains.chains for key in chain},
+        chains=_by_key(chains.chains),
         ended=chains.ended,
         last_good=chains.last_good,
         frontiers=frontiers,
@@ -193,8 +213,8 @@ def with_chains(policy: Policy, chains: Chains, holds: HoldsPrefix) -> Policy:
     local_maintainers = set(policy.keys_with_role(MAINTAINER)) - policy.adopted_maintainers
     return policy._replace(
         keys=keys,
-        adopted_maintainers=policy.with_chains_of(policy.adopted_maintainers)
-        - policy.with_chains_of(local_maintainers),
+        adopted_maintainers=policy.with_chains_of(policy.adopted_maintainers | local_maintainers)
+        - policy.with_vouched_chains_of(local_maintainers),
         own_logs=policy.with_chains_of(policy.own_logs),
     )
 

@@ -1,5 +1,6 @@
 """The part of `verify FILE` that needs a store: holding the file against the logs that it has."""
 
+import itertools
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -7,8 +8,10 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from .errors import KistoreError
+from .policy.corrections import live_statements
 from .policy.links import Link
 from .policy.seals import FALSE, LoggedSeal
+from .policy.statements import Audit, Statement
 from .policy.trust import AUTHORITY, LOG, Policy
 from .progress import ignore_progress
 from .proofs.checkpoints import BareCheckpoint, judge_checkpoint
@@ -38,7 +41,7 @@ def judge_beside_store(
             policy, notices = _with_earlier_keys(view, receipt, policy)
             verdict = judge_receipt(receipt, policy, demands._replace(known=view.log_of))
             verdict = replace(verdict, notices=(*notices, *verdict.notices))
-            return _compare_receipt(view, verdict, receipt)
+            return _compare_receipt(view, verdict, receipt, demands)
     except KistoreError as error:
         notice = f"the file was not compared with the store: {error.message}"
         verdict = judge_receipt(receipt, policy, demands)
@@ -65,7 +68,9 @@ def _with_earlier_keys(
     return policy._replace(keys=keys), notices
 
 
-def _compare_receipt(view: Snapshot, verdict: Verdict, receipt: OpenedReceipt) -> Verdict:
+def _compare_receipt(
+    view: Snapshot, verdict: Verdict, receipt: OpenedReceipt, demands: Demands
+) -> Verdict:
     """Return a verdict, failed if the store has another history, or refutes its seal or key."""
     verdict = _compared(view, verdict, receipt.shown)
     sealed = receipt.sealed
@@ -80,7 +85,8 @@ def _compare_receipt(view: Snapshot, verdict: Verdict, receipt: OpenedReceipt) -
             seal=replace(verdict.seal, state=FALSE, reason=found.reason),
             problems=(as_problem(false_seal_error(view, sealed, found)), *verdict.problems),
         )
-    if verdict.ok and (key := next(_ended_signers(view, receipt), None)):
+    ended = itertools.chain(_ended_signers(view, receipt), _ended_auditors(view, receipt, demands))
+    if verdict.ok and (key := next(ended, None)):
         reason = f"the store knows that {key.name} signed it after its key was capped or retired"
         problem = Problem(
             message=reason, hint="`kistore trust list` says where that key's power ends"
@@ -113,6 +119,24 @@ def _ended_signers(view: Snapshot, receipt: OpenedReceipt) -> Iterator[VerifierK
         holders = receipt.trusted_holders(claim)
         if not any(has_power(key, receipt.entries[claim][key].position) for key in holders):
             yield holders[0]
+
+
+def _ended_auditors(
+    view: Snapshot, receipt: OpenedReceipt, demands: Demands
+) -> Iterator[VerifierKey]:
+    """Yield each demanded auditor whose audits in the file all lie beyond its key's power."""
+
+    def counts(audit: Statement) -> bool:
+        log, position, *_ = receipt.statement_entries[audit.digest]
+        # A rotation copies the key's statements into its own log, where the store may hold them.
+        is_held = audit.digest in (e.digest for e in view.statements(Audit, audit.subject))
+        return is_held or view.policy.is_within_frontier(audit.author, log, position)
+
+    audits = live_statements(receipt, [Audit], receipt.sealed.seal.digest) if receipt.sealed else []
+    for key in demands.audited_by:
+        party = receipt.policy.with_vouched_chains_of([key])
+        if not any(each.author in party and counts(each) for each in audits):
+            yield key
 
 
 def _qualified(verdict: Verdict, doubt: str) -> Verdict:

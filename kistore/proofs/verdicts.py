@@ -202,7 +202,7 @@ def _notices(receipt: OpenedReceipt, runs: Sequence[ProvedRun], demands: Demands
     for key in (*covered, *receipt.heads):
         if key not in given.get(key.name, [key]):
             yield f"the file has the log {key}, which has only the name of a key that you gave"
-    auditors = receipt.policy.with_chains_of(demands.audited_by)
+    auditors = receipt.policy.with_vouched_chains_of(demands.audited_by)
     for audit in live_statements(receipt, [Audit], sealed.seal.digest) if sealed else ():
         for key, size in held_sizes(audit).items() if audit.author in auditors else ():
             if sealed and key != sealed.key and key in covered and covered[key].size < size:
@@ -307,7 +307,7 @@ def _unmet_demands(receipt: OpenedReceipt, demands: Demands) -> Iterator[Problem
             yield Problem(message=reason, hint=hint)
     auditors = auditors_of(receipt, sealed.seal) if sealed else []
     for key in demands.audited_by:
-        if key not in receipt.policy.with_chains_of(auditors):
+        if receipt.policy.with_vouched_chains_of([key]).isdisjoint(auditors):
             hint = "its owner signs one with `kistore audit`; `prove --rank` then includes it"
             yield Problem(message=f"the file has no audit of a seal by {key}", hint=hint)
 

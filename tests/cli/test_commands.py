@@ -79,11 +79,11 @@ def test_every_command_prints_one_json_document(cli, filled):
         "completion": ["zsh"],
         "checkout": ["run-5", "sources"],
         **{name: ["input"] for name in ("digest", "add", "artifact add")},
-        **{name: ["run-36949"] for name in ("cat", "rank", "show", "prove", "cite")},
+        **{name: ["run-36949"] for name in ("cat", "rank", "show", "prove", "cite", "lineage")},
         **{name: ["run-5", "run-36949"] for name in ("rerun", "supersede")},
     }
     listings = {"digest", "log", "runs", "groups", "rank", "artifact add", "artifact list"}
-    listings |= {"logs", "artifact fetch", "records", "serving", "seals"}
+    listings |= {"logs", "artifact fetch", "records", "serving", "seals", "lineage"}
     # These change the store, or need what an earlier one did.
     first = ["init", "add"]
     last = ["rerun", "retract", "supersede", "seal", "audit", "publish", "clone", "pull"]

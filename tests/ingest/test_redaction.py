@@ -61,7 +61,7 @@ def results(*means):
         {"command": f"sort-{mean}", "mean": mean, "median": mean, "times": [mean, mean + 1 / 7]}
         for mean in means
     ]
-    return {"results": rows, "environment": "API_TOKEN=hunter2-hunter2"}
+    return {"results": rows, "environment": "VPN_LOGIN=hunter2-hunter2"}
 
 
 def add_results(store, data, **options):

@@ -152,6 +152,16 @@ def direction_of(run: Run, measured: Primary) -> int | None:
     return serving_direction(measured.metric)
 
 
+def has_raw_evidence(run: Run) -> bool:
+    """Whether a run is a benchmark run that names its raw samples or logs."""
+    if not isinstance(run, BenchmarkRun):
+        return False
+    timing, evidence = run.timing, run.evidence
+    return bool(
+        (timing and timing.raw_samples) or (evidence and (evidence.raw_samples or evidence.logs))
+    )
+
+
 def outcome_of(run: BenchmarkRun) -> int:
     """Return PASSED, WRONG if the run's output was incorrect, or FAILED for any other status."""
     if run.status == "passed":

@@ -14,7 +14,7 @@ from ..manifests.benchmarks import BenchmarkRun
 from ..manifests.kinds import RUN_KINDS, Run, links
 from ..manifests.software import Candidate, ImplementationRevision
 from .corrections import LogView, corrected_standing, live_statements
-from .groups import FindSpec, contestant_digest, standing_of
+from .groups import FindSpec, contestant_digest, has_raw_evidence, standing_of
 from .statements import Rerun, Statement
 from .trust import RUNNER
 
@@ -136,10 +136,7 @@ def _missing_to_reproduce(run: Run, find: FindSpec) -> Iterator[str]:
     if not isinstance(run, BenchmarkRun):
         yield "a benchmark run"
         return
-    timing, evidence = run.timing, run.evidence
-    if not (
-        (timing and timing.raw_samples) or (evidence and (evidence.raw_samples or evidence.logs))
-    ):
+    if not has_raw_evidence(run):
         yield "a run that names its raw samples or logs"
     for link in links(run):
         if not isinstance(find(link.digest), link.kinds):

@@ -14,11 +14,15 @@ from .groups import Interval
 
 
 class Contender(msgspec.Struct, frozen=True, gc=False):
-    """An eligible run, reduced to the numbers that rank it. `ident` is the caller's id for it."""
+    """An eligible run, reduced to the numbers that rank it.
+
+    `ident` is the caller's id for it, and `order` is the caller's too.
+    """
 
     costs: tuple[float, ...]
     interval: Interval | None
     ident: int
+    order: bytes = b""
 
 
 class Tier(msgspec.Struct, frozen=True, gc=False):
@@ -36,7 +40,7 @@ class Tier(msgspec.Struct, frozen=True, gc=False):
 _costs, _rank = operator.attrgetter("costs"), operator.attrgetter("rank")
 
 # This stands in for a missing interval, since it overlaps nothing.
-_NOWHERE = (math.inf, -math.inf)
+NOWHERE = (math.inf, -math.inf)
 
 
 def benchmark_tiers(rows: Iterable[Contender]) -> Iterator[Tier]:
@@ -54,17 +58,8 @@ def benchmark_blocks(rows: Iterable[Contender]) -> Iterator[Tier]:
     size.
     """
     rank = 0
-    rank_low, rank_high = _NOWHERE
-    for _, equal in itertools.groupby(rows, _costs):
-        block = list(equal)
-        low, high = block[0].interval or _NOWHERE
-        if len(block) > 1:
-            for row in block:
-                row_low, row_high = row.interval or _NOWHERE
-                if row_low > low:
-                    low = row_low
-                if row_high < high:
-                    high = row_high
+    rank_low, rank_high = NOWHERE
+    for block, low, high in blocks_of(rows):
         if low <= rank_high and rank_low <= high:
             rank_low, rank_high = max(rank_low, low), min(rank_high, high)
         else:
@@ -73,9 +68,24 @@ def benchmark_blocks(rows: Iterable[Contender]) -> Iterator[Tier]:
         yield Tier(rank, None, block)
 
 
+def blocks_of(rows: Iterable[Contender]) -> Iterator[tuple[list[Contender], float, float]]:
+    """Yield the runs of each value, with the highest low end and lowest high end among them."""
+    for _, equal in itertools.groupby(rows, _costs):
+        block = list(equal)
+        low, high = block[0].interval or NOWHERE
+        if len(block) > 1:
+            for row in block:
+                row_low, row_high = row.interval or NOWHERE
+                if row_low > low:
+                    low = row_low
+                if row_high < high:
+                    high = row_high
+        yield block, low, high
+
+
 def without_intervals(rows: Iterable[Contender]) -> Iterator[Contender]:
     """Yield the rows as they rank with ties off, where only equal values share a rank."""
-    return (Contender(row.costs, None, row.ident) for row in rows)
+    return (Contender(row.costs, None, row.ident, row.order) for row in rows)
 
 
 def serving_tiers(rows: Iterable[Contender]) -> Iterator[Tier]:

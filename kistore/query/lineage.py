@@ -11,9 +11,10 @@ from ..manifests.kinds import CLAIM_KINDS, KINDS
 from ..manifests.lineage import inputs_of
 from ..policy.corrections import corrections_of
 from ..policy.explanations import StatementExplainer
+from ..policy.statements import CORRECTIONS
 from ..results import Related
 from ..storage.manifests import all_manifests, of_users_kind, referrers, with_input
-from ..storage.statements import has_corrections
+from ..storage.statements import has_any
 from . import refs
 from .artifacts import ABSENT, REDACTED, artifact_row
 from .snapshot import Snapshot, StoredManifest
@@ -66,7 +67,7 @@ def of_kind(view: Snapshot, kind: str, api_version: str | None) -> list[Related]
 
 def withdrawn_inputs(view: Snapshot, digest: bytes) -> list[Related]:
     """Return what a manifest rests on that is retracted or superseded."""
-    if not has_corrections(view.tables):
+    if not has_any(view.tables, CORRECTIONS):
         return []
     found = lineage(view, format_digest(digest), "up", None)
     return [each for each in found if each.state in _STATES.values()]

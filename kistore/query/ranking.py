@@ -1,26 +1,22 @@
-"""Reads a group's runs from the `standings` index, applies corrections, and ranks them."""
+"""Ranks a group's runs, and builds their rows."""
 
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from msgspec.structs import replace
-
 from ..caching import RecentValues
 from ..canonical import format_digest, parse_digest, plain_number
 from ..errors import DamagedStoreError
 from ..manifests import kinds
 from ..manifests.benchmarks import BenchmarkRun
-from ..manifests.fields import instant_order, split_unit
+from ..manifests.fields import split_unit
 from ..manifests.kinds import RUN_KINDS
 from ..manifests.labels import Page
 from ..manifests.software import config_of
 from ..policy import RULES_1, RULES_2
-from ..policy.corrections import corrected_standing, corrections_of
 from ..policy.groups import (
     LOWER,
-    Standing,
     comparison_key,
     contestant_digest,
     direction_of,
@@ -32,22 +28,17 @@ from ..policy.groups import (
     standing_of,
     unmeasured_group,
 )
-from ..policy.levels import LEVELS, evidence_level
+from ..policy.levels import evidence_level
 from ..policy.ranks import (
-    Contender,
     Tier,
     benchmark_blocks,
     benchmark_tiers,
     serving_tiers,
-    without_intervals,
 )
-from ..policy.reruns import RERUN, reruns_set_apart
 from ..results import Better, Group, Measurement, Repeats, Run
 from ..storage import standings
-from ..storage.manifests import read_manifest
-from ..storage.objects import read_object
-from ..storage.statements import corrected_runs, with_corrections
 from ..storage.tables import NUMBER
+from ..storage.tiers import all_tiers, rank_at
 from .context import (
     contestant,
     group_names_of,
@@ -57,149 +48,30 @@ from .context import (
     spec_of,
     title_of,
 )
+from .display_order import in_display_order, lazily_ordered
+from .members import GroupMembers
 from .repeats import repeats_of
 from .snapshot import Snapshot, StoredManifest
 
-BEYOND_FLOOR = "BEYOND_FLOOR"
 _CACHED_REPEATS = 1024
+# For more runs than this, one walk through the group is cheaper than a lookup for each.
+_MOST_RANKS_LOOKED_UP = 200
 
 # Says whether to show a run, given its object number.
 _Keep = Callable[[int], bool]
+
+# A place, and the numbers of the runs that have it, in the order in which they are shown.
+_Place = tuple[Tier, Iterator[int]]
 
 _NO_PAGE = Page()
 _NO_PLACE = Tier(None, None, [])
 
 
-class GroupMembers:
-    """Sorts a group's runs into those that are eligible to rank and those that are not.
-
-    It applies corrections, the policy's switches and the view's `covers`, and builds no rows.
-    """
-
-    def __init__(self, view: Snapshot, group: bytes) -> None:
-        self._view, self.group = view, group
-        self._corrected = corrected_runs(view.tables, group)
-        self._too_good: set[int] = set()
-        if view.covers:
-            self._corrected = set(filter(view.covers, self._corrected))
-
-    def contenders(self, whole_at: Iterable[float] | None = None) -> Iterator[Contender]:
-        """Return the eligible runs, best first. For `whole_at`, see `standings.contenders`."""
-        if self._is_unranked_by_rules:
-            return iter(())
-        is_filtered = self._corrected or self.reruns or self._too_good
-        counts = self._is_eligible if is_filtered else self._view.covers
-        rows = standings.contenders(self._view.tables, self.group, counts, whole_at)
-        return without_intervals(rows) if self._view.policy.settings.ties_off else rows
-
-    def standing(self, held: StoredManifest) -> Standing:
-        """Return the standing of one of the group's runs, with every reason why it cannot rank."""
-        standing = corrected_standing(self._view, held.manifest.digest, held.run, self._view.rules)
-        if held.number in self._too_good:
-            return replace(standing, reasons=(BEYOND_FLOOR,))
-        return replace(standing, reasons=(RERUN,)) if held.number in self.reruns else standing
-
-    def ineligible(self) -> list[int]:
-        """Return the numbers of the runs that do not rank, removed ones included."""
-        if self._is_unranked_by_rules:
-            return list(self._view.members(self.group))
-        unranked = standings.unranked(self._view.tables, self.group)
-        return [*self._view.counted(unranked), *self.removed, *self.reruns, *self._too_good]
-
-    def set_floor(self, value: float) -> None:
-        """Keep the runs from ranking whose value is better than this one."""
-        primary = shown_measurement(self.sample)
-        direction = primary and direction_of(self.sample, primary)
-        if direction:
-            rows = self.contenders()
-            beyond = itertools.takewhile(lambda r: standings.cost_of(r) < direction * value, rows)
-            self._too_good = {row.ident for row in beyond}
-
-    def is_beyond_floor(self, number: int) -> bool:
-        """Whether the floor keeps a run from ranking."""
-        return number in self._too_good
-
-    @functools.cached_property
-    def sample(self) -> kinds.Run:
-        """Any one run of the group, for what they all share."""
-        return standings.any_run(self._view.tables, self.group)
-
-    @functools.cached_property
-    def failed(self) -> int:
-        """How many runs are not eligible in themselves, without those that were withdrawn."""
-        view = self._view
-        if view.covers:
-            count = sum(1 for _ in view.counted(standings.unranked(view.tables, self.group)))
-        else:
-            stored = standings.group_counts(view.tables, self.group)
-            count = stored.runs - stored.eligible
-        if not count:
-            return 0
-        named = (n for n in self._corrected if standings.is_unranked(view.tables, self.group, n))
-        return count - sum(
-            bool(corrections_of(view, read_object(view.tables, n)[0])) for n in named
-        )
-
-    @property
-    def _is_unranked_by_rules(self) -> bool:
-        """Whether the view's rules do not know the direction that the group's unit states."""
-        if self._view.rules != RULES_1:
-            return False
-        primary = shown_measurement(self.sample)
-        is_benchmark = isinstance(self.sample, BenchmarkRun)
-        return bool(is_benchmark and primary and split_unit(primary.unit)[1])
-
-    @functools.cached_property
-    def counts(self) -> standings.GroupCounts:
-        """How many runs the group has, and how many of them are eligible."""
-        if self._view.covers or self._too_good or self._is_unranked_by_rules:
-            eligible = sum(1 for _ in self.contenders())
-            return standings.GroupCounts(eligible + len(self.ineligible()), eligible)
-        stored = standings.group_counts(self._view.tables, self.group)
-        return stored._replace(eligible=stored.eligible - len(self.removed) - len(self.reruns))
-
-    @functools.cached_property
-    def removed(self) -> list[int]:
-        """The numbers of the runs that would rank if a correction had not removed them."""
-        return list(filter(self._is_removed, self._corrected))
-
-    @functools.cached_property
-    def reruns(self) -> set[int]:
-        """The numbers of the runs that would rank if the policy did not set reruns apart."""
-        view = self._view
-        if not view.policy.settings.reruns_apart:
-            return set()
-        rows = standings.contenders(view.tables, self.group, view.covers)
-        numbers = {read_object(view.tables, row.ident)[0]: row.ident for row in rows}
-        return {numbers[run] for run in reruns_set_apart(view, numbers)}.difference(self.removed)
-
-    def _is_eligible(self, number: int) -> bool:
-        """Whether a run that the index lists as eligible counts, and takes a place."""
-        if number in self.reruns or number in self._too_good:
-            return False
-        if number in self._corrected:
-            return not self._is_removed(number)
-        return self._view.covers is None or self._view.covers(number)
-
-    def _is_removed(self, number: int) -> bool:
-        """Whether a run is eligible in itself, but removed by a correction."""
-        manifest = read_manifest(self._view.tables, number)
-        if not isinstance(manifest.spec, RUN_KINDS) or standing_of(manifest.spec).reasons:
-            return False
-        if corrections_of(self._view, manifest.digest):
-            return True
-        # Two indexes record each correction. They must agree, so that damage to one cannot silently
-        # bring a run back.
-        if not with_corrections(self._view.tables, [manifest.digest]):
-            reason = f"the indexes disagree about corrections of {format_digest(manifest.digest)}"
-            raise DamagedStoreError(reason, hint="run `kistore reindex`")
-        return False
-
-
 class Ranking(GroupMembers):
     """One group's ranking, as public result rows.
 
-    The cost of a question grows with the rows above its answer, not with the store.
+    A small group is read from the top. A large one has its tiers stored, so that the cost of a
+    question need not grow with it.
     """
 
     def __init__(self, view: Snapshot, group: bytes) -> None:
@@ -215,11 +87,30 @@ class Ranking(GroupMembers):
         """Return the ranked runs that `keep` accepts, best first.
 
         Those that share a rank are in display order, or `by_value` only those of equal value. It
-        stops soon after it has found `most` of them.
+        stops after `most` of them.
         """
-        is_split = by_value and isinstance(self.sample, BenchmarkRun)
-        tiers = benchmark_blocks(self.contenders()) if is_split else self.tiers()
-        return self._rows_in(tiers, keep, most)
+        places = self._blocks(keep) if by_value else self._ordered(self.tiers(), keep)
+        found = ((place, number) for place, numbers in places for number in numbers)
+        return (self._row(self._view.held(n), place) for place, n in itertools.islice(found, most))
+
+    def _ordered(self, tiers: Iterable[Tier], keep: _Keep | None = None) -> Iterator[_Place]:
+        for tier in tiers:
+            members = [row for row in tier.members if keep(row.ident)] if keep else tier.members
+            yield tier, in_display_order(self._view, members)
+
+    def _blocks(self, keep: _Keep | None) -> Iterator[_Place]:
+        """Yield the place of each value, best first, with the runs that have that value."""
+        view, tables = self._view, self._view.tables
+        if not isinstance(self.sample, BenchmarkRun):
+            yield from self._ordered(self.tiers(), keep)
+        elif not self.has_stored_tiers:
+            yield from self._ordered(benchmark_blocks(self.contenders()), keep)
+        else:
+            for rank, tier in enumerate(all_tiers(tables, self.group), 1):
+                for cost in standings.costs_between(tables, self.group, tier.first, tier.last):
+                    rows = functools.partial(standings.with_cost, tables, self.group, cost)
+                    numbers = lazily_ordered(view, rows)
+                    yield Tier(rank, None, []), filter(keep, numbers) if keep else numbers
 
     @functools.cached_property
     def failure_group(self) -> bytes | None:
@@ -246,21 +137,10 @@ class Ranking(GroupMembers):
                 return group
         return None
 
-    def _rows_in(
-        self, tiers: Iterable[Tier], keep: _Keep | None, most: int | None
-    ) -> Iterator[Run]:
-        for tier in tiers:
-            if numbers := [each.ident for each in tier.members if keep is None or keep(each.ident)]:
-                yield from _in_display_order([self._row(self._view.held(n), tier) for n in numbers])
-                if most is not None:
-                    most -= len(numbers)
-                    if most <= 0:
-                        return
-
     def unranked(self, keep: _Keep | None = None) -> Iterator[Run]:
-        """Yield the runs that do not rank and that `keep` accepts."""
+        """Return the runs that do not rank and that `keep` accepts."""
         kept = filter(keep, self.ineligible()) if keep else self.ineligible()
-        yield from _in_display_order([self._row(self._view.held(n), _NO_PLACE) for n in kept])
+        return (self._row(self._view.held(number), _NO_PLACE) for number in kept)
 
     def rows_of(self, numbers: set[int]) -> Iterator[Run]:
         """Yield the rows of these runs of the group, reading no further than the worst of them."""
@@ -271,10 +151,19 @@ class Ranking(GroupMembers):
                 yield self._row(held, _NO_PLACE)
             else:
                 costs[held.number] = standing.costs[0]
-        if costs:
+        if costs and self.has_stored_tiers and len(costs) <= _MOST_RANKS_LOOKED_UP:
+            for number in sorted(costs, key=costs.__getitem__):
+                cost = standings.sortable_cost(costs[number])
+                place = Tier(rank_at(self._view.tables, self.group, cost), None, [])
+                yield self._row(self._view.held(number), place)
+        elif costs:
             is_dense = isinstance(self.sample, BenchmarkRun)
             tiers = benchmark_tiers(self.contenders(costs.values())) if is_dense else self.tiers()
-            yield from self._rows_in(tiers, costs.__contains__, len(costs))
+            found = (
+                (t, n) for t, numbers in self._ordered(tiers, costs.__contains__) for n in numbers
+            )
+            for tier, number in itertools.islice(found, len(costs)):
+                yield self._row(self._view.held(number), tier)
 
     def row_of(self, held: StoredManifest) -> Run:
         """Return the row of one run of the group, with its rank."""
@@ -288,21 +177,21 @@ class Ranking(GroupMembers):
 
         A run that shares rank 1 only because its interval overlaps is not the leader.
         """
-        return self._leader_in(self.tiers(), excluding)
+        keep = None if excluding is None else excluding.__ne__
+        found = next(self.ranked(keep, by_value=True), None)
+        return found if found and found.rank else None
 
-    def _leader_in(self, tiers: Iterable[Tier], excluding: int | None = None) -> Run | None:
-        for tier in tiers:
-            members = [each for each in tier.members if each.ident != excluding]
-            if members and tier.rank:
-                best = (each for each in members if each.costs == members[0].costs)
-                rows = [self._row(self._view.held(each.ident), tier) for each in best]
-                return _in_display_order(rows)[0]
-        return None
+    def leaders(self) -> int:
+        """Return how many runs share rank 1."""
+        if self.has_stored_tiers:
+            stored = next(all_tiers(self._view.tables, self.group), None)
+            return stored.size if stored else 0
+        tier = next(self.tiers(), None)
+        return len(tier.members) if tier and tier.rank else 0
 
     def summary(self) -> Group:
         """Return the public result that describes the group."""
-        tier = next(self.tiers(), None)
-        leader = self._leader_in([tier]) if tier else None
+        leader = self.leader()
         primary = shown_measurement(self.sample)
         better = _better(self.sample)
         # In a unit without a direction no run is eligible, though none may have failed.
@@ -321,7 +210,7 @@ class Ranking(GroupMembers):
             runs=self.counts.runs,
             ranked=self.counts.eligible,
             best=leader.value if leader else None,
-            leaders=len(tier.members) if tier and tier.rank else 0,
+            leaders=self.leaders(),
             leader=leader.digest if leader else None,
             leader_name=(leader.implementation or leader.title or leader.name) if leader else None,
             better=better,
@@ -344,10 +233,12 @@ class Ranking(GroupMembers):
         # The run's bytes match their digest, so they can be used to check the index.
         standing = self.standing(held)
         indexed = standing_of(run, RULES_2 if view.tables.is_format_2 else RULES_1)
-        key, value = standings.standing_row(indexed, NUMBER.pack(held.number))
+        order = standings.order_of(run) if view.tables.is_format_2 else b""
         if (
             standing.group != self.group
-            or view.tables.standings.get(key) != value
+            or not standings.has_row(
+                view.tables, standings.standing_row(indexed, order, NUMBER.pack(held.number))
+            )
             or bool(standing.reasons) != (tier is _NO_PLACE)
         ):
             raise _bad_index_error(held)
@@ -419,17 +310,6 @@ def _shared_unit(run: kinds.Run) -> str | None:
     """Return the unit that a benchmark run's group fixes. A serving group fixes none."""
     primary = primary_measurement(run) if isinstance(run, BenchmarkRun) else None
     return split_unit(primary.unit)[0] if primary else None
-
-
-def _in_display_order(rows: list[Run]) -> list[Run]:
-    """Sort the rows of one place: higher evidence first, then newer, then lower digest."""
-    if len(rows) > 1:
-        rows.sort(key=lambda row: row.digest)
-        rows.sort(
-            key=lambda row: (LEVELS.index(row.evidence), instant_order(row.observed_at)),
-            reverse=True,
-        )
-    return rows
 
 
 def _bad_index_error(held: StoredManifest) -> DamagedStoreError:

@@ -78,7 +78,7 @@ def history_of(view: Snapshot, ranking: Ranking) -> list[Record]:
     """
     if not isinstance(ranking.sample, BenchmarkRun):
         return []
-    removed = set(ranking.removed)
+    removed = ranking.removed
     attempts = sorted(_attempts(view, ranking))
     # Each record, and whether it would be one even if no run had been removed.
     record_runs: list[tuple[_Attempt, bool]] = []
@@ -120,7 +120,7 @@ def history_of(view: Snapshot, ranking: Ranking) -> list[Record]:
                 margin=_gain(each.cost, previous.cost) if previous else None,
                 within_noise=bool(previous and _overlap(each.run, previous.run)),
                 lead=_gain(*costs[:2]) if current and len(costs) > 1 else None,
-                shared=current and len(next(ranking.tiers()).members) > 1,
+                shared=current and summary.leaders > 1,
                 cause="new_run" if on_its_own else "correction",
                 voided=tuple(_voided(view, attempt) for attempt in voided.get(place, ())),
                 logged_at=logged_at[each.number],

@@ -22,7 +22,7 @@ from ..tlog.merkle import TreeHead
 from ..tlog.note import VerifierKey
 from . import refs
 from .forks import holds_prefix, input_prefix_test
-from .ranking import GroupMembers
+from .members import GroupMembers
 from .snapshot import Snapshot, SnapshotAt, StoredManifest
 
 _LATEST = "latest"

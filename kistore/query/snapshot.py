@@ -200,6 +200,13 @@ class Snapshot:
         """Return the manifest with this object number, which must be held."""
         return self._labelled(number, read_manifest(self.tables, number))
 
+    def run(self, number: int) -> tuple[bytes, Run]:
+        """Return the digest and the spec of a run that an index lists, without its label."""
+        manifest = read_manifest(self.tables, number)
+        if not isinstance(manifest.spec, RUN_KINDS):
+            raise DamagedStoreError(f"an index wrongly lists object number {number} as a run")
+        return manifest.digest, manifest.spec
+
     def held_among(self, numbers: Iterable[int]) -> Iterator[StoredManifest]:
         """Return those of the manifests that an index lists which count."""
         return map(self.held, self.counted(numbers))

@@ -15,7 +15,7 @@ from ..policy.seals import LoggedSeal, group_leaf, make_seal
 from ..policy.trust import Policy
 from ..progress import OnProgress, ignore_progress
 from ..proofs.ranks import RankPaths, group_path, run_path
-from ..query.ranking import GroupMembers
+from ..query.members import GroupMembers
 from ..query.receipts import SealedPart, make_receipt
 from ..query.refs import resolve_run
 from ..query.sealed import (

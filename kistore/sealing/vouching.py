@@ -19,7 +19,7 @@ from ..policy.seals import Basis, LoggedSeal
 from ..policy.statements import Audit, Cancellation, held_sizes
 from ..policy.trust import switch_line
 from ..progress import ignore_progress
-from ..query.ranking import GroupMembers
+from ..query.members import GroupMembers
 from ..query.sealed import (
     current_basis,
     describe_logged_seal,

@@ -4,8 +4,7 @@ Adding, pulling, rebuilding and verifying all use this one path, so they agree o
 """
 
 import functools
-from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from hashlib import sha256
 from typing import Protocol, TypeVar
@@ -28,7 +27,7 @@ from ..policy.groups import Standing, comparison_key, shared_inputs, standing_of
 from ..policy.links import KeyEntry, accept_key_entry
 from ..policy.sealed_policy import SealedPolicy, accept_policy
 from ..policy.seals import Seal, accept_seal
-from ..policy.statements import CORRECTIONS, Signed, accept_statement
+from ..policy.statements import CORRECTIONS, Cancellation, Signed, accept_statement
 from ..progress import OnProgress, Progress
 from ..tlog.entry import (
     ARTIFACT,
@@ -45,10 +44,18 @@ from .database import scratch_database
 from .files import as_store_error
 from .links import key_entry_row
 from .logs import ENTRY_KEY, LOG_ID, Log, append_hashes
-from .manifests import find_manifest, find_spec, format_1_terms, holdings_of, name_keys, term_keys
-from .objects import read_by_digest, split_object
-from .standings import GROUP_COUNTS, any_run, standing_row
-from .statements import statement_key, with_corrections
+from .manifests import (
+    find_spec,
+    format_1_terms,
+    holdings_of,
+    name_keys,
+    repeat_value,
+    term_keys,
+)
+from .objects import find_object, read_by_digest, split_object
+from .placing import place_runs
+from .standings import any_run, order_of
+from .statements import find_statement, statement_key, with_corrections
 from .table import Row
 from .tables import ALL_TABLES, INDEXES, NUMBER, Tables
 
@@ -60,8 +67,9 @@ T = TypeVar("T")
 class IndexedManifest(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """A manifest and its label as stored bytes, with the keys that the indexes take from them.
 
-    Making one needs no store, so that is done before the write lock is taken. `is_key_input` says
-    that manifests of its kind go into the comparison keys of groups.
+    Making one needs no store, so that is done before the write lock is taken. Only a run has a
+    `standing` and an `order`. `is_key_input` says that manifests of its kind go into the comparison
+    keys of groups.
     """
 
     digest: bytes
@@ -71,6 +79,7 @@ class IndexedManifest(msgspec.Struct, frozen=True, array_like=True, gc=False):
     names: tuple[bytes, ...]
     terms: tuple[bytes, ...]
     standing: Standing | None
+    order: bytes
     is_key_input: bool
 
     def relabelled(self, label: bytes) -> "IndexedManifest":
@@ -114,6 +123,7 @@ def index_manifest(
         tuple(name_keys(spec, label)),
         tuple(term_keys(spec, label)),
         standing_of(spec) if isinstance(spec, RUN_KINDS) else None,
+        order_of(spec) if isinstance(spec, RUN_KINDS) else b"",
         type(spec) in _KEY_INPUT_KINDS,
     )
 
@@ -168,7 +178,7 @@ def _as_format_1(entries: Iterable[_AcceptedEntry]) -> Iterator[_AcceptedEntry]:
         if isinstance(item, IndexedManifest):
             spec = load_object(item.digest, item.data).spec
             standing = standing_of(spec, RULES_1) if isinstance(spec, RUN_KINDS) else None
-            item = replace(item, terms=format_1_terms(item.terms), standing=standing)
+            item = replace(item, terms=format_1_terms(item.terms), standing=standing, order=b"")
         yield item, number, about_number, index
 
 
@@ -178,12 +188,12 @@ def index_entries(tables: Tables, log: int, entries: Iterable[_AcceptedEntry]) -
     names: dict[bytes, bytes] = {}
     terms: dict[bytes, bytes] = {}
     newly_held: dict[bytes, IndexedManifest] = {}
+    logged_runs = []
     # No manifest with a higher number can be held yet, which saves a lookup for new ones.
     last_held = tables.holdings.last_key()[: NUMBER.size]
     others: list[_AcceptedEntry] = []
-    for item, number, label_number, index in (
-        entries if tables.is_format_2 else _as_format_1(entries)
-    ):
+    is_format_2 = tables.is_format_2
+    for item, number, label_number, index in entries if is_format_2 else _as_format_1(entries):
         if not isinstance(item, IndexedManifest):
             others.append((item, number, label_number, index))
             continue
@@ -192,16 +202,23 @@ def index_entries(tables: Tables, log: int, entries: Iterable[_AcceptedEntry]) -
             names[name + number] = b""
         for term in item.terms:
             terms[term + number] = b""
+        if item.standing:
+            logged_runs.append(item.digest)
+            if item.standing.costs and is_format_2:
+                terms[item.terms[0] + number] = repeat_value(item.standing)
         if number > last_held or not holdings_of(tables, int.from_bytes(number)):
             newly_held[number] = item
     tables.holdings.put_all(holdings)
     tables.names.put_all(names)
     tables.terms.put_all(terms)
 
-    runs = {number: item.standing for number, item in newly_held.items() if item.standing}
-    tables.standings.put_all(dict(map(standing_row, runs.values(), runs)))
-    new_groups = _count_runs(tables, runs.values())
-    members = {standing.group: newly_held[number] for number, standing in runs.items()}
+    # A run and a correction of it may come in either order, and the later one notes the pair.
+    discussed = _index_others(tables, log, others) | with_corrections(tables, logged_runs)
+    runs = [
+        (item.standing, item.order, number) for number, item in newly_held.items() if item.standing
+    ]
+    new_groups = place_runs(tables, runs, discussed)
+    members = {standing.group: newly_held[number] for standing, _, number in runs}
     groups: dict[bytes, IndexedManifest | None] = {group: members[group] for group in new_groups}
     for item in newly_held.values():
         if item.is_key_input:
@@ -209,21 +226,14 @@ def index_entries(tables: Tables, log: int, entries: Iterable[_AcceptedEntry]) -
     if groups:
         _index_comparison_keys(tables, groups)
 
-    # A run and a correction of it may come in either order, and the later one notes the pair.
-    if corrected := with_corrections(tables, (newly_held[number].digest for number in runs)):
-        for number, standing in runs.items():
-            if newly_held[number].digest in corrected:
-                tables.corrected.put(standing.group + number, b"")
-    if others:
-        _index_others(tables, log, others)
 
-
-def _index_others(tables: Tables, log: int, entries: list[_AcceptedEntry]) -> None:
-    """Index the entries that are not manifests: descriptors, seals, statements and key entries.
+def _index_others(tables: Tables, log: int, entries: list[_AcceptedEntry]) -> set[bytes]:
+    """Index descriptors, seals, statements and key entries, and return what may now be corrected.
 
     A policy needs no row, since it is found by the seal that follows it.
     """
-    statements, corrected, descriptors, chunks = (dict[bytes, bytes]() for _ in range(4))
+    statements, descriptors, chunks = (dict[bytes, bytes]() for _ in range(3))
+    corrected, cancelled = set(), set()
     for item, number, _, index in entries:
         if isinstance(item, Descriptor):
             descriptors[item.artifact + number + ENTRY_KEY.pack(log, index)] = b""
@@ -235,27 +245,20 @@ def _index_others(tables: Tables, log: int, entries: list[_AcceptedEntry]) -> No
         elif isinstance(item, Signed):
             statement = item.statement
             statements[statement_key(statement, number, log, index)] = b""
-            is_correction = isinstance(statement.predicate, CORRECTIONS)
-            if is_correction and (held := find_manifest(tables, statement.subject)):
-                run_number, manifest = held
-                if isinstance(manifest.spec, RUN_KINDS):
-                    corrected[standing_of(manifest.spec).group + NUMBER.pack(run_number)] = b""
-    tables.statements.put_all(statements)
-    tables.corrected.put_all(corrected)
-    tables.descriptors.put_all(descriptors)
-    tables.chunks.put_all(chunks)
-
-
-def _count_runs(tables: Tables, runs: Collection[Standing]) -> set[bytes]:
-    """Add runs to the counts in the `groups` table, and return the groups that are new."""
-    added = Counter([each.group for each in runs])
-    unranked = Counter([each.group for each in runs if each.reasons])
-    held, rows = tables.groups.get_all(added), {}
-    for group, count in added.items():
-        total, eligible = GROUP_COUNTS.unpack(held[group]) if group in held else (0, 0)
-        rows[group] = GROUP_COUNTS.pack(total + count, eligible + count - unranked.get(group, 0))
-    tables.groups.put_all(rows)
-    return added.keys() - held
+            if isinstance(statement.predicate, CORRECTIONS):
+                corrected.add(statement.subject)
+            elif isinstance(statement.predicate, Cancellation):
+                cancelled.add(statement.subject)
+    if entries:
+        tables.statements.put_all(statements)
+        tables.descriptors.put_all(descriptors)
+        tables.chunks.put_all(chunks)
+    for digest in cancelled:
+        found = find_object(tables, digest)
+        target = None if found is None else find_statement(tables, found)
+        if target and isinstance(target.predicate, CORRECTIONS):
+            corrected.add(target.subject)
+    return corrected
 
 
 def _index_comparison_keys(tables: Tables, groups: dict[bytes, IndexedManifest | None]) -> None:

@@ -24,7 +24,7 @@ from ..manifests.manifest import Manifest, load_object
 from ..manifests.serving import ServingRun
 from ..manifests.software import SoftwareProject
 from ..policy.facets import FACETS, Facet, facets_of
-from ..policy.groups import Setting, outcome_of, setting_of
+from ..policy.groups import Setting, Standing, outcome_of, setting_of
 from ..tlog.entry import Entry, parse_entry
 from .logs import Log, all_logs, read_entry
 from .objects import find_object, read_indexed, read_object
@@ -47,6 +47,8 @@ _END, _CUT = b"\xfe", b"\xfd"
 _REFERENCE, _INPUT, _KIND = b"\xff", b"\xfe", b"\xfd"
 _FORMAT_1_FACETS = FACETS.index("config")
 _FORMAT_1_REFERENCE_BYTES = 13
+# The first bytes of a run's group, and its cost.
+_REPEAT = struct.Struct(">8sd")
 _CODES = {facet: bytes([number]) for number, facet in enumerate(FACETS)}
 
 
@@ -164,8 +166,11 @@ def all_names(tables: Tables, start: str = "") -> Iterator[str]:
 
 
 def term_keys(spec: Strict, label: Label) -> list[bytes]:
-    """Return a manifest's keys in `terms`, without the object number that ends each."""
-    keys = list(map(_facet_key, facets_of(spec, label)))
+    """Return a manifest's keys in `terms`, without the object number that ends each.
+
+    A run's first key is the one by which `referrers` and `repeats` find it.
+    """
+    keys = []
     if isinstance(spec, BenchmarkRun):
         keys.append(_repeat_key(spec.implementation_digest, setting_of(spec), outcome_of(spec)))
     elif isinstance(spec, ServingRun):
@@ -174,6 +179,7 @@ def term_keys(spec: Strict, label: Label) -> list[bytes]:
         keys.append(_KIND + spec.kind.encode() + _END)
     else:
         keys += (_reference_key(link.digest) for link in links(spec))
+    keys += map(_facet_key, facets_of(spec, label))
     for each in other_inputs(spec, label):
         keys.append(_INPUT + bytes.fromhex(each.digest[7:23]))
     return keys
@@ -188,16 +194,29 @@ def format_1_terms(keys: Iterable[bytes]) -> tuple[bytes, ...]:
     )
 
 
-def repeats(tables: Tables, implementation: str, setting: Setting, outcome: int) -> Iterator[int]:
-    """Yield the numbers of the runs that may have this implementation, setting and outcome.
+def repeat_value(standing: Standing) -> bytes:
+    """Return the value of an eligible run's first row in `terms`, from format 2 on."""
+    return _REPEAT.pack(standing.group, standing.costs[0])
 
-    The last to arrive comes first.
+
+def repeats(
+    tables: Tables, implementation: str, setting: Setting, outcome: int
+) -> Iterator[tuple[int, bytes]]:
+    """Yield the runs that may have this implementation, setting and outcome, latest arrival first.
+
+    Each comes as its number and its row's value, which `repeat_cost` reads.
     """
     prefix = _repeat_key(implementation, setting, outcome)
     if not tables.is_format_2:
         prefix = prefix[:_FORMAT_1_REFERENCE_BYTES]
     rows = tables.terms.scan_back(prefix, before=prefix + b"\xff" * 9)
-    return (int.from_bytes(key[-NUMBER.size :]) for key, _ in rows)
+    return ((int.from_bytes(key[-NUMBER.size :]), value) for key, value in rows)
+
+
+def repeat_cost(value: bytes, group: bytes) -> float | None:
+    """Return the cost in a value from `repeats`, or None unless the run is eligible in `group`."""
+    start, cost = _REPEAT.unpack(value) if value else (None, None)
+    return cost if start == group[:8] else None
 
 
 def with_input(tables: Tables, digest: str) -> Iterator[int]:

@@ -1,4 +1,4 @@
-"""The `statements` table, by type and subject, and `corrected`, the runs that corrections name."""
+"""The `statements` table, which finds statements by their type and subject."""
 
 import struct
 from collections.abc import Iterable, Iterator
@@ -53,9 +53,9 @@ def subjects_of(tables: Tables, kind: type[Predicate]) -> Iterator[bytes]:
     return iter(dict.fromkeys(key[1:33] for key, _ in tables.statements.scan(_prefix(kind))))
 
 
-def has_corrections(tables: Tables) -> bool:
-    """Whether any log has a retraction or a supersession."""
-    return any(tables.statements.has_prefix(_prefix(kind)) for kind in CORRECTIONS)
+def has_any(tables: Tables, kinds: Iterable[type[Predicate]], subject: bytes = b"") -> bool:
+    """Whether any log has a statement of these types, about `subject` if that is given."""
+    return any(tables.statements.has_prefix(_prefix(kind, subject)) for kind in kinds)
 
 
 def with_corrections(tables: Tables, runs: Iterable[bytes]) -> set[bytes]:
@@ -67,14 +67,6 @@ def with_corrections(tables: Tables, runs: Iterable[bytes]) -> set[bytes]:
         return set()
     has_prefix = tables.statements.has_prefix
     return {run for run in runs for prefix in prefixes if has_prefix(prefix + run)}
-
-
-def corrected_runs(tables: Tables, group: bytes) -> set[int]:
-    """Return the numbers of a group's runs that a correction names.
-
-    The trust policy decides which of them are removed.
-    """
-    return {NUMBER.unpack(key[32:])[0] for key, _ in tables.corrected.scan(group)}
 
 
 def parse_statement(digest: bytes, data: bytes) -> Statement | None:

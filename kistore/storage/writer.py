@@ -232,12 +232,13 @@ def append_pulled(
             (content, numbers[subject], numbers[about] if about else b"", index)
             for content, subject, about, index in batch.accepted
         )
+        # The indexes ask which key a log has, so a new log is saved first.
+        log = pulled._replace(ident=ident)
+        save_log(tables, log)
         index_entries(tables, ident, logged)
         has_artifacts = any(isinstance(each[0], Descriptor) for each in batch.accepted)
         if wants_artifacts and has_artifacts:
             note_unfetched(tables, pulled.key, first)
-        log = pulled._replace(ident=ident)
-        save_log(tables, log)
         return log
 
     with folder.writing() as lock:

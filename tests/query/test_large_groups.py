@@ -1,0 +1,137 @@
+"""Stored tiers, runs that are set aside, and the order within a tie, against a naive model."""
+
+import random
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+import kistore
+from kistore.query import members
+from kistore.storage import tiers
+from kistore.storage.table import ChecksummedTable
+
+from ..support import build
+from ..support.build import digest, run
+from ..support.league import follow, member
+
+
+def set_large(monkeypatch, size):
+    for module in (tiers, members):
+        monkeypatch.setattr(module, "LARGE_GROUP", size)
+
+
+def naive_ranks(runs):
+    """spec/rules.md, word for word, over {digest: (value, interval)}."""
+
+    def tie(one, other):
+        return one and other and one[0] <= other[1] and other[0] <= one[1]
+
+    ranks, rank, current = {}, 0, []
+    for value in sorted({value for value, _ in runs.values()}):
+        block = {name: interval for name, (each, interval) in runs.items() if each == value}
+        if not (current and all(tie(a, b) for a in block.values() for b in current)):
+            rank, current = rank + 1, []
+        current += block.values()
+        ranks |= dict.fromkeys(block, rank)
+    return ranks
+
+
+@pytest.mark.parametrize(
+    ("seed", "values", "width"), [(0, 30, 6), (1, 300, 40), (2, 3000, 60), (3, 8, 20), (4, 99, 99)]
+)
+def test_ranks_and_order_follow_the_rules_through_any_changes(
+    store, monkeypatch, seed, values, width
+):
+    set_large(monkeypatch, 5)
+    monkeypatch.setattr(tiers, "_RUNS_PER_LOOKUP", 4)
+    chance, live, gone, times = random.Random(seed), {}, set(), {}
+    store.add(build.CONTEXT)
+    for step in range(40):
+        if step % 4 == 3:
+            chosen = chance.sample(sorted(live), chance.choice([1, 1, 3]))
+            store.retract(*chosen, reason="noise")
+            gone |= {name for name in chosen if live.pop(name)}
+        else:
+            batch = []
+            for _ in range(4 if step == 0 else chance.choice([1, 1, 2, 6])):
+                value = 1000 + chance.randrange(values)
+                ends = value - chance.randrange(width), value + chance.randrange(width)
+                interval = ends if chance.random() < 0.95 else None
+                fraction = chance.choice(["", ".5", ".500", ".0000001", ".0000002"])
+                second = chance.randrange(3)
+                at = f"2026-01-01T00:00:0{second}{fraction}Z"
+                batch.append(run(value, interval, observedAt=at))
+                if digest(batch[-1]) not in gone:
+                    live[digest(batch[-1])] = value, interval
+                times[digest(batch[-1])] = second + float(f"0{fraction}")
+            store.add(batch)
+        (group,) = store.groups()
+        ranks = naive_ranks(live)
+        shown = sorted(live, key=lambda name: (ranks[name], -times[name], name))
+        by_value = sorted(shown, key=lambda name: live[name][0])
+        probe = chance.choice(shown)
+        assert store.show(probe).rank == ranks[probe]
+        assert (group.ranked, group.leader) == (len(live), by_value[0])
+        assert group.leaders == sum(rank == 1 for rank in ranks.values())
+        rows = store.rank(group.group, order="value")
+        assert [(row.digest, row.rank) for row in rows] == [(n, ranks[n]) for n in by_value]
+    rest = sorted(gone, key=lambda name: (-times[name], name))
+    assert [row.digest for row in store.rank(group.group, unranked=True)] == shown + rest
+    assert store.verify()
+
+
+def test_a_run_that_is_set_aside_ranks_wherever_the_policy_upholds_it(monkeypatch):
+    set_large(monkeypatch, 3)
+    lab = member("lab", *build.CONTEXT, *map(run, (1, 2, 3, 4, 5)))
+    hub = member("hub", run(2))
+    (first, _) = lab.retract("run-1", "run-2", reason="a hack").statements
+    follow(hub, lab)
+
+    def ranked():
+        assert hub.verify()
+        rows = hub.rank("run-5", order="value")
+        assert hub.show("run-5").rank == rows[-1].rank == next(hub.groups()).ranked
+        return [row.value for row in rows]
+
+    assert ranked() == [2, 3, 4, 5]
+    hub.trust_add(lab.key(), "maintainer")
+    assert ranked() == [3, 4, 5]
+    hub.trust_remove(lab.key(), "maintainer")
+    hub.add(run(1))
+    assert ranked() == [1, 2, 3, 4, 5]
+    hub.trust_add(lab.key(), "maintainer")
+    hub.cancel(first.digest)
+    assert ranked() == [1, 3, 4, 5]
+
+
+@pytest.mark.parametrize("shape", ["tied", "equal", "retracted"])
+def test_a_question_reads_no_more_rows_in_a_group_of_many_more_runs(monkeypatch, shape):
+    set_large(monkeypatch, 50)
+    reads, scan = [], ChecksummedTable.scan
+    monkeypatch.setattr(
+        ChecksummedTable, "scan", lambda *a, **k: (reads.append(1) or row for row in scan(*a, **k))
+    )
+
+    def rows_read(size):
+        store = kistore.init(f"store-{size}")
+        start = datetime(2026, 1, 1, tzinfo=UTC)
+        runs = [
+            run(
+                5000 if shape == "equal" else 5000 + n,
+                (4000, 7000),
+                observedAt=f"{start + timedelta(days=n):%Y-%m-%dT%H:%M:%SZ}",
+            )
+            for n in range(size)
+        ]
+        store.add(build.CONTEXT, runs)
+        if shape == "retracted":
+            store.retract(*map(digest, runs[:-3]), reason="a hack")
+        reads.clear()
+        last = digest(runs[-1])
+        assert (store.show(last).rank, store.best(last).rank) == (1, 1)
+        assert len(store.rank(last, order="value", limit=10, unranked=True)) == 10
+        assert next(store.groups()).leaders == (3 if shape == "retracted" else size)
+        store.add(run(5000, (4500, 6500)))
+        return len(reads)
+
+    assert rows_read(600) <= 1.1 * rows_read(60)

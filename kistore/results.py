@@ -24,6 +24,7 @@ Status = Literal[
     "policy_violation",
     "suspected_reward_hack",
     "incomplete_evidence",
+    "revoked",
 ]
 Better = Literal["lower", "higher"]
 

@@ -124,7 +124,13 @@ def add_manifests(
             replacing = (
                 fields_of(item.label).difference(given_fields.get(digest, ())) if relabel else ()
             )
-            label, disagree = combine_labels(held_label, item.label, replacing)
+            # Where a run lies in history is never taken over from a followed log, which could
+            # otherwise log a commit first, with false ancestors, and have this store sign them.
+            is_own = holdings[0].log in own
+            base = held_label if is_own else _without_place(held_label)
+            label, disagree = combine_labels(base, item.label, replacing)
+            if is_own and not relabel and _only_gains_a_place(held_label, item.label):
+                label = held_label
             if add_names:
                 label = _with_names_of(item.label, label)
             item = to_log[digest] = item.relabelled(label)
@@ -158,6 +164,19 @@ def _own_logs(view: Snapshot) -> list[int]:
     own = own_log(view.tables)
     chain = view.chain_logs(own.key) if len(view.logs) > 1 else []
     return [own.ident, *(log.ident for log in reversed(chain))]
+
+
+def _without_place(label: bytes) -> bytes:
+    facts = msgspec.json.decode(label)
+    return label if facts.pop("place", None) is None else canonicalize(facts)
+
+
+def _only_gains_a_place(held: bytes, offered: bytes) -> bool:
+    """Whether a run's file is read as before, but for a place, which older versions left out.
+
+    Adding such a file again must log nothing.
+    """
+    return b'"original":' in held and held == _without_place(offered)
 
 
 def _with_names_of(offered: bytes, label: bytes) -> bytes:

@@ -270,6 +270,15 @@ def test_what_is_not_stored_is_a_warning(store):
         timed(store, "k", 2, **SOURCE)
 
 
+def test_every_status_of_kernelindex_is_taken(store):
+    failures = "compile_error runtime_error timeout resource_exceeded invalid_reference revoked"
+    doubts = "policy_violation suspected_reward_hack incomplete_evidence"
+    for (
+        status
+    ) in f"{failures} {doubts} incorrect_shape incorrect_dtype incorrect_numerical".split():
+        assert store.record("op", "k", status=status).reasons[0] == f"STATUS_{status.upper()}"
+
+
 @pytest.mark.slow
 def test_mypy_knows_the_statuses():
     assert "timeout" in typing.get_args(kistore.Status)

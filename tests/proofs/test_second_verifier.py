@@ -1,4 +1,4 @@
-"""A verifier in Go, written from the specification, must accept and refuse what kistore does."""
+"""The verifier of verify.html, written from the specification, must give kistore's verdicts."""
 
 import base64
 import json
@@ -24,74 +24,12 @@ from ..support.build import (
     run,
     with_one_value_changed,
 )
+from ..support.forger import FORMATS, Forger, b64, entries_of, logged, rate
 from ..support.sealing import opened
+from ..support.second_verifier import ACCEPTED, BROKEN, SHORT, UNTRUSTED
 
-# Intact, trusted, accepted.
-ACCEPTED, SHORT = (True, True, True), (True, True, False)
-UNTRUSTED, BROKEN = (True, False, False), (False, False, False)
-FORMATS = {None: "kistore receipt 1", 1: "kistore rank proof 1", 2: "kistore rank proof 2"}
-AT = "2026-01-01T00:00Z"
 LOG = b"it ran\n"
 CLAIM = run(200, (190, 210), evidence={"logs": {"uri": "run.log", "digest": file_digest(LOG)}})
-
-
-@pytest.fixture(scope="session")
-def verifier(tmp_path_factory):
-    output = tmp_path_factory.mktemp("go") / "verifier"
-    return servers.build_go(build.ROOT / "tests/outside/verifier", output)
-
-
-def doubles(text):
-    return json.loads(text, parse_int=float)
-
-
-@pytest.fixture
-def both(verifier):
-    """Has both judge files, given by name as JSON values or bytes. Gives the verdicts by name."""
-
-    def judge(files, keys=(), min_size=0, audited_by=()):
-        paths = [Path(f"{number}.json") for number in range(len(files))]
-        for path, file in zip(paths, files.values(), strict=True):
-            path.write_bytes(file if isinstance(file, bytes) else json.dumps(file).encode())
-        sizes = min_size if isinstance(min_size, dict) else {"": min_size}
-        command = [verifier, "-schemas", build.ROOT / "spec/schemas"]
-        command += [f"-key={key}" for key in keys] + [f"-audited-by={key}" for key in audited_by]
-        command += [f"-min-size={origin}={size}" for origin, size in sizes.items()]
-        done = subprocess.run([*command, *paths], capture_output=True, check=False)
-        assert done.returncode in (0, 3), done.stderr
-
-        verdicts, differences = {}, []
-        for name, path, line in zip(files, paths, done.stdout.splitlines(), strict=True):
-            ours = kistore.verify(path, keys=keys, min_size=min_size, audited_by=audited_by)
-            theirs, verdicts[name] = doubles(line), (ours.intact, ours.trusted, ours.ok)
-            ranks = doubles(json.dumps([each.to_dict() for each in ours.ranks]))
-            ranks = [
-                {k: v for k, v in each.items() if k not in ("unit", "alsoLoggedBy")}
-                for each in ranks
-            ]
-            said = tuple(theirs[word] for word in ("intact", "trusted", "accepted"))
-            if (said, theirs["ranks"]) != (verdicts[name], ranks):
-                differences.append(f"{name}: Go says {theirs}; kistore {ours.problems or ranks}")
-        assert not differences, "\n".join(differences)
-        assert (done.returncode == 0) == (set(verdicts.values()) == {ACCEPTED})
-        return verdicts
-
-    return judge
-
-
-@pytest.fixture
-def expect(both):
-    def check(verdict, files, *keys, **demands):
-        files = files if isinstance(files, dict) else dict(enumerate(files))
-        assert files
-        assert both(files, keys, **demands) == dict.fromkeys(files, verdict)
-
-    return check
-
-
-def rate(value, unit="gb_s"):
-    name = f"{unit}-{value}".replace("+", "")
-    return run(None, name=name, measurements=[measurement(value, unit)])
 
 
 @pytest.fixture
@@ -116,10 +54,6 @@ def proved(store, name, rules, **more):
     file = opened(store.prove(name, **more))
     assert file["format"] == FORMATS[rules]
     return file
-
-
-def entries_of(file, kind):
-    return [each for each in file["entries"] if each["entry"]["type"] == kind]
 
 
 def test_the_vectors(expect):
@@ -303,126 +237,6 @@ def test_changes_of_structure(board, both, expect, rules):
         ("aXQgcmFuCg==", "aXQgcmFuCh=="),
     )
     expect(BROKEN, harmful | {"cut": text[:-1].encode(), "twice": text.encode() * 2}, key)
-
-
-def b64(data):
-    return base64.b64encode(data).decode()
-
-
-def path_to(index, leaves):
-    if len(leaves) < 2:
-        return []
-    half = 1 << (len(leaves) - 1).bit_length() - 1
-    if index < half:
-        return [*path_to(index, leaves[:half]), sealing.root_text(leaves[half:])]
-    return [*path_to(index - half, leaves[half:]), sealing.root_text(leaves[:half])]
-
-
-def logged(manifest, **label):
-    subject = {name: value for name, value in manifest.items() if name != "metadata"}
-    return "manifest", subject, {"metadata": manifest["metadata"], **label}
-
-
-class Forger:
-    """Signs whatever it is given, which reaches the checks that come after the hashes."""
-
-    def __init__(self, name="example.org/forger"):
-        self.name, self.secret = name, Ed25519PrivateKey.from_private_bytes(bytes(32))
-        public = b"\x01" + self.secret.public_key().public_bytes_raw()
-        self.id = sha256(f"{name}\n".encode() + public).digest()[:4]
-        self.key = f"{name}+{self.id.hex()}+{b64(public)}"
-
-    def note(self, leaves, more=""):
-        text = f"{self.name}\n{len(leaves)}\n{sealing.root_text(leaves)}\n{more}"
-        return f"{text}\n— {self.name} {b64(self.id + self.secret.sign(text.encode()))}\n"
-
-    def says(self, kind, subject, spell=rfc8785.dumps, **predicate):
-        said = {"_type": "https://in-toto.io/Statement/v1"}
-        said |= {"subject": [{"digest": {"sha256": subject[7:]}}]}
-        said |= {"predicateType": f"urn:kistore:{kind}:v1"}
-        said |= {"predicate": {"author": self.key, "at": AT} | predicate}
-        data = spell(said)
-        signed = b"DSSEv1 28 application/vnd.in-toto+json %d %b" % (len(data), data)
-        spelling = {} if spell is rfc8785.dumps else {"payload": b64(data)}
-        return "statement", said, {"sig": b64(self.secret.sign(signed))} | spelling
-
-    def leaves(self, items):
-        return [
-            {"type": kind, "subject": j(subject), "about": about and j(about), "at": AT}
-            for kind, subject, about in items
-        ]
-
-    def receipt(self, *items, more=""):
-        """Of the first item."""
-        leaves = self.leaves(items)
-        note, entries = self.note(leaves, more), []
-        for at, (_, subject, about) in enumerate(items):
-            lines = ["c2sp.org/tlog-proof@v1", f"index {at}", *path_to(at, leaves), "", note]
-            entries += [
-                {"subject": subject, "about": about, "entry": leaves[at], "proof": "\n".join(lines)}
-            ]
-        file = {"format": "kistore receipt 1", "claims": [j(items[0][1])], "logs": [self.key]}
-        return file | {"entries": entries, "files": {}}
-
-    def rank_proof(
-        self, claim, rows, at=1, group=None, version=2, edits=None, lay=None, inputs=None, **changes
-    ):
-        """`rows` are a rank and a value each, and the claim's is at `at`.
-
-        `changes` are to the seal, and `edits` to the `policy`, `run`, `leader` or `top` leaf,
-        where `...` takes a member out. `lay` makes the items before and after the seal from the
-        claim's and the policy's, and `inputs` makes the seal's from that of its own log.
-        """
-        edits, new = edits or {}, version == 2
-
-        def edited(name, value):
-            return {k: v for k, v in (value | edits.get(name, {})).items() if v is not ...}
-
-        credit = {"label": j(logged(claim)[2]), "log": self.key}
-        more = (
-            {"evidence": "reported", "credit": credit, "implementationCredit": None} if new else {}
-        )
-        rows = [
-            edited(
-                "run" if n == at else "leader",
-                {"digest": digest(claim) if n == at else j(n), "rank": rank, "value": value} | more,
-            )
-            for n, (rank, value) in enumerate(rows)
-        ]
-        spec, (first, *_) = claim["spec"], claim["spec"]["measurements"]
-        named = {name: spec[f"{name}Digest"] for name in ("workload", "protocol", "environment")}
-        metric = f"{first['metric']}:{first['statistic']}:{first['unit']}"
-        group = group or j(named | {"kind": "BenchmarkRun", "metric": metric})
-        more = {"reruns": 0, "workloadCredit": None} if new else {}
-        top = edited("top", sealing.top_leaves([[group, rows, 0, more]])[0])
-        paths = {"group": top | {"index": 0, "path": []}}
-        for name, n in (("run", at), ("leader", 0)):
-            paths[name] = rows[n] | {"index": n, "path": path_to(n, rows)}
-
-        policy = {"logs": [self.key], "maintainers": [], "runners": [], "tolerance": "5%"}
-        policy |= {
-            "rerunsApart": False,
-            "tiesOff": False,
-            "dropped": {"logs": [], "maintainers": []},
-        }
-        policy = "policy", edited("policy", policy), None
-        before, after = (
-            lay(logged(claim), policy) if lay else ([logged(claim), *[policy] * new], [])
-        )
-        own = self.input(*before)
-        seal = {"rules": f"kistore-rules/{version}", "logs": inputs(own) if inputs else [own]}
-        seal |= {"maintainers": [], "groups": 1, "root": sealing.root_text([top])} | changes
-        file = self.receipt(*before, ("seal", seal, None), *after)
-        file |= {"format": FORMATS[version], "claims": [digest(claim)], "ranks": [paths]}
-        file["entries"] = entries_of(file, "manifest") + entries_of(file, "seal")
-        if new:
-            file["policy"] = next(
-                e for e in self.receipt(*before)["entries"] if e["subject"] is policy[1]
-            )
-        return file
-
-    def input(self, *items):
-        return {"key": self.key, "checkpoint": self.note(self.leaves(items))}
 
 
 def nested(levels):

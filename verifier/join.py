@@ -31,7 +31,7 @@ def joined() -> str:
     # The one request that the page makes is for the receipt of a run on its own site.
     policy = (
         f"default-src 'none'; script-src {_hash(verifier)} {_hash(page)}; "
-        f"style-src {_hash(style)}; img-src data:; connect-src 'self'; "
+        f"style-src {_hash(style)}; connect-src 'self'; "
         "form-action 'none'; base-uri 'none'"
     )
     template = Template(_read("page.html"))

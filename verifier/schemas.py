@@ -25,7 +25,9 @@ def schemas_script() -> str:
     for path in sorted(FOLDER.glob("*.schema.json")):
         found = json.loads(path.read_bytes())["$defs"]
         if manifest := found.pop("Manifest", None):
-            (kind,), (version,) = (manifest["properties"][n]["enum"] for n in ("kind", "apiVersion"))
+            (kind,), (version,) = (
+                manifest["properties"][n]["enum"] for n in ("kind", "apiVersion")
+            )
             versions.setdefault(version, []).append(kind)
         for name, schema in found.items():
             assert definitions.setdefault(name, schema) == schema, f"{name} has two meanings"
@@ -90,7 +92,9 @@ class _Speller:
                 shape = MEMBERS[name]
             (required if name in schema["required"] else optional).append(f"{name}: {shape}")
         parts = [required, optional] if optional else [required]
-        return _call("object" if is_closed else "openObject", *(f"{{{', '.join(p)}}}" for p in parts))
+        return _call(
+            "object" if is_closed else "openObject", *(f"{{{', '.join(p)}}}" for p in parts)
+        )
 
 
 def _call(name, *arguments):

@@ -6,7 +6,14 @@ A path holds only fixed words, numbers and digests.
 from ..canonical import DIGEST_PREFIX
 from ..wording import run_path
 
+VERIFIER = "verify.html"
+
 run = run_path
+
+
+def verifier_of(digest: str) -> str:
+    """Return the address of the verifier, opened with a run's receipt. It never holds a key."""
+    return f"{VERIFIER}#run/{digest.removeprefix(DIGEST_PREFIX)}"
 
 
 def group(digest: str) -> str:

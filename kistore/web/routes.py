@@ -12,6 +12,7 @@ from . import overviews, paths, rankings, runs
 from .render import POLICY
 from .responses import Response, content, plain
 from .search_index import search_index
+from .verifier import verifier_page
 from .visits import MovedError, Request, Visit
 
 _ASSETS = {
@@ -58,6 +59,8 @@ def page_at(folder: Folder, request: Request) -> Response:
     """Return the response for a path, or raise `MovedError` or the error that prevents it."""
     if media_type := _ASSETS.get(request.path):
         return content(media_type, files(__package__).joinpath(request.path).read_bytes())
+    if request.path == paths.VERIFIER:
+        return verifier_page()
     routes = _SERVED if request.live else _STATIC
     for pattern, page in routes.items():
         if match := re.fullmatch(pattern, request.path):
@@ -89,7 +92,8 @@ def answer(folder: Folder, request: Request) -> Response:
         status = 400 if isinstance(error, InputError) else 404
         response = request.render("error", status, error=error, candidates=_candidates(error))
         response.headers["Cache-Control"] = "no-store"
-    response.headers["Content-Security-Policy"] = f"{POLICY}; frame-ancestors 'none'"
+    policy = response.headers.get("Content-Security-Policy", POLICY)
+    response.headers["Content-Security-Policy"] = f"{policy}; frame-ancestors 'none'"
     return response
 
 

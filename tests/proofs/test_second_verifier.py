@@ -2,25 +2,20 @@
 
 import base64
 import json
-import subprocess
 from functools import partial
-from hashlib import sha256
-from pathlib import Path
 
 import msgspec
 import pytest
 import rfc8785
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 import kistore
 
-from ..support import build, sealing, servers
+from ..support import build
 from ..support.build import (
     CONTEXT,
     digest,
     file_digest,
     j,
-    measurement,
     run,
     with_one_value_changed,
 )

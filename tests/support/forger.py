@@ -44,7 +44,10 @@ class Forger:
     """Signs whatever it is given, which reaches the checks that come after the hashes."""
 
     def __init__(self, name="example.org/forger"):
-        self.name, self.secret = name, Ed25519PrivateKey.from_private_bytes(sha256(name.encode()).digest())
+        self.name, self.secret = (
+            name,
+            Ed25519PrivateKey.from_private_bytes(sha256(name.encode()).digest()),
+        )
         public = b"\x01" + self.secret.public_key().public_bytes_raw()
         self.id = sha256(f"{name}\n".encode() + public).digest()[:4]
         self.key = f"{name}+{self.id.hex()}+{b64(public)}"
@@ -140,5 +143,3 @@ class Forger:
 
     def input(self, *items):
         return {"key": self.key, "checkpoint": self.note(self.leaves(items))}
-
-

@@ -89,7 +89,9 @@ def differences(verdict, theirs):
     ours = json.loads(json.dumps(verdict.to_dict()), parse_int=float)
     ours["problems"] = [each["message"] for each in ours["problems"]]
     if outcome(verdict) != (theirs["intact"], theirs["trusted"], theirs["ok"]):
-        return [f"kistore says {outcome(verdict)} {ours['problems']}; the page {theirs['problems']}"]
+        return [
+            f"kistore says {outcome(verdict)} {ours['problems']}; the page {theirs['problems']}"
+        ]
     if not verdict.intact:
         return []
     ours, theirs = _comparable(ours), _comparable(theirs)

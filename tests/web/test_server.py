@@ -40,6 +40,22 @@ def test_every_link_leads_somewhere_and_every_run_is_reached(filled, url):
         assert page.headers["X-Content-Type-Options"] == "nosniff"
 
 
+def test_every_page_says_what_kistore_is_and_how_to_install_it(filled, url):
+    pages = [page for page in crawl(f"{url}/").values() if page.html.startswith("<!doctype")]
+    for page in (*pages, get(f"{url}/no-such-page")):
+        assert "kistore is a Python library and command line" in page.text, page.url
+        assert "run pip install . in a clone" in page.text, page.url
+
+
+def test_a_run_opens_the_packaged_verifier_and_gives_it_no_key(filled, url):
+    address = get(f"{url}/{path_of(FAST)}").links["Check it in your browser"]
+    assert address == f"{url}/verify.html#run/{digest(FAST)[7:]}"
+    page = get(address)
+    assert page.body == (Path(kistore.__file__).parent / "web/assets/verify.html").read_bytes()
+    policy, _, framing = page.headers["Content-Security-Policy"].rpartition("; ")
+    assert (f'content="{policy}"' in page.html, framing) == (True, "frame-ancestors 'none'")
+
+
 def test_an_empty_store_has_pages(url):
     assert "0 runs in 0 comparison groups" in crawl(f"{url}/")[f"{url}/"].text
 

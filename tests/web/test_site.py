@@ -1,6 +1,7 @@
 """`site`: the pages as files, in a folder that they share."""
 
 from pathlib import Path
+from urllib.parse import urldefrag
 
 import pytest
 
@@ -11,6 +12,7 @@ from ..support.build import file_digest, files_in, run
 from ..support.web import FAST, LOG, fill, path_of
 
 ARTIFACT = f"artifact/{file_digest(LOG)[7:]}.bin"
+VERIFIER = Path(kistore.__file__).parent / "web/assets/verify.html"
 
 
 @pytest.fixture(autouse=True)
@@ -28,7 +30,8 @@ def test_a_site_works_under_a_prefix_beside_a_mirror(store, cli):
     with static_host("www") as host:
         pages = crawl(f"{host}/a/b/")
         assert kistore.clone(f"{host}/a/b", "clone", keys=store.key()).verify()
-    assert len(pages) + len(["404.html"]) == site["files"] == site["written"]
+    files = {urldefrag(address).url for address in pages}
+    assert len(files) + len(["404.html"]) == site["files"] == site["written"]
     assert not any(host in page.html or 'href="/' in page.html for page in pages.values())
 
 
@@ -38,6 +41,12 @@ def test_its_data_is_what_is_served(store):
     del data["search/groups.json"]
     with store.serve() as server:
         assert {name: get(f"{server.url}/{name}").body for name in data} == data
+
+
+def test_it_offers_the_packaged_verifier(store):
+    store.site("site")
+    assert Path("site/verify.html").read_bytes() == VERIFIER.read_bytes()
+    assert store.site("site").written == 0
 
 
 def test_a_second_run_rewrites_what_changed_and_removes_only_its_own(store):

@@ -1,6 +1,7 @@
 """Join the files of this folder into verify.html. Run with `python -m verifier.join`."""
 
 import base64
+import re
 from hashlib import sha256
 from pathlib import Path
 from string import Template
@@ -21,6 +22,9 @@ JUDGEMENT = [
     *("summary", "inputs", "verdicts"),
 ]
 PAGE = ["report", "page"]
+
+# With these the page would be over 100 kB. Every line of code, and every other comment, is kept.
+_FUNCTION_COMMENT = re.compile(r"^\t*/\*\*.*?\*/\n", re.MULTILINE | re.DOTALL)
 
 
 def joined() -> str:
@@ -43,7 +47,7 @@ def _read(name: str) -> str:
 
 
 def _scripts(names: list[str]) -> list[str]:
-    return [_read(f"{name}.js") for name in names]
+    return [_FUNCTION_COMMENT.sub("", _read(f"{name}.js")) for name in names]
 
 
 def _script(*parts: str) -> str:

@@ -2,84 +2,84 @@
 
 const MANIFEST = object({ apiVersion: TEXT, kind: TEXT, spec: OBJECT });
 const USERS_MANIFEST = openObject({
-  apiVersion: matching(
-    /^(?!kernelindex\.dev\/|kistore\/)[a-z0-9][a-z0-9.-]{0,99}\/[a-z0-9._-]{1,40}$/,
-  ),
-  kind: matching(/^[A-Z][A-Za-z0-9]{0,63}$/),
+	apiVersion: matching(
+		/^(?!kernelindex\.dev\/|kistore\/)[a-z0-9][a-z0-9.-]{0,99}\/[a-z0-9._-]{1,40}$/,
+	),
+	kind: matching(/^[A-Z][A-Za-z0-9]{0,63}$/),
 });
 
-const isBuiltIn = (kind) => Object.values(KINDS).flat().includes(kind);
+/** Return the `apiVersion` of a built-in kind, and undefined for any other. */
+const versionOf = kind => Object.keys(SPECS).find(version => Object.hasOwn(SPECS[version], kind));
+const isBuiltIn = kind => Boolean(versionOf(kind));
 
 /** Refuse an entry of a manifest that is not accepted. */
 async function checkManifest({ subject, about }) {
-  await fit(subject, MANIFEST, "subject");
-  const { kind } = subject;
-  const shape = isBuiltIn(kind)
-    ? openObject({ apiVersion: oneOf(Object.keys(KINDS).find((each) => KINDS[each].includes(kind))), spec: SCHEMA[kind] })
-    : USERS_MANIFEST;
-  await fit(subject, shape, "subject");
-  await fit(about, SCHEMA.Label, "about");
-  checkLimits(subject, "manifest", 2 ** 20);
-  checkLimits(about, "label", 2 ** 21);
+	await fit(subject, MANIFEST, "subject");
+	const version = versionOf(subject.kind);
+	const shape = version ? openObject({ apiVersion: oneOf(version), spec: SPECS[version][subject.kind] }) : USERS_MANIFEST;
+	await fit(subject, shape, "subject");
+	await fit(about, LABEL, "about");
+	checkLimits(subject, "manifest", 2 ** 20);
+	checkLimits(about, "label", 2 ** 21);
 }
 
 /** Return the references of a built-in kind by role: each a digest, and the kinds it may name. */
 function referencesOf({ kind, spec }) {
-  switch (kind) {
-    case "BenchmarkRun":
-      return {
-        implementation: [spec.implementationDigest, "ImplementationRevision", "Candidate"],
-        workload: [spec.workloadDigest, "WorkloadCase", "WorkloadSuite", "Task"],
-        protocol: [spec.protocolDigest, "BenchmarkProtocol"],
-        environment: [spec.environmentDigest, "ExecutionEnvironment"],
-      };
-    case "ImplementationRevision":
-      return {
-        operation: [spec.operation.specDigest, "OperationSpec"],
-        tree: [spec.projectRevision.treeDigest, "SourceTree"],
-      };
-    case "WorkloadCase":
-    case "WorkloadSuite":
-      return { operation: [spec.operationSpecDigest, "OperationSpec"] };
-    case "ServingRun":
-      return {
-        model: [spec.modelDigest, "ModelRevision"],
-        implementation: [spec.configurationDigest, "ServingConfiguration"],
-        workload: [spec.workloadDigest, "ServingWorkload"],
-      };
-    case "ServingConfiguration":
-      return { stack: [spec.stackDigest, "ServingStackRevision"] };
-    default:
-      return {};
-  }
+	switch (kind) {
+		case "BenchmarkRun":
+			return {
+				implementation: [spec.implementationDigest, "ImplementationRevision", "Candidate"],
+				workload: [spec.workloadDigest, "WorkloadCase", "WorkloadSuite", "Task"],
+				protocol: [spec.protocolDigest, "BenchmarkProtocol"],
+				environment: [spec.environmentDigest, "ExecutionEnvironment"],
+			};
+		case "ImplementationRevision":
+			return {
+				operation: [spec.operation.specDigest, "OperationSpec"],
+				tree: [spec.projectRevision.treeDigest, "SourceTree"],
+			};
+		case "WorkloadCase":
+		case "WorkloadSuite":
+			return { operation: [spec.operationSpecDigest, "OperationSpec"] };
+		case "ServingRun":
+			return {
+				model: [spec.modelDigest, "ModelRevision"],
+				implementation: [spec.configurationDigest, "ServingConfiguration"],
+				workload: [spec.workloadDigest, "ServingWorkload"],
+			};
+		case "ServingConfiguration":
+			return { stack: [spec.stackDigest, "ServingStackRevision"] };
+		default:
+			return {};
+	}
 }
 
 /** Return the manifests among `held` that a manifest of a built-in kind refers to, by role. */
 function linkedTo(manifest, held) {
-  const found = {};
-  for (const [role, [digest, ...kinds]] of Object.entries(referencesOf(manifest))) {
-    if (kinds.includes(held.get(digest)?.kind)) found[role] = held.get(digest);
-  }
-  return found;
+	const found = {};
+	for (const [role, [digest, ...kinds]] of Object.entries(referencesOf(manifest))) {
+		if (kinds.includes(held.get(digest)?.kind)) found[role] = held.get(digest);
+	}
+	return found;
 }
 
 /** Return the digests of the artifacts that a manifest of a built-in kind names. */
 function artifactsOf({ spec }) {
-  const named = [
-    ...[spec.timing?.rawSamples, spec.evidence?.rawSamples, spec.evidence?.logs],
-    ...[spec.licensing?.evidence, spec.reference?.artifact, spec.dataset],
-    ...Object.values(spec.tensors ?? {}).map((tensor) => tensor.data?.artifact),
-  ];
-  return [
-    ...named.map((artifact) => artifact?.digest),
-    ...Object.values(spec.tokens ?? {}).map((tokens) => tokens.artifactDigest),
-    ...Object.values(spec.sources ?? {}),
-    spec.source?.contentDigest,
-  ].filter(Boolean);
+	const named = [
+		...[spec.timing?.rawSamples, spec.evidence?.rawSamples, spec.evidence?.logs],
+		...[spec.licensing?.evidence, spec.reference?.artifact, spec.dataset],
+		...Object.values(spec.tensors ?? {}).map(tensor => tensor.data?.artifact),
+	];
+	return [
+		...named.map(artifact => artifact?.digest),
+		...Object.values(spec.tokens ?? {}).map(tokens => tokens.artifactDigest),
+		...Object.values(spec.sources ?? {}),
+		spec.source?.contentDigest,
+	].filter(Boolean);
 }
 
 /** Return all string values in a value. A user's kind refers to whichever of them are digests. */
 function stringsIn(value) {
-  if (typeof value === "string") return [value];
-  return typeof value === "object" && value !== null ? Object.values(value).flatMap(stringsIn) : [];
+	if (typeof value === "string") return [value];
+	return typeof value === "object" && value !== null ? Object.values(value).flatMap(stringsIn) : [];
 }

@@ -9,7 +9,18 @@ SAFE_INTEGER = 2**53 - 1
 # What spec/manifests.md demands of these members includes their schema, in a closed object.
 MEMBERS = dict.fromkeys(("url", "homepage", "repository"), "HTTPS_URL") | {"observedAt": "INSTANT"}
 NAMED_PATTERNS = {"^sha256:[0-9a-f]{64}$": "DIGEST", "^[a-z][a-z0-9_]*$": "TOKEN"}
-SHORT_FORMS = {"all(INTEGER, atLeast(0))": "COUNT", "all(INTEGER, above(0))": "POSITIVE"}
+SHORT_FORMS = {"all(INTEGER,atLeast(0))": "COUNT", "all(INTEGER,above(0))": "POSITIVE"}
+# Shapes that recur are defined once, under these names.
+RECURRING = {
+    "LINE": "text(200)",
+    "ANY_TEXT": "nullable(TEXT)",
+    "COMMIT": "matching(/^[0-9a-f]{40}$/)",
+    "NAME": "all(LINE,matching(/^[a-z0-9][a-z0-9._-]*$/))",
+    "SLUG": "all(text(100),matching(/^[a-z0-9][a-z0-9-]*$/))",
+    "AMOUNT": "all(NUMBER,above(0))",
+    "ERROR": "all(NUMBER,atLeast(0))",
+    "FILE": "object({uri:text(2000),digest:DIGEST})",
+}
 PLAIN_TYPES = {"boolean": "BOOLEAN", "null": "NULL"}
 BOUNDS = {"minimum": "atLeast", "exclusiveMinimum": "above", "maximum": "atMost"}
 KEYWORDS = {
@@ -32,11 +43,15 @@ def schemas_script() -> str:
         for name, schema in found.items():
             assert definitions.setdefault(name, schema) == schema, f"{name} has two meanings"
     speller = _Speller(definitions)
-    lines = ["// The schemas of spec/schemas/, spelled as shapes.", "", "const SCHEMA = {"]
-    for name in ("Label", *(kind for kinds in versions.values() for kind in kinds)):
-        lines.append(f"{name}: {speller.definition(name)},")
-    lines += ["};", f"const KINDS = {json.dumps(versions)};", ""]
-    return "\n".join(lines)
+    script = f"const LABEL = {speller.definition('Label')};\nconst SPECS = {{\n"
+    for version, kinds in versions.items():
+        shapes = "".join(f"\t{kind}: {speller.definition(kind)},\n" for kind in kinds)
+        script += f'"{version}": {{\n{shapes}}},\n'
+    lines = ["// The schemas of spec/schemas/, spelled as shapes.", ""]
+    for name, shape in RECURRING.items():
+        lines.append(f"const {name} = {shape};")
+        script = script.replace(shape, name)
+    return "\n".join([*lines, script + "};\n"])
 
 
 class _Speller:
@@ -90,15 +105,15 @@ class _Speller:
             if is_closed and name in MEMBERS and member.get("type") == "string":
                 assert name == "observedAt" or shape == "text(2000)", name
                 shape = MEMBERS[name]
-            (required if name in schema["required"] else optional).append(f"{name}: {shape}")
+            (required if name in schema["required"] else optional).append(f"{name}:{shape}")
         parts = [required, optional] if optional else [required]
         return _call(
-            "object" if is_closed else "openObject", *(f"{{{', '.join(p)}}}" for p in parts)
+            "object" if is_closed else "openObject", *(f"{{{','.join(p)}}}" for p in parts)
         )
 
 
 def _call(name, *arguments):
-    return f"{name}({', '.join(arguments)})"
+    return f"{name}({','.join(arguments)})"
 
 
 def _all(shapes):

@@ -35,6 +35,16 @@ def path_to(index, leaves):
     return [*path_to(index - half, leaves[half:]), sealing.root_text(leaves[:half])]
 
 
+def consistency(size, leaves, is_whole=True):
+    """RFC 6962's SUBPROOF."""
+    if size == len(leaves):
+        return [] if is_whole else [sealing.root_text(leaves)]
+    half = 1 << (len(leaves) - 1).bit_length() - 1
+    if size <= half:
+        return [*consistency(size, leaves[:half], is_whole), sealing.root_text(leaves[half:])]
+    return [*consistency(size - half, leaves[half:], False), sealing.root_text(leaves[:half])]
+
+
 def logged(manifest, **label):
     subject = {name: value for name, value in manifest.items() if name != "metadata"}
     return "manifest", subject, {"metadata": manifest["metadata"], **label}
@@ -65,6 +75,17 @@ class Forger:
         signed = b"DSSEv1 28 application/vnd.in-toto+json %d %b" % (len(data), data)
         spelling = {} if spell is rfc8785.dumps else {"payload": b64(data)}
         return "statement", said, {"sig": b64(self.secret.sign(signed))} | spelling
+
+    def link(self, old, items, new, **more):
+        """From the log of `old` with these items to that of `new`, signed with this key."""
+        link = {"old": old.key, "new": new.key, "size": len(items)}
+        link |= {"root": sealing.root_text(old.leaves(items))} | more
+        return link | {"sig": b64(self.secret.sign(b"kistore link 1\n" + rfc8785.dumps(link)))}
+
+    def prefix(self, items, size):
+        leaves = self.leaves(items)
+        root, proof = sealing.root_text(leaves[:size]), consistency(size, leaves)
+        return {"key": self.key, "size": size, "root": root, "proof": proof}
 
     def leaves(self, items):
         return [
@@ -134,7 +155,8 @@ class Forger:
         seal |= {"maintainers": [], "groups": 1, "root": sealing.root_text([top])} | changes
         file = self.receipt(*before, ("seal", seal, None), *after)
         file |= {"format": FORMATS[version], "claims": [digest(claim)], "ranks": [paths]}
-        file["entries"] = entries_of(file, "manifest") + entries_of(file, "seal")
+        kept = ("manifest", "statement", "seal")
+        file["entries"] = [each for kind in kept for each in entries_of(file, kind)]
         if new:
             file["policy"] = next(
                 e for e in self.receipt(*before)["entries"] if e["subject"] is policy[1]

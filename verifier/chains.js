@@ -17,6 +17,8 @@ class Chains {
 		for (const [key, recoveryKey] of pins) {
 			if (!this.linksTo(key).some(link => pins.has(link.old))) this.recover(key, recoveryKey);
 		}
+		/** The keys that the file itself shows to be retired. */
+		this.retired = [...this.ends.keys()];
 		for (const end of ended) {
 			if (!(this.ends.get(end.key)?.size <= end.size)) this.ends.set(end.key, end);
 		}

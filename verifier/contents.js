@@ -33,7 +33,7 @@ function describeRun(trust, run, date) {
 	return {
 		...{ digest, kind, group, status: spec.status, observedAt: spec.observedAt },
 		name: own?.about.metadata.name ?? digest.slice(0, 19),
-		title: own?.about.metadata.title ?? null,
+		title: own?.about.metadata.title || null,
 		statistic: primary?.statistic ?? null,
 		value: primary?.value ?? null,
 		unit: primary?.unit ?? null,

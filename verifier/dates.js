@@ -27,11 +27,9 @@ async function datesOf(trust, policy) {
 function dateOfEntry({ file, chains }, quorums, { log, index }) {
 	const witnessed = (key, at) => earliest(quorums.filter(({ checkpoint }) => checkpoint.key === key && checkpoint.size > at));
 	const isRecovered = key => chains.ends.get(key)?.byRecovery;
-	const ofKeys = chains.of(log).flatMap(key => {
-		const { opening, handover, offer } = file.logs.get(key);
-		const needed = isRecovered(key) ? [offer] : [opening, offer, handover];
-		return needed.filter(Boolean).map(entry => witnessed(key, entry.index));
-	});
+	const ofKeys = file.keyEntries
+		.filter(each => chains.of(log).includes(each.log) && (!isRecovered(each.log) || each.type === "recovery-key"))
+		.map(each => witnessed(each.log, each.index));
 	const own = witnessed(log, index);
 	const heir = isRecovered(log) && isUnmet(own) && chains.from(log).find(key => !isRecovered(key));
 	return ofKeys.find(isUnmet) ?? (heir ? witnessed(heir, 0) : own);

@@ -66,7 +66,7 @@ function caveatsOf({ file: { seal }, given, chains }) {
 				"a seal of rules 1 fixes none of them, and cancellations may be missing",
 		);
 	}
-	if (given.some(key => chains.ends.has(key))) {
+	if (given.some(key => chains.retired.includes(key))) {
 		caveats.push("that there was no later recovery: a key that you gave is retired, and whoever stole it could show you other successors");
 	}
 	return caveats;

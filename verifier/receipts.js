@@ -23,7 +23,7 @@ async function readReceipt(json) {
 			: object({ ...RECEIPT_MEMBERS, ranks: list(ANY) }, { prefixes, policy: PROVED_ENTRY });
 	await fit(json, shape, "file");
 
-	const file = { kind, logs: new Map(), manifests: new Map(), statements: [], seal: null };
+	const file = { kind, logs: new Map(), manifests: new Map(), statements: [], keyEntries: [], seal: null };
 	const keysByName = new Map(json.logs.map(key => [nameOf(key), key]));
 	const checkpointFor = note => checkpointOfLog(file.logs, keysByName, note);
 	for (const [at, item] of json.entries.entries()) {
@@ -47,8 +47,7 @@ async function readReceipt(json) {
 		await within(`prefixes[${at}]`, () => addPrefix(file.logs, file.seal?.policy?.caps ?? [], prefix));
 	}
 	checkLinksAreWhole(file.logs);
-	const hasKeyEntries = [...file.logs.values()].some(log => log.opening || log.handover || log.offer);
-	const needed = hasKeyEntries || json.prefixes || json.policy ? "2" : "1";
+	const needed = file.keyEntries.length || json.prefixes || json.policy ? "2" : "1";
 	ensure(version === needed, `its format must be ${needed} for what it has`);
 	checkBelonging(file);
 	return file;
@@ -82,6 +81,7 @@ async function addEntry(file, entry) {
 	} else {
 		ensure(Object.hasOwn(KEY_ENTRIES, type), `an entry of type ${type} has no place here`);
 		await addKeyEntry(file.logs, entry);
+		file.keyEntries.push(entry);
 	}
 }
 

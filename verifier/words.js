@@ -49,7 +49,7 @@ function formatNumber(value) {
 	const half = new RegExp(`(\\.\\d{${digits - 2}}[02468])50*e`);
 	const rounded = Number(Number(value.toExponential(60).replace(half, "$1e")).toPrecision(digits));
 	if (isLong || rounded === 0 || (Math.abs(rounded) >= 1e-4 && Math.abs(rounded) < 1e6)) return withCommas(rounded);
-	return rounded.toExponential().replace(/(e.)(\d)$/, "$10$2");
+	return rounded.toExponential(5).replace(/\.?0*e/, "e").replace(/(e.)(\d)$/, "$10$2");
 }
 
 /** Return Unix seconds as an instant, or null for the 0 of a policy that demands no quorum. */

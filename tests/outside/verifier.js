@@ -11,7 +11,7 @@ const page = fs.readFileSync(process.argv[2], "utf8");
 const [, script] = /<script id="verifier">(.*?)<\/script>/s.exec(page);
 const names = [
 	...["Refusal", "parseOptions", "verifyFile", "parseJson", "canonical", "checkManifest", "digestOfJson"],
-	...["standingOf", "openCheckpoint", "isIncluded", "isPrefix", "formatValue", "quoted"],
+	...["standingOf", "openCheckpoint", "climb", "isPrefix", "formatValue"],
 ];
 const verifier = new Function(`${script}\nreturn { ${names} };`)();
 
@@ -19,6 +19,7 @@ const calls = {
 	...verifier,
 	verify: async (file, options) => verifier.verifyFile(Buffer.from(file, "base64"), await verifier.parseOptions(options)),
 	canonicalize: (text) => verifier.canonical(verifier.parseJson(text)),
+	rootOfPath: async (leaf, ...place) => (await verifier.climb(Buffer.from(leaf, "base64"), ...place))?.root,
 };
 
 async function main() {

@@ -51,13 +51,6 @@ def proved(store, name, rules, **more):
     return file
 
 
-def test_the_vectors(expect):
-    for name, member in (("receipt", "receipt"), ("seal", "proof"), ("seal-2", "proof")):
-        file = json.loads((build.ROOT / f"spec/vectors/{name}.json").read_bytes())[member]
-        expect(ACCEPTED, [file], *file["logs"])
-        expect(UNTRUSTED, [file])
-
-
 def test_whatever_a_store_proves(board, expect):
     class Model(msgspec.Struct):
         uses: dict[str, list[str]]

@@ -53,11 +53,9 @@ def logged(manifest, **label):
 class Forger:
     """Signs whatever it is given, which reaches the checks that come after the hashes."""
 
-    def __init__(self, name="example.org/forger"):
-        self.name, self.secret = (
-            name,
-            Ed25519PrivateKey.from_private_bytes(sha256(name.encode()).digest()),
-        )
+    def __init__(self, name="example.org/forger", seed=""):
+        self.name = name
+        self.secret = Ed25519PrivateKey.from_private_bytes(sha256((name + seed).encode()).digest())
         public = b"\x01" + self.secret.public_key().public_bytes_raw()
         self.id = sha256(f"{name}\n".encode() + public).digest()[:4]
         self.key = f"{name}+{self.id.hex()}+{b64(public)}"
@@ -66,7 +64,7 @@ class Forger:
         text = f"{self.name}\n{len(leaves)}\n{sealing.root_text(leaves)}\n{more}"
         return f"{text}\n— {self.name} {b64(self.id + self.secret.sign(text.encode()))}\n"
 
-    def says(self, kind, subject, spell=rfc8785.dumps, **predicate):
+    def says(self, kind, subject, spell=rfc8785.dumps, /, **predicate):
         said = {"_type": "https://in-toto.io/Statement/v1"}
         said |= {"subject": [{"digest": {"sha256": subject[7:]}}]}
         said |= {"predicateType": f"urn:kistore:{kind}:v1"}

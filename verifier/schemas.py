@@ -19,7 +19,6 @@ RECURRING = {
     "SLUG": "all(text(100),matching(/^[a-z0-9][a-z0-9-]*$/))",
     "AMOUNT": "all(NUMBER,above(0))",
     "ERROR": "all(NUMBER,atLeast(0))",
-    "FILE": "object({uri:text(2000),digest:DIGEST})",
 }
 PLAIN_TYPES = {"boolean": "BOOLEAN", "null": "NULL"}
 BOUNDS = {"minimum": "atLeast", "exclusiveMinimum": "above", "maximum": "atMost"}
@@ -47,6 +46,10 @@ def schemas_script() -> str:
     for version, kinds in versions.items():
         shapes = "".join(f"\t{kind}: {speller.definition(kind)},\n" for kind in kinds)
         script += f'"{version}": {{\n{shapes}}},\n'
+    # Each goes in front, so taking the longest first puts a part before its whole.
+    for name in sorted(definitions, key=lambda each: -len(speller.definition(each))):
+        if script.count(shape := speller.definition(name)) > 1:
+            script = f"const {name} = {shape};\n" + script.replace(shape, name)
     lines = ["// The schemas of spec/schemas/, spelled as shapes.", ""]
     for name, shape in RECURRING.items():
         lines.append(f"const {name} = {shape};")

@@ -12,7 +12,7 @@ function parseFile(bytes) {
 	const encoding = /^fffe|00$/.test(start) ? "utf-16le" : /^(feff|00)/.test(start) ? "utf-16be" : "utf-8";
 	let content;
 	try {
-		content = new TextDecoder(encoding, { fatal: true }).decode(bytes);
+		content = new TextDecoder(encoding, { fatal: true }).decode(bytes).replace(/^\ufeff/, "");
 	} catch {
 		throw new Refusal("it is not valid text");
 	}

@@ -2,37 +2,39 @@
 
 const ABOUT_RUNS = ["attestation", "report", "rerun", ...CORRECTIONS];
 
-/** Refuse a file with a manifest, statement or artifact that belongs to none of its claims. */
-function checkBelonging({ claims, manifests, statements, statementsAbout, seal, artifacts }) {
-	// A Set's loop also visits what is added on the way.
-	const reached = new Set(claims);
-	const named = new Set();
-	for (const manifest of reached) {
-		const isUsers = !isBuiltIn(manifest.kind);
-		const digests = isUsers ? stringsIn(manifest.spec) : artifactsOf(manifest);
-		const linked = isUsers ? digests.map(each => manifests.get(each)) : linkedTo(manifest, manifests);
-		for (const digest of digests) named.add(digest);
-		for (const other of Object.values(linked)) if (other) reached.add(other);
-	}
+/** Return the statements of some types about some subjects, each followed by its cancellations. */
+function historyOf({ statementsAbout }, subjects, types = ABOUT_RUNS) {
+	return unique(subjects)
+		.flatMap(each => statementsAbout(each.digest, ...types))
+		.flatMap(each => [each, ...statementsAbout(each.digest, "cancellation")]);
+}
 
-	const said = new Set(seal ? statementsAbout(seal.digest, "audit") : []);
-	for (const claim of claims.filter(isRun)) {
-		for (const statement of statementsAbout(claim.digest, ...ABOUT_RUNS)) {
-			said.add(statement);
-			const rerun = statement.type === "rerun" && manifests.get(statement.says.run);
-			if (!rerun || !isRepeatOf(claim, rerun)) continue;
-			reached.add(rerun);
-			for (const each of statementsAbout(rerun.digest, ...CORRECTIONS)) said.add(each);
-		}
-	}
-	for (const { digest } of [...said]) {
-		for (const each of statementsAbout(digest, "cancellation")) said.add(each);
-	}
+/** Return the distinct runs in a file that are named as reruns of a claim, and do repeat it. */
+function rerunsOf(claim, { manifests }, { statementsAbout }) {
+	const named = statementsAbout(claim.digest, "rerun").map(each => manifests.get(each.says.run));
+	return unique(named).filter(each => isRun(claim) && isRepeatOf(claim, each));
+}
 
+/** Refuse a file with something that belongs to no claim. Return whether any does only by provenance. */
+function checkBelonging(file) {
+	const { claims, manifests, seal } = file;
+	const about = (subjects, types) => historyOf(file, subjects, types);
+	const without = (digests, ...parts) => {
+		const belonging = new Set(parts.flat().map(each => each.digest));
+		return digests.filter(digest => !belonging.has(digest));
+	};
+	const reached = claims.flatMap(claim => reachedFrom(claim, manifests));
+	const reruns = claims.flatMap(claim => rerunsOf(claim, file, file));
+	const others = without(
+		[...manifests.keys(), ...file.statements.map(each => each.digest)],
+		reached, reruns, about(claims.filter(isRun), ABOUT_RUNS), about(reruns, CORRECTIONS), about(seal ? [seal] : [], ["audit"]),
+	);
+	const upstream = claims.flatMap(claim => upstreamOf(claim, manifests));
+	const named = new Set(reached.flatMap(each => (isUsers(each) ? stringsIn(each.spec) : artifactsOf(each))));
 	const [stray] = [
-		...[...manifests.values()].filter(each => !reached.has(each)).map(each => each.digest),
-		...statements.filter(each => !said.has(each)).map(each => each.digest),
-		...artifacts.filter(digest => !named.has(digest)),
+		...without(others, upstream, about(upstream.filter(isClaimable), CORRECTIONS), about(claims, ABOUT_RUNS)),
+		...file.artifacts.filter(digest => !named.has(digest)),
 	];
 	ensure(!stray, `${stray} belongs to none of the claims`);
+	return others.length > 0;
 }

@@ -19,7 +19,6 @@ function describeRun(trust, run, date) {
 	const own = shownEntry(trust, run, rows?.run.credit);
 	const implementation = shownEntry(trust, linked.implementation, rows?.run.implementationCredit);
 	const workload = shownEntry(trust, linked.workload, rows?.group.workloadCredit);
-	const titleOf = entry => entry?.about.metadata.title || entry?.about.metadata.name || null;
 	// Any log can hold another's implementation, and name its own people as the authors.
 	const isOwnName = kind === "BenchmarkRun" && (!own || trust.isIn([implementation?.log], own.log));
 	const authors = [own, isOwnName ? implementation : null].map(entry => entry?.about.metadata.authors).find(each => each?.length);
@@ -27,7 +26,7 @@ function describeRun(trust, run, date) {
 	const sealedLevel = rows?.run.evidence ?? level;
 	const isSealsLower = LEVELS.indexOf(sealedLevel) < LEVELS.indexOf(level);
 	const reasons = trust.reasonsOf(run);
-	const unheeded = statementsFor(trust, run).filter(each => isUnheeded(trust, each));
+	const unheeded = unheededAbout(trust, run);
 	// A sealed policy tells who has a say. Otherwise anyone could put a blemish on a rival's proof.
 	const hasASay = ({ author }) => !seal?.policy || author === own?.log || seal.maintainers.includes(author);
 	return {
@@ -56,15 +55,15 @@ function describeRun(trust, run, date) {
 	};
 }
 
-/** Return the statements about a claim and its reruns, each followed by its cancellations. */
-function statementsFor(trust, claim) {
-	const named = trust.statementsAbout(claim.digest, "rerun").map(each => trust.file.manifests.get(each.says.run));
-	return unique([claim, ...named.filter(each => isRepeatOf(claim, each))])
-		.flatMap(run => trust.statementsAbout(run.digest, ...ABOUT_RUNS))
-		.flatMap(each => [each, ...trust.statementsAbout(each.digest, "cancellation")]);
+/** Return the corrections and cancellations around a run that have no effect, but for its provenance. */
+function unheededAbout(trust, run) {
+	const upstream = upstreamOf(run, trust.file.manifests);
+	const provenance = historyOf(trust, upstream, CORRECTIONS);
+	return historyOf(trust, [run, ...rerunsOf(run, trust.file, trust), ...upstream])
+		.filter(each => !provenance.includes(each) && effectOf(trust, each).startsWith("changes nothing"));
 }
 
-const isUnheeded = (trust, statement) => effectOf(trust, statement).startsWith("changes nothing");
+const titleOf = entry => entry?.about.metadata.title || entry?.about.metadata.name || null;
 
 function describeRank(claim, { group, run, leader }) {
 	return {
@@ -92,7 +91,7 @@ function effectOf(trust, statement) {
 	}
 	if (!CORRECTIONS.includes(type)) return "shown, and changes no rank or level";
 	const run = trust.file.manifests.get(subject);
-	if (trust.correctionsOf(run).includes(statement)) return "removes the run from its ranking";
+	if (trust.correctionsOf(run).includes(statement)) return isRun(run) ? "removes the run from its ranking" : `withdraws the ${run.kind}`;
 	const holders = trust.holders(run);
 	if (!trust.isIn(holders, author)) return "changes nothing: its author is not a maintainer, and has no log here with the run";
 	const authors = trust.liveAbout(subject, ...CORRECTIONS).map(each => each.author);

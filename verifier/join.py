@@ -23,8 +23,8 @@ JUDGEMENT = [
 ]
 PAGE = ["report", "page"]
 
-# With these the page would be over 100 kB. Every line of code, and every other comment, is kept.
-_FUNCTION_COMMENT = re.compile(r"^\t*/\*\*.*?\*/\n", re.MULTILINE | re.DOTALL)
+# With the comments the page would be over 100 kB. Every line of code stays as it is written.
+_COMMENT = re.compile(r"^\t*(?:/\*\*.*?\*/|//[^\n]*)\n", re.MULTILINE | re.DOTALL)
 
 
 def joined() -> str:
@@ -47,7 +47,7 @@ def _read(name: str) -> str:
 
 
 def _scripts(names: list[str]) -> list[str]:
-    return [_FUNCTION_COMMENT.sub("", _read(f"{name}.js")) for name in names]
+    return [f"// {name}.js" + _COMMENT.sub("", _read(f"{name}.js")) for name in names]
 
 
 def _script(*parts: str) -> str:

@@ -4,6 +4,8 @@
 function flawOfRerun(trust, { author, subject, says }) {
 	const [claim, rerun] = [subject, says.run].map(digest => trust.file.manifests.get(digest));
 	const itIs = what => `the run that it names ${what}`;
+	const untrusted = "its author is not a trusted runner";
+	if (!isRun(claim)) return untrusted;
 	if (!isRun(rerun)) return itIs("is not held");
 	const reasons = trust.reasonsOf(rerun).join(", ");
 	if (reasons) return itIs(`does not rank (${reasons})`);
@@ -14,7 +16,7 @@ function flawOfRerun(trust, { author, subject, says }) {
 	const isWorse = (cost, at) =>
 		(scaled(rerun.costs[at]) - scaled(cost)) * scaled(100) > scaled(Math.abs(cost)) * scaled(parseFloat(tolerance));
 	if (claim.costs.some(isWorse)) return itIs(`is more than ${tolerance} worse`);
-	return trust.runnerOf(author) ? null : "its author is not a trusted runner";
+	return trust.runnerOf(author) ? null : untrusted;
 }
 
 /** Return a number's canonical decimal value times 10^400, which is whole for any double. */

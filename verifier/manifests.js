@@ -10,7 +10,8 @@ const USERS_MANIFEST = openObject({
 
 /** Return the `apiVersion` of a built-in kind, and undefined for any other. */
 const versionOf = kind => Object.keys(SPECS).find(version => Object.hasOwn(SPECS[version], kind));
-const isBuiltIn = kind => Boolean(versionOf(kind));
+const isUsers = manifest => !versionOf(manifest.kind);
+const isClaimable = manifest => isRun(manifest) || isUsers(manifest);
 
 /** Refuse an entry of a manifest that is not accepted. */
 async function checkManifest({ subject, about }) {
@@ -83,3 +84,30 @@ function stringsIn(value) {
 	if (typeof value === "string") return [value];
 	return typeof value === "object" && value !== null ? Object.values(value).flatMap(stringsIn) : [];
 }
+
+/** Return the values of a task's parameters, or the texts in a candidate's config. */
+function settingsOf({ kind, spec }) {
+	if (kind === "Task") return Object.values(spec.parameters ?? {});
+	return Object.values((kind === "Candidate" && spec.config) || {}).map(setting => {
+		try {
+			return JSON.parse(setting);
+		} catch {
+			return setting;
+		}
+	});
+}
+
+/** Return a manifest and those in `held` that it leads to, by references and by what `more` gives. */
+function reachedFrom(start, held, more = () => []) {
+	// A Set's loop also visits what is added on the way.
+	const reached = new Set([start]);
+	for (const each of reached) {
+		const linked = isUsers(each) ? [] : Object.values(linkedTo(each, held));
+		const named = (isUsers(each) ? stringsIn(each.spec) : more(each)).map(digest => held.get(digest));
+		for (const other of [...linked, ...named]) if (other) reached.add(other);
+	}
+	return [...reached];
+}
+
+/** Return the manifests in `held` that one rests on. */
+const upstreamOf = (manifest, held) => reachedFrom(manifest, held, settingsOf).slice(1);

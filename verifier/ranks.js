@@ -35,7 +35,8 @@ async function checkRows(rows, claim, seal) {
 		const credited = creditedEntry(claim, run.credit);
 		ensure(credited && isCovered(seal, credited), "the file lacks the entry that gets the credit");
 	}
-	ensure(claim.kind === "BenchmarkRun" && !claim.reasons.length, "the claim cannot have a rank");
+	const canRank = claim.kind === "BenchmarkRun" && !claim.reasons.length;
+	ensure(canRank && (seal.policy || evidentSign(claim.primary.unit)), "the claim cannot have a rank");
 	const { value, unit } = claim.primary;
 	const isOfClaim = run.digest === claim.digest && group.group === claim.group && run.value === value;
 	ensure(isOfClaim, "the row is not the claim's");

@@ -33,8 +33,7 @@ async function readReceipt(json) {
 	ensure(areDistinct(file.statements.map(each => each.digest)), "a statement occurs twice");
 	file.statementsAbout = indexBySubject(file.statements);
 	file.claims = json.claims.map(digest => file.manifests.get(digest));
-	const canBeClaimed = claim => claim && (isRun(claim) || !isBuiltIn(claim.kind));
-	ensure(file.claims.every(canBeClaimed), "a claim is no run among the entries");
+	ensure(file.claims.every(claim => claim && isClaimable(claim)), "a claim is no run among the entries");
 	file.artifacts = Object.keys(json.files);
 	for (const digest of file.artifacts) {
 		const bytes = fromBase64(json.files[digest]);
@@ -47,9 +46,10 @@ async function readReceipt(json) {
 		await within(`prefixes[${at}]`, () => addPrefix(file.logs, file.seal?.policy?.caps ?? [], prefix));
 	}
 	checkLinksAreWhole(file.logs);
-	const needed = file.keyEntries.length || json.prefixes || json.policy ? "2" : "1";
+	const hasProvenance = checkBelonging(file);
+	const hasConfig = [...file.manifests.values()].some(each => each.kind === "Candidate" && each.spec.config);
+	const needed = hasProvenance || hasConfig || file.keyEntries.length || json.prefixes || json.policy ? "2" : "1";
 	ensure(version === needed, `its format must be ${needed} for what it has`);
-	checkBelonging(file);
 	return file;
 }
 

@@ -17,9 +17,9 @@ function bullets(heading, items = []) {
 }
 
 function report(verdict) {
-	const { ok, runs = [] } = verdict;
+	const { ok, runs, withdrawn, disputed } = verdict;
 	const summary = element("h2", verdict.summary);
-	summary.className = !ok ? "refused" : runs.some(run => run.reasons || run.disputed) ? "doubtful" : "accepted";
+	summary.className = !ok ? "refused" : disputed || withdrawn.length || runs.some(run => run.reasons) ? "doubtful" : "accepted";
 	return element(
 		"div",
 		summary,
@@ -31,7 +31,7 @@ function report(verdict) {
 	);
 }
 
-function reportContents({ signers, witnessed, trusted, runs, ranks, seal, others, artifacts, statements }) {
+function reportContents({ signers, witnessed, trusted, runs, ranks, seal, others, withdrawn, artifacts, statements }) {
 	const standing = ({ key, trusted: isTrusted, trustedThrough }) => {
 		if (isTrusted) return trustedThrough ? `trusted through ${trustedThrough}` : "trusted";
 		return trusted && seal?.logs.some(log => log.key === key) ? "a log of the seal" : "NOT trusted";
@@ -43,6 +43,7 @@ function reportContents({ signers, witnessed, trusted, runs, ranks, seal, others
 			...signers.map(each => ["signed by", `${each.key} at size ${withCommas(each.size)} (${standing(each)})`]),
 			["cosigned by", witnessed?.witnesses.join(", ")],
 			...others.map(({ kind, digest }) => ["claims", `the ${kind} ${digest}`]),
+			...withdrawn.map(({ name, digest }) => ["WITHDRAWN", `${name ?? ""} ${digest}`]),
 			...artifacts.map(digest => ["encloses", digest]),
 		]),
 		...runs.flatMap((run, at) => [element("h3", `run ${quoted(run.title || run.name)}`), fields(runFields(run, ranks[at]))]),

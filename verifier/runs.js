@@ -23,11 +23,16 @@ function primaryMeasurement({ timing, measurements }) {
 	return { metric: "latency", statistic, unit: "ns", value };
 }
 
-/** Return what to multiply a value by so that lower is better, or 0 if that is unknown. */
-function costSign(unit) {
+/** Return what to multiply a value by so that lower is better, or 0 if the unit alone does not tell. */
+function evidentSign(unit) {
 	if (LOWER_UNITS.includes(unit)) return 1;
 	return unit.endsWith("_s") || HIGHER_UNITS.includes(unit) ? -1 : 0;
 }
+
+const STATED_DIRECTION = /(?<=.)_(lower|higher)$/;
+
+/** Return the sign that a unit has under rules 2, where it may state its direction. */
+const costSign = unit => evidentSign(unit) || { lower: 1, higher: -1 }[STATED_DIRECTION.exec(unit)?.[1]];
 
 async function benchmarkStanding(spec) {
 	const primary = primaryMeasurement(spec);

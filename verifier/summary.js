@@ -8,7 +8,7 @@ function summarize(verdict) {
 		const through = signers.find(each => each.key === key)?.trustedThrough;
 		return through ? `${nameOf(through)} (under its key ${nameOf(key)})` : nameOf(key);
 	};
-	const end = `${witnessed ? `; ${witnessedInWords(witnessed)}` : ""}${correctionsInWords(runs)}.`;
+	const end = `${witnessed ? `; ${witnessedInWords(witnessed)}` : ""}${correctionsInWords(verdict)}.`;
 	if (seal) {
 		const subject = runs.length > 1 ? `the ranks of ${counted(runs.length, "run")}` : `${runInWords(runs[0])} at ${rankInWords(ranks[0])}`;
 		return `${signerInWords(seal.key)} sealed ${subject}${rivalsInWords(verdict)}${exclusionsInWords(seal.policy)}${end}`;
@@ -59,9 +59,10 @@ function witnessedInWords({ at, witnesses, listed }) {
 	return `${at ? `logged no later than ${at}, ` : ""}seen by ${witnesses.length} of ${listed} witnesses`;
 }
 
-const isWithdrawn = run => ["RETRACTED", "SUPERSEDED"].some(reason => run.reasons?.includes(reason));
-
-function correctionsInWords(runs) {
-	const state = runs.some(isWithdrawn) ? "withdrawn" : runs.some(run => run.disputed) && "disputed";
-	return state ? `; but the file shows ${runs.length === 1 ? "it" : "some"} as ${state}` : "";
+function correctionsInWords({ claims, withdrawn, disputed }) {
+	const [which, rests] = claims.length === 1 ? ["it", "it rests"] : ["some", "some rest"];
+	const but = "; but the file shows";
+	if (withdrawn.some(each => claims.includes(each.digest))) return `${but} ${which} as withdrawn`;
+	if (withdrawn.length) return `${but} that ${rests} on something withdrawn`;
+	return disputed ? `${but} ${which} as disputed` : "";
 }

@@ -16,13 +16,17 @@ async function verifyFile(bytes, options) {
 	const dates = trusted && options.witnesses ? await datesOf(trust, options.witnesses) : null;
 	if (dates?.problem) problems.push(dates.problem);
 	const quorum = dates?.ofFile;
-	const shown = unique(file.claims.flatMap(claim => statementsFor(trust, claim)));
+	const upstream = file.claims.flatMap(claim => upstreamOf(claim, file.manifests));
+	const withdrawn = unique([...file.claims, ...upstream]).filter(each => trust.correctionsOf(each).length);
+	const reruns = file.claims.flatMap(claim => rerunsOf(claim, file, trust));
+	const shown = historyOf(trust, [...file.claims, ...reruns, ...upstream]);
 	const verdict = {
 		...{ ok: !problems.length, intact: true, trusted, problems, kind: file.kind },
 		signers: [...file.logs.values()].map(log => describeSigner(trust, log.checkpoint)),
 		claims: file.claims.map(claim => claim.digest),
 		runs: file.claims.filter(isRun).map(run => describeRun(trust, run, dates?.ofClaims?.get(run))),
 		others: file.claims.filter(claim => !isRun(claim)).map(({ kind, digest }) => ({ kind, digest })),
+		withdrawn: withdrawn.map(each => ({ digest: each.digest, name: titleOf(shownEntry(trust, each, file.rows.get(each)?.run.credit)) })),
 		artifacts: file.artifacts,
 		ranks: [...file.rows].map(([claim, rows]) => describeRank(claim, rows)),
 		seal: file.seal && describeSeal(trust),
@@ -32,6 +36,8 @@ async function verifyFile(bytes, options) {
 		caveats: caveatsOf(trust),
 		unchecked: uncheckedIn(file, dates),
 	};
+	const isContested = each => !isRun(each) && trust.liveAbout(each.digest, ...CORRECTIONS).length;
+	verdict.disputed = [...file.claims, ...upstream].some(isContested) || verdict.runs.some(run => run.disputed);
 	return { ...verdict, summary: summarize(verdict) };
 }
 

@@ -37,9 +37,10 @@ function formatValue(value, unit) {
 		const amount = nanoseconds / scales[best];
 		return `${amount.toFixed(amount < 10 ? 2 : 1)} ${best.replace("u", "µ")}`;
 	}
-	let stem = unit.replace(/_s$/, "");
-	if (/^([kmgtp]i?b|[kmgtp]?flops?|tops)$/.test(stem)) stem = stem.toUpperCase().replace("IB", "iB");
-	return `${formatNumber(value)} ${stem}${unit.endsWith("_s") ? "/s" : ""}`;
+	const name = unit.replace(STATED_DIRECTION, "");
+	const stem = name.replace(/_s$/, "");
+	const isCapitals = /^([kmgtp]i?b|[kmgtp]?flops?|tops)$/.test(stem);
+	return `${formatNumber(value)} ${isCapitals ? stem.toUpperCase().replace("IB", "iB") : stem}${stem === name ? "" : "/s"}`;
 }
 
 function formatNumber(value) {

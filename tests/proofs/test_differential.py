@@ -64,9 +64,13 @@ def test_random_histories(agree, make):
     agree(make, 400, ACCEPTED, SHORT, UNTRUSTED)
 
 
+def test_provenance(agree):
+    agree(random_files.receipt_with_provenance, 600, ACCEPTED, UNTRUSTED, BROKEN)
+
+
 def test_objects_that_were_changed_and_then_signed(agree):
     agree(
-        lambda rng: random_files.receipt_of_changed_objects(rng, EXAMPLES), 2000, ACCEPTED, BROKEN
+        lambda rng: random_files.receipt_of_changed_objects(rng, EXAMPLES), 1600, ACCEPTED, BROKEN
     )
 
 

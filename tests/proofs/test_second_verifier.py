@@ -478,6 +478,31 @@ def test_a_credited_entry_must_lie_within_its_input(expect):
     expect(BROKEN, [late], eve.key)
 
 
+def test_a_stated_direction_ranks_only_under_rules_2(expect):
+    eve = Forger()
+    for unit, best, worse in (("accuracy_higher", 3, 1), ("loss_lower", -1, 3)):
+        prove = partial(eve.rank_proof, rate(2, unit))
+        expect(ACCEPTED, [prove([(1, best), (2, 2)])], eve.key)
+        expect(
+            BROKEN, [prove([(1, worse), (2, 2)]), prove([(1, best), (2, 2)], version=1)], eve.key
+        )
+
+
+def test_a_config_and_provenance_need_format_2(store, expect):
+    class Dataset(msgspec.Struct):
+        rows: int
+
+    kistore.register(Dataset, "example.org/v1")
+    data = store.put(Dataset(3), name="data")
+    by_config = store.record("sort", "a", value=1, unit="ms", config={"data": data}).digest
+    by_task = store.record("sort", "b", value=1, unit="ms", parameters={"data": data}).digest
+    files = [opened(store.prove(by_config))]
+    store.retract(data, reason="no consent")
+    files += [opened(store.prove(each)) for each in (by_config, by_task, data)]
+    expect(ACCEPTED, [*files, bytes(store.prove(by_config, by_task, rank=True))], store.key())
+    expect(BROKEN, [file | {"format": "kistore receipt 1"} for file in files], store.key())
+
+
 def test_the_real_catalog(catalog, expect):
     runs = list(catalog.runs())[::150]
     ranked = [each.digest for each in runs if each.kind == "BenchmarkRun" and not each.reasons]

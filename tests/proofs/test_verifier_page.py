@@ -230,6 +230,15 @@ def test_a_withdrawn_run_is_not_shown_as_good(browser, store):
     assert heading.text.endswith("but the file shows it as withdrawn.")
 
 
+def test_a_run_that_rests_on_a_withdrawn_one_is_not_shown_as_good(browser, store):
+    store.add(run(7))
+    later = store.record("sort", "a", value=1, unit="ms", parameters={"after": digest(run(7))})
+    store.retract("run-7", reason="a hack")
+    paste(browser, store.key())
+    assert choose(browser, store.prove(later.digest)).get_dom_attribute("class") == "doubtful"
+    assert f"WITHDRAWN\nrun-7 {digest(run(7))}" in browser.one("#verdict").text
+
+
 def test_the_further_options_reach_the_verdict(browser):
     ada = member("ada", run(7))
     with ScriptedWitness("old") as old, ScriptedWitness("new", post_quantum=True) as new:

@@ -121,5 +121,8 @@ def test_values_are_worded_as_kistore_words_them(verifier):
     values = ODD_NUMBERS + [each * 10.0 ** rng.randint(-8, 19) for each in values]
     # Canonical JSON has no negative zero.
     for value in (each or 0 for each in values):
-        for unit in (rng.choice(["ns", "us", "ms", "s"]), rng.choice(["gib_s", "tops", "a_b"])):
+        for unit in (
+            rng.choice(["ns", "us", "ms", "s"]),
+            rng.choice(["gib_s", "tops", "a_b", "gb_s_lower"]),
+        ):
             assert verifier.call("formatValue", value, unit) == format_value(value, unit), value

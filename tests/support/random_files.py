@@ -1,13 +1,16 @@
 """Random receipts and rank proofs whose signatures all hold, each with a reader's options."""
 
+import json
+
 from . import build
 from .build import digest, j, measurement, run
-from .forger import AT, Forger, entries_of, logged
+from .forger import AT, Forger, b64, entries_of, logged
 from .mutations import ODD_NUMBERS, ODD_TEXTS, changed_value
 
 ADA, BOB, EVE, LAB, RIG = PARTIES = [Forger(name) for name in ("ada", "bob", "eve", "lab", "rig")]
 NAMESAKE = Forger("ada", seed="another")
 UNITS = ["ns", "us", "ms", "s", "gb_s", "tflops", "kib", "items_s", "joules", "points"]
+UNITS += ["accuracy_higher", "loss_lower", "gb_s_lower", "ms_higher", "lower"]
 
 
 def _some(rng, items, chance=0.5):
@@ -166,6 +169,43 @@ def receipt_of_a_chain(rng):
     key = rng.choice([ADA, *logs]).key
     options = rng.choice([{"keys": [key]}, {"authority": key}, {"keys": [key], "min_size": 4}])
     return file | ({"prefixes": prefixes} if prefixes else {}), options
+
+
+def receipt_with_provenance(rng):
+    """Return a receipt of a run or a model that rests on others, some of which are corrected."""
+
+    def made(kind, spec, version="kistore/v1"):
+        return build.make(kind, kind.lower(), spec) | {"apiVersion": version}
+
+    earlier = run(7, evidence=build.LOGS)
+    data = made("Dataset", {"rows": 3}, "a.test/v1")
+    model = made("Model", {"uses": [digest(e) for e in _some(rng, [data, earlier])]}, "a.test/v1")
+    named = digest(rng.choice([model, model, earlier]))
+    spellings = [json.dumps(named), named, f' "{named}"\n', json.dumps([named]), f'"{named}']
+    config = dict(_some(rng, [("config", {"model": rng.choice(spellings)})], 0.7))
+    candidate = made("Candidate", {"name": "quick"} | config)
+    task = made("Task", {"name": "sort", "parameters": {"data": rng.choice([digest(data), 1])}})
+    latest = run(9, implementationDigest=digest(candidate), workloadDigest=digest(task))
+    claims = rng.choice([[latest], [latest], [model], [latest, model], [latest, earlier]])
+
+    # Mostly what the claims do rest on, and now and then something more.
+    held = [*claims, *([candidate, task] if latest in claims else [])]
+    for each in (model, data, earlier):
+        is_named = digest(each) in json.dumps(held)
+        if each not in held and rng.random() < (0.9 if is_named else 0.03):
+            held.append(each)
+    items = [_labelled(rng, each) for each in held]
+    for each in held:
+        if each in claims and rng.random() < 0.5:
+            items += _statements(rng, each, [])
+        elif rng.random() < (0.02 if each in (candidate, task) else 0.5):
+            items.append(rng.choice([ADA, ADA, EVE]).says("retraction", digest(each)))
+            if rng.random() < 0.2:
+                items.append(rng.choice([ADA, EVE]).says("cancellation", j(items[-1][1])))
+    file = ADA.receipt(*items) | {"claims": list(map(digest, claims))}
+    if rng.random() < 0.1:
+        file["files"] = {j("log"): b64(b'"log"')}
+    return file | {"format": f"kistore receipt {rng.choice([1, 2, 2, 2])}"}, _reader(rng)
 
 
 def receipt_of_changed_objects(rng, examples):

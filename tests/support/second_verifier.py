@@ -105,6 +105,7 @@ def differences(verdict, theirs):
 def _comparable(verdict):
     found = {name: verdict[name] for name in _MEMBERS}
     found |= {name: sorted(verdict[name]) for name in ("notices", "problems")}
+    found["withdrawn"] = {each["digest"]: each["name"] for each in verdict["withdrawn"]}
     for member, names, items in (
         ("run", _RUN, verdict["runs"]),
         ("seal", _SEAL, [verdict["seal"]] if verdict["seal"] else []),

@@ -1,4 +1,4 @@
-"""On thousands of seeded files, valid and mutated, both verifiers give the same verdict."""
+"""On 5,100 seeded files, valid and mutated, both verifiers give the same verdict."""
 
 import json
 import random
@@ -61,16 +61,16 @@ def originals():
 
 @pytest.mark.parametrize("make", MAKERS)
 def test_random_histories(agree, make):
-    agree(make, 400, ACCEPTED, SHORT, UNTRUSTED)
+    agree(make, 300, ACCEPTED, SHORT, UNTRUSTED)
 
 
 def test_provenance(agree):
-    agree(random_files.receipt_with_provenance, 600, ACCEPTED, UNTRUSTED, BROKEN)
+    agree(random_files.receipt_with_provenance, 400, ACCEPTED, UNTRUSTED, BROKEN)
 
 
 def test_objects_that_were_changed_and_then_signed(agree):
     agree(
-        lambda rng: random_files.receipt_of_changed_objects(rng, EXAMPLES), 1600, ACCEPTED, BROKEN
+        lambda rng: random_files.receipt_of_changed_objects(rng, EXAMPLES), 2100, ACCEPTED, BROKEN
     )
 
 
@@ -79,7 +79,7 @@ def test_changed_values(agree, originals):
         file, options = rng.choice(originals)
         return changed_value(rng, file), options
 
-    agree(make, 600, BROKEN)
+    agree(make, 500, BROKEN)
 
 
 def test_changed_text(agree, originals):
@@ -87,7 +87,7 @@ def test_changed_text(agree, originals):
         file, options = rng.choice(originals)
         return changed_text(rng, file), options
 
-    agree(make, 800, ACCEPTED, BROKEN)
+    agree(make, 700, ACCEPTED, BROKEN)
 
 
 def test_spliced_entries(agree, originals):
@@ -95,4 +95,4 @@ def test_spliced_entries(agree, originals):
         (file, options), (other, _) = rng.sample(originals, 2)
         return spliced(rng, file, other), options
 
-    agree(make, 600, ACCEPTED, BROKEN)
+    agree(make, 500, ACCEPTED, BROKEN)

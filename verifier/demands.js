@@ -47,8 +47,7 @@ function unmetDemands(trust, { minSizes, auditedBy }) {
 		if (name) demand(name, [logNamed(trust, name)], least);
 		else for (const key of seal ? [seal.log] : sizes.keys()) demand(nameOf(key), chains.of(key), least);
 	}
-	const auditors = auditsOf(trust).map(audit => audit.author);
-	const missing = auditedBy.filter(key => !trust.isIn(auditors, key));
+	const missing = auditedBy.filter(key => !auditsOf(trust).some(audit => trust.isAuditBy(key, audit)));
 	return [...unique(problems), ...missing.map(key => `the file has no audit of a seal by ${key}`)];
 }
 

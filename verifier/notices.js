@@ -13,7 +13,7 @@ function noticesOf(trust, { minSizes, auditedBy }) {
 	if (!seal) return notices;
 
 	for (const { author, held } of auditsOf(trust)) {
-		if (!trust.isIn(auditedBy, author)) continue;
+		if (!auditedBy.some(key => trust.isAuditBy(key, { author }))) continue;
 		for (const { key, size } of seal.inputs.values()) {
 			const claim = `the auditor ${nameOf(author)} held ${withCommas(held[key])} entries of ${nameOf(key)}`;
 			if (held[key] > size && key !== seal.log) notices.push(`${claim}, and the seal covers only ${withCommas(size)}`);

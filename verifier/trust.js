@@ -11,9 +11,13 @@ class Trust {
 		const isAuthoritys = seal && authority && this.isIn([authority], seal.log) && this.chains.counts(seal);
 		/** The sealed policy, if the reader's authority has signed it. */
 		this.adopted = isAuthoritys ? seal.policy : null;
+		this.vouched = this.chains;
 		if (this.adopted) {
-			const recoveryKeys = [...this.adopted.recoveryKeys, ...pins];
-			this.chains = new Chains(file.logs, { ...this.adopted, recoveryKeys });
+			const { caps, recoveryKeys } = this.adopted;
+			const pinning = some => new Chains(file.logs, { ...this.adopted, recoveryKeys: [...some, ...pins] });
+			const capped = new Chains(file.logs, { caps });
+			this.chains = pinning(recoveryKeys);
+			this.vouched = pinning(recoveryKeys.filter(pin => capped.vouchedBy(pin.key)?.recoveryKey === pin.recoveryKey));
 		}
 		this.maintainers = this.adopted?.maintainers ?? (authority ? [authority] : []);
 		this.runners = this.adopted?.runners ?? [];
@@ -26,6 +30,11 @@ class Trust {
 	/** Return whether a key, or one of its chain, is among `keys`. */
 	isIn(keys, key) {
 		return this.chains.of(key).some(each => keys.includes(each));
+	}
+
+	/** Return whether an audit is a key's. An authority can pin any heir, so its word is not enough. */
+	isAuditBy(key, { author }) {
+		return this.isIn([author], key) && this.vouched.of(key).includes(author);
 	}
 
 	trusts(key) {

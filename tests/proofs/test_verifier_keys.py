@@ -9,8 +9,10 @@ import pytest
 import kistore
 
 from ..support.build import run, with_one_value_changed
+from ..support.forger import Forger, entries_of, rate
 from ..support.keys import offer_recovery_key, steal
 from ..support.league import follow, member
+from ..support.random_files import merged
 from ..support.second_verifier import ACCEPTED, BROKEN, SHORT, UNTRUSTED
 from ..support.witnesses import ScriptedWitness, policy_file
 
@@ -80,6 +82,24 @@ def test_an_authority_brings_its_caps_runners_and_chains(expect):
         expect(ACCEPTED, files, *others, authority=hub.key())
         expect(ACCEPTED, files, *others, hub.key())
     expect(UNTRUSTED, files, authority=first)
+
+
+@pytest.mark.parametrize(
+    ("offered", "verdict"), [("safe", ACCEPTED), ("other", SHORT), ("", SHORT)]
+)
+def test_an_authority_cannot_pin_its_way_into_an_audit(expect, offered, verdict):
+    eve, lab, safe = Forger("eve"), Forger("lab"), Forger("safe")
+    heir = Forger(f"lab/recovered.{safe.id.hex()}")
+    pins = [{"key": lab.key, "recoveryKey": safe.key}]
+    proof = eve.rank_proof(rate(2), [(1, 3), (2, 2)], edits={"policy": {"recoveryKeys": pins}})
+    offers = [("recovery-key", {"recoveryKey": Forger(offered).key}, None)] if offered else []
+    link = safe.link(lab, offers, heir, recoveryKey=safe.key, number=1)
+    audit = heir.says("audit", entries_of(proof, "seal")[0]["entry"]["subject"])
+    file = merged(proof, heir.receipt(("recovery", link, None), audit))
+    if offers:
+        file = merged(file, lab.receipt(*offers))
+    expect(verdict, [file], authority=eve.key, audited_by=[lab.key])
+    expect(ACCEPTED, [file], authority=eve.key, audited_by=[heir.key])
 
 
 def test_witnesses_date_a_file(witnesses, expect):

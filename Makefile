@@ -30,6 +30,7 @@ bench: $(VENV)/.installed-dev
 spec: $(VENV)/.installed-dev
 	$(BIN)/python spec/make_schemas.py
 	$(BIN)/python spec/make_vectors.py
+	$(BIN)/python -m verifier.join
 
 $(VENV)/.installed: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.version_info < (3, 11) and sys.exit("kistore needs Python 3.11 or later: try make PYTHON=python3.11")'

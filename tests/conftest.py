@@ -26,7 +26,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 DATA = os.environ.get("KISTORE_TEST_DATA") and Path(os.environ["KISTORE_TEST_DATA"]).absolute()
-# Each loads the real catalog, or starts MinIO, Chromium or Go. A test that uses one is slow.
+# Each loads the real catalog, or starts MinIO, Chromium or Node. A test that uses one is slow.
 SLOW_FIXTURES = {"catalog", "bucket", "browser", "verifier"}
 
 

@@ -211,9 +211,9 @@ def test_jmh_ranks_each_mode_its_own_way_and_keeps_heaps_apart(store):
         ("Megabytes", "lower", 1),
         ("req/s", None, 2),
         ("Megabytes", None, None),
-        ("Megabytes", "higher", None),
-        ("ms", "higher", None),
-        ("errors/s", "lower", None),
+        ("Megabytes", "higher", 2),
+        ("ms", "higher", 2),
+        ("errors/s", "lower", 1),
     ],
 )
 def test_a_custom_value_never_ranks_the_wrong_way(store, unit, better, leader):

@@ -127,7 +127,7 @@ def test_a_batch_is_one_commit_or_none(store):
         ({"value": math.inf, "unit": "ms"}, "finite"),
         ({"value": "3", "unit": "ms"}, "finite"),
         ({"value": -1, "unit": "ms"}, "a time must be"),
-        ({"value": 1, "unit": "millis"}, "unknown unit 'millis'.*ns, us, ms"),
+        ({"value": 1, "unit": "millis"}, "unknown unit 'millis'.*better.*ns, us, ms"),
         ({"value": 1}, "unit"),
         ({"samples": [], "unit": "ms"}, "no samples"),
         ({}, "needs samples or a value"),

@@ -49,9 +49,7 @@ def _current(signer: SignerRuns, repository: Repository | None) -> Revision:
     job = ci_job() if repository else None
     if commit := (repository and repository.resolve("HEAD")) or (job and job.commit):
         return _measured(signer, commit)
-    samples = sorted(signer.sampled, key=lambda each: each.moment[1], reverse=True)
-    # The sample decides, so that one whose runs were retracted gives no older revision its turn.
-    return _measured(signer, samples[0].name)
+    return _measured(signer, signer.last_added())
 
 
 def _named(signer: SignerRuns, name: str, repository: Repository | None) -> Revision:

@@ -26,6 +26,7 @@ from ..storage.manifests import (
     with_value,
     with_values,
 )
+from ..storage.tables import NUMBER
 
 # The shortest start of a commit's id that names it, as in the filter `revision:`.
 _SHORTEST_PREFIX = 7
@@ -80,6 +81,16 @@ class SignerRuns:
     def has_revisions(self, besides: str | None = None) -> bool:
         """Whether it has measured any revision, other than the one named."""
         return any(each.name != besides for each in self._samples())
+
+    def last_added(self) -> str:
+        """Return the revision of the run that came into the store last, even if it is retracted."""
+        last = int.from_bytes(self.view.tables.holdings.last_key()[: NUMBER.size])
+        for held in filter(None, map(self._held, range(last, -1, -1))):
+            if isinstance(run := held.manifest.spec, BenchmarkRun) and (
+                name := revision_of(self.view.find_spec(run.implementation_digest))
+            ):
+                return name
+        raise RefError("no run names its revision")
 
     def named(self, text: str) -> list[Revision]:
         """Return the measured revisions that have this name, or whose id begins so."""

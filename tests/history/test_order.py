@@ -270,8 +270,9 @@ def test_a_label_may_hold_any_place_in_canonical_form_and_a_cycle_ends(store):
     for commit in (c, b, a):
         manifest = candidate(commit, None)
         del manifest["kistoreLabel"]
-        store.record("job", manifest, value=1, unit="ms", branch="main")
-    assert sorted(revisions(store.history()[0]))[:2] == [a, b]
+        store.record("job", manifest, value=1, unit="ms", branch="c" if commit == c else "main")
+    assert revisions(store.history()[0]) == [b, a]
+    assert revisions(store.history(branch="c")[0]) == [c]
 
 
 def test_a_followed_log_cannot_bend_a_history_or_a_gate(project, store):

@@ -1,6 +1,5 @@
 """`run`: measuring, and publishing from jobs that race."""
 
-import json
 import os
 import re
 import shutil
@@ -14,8 +13,8 @@ import pytest
 import kistore
 from kistore import ForkError, MirrorError, SigningError
 
+from ..released.test_released_reader import released  # noqa: F401
 from ..support.build import ROOT
-from ..support.released import needs_released, released
 from .project import Project, results, revisions
 
 
@@ -144,13 +143,12 @@ def test_a_store_with_a_key_of_its_own_publishes_as_it_is(project, store):
 
 
 @pytest.mark.slow
-@needs_released
-def test_the_released_version_clones_a_history(project, store):
+def test_the_released_version_clones_a_history(project, store, released):  # noqa: F811
     project.commit({"a": 1})
     project.commit({"a": 2})
     store.publish("mirror")
     released("clone", "mirror", "old", "--key", store.key().key)
-    assert len(json.loads(released("--store", "old", "runs", "--json").stdout)) == 2
+    assert len(released("--store", "old", "runs")) == 2
     assert Path("old/format").read_text() != (store.path / "format").read_text()
     assert kistore.open("old").history() == store.history()
     assert kistore.open("old").gate().regressions == 1
@@ -193,7 +191,8 @@ def test_from_an_empty_repository_to_a_gated_pull_request(write, ci_key, monkeyp
         return project.commit(), command
 
     def push(seconds):
-        project.switch("main") if Path("mirror").exists() else None
+        if Path("mirror").exists():
+            project.switch("main")
         head, command = commit(seconds)
         cli("run", "--publish", "mirror", "--", *command)
         return head

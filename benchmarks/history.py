@@ -42,7 +42,9 @@ def read_suites(folder):
     suites = []
     for path in sorted(Path(folder).glob("*.csv")):
         _, *rows = csv.reader(path.read_text().splitlines())
-        suites.append([[math.log(float(c)) for c in cells] for cells in list(zip(*rows, strict=True))[2:]])
+        suites.append(
+            [[math.log(float(c)) for c in cells] for cells in list(zip(*rows, strict=True))[2:]]
+        )
     return suites
 
 
@@ -142,8 +144,12 @@ def _repository(folder, count):
     subprocess.run(["git", "init", "-q", "-b", "main", folder], check=True)
     entry = "commit refs/heads/main\ncommitter a <a@example.org> {} +0000\ndata 0\n\n"
     stream = "".join(entry.format(1_700_000_000 + 3600 * n) for n in range(count))
-    subprocess.run(["git", "-C", folder, "fast-import", "--quiet"], input=stream.encode(), check=True)
-    return subprocess.check_output(["git", "-C", folder, "rev-list", "--reverse", "main"], text=True).split()
+    subprocess.run(
+        ["git", "-C", folder, "fast-import", "--quiet"], input=stream.encode(), check=True
+    )
+    return subprocess.check_output(
+        ["git", "-C", folder, "rev-list", "--reverse", "main"], text=True
+    ).split()
 
 
 def _store_with_history(folder, commits, benchmarks, *, ancestry):
@@ -188,7 +194,9 @@ def bench_gate(folder, commits=2000, benchmarks=200, rounds=5):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--histories", help="the folder of CSV files; without it, nothing is scored")
+    parser.add_argument(
+        "--histories", help="the folder of CSV files; without it, nothing is scored"
+    )
     parser.add_argument("--trials", type=int, default=200, help="of each suite")
     parser.add_argument("--commits", type=int, default=2000, help="0 leaves out the timing")
     parser.add_argument("--dir", default=".")

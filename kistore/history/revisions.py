@@ -5,11 +5,13 @@ of its own to another's, and so move a baseline.
 """
 
 import functools
+import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..canonical import format_digest
 from ..errors import RefError, quoted
+from ..importers.git import is_commit_id
 from ..manifests.benchmarks import BenchmarkRun
 from ..manifests.places import NOWHERE, Place, place_in, revision_of
 from ..manifests.software import Candidate
@@ -58,9 +60,13 @@ class Revision(NamedTuple):
 class SignerRuns:
     """The runs that one log holds, or the logs of one chain of keys, with their own labels."""
 
-    def __init__(self, view: Snapshot, logs: list[int]) -> None:
-        """`logs` are the logs' numbers, the latest first."""
+    def __init__(self, view: Snapshot, logs: list[int], most_runs: int | None) -> None:
+        """`logs` are the logs' numbers, the latest first.
+
+        Reading a revision stops one run after `most_runs`, so that a caller can tell it has more.
+        """
         self.view, self._logs = view, logs
+        self._limit = None if most_runs is None else most_runs + 1
         self.origin = view.logs[logs[0]].key.name
         self.runs_at = functools.lru_cache(maxsize=64)(self._read_runs)
         self.revision = functools.cache(self._read_revision)
@@ -114,19 +120,20 @@ class SignerRuns:
                 if run := next(self._runs_of(software), None):
                     seen.add(name)
                     yield _summary(name, [run.held])
-                    # Only a name can have another spelling that differs in case alone.
-                    if len(name) == 40:
+                    # Unlike an id, a name can have another spelling that differs in case alone.
+                    if is_commit_id(name):
                         break
 
     def _read_runs(self, name: str) -> list[RevisionRun]:
         """Return the runs of a revision that have not been retracted or superseded."""
-        return [
+        runs = (
             run
             for software in self._implementations(name.lower())
             if revision_of(software.manifest.spec) == name
             for run in self._runs_of(software)
             if not corrections_of(self.view, run.held.manifest.digest)
-        ]
+        )
+        return list(itertools.islice(runs, self._limit))
 
     def _read_revision(self, name: str) -> Revision | None:
         """Return a revision, or None if no run of it counts."""
@@ -175,14 +182,14 @@ def _summary(name: str, runs: list[StoredManifest]) -> Revision:
     return Revision(name, min(map(committed, runs)), branches)
 
 
-def signers(view: Snapshot) -> list[SignerRuns]:
+def signers(view: Snapshot, most_runs: int | None = None) -> list[SignerRuns]:
     """Return the signers whose logs count: the store's own, then the rest in order of credit."""
     counted = {log.ident for log in view.counted_logs}
     chains = (
         tuple(each.ident for each in reversed(view.chain_logs(log.key)) if each.ident in counted)
         for log in view.counted_logs
     )
-    found = [SignerRuns(view, list(chain)) for chain in dict.fromkeys(chains)]
+    found = [SignerRuns(view, list(chain), most_runs) for chain in dict.fromkeys(chains)]
     return sorted(found, key=lambda each: not each.is_own)
 
 

@@ -36,7 +36,7 @@ def list_series(view: Snapshot, query: str, branch: str | None, span: Span) -> l
     if span.revisions is not None and not (isinstance(span.revisions, int) and span.revisions > 0):
         raise InputError("the count of revisions must be a whole number, from 1")
     found: list[Series] = []
-    timelines = [Timeline(signer) for signer in signers(view)]
+    timelines = [Timeline(signer) for signer in signers(view, span.runs)]
     is_known = branch is None
     for timeline in timelines:
         name = branch or timeline.default_branch()
@@ -76,19 +76,22 @@ class _Builder:
                 suites.setdefault(benchmark.suite, {})[benchmark] = None
         for benchmarks in suites.values():
             found = {b: [outcomes_for(each, b) for each in self._outcomes] for b in benchmarks}
-            for lane in self._lanes(found.values()):
+            lanes = self._lanes(found.values())
+            for lane in lanes:
                 rows = {b: [_latest(each, lane) for each in row] for b, row in found.items()}
-                yield from self._of_suite(rows, lane[0])
+                # A series keeps its id through a change of machine, unless there are several lanes.
+                yield from self._of_suite(rows, lane[0] if lanes[1:] else ())
 
     def _read(self, line: Iterable[Revision], most_runs: int | None) -> None:
         count = 0
         for revision in line:
-            runs = [run for run in self._signer.runs_at(revision.name) if not run.is_dirty]
+            runs = self._signer.runs_at(revision.name)
             count += len(runs)
-            if most_runs is not None and count > most_runs and self._revisions:
+            if most_runs is not None and count > most_runs:
                 break
             self._revisions.append(revision)
-            self._outcomes.append(self._reader.outcomes(revision.name, runs))
+            committed = [run for run in runs if not run.is_dirty]
+            self._outcomes.append(self._reader.outcomes(revision.name, committed))
         self._revisions.reverse()
         self._outcomes.reverse()
 
@@ -116,7 +119,7 @@ class _Builder:
         return [machines for machines, _ in lanes]
 
     def _of_suite(
-        self, rows: dict[Benchmark, list[Outcome | None]], first: Machine
+        self, rows: dict[Benchmark, list[Outcome | None]], lane: tuple[str, ...]
     ) -> Iterator[Series]:
         selected = {
             benchmark: [bool(each and self._reader.is_selected(each)) for each in row]
@@ -141,7 +144,7 @@ class _Builder:
             assert latest is not None
             names = self._reader.names(latest)
             yield Series(
-                id=format_digest(digest_of(repr((self._signer.origin, *benchmark, *first)))),
+                id=format_digest(digest_of(repr((self._signer.origin, *benchmark, *lane)))),
                 operation=names.operation,
                 workload=names.workload,
                 implementation=benchmark.name,

@@ -32,7 +32,7 @@ def by_history(row: GateRow, benchmark: Benchmark, test: JobTest, column: int) -
     # If the job's speed was taken out of the excess, it is put back for the change as measured.
     measured = excess.size + (test.job.size if test.job and column in test.adjusted else 0)
     noise = excess.noise
-    if test.job and test.is_slow:
+    if test.job and test.is_slow and benchmark.share(test.job.size) * 100 > row.threshold:
         # The job as a whole is beyond noise, and so is each benchmark that went along with it.
         noise = min(noise, test.job.size / 2)
     return replace(

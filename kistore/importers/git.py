@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from ..arguments import PathLike
+from ..caching import RecentValues
 from ..errors import InputError, quoted
 from ..manifests.places import Place
 from .probes import output_of
@@ -14,6 +15,9 @@ from .probes import output_of
 # A label lists this many ancestors along the first parents, and as many along all parents. Measured
 # commits that are further apart are ordered by time.
 _ANCESTORS_IN_LABEL = 64
+
+# A harness may record hundreds of runs of one commit, whose ancestors never change.
+_PLACES = RecentValues[tuple[str, str], Place](4)
 
 
 class _Service(NamedTuple):
@@ -157,7 +161,10 @@ class Repository:
     def place_of(self, commit: str) -> Place:
         """Return a commit's time, ancestors and web address, or nothing if it is unknown here."""
         if commit not in self._places:
-            self._places[commit] = self._read_place(commit)
+            read = functools.partial(self._read_place, commit)
+            is_settled = commit == self.resolve("HEAD") and not self.is_shallow
+            key = os.path.realpath(self.folder), commit
+            self._places[commit] = _PLACES.get(key, read) if is_settled else read()
         return self._places[commit]
 
     def _read_place(self, commit: str) -> Place:

@@ -27,6 +27,12 @@ def measure(store, revision, values, branch="main", **options):
     return store.add(results(values), revision=revision, branch=branch, **options)
 
 
+def candidate(commit, place):
+    spec = {"name": "project", "commit": commit, "dirty": False}
+    manifest = {"apiVersion": "kistore/v1", "kind": "Candidate", "spec": spec}
+    return manifest | {"metadata": {"name": "project"}, "kistoreLabel": {"place": place}}
+
+
 def verdicts(gate):
     return {row.operation: row.verdict for row in gate.rows}
 

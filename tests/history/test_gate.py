@@ -165,7 +165,9 @@ def test_of_a_failure_and_a_result_of_one_commit_the_later_counts(store):
 
 def test_a_benchmark_that_vanished_is_seen_although_its_suite_missed_the_base(store):
     measure(store, "r1", {"a": 10, "b": 10})
-    store.record("other", "k", value=1, unit="ms", revision="r2", branch="main", observed_at=later())
+    store.record(
+        "other", "k", value=1, unit="ms", revision="r2", branch="main", observed_at=later()
+    )
     assert verdicts(pr(store, {"a": 10})) == {
         "a": "within threshold",
         "b": "not run",

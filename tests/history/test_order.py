@@ -10,7 +10,7 @@ import kistore
 from kistore import InputError, NotComparableError, RefError
 from kistore.manifests.labels import accept_label
 
-from .project import Project, later, measure, results, revisions, verdicts
+from .project import Project, candidate, later, measure, results, revisions, verdicts
 
 with_and_without_git = pytest.mark.parametrize("git", [True, False])
 
@@ -252,12 +252,6 @@ def test_bad_options(project, store):
             store.gate(**options)
     with pytest.raises(InputError, match="from 1"):
         store.history(last=0)
-
-
-def candidate(commit, place):
-    spec = {"name": "project", "commit": commit, "dirty": False}
-    manifest = {"apiVersion": "kistore/v1", "kind": "Candidate", "spec": spec}
-    return manifest | {"metadata": {"name": "project"}, "kistoreLabel": {"place": place}}
 
 
 def test_a_label_may_hold_any_place_in_canonical_form_and_a_cycle_ends(store):

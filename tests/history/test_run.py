@@ -1,6 +1,5 @@
 """`run`: measuring, and publishing from jobs that race."""
 
-import os
 import re
 import shutil
 import subprocess
@@ -15,6 +14,7 @@ from kistore import ForkError, MirrorError, SigningError
 
 from ..released.test_released_reader import released  # noqa: F401
 from ..support.build import ROOT
+from ..support.servers import program
 from .project import Project, results, revisions
 
 
@@ -154,13 +154,6 @@ def test_the_released_version_clones_a_history(project, store, released):  # noq
     assert kistore.open("old").gate().regressions == 1
 
 
-def needs(program):
-    if not shutil.which(program):
-        if os.environ.get("KISTORE_TEST_TOOLS"):
-            pytest.fail(f"{program} is not installed")
-        pytest.skip(f"{program} is not installed")
-
-
 _TEST = "def test_{0}(benchmark):\n    benchmark.pedantic(time.sleep, [{1}], rounds=7)\n"
 
 
@@ -172,7 +165,7 @@ def write_pytest(seconds):
 
 
 def write_hyperfine(seconds):
-    needs("hyperfine")
+    program("hyperfine")
     for name, time in seconds.items():
         Path(f"{name}.sh").write_text(f"exec sleep {time}\n")
     return ["hyperfine", "-N", "--runs=7", *(f"sh {name}.sh" for name in seconds)]
@@ -222,7 +215,7 @@ def test_from_an_empty_repository_to_a_gated_pull_request(write, ci_key, monkeyp
 
 @pytest.mark.slow
 def test_actionlint_accepts_the_workflow_in_the_docs():
-    needs("actionlint")
+    program("actionlint")
     workflow = (ROOT / "examples/benchmarks.yml").read_text()
     assert f"```yaml\n{workflow}```" in (ROOT / "docs/history.md").read_text()
     subprocess.run(["actionlint", "-"], input=workflow, text=True, check=True)

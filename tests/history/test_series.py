@@ -9,8 +9,10 @@ import pytest
 
 from benchmarks import history as scoring
 from kistore.history.noise import deviation, without_job_speed
+from kistore.history.series import Span, list_series
 from kistore.history.steps import steps_in, steps_of_suite
 from kistore.history.words import sparkline
+from kistore.query.snapshot import snapshot
 
 from .project import measure, revisions
 
@@ -62,7 +64,10 @@ def test_a_step_is_where_least_squares_puts_it_and_noise_has_none():
             return sum((cost - sum(side) / len(side)) ** 2 for side in sides for cost in side)
 
         (step,) = steps_in(costs)
-        assert (step.at, step.size) == (min(range(1, 80), key=squares), pytest.approx(0.2, abs=0.05))
+        assert (step.at, step.size) == (
+            min(range(1, 80), key=squares),
+            pytest.approx(0.2, abs=0.05),
+        )
 
 
 def test_spikes_reversals_gaps_and_the_last_point():
@@ -94,7 +99,9 @@ def test_a_change_has_its_first_revision_and_its_size(store, cli):
     for n in range(16):
         speed = rng.uniform(0.8, 1.2)
         factors = dict.fromkeys("abcd", 1) | {"e": 1.1 if n >= 9 else 1}
-        measure(store, f"r{n}", {k: 10 * f * speed * rng.gauss(1, 0.003) for k, f in factors.items()})
+        measure(
+            store, f"r{n}", {k: 10 * f * speed * rng.gauss(1, 0.003) for k, f in factors.items()}
+        )
     assert [len(series.changes) for series in store.history()] == [0, 0, 0, 0, 1]
     # The benchmarks that a query leaves out still show each job's speed.
     (series,) = cli("history", "op:e", "--json").json
@@ -132,6 +139,14 @@ def test_a_new_machine_or_tool_is_marked_and_a_matrix_stays_apart(store, cli):
     assert [len(each.points) for each in store.history('gpu:"new box"')] == [6]
 
 
+def test_a_limit_on_runs_never_cuts_a_revision_short(store):
+    for n in range(4):
+        measure(store, f"r{n}", {"a": 1, "b": 1, "c": 1})
+    with snapshot(store._folder) as view:
+        assert list(map(revisions, list_series(view, "", None, Span(runs=8)))) == [["r2", "r3"]] * 3
+        assert list_series(view, "", None, Span(runs=2)) == []
+
+
 def test_configs_are_series_of_their_own(store):
     for revision, block in itertools.product(("r1", "r2"), (16, 32)):
         store.record("job", "k", value=block, unit="ms", revision=revision, config={"block": block})
@@ -143,7 +158,9 @@ def test_the_scores_on_real_histories(data):
     suites = scoring.read_suites(data / "histories")
     gate = scoring.mean_over(suites, scoring.score_gate)
     assert (gate["alarms"] <= 0.03, gate["caught"] >= 0.7) == (True, True), gate
-    changes = scoring.mean_over(suites, lambda suite: scoring.score_changes(suite, scoring.ours, 60))
+    changes = scoring.mean_over(
+        suites, lambda suite: scoring.score_changes(suite, scoring.ours, 60)
+    )
     assert (changes["reported"] <= 1.3, changes["found"] >= 0.65) == (True, True), changes
 
 
@@ -153,7 +170,10 @@ def test_the_store_gives_what_the_scoring_counts(store):
     rng = random.Random(7)
     speeds = [rng.gauss(0, 0.1) + 0.6 * (n == 40) for n in range(45)]
     suite = [
-        [14 + speed + 0.2 * (n > 25 + b) * (b < 2) + rng.expovariate(25) for n, speed in enumerate(speeds)]
+        [
+            14 + speed + 0.2 * (n > 25 + b) * (b < 2) + rng.expovariate(25)
+            for n, speed in enumerate(speeds)
+        ]
         for b in range(6)
     ]
     suite = [[math.log(round(math.exp(cost))) for cost in column] for column in suite]

@@ -179,6 +179,81 @@ def test_a_gate_takes_the_latest_revision_and_no_run_for_both_sides(store, cli):
     cli("compare", "revision:main", "revision:main", "--fail-if-slower", "3%", code=6)
 
 
+GATE = ("compare", "revision:main", "revision:pr", "--fail-if-slower", "5%")
+
+
+def push(store, revision, seconds, day):
+    times = [seconds * (1 + step / 500) for step in range(-3, 4)]
+    result = {"command": "app", "mean": seconds, "median": seconds, "times": times}
+    file = json.dumps({"results": [result], "day": day}).encode()
+    store.add(file, revision=revision, hardware="box", observed_at=f"2026-05-{day:02}T12:00Z")
+
+
+@pytest.mark.parametrize("way", ["files", "samples", "values"])
+@pytest.mark.parametrize(
+    ("main", "pr", "code"),
+    [((1, 1, 0.5), (0.9,), 5), ((1,), (1, 1, 2), 5), ((1,), (2, 2, 1), 0), ((0.5, 1), (1,), 0)],
+)
+def test_only_the_latest_push_of_a_branch_counts(store, cli, way, main, pr, code):
+    pushes = [("main", value) for value in main] + [("pr", value) for value in pr]
+    for day, (revision, value) in enumerate(pushes, 1):
+        if way == "files":
+            push(store, revision, value, day)
+        elif way == "samples":
+            timed(store, "k", value, revision=revision)
+        else:
+            store.record("job", "k", value=value, unit="s", revision=revision)
+    (pair,) = cli(*GATE, "--json", code=code).json["pairs"]
+    assert pair["change"] == pytest.approx(pr[-1] / main[-1] - 1, abs=0.01)
+
+
+def test_repeats_of_one_push_or_one_commit_are_still_pooled(store):
+    for day, seconds in enumerate((1, 1.001, 1), 1):
+        push(store, "main", seconds, day)
+    for day, seconds in enumerate((1, 3, 1), 4):
+        push(store, "abc1234", seconds, day)
+    for value in range(100, 106):
+        store.record("job", "k", value=value, unit="ms", revision="v1")
+    store.record("job", "k", value=100, unit="ms", revision="v2")
+    (pair,) = store.compare("revision:main", "revision:abc1234").pairs
+    assert (pair.baseline.measured, pair.candidate.measured) == (3, 3)
+    assert store.compare("revision:v1", "revision:v2").pairs[0].baseline.measured == 6
+
+
+def test_an_old_commit_neither_becomes_the_latest_nor_stands_in_for_it(store, cli):
+    def measure(side, commit, task, value):
+        fields = {"revision": commit * 40, "labels": {"side": side}, "samples": [value] * 6}
+        store.record(task, "k", unit="ms", **fields)
+
+    def gate(code):
+        sides = ("label:side=main", "label:side=pr")
+        return cli("compare", *sides, "--fail-if-slower", "5%", code=code).stdout
+
+    for step in (("main", "a", "x", 10), ("main", "b", "x", 5), ("main", "a", "x", 10)):
+        measure(*step)
+    measure("main", "b", "y", 5)
+    for step in (("pr", "c", "x", 9), ("pr", "c", "y", 5)):
+        measure(*step)
+    assert "+80.0%" in gate(5)
+    measure("pr", "d", "x", 5)
+    assert "not run" in gate(6)
+
+
+def test_rows_of_one_name_that_lie_far_apart_are_compared_apart(store, cli):
+    for revision, small in (("main", 1), ("pr", 4)):
+        table = f"name,t (us)\nmap,200\nmap,{small}\n".encode()
+        options = {"task": "t", "name_column": "name", "hardware": "box", "observed_at": "unknown"}
+        assert "earlier row" in store.add(table, revision=revision, **options).notices[0]
+    assert sorted(pair["change"] for pair in cli(*GATE, "--json", code=5).json["pairs"]) == [0, 3]
+
+
+def test_a_regression_is_not_also_said_to_be_unknown(store, cli):
+    timed(store, "k", 100, revision="main")
+    timed(store, "k", 0, revision="pr", samples=[50, 60, *[200] * 7])
+    shown = cli(*GATE, code=5).stdout
+    assert ("REGRESSION" in shown, "to tell" in shown) == (True, False)
+
+
 def test_no_median_spans_groups(store):
     newer = build.ENVIRONMENT | {"spec": build.ENVIRONMENT["spec"] | {"software": {"driver": "5"}}}
     store.add(newer, tight("a", 100), tight("a", 200, environmentDigest=digest(newer)))

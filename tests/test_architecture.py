@@ -113,7 +113,8 @@ def test_no_two_shared_classes_have_one_name():
     """Results and manifests are named by the public interface and by their schemas."""
     homes = defaultdict(list)
     for module, tree in TREES.items():
-        for node in tree.body if top_of(module) not in ("results", "manifests") else ():
+        is_public = top_of(module) == "manifests" or module.endswith(".results")
+        for node in () if is_public else tree.body:
             if isinstance(node, ast.ClassDef) and not node.name.startswith("_"):
                 homes[node.name].append(module)
     assert {name: modules for name, modules in homes.items() if len(modules) > 1} == {}

@@ -195,6 +195,8 @@ class _Judging:
         if test.job and (notice := verdicts.job_notice(test, self._options.fail_if_slower)):
             self._notices.append(notice)
             self.is_job_unclear |= verdicts.is_job_unclear(test)
+        if test.job and test.job.is_level_new:
+            self._on_one_point.append("the whole suite")
         for n, (benchmark, outcome) in enumerate(suite.items()):
             row = self._row(benchmark, outcome)
             measured = [each for each in pasts[n] if each and each.estimate][:_WINDOW]

@@ -220,7 +220,7 @@ def _unit(text: str, better: object) -> Unit:
         raise InputError(f'`better` must be "higher" or "lower", and is {quoted(str(better))}')
     unit = known_unit(str(text))
     if unit is None and better is None:
-        hint = 'add better="higher" or better="lower"; a time, a size or a rate needs neither'
+        hint = 'add better="higher" or "lower", or use a time (ns, us, ms, s), a size or a rate'
         raise InputError(f"unknown unit {quoted(str(text))}", hint=hint)
     if unit and better and unit_direction(unit.name) != DIRECTIONS[str(better)]:
         raise InputError(f"`better` contradicts the unit: in {text}, {better} is worse")

@@ -1,56 +1,126 @@
 """Time each job beside its peer, in turns, and print the ratio of the medians."""
 
 import argparse
+import functools
 import os
 import platform
 import shutil
 import tempfile
 from pathlib import Path
 
+from . import loading, questions, shapes
 from .artifacts import bench_artifact
-from .loading import bench_digest, bench_load, bench_small_writes
+from .browser import bench_browser
 from .memory import bench_memory
 from .mirrors import bench_clone
 from .pages import bench_pages
-from .questions import bench_distinct_values, bench_processes, bench_questions
 from .released import bench_released
 from .seals import bench_seals
 from .verifying import bench_verify
 
+QUICK = {"runs": 4000, "rounds": 1, "artifact_mib": 128}
+FULL = {"runs": 100_000, "rounds": 3, "artifact_mib": 2048}
+
+
+class Jobs:
+    """Each public method is a job, which prints its rows and may return notes.
+
+    The generated stores are made when a job first needs them.
+    """
+
+    def __init__(self, folder, runs, rounds, artifact_mib):
+        self._here, self._there = folder / "small", folder / "large"
+        self._runs, self._rounds, self._artifact_mib = runs, rounds, artifact_mib
+        self._here.mkdir()
+        self._there.mkdir()
+
+    @functools.cached_property
+    def _small(self):
+        return loading.Loaded(self._here, self._runs)
+
+    @functools.cached_property
+    def _large(self):
+        return loading.Loaded(self._there, 10 * self._runs)
+
+    def digest(self):
+        loading.bench_digest(self._rounds)
+        loading.bench_digest_process(self._small, self._rounds)
+
+    def load(self):
+        loading.bench_load(self._small, self._rounds, on_one_core=True)
+        loading.bench_load(self._large, 1, on_one_core=False)
+        return loading.disk_use(self._large)
+
+    def questions(self):
+        small, large = self._small, self._large
+        questions.bench_questions(small.store, large.store, large.peer, 3 * self._rounds)
+        questions.bench_distinct_values(self._here, self._runs, 3 * self._rounds)
+        questions.bench_processes(large.store, 7 * self._rounds)
+
+    def shapes(self):
+        shapes.bench_groups(self._here, self._runs, self._rounds)
+        shapes.bench_released_order(self._here, self._runs, self._rounds)
+        shapes.bench_idle_pull(self._here, self._runs, self._rounds)
+        shapes.bench_provenance(self._here, self._runs, self._rounds)
+
+    def released(self):
+        bench_released(self._small, self._rounds)
+
+    def verify(self):
+        bench_verify(self._small, self._rounds)
+
+    def clone(self):
+        return bench_clone(self._small, self._rounds)
+
+    def memory(self):
+        return bench_memory(self._large)
+
+    def seals(self):
+        return bench_seals(self._there, self._large.store, self._rounds)
+
+    def browser(self):
+        if shutil.which("chromedriver"):
+            bench_browser(self._there, self._large.store, 7 * self._rounds)
+
+    def writes(self):
+        loading.bench_small_writes(self._large, 3 * self._rounds)
+
+    def artifact(self):
+        return bench_artifact(self._here, self._artifact_mib, self._rounds)
+
+    def pages(self):
+        return bench_pages(self._small.store, self._large.store, self._runs, self._rounds)
+
+
+JOBS = [name for name in vars(Jobs) if not name.startswith("_")]
+
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=100_000, help="the large store has ten times")
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--artifact-mib", type=int, default=2048)
+    parser.add_argument("jobs", nargs="*", metavar="JOB", help=f"any of: {', '.join(JOBS)}")
+    parser.add_argument("--quick", action="store_true", help="small stores, and one round")
+    parser.add_argument("--runs", type=int, help="the large store has ten times as many")
+    parser.add_argument("--rounds", type=int)
+    parser.add_argument("--artifact-mib", type=int)
     parser.add_argument("--dir", default=".", help="work here: on a real disk, so that syncs count")
     options = parser.parse_args()
-    runs, rounds = options.runs, options.rounds
+    if unknown := set(options.jobs).difference(JOBS):
+        parser.error(f"there is no job {min(unknown)}; choose from {', '.join(JOBS)}")
+    defaults = QUICK if options.quick else FULL
+    sizes = {name: getattr(options, name) or value for name, value in defaults.items()}
 
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}\n")
     print("| Job | kistore | Peer | Peer's time | Speed against the peer (range) |")
     print("|---|--:|---|--:|--:|")
-    bench_digest(rounds)
+    notes = []
     with tempfile.TemporaryDirectory(prefix=".bench-", dir=options.dir) as name:
-        here, there = (Path(name).absolute() / size for size in ("small", "large"))
-        small, small_peer = bench_load(here, runs, rounds)
-        large, large_peer = bench_load(there, 10 * runs, 1)
-        files = (large.path / "data.mdb", there / "peer1.db")
-        ours, theirs = (path.stat().st_size / (10 * runs) for path in files)
-        notes = [f"Bytes on disk per run, at {10 * runs:,}: {ours:,.0f}; SQLite {theirs:,.0f}."]
-        bench_questions(small, large, large_peer, 3 * rounds)
-        bench_distinct_values(here, runs, 3 * rounds)
-        bench_processes(large, 7 * rounds)
-        bench_released(here, runs, rounds)
-        if shutil.which("git"):
-            bench_verify(here, small, small_peer, rounds)
-        notes += bench_clone(here, small, runs, rounds)
-        notes.append(bench_memory(there, large, 10 * runs))
-        notes.append(bench_seals(there, large, rounds))
-        bench_small_writes(there, large, 10 * runs, 3 * rounds)
-        notes.append(bench_artifact(here, options.artifact_mib, rounds))
-        notes.append(bench_pages(small, large, runs, rounds))
-    print("", *(f"- {note}" for note in notes), sep="\n")
+        jobs = Jobs(Path(name).absolute(), **sizes)
+        try:
+            for job in JOBS:
+                if job in (options.jobs or JOBS):
+                    notes.append(getattr(jobs, job)())
+        finally:
+            print("", *(f"- {note}" for note in notes if note), sep="\n")
 
 
 if __name__ == "__main__":

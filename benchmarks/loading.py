@@ -1,10 +1,11 @@
 """From text to digests, to a store in bulk, and to a store one run at a time."""
 
+import functools
 import itertools
 import json
 import os
 import random
-import shutil
+import subprocess
 import sys
 from hashlib import sha256
 from pathlib import Path
@@ -16,9 +17,16 @@ import kistore
 
 from . import generate
 from .sqlite_peer import SqliteStore, SqliteWithOurIntake
-from .timing import race
+from .timing import KISTORE, race, repeated
 
 BATCH = 10_000
+_DIGEST_PROGRAM = """
+import hashlib, json, sys, rfc8785
+for line in open(sys.argv[1], "rb"):
+    value = json.loads(line)
+    del value["metadata"]
+    print("sha256:" + hashlib.sha256(rfc8785.dumps(value)).hexdigest(), sys.argv[1])
+"""
 
 
 def catalog_texts():
@@ -58,48 +66,97 @@ def bench_digest(rounds):
     race(job, "json + rfc8785 + hashlib", ours, peer, rounds=3 * rounds, per=len(texts))
 
 
-def bench_load(folder, runs, rounds):
-    """Leaves `runs.jsonl` in `folder`, and returns a store and a peer that hold it."""
-    folder.mkdir()
-    generate.write(source := folder / "runs.jsonl", generate.generate(runs))
-    numbers = itertools.count()
+class Loaded:
+    """Generated runs as a file, and when first asked for, in a store and in the SQLite peer."""
 
-    def load_ours(given):
-        store = kistore.init(folder / f"store{next(numbers)}", key_dir=folder / "keys")
-        store.add(given, batch_size=BATCH)
+    def __init__(self, folder, runs):
+        self.folder, self.runs, self.source = folder, runs, folder / "runs.jsonl"
+        self._numbers = itertools.count()
+        generate.write(self.source, generate.generate(runs))
+
+    def load_store(self, source):
+        store = kistore.init(
+            self.folder / f"store{next(self._numbers)}", key_dir=self.folder / "keys"
+        )
+        store.add(source, batch_size=BATCH)
         return store
+
+    def load_peer(self, kind):
+        peer = kind(self.folder / f"peer{next(self._numbers)}.db")
+        peer.load(self.source, BATCH)
+        peer.finish()
+        return peer
+
+    @functools.cached_property
+    def store(self):
+        return self.load_store(self.source)
+
+    @functools.cached_property
+    def peer(self):
+        return self.load_peer(SqliteStore)
+
+
+def bench_digest_process(loaded, rounds):
+    def output(*command):
+        printed = subprocess.check_output([*command, loaded.source])
+        return [line[:71] for line in printed.splitlines()]
+
+    ours, peer = (*KISTORE, "digest"), (sys.executable, "-c", _DIGEST_PROGRAM)
+    assert output(*ours) == output(*peer)
+    race(
+        f"`kistore digest` of {loaded.runs:,} runs, whole process",
+        "json + rfc8785 + hashlib",
+        lambda: subprocess.run([*ours, loaded.source], stdout=subprocess.DEVNULL, check=True),
+        lambda: subprocess.run([*peer, loaded.source], stdout=subprocess.DEVNULL, check=True),
+        rounds=rounds,
+        unit="s",
+    )
+
+
+def bench_load(loaded, rounds, *, on_one_core):
+    """The last store and peer that it loads are the ones that later jobs get."""
+
+    def ours():
+        loaded.store = loaded.load_store(loaded.source)
+
+    def peer():
+        loaded.peer = loaded.load_peer(SqliteStore)
 
     def from_a_stream():
         """Only paths are read ahead by a second process."""
-        with open(source, "rb") as stream:
-            load_ours(stream)
+        with open(loaded.source, "rb") as stream:
+            loaded.load_store(stream)
 
-    def load_peer(kind):
-        peer = kind(folder / f"peer{next(numbers)}.db")
-        peer.load(source, BATCH)
-        peer.close()
-
-    for how, ours, name, kind in (
-        ("", lambda: load_ours(source), "SQLite + rfc8785 + pymerkle", SqliteStore),
-        (", on one core", from_a_stream, "SQLite with kistore's intake", SqliteWithOurIntake),
-    ):
-        job = f"durable load, {runs:,} runs{how}"
-        race(job, name, ours, lambda kind=kind: load_peer(kind), rounds=rounds, unit="s")
-    for path in (*folder.glob("store*"), *folder.glob("peer*")):
-        if path.name not in ("store0", "peer1.db"):
-            shutil.rmtree(path) if path.is_dir() else path.unlink()
-    store = kistore.open(folder / "store0", key_dir=folder / "keys")
-    peer = SqliteStore(folder / "peer1.db")
-    (entries,) = peer.connection.execute("SELECT count(*) FROM leaf").fetchone()
-    assert store.checkpoint().size == entries
-    return store, peer
+    job = f"durable load, {loaded.runs:,} runs"
+    race(job, "SQLite + rfc8785 + pymerkle", ours, peer, rounds=rounds, unit="s")
+    assert loaded.store.checkpoint().size == loaded.peer.entries
+    if on_one_core:
+        with_intake = functools.partial(loaded.load_peer, SqliteWithOurIntake)
+        name = "SQLite with kistore's intake"
+        race(f"{job}, on one core", name, from_a_stream, with_intake, rounds=rounds, unit="s")
 
 
-def bench_small_writes(folder, store, runs, rounds):
+def disk_use(loaded):
+    files = (loaded.store.path / "data.mdb", loaded.peer.path)
+    ours, theirs = (path.stat().st_size / loaded.runs for path in files)
+    return f"Bytes on disk per run, at {loaded.runs:,}: {ours:,.0f}; SQLite {theirs:,.0f}."
+
+
+def bench_small_writes(loaded, rounds):
+    folder, store, runs = loaded.folder, loaded.store, loaded.runs
     count, rng, numbers = 50, random.Random(0), itertools.count()
-    made = generate.generate(count * rounds, seed=1)
-    texts = (generate.as_line(each).encode() for each in made if each["kind"] == "BenchmarkRun")
-    texts = iter(list(texts))
+    made = generate.generate(2 * count * rounds, seed=1)
+    lines = [generate.as_line(each).encode() for each in made if each["kind"] == "BenchmarkRun"]
+    texts, peer_texts = iter(lines), iter(lines)
+    peer = loaded.peer
+    race(
+        f"one durable `add` into {runs:,} runs",
+        "SQLite + rfc8785 + pymerkle",
+        repeated(lambda: store.add(next(texts)), count),
+        repeated(lambda: peer.add(next(peer_texts)), count),
+        rounds=rounds,
+        per=count,
+    )
 
     def record():
         samples, source = [rng.uniform(1, 2) for _ in range(100)], f"# {next(numbers)}\n" * 200

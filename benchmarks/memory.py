@@ -6,8 +6,9 @@ import shutil
 from .timing import KISTORE, peak_mib
 
 
-def bench_memory(folder, store, runs):
-    """Leaves `store` published in `mirror`, and cloned in `clone`."""
+def bench_memory(loaded):
+    """Leaves the store published in `mirror`, and cloned in `clone` for the job on seals."""
+    folder, store, runs = loaded.folder, loaded.store, loaded.runs
     environment = os.environ | {"KISTORE_KEY_DIR": str(folder / "keys")}
     key, fresh, peaks = store.key().key, folder / "fresh", []
     peak_mib(*KISTORE, "--store", fresh, "init", env=environment)

@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -11,9 +10,16 @@ from kistore.sync.transport import Mirror
 
 from . import generate
 from .timing import race
+from .verifying import git_repository
 
 
-def bench_clone(folder, store, runs, rounds):
+def bench_clone(loaded, rounds):
+    folder, store, runs, repository = (
+        loaded.folder,
+        loaded.store,
+        loaded.runs,
+        git_repository(loaded),
+    )
     store.publish(mirror := folder / "mirror")
     numbers = itertools.count()
 
@@ -26,15 +32,12 @@ def bench_clone(folder, store, runs, rounds):
 
     def git():
         copy = folder / f"git{next(numbers)}"
-        subprocess.run(
-            ["git", "clone", "-q", "--bare", "--no-local", folder / "git", copy], check=True
-        )
+        subprocess.run(["git", "clone", "-q", "--bare", "--no-local", repository, copy], check=True)
         subprocess.run(["git", "-C", copy, "fsck", "--full"], check=True, capture_output=True)
 
     job = f"`clone` from a folder, {runs:,} runs"
     race(job, "`add` of the same runs", clone, add, rounds=rounds, unit="s")
-    if shutil.which("git"):
-        race(job, "git clone + git fsck, which index nothing", clone, git, rounds=rounds, unit="s")
+    race(job, "git clone + git fsck, which index nothing", clone, git, rounds=rounds, unit="s")
 
     follower = clone()
     *_, one_more = generate.generate(1, seed=2)
@@ -48,7 +51,7 @@ def bench_clone(folder, store, runs, rounds):
         catalog.publish(folder / "published")
         size = sum(p.stat().st_size for p in (folder / "published").rglob("*") if p.is_file())
         notes.append(f"The real catalog's mirror: {size / 1e6:.1f} MB.")
-    return notes
+    return " ".join(notes)
 
 
 def _requests(work):

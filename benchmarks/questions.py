@@ -10,15 +10,11 @@ import kistore
 
 from . import generate
 from .sqlite_peer import SqliteStore
-from .timing import race
+from .timing import race, repeated
 
 # The generator puts a tenth of all runs here.
 LARGEST = "tokens=16 B200 status:passed"
 _REPEATS = 100
-
-
-def repeated(work):
-    return lambda: [work() for _ in range(_REPEATS)]
 
 
 def largest_group(store):

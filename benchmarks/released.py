@@ -2,6 +2,7 @@
 
 import compileall
 import functools
+import json
 import os
 import shutil
 import subprocess
@@ -13,8 +14,9 @@ from .questions import LARGEST
 from .timing import KISTORE, race
 
 
-def bench_released(folder, runs, rounds):
-    """Each version loads `runs.jsonl` in `folder` into a store of its own, and ranks there."""
+def bench_released(loaded, rounds):
+    """Each version loads the runs into a store of its own, and ranks there."""
+    folder, runs = loaded.folder, loaded.runs
     if not (released := os.environ.get("KISTORE_TEST_RELEASED")):
         return
     versions = {"new": Path(kistore.__file__).parents[1], "old": Path(released).absolute()}
@@ -33,12 +35,11 @@ def bench_released(folder, runs, rounds):
 
     peer = "kistore 0.1.0"
     loads = (functools.partial(load, version) for version in versions)
-    race(
-        f"`kistore add` of {runs:,} runs, whole process", peer, *loads, rounds=3 * rounds, unit="s"
-    )
+    race(f"`kistore add` of {runs:,} runs, whole process", peer, *loads, rounds=rounds, unit="s")
     group = next(kistore.open(folder / "new").groups(LARGEST)).group
     ours, theirs = (functools.partial(call, v, "rank", group, "--limit", "10") for v in versions)
-    assert ours() == theirs()
+    ranks = [json.loads(call(v, "rank", group, "--limit", "10", "--json")) for v in versions]
+    assert [row["digest"] for row in ranks[0]] == [row["digest"] for row in ranks[1]]
     race("`kistore rank`, whole process", peer, ours, theirs, rounds=21 * rounds, unit="ms")
     for version in versions:
         shutil.rmtree(folder / version)

@@ -37,7 +37,7 @@ def bench_seals(folder, store, rounds):
         return kistore.open(folder / name, key_dir=folder / "keys")
 
     store.publish(folder / "mirror")
-    kistore.open(folder / "clone").pull()
+    kistore.clone(folder / "mirror", folder / "clone", keys=store.key())
     store.seal()
     store.publish(folder / "mirror")
     shutil.copytree(folder / "mirror", folder / "one-seal")

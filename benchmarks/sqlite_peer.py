@@ -61,6 +61,7 @@ def group_id(parts):
 
 class SqliteStore:
     def __init__(self, path):
+        self.path = path
         self.tree = SqliteTree(str(path))
         self.connection = self.tree.con
         self.connection.executescript(SCHEMA)
@@ -74,9 +75,14 @@ class SqliteStore:
             while lines := list(itertools.islice(file, batch_size)):
                 self._commit(lines)
 
-    def close(self):
+    def add(self, line):
+        """Store one manifest, and make its checkpoint durable too before returning."""
+        self._commit([line])
         self.connection.commit()
-        self.tree.close()
+
+    def finish(self):
+        self.connection.commit()
+        self.connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def top(self, group, count):
         """The best runs of a group, with their manifests and labels decoded."""

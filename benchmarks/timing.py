@@ -17,9 +17,13 @@ def seconds(work):
     return time.perf_counter() - start
 
 
-def race(job, peer_name, ours, peer, *, rounds, per=1, unit="µs"):
+def repeated(work, count=100):
+    return lambda: [work() for _ in range(count)]
+
+
+def race(job, peer_name, ours, peer, *, rounds, per=1, unit="µs", peer_times_itself=False):
     """Alternating rounds expose both sides to the same drift of a shared machine."""
-    times = [(seconds(ours), seconds(peer)) for _ in range(rounds)]
+    times = [(seconds(ours), peer() if peer_times_itself else seconds(peer)) for _ in range(rounds)]
     mine, theirs = (statistics.median(side) / per for side in zip(*times, strict=True))
     ratios = sorted(b / a for a, b in times)
     scale = {"µs": 1e6, "ms": 1e3, "s": 1}[unit]

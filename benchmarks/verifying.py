@@ -1,13 +1,16 @@
 """`verify --quick` beside git's check of the same objects."""
 
+import functools
 import subprocess
 from hashlib import sha256
 
 from .timing import race
 
 
-def bench_verify(folder, store, peer, rounds):
-    git = ["git", "-C", folder / "git"]
+@functools.cache
+def git_repository(loaded):
+    """Return the path of a repository that has the same objects and entries, packed."""
+    git, peer = ["git", "-C", loaded.folder / "git"], loaded.peer
     subprocess.run(
         ["git", "init", "-q", "--bare", "--object-format=sha256", "-b", "master", git[2]],
         check=True,
@@ -19,7 +22,12 @@ def bench_verify(folder, store, peer, rounds):
                 name = sha256(data).hexdigest().encode()
                 path = b"M 644 inline %b/%b/%b\n" % (name[:2], name[2:3], name[3:])
                 importer.stdin.write(path + b"data %d\n%b\n" % (len(data), data))
-    fsck = [*git, "fsck", "--full", "--no-dangling"]
+    return git[2]
+
+
+def bench_verify(loaded, rounds):
+    store = loaded.store
+    fsck = ["git", "-C", git_repository(loaded), "fsck", "--full", "--no-dangling"]
 
     def ours():
         assert store.verify(quick=True).ok

@@ -90,7 +90,9 @@ def test_the_demo_runs_twice():
 @pytest.mark.slow
 def test_the_benchmarks_run(monkeypatch):
     monkeypatch.delenv("KISTORE_TEST_DATA", raising=False)
-    rows = 22 if os.environ.get("KISTORE_TEST_RELEASED") else 20
+    rows = (
+        45 + 3 * bool(os.environ.get("KISTORE_TEST_RELEASED")) + bool(shutil.which("chromedriver"))
+    )
     command = [
         sys.executable,
         "-m",

@@ -29,8 +29,7 @@ from ..storage.repair import rebuild
 from ..storage.tables import DERIVED, INDEXES, Tables
 from ..tlog.note import VerifierKey
 from .artifacts import check_artifacts, warn_of_stray_chunks
-from .logs import LogCheck
-from .objects import check_objects
+from .beside import check_logs_and_objects, checking_beside
 from .report import REINDEX, DamageReport
 
 # Keys out of order are the one structural fault with which LMDB can still read safely.
@@ -52,7 +51,7 @@ class _RebuildChecks(NamedTuple):
 
     def check_logs(self, tables: Tables) -> bool:
         report = DamageReport()
-        _check_logs_and_objects(tables, report, self.progress)
+        check_logs_and_objects(tables, report, self.progress)
         _refuse_beyond_reindex(report)
         return bool(report.findings)
 
@@ -85,11 +84,13 @@ def verify_store(
         with ExitStack() as stack:
             # Writers wait only while the file's pages are checked. The rest reads a snapshot.
             with folder.without_writers() as acknowledged:
+                found_intact = stack.enter_context(checking_beside(folder))
                 _check_file(folder, report, progress)
                 tables = stack.enter_context(folder.read())
                 _check_nothing_was_lost(keyring, tables, acknowledged, report)
             objects, entries = len(tables.objects), len(tables.entries)
-            logs = _check_logs_and_objects(tables, report, progress)
+            logs = None if report.findings else found_intact(tables)
+            logs = logs or check_logs_and_objects(tables, report, progress)
             signed = logs.signed
             for warning in unfinished_pulls(signed):
                 report.warn(warning)
@@ -178,13 +179,6 @@ def _check_file(folder: Folder, report: DamageReport, progress: OnProgress) -> N
             report.damage("file", DATA_FILE, problem, RESTORE)
     if not all(map(_DISORDER.match, problems)):
         raise _UnreadableError
-
-
-def _check_logs_and_objects(tables: Tables, report: DamageReport, progress: OnProgress) -> LogCheck:
-    logs = LogCheck(tables, report, progress)
-    logs.run()
-    check_objects(tables.unchecked(), logs, report, progress)
-    return logs
 
 
 def _check_nothing_was_lost(

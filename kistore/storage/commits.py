@@ -81,14 +81,14 @@ class CommitNote:
 
 def count_commit(tables: Tables) -> tuple[int, dict[bytes, int]]:
     """Count this transaction, and return the count of commits and each log's size, for the note."""
-    commits = _commit_count(tables) + 1
+    commits = commit_count(tables) + 1
     tables.meta.put(_COMMITS, NUMBER.pack(commits))
     return commits, _log_sizes(tables)
 
 
 def lost_commits(tables: Tables, acknowledged: int) -> str | None:
     """Describe the loss, if the data file holds fewer commits than were acknowledged."""
-    if (held := _commit_count(tables)) >= acknowledged:
+    if (held := commit_count(tables)) >= acknowledged:
         return None
     return (
         f"it holds {held:,} commits, but {WRITE_LOCK_FILE} says {acknowledged:,} were acknowledged"
@@ -100,7 +100,8 @@ def loss_error(loss: str) -> DamagedStoreError:
     return DamagedStoreError(f"{DATA_FILE}: {loss}", hint=AFTER_LOSS)
 
 
-def _commit_count(tables: Tables) -> int:
+def commit_count(tables: Tables) -> int:
+    """Return how many commits the data file holds."""
     return int.from_bytes(tables.meta.get(_COMMITS) or b"")
 
 

@@ -1,6 +1,7 @@
 """`verify` and `reindex`, on a store that was damaged behind their back."""
 
 import json
+import os
 import random
 import shutil
 import struct
@@ -15,6 +16,7 @@ import pytest
 
 import kistore
 from kistore import DamagedStoreError
+from kistore.integrity import beside
 from kistore.storage.logs import append_entries
 from kistore.storage.objects import put_objects
 from kistore.storage.pages import page_faults
@@ -302,3 +304,23 @@ def test_the_quick_way_through_pages_finds_what_lmdb_finds():
         assert faults(lmdb.__version__) == expected
         faulty += bool(expected)
     assert faulty > 20
+
+
+def test_a_second_process_changes_no_finding(monkeypatch, cli):
+    def verdicts():
+        alone = cli("--json", "verify", "--quick", code=code).json
+        with monkeypatch.context() as patch:
+            patch.setattr(beside, "HELPER_BYTES", 0)
+            return alone, cli("--json", "verify", "--quick", code=code).json
+
+    code = 0
+    alone, helped = verdicts()
+    assert (helped, len(helped["checkpoints"])) == (alone, 1)
+    code, (key, value) = 3, rows_of("objects")[3]
+    replace_row("objects", key, (key, flipped(value, 40)))
+    alone, helped = verdicts()
+    assert (helped, len(helped["findings"])) == (alone, 1)
+    # Reading past the end of a mapped file kills the process that does it.
+    os.truncate(STORE / "data.mdb", 5 * 4096)
+    alone, helped = verdicts()
+    assert (helped, helped["findings"][0]["part"]) == (alone, "file")

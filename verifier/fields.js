@@ -8,9 +8,8 @@ const HTTPS_URL = all(text(2000), rule(isHttpsUrl, "an https URL"));
 
 function isOnRealDay(instant) {
 	const [year, month, day] = instant.slice(0, 10).split("-").map(Number);
-	const isLeap = year % 4 === 0 && (year % 100 !== 0 || year % 400 === 0);
-	const days = [31, isLeap ? 29 : 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31];
-	return day >= 1 && day <= days[month - 1];
+	// The calendar repeats every 400 years, and Date.UTC takes the year 0 for 1900.
+	return new Date(Date.UTC(year + 400, month - 1, day)).getUTCDate() === day;
 }
 
 function isHttpsUrl(url) {
@@ -18,7 +17,15 @@ function isHttpsUrl(url) {
 	const hostAndPort = authority.slice(authority.lastIndexOf("@") + 1);
 	const [, host, port = ""] = /^(\[.*\]|[^:]*)(?::(\d*))?$/.exec(hostAndPort) ?? [];
 	if (!host || Number(port) > 65535) return false;
-	return /^\[[0-9a-f:.]+\]$/i.test(host) ? URL.canParse(`https://${host}`) : !/[\s\p{Cc}<>[\]^|]/u.test(host);
+	return /^\[.*\]$/.test(host) ? isIpv6(host.slice(1, -1)) : !/[\s\p{Cc}<>[\]^|]/u.test(host);
+}
+
+/** Return whether text is an address of RFC 3986. A browser's own parser takes more than that. */
+function isIpv6(address) {
+	const halves = address.replace(/:((25[0-5]|(2[0-4]|1\d|[1-9])?\d)(\.(?!$)|$)){4}$/, ":0:0").split("::");
+	const groups = halves.filter(Boolean).flatMap(part => part.split(":"));
+	const isWhole = halves.length === 2 ? groups.length < 8 : halves.length === 1 && groups.length === 8;
+	return isWhole && groups.every(group => /^[0-9a-f]{1,4}$/i.test(group));
 }
 
 const isSortedSet = items => items.every((item, at) => at === 0 || items[at - 1] < item);

@@ -13,10 +13,13 @@ SHORT_FORMS = {"all(INTEGER,atLeast(0))": "COUNT", "all(INTEGER,above(0))": "POS
 # Shapes that recur are defined once, under these names.
 RECURRING = {
     "LINE": "text(200)",
+    "WORD": "text(100)",
+    "PROSE": "text(500)",
     "ANY_TEXT": "nullable(TEXT)",
+    "ANY_TEXTS": "nullable(list(TEXT))",
     "COMMIT": "matching(/^[0-9a-f]{40}$/)",
     "NAME": "all(LINE,matching(/^[a-z0-9][a-z0-9._-]*$/))",
-    "SLUG": "all(text(100),matching(/^[a-z0-9][a-z0-9-]*$/))",
+    "SLUG": "all(WORD,matching(/^[a-z0-9][a-z0-9-]*$/))",
     "AMOUNT": "all(NUMBER,above(0))",
     "ERROR": "all(NUMBER,atLeast(0))",
 }

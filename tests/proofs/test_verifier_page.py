@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,7 @@ from verifier.join import joined
 from ..support import build
 from ..support.browser import chromium, static_host
 from ..support.build import digest, run, with_one_value_changed
+from ..support.forger import Forger, logged
 from ..support.league import member
 from ..support.second_verifier import PAGE
 from ..support.web import FAST, SLOW, fill, path_of
@@ -179,6 +181,31 @@ def test_a_bad_key_takes_the_verdict_away(browser, store):
         heading = heading_after(browser, lambda text=text: paste(browser, text))
         assert (words in heading.text, heading.get_dom_attribute("class")) == (True, "refused")
         assert browser.one("#verdict").text == heading.text
+
+
+_VERDICTS = """
+const [texts, keys, done] = arguments;
+const isAccepted = async text => (await verifyFile(utf8(text), await parseOptions({ keys }))).ok;
+Promise.all(texts.map(isAccepted)).then(done);
+"""
+
+
+def test_addresses_and_days_are_judged_as_by_kistore_whatever_the_browser_takes(browser):
+    good = "::", "::1", "1::", "1:2:3:4:5:6:7:8", "1:2:3:4:5:6:7::", "A:2:3:4:5:6:0.10.199.255"
+    bad = (
+        *("::ffff:01.2.3.4", "::1.2.3", "::1.2.3.4.", "::1.2.3.256", "::1.2.3.4:1", "1.2.3.4", ""),
+        *(":::", ":1::", "1::2::3", "::12345", "1:2:3:4:5:6:7", "1:2:3:4::5:6:7:8", "::1%a"),
+    )
+    fields = [({"link": f"https://[{each}]/"}, each in good) for each in (*good, *bad)]
+    good = "0000-02-29", "2000-02-29", "2024-02-29", "9999-12-31"
+    bad = "0100-02-29", "2026-02-29", "2026-04-31", "2026-01-00", "2026-01-32"
+    fields += [({"at": f"{each}T00:00Z"}, each in good) for each in (*good, *bad)]
+    ada = Forger()
+    attest = partial(ada.says, "attestation", digest(run(7)), type="reproduced", note="a")
+    texts = [json.dumps(ada.receipt(logged(run(7)), attest(**each))) for each, _ in fields]
+    expected = [is_good for _, is_good in fields]
+    assert [kistore.verify(each.encode(), keys=ada.key).ok for each in texts] == expected
+    assert browser.execute_async_script(_VERDICTS, texts, ada.key) == expected
 
 
 def without(algorithm):

@@ -73,11 +73,11 @@ function caveatsOf({ file: { seal }, given, chains }) {
 }
 
 /** Return what `kistore verify` can check in this file, and this call has not. */
-function uncheckedIn(file, dates) {
+function uncheckedIn(file, witnesses, dates) {
 	const isCosigned = checkpointsIn(file).some(each => each.lines.some(line => !isLineOf(line, each.key)));
 	return [
 		"whether a log has forked, or a key was capped since: that takes a store which follows the log",
-		...(isCosigned && !dates ? ["the file's cosignatures, since you named no witnesses"] : []),
+		...(isCosigned && !dates ? [`the file's cosignatures${witnesses ? "" : ", since you named no witnesses"}`] : []),
 		...(dates?.unchecked ?? []).map(name => `the cosignature of ${name}, which does not count: this browser lacks ML-DSA`),
 	];
 }

@@ -34,7 +34,9 @@ async function outcome() {
 	const options = await parseOptions(Object.fromEntries(new FormData(form)));
 	if (!given) return "";
 	if (given.blob.size > MAX_FILE_BYTES) return report(refusedVerdict(TOO_LARGE));
-	const verdict = await verifyFile(new Uint8Array(await given.blob.arrayBuffer()), options);
+	const content = await given.blob.arrayBuffer().catch(() => null);
+	ensure(content, "The file has changed, or cannot be read. Choose it again.");
+	const verdict = await verifyFile(new Uint8Array(content), options);
 	const isOtherRun = given.run && verdict.intact && verdict.claims.join() !== given.run;
 	ensure(!isOtherRun, `The site sent a receipt that is not of the run ${given.run}.`);
 	return report(verdict);
@@ -43,7 +45,7 @@ async function outcome() {
 /** Take the receipt of the run that the address names, as in verify.html#run/DIGEST. */
 async function openLinkedRun() {
 	const digits = /^#run\/([0-9a-f]{64})$/.exec(location.hash)?.[1];
-	if (!digits) return check();
+	if (!digits) return choose(null, location.hash && "The address names no run. Choose a file.");
 	const path = `run/${digits}/receipt.json`;
 	choose(null, `Fetching ${path}`);
 	const address = location.hash;
@@ -53,8 +55,8 @@ async function openLinkedRun() {
 }
 
 function takeFiles(files) {
-	if (files.length > 1) choose(null, "Give one file at a time.");
-	else if (files.length) choose(files[0], files[0].name);
+	if (files.length === 1) choose(files[0], files[0].name);
+	else choose(null, "Give one saved file at a time.");
 }
 
 form.addEventListener("submit", event => event.preventDefault());
@@ -66,7 +68,6 @@ form.addEventListener("input", ({ target }) => {
 });
 addEventListener("dragover", event => event.preventDefault());
 addEventListener("drop", event => {
-	if (!event.dataTransfer.files.length) return;
 	event.preventDefault();
 	takeFiles(event.dataTransfer.files);
 });

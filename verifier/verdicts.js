@@ -34,7 +34,7 @@ async function verifyFile(bytes, options) {
 		witnessed: quorum ? { at: formatTime(quorum.time), witnesses: quorum.witnesses, listed: options.witnesses.witnesses.length } : null,
 		notices: unique(noticesOf(trust, options)),
 		caveats: caveatsOf(trust),
-		unchecked: uncheckedIn(file, dates),
+		unchecked: uncheckedIn(file, options.witnesses, dates),
 	};
 	const isContested = each => !isRun(each) && trust.liveAbout(each.digest, ...CORRECTIONS).length;
 	verdict.disputed = [...file.claims, ...upstream].some(isContested) || verdict.runs.some(run => run.disputed);

@@ -148,6 +148,46 @@ def test_a_site_cannot_pass_off_the_receipt_of_another_run(browser, store):
         assert "not of the run" in browser.one("#verdict h2").text
 
 
+def test_an_address_that_names_no_run_takes_the_verdict_away(browser, store):
+    fill(store)
+    store.site("www")
+    with static_host("www") as host:
+        browser.get(f"{host}/verify.html#run/{digest(SLOW)[7:]}")
+        browser.one("#verdict h2")
+        paste(browser, store.key())
+        browser.one(".accepted")
+        browser.get(f"{host}/verify.html#run/{digest(FAST)[7:19]}")
+        browser.until(lambda: "names no run" in browser.one("#chosen").text)
+        assert browser.all("#verdict *") == []
+
+
+@pytest.mark.parametrize("place", [".drop", "[name=keys]"])
+def test_a_dropped_link_takes_the_verdict_away(browser, store, place):
+    store.add(run(7))
+    paste(browser, store.key())
+    assert choose(browser, store.prove("run-7")).get_dom_attribute("class") == "accepted"
+    box = browser.one(place).rect
+    link = {"mimeType": "text/uri-list", "data": "http://127.0.0.1/other/receipt.json"}
+    drag = {
+        "x": box["x"] + 9,
+        "y": box["y"] + 9,
+        "data": {"items": [link], "dragOperationsMask": 1},
+    }
+    for step in ("dragEnter", "dragOver", "drop"):
+        browser.execute_cdp_cmd("Input.dispatchDragEvent", drag | {"type": step})
+    browser.until(lambda: "one saved file" in browser.one("#chosen").text)
+    assert browser.all("#verdict *") == []
+    assert browser.one("[name=keys]").get_property("value") == store.key().key
+
+
+def test_a_file_that_is_gone_gets_a_plain_message(browser, store):
+    store.add(run(7))
+    choose(browser, store.prove("run-7"))
+    Path(browser.one("#chosen").text).unlink()
+    heading = heading_after(browser, lambda: paste(browser, store.key()))
+    assert heading.text == "The file has changed, or cannot be read. Choose it again."
+
+
 def test_a_file_that_is_no_receipt_gets_a_plain_message(browser, store):
     store.add(run(7))
     receipt = bytes(store.prove("run-7"))
@@ -285,6 +325,21 @@ def test_the_further_options_reach_the_verdict(browser):
         paste(browser, text, field)
         options |= more
         assert choose(browser, proof).text == kistore.verify(proof, **options).summary
+
+
+def test_the_page_says_what_a_policy_on_witnesses_does(browser):
+    ada = member("ada", run(7))
+    with ScriptedWitness("old") as witness:
+        ada.trust_witnesses(policy_file(witness))
+        receipt = ada.prove("run-7")
+    browser.one("summary").click()
+    policy = Path("witnesses.txt").read_text()
+    paste(browser, policy, "witnesses")
+    assert "proves nothing" in choose(browser, receipt).text
+    assert "the file's cosignatures" in browser.one("#verdict").text.splitlines()
+    assert "You trust the keys in its log lines" in browser.one("details").text
+    paste(browser, f"log {ada.key()}\n{policy}", "witnesses")
+    assert choose(browser, receipt).get_dom_attribute("class") == "accepted"
 
 
 def test_a_cosignature_that_the_browser_cannot_check_is_named_and_does_not_count(browser):

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,7 @@ from verifier.join import joined
 from ..support import build
 from ..support.browser import chromium, static_host
 from ..support.build import digest, run, with_one_value_changed
+from ..support.forger import Forger, logged
 from ..support.league import member
 from ..support.second_verifier import PAGE
 from ..support.web import FAST, SLOW, fill, path_of
@@ -146,6 +148,46 @@ def test_a_site_cannot_pass_off_the_receipt_of_another_run(browser, store):
         assert "not of the run" in browser.one("#verdict h2").text
 
 
+def test_an_address_that_names_no_run_takes_the_verdict_away(browser, store):
+    fill(store)
+    store.site("www")
+    with static_host("www") as host:
+        browser.get(f"{host}/verify.html#run/{digest(SLOW)[7:]}")
+        browser.one("#verdict h2")
+        paste(browser, store.key())
+        browser.one(".accepted")
+        browser.get(f"{host}/verify.html#run/{digest(FAST)[7:19]}")
+        browser.until(lambda: "names no run" in browser.one("#chosen").text)
+        assert browser.all("#verdict *") == []
+
+
+@pytest.mark.parametrize("place", [".drop", "[name=keys]"])
+def test_a_dropped_link_takes_the_verdict_away(browser, store, place):
+    store.add(run(7))
+    paste(browser, store.key())
+    assert choose(browser, store.prove("run-7")).get_dom_attribute("class") == "accepted"
+    box = browser.one(place).rect
+    link = {"mimeType": "text/uri-list", "data": "http://127.0.0.1/other/receipt.json"}
+    drag = {
+        "x": box["x"] + 9,
+        "y": box["y"] + 9,
+        "data": {"items": [link], "dragOperationsMask": 1},
+    }
+    for step in ("dragEnter", "dragOver", "drop"):
+        browser.execute_cdp_cmd("Input.dispatchDragEvent", drag | {"type": step})
+    browser.until(lambda: "one saved file" in browser.one("#chosen").text)
+    assert browser.all("#verdict *") == []
+    assert browser.one("[name=keys]").get_property("value") == store.key().key
+
+
+def test_a_file_that_is_gone_gets_a_plain_message(browser, store):
+    store.add(run(7))
+    choose(browser, store.prove("run-7"))
+    Path(browser.one("#chosen").text).unlink()
+    heading = heading_after(browser, lambda: paste(browser, store.key()))
+    assert heading.text == "The file has changed, or cannot be read. Choose it again."
+
+
 def test_a_file_that_is_no_receipt_gets_a_plain_message(browser, store):
     store.add(run(7))
     receipt = bytes(store.prove("run-7"))
@@ -179,6 +221,31 @@ def test_a_bad_key_takes_the_verdict_away(browser, store):
         heading = heading_after(browser, lambda text=text: paste(browser, text))
         assert (words in heading.text, heading.get_dom_attribute("class")) == (True, "refused")
         assert browser.one("#verdict").text == heading.text
+
+
+_VERDICTS = """
+const [texts, keys, done] = arguments;
+const isAccepted = async text => (await verifyFile(utf8(text), await parseOptions({ keys }))).ok;
+Promise.all(texts.map(isAccepted)).then(done);
+"""
+
+
+def test_addresses_and_days_are_judged_as_by_kistore_whatever_the_browser_takes(browser):
+    good = "::", "::1", "1::", "1:2:3:4:5:6:7:8", "1:2:3:4:5:6:7::", "A:2:3:4:5:6:0.10.199.255"
+    bad = (
+        *("::ffff:01.2.3.4", "::1.2.3", "::1.2.3.4.", "::1.2.3.256", "::1.2.3.4:1", "1.2.3.4", ""),
+        *(":::", ":1::", "1::2::3", "::12345", "1:2:3:4:5:6:7", "1:2:3:4::5:6:7:8", "::1%a"),
+    )
+    fields = [({"link": f"https://[{each}]/"}, each in good) for each in (*good, *bad)]
+    good = "0000-02-29", "2000-02-29", "2024-02-29", "9999-12-31"
+    bad = "0100-02-29", "2026-02-29", "2026-04-31", "2026-01-00", "2026-01-32"
+    fields += [({"at": f"{each}T00:00Z"}, each in good) for each in (*good, *bad)]
+    ada = Forger()
+    attest = partial(ada.says, "attestation", digest(run(7)), type="reproduced", note="a")
+    texts = [json.dumps(ada.receipt(logged(run(7)), attest(**each))) for each, _ in fields]
+    expected = [is_good for _, is_good in fields]
+    assert [kistore.verify(each.encode(), keys=ada.key).ok for each in texts] == expected
+    assert browser.execute_async_script(_VERDICTS, texts, ada.key) == expected
 
 
 def without(algorithm):
@@ -258,6 +325,21 @@ def test_the_further_options_reach_the_verdict(browser):
         paste(browser, text, field)
         options |= more
         assert choose(browser, proof).text == kistore.verify(proof, **options).summary
+
+
+def test_the_page_says_what_a_policy_on_witnesses_does(browser):
+    ada = member("ada", run(7))
+    with ScriptedWitness("old") as witness:
+        ada.trust_witnesses(policy_file(witness))
+        receipt = ada.prove("run-7")
+    browser.one("summary").click()
+    policy = Path("witnesses.txt").read_text()
+    paste(browser, policy, "witnesses")
+    assert "proves nothing" in choose(browser, receipt).text
+    assert "the file's cosignatures" in browser.one("#verdict").text.splitlines()
+    assert "You trust the keys in its log lines" in browser.one("details").text
+    paste(browser, f"log {ada.key()}\n{policy}", "witnesses")
+    assert choose(browser, receipt).get_dom_attribute("class") == "accepted"
 
 
 def test_a_cosignature_that_the_browser_cannot_check_is_named_and_does_not_count(browser):

@@ -59,8 +59,8 @@ def test_a_commit_that_slows_everything_by_half_is_reported(store, cli):
     # Nor is a benchmark blamed for standing still while the others gain.
     assert pr(store, job(rng, 0.5, a=2)).passed
 
-    fill(store, rng, 1, (2,), start=12)
-    gate = pr(store, job(rng, 2))
+    fill(store, rng, 1, (3,), start=12)
+    gate = pr(store, job(rng, 3))
     assert (gate.passed, gate.notices[0].endswith("baseline: the whole suite")) == (True, True)
     store.retract(*(run.digest for run in store.runs("revision:r12")), reason="a busy machine")
     fill(store, rng, 6, (1.35, 1.5, 1.65), start=12)

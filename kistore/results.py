@@ -339,7 +339,9 @@ class Details(Result, frozen=True, kw_only=True):
 
 
 class Repeats(Result, frozen=True, kw_only=True):
-    """What one implementation's runs in a workload, protocol and environment say together.
+    """What the runs of the same code in one workload, protocol and environment say together.
+
+    Candidates have the same code if they have the same sources and config.
 
     - `runs`, `median`, `minimum`, `maximum`: how many are eligible in the group, and their values.
     - `failed`: how many did not pass. Of those, `incorrect` gave a wrong output.
@@ -426,8 +428,9 @@ class Related(Result, frozen=True, kw_only=True):
 
     - `kind`, `name`: a manifest's kind and name. The kind is `artifact` for one of those, and None
       for a digest of which the store knows nothing.
-    - `state`: `held`, `absent`, `retracted`, `superseded` or `redacted`.
-    - `withdrawal`: the statement that retracts, supersedes or redacts it.
+    - `state`: `held`, `absent`, `retracted`, `superseded` or `redacted`; or `disputed`, if one log
+      that holds it has withdrawn it and another has not.
+    - `withdrawal`: the statement that withdraws or redacts it.
     - `depth`: how many links it is from the start, at the least.
     - `via`: the digests from which one link leads to it, each with that link's role.
     """

@@ -36,7 +36,7 @@ from .policy import KNOWN_RULES
 from .policy.corrections import CORRECTION_REASONS
 from .policy.trust import trusted_key
 from .progress import OnProgress, ignore_progress
-from .query import leaders, listings, refs
+from .query import floors, leaders, listings, refs
 from .query.filters import FILTERS, parse_query
 from .query.refs import StatementRequest
 from .query.search import search_groups
@@ -330,7 +330,7 @@ class Store(Signing):
         run. It passes over implementations that also gave a wrong output in the group's setting.
         """
         with snapshot(self._folder) as view:
-            matches = leaders.with_floor(listings.select_groups(view, ref), floor)
+            matches = floors.with_floor(listings.select_groups(view, ref), floor)
             return leaders.best_run(view, ref, matches)
 
     def rank(
@@ -362,7 +362,7 @@ class Store(Signing):
                 if floor is not None:
                     raise InputError("a seal has fixed its ranks, so it takes no floor")
                 view, ref = query_sealed.as_of(view, seal), listings.pin_group(view, ref)
-            matches = leaders.with_floor(listings.select_groups(view, ref), floor)
+            matches = floors.with_floor(listings.select_groups(view, ref), floor)
             return leaders.ranked_rows(
                 matches, limit, by_value=order == "value", unranked=unranked, failures=failures
             )
@@ -381,7 +381,7 @@ class Store(Signing):
         """
         limit = listings.check_limit(limit)
         with snapshot(self._folder) as view:
-            matches = leaders.with_floor(listings.select_groups(view, ref), floor)
+            matches = floors.with_floor(listings.select_groups(view, ref), floor)
             groups = (
                 query_implementations.rank_implementations(view, match, failures=failures)
                 for match in (leaders.without_folded(matches) if failures else matches)
@@ -397,7 +397,7 @@ class Store(Signing):
         run that is better than `floor` counts as failed.
         """
         with snapshot(self._folder) as view:
-            shapes = leaders.with_floor(query_implementations.all_shapes_of(view, query), floor)
+            shapes = floors.with_floor(query_implementations.all_shapes_of(view, query), floor)
             return query_implementations.rank_overall(view, shapes, baseline)
 
     def table(self, query: str = "") -> Any:

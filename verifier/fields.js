@@ -17,7 +17,7 @@ function isHttpsUrl(url) {
 	const hostAndPort = authority.slice(authority.lastIndexOf("@") + 1);
 	const [, host, port = ""] = /^(\[.*\]|[^:]*)(?::(\d*))?$/.exec(hostAndPort) ?? [];
 	if (!host || Number(port) > 65535) return false;
-	return /^\[.*\]$/.test(host) ? isIpv6(host.slice(1, -1)) : !/[\s\p{Cc}<>[\]^|]/u.test(host);
+	return /^\[.*\]$/.test(host) ? isIpv6(host.slice(1, -1)) : !/[\s\0-\x1f\x7f<>[\]^|]/u.test(host);
 }
 
 /** Return whether text is an address of RFC 3986. A browser's own parser takes more than that. */

@@ -85,16 +85,10 @@ function stringsIn(value) {
 	return typeof value === "object" && value !== null ? Object.values(value).flatMap(stringsIn) : [];
 }
 
-/** Return the values of a task's parameters, or the texts in a candidate's config. */
+/** Return the digests in the text of a task's parameters, or of a candidate's config. */
 function settingsOf({ kind, spec }) {
-	if (kind === "Task") return Object.values(spec.parameters ?? {});
-	return Object.values((kind === "Candidate" && spec.config) || {}).map(setting => {
-		try {
-			return JSON.parse(setting);
-		} catch {
-			return setting;
-		}
-	});
+	const settings = { Task: spec.parameters, Candidate: spec.config }[kind] ?? {};
+	return Object.values(settings).join().match(/sha256:[0-9a-f]{64}/g) ?? [];
 }
 
 /** Return a manifest and those in `held` that it leads to, by references and by what `more` gives. */

@@ -55,7 +55,12 @@ def _described(row: Related) -> str:
     state = None if row.state == "held" else "not held"
     if withdrawal := row.withdrawal:
         why = f": {withdrawal.reason}" if withdrawal.reason else ""
-        state = f"{row.state.upper()} by {withdrawal.author_name} on {withdrawal.at[:10]}{why}"
+        verb = (
+            "DISPUTED: another log upholds it, but withdrawn" if row.state == "disputed" else None
+        )
+        state = (
+            f"{verb or row.state.upper()} by {withdrawal.author_name} on {withdrawal.at[:10]}{why}"
+        )
     return f"{short(row.digest)}  {joined(row.kind, row.name, state)}"
 
 

@@ -8,6 +8,7 @@ import msgspec
 from ..canonical import canonicalize, format_digest
 from ..errors import DamagedStoreError
 from ..manifests.labels import check_label_size, merge_facts, parse_label
+from ..manifests.lineage import is_digest
 from ..query.snapshot import Snapshot
 from ..storage.folder import Folder
 from ..storage.indexer import IndexedManifest
@@ -124,10 +125,8 @@ def add_manifests(
             replacing = (
                 fields_of(item.label).difference(given_fields.get(digest, ())) if relabel else ()
             )
-            # Where a run lies in history is never taken over from a followed log, which could
-            # otherwise log a commit first, with false ancestors, and have this store sign them.
             is_own = holdings[0].log in own
-            base = held_label if is_own else _without_place(held_label)
+            base = held_label if is_own else _without_origins(held_label)
             label, disagree = combine_labels(base, item.label, replacing)
             if is_own and not relabel and _only_gains_a_place(held_label, item.label):
                 label = held_label
@@ -164,6 +163,20 @@ def _own_logs(view: Snapshot) -> list[int]:
     own = own_log(view.tables)
     chain = view.chain_logs(own.key) if len(view.logs) > 1 else []
     return [own.ident, *(log.ident for log in reversed(chain))]
+
+
+def _without_origins(label: bytes) -> bytes:
+    """Return a followed log's label without what it says of a manifest's commit and its lineage.
+
+    That log could otherwise add a manifest first, with false ancestors, for this store to sign.
+    """
+    facts = msgspec.json.decode(_without_place(label))
+    labels = facts["metadata"].get("labels", {})
+    for key in [key for key, value in labels.items() if is_digest(value)]:
+        del labels[key]
+        if not labels:
+            del facts["metadata"]["labels"]
+    return canonicalize(facts)
 
 
 def _without_place(label: bytes) -> bytes:

@@ -1,6 +1,5 @@
 """`record`, `tried` and `put`: commits drafts, and finds the runs that one would repeat."""
 
-import itertools
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -18,18 +17,15 @@ from ..manifests.benchmarks import BenchmarkRun
 from ..manifests.drafts import validate_draft
 from ..manifests.labels import format_label
 from ..manifests.manifest import Labelled
-from ..manifests.software import Candidate
 from ..manifests.validation import check_keys
-from ..policy.facets import sources_key
 from ..policy.groups import OUTCOMES, standing_of
 from ..query.ranking import Ranking
-from ..query.repeats import runs_of
+from ..query.repeats import runs_of, same_code
 from ..query.snapshot import Snapshot, StoredManifest, snapshot
 from ..results import Recorded, Run
 from ..storage.folder import Folder
 from ..storage.indexer import index_manifest
 from ..storage.keys import Keyring
-from ..storage.manifests import with_value
 from .batch import BatchWriter
 from .run_drafts import KINDS_BY_ROLE, RunDraft, draft_setting
 
@@ -146,16 +142,11 @@ def _repeats(view: Snapshot, draft: RunDraft) -> Iterator[StoredManifest]:
     A candidate with the same sources and config counts as the same, whatever its name.
     """
     digests, candidate = _digests_by_role(draft), draft.references["implementation"]
-    same: Iterable[str] = [digests["implementation"]]
     spec = candidate.manifest.spec if isinstance(candidate, Labelled) else None
-    if isinstance(spec, Candidate) and spec.sources:
-        with_same_sources = view.held_among(with_value(view.tables, "sources", sources_key(spec)))
-        others = (format_digest(each.manifest.digest) for each in with_same_sources)
-        same = itertools.chain(same, (each for each in others if each != digests["implementation"]))
     setting = digests["workload"], digests["protocol"], digests["environment"]
-    for implementation in same:
-        for outcome in OUTCOMES:
-            yield from (view.held(n) for n, _ in runs_of(view, implementation, setting, outcome))
+    for outcome in OUTCOMES:
+        code = same_code(view, digests["implementation"], spec)
+        yield from map(view.held, runs_of(view, code, setting, outcome))
 
 
 def _digests_by_role(draft: RunDraft) -> dict[str, str]:

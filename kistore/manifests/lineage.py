@@ -1,19 +1,20 @@
 """Finds what a manifest rests on: every manifest or artifact that it or its label names."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from .artifacts import mentions
 from .fields import Strict
 from .kinds import Link, links
 from .labels import Label
-from .software import Task, config_of
+from .software import Candidate, Task
 
 # `record` keeps these in `metadata.labels`, under keys that begin so.
 ARTIFACT_LABEL, PARENT_LABEL = "artifact_", "derived_from"
 
-is_digest = re.compile("sha256:[0-9a-f]{64}").fullmatch
+_DIGEST = re.compile("sha256:[0-9a-f]{64}")
+is_digest = _DIGEST.fullmatch
 
 
 class Input(NamedTuple):
@@ -23,11 +24,11 @@ class Input(NamedTuple):
     digest: str
 
 
-def inputs_of(spec: Strict, label: Label) -> list[Input]:
-    """Return all that a manifest rests on, each digest once."""
+def inputs_of(spec: Strict, labels: Iterable[Label]) -> list[Input]:
+    """Return all that a manifest with these labels rests on, each digest once."""
     linked = (Input(link.role, link.digest) for link in links(spec))
     found: dict[str, Input] = {}
-    for each in (*linked, *other_inputs(spec, label)):
+    for each in (*linked, *(named for label in labels for named in other_inputs(spec, label))):
         found.setdefault(each.digest, each)
     return list(found.values())
 
@@ -59,19 +60,21 @@ def other_inputs(spec: Strict, label: Label) -> Iterator[Input]:
 
 
 def setting_inputs(spec: Strict) -> Iterator[Input]:
-    """Yield the digests among a task's parameters or a candidate's config."""
-    return _digests_among((spec.parameters or {}) if isinstance(spec, Task) else config_of(spec))
+    """Yield the digests in the text of a task's parameters or a candidate's config."""
+    settings: Mapping[str, object] = {}
+    if isinstance(spec, Task):
+        settings = spec.parameters or {}
+    elif isinstance(spec, Candidate):
+        settings = spec.config or {}
+    for name, text in settings.items():
+        if isinstance(text, str):
+            yield from (Input(name, digest) for digest in _DIGEST.findall(text))
 
 
 def label_inputs(label: Label) -> Iterator[Input]:
     """Yield the digests among a label's `labels`, and the file that it was imported from."""
-    for key, digest in _digests_among(label.metadata.labels or {}):
-        yield Input(PARENT_LABEL if key.startswith(PARENT_LABEL) else key, digest)
+    for key, value in (label.metadata.labels or {}).items():
+        if is_digest(value):
+            yield Input(PARENT_LABEL if key.startswith(PARENT_LABEL) else key, value)
     if label.original and is_digest(label.original):
         yield Input("original", label.original)
-
-
-def _digests_among(values: Mapping[str, object]) -> Iterator[Input]:
-    for name, value in values.items():
-        if isinstance(value, str) and is_digest(value):
-            yield Input(name, value)

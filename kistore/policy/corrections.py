@@ -114,6 +114,19 @@ def corrections_of(view: LogView, run: bytes) -> list[Statement]:
     return _in_effect(view, statements, view.holders(run)) if statements else []
 
 
+def withdrawals_of(view: LogView, manifest: bytes) -> list[Statement]:
+    """Return a manifest's corrections in effect, or else those by a log that holds it.
+
+    Any log can take a correction's effect away by holding the manifest too. That must not hide from
+    those who rest on it that its author withdrew it.
+    """
+    statements = live_statements(view, CORRECTIONS, manifest)
+    if not statements:
+        return []
+    holders = view.policy.with_chains_of(view.holders(manifest))
+    return corrections_of(view, manifest) or [s for s in statements if s.author in holders]
+
+
 def redactions_of(
     view: LogView, artifact: bytes, holders: Collection[VerifierKey]
 ) -> list[Statement]:

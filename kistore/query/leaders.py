@@ -1,4 +1,4 @@
-"""Answers `rank` and `best`: chooses the groups, applies a floor, and puts failures with them."""
+"""Answers `rank` and `best`: chooses the groups, and puts failures with them."""
 
 import itertools
 import re
@@ -9,42 +9,19 @@ from msgspec.structs import replace
 from ..canonical import format_digest
 from ..errors import InputError, RefError, quoted
 from ..manifests.benchmarks import BenchmarkRun
-from ..manifests.fields import UNIT_EXPONENTS, split_unit
-from ..policy.groups import shown_measurement
+from ..manifests.software import Task
+from ..policy.groups import WRONG
+from ..policy.trust import MAINTAINER, RUNNER
 from ..results import Run
-from .repeats import gave_wrong_output
+from ..storage.logs import own_log
+from .context import linked, spec_of
+from .repeats import failures_of
 from .search import Match
 from .snapshot import Snapshot
 
-_NUMBER_AND_UNIT = re.compile(r"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,2})?)\s*(.*?)\s*")
 _LISTED = 10
-
-
-def with_floor(matches: Iterable[Match], floor: float | str | None) -> Iterator[Match]:
-    """Yield the matches, with a floor set on each group whose unit fits it.
-
-    A bare number is in each group's own unit. It raises if a unit fits no group.
-    """
-    if floor is None:
-        yield from matches
-        return
-    parsed = _NUMBER_AND_UNIT.fullmatch(str(floor))
-    if parsed is None:
-        raise InputError(f"the floor {quoted(str(floor))} is no number", hint="write it as in 2us")
-    value, unit = float(parsed[1]), parsed[2].replace("µ", "u").replace("/", "_").lower()
-    fits = False
-    for match in matches:
-        primary = shown_measurement(match.ranking.sample)
-        own = split_unit(primary.unit)[0] if primary else None
-        if own and unit in ("", own):
-            match.ranking.set_floor(value)
-            fits = True
-        elif own in UNIT_EXPONENTS and unit in UNIT_EXPONENTS:
-            match.ranking.set_floor(value * 10.0 ** (UNIT_EXPONENTS[unit] - UNIT_EXPONENTS[own]))
-            fits = True
-        yield match
-    if not fits:
-        raise InputError(f"no group here is measured in the unit of the floor {quoted(str(floor))}")
+# One workload has far fewer groups, so this many matches are certainly too many.
+_MOST_GROUPS = 1000
 
 
 def without_folded(matches: Iterable[Match]) -> list[Match]:
@@ -73,34 +50,62 @@ def ranked_rows(
 
 
 def best_run(view: Snapshot, ref: str, matches: Iterable[Match]) -> Run | None:
-    """Return the best run of the only group that has one, or None. Raise if several groups do."""
-    bests = filter(None, (_best_of(view, match) for match in matches))
-    found = list(itertools.islice(bests, _LISTED))
-    if len(found) > 1:
+    """Return the best run of the one group that a reference means, or None if none ranks.
+
+    It raises if the matches are of several workloads, or if several of them have runs that rank.
+    """
+    found = list(itertools.islice((m for m in matches if _is_meant(view, ref, m)), _MOST_GROUPS))
+    if not found:
+        raise RefError(f"no task is named {quoted(ref)}", hint="`best` takes a task's whole name")
+    ranked = [match for match in found if match.ranking.counts.eligible]
+    if len(ranked) > 1 or len({match.ranking.sample.workload_digest for match in found}) > 1:
+        names = ((format_digest(m.ranking.group), m.ranking.setting) for m in found[:_LISTED])
         raise RefError(
             f"{quoted(ref)} matches several groups, whose runs cannot be compared",
             hint="add a filter, or pass the `group` of one of their runs",
-            candidates=[f"{run.group}  {run.workload} · {run.hardware}" for run in found],
+            candidates=[f"{group}  {each.workload} · {each.hardware}" for group, each in names],
         )
-    return found[0] if found else None
+    return _best_of(view, ranked[0]) if ranked else None
+
+
+def _is_meant(view: Snapshot, ref: str, match: Match) -> bool:
+    """Whether a match is more than a task that has some word of the query in a longer name.
+
+    A search for `gelu` also finds `gelu_bwd`, whose kernel a harness must not check out for it.
+    """
+    task = spec_of(linked(view, match.ranking.sample, "workload"))
+    if not isinstance(task, Task):
+        return True
+    name, text = (re.sub("[-_]", " ", each.lower()) for each in (task.name, ref))
+    words = (re.sub("[-_]", " ", word) for word in ref.lower().replace('"', "").split())
+    return name in text or not any(word in name for word in words)
 
 
 def _best_of(view: Snapshot, match: Match) -> Run | None:
     ranking = match.ranking
-    if isinstance(ranking.sample, BenchmarkRun):
-        is_wrong: dict[str, bool] = {}
 
-        def keep(number: int) -> bool:
-            if match.keep and not match.keep(number):
-                return False
-            run = view.held(number).run
-            assert isinstance(run, BenchmarkRun)
-            if run.implementation_digest not in is_wrong:
-                is_wrong[run.implementation_digest] = gave_wrong_output(view, run)
-            return not is_wrong[run.implementation_digest]
+    def keep(number: int) -> bool:
+        if match.keep and not match.keep(number):
+            return False
+        return not (ranking.has_failures and _gave_wrong_output(view, number))
 
-        return next(ranking.ranked(keep, by_value=True), None)
-    found = next(ranking.ranked(match.keep, by_value=True), None)
+    found = next(ranking.ranked(keep, by_value=True), None)
     if found and found.rank is None:
         raise InputError("this group has several objectives", hint="use `serving` with one")
     return found
+
+
+def _gave_wrong_output(view: Snapshot, number: int) -> bool:
+    """Whether a log with a say has an incorrect run of this run's code.
+
+    Those are the run's own logs, the store's, and runners and maintainers. Any other could knock
+    out a rival by a false report.
+    """
+    digest, run = view.run(number)
+    if not isinstance(run, BenchmarkRun):
+        return False
+    policy = view.policy
+    judges = (key for role in (RUNNER, MAINTAINER) for key in policy.keys_with_role(role))
+    having_a_say = policy.with_chains_of((*view.holders(digest), own_log(view.tables).key, *judges))
+    holders = (key for each in failures_of(view, run, WRONG) for key in view.holders(each))
+    return any(key in having_a_say for key in holders)

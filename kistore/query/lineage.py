@@ -8,12 +8,12 @@ from ..canonical import format_digest, parse_digest
 from ..errors import InputError, RefError, quoted
 from ..manifests.custom import Custom
 from ..manifests.kinds import CLAIM_KINDS, KINDS
-from ..manifests.lineage import inputs_of
-from ..policy.corrections import corrections_of
+from ..manifests.lineage import Input, inputs_of
+from ..policy.corrections import withdrawals_of
 from ..policy.explanations import StatementExplainer
 from ..policy.statements import CORRECTIONS
 from ..results import Related
-from ..storage.manifests import all_manifests, of_users_kind, referrers, with_input
+from ..storage.manifests import all_manifests, of_users_kind, read_label, referrers, with_input
 from ..storage.statements import has_any
 from . import refs
 from .artifacts import ABSENT, REDACTED, artifact_row
@@ -29,8 +29,8 @@ def lineage(view: Snapshot, ref: str, direction: str, depth: int | None) -> list
     """Return what a reference leads to in a direction, nearest first, and each only once."""
     if direction not in ("up", "down"):
         raise InputError(f'the direction must be "up" or "down", and is {quoted(str(direction))}')
-    if depth is not None and depth < 0:
-        raise InputError("the depth must not be negative")
+    if depth is not None and not (isinstance(depth, int) and depth >= 0):
+        raise InputError(f"the depth must be a whole number from 0 up, and is {depth!r}")
     start = _resolve(view, ref)
     neighbours = _inputs(view) if direction == "up" else _users(view)
     depths = {start: 0}
@@ -66,11 +66,11 @@ def of_kind(view: Snapshot, kind: str, api_version: str | None) -> list[Related]
 
 
 def withdrawn_inputs(view: Snapshot, digest: bytes) -> list[Related]:
-    """Return what a manifest rests on that is retracted or superseded."""
+    """Return what a manifest rests on that is retracted, superseded or disputed."""
     if not has_any(view.tables, CORRECTIONS):
         return []
     found = lineage(view, format_digest(digest), "up", None)
-    return [each for each in found if each.state in _STATES.values()]
+    return [each for each in found if each.withdrawal and each.state != REDACTED]
 
 
 def _resolve(view: Snapshot, ref: str) -> str:
@@ -86,10 +86,16 @@ def _resolve(view: Snapshot, ref: str) -> str:
         raise
 
 
+def _inputs_of(view: Snapshot, held: StoredManifest) -> list[Input]:
+    """Return a manifest's inputs by the label of every log, so that none can hide another's."""
+    others = (read_label(view.tables, each.label) for each in held.holdings[1:])
+    return inputs_of(held.manifest.spec, (held.label, *others))
+
+
 def _inputs(view: Snapshot) -> _Neighbours:
     def inputs(digest: str) -> Iterator[tuple[str, str]]:
         if held := view.find(digest):
-            yield from inputs_of(held.manifest.spec, held.label)
+            yield from _inputs_of(view, held)
 
     return inputs
 
@@ -100,7 +106,7 @@ def _users(view: Snapshot) -> _Neighbours:
     # Format 1 has no index of these, so there all manifests are read, once.
     unindexed: defaultdict[str, set[int]] = defaultdict(set)
     for held in () if tables.is_format_2 else view.held_among(all_manifests(tables)):
-        for each in inputs_of(held.manifest.spec, held.label):
+        for each in _inputs_of(view, held):
             unindexed[each.digest].add(held.number)
 
     def users(digest: str) -> Iterator[tuple[str, str]]:
@@ -108,7 +114,7 @@ def _users(view: Snapshot) -> _Neighbours:
         for group in view.groups_naming(parse_digest(digest)):
             numbers.update(view.members(group))
         for held in view.held_among(sorted(numbers)):
-            for role, named in inputs_of(held.manifest.spec, held.label):
+            for role, named in _inputs_of(view, held):
                 if named == digest:
                     yield role, format_digest(held.manifest.digest)
 
@@ -134,13 +140,16 @@ def _row(view: Snapshot, digest: str, depth: int, via: dict[str, str]) -> Relate
 def _manifest_row(view: Snapshot, held: StoredManifest, depth: int, via: dict[str, str]) -> Related:
     manifest = held.manifest
     can_be_withdrawn = isinstance(manifest.spec, CLAIM_KINDS)
-    corrections = corrections_of(view, manifest.digest) if can_be_withdrawn else []
-    withdrawal = StatementExplainer(view).explain(corrections[0]) if corrections else None
+    withdrawals = withdrawals_of(view, manifest.digest) if can_be_withdrawn else []
+    withdrawal = StatementExplainer(view).explain(withdrawals[0]) if withdrawals else None
+    state = "held"
+    if withdrawal:
+        state = _STATES[withdrawal.type] if withdrawal.effective else "disputed"
     return Related(
         digest=format_digest(manifest.digest),
         kind=manifest.kind,
         name=held.label.title,
-        state=_STATES[withdrawal.type] if withdrawal else "held",
+        state=state,
         withdrawal=withdrawal,
         depth=depth,
         via=via,

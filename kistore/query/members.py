@@ -69,9 +69,9 @@ class GroupMembers:
 
         counts = takes_a_place if left_out else view.covers
         rows = standings.ranked(view.tables, self.group, counts, whole_at)
-        if self._upheld:
+        if self.restored:
             aside = standings.set_aside(view.tables, self.group)
-            placed = self._upheld - left_out
+            placed = self.restored - left_out
             rows = standings.with_others(rows, [row for row in aside if row.ident in placed])
         return without_intervals(rows) if view.policy.settings.ties_off else rows
 
@@ -86,21 +86,21 @@ class GroupMembers:
         """Return the runs that do not rank, removed ones included, in the order to show them."""
         view, tables, group = self._view, self._view.tables, self.group
         everyone, left_out = self._is_unranked_by_rules, self._left_out
-        placeless = []
+        left_out_rows = []
         if everyone or left_out:
             ranked = standings.ranked(tables, group, view.covers)
-            placeless = [row for row in ranked if everyone or row.ident in left_out]
+            left_out_rows = [row for row in ranked if everyone or row.ident in left_out]
         if not tables.is_format_2:
-            rows = (*standings.unranked(tables, group), *placeless)
+            rows = (*standings.unranked(tables, group), *left_out_rows)
             return in_display_order(view, [row for row in rows if self._counts(row.ident)])
-        placeless.sort(key=age)
-        placed = set() if everyone else self._upheld - left_out
+        left_out_rows.sort(key=age)
+        placed = set() if everyone else self.restored - left_out
 
         def rows_with(evidence: bytes) -> Iterator[Contender]:
             merged = heapq.merge(
                 standings.unranked(tables, group, evidence),
                 standings.set_aside(tables, group, evidence),
-                (row for row in placeless if row.order[:1] == evidence),
+                (row for row in left_out_rows if row.order[:1] == evidence),
                 key=age,
             )
             return (row for row in merged if row.ident not in placed and self._counts(row.ident))
@@ -114,7 +114,7 @@ class GroupMembers:
         if view.covers or self._is_unranked_by_rules:
             runs, rows = view.members(self.group), self.contenders()
             return standings.GroupCounts(sum(1 for _ in runs), sum(1 for _ in rows))
-        eligible = stored.eligible - stored.set_aside + len(self._upheld) - len(self._left_out)
+        eligible = stored.eligible - stored.set_aside + len(self.restored) - len(self._left_out)
         return standings.GroupCounts(stored.runs, eligible)
 
     @functools.cached_property
@@ -138,7 +138,7 @@ class GroupMembers:
         view, tables = self._view, self._view.tables
         if tables.is_format_2:
             aside = (row.ident for row in standings.set_aside(tables, self.group))
-            return set(view.counted(aside)) - self._upheld
+            return set(view.counted(aside)) - self.restored
         named = view.counted(corrected_runs(tables, self.group))
         return {n for n in named if self._could_rank(n) and self._is_withdrawn(n)}
 
@@ -161,7 +161,7 @@ class GroupMembers:
             and view.tables.is_format_2
             and isinstance(self.sample, BenchmarkRun)
             and not (view.covers or view.policy.settings.ties_off)
-            and not (self._upheld or self._left_out)
+            and not (self.restored or self._left_out)
         )
 
     @functools.cached_property
@@ -170,12 +170,12 @@ class GroupMembers:
 
     @property
     def _left_out(self) -> set[int]:
-        """The runs that take no place, though the index has them as RANKED or they are upheld."""
+        """The runs that take no place, though the index has them as RANKED or they are restored."""
         removed = () if self._view.tables.is_format_2 else self.removed
         return self.reruns.union(removed, self._too_good)
 
     @functools.cached_property
-    def _upheld(self) -> set[int]:
+    def restored(self) -> set[int]:
         """The runs that the index has set aside, but that no correction removes."""
         view = self._view
         if not self._stored_counts.set_aside:

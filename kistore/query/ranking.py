@@ -121,6 +121,11 @@ class Ranking(GroupMembers):
         is_held = group != self.group and self._view.tables.groups.get(group) is not None
         return group if is_held and self._view.has_group(group) else None
 
+    @property
+    def has_failures(self) -> bool:
+        """Whether the group or its `failure_group` has a run that is not eligible in itself."""
+        return bool(self.failure_group) or self._stored_counts.runs > self._stored_counts.eligible
+
     def failures(self, keep: _Keep | None = None) -> Iterator[Run]:
         """Yield the rows of the `failure_group` that `keep` accepts."""
         if self.failure_group:
@@ -295,7 +300,7 @@ class Ranking(GroupMembers):
     def _repeats_of(self, run: kinds.Run) -> Repeats | None:
         if not isinstance(run, BenchmarkRun):
             return None
-        find = functools.partial(repeats_of, self._view, run, self.group)
+        find = functools.partial(repeats_of, self._view, self, run, has_failures=self.has_failures)
         return self._repeats.get(run.implementation_digest, find)
 
 

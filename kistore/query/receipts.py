@@ -11,7 +11,7 @@ from ..manifests.kinds import CLAIM_KINDS
 from ..manifests.lineage import ARTIFACT_LABEL, label_inputs, upstream_of
 from ..manifests.software import has_config
 from ..manifests.validation import parse_json
-from ..policy.corrections import LogView, cancellation_of, corrections_of
+from ..policy.corrections import LogView, cancellation_of, withdrawals_of
 from ..policy.seals import LoggedSeal
 from ..policy.statements import Attestation, Cancellation, Report, Rerun, Statement
 from ..policy.trust import LOG, MAINTAINER, Policy, TrustedKey
@@ -159,7 +159,7 @@ def _provenance(view: Snapshot, claim: bytes) -> tuple[list[bytes], list[bytes],
     """
     upstream, _, statements = provenance_of(view, claim)
     discussed = {each.subject for each in statements}
-    withdrawn = [each for each in upstream if each in discussed and corrections_of(view, each)]
+    withdrawn = [each for each in upstream if each in discussed and withdrawals_of(view, each)]
     said = [
         s for s in statements if s.subject in (claim, *withdrawn) and not _is_needless_note(view, s)
     ]

@@ -1,12 +1,13 @@
-"""Finds the other runs of a run's implementation in the same setting, and sums them up."""
+"""Finds the other runs of a run's code in the same setting, and sums them up."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from ..canonical import plain_number
+from ..canonical import format_digest, plain_number
 from ..manifests.benchmarks import BenchmarkRun
-from ..manifests.manifest import Manifest
+from ..manifests.software import Candidate
 from ..policy.corrections import corrections_of
+from ..policy.facets import sources_key
 from ..policy.groups import (
     FAILED,
     PASSED,
@@ -20,36 +21,61 @@ from ..policy.groups import (
 )
 from ..policy.statistics import median
 from ..results import Repeats
-from ..storage.corrected import is_corrected
-from ..storage.manifests import read_manifest, repeat_cost, repeats
+from ..storage.manifests import latest_with_value, repeat_cost, repeats
+from ..storage.objects import read_object
+from .members import GroupMembers
 from .snapshot import Snapshot
 
-# A row's cost must not grow with a year of nightly runs, so only the latest of each outcome count.
-_LATEST = 50
+# A row's cost must not grow with a year of nightly runs. So it counts only the latest runs of each
+# outcome, and for those that passed, only the latest candidates that have the same code.
+_LATEST_RUNS, _LATEST_CANDIDATES = 50, 10
 
 
-def runs_of(
-    view: Snapshot, implementation: str, setting: Setting, outcome: int
-) -> Iterator[tuple[int, Manifest]]:
-    """Yield the number and manifest of each such run, retracted or not, latest arrival first."""
-    found = repeats(view.tables, implementation, setting, outcome)
-    for number in view.counted(number for number, _ in found):
-        manifest = read_manifest(view.tables, number)
-        run = manifest.spec
-        if isinstance(run, BenchmarkRun) and (
-            run.implementation_digest,
-            setting_of(run),
-            outcome_of(run),
-        ) == (implementation, setting, outcome):
-            yield number, manifest
+def same_code(view: Snapshot, implementation: str, spec: object) -> Iterator[str]:
+    """Yield an implementation, then the candidates with its sources and config, latest first."""
+    yield implementation
+    if isinstance(spec, Candidate) and spec.sources:
+        for number in view.counted(latest_with_value(view.tables, "sources", sources_key(spec))):
+            if (digest := format_digest(read_object(view.tables, number)[0])) != implementation:
+                yield digest
 
 
-def repeats_of(view: Snapshot, run: BenchmarkRun, group: bytes) -> Repeats | None:
-    """Return what the runs of this run's implementation say, or None if there is only one."""
+def runs_of(view: Snapshot, code: Iterable[str], setting: Setting, outcome: int) -> Iterator[int]:
+    """Yield the numbers of these implementations' runs with an outcome, withdrawn or not."""
+    for implementation in code:
+        for corrected in (False, True):
+            found = repeats(view.tables, implementation, setting, outcome, corrected=corrected)
+            for number in view.counted(number for number, _ in found):
+                run = view.run(number)[1]
+                is_in_setting = isinstance(run, BenchmarkRun) and setting_of(run) == setting
+                if is_in_setting and _is_of(run, implementation, outcome):
+                    yield number
+
+
+def failures_of(view: Snapshot, run: BenchmarkRun, outcome: int) -> Iterator[bytes]:
+    """Yield the digests of the runs of this one's code with an outcome that are not withdrawn."""
+    code = same_code(view, run.implementation_digest, view.find_spec(run.implementation_digest))
+    digests = (view.run(number)[0] for number in runs_of(view, code, setting_of(run), outcome))
+    return (digest for digest in digests if not corrections_of(view, digest))
+
+
+def repeats_of(
+    view: Snapshot, members: GroupMembers, run: BenchmarkRun, *, has_failures: bool
+) -> Repeats | None:
+    """Return what the runs of this run's code say, or None if there is only one.
+
+    Without `has_failures`, no run in its setting has failed, so none is looked for.
+    """
     primary = primary_measurement(run)
     direction = (primary and unit_direction(primary.unit)) or 0
-    passed = [plain_number(direction * cost) for cost in _latest_costs(view, run, group)]
-    wrong, failed = (len(_latest(view, run, outcome)) for outcome in (WRONG, FAILED))
+    costs = itertools.islice(_costs(view, members, run), _LATEST_RUNS)
+    passed = [plain_number(direction * cost) for cost in costs]
+    wrong, failed = (
+        len(list(itertools.islice(failures_of(view, run, outcome), _LATEST_RUNS)))
+        if has_failures
+        else 0
+        for outcome in (WRONG, FAILED)
+    )
     if len(passed) + wrong + failed < 2:
         return None
     return Repeats(
@@ -62,34 +88,28 @@ def repeats_of(view: Snapshot, run: BenchmarkRun, group: bytes) -> Repeats | Non
     )
 
 
-def gave_wrong_output(view: Snapshot, run: BenchmarkRun) -> bool:
-    """Whether any run of this one's implementation and setting that stands was incorrect."""
-    found = runs_of(view, run.implementation_digest, setting_of(run), WRONG)
-    return any(not corrections_of(view, manifest.digest) for _, manifest in found)
+def _costs(view: Snapshot, members: GroupMembers, run: BenchmarkRun) -> Iterator[float]:
+    """Yield the costs of the group's eligible runs that have this one's code."""
+    tables, setting = view.tables, setting_of(run)
+    found = same_code(view, run.implementation_digest, view.find_spec(run.implementation_digest))
+    code = list(itertools.islice(found, _LATEST_CANDIDATES))
+    if tables.is_format_2:
+        for implementation in code:
+            for number, value in repeats(tables, implementation, setting, PASSED):
+                cost = repeat_cost(value, members.group)
+                if cost is not None and (view.covers is None or view.covers(number)):
+                    yield cost
+        others: Iterable[int] = members.restored
+    else:
+        others = (n for n in runs_of(view, code, setting, PASSED) if n not in members.removed)
+    for _, each in map(view.run, others):
+        standing = standing_of(each)
+        is_repeat = isinstance(each, BenchmarkRun) and each.implementation_digest in code
+        if is_repeat and standing.costs and standing.group == members.group:
+            yield standing.costs[0]
 
 
-def _latest_costs(view: Snapshot, run: BenchmarkRun, group: bytes) -> Iterator[float]:
-    """Yield the costs of those of the latest runs that passed which rank in the group."""
-    tables = view.tables
-    if not tables.is_format_2:
-        standings = map(standing_of, _latest(view, run, PASSED))
-        yield from (each.costs[0] for each in standings if each.costs and each.group == group)
-        return
-    has_corrections = tables.corrected.has_prefix(group)
-    found = repeats(tables, run.implementation_digest, setting_of(run), PASSED)
-    counted = ((n, value) for n, value in found if view.covers is None or view.covers(n))
-    for number, value in itertools.islice(counted, _LATEST):
-        cost = repeat_cost(value, group)
-        is_named = has_corrections and is_corrected(tables, group, number)
-        if cost is not None and not (is_named and corrections_of(view, view.run(number)[0])):
-            yield cost
-
-
-def _latest(view: Snapshot, run: BenchmarkRun, outcome: int) -> list[BenchmarkRun]:
-    """Return those of the latest runs with this outcome that no correction removes."""
-    found = runs_of(view, run.implementation_digest, setting_of(run), outcome)
-    return [
-        manifest.spec
-        for _, manifest in itertools.islice(found, _LATEST)
-        if isinstance(manifest.spec, BenchmarkRun) and not corrections_of(view, manifest.digest)
-    ]
+def _is_of(run: object, implementation: str, outcome: int) -> bool:
+    if not isinstance(run, BenchmarkRun):
+        return False
+    return run.implementation_digest == implementation and outcome_of(run) == outcome

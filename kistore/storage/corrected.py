@@ -80,11 +80,6 @@ def _ground_of(
     return max(grounds)
 
 
-def is_corrected(tables: Tables, group: bytes, number: int) -> bool:
-    """Whether a correction names this run of a group."""
-    return tables.corrected.get(group + NUMBER.pack(number)) is not None
-
-
 def corrected_runs(tables: Tables, group: bytes) -> set[int]:
     """Return the numbers of a group's runs that a correction names."""
     return {NUMBER.unpack(key[32:])[0] for key, _ in tables.corrected.scan(group)}

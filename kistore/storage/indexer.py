@@ -213,11 +213,11 @@ def index_entries(tables: Tables, log: int, entries: Iterable[_AcceptedEntry]) -
     tables.terms.put_all(terms)
 
     # A run and a correction of it may come in either order, and the later one notes the pair.
-    discussed = _index_others(tables, log, others) | with_corrections(tables, logged_runs)
+    maybe_corrected = _index_others(tables, log, others) | with_corrections(tables, logged_runs)
     runs = [
         (item.standing, item.order, number) for number, item in newly_held.items() if item.standing
     ]
-    new_groups = place_runs(tables, runs, discussed)
+    new_groups = place_runs(tables, runs, maybe_corrected)
     members = {standing.group: newly_held[number] for standing, _, number in runs}
     groups: dict[bytes, IndexedManifest | None] = {group: members[group] for group in new_groups}
     for item in newly_held.values():

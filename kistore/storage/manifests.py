@@ -49,6 +49,8 @@ _FORMAT_1_FACETS = FACETS.index("config")
 _FORMAT_1_REFERENCE_BYTES = 13
 # The first bytes of a run's group, and its cost.
 _REPEAT = struct.Struct(">8sd")
+# This is added to the outcome in the key of a run that a correction names.
+_CORRECTED = 4
 _CODES = {facet: bytes([number]) for number, facet in enumerate(FACETS)}
 
 
@@ -200,17 +202,27 @@ def repeat_value(standing: Standing) -> bytes:
 
 
 def repeats(
-    tables: Tables, implementation: str, setting: Setting, outcome: int
+    tables: Tables, implementation: str, setting: Setting, outcome: int, *, corrected: bool = False
 ) -> Iterator[tuple[int, bytes]]:
     """Yield the runs that may have this implementation, setting and outcome, latest arrival first.
 
-    Each comes as its number and its row's value, which `repeat_cost` reads.
+    Each comes as its number and its row's value, which `repeat_cost` reads. Format 2 lists the
+    runs that are `corrected` apart from the others, and format 1 among them.
     """
-    prefix = _repeat_key(implementation, setting, outcome)
+    prefix = _repeat_key(implementation, setting, outcome + _CORRECTED * corrected)
     if not tables.is_format_2:
+        if corrected:
+            return iter(())
         prefix = prefix[:_FORMAT_1_REFERENCE_BYTES]
     rows = tables.terms.scan_back(prefix, before=prefix + b"\xff" * 9)
     return ((int.from_bytes(key[-NUMBER.size :]), value) for key, value in rows)
+
+
+def mark_repeat_as_corrected(tables: Tables, run: BenchmarkRun, number: bytes) -> None:
+    """Move a run's row for `repeats` among the corrected ones, unless it is there already."""
+    key = functools.partial(_repeat_key, run.implementation_digest, setting_of(run))
+    tables.terms.delete(key(outcome_of(run)) + number)
+    tables.terms.put(key(outcome_of(run) + _CORRECTED) + number, b"")
 
 
 def repeat_cost(value: bytes, group: bytes) -> float | None:
@@ -249,6 +261,13 @@ def referrers(tables: Tables, digest: str, workload: str = "") -> Iterator[int]:
 def with_value(tables: Tables, facet: str, value: str) -> Iterator[int]:
     """Yield the numbers of the manifests that may have this value for a facet."""
     return _numbers(tables.terms, _facet_key((facet, value)))
+
+
+def latest_with_value(tables: Tables, facet: str, value: str) -> Iterator[int]:
+    """Yield what `with_value` does, but the last to arrive first."""
+    prefix = _facet_key((facet, value))
+    rows = tables.terms.scan_back(prefix, before=prefix + b"\xff" * 9)
+    return (int.from_bytes(key[-NUMBER.size :]) for key, _ in rows)
 
 
 def with_values(

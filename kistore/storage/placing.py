@@ -4,25 +4,28 @@ import itertools
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 
+from ..manifests.benchmarks import BenchmarkRun
 from ..manifests.kinds import RUN_KINDS
 from ..policy.groups import Standing, standing_of
 from . import standings, tiers
 from .corrected import note_corrected
 from .logs import all_logs
-from .manifests import find_manifest
+from .manifests import find_manifest, mark_repeat_as_corrected
 from .tables import NUMBER, Tables
 
 # A run's standing, its `order`, and its packed number.
 Placed = tuple[Standing, bytes, bytes]
 
 
-def place_runs(tables: Tables, new: Sequence[Placed], discussed: Collection[bytes]) -> set[bytes]:
+def place_runs(
+    tables: Tables, new: Sequence[Placed], maybe_corrected: Collection[bytes]
+) -> set[bytes]:
     """Index runs that were not held before, and return the groups that are new.
 
-    `discussed` has the digests of which a correction, its cancellation or a holder has come.
+    `maybe_corrected` has the digests of which a correction, its cancellation or a holder has come.
     """
     tables.standings.put_all(dict(itertools.starmap(standings.standing_row, new)))
-    aside = list(_set_aside(tables, discussed)) if discussed else []
+    aside = list(_set_aside(tables, maybe_corrected)) if maybe_corrected else []
     added = Counter([standing.group for standing, _, _ in new])
     unranked = Counter([standing.group for standing, _, _ in new if standing.reasons])
     moved = Counter([standing.group for standing, _, _ in aside])
@@ -46,16 +49,18 @@ def place_runs(tables: Tables, new: Sequence[Placed], discussed: Collection[byte
     return added.keys() - held
 
 
-def _set_aside(tables: Tables, discussed: Collection[bytes]) -> Iterator[Placed]:
-    """Index the held runs among `discussed` as corrected, and yield those that this sets aside."""
+def _set_aside(tables: Tables, maybe_corrected: Collection[bytes]) -> Iterator[Placed]:
+    """Index the held runs among these as corrected, and yield those that this sets aside."""
     logs = {log.key: log.ident for log in all_logs(tables)}
-    for digest in discussed:
+    for digest in maybe_corrected:
         number, manifest = find_manifest(tables, digest) or (0, None)
         if manifest is None or not isinstance(run := manifest.spec, RUN_KINDS):
             continue
         standing = standing_of(run)
         is_eligible = not standing.reasons
         is_first = note_corrected(tables, logs, standing.group, digest, is_eligible=is_eligible)
+        if isinstance(run, BenchmarkRun) and tables.is_format_2:
+            mark_repeat_as_corrected(tables, run, NUMBER.pack(number))
         if is_first and is_eligible and tables.is_format_2:
             placed = standing, standings.order_of(run), NUMBER.pack(number)
             row = standings.standing_row(*placed)

@@ -15,6 +15,7 @@ import kistore
 from kistore import InputError, RefError
 
 from ..support.build import ROOT
+from ..support.league import follow
 
 SOURCE = {"sources": {"k.c": "int k;"}}
 
@@ -171,7 +172,11 @@ def test_best_needs_one_group_that_ranks(store):
     assert store.best("op") is None
     timed(store, "k", 1, parameters={"n": 1})
     assert store.best("op").value == 1000
-    timed(store, "k", 1, parameters={"n": 2})
+    store.record("op_backward", "k", value=1, unit="ns")
+    assert store.best("op").value == 1000
+    with pytest.raises(RefError, match="no task is named"):
+        store.best("backward")
+    store.record("op", "k", parameters={"n": 2}, status="timeout")
     with pytest.raises(RefError, match="several groups"):
         store.best("op")
 
@@ -206,6 +211,34 @@ def test_failures_show_with_their_shape_and_keep_their_ids(store, cli):
     assert [group.failed for group in store.groups("n=1")] == [1, 1]
 
 
+def test_wrong_output_counts_against_the_same_code_under_any_name(store):
+    timed(store, "k", 1, revision="a", **SOURCE)
+    timed(store, "safe", 2)
+    store.record("op", "renamed", revision="b", status="incorrect_dtype", **SOURCE)
+    assert store.best("op").implementation == "safe"
+    assert store.rank("op")[0].repeats.incorrect == 1
+
+
+def test_a_followed_log_can_neither_veto_a_run_nor_wash_out_its_marks(store):
+    for value in (35, 40_000):
+        timed(store, "k", value)
+    timed(store, "slow", 50_000)
+    rival = kistore.init("rival")
+    with rival.batch() as batch:
+        for n in range(60):
+            batch.record("op", "k", value=36 + n, unit="us")
+            batch.record("op", "k", status="incorrect_shape", log=str(n))
+            batch.record("op", "k", value=n + 1, unit="MB", protocol="kistore.record")
+    rival.retract(*(run.digest for run in batch.runs), reason="none")
+    rival.record("op", "k", status="incorrect_numerical")
+    follow(store, rival)
+    best = store.best("op")
+    assert (best.value, best.repeats.runs, best.repeats.incorrect) == (35_000, 2, 1)
+    store.trust_add(rival.key(), "runner")
+    assert store.best("op").implementation == "slow"
+    assert store.verify()
+
+
 def test_a_failure_elsewhere_does_not_mark_a_run(store):
     timed(store, "k", 1)
     store.record("op", "k", status="incorrect_shape", protocol="another")
@@ -220,10 +253,10 @@ def test_a_lucky_run_is_marked_and_a_floor_sets_it_aside(store, cli):
     assert (repeats.runs, repeats.minimum, repeats.median) == (4, 35_000, 40_500_000)
     for command in (["groups"], ["rank", "op"]):
         assert "4 runs, median 40.5 ms, 35.0 µs to 44.0 ms" in cli(*command).stdout
-    for floor in ("1ms", "1000 µs", 1e6):
+    for floor in ("1ms", "1000 µs", "5000us/op"):
         assert (store.best("op", floor=floor).value, store.best("op", floor=floor).rank) == (5e6, 1)
     assert store.rank("op", floor="1ms", unranked=True)[-1].reasons == ("BEYOND_FLOOR",)
-    for floor in ("soon", "3 GB", float("nan")):
+    for floor in ("soon", "3 GB", float("nan"), 2):
         with pytest.raises(InputError, match="floor"):
             store.rank("op", floor=floor)
 

@@ -15,6 +15,7 @@ from kistore import InputError, RefError
 from kistore.manifests.custom import REGISTERED
 
 from ..support.build import ROOT
+from ..support.league import follow
 
 
 class Dataset(msgspec.Struct):
@@ -67,8 +68,8 @@ def test_both_directions_equal_a_naive_walk_also_without_the_kinds(store, seed):
             known.append(store.put(Model({"a": one}), labels={f"base{number}": other}))
         else:
             fields = {
-                "parameters": {"data": one},
-                "config": {"model": other},
+                "parameters": {"data": chance.choice([one, [one, other]])},
+                "config": {"model": chance.choice([other, {"parts": [other]}])},
                 "labels": {"uses": chance.choice(known)},
                 "sources": {"k.py": chance.choice("ab")},
                 "artifacts": {"binary": chance.choice([b"a", b"c"])},
@@ -164,6 +165,36 @@ def test_a_maintainers_withdrawal_shows_as_a_dispute_to_who_does_not_know_them(s
     kistore.Author("board", store=store, log=True).retract(data.digest, reason="no consent")
     found = kistore.verify(bytes(store.prove("net")), keys=store.key())
     assert (found.withdrawn, found.summary.endswith("as disputed.")) == ((), True)
+
+
+def test_another_holder_cannot_hide_a_withdrawal(store, evaluated):
+    (data,) = store.manifests(Dataset)
+    store.retract(data.digest, reason="no consent")
+    rival, reader = kistore.init("rival"), kistore.init("reader")
+    rival.put(Dataset(1))
+    follow(reader, store)
+    follow(reader, rival)
+    assert [row.state for row in reader.lineage("net")] == ["disputed"]
+    assert "which is disputed" in reader.show("net").warnings[0]
+    verdict = kistore.verify(bytes(reader.prove("net")), keys=store.key())
+    assert [each.digest for each in verdict.withdrawn] == [data.digest]
+
+
+def test_a_followed_log_neither_hides_a_parent_nor_has_its_own_signed_here(store):
+    def record(where, **fields):
+        return where.record("op", "child", value=1, unit="s", **fields)
+
+    one, other = kistore.init("one"), kistore.init("other")
+    parent = other.record("op", "parent", value=1, unit="s")
+    record(one)
+    child = record(other, derived_from=parent).implementation_digest
+    follow(store, one)
+    follow(store, other)
+    assert child in [row.digest for row in store.lineage(parent.implementation_digest, "down")]
+    store.unfollow(one.key().origin)
+    record(store)
+    store.unfollow(other.key().origin)
+    assert store.lineage(child) == []
 
 
 def test_a_receipt_with_a_config_is_of_format_2(store, evaluated):

@@ -58,8 +58,9 @@ def main(folder):
     rng = random.Random(SEED)
     values = [rng.random() for _ in range(LENGTH)]
     store = kistore.open(folder / "store", create=True, key_dir=folder / "keys")
+    print("1. A harness records four ways to sort a list, each with its source and samples.")
     for function in (builtin_sort, heap_sort, merge_sort, quick_sort):
-        run = store.record(
+        store.record(
             "sort",
             function.__name__,
             parameters={"length": LENGTH, "seed": SEED},
@@ -68,26 +69,31 @@ def main(folder):
             unit="ns",
             status="passed" if function(values) == sorted(values) else "incorrect_numerical",
         )
-        print(f"Recorded {function.__name__}, at rank {run.rank}.")
 
-    def kistore_command(*command, store="store"):
+    def kistore_command(*command, store="store", lines=None):
+        """Run a command, and print it with the first lines of its output."""
         arguments = ["kistore", *(["--store", str(folder / store)] if store else []), *command]
         print(f"\n$ {shlex.join(map(str, arguments))}", flush=True)
-        keys = {"KISTORE_KEY_DIR": str(folder / "keys")}
-        subprocess.run([sys.executable, "-m", *arguments], check=True, env=os.environ | keys)
+        variables = os.environ | {"KISTORE_KEY_DIR": str(folder / "keys")}
+        done = subprocess.run(
+            [sys.executable, "-m", *arguments], env=variables, capture_output=True, text=True
+        )
+        if done.returncode:
+            sys.exit(done.stderr)
+        print(*done.stdout.splitlines()[:lines], sep="\n")
 
-    kistore_command("rank", "sort")
-    kistore_command("show", run.digest[7:19])
+    kistore_command("rank", "sort", "--limit", "4")
 
-    # A sceptic needs only the file and the key.
+    print("\n2. A sceptic checks the winner's rank offline, with one file and one key.")
     proof, key = folder / "proof.json", store.key().key
-    kistore_command("prove", run.digest[7:19], "--rank", "-o", proof)
-    kistore_command("verify", proof, "--key", key, store=None)
+    kistore_command("prove", store.best("sort").digest[7:19], "--rank", "-o", proof, lines=1)
+    kistore_command("verify", proof, "--key", key, store=None, lines=1)
 
-    # A clone trusts only the key, and recomputes the sealed standings.
-    kistore_command("publish", folder / "mirror")
-    kistore_command("clone", folder / "mirror", folder / "clone", "--key", key, store=None)
-    kistore_command("verify", "--key", key, store="clone")
+    print("\n3. Anyone mirrors the results, trusts only the key, and recomputes the ranks.")
+    kistore_command("publish", folder / "mirror", lines=1)
+    kistore_command("clone", folder / "mirror", folder / "clone", "--authority", key, store=None)
+    kistore_command("verify", "--key", key, store="clone", lines=1)
+    print(f"\nTo see all that is known of a run: kistore --store {folder / 'store'} show RUN")
 
 
 if __name__ == "__main__":

@@ -77,6 +77,9 @@ def judge(view: Snapshot, revision: str | None, options: GateOptions) -> Gate:
     judging.read_history(signer, base.line)
     rows = judging.rows()
     notices = judging.notices(rows)
+    is_checked_out = repository and repository.resolve("HEAD") == head.revision.name
+    if repository and is_checked_out and repository.checkout.dirty and not head.is_dirty:
+        notices.append("tracked files have uncommitted changes, which these results are without")
     if base.ordered_by == TIME:
         notices.append("the revision's ancestors are unknown, so its base was chosen by time")
     missing = verdicts.MISSING if options.allow_missing else ()

@@ -138,15 +138,17 @@ def test_a_gap_longer_than_a_label_is_bridged_by_time_or_by_git(project, store, 
 
 
 def test_uncommitted_changes_are_judged_against_their_commit_and_are_in_no_history(project, store):
+    project.commit({"a": 10})
     (project.folder / "code").write_text("old")
     project.git("add", "code")
     commit = project.commit({"a": 10})
     (project.folder / "code").write_text("new")
+    assert "which these results are without" in store.gate(git=True).notices[-1]
     project.measure({"a": 10})
     project.measure({"a": 30})
     gate = store.gate(git=True)
     assert (gate.dirty, gate.base, gate.rows[0].change) == (True, commit, 2)
-    assert [point.value for point in store.history()[0].points] == [10e6]
+    assert [point.value for point in store.history()[0].points] == [10e6] * 2
     project.git("add", "code")
     project.commit({"a": 30})
     assert store.gate(git=True).regressions == 1

@@ -63,14 +63,15 @@ def judged(suite, commit, factors=None):
     return rows, verdicts.is_job_unclear(test) or any(r.verdict in verdicts.UNJUDGED for r in rows)
 
 
-def score_gate(suite):
+def score_gate(suite, every=1):
+    """With `every`, only one commit in so many is tried for each benchmark made slower."""
     found = {name: [] for name in ("alarms", "caught", "failed", "unclear", "half", "half stopped")}
     for commit in range(_WINDOW, len(suite[0])):
         rows, is_unclear = judged(suite, commit)
         found["alarms"] += (row.regression for row in rows)
         found["failed"].append(any(row.regression for row in rows))
         found["unclear"].append(is_unclear and not found["failed"][-1])
-        for number in range(len(suite)):
+        for number in range(commit % every, len(suite), every):
             found["caught"].append(judged(suite, commit, {number: 1.25})[0][number].regression)
         rows, is_unclear = judged(suite, commit, dict.fromkeys(range(len(suite)), 1.5))
         found["half"].append(any(row.regression for row in rows))

@@ -76,7 +76,7 @@ def ci_key(monkeypatch):
     """The key of a log that jobs share, none of which has its file."""
     key = kistore.init("first", origin="example.org/ci", key_dir="laptop").key()
     monkeypatch.setenv("KISTORE_KEY", Path(key.key_file).read_text())
-    monkeypatch.setattr("kistore.running.time.sleep", lambda _: None)
+    monkeypatch.setattr("kistore.running._LONGEST_PAUSE_SECONDS", 0)
     return key
 
 

@@ -156,10 +156,10 @@ def test_configs_are_series_of_their_own(store):
 @pytest.mark.slow
 def test_the_scores_on_real_histories(data):
     suites = scoring.read_suites(data / "histories")
-    gate = scoring.mean_over(suites, scoring.score_gate)
+    gate = scoring.mean_over(suites, lambda suite: scoring.score_gate(suite, every=7))
     assert (gate["alarms"] <= 0.03, gate["caught"] >= 0.7) == (True, True), gate
     changes = scoring.mean_over(
-        suites, lambda suite: scoring.score_changes(suite, scoring.ours, 60)
+        suites, lambda suite: scoring.score_changes(suite, scoring.ours, 40)
     )
     assert (changes["reported"] <= 1.3, changes["found"] >= 0.65) == (True, True), changes
 

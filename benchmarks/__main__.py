@@ -8,7 +8,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from . import loading, questions, shapes
+from . import history, loading, questions, shapes
 from .artifacts import bench_artifact
 from .browser import bench_browser
 from .memory import bench_memory
@@ -87,6 +87,14 @@ class Jobs:
 
     def artifact(self):
         return bench_artifact(self._here, self._artifact_mib, self._rounds)
+
+    def history(self):
+        lines = history.bench_gate(
+            self._here, max(self._runs // 50, 100), min(self._runs // 100, 200)
+        )
+        if data := os.environ.get("KISTORE_TEST_DATA"):
+            lines += ["", *history.bench_scores(Path(data, "histories"), self._runs // 500)]
+        return "\n".join(lines)
 
     def pages(self):
         return bench_pages(self._small.store, self._large.store, self._runs, self._rounds)

@@ -5,7 +5,6 @@ Apache Otava and asv are scored too if they can be imported. Otava pins its own 
 virtual environment of its own, with kistore installed there too.
 """
 
-import argparse
 import csv
 import importlib.util
 import json
@@ -13,7 +12,6 @@ import math
 import random
 import statistics
 import subprocess
-import tempfile
 import time
 from pathlib import Path
 
@@ -191,23 +189,3 @@ def bench_gate(folder, commits=2000, benchmarks=200, rounds=5):
             f"commits, which is {long / short:.2f}× the time with {commits // 10:,}."
         )
     return lines
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--histories", help="the folder of CSV files; without it, nothing is scored"
-    )
-    parser.add_argument("--trials", type=int, default=200, help="of each suite")
-    parser.add_argument("--commits", type=int, default=2000, help="0 leaves out the timing")
-    parser.add_argument("--dir", default=".")
-    options = parser.parse_args()
-    if options.histories:
-        print(*bench_scores(options.histories, options.trials), "", sep="\n", flush=True)
-    if options.commits:
-        with tempfile.TemporaryDirectory(prefix=".bench-", dir=options.dir) as name:
-            print(*bench_gate(Path(name).absolute(), options.commits), sep="\n")
-
-
-if __name__ == "__main__":
-    main()

@@ -32,6 +32,9 @@ def _schema(name: str, root: type) -> Any:
         properties = definitions[info.cls.__name__]["properties"]
         for field in info.fields:
             _admit_duration_text(properties[field.encode_name], field.type)
+    if root is Label:
+        # Any value is accepted for it, as for a member that a reader does not know.
+        definitions["Label"]["properties"].pop("place", None)
     header = {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": name}
     # JSON Schema's patterns are JavaScript's, where $ is what \Z is in Python.
     return msgspec.json.decode(msgspec.json.encode(header | schema).replace(rb"\\Z", b"$"))

@@ -45,6 +45,7 @@ def test_links_between_pages_lead_somewhere():
         "docs/autotuning.md",
         "docs/provenance.md",
         "docs/competitions.md",
+        "docs/history.md",
         "docs/keys.md",
         "docs/library.md",
         "docs/evidence.md",

@@ -30,7 +30,7 @@ from ..importers.runs import (
     with_label,
 )
 from ..importers.streams import unreadable
-from ..importers.tools.units import Unit, free_unit, known_unit
+from ..importers.tools.units import Unit, free_unit, is_spelt_out, known_unit
 from ..input_files import open_input
 from ..manifests.artifacts import mentions
 from ..manifests.benchmarks import BenchmarkProtocol, ExecutionEnvironment
@@ -199,11 +199,13 @@ def _resolve_argument(
 def _measured(given: RunFields, statistic: str) -> Measured | None:
     """Return the measurement that `samples` or `value` give, or None if there is neither."""
     samples, value, unit = given.get("samples"), given.get("value"), given.get("unit")
+    if (better := given.get("better")) not in (None, *DIRECTIONS):
+        raise InputError(f'`better` must be "higher" or "lower", and is {quoted(str(better))}')
     if samples is None and value is None:
         return None
     if unit is None or (samples is not None and value is not None):
         raise InputError("give either samples or a value, and a unit", hint='such as unit="ms"')
-    named = _unit(unit, given.get("better"))
+    named = _unit(unit, better)
     if samples is None:
         measured = named.measured(statistic, {statistic: finite_number(value, "the value")})
     elif _is_series(samples):
@@ -216,14 +218,16 @@ def _measured(given: RunFields, statistic: str) -> Measured | None:
 
 def _unit(text: str, better: object) -> Unit:
     """Return the unit that `record` was given, which `better` must fit or else complete."""
-    if better is not None and better not in tuple(DIRECTIONS):
-        raise InputError(f'`better` must be "higher" or "lower", and is {quoted(str(better))}')
     unit = known_unit(str(text))
     if unit is None and better is None:
         hint = 'add better="higher" or "lower", or use a time (ns, us, ms, s), a size or a rate'
         raise InputError(f"unknown unit {quoted(str(text))}", hint=hint)
     if unit and better and unit_direction(unit.name) != DIRECTIONS[str(better)]:
-        raise InputError(f"`better` contradicts the unit: in {text}, {better} is worse")
+        reason = f"`better` contradicts the unit: in {text}, {better} is worse"
+        raise InputError(reason, hint="if that is what you mean, use a name like errors_per_second")
+    if unit is None and not is_spelt_out(str(text)):
+        hint = "spell it in ASCII letters, as in dollars"
+        raise InputError(f"{quoted(str(text))} cannot be the name of a unit", hint=hint)
     return unit or free_unit(str(text), str(better))
 
 
@@ -247,7 +251,10 @@ def _plain_setting(value: Any) -> Any:
         return list(map(_plain_setting, value))
     if isinstance(value, Mapping):
         return {key: _plain_setting(each) for key, each in value.items()}
-    return value.item() if getattr(value, "ndim", None) == 0 and hasattr(value, "item") else value
+    value = value.item() if getattr(value, "ndim", None) == 0 and hasattr(value, "item") else value
+    if isinstance(value, int) and abs(value) > limits.MAX_SAFE_INTEGER:
+        raise InputError(f"no double holds the integer {value} safely")
+    return value
 
 
 def _further_metrics(given: RunFields, measured: Measured | None) -> dict[str, Any]:
@@ -272,7 +279,9 @@ def _labels(given: RunFields, files: list[bytes]) -> dict[str, str]:
     """Return a run's labels, with one for each of its `artifacts`, which join `files`."""
     labels = {key: str(value) for key, value in (given.get("labels") or {}).items()}
     for name, content in (given.get("artifacts") or {}).items():
-        files.append(_read(content) if isinstance(content, os.PathLike) else _content(content))
+        if not isinstance(content, bytes | os.PathLike):
+            raise InputError(f"the artifact {quoted(str(name))} must be bytes or a Path")
+        files.append(content if isinstance(content, bytes) else _read(content))
         key = ARTIFACT_LABEL + as_token(str(name))
         if key in labels:
             raise InputError(
@@ -389,9 +398,7 @@ def _repository(given: RunSetting) -> Repository | None:
 
 def _content(text: object) -> bytes:
     if not isinstance(text, str | bytes):
-        raise InputError(
-            f"a source, log or artifact must be text or bytes, and not {type(text).__name__}"
-        )
+        raise InputError(f"a source or log must be text or bytes, and not {type(text).__name__}")
     return text if isinstance(text, bytes) else text.encode(errors="backslashreplace")
 
 

@@ -48,6 +48,8 @@ def test_every_command_prints_one_json_document(cli, filled):
     (log,) = filled.artifact_add(b"a log")
     (said,) = filled.report("run-5", reason="other", note="odd").statements
     stranger = kistore.keygen("stranger")
+    for revision in ("v1", "v2"):
+        filled.record("job", "k", value=1, unit="ms", revision=revision)
     arguments = {
         "init": ["--successor"],
         "keygen": ["ada"],
@@ -75,6 +77,8 @@ def test_every_command_prints_one_json_document(cli, filled):
         "site": ["site"],
         "audit": ["latest"],
         "compare": ["run-36949"],
+        "run": ["--no-git", "--result", "-", "--", "cat", "input"],
+        "gate": ["--no-git", "--log", filled.key().origin],
         "export": ["-o", "export"],
         "completion": ["zsh"],
         "checkout": ["run-5", "sources"],
@@ -83,7 +87,7 @@ def test_every_command_prints_one_json_document(cli, filled):
         **{name: ["run-5", "run-36949"] for name in ("rerun", "supersede")},
     }
     listings = {"digest", "log", "runs", "groups", "rank", "artifact add", "artifact list"}
-    listings |= {"logs", "artifact fetch", "records", "serving", "seals", "lineage"}
+    listings |= {"logs", "artifact fetch", "records", "serving", "seals", "lineage", "history"}
     # These change the store, or need what an earlier one did.
     first = ["init", "add"]
     last = ["rerun", "retract", "supersede", "seal", "audit", "publish", "clone", "pull"]

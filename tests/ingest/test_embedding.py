@@ -65,6 +65,11 @@ def test_tried_can_leave_out_retracted_runs(store):
         ({"metrics": {"regs": "many"}}, "regs"),
         ({"metrics": {"latency": 1}}, "latency"),
         ({"artifacts": {"a.b": b"1", "a_b": b"2"}}, "a_b"),
+        ({"artifacts": {"binary": "a/path"}}, "binary"),
+        ({"config": {"seed": 2**60}}, "seed"),
+        ({"unit": "€", "better": "lower"}, "€"),
+        ({"unit": "", "better": "lower"}, "name of a unit"),
+        ({"value": None, "status": "timeout", "better": "up"}, "better"),
         ({"derived_from": "parent"}, "derived_from"),
     ],
 )

@@ -16,6 +16,7 @@ import kistore
 from kistore import results
 from kistore.arguments import ImportOptions, RunFields, RunSetting
 from kistore.cli import command as exit_codes
+from kistore.history import results as history_results
 from kistore.web.routes import _SERVED, _STATIC
 
 from ..support.commands import all_commands
@@ -59,7 +60,7 @@ def _library():
     ):
         yield from (f"{call}({name})" for name in keywords.__annotations__)
     yield from (f"Progress.{name}" for name in kistore.Progress.__struct_fields__)
-    for kind in vars(results).values():
+    for kind in (vars(results) | vars(history_results)).values():
         if isinstance(kind, type) and issubclass(kind, results.Result):
             yield from (
                 f"JSON {kind.__name__}.{f.encode_name}" for f in msgspec.structs.fields(kind)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from hashlib import sha256
 from typing import NamedTuple
 
 from ...errors import InputError
@@ -78,7 +79,15 @@ def free_unit(text: str, better: str | None) -> Unit:
         if direction == DIRECTIONS[better] if better else is_evident:
             return unit
     name = as_token(text[:50].replace("%", "percent").strip() or "unit")
+    if text.strip() and not is_spelt_out(text):
+        # Otherwise `$` and `€` would have one name, and rank together.
+        name += f"_{sha256(text.encode(errors='replace')).hexdigest()[:6]}"
     return Unit(f"{name}_{better or 'unranked'}", metric="value")
+
+
+def is_spelt_out(text: str) -> bool:
+    """Whether the name of a unit keeps its meaning as a token."""
+    return bool(re.fullmatch(r"[A-Za-z0-9 _/%.()@-]{1,50}", text) and re.search("[A-Za-z%]", text))
 
 
 def _simple_unit(text: str) -> Unit:

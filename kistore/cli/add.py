@@ -59,10 +59,11 @@ def digest_command(call: Invocation, files: tuple[str, ...]) -> int:
     if call.json:
         out_json_array(reported())
     else:
+        is_terminal = sys.stdout.isatty()
         for row in reported():
             if row.digest:
                 # People need to tell a file's manifests apart; scripts rely on the plain form.
-                what = f"  ({row.kind} {row.name})" if sys.stdout.isatty() else ""
+                what = f"  ({row.kind} {row.name})" if is_terminal else ""
                 out(f"{row.digest}  {row.file}{what}")
     return FAILED if failed else 0
 

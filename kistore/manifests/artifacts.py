@@ -113,10 +113,14 @@ def check_media_type(media_type: str) -> None:
 def mentions(spec: Strict) -> Iterator[Mention]:
     """Yield every reference to an artifact in a manifest's `spec`."""
     match spec:
-        case BenchmarkRun(timing=timing, evidence=evidence):
-            yield from _mention_of("samples", timing and timing.raw_samples)
-            yield from _mention_of("samples", evidence and evidence.raw_samples)
-            yield from _mention_of("logs", evidence and evidence.logs)
+        case BenchmarkRun():
+            timing, evidence = spec.timing, spec.evidence
+            if timing and (samples := timing.raw_samples):
+                yield Mention("samples", samples.digest, samples.uri)
+            if evidence and (samples := evidence.raw_samples):
+                yield Mention("samples", samples.digest, samples.uri)
+            if evidence and (logs := evidence.logs):
+                yield Mention("logs", logs.digest, logs.uri)
         case ImplementationRevision(source=source, callable=entry, licensing=licensing):
             if source:
                 name = source.file_name or entry.path or None

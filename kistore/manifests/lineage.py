@@ -51,12 +51,13 @@ def upstream_of(start: str, find_spec: Callable[[str], Strict | None]) -> dict[s
     return found
 
 
-def other_inputs(spec: Strict, label: Label) -> Iterator[Input]:
-    """Yield the inputs that are named elsewhere than in a built-in kind's links."""
-    for mention in mentions(spec):
-        yield Input(mention.role, mention.digest)
-    yield from setting_inputs(spec)
-    yield from label_inputs(label)
+def other_inputs(spec: Strict, label: Label) -> list[Input]:
+    """Return the inputs that are named elsewhere than in a built-in kind's links."""
+    found = [Input(role, digest) for role, digest, _ in mentions(spec)]
+    if isinstance(spec, (Task, Candidate)):
+        found += setting_inputs(spec)
+    found += label_inputs(label)
+    return found
 
 
 def setting_inputs(spec: Strict) -> Iterator[Input]:
@@ -74,7 +75,7 @@ def setting_inputs(spec: Strict) -> Iterator[Input]:
 def label_inputs(label: Label) -> Iterator[Input]:
     """Yield the digests among a label's `labels`, and the file that it was imported from."""
     for key, value in (label.metadata.labels or {}).items():
-        if is_digest(value):
+        if value.startswith("sha256:") and is_digest(value):
             yield Input(PARENT_LABEL if key.startswith(PARENT_LABEL) else key, value)
     if label.original and is_digest(label.original):
         yield Input("original", label.original)

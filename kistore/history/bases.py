@@ -18,7 +18,7 @@ _HOW_TO_MEASURE = "`kistore run -- COMMAND` measures the commit that is checked 
 
 
 class Head(NamedTuple):
-    """The revision to judge, and its runs: those of an uncommitted tree, if they are later."""
+    """The revision to judge, and its runs, which are all of the commit or all of changes to it."""
 
     signer: SignerRuns
     revision: Revision
@@ -38,10 +38,18 @@ class Base(NamedTuple):
 
 
 def find_head(signer: SignerRuns, name: str | None, repository: Repository | None) -> Head:
-    """Return the revision of this name, by default the one checked out, or else the latest."""
+    """Return the revision of this name, by default the one checked out, or else the latest.
+
+    Later runs of uncommitted changes are judged in place of the commit's own, unless the commit
+    was named or the changes have been undone.
+    """
     revision = _named(signer, name, repository) if name else _current(signer, repository)
     runs = signer.runs_at(revision.name)
     is_dirty = max(runs, key=lambda run: observed(run.held)).is_dirty
+    if is_dirty and not all(run.is_dirty for run in runs):
+        is_checked_out = repository and repository.resolve("HEAD") == revision.name
+        is_undone = repository and is_checked_out and not repository.checkout.dirty
+        is_dirty = not (name or is_undone)
     return Head(signer, revision, [run for run in runs if run.is_dirty == is_dirty])
 
 

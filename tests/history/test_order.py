@@ -310,3 +310,18 @@ def test_a_history_goes_on_under_a_new_key(project, store):
     commits.append(project.commit({"a": 20}))
     assert [revisions(series) for series in store.history()] == [commits]
     assert store.gate().regressions == 1
+
+
+def test_changes_that_were_undone_do_not_pass_for_their_commit(project, store):
+    (project.folder / "code").write_text("old")
+    project.git("add", "code")
+    project.commit({"a": 10})
+    project.switch("-c", "pr")
+    slow = project.commit({"a": 20})
+    (project.folder / "code").write_text("new")
+    project.measure({"a": 10})
+    assert store.gate(git=True).passed
+    assert verdicts(store.gate(slow, git=True)) == verdicts(store.gate(slow)) == {"a": "slower"}
+    project.git("restore", "code")
+    gate = store.gate(git=True)
+    assert (gate.dirty, verdicts(gate)) == (False, {"a": "slower"})

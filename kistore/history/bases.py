@@ -144,7 +144,9 @@ class BaseFinder:
             if found := next(filter(repository.tips, names), None):
                 return found
         known = self._timeline.branches()
-        return next((name for name in DEFAULT_BRANCHES if name in known), None)
+        usual = next((name for name in DEFAULT_BRANCHES if name in known), None)
+        # Without a base, a branch would be judged against its own earlier pushes.
+        return usual or self._timeline.first_branch()
 
     def _stored_merge_base(self, base: str) -> str | None:
         timeline = self._timeline

@@ -51,6 +51,12 @@ class Timeline:
         known = self.branches()
         return next((name for name in (*DEFAULT_BRANCHES, *known) if name in known), None)
 
+    def first_branch(self) -> str | None:
+        """Return the branch of the oldest revision that has one."""
+        on_branches = (each for each in self.signer.sampled if each.branches)
+        oldest = min(on_branches, key=lambda each: each.moment, default=None)
+        return min(oldest.branches) if oldest else None
+
     def tip(self, branch: str | None) -> Revision | None:
         """Return the latest revision of a branch that is no ancestor of another on it.
 

@@ -325,3 +325,16 @@ def test_changes_that_were_undone_do_not_pass_for_their_commit(project, store):
     project.git("restore", "code")
     gate = store.gate(git=True)
     assert (gate.dirty, verdicts(gate)) == (False, {"a": "slower"})
+
+
+@with_and_without_git
+def test_a_main_branch_of_another_name_is_still_the_base(project, store, git):
+    project.switch("-c", "develop")
+    project.commit({"a": 5})
+    base = project.commit({"a": 10})
+    project.switch("-c", "a-feature")
+    for _ in range(3):
+        project.commit({"a": 20})
+    gate = store.gate(git=git)
+    assert (gate.base, gate.base_branch, verdicts(gate)) == (base, "develop", {"a": "slower"})
+    assert verdicts(store.gate(base, git=git)) == {"a": "slower"}

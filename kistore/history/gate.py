@@ -159,7 +159,7 @@ class _Judging:
     def notices(self, rows: list[GateRow]) -> list[str]:
         """Return what limits the verdicts, or explains them."""
         notices = list(self._notices)
-        bases = Counter(row.basis for row in rows)
+        bases = Counter(row.basis for row in rows if row.points < FEWEST_POINTS)
         for basis, how in (("intervals", "their intervals"), ("values", "their values alone")):
             if bases[basis]:
                 notices.append(
@@ -167,9 +167,14 @@ class _Judging:
                     f"so judged by {how}: {counted(bases[basis], 'benchmark')}"
                 )
         older = [row for row in rows if row.basis and row.base != self.base]
+        negative = [row for row in rows if row.points >= FEWEST_POINTS and row.basis != "history"]
         changed = [each.field for row in rows if row.basis for each in row.differences]
         for names, what in (
             (changed, "differs from the baseline's machine or tool"),
+            (
+                [name_of(row) for row in negative],
+                "judged against the latest result alone, since some values are negative",
+            ),
             (self._on_one_point, "got worse at the base itself, which is now the baseline"),
             (
                 [name_of(row) for row in older],
@@ -191,7 +196,7 @@ class _Judging:
             for benchmark, outcome in suite.items()
         ]
         columns = [
-            [*_costs(benchmark, past)[::-1], *_costs(benchmark, [outcome])]
+            _column(benchmark, past, outcome)
             for (benchmark, outcome), past in zip(suite.items(), pasts, strict=True)
         ]
         test = judge_last_job(columns)
@@ -303,11 +308,17 @@ class _Judging:
         )
 
 
-def _costs(benchmark: Benchmark, outcomes: list[Outcome | None]) -> list[float | None]:
-    """Return the costs of outcomes that come latest first, with None beyond the window."""
+def _column(benchmark: Benchmark, past: list[Outcome | None], head: Outcome) -> list[float | None]:
+    """Return the costs within the window, oldest first, and the head's. `past` is latest first.
+
+    A negative value has no cost. The others alone would give a false level, so then none has.
+    """
     costs: list[float | None] = []
     count = 0
-    for each in outcomes:
-        costs.append(benchmark.cost_of(each) if count < _WINDOW else None)
-        count += costs[-1] is not None
-    return costs
+    for each in (head, *past):
+        is_counted = count <= _WINDOW and each is not None and each.estimate is not None
+        costs.append(benchmark.cost_of(each) if is_counted else None)
+        if is_counted and costs[-1] is None:
+            return [None] * (len(past) + 1)
+        count += is_counted
+    return costs[::-1]

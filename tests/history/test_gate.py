@@ -250,3 +250,12 @@ def test_markdown_fits_a_comment_at_a_thousand_benchmarks(store, cli):
     left_out = [int(line.split()[1]) for line in text.splitlines() if line.startswith("And ")]
     assert text.startswith("## Failed: 500 regressions")
     assert text.count("\n| `") + sum(left_out) == 1000
+
+
+def test_negative_values_are_not_skipped_in_favour_of_older_ones(store):
+    for n, value in enumerate([5] * 6 + [-5] * 6 + [4]):
+        store.record("loss", "k", value=value, unit="nats", better="lower", revision=f"r{n}")
+    gate = store.gate()
+    assert (gate.rows[0].baseline, verdicts(gate)) == (-5, {"loss": "slower"})
+    assert "some values are negative" in gate.notices[0]
+    assert store.gate("r11").passed

@@ -10,6 +10,7 @@ is also tested as a series of its own.
 
 import itertools
 import math
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -28,6 +29,10 @@ _LEVEL_POINTS = 10
 _SLOW_JOB = math.log(1.3)
 # The median and the mean distance of two normal values, in standard deviations.
 _MEDIAN_STEP, _MEAN_STEP = 0.9539, 1.1284
+# A step that recurs this often is rounding. A change and its reversal make only two.
+_FEWEST_TICKS = 3
+# The deviation of a value that is one tick higher for an eighth of the time, in ticks.
+_TICK_DEVIATION = 1 / 3
 
 
 class Excess(NamedTuple):
@@ -74,7 +79,12 @@ def deviation(costs: Sequence[float]) -> float:
     steps = [abs(after - before) for before, after in itertools.pairwise(costs)]
     if not steps:
         return 0.0
-    most = 4 * median(steps) / _MEDIAN_STEP
+    typical = median(steps)
+    if not typical:
+        # Values that are coarsely rounded mostly repeat, and otherwise flicker by one tick.
+        ticks = [step for step, count in Counter(steps).items() if step and count >= _FEWEST_TICKS]
+        return min(ticks, default=0.0) * _TICK_DEVIATION
+    most = 4 * typical / _MEDIAN_STEP
     return math.fsum(min(step, most) for step in steps) / len(steps) / _MEAN_STEP
 
 

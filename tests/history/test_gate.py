@@ -259,3 +259,10 @@ def test_negative_values_are_not_skipped_in_favour_of_older_ones(store):
     assert (gate.rows[0].baseline, verdicts(gate)) == (-5, {"loss": "slower"})
     assert "some values are negative" in gate.notices[0]
     assert store.gate("r11").passed
+
+
+def test_a_value_that_flickers_by_its_last_digit_is_noisy_and_a_reverted_one_is_not(store):
+    for n, ticks in enumerate([8, 8, 9, 8, 8, 8, 8, 9, 8, 8, 8, 8]):
+        measure(store, f"r{n}", {"rounded": ticks, "exact": 9 if n == 4 else 8})
+    assert regressed(pr(store, {"rounded": 9, "exact": 9})) == {"exact"}
+    assert regressed(pr(store, {"rounded": 11, "exact": 8})) == {"rounded"}

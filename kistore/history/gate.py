@@ -73,7 +73,8 @@ def judge(view: Snapshot, revision: str | None, options: GateOptions) -> Gate:
         if everyone[1:] and not named:
             error.add_note(f"this is the history of {signer.origin}; --log ORIGIN takes another's")
         raise
-    judging = _Judging(reader, reader.outcomes(head.revision.name, head.runs), options)
+    outcomes = reader.outcomes(head.revision.name, reader.without_stale_runs(head.runs))
+    judging = _Judging(reader, outcomes, options)
     judging.read_history(signer, base.line)
     rows = judging.rows()
     notices = judging.notices(rows)
@@ -272,18 +273,21 @@ class _Judging:
         Each suite counts at the latest revision that has it, in case its job failed at the base.
         """
         wanted = {benchmark.suite for benchmark in self._head if benchmark.metric}
+        attempted = {benchmark.any_metric for benchmark in self._head}
         for number, outcomes in enumerate(self._history):
             suites = {benchmark.suite for benchmark in outcomes if benchmark.metric}
             due = suites & wanted if number else suites
             wanted -= suites
             for benchmark, found in outcomes.items():
-                is_due = benchmark.metric and benchmark.suite in due
-                if is_due and not outcomes_for(self._head, benchmark):
-                    old = next(filter(self._reader.is_selected, found.values()), None)
-                    if old and old.estimate:
-                        row = self._row(benchmark, old)
-                        row = replace(row, verdict=verdicts.NOT_RUN, value=None, runs=())
-                        yield replace(row, base=old.revision, baseline=old.estimate.value), old
+                if benchmark.metric:
+                    is_gone = benchmark.suite in due and not outcomes_for(self._head, benchmark)
+                else:
+                    is_gone = number == 0 and benchmark not in attempted
+                selected = filter(self._reader.is_selected, found.values())
+                if is_gone and (old := next(selected, None)):
+                    row = self._row(benchmark, old)
+                    row = replace(row, base=old.revision, baseline=row.value, value=None, runs=())
+                    yield replace(row, verdict=verdicts.NOT_RUN), old
 
     def _row(self, benchmark: Benchmark, outcome: Outcome) -> GateRow:
         """Return a benchmark's row as if it were new."""

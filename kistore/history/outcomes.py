@@ -145,6 +145,30 @@ class OutcomeReader:
             _settle_failures(found)
         return found
 
+    def without_stale_runs(self, runs: list[RevisionRun]) -> list[RevisionRun]:
+        """Return a revision's runs, without those that only an earlier push under its name has.
+
+        A file is of an earlier push if a later one has any of its benchmarks. Its other results
+        would stand in for benchmarks that the latest code did not run.
+        """
+        files: dict[object, list[RevisionRun]] = {}
+        for run in runs:
+            if run.held.label.original and may_have_moved(run.software.manifest.spec, [run.held]):
+                files.setdefault(run.held.label.original, []).append(run)
+        # When each benchmark's latest file began.
+        latest: dict[object, tuple[str, str]] = {}
+        for file in files.values():
+            start = min(observed(run.held)[0] for run in file)
+            for key in filter(None, map(self._key, file)):
+                latest[key] = max(start, latest.get(key, start))
+        stale = set()
+        for file in files.values():
+            end = max(observed(run.held)[0] for run in file)
+            again = {key for key in map(self._key, file) if key and latest[key] > end}
+            if again:
+                stale |= {run.held.number for run in file if self._key(run) not in again}
+        return [run for run in runs if run.held.number not in stale]
+
     def is_selected(self, outcome: Outcome) -> bool:
         """Whether some run of an outcome passes the filters."""
         holds, first = self._matcher.holds, outcome.runs[0]

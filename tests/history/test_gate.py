@@ -266,3 +266,21 @@ def test_a_value_that_flickers_by_its_last_digit_is_noisy_and_a_reverted_one_is_
         measure(store, f"r{n}", {"rounded": ticks, "exact": 9 if n == 4 else 8})
     assert regressed(pr(store, {"rounded": 9, "exact": 9})) == {"exact"}
     assert regressed(pr(store, {"rounded": 11, "exact": 8})) == {"rounded"}
+
+
+def test_an_earlier_push_does_not_stand_in_for_a_benchmark_that_is_gone(store):
+    measure(store, "r1", {"a": 10, "b": 10, "c": 10})
+    measure(store, "pr", {"a": 10, "b": 10}, branch="pr")
+    measure(store, "pr", {"c": 10}, branch="pr")
+    assert store.gate("pr").passed
+    measure(store, "pr", {"a": 10.1}, branch="pr")
+    gate = store.gate("pr")
+    assert verdicts(gate) == {"a": "within threshold", "b": "not run", "c": "within threshold"}
+
+
+def test_a_benchmark_that_failed_at_the_base_is_missed_too(store):
+    measure(store, "r1", {"a": 10, "b": 10})
+    measure(store, "r2", {"a": 10, "b": None})
+    gate = pr(store, {"a": 10})
+    assert (gate.passed, verdicts(gate)["b"]) == (False, "not run")
+    assert store.gate(gate.revision, allow_missing=True).passed

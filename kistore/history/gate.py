@@ -294,7 +294,8 @@ class _Judging:
         names = self._reader.names(outcome)
         threshold = self._options.fail_if_slower
         for text, pattern in self._patterns.items():
-            if any(map(pattern.fullmatch, filter(None, (*names[:2], benchmark.name)))):
+            known_as = (*names[:2], benchmark.name, self._reader.candidate_name(outcome))
+            if any(map(pattern.fullmatch, filter(None, known_as))):
                 threshold = self._options.thresholds[text]
                 self._unused_patterns.pop(text, None)
         return GateRow(

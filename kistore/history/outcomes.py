@@ -184,6 +184,13 @@ class OutcomeReader:
     def names(self, outcome: Outcome) -> GroupNames:
         return group_names_of(self._view, outcome.runs[0].run)
 
+    def candidate_name(self, outcome: Outcome) -> str | None:
+        """Return the name of the Candidate that ran, without its `config`."""
+        run = outcome.runs[0].run
+        assert isinstance(run, BenchmarkRun)
+        software = self._view.find_spec(run.implementation_digest)
+        return software.name if isinstance(software, Candidate) else None
+
     def _differences(self, old: Machine, new: Machine) -> tuple[Difference, ...]:
         """Return the conditions in which two machines differ."""
         before, after = self._facts[old], self._facts[new]

@@ -284,3 +284,10 @@ def test_a_benchmark_that_failed_at_the_base_is_missed_too(store):
     gate = pr(store, {"a": 10})
     assert (gate.passed, verdicts(gate)["b"]) == (False, "not run")
     assert store.gate(gate.revision, allow_missing=True).passed
+
+
+def test_each_config_is_judged_apart_and_takes_its_implementations_threshold(store):
+    for revision, tile, value in (("r1", 1, 10), ("r1", 2, 40), ("r2", 1, 12), ("r2", 2, 40)):
+        store.record("t", "k", value=value, unit="ms", revision=revision, config={"tile": tile})
+    assert [row.implementation for row in store.gate().rows if row.regression] == ["k tile=1"]
+    assert store.gate(thresholds={"k": 25}).passed

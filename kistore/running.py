@@ -93,6 +93,9 @@ def _complete(given: ImportOptions) -> list[str]:
         return []
     # This is asked before the command runs, since that may change tracked files.
     given["git"], checkout = repository, repository.checkout
+    if (revision := given.get("revision")) and not repository.resolve(revision):
+        hint = "name a commit of this repository, or give --no-git"
+        raise InputError(f"git does not know the revision {quoted(revision)}", hint=hint)
     notices = []
     if checkout.dirty:
         notices.append(

@@ -52,6 +52,7 @@ def test_each_failure_has_its_own_message_and_adds_nothing(store, cli):
     assert "in no git repository" in refusal("--", "touch", "ran")
     Project(store).commit()
     assert "only be read" in refusal("--publish", "http://127.0.0.1:9/", "--", "touch", "ran")
+    assert "give --no-git" in refusal("--revision", "v1", "--", "touch", "ran")
     assert not Path("ran").exists()
     assert "failed with exit code 3" in refusal("--", *writing(1, then="exit 3"))
     assert "killed by signal 15" in refusal("--", *writing(1, then="kill $$"))

@@ -83,6 +83,8 @@ def judge(view: Snapshot, revision: str | None, options: GateOptions) -> Gate:
         notices.append("tracked files have uncommitted changes, which these results are without")
     if base.ordered_by == TIME:
         notices.append("the revision's ancestors are unknown, so its base was chosen by time")
+    if not (named or signer.is_own):
+        notices.append(f"the history is that of the followed log {signer.origin}")
     missing = verdicts.MISSING if options.allow_missing else ()
     is_blocked = any(r.verdict in verdicts.UNJUDGED and r.verdict not in missing for r in rows)
     comparable = any(row.basis for row in rows) and not is_blocked and not judging.is_job_unclear

@@ -5,6 +5,7 @@ import random
 
 import pytest
 
+import kistore
 from kistore import NotComparableError
 
 from .project import later, measure, results, verdicts
@@ -291,3 +292,12 @@ def test_each_config_is_judged_apart_and_takes_its_implementations_threshold(sto
         store.record("t", "k", value=value, unit="ms", revision=revision, config={"tile": tile})
     assert [row.implementation for row in store.gate().rows if row.regression] == ["k tile=1"]
     assert store.gate(thresholds={"k": 25}).passed
+
+
+def test_a_pass_says_so_if_its_history_is_a_followed_logs(store):
+    measure(store, "r1", {"a": 10})
+    assert not any("followed" in each for each in pr(store, {"a": 10}).notices)
+    store.publish("mirror")
+    gate = pr(kistore.clone("mirror", "job", keys=store.key(), key_dir="job-keys"), {"a": 10})
+    assert gate.passed
+    assert gate.notices[-1] == f"the history is that of the followed log {gate.origin}"

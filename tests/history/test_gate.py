@@ -5,6 +5,7 @@ import random
 
 import pytest
 
+import kistore
 from kistore import NotComparableError
 
 from .project import later, measure, results, verdicts
@@ -250,3 +251,53 @@ def test_markdown_fits_a_comment_at_a_thousand_benchmarks(store, cli):
     left_out = [int(line.split()[1]) for line in text.splitlines() if line.startswith("And ")]
     assert text.startswith("## Failed: 500 regressions")
     assert text.count("\n| `") + sum(left_out) == 1000
+
+
+def test_negative_values_are_not_skipped_in_favour_of_older_ones(store):
+    for n, value in enumerate([5] * 6 + [-5] * 6 + [4]):
+        store.record("loss", "k", value=value, unit="nats", better="lower", revision=f"r{n}")
+    gate = store.gate()
+    assert (gate.rows[0].baseline, verdicts(gate)) == (-5, {"loss": "slower"})
+    assert "some values are negative" in gate.notices[0]
+    assert store.gate("r11").passed
+
+
+def test_a_value_that_flickers_by_its_last_digit_is_noisy_and_a_reverted_one_is_not(store):
+    for n, ticks in enumerate([8, 8, 9, 8, 8, 8, 8, 9, 8, 8, 8, 8]):
+        measure(store, f"r{n}", {"rounded": ticks, "exact": 9 if n == 4 else 8})
+    assert regressed(pr(store, {"rounded": 9, "exact": 9})) == {"exact"}
+    assert regressed(pr(store, {"rounded": 11, "exact": 8})) == {"rounded"}
+
+
+def test_an_earlier_push_does_not_stand_in_for_a_benchmark_that_is_gone(store):
+    measure(store, "r1", {"a": 10, "b": 10, "c": 10})
+    measure(store, "pr", {"a": 10, "b": 10}, branch="pr")
+    measure(store, "pr", {"c": 10}, branch="pr")
+    assert store.gate("pr").passed
+    measure(store, "pr", {"a": 10.1}, branch="pr")
+    gate = store.gate("pr")
+    assert verdicts(gate) == {"a": "within threshold", "b": "not run", "c": "within threshold"}
+
+
+def test_a_benchmark_that_failed_at_the_base_is_missed_too(store):
+    measure(store, "r1", {"a": 10, "b": 10})
+    measure(store, "r2", {"a": 10, "b": None})
+    gate = pr(store, {"a": 10})
+    assert (gate.passed, verdicts(gate)["b"]) == (False, "not run")
+    assert store.gate(gate.revision, allow_missing=True).passed
+
+
+def test_each_config_is_judged_apart_and_takes_its_implementations_threshold(store):
+    for revision, tile, value in (("r1", 1, 10), ("r1", 2, 40), ("r2", 1, 12), ("r2", 2, 40)):
+        store.record("t", "k", value=value, unit="ms", revision=revision, config={"tile": tile})
+    assert [row.implementation for row in store.gate().rows if row.regression] == ["k tile=1"]
+    assert store.gate(thresholds={"k": 25}).passed
+
+
+def test_a_pass_says_so_if_its_history_is_a_followed_logs(store):
+    measure(store, "r1", {"a": 10})
+    assert not any("followed" in each for each in pr(store, {"a": 10}).notices)
+    store.publish("mirror")
+    gate = pr(kistore.clone("mirror", "job", keys=store.key(), key_dir="job-keys"), {"a": 10})
+    assert gate.passed
+    assert gate.notices[-1] == f"the history is that of the followed log {gate.origin}"

@@ -102,7 +102,7 @@ if TYPE_CHECKING:
     from .store import Batch, Store, clone, init, open
     from .web.server import Server
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "AddResult",

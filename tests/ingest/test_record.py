@@ -218,6 +218,7 @@ def test_a_file_that_git_does_not_track_is_dirty(store):
     assert store.show(run.implementation_digest).manifest["spec"]["dirty"] is True
 
 
+@pytest.mark.filterwarnings("ignore:left out")
 def test_record_says_what_add_would(store):
     fields = {"sources": "a secret", "value": 1, "unit": "ms"}
     assert store.record("sort", "quick", **fields).notices == ()

@@ -32,13 +32,15 @@ def serve_command(call: Invocation, host: str, port: int) -> None:
 
 @command
 @click.argument("folder", metavar="DIR")
-def site_command(call: Invocation, folder: str) -> None:
+@click.option("--compact", is_flag=True, help="One file for each run, for hosts that limit files.")
+@click.option("--rebuild", is_flag=True, help="Render every page and receipt again.")
+def site_command(call: Invocation, folder: str, compact: bool, rebuild: bool) -> None:
     """Write the store's web pages as a static site.
 
-    DIR may also hold the store's published mirror.
+    DIR may also hold the store's published mirror. A later run renders only what has changed.
     """
     with progress_bar() as progress:
-        site = call.store().site(folder, progress=progress)
+        site = call.store().site(folder, compact=compact, rebuild=rebuild, progress=progress)
     say_all("note", site.notices)
     if call.json:
         out_json(site)

@@ -14,15 +14,18 @@ from ..canonical import digest_of, format_number
 from ..late import lazy_module
 from ..manifests.benchmarks import BenchmarkRun, ExecutionEnvironment
 from ..manifests.fields import Strict
+from ..manifests.kinds import TASK_KINDS
 from ..manifests.labels import Label
 from ..manifests.serving import (
     ModelRevision,
     ServingConfiguration,
     ServingRun,
     ServingStackRevision,
+    ServingWorkload,
 )
 from ..manifests.software import Candidate, ImplementationRevision, Task, config_of
 from ..manifests.workloads import OperationSpec, WorkloadCase
+from .names import plain_name, shown_names, tokens_of
 
 if TYPE_CHECKING:
     from packaging import licenses as spdx
@@ -42,7 +45,9 @@ _RUN_FACETS = (
     *("impl", "revision", "project", "language", "license", "source", "installable", "sources"),
     *("status", "day", "label", "config"),
 )
-FACETS = (*GROUP_FACETS, *_RUN_FACETS)
+# The index of a store of format 1 lacks these.
+LATER_FACETS = ("name", "token", "title", "workload", "scenario", "order")
+FACETS = (*GROUP_FACETS, *_RUN_FACETS, *LATER_FACETS)
 
 DTYPE_ALIASES = {
     "bfloat16": "bf16",
@@ -157,24 +162,60 @@ def setting_text(value: object) -> str:
 
 
 def facets_of(spec: Strict, label: Label) -> list[Facet]:
-    """Return the facets of a manifest itself, without those of the manifests that it names."""
-    if isinstance(spec, _RUNS):
-        return _of_run(spec, label)
-    return _lowered(_of_other_kind(spec, label))
+    """Return the facets to index for a manifest, without those of the manifests that it names."""
+    facets = _own_facets(spec, label)
+    if isinstance(spec, BenchmarkRun) and not label.page:
+        return facets
+    # These only lead to a manifest. No filter tests them.
+    tokens = {token for facet, name in facets if facet == "name" for token in tokens_of(name)}
+    facets += (("token", token) for token in sorted(tokens))
+    if facts := sorting_facts(spec):
+        facets.append(("order", msgspec.json.encode(facts).decode()))
+    return facets
+
+
+def sorting_facts(spec: Strict | None) -> tuple[str, dict[str, str]] | None:
+    """Return a workload's operation and its axes as text, or None if it has no axes.
+
+    The operation is its digest, or `task` and a task's name.
+    """
+    axes: Mapping[str, object]
+    if isinstance(spec, WorkloadCase) and spec.axes:
+        operation, axes = spec.operation_spec_digest, spec.axes
+    elif isinstance(spec, Task):
+        operation, axes = f"task {spec.name}", spec.parameters or {}
+    else:
+        return None
+    return operation, {name: value_text(axes[name]) for name in sorted(axes)}
 
 
 def searched_facets_of(spec: Strict, label: Label) -> list[Facet]:
-    """Return `facets_of`, and the architecture of a known GPU whose environment gives none.
+    """Return the facets that filters test.
 
-    That one is not indexed, since what an index holds is part of the store's format.
+    They include the architecture of a known GPU whose environment gives none. That one is not
+    indexed, since what an index holds is part of the store's format.
     """
-    facets = facets_of(spec, label)
+    facets = _own_facets(spec, label)
     if isinstance(spec, ExecutionEnvironment) and spec.hardware.architecture == "unknown":
         product = spec.hardware.product.lower().replace("_", " ")
         for architecture, words in _ARCHITECTURES.items():
             if re.search(rf"\b(?:{words})\b", product):
                 facets.append(("arch", architecture))
     return facets
+
+
+def _own_facets(spec: Strict, label: Label) -> list[Facet]:
+    if isinstance(spec, _RUNS):
+        return _of_run(spec, label)
+    facets = _lowered(_of_other_kind(spec, label))
+    facets += _names("name", shown_names(spec, label))
+    if isinstance(spec, (*TASK_KINDS, ServingWorkload)):
+        facets += _names("workload", [label.title])
+    return facets
+
+
+def _names(facet: str, names: Iterable[object]) -> list[Facet]:
+    return [(facet, plain_name(name)) for _, name in _facets_for(facet, names)]
 
 
 def _lowered(facets: Iterable[Facet]) -> list[Facet]:
@@ -188,12 +229,21 @@ def _of_run(run: BenchmarkRun | ServingRun, label: Label) -> list[Facet]:
     if labels := label.metadata.labels:
         for key, value in labels.items():
             facets.append(("label", f"{key}={value}".lower()))
+    if title := label.metadata.title:
+        facets.append(("title", plain_name(title)))
     if page := label.page:
+        facets += _names("name", shown_names(run, label))
+        facets += _names("workload", [page.workload or page.operation])
         facets += _lowered(
             (*_facets_for("project", [page.project]), *_facets_for("impl", [page.implementation]))
         )
     if isinstance(run, ServingRun):
         facets.append(("gpu", run.topology.accelerator_model.lower()))
+        if not label.page:
+            facets += _names("name", shown_names(run, label))
+        if native := run.source_native:
+            facets += _names("workload", [native.benchmark])
+            facets.append(("scenario", native.scenario))
     return facets
 
 
@@ -206,6 +256,8 @@ def _of_other_kind(spec: Strict, label: Label) -> Iterator[Facet]:
         case ModelRevision():
             yield from _facets_for("word", [*names, spec.model])
             yield from _facets_for("model", [*names, spec.model])
+        case ServingWorkload():
+            yield "scenario", spec.load_generation
         case WorkloadCase():
             yield from _axes(spec.axes)
             for tensor in spec.tensors.values():

@@ -5,7 +5,7 @@ import re
 from ..canonical import format_digest
 from ..manifests.fields import UNKNOWN_TIME, format_value, now
 from ..results import Citation, RunDossier
-from ..wording import run_path
+from ..wording import reasons_of, run_path
 from .dossier import dossier_of
 from .refs import resolve_run
 from .sealed import SealedRank, sealed_rank
@@ -39,9 +39,11 @@ def citation_of(run: RunDossier, permalink: str | None, sealed: SealedRank | Non
         )
         result = ", ".join(values) or "no measurement"
     if run.reasons:
-        result += f", not ranked: {', '.join(run.reasons)}"
-    where = (run.operation, run.workload_summary or run.workload, run.hardware)
-    place = ", ".join(dict.fromkeys(filter(None, where))) or "an unknown workload"
+        result += f", not ranked: {reasons_of(run)}"
+    # A workload's title need not give its axes.
+    shape = run.workload_summary or ""
+    is_given = all(part in run.group_title for part in shape.split(", "))
+    place = run.group_title if is_given else f"{run.group_title} ({shape})"
     title = f"{who} on {place}: {result}"
     source = run.attribution or run.source or run.logs[0].origin
     notes = [] if run.observed_at == UNKNOWN_TIME else [f"Observed {run.observed_at[:10]}"]

@@ -4,8 +4,9 @@ The listings stream, and hold no transaction open while the caller consumes them
 """
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from typing import TypeVar
 
 from ..canonical import DIGEST_PREFIX, format_digest
 from ..errors import InputError, RefError, StoreError, quoted
@@ -24,15 +25,40 @@ from ..tlog.note import encode_base64
 from . import refs
 from .filters import parse_query
 from .ranking import Ranking
-from .search import Match, explain_no_match, first_failing_filter, matches_in, matching
-from .snapshot import Snapshot
+from .search import Match, explain_no_match, first_failing_filter, interpret, matches_in, matching
+from .snapshot import Snapshot, snapshot
+
+T = TypeVar("T")
 
 _PAGE = 1000
+_ORDERS = ("id", "natural")
 
 
-def list_runs(folder: Folder, query: str, limit: int | None) -> Iterator[Run]:
+def list_runs(folder: Folder, query: str, limit: int | None, order: str = "id") -> Iterator[Run]:
     """Return an iterator over the runs that a query selects, group by group."""
-    return matching(folder, parse_query(query), lambda _, match: rows_of(match), check_limit(limit))
+    return _listing(folder, query, lambda _, match: rows_of(match), limit, order)
+
+
+def _listing(
+    folder: Folder,
+    query: str,
+    rows: Callable[[Snapshot, Match], Iterable[T]],
+    limit: int | None,
+    order: str,
+) -> Iterator[T]:
+    """Return an iterator over the `rows` of the groups that match. Bad input raises at once."""
+    filters = parse_query(query)
+    if any(each.error for each in filters):
+        with snapshot(folder) as view:
+            interpret(view, filters)
+    return matching(folder, filters, rows, check_limit(limit), natural=is_natural(order))
+
+
+def is_natural(order: str) -> bool:
+    """Whether an order of groups is `natural` and not `id`. It raises for any other."""
+    if order not in _ORDERS:
+        raise InputError(f"unknown order {quoted(str(order))}", hint="use id or natural")
+    return order == "natural"
 
 
 def rows_of(match: Match, *, unranked: bool = True) -> Iterator[Run]:
@@ -43,10 +69,9 @@ def rows_of(match: Match, *, unranked: bool = True) -> Iterator[Run]:
         yield from match.ranking.unranked(match.keep)
 
 
-def list_groups(folder: Folder, query: str, limit: int | None) -> Iterator[Group]:
+def list_groups(folder: Folder, query: str, limit: int | None, order: str = "id") -> Iterator[Group]:
     """Return an iterator over the summaries of the groups that a query selects."""
-    filters = parse_query(query)
-    return matching(folder, filters, lambda _, match: [match.ranking.summary()], check_limit(limit))
+    return _listing(folder, query, lambda _, match: [match.summary()], limit, order)
 
 
 def select_groups(view: Snapshot, ref: str) -> Iterator[Match]:
@@ -62,7 +87,10 @@ def select_groups(view: Snapshot, ref: str) -> Iterator[Match]:
         if is_ref:
             raise
         failure = error
-    filters = parse_query(ref)
+    reading = interpret(view, parse_query(ref))
+    if failure.candidates and not reading.is_narrow:
+        raise failure
+    filters = reading.filters
     found = False
     for match in matches_in(view, filters):
         found = True

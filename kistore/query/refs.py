@@ -33,12 +33,12 @@ from ..storage.statements import find_statement
 from ..storage.table import Row, Table
 from ..storage.tables import NUMBER
 from .context import contestant, group_names_of
+from .filters import SHORTEST_ID
 from .snapshot import Snapshot, StoredManifest
 
 T = TypeVar("T")
 
 _SHORTEST_PREFIX = 4
-_SHORTEST_ID_PREFIX = 8
 _SUBMISSION = ("submission-", "submission/")
 _LISTED = 10
 _NAMES_SEARCHED_FOR_HINTS = 200_000
@@ -153,7 +153,7 @@ def resolve_artifact(view: Snapshot, ref: str) -> bytes:
 
 def resolve_group(view: Snapshot, ref: str) -> bytes:
     """Return a group's id, given that id, its comparison key, or any of its runs."""
-    groups = _first_distinct(itertools.chain(_groups(view, ref), _groups_of_runs(view, ref)))
+    groups = _first_distinct(itertools.chain(groups_by_prefix(view, ref), _groups_of_runs(view, ref)))
     if len(groups) == 1:
         return groups[0]
     if groups:
@@ -218,7 +218,7 @@ def _only_object(view: Snapshot, ref: str, numbers: Iterable[int], what: str) ->
         return found[0]
     if found:
         raise _ambiguous_error(ref, [_describe_object(view, number) for number in found])
-    if any(_groups(view, ref)):
+    if any(groups_by_prefix(view, ref)):
         raise RefError(f"{quoted(ref)} is a group", hint="`kistore rank` lists its runs")
     number = next(_objects(view, ref), None)
     if number is not None:
@@ -250,11 +250,11 @@ def _objects(view: Snapshot, ref: str) -> Iterator[int]:
         # KernelIndex's pages put this word before an external id.
         if ref.startswith(_SUBMISSION) and not any(True for _ in _named(view, ref)):
             yield from _named(view, ref[len(_SUBMISSION[0]) :])
-        whole = len(ref) < _SHORTEST_ID_PREFIX
+        whole = len(ref) < SHORTEST_ID
         for number in view.counted(find_by_upstream_id(view.tables, ref, whole=whole)):
             if any(each.startswith(ref) for each in upstream_ids(view.held(number).label)):
                 yield number
-    for digest, value in _by_prefix(view.tables.digests, ref):
+    for digest, value in by_prefix(view.tables.digests, ref):
         (number,) = NUMBER.unpack(value)
         read_indexed(view.tables, digest, number)
         yield number
@@ -269,12 +269,13 @@ def _named(view: Snapshot, name: str) -> Iterator[int]:
 
 
 def _artifacts(view: Snapshot, ref: str) -> Iterator[bytes]:
-    return (key[:32] for key, _ in _by_prefix(view.tables.descriptors, ref))
+    return (key[:32] for key, _ in by_prefix(view.tables.descriptors, ref))
 
 
-def _groups(view: Snapshot, ref: str) -> Iterator[bytes]:
-    by_id = (group for group, _ in _by_prefix(view.tables.groups, ref))
-    by_key = (group for _, group in _by_prefix(view.tables.comparisons, ref))
+def groups_by_prefix(view: Snapshot, ref: str) -> Iterator[bytes]:
+    """Return the groups whose id or comparison key begins with the hex digits of a reference."""
+    by_id = (group for group, _ in by_prefix(view.tables.groups, ref))
+    by_key = (group for _, group in by_prefix(view.tables.comparisons, ref))
     return filter(view.has_group, itertools.chain(by_id, by_key))
 
 
@@ -306,7 +307,7 @@ def _hex_prefix(ref: str) -> str | None:
     return match[1] if match else None
 
 
-def _by_prefix(table: Table, ref: str) -> Iterator[Row]:
+def by_prefix(table: Table, ref: str) -> Iterator[Row]:
     """Yield the rows whose keys begin with the hex digits of a reference."""
     if digits := _hex_prefix(ref):
         whole_bytes = bytes.fromhex(digits[: len(digits) // 2 * 2])

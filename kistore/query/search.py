@@ -6,8 +6,10 @@ Indexes only propose candidates. Each is then tested against its manifests.
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
+
+from msgspec.structs import replace
 
 from ..canonical import format_digest
 from ..errors import InputError
@@ -19,7 +21,8 @@ from ..policy.facets import FACETS, facets_of, searched_facets_of
 from ..policy.groups import standing_of
 from ..policy.levels import REPLICATED, VERIFIED, evidence_level
 from ..policy.statements import Rerun
-from ..results import Mismatch, NearMatch, Search
+from ..results import Group, Mismatch, NearMatch, Search
+from ..results import Run as Row
 from ..storage import manifests
 from ..storage.folder import Folder
 from ..storage.logs import LOG_ID
@@ -28,7 +31,12 @@ from ..storage.objects import find_object
 from ..storage.statements import subjects_of
 from ..tlog.entry import parse_entry
 from .context import contestant, linked, operation_or_model, spec_of
-from .filters import FILTERS, Filter
+from .filters import FILTERS, Filter, Query
+from .matcher import FilterMatcher
+from .order import in_natural_order
+from .readings import Readings, numbers_with_id
+from .refs import groups_by_prefix
+from .terms import terms_for
 from .ranking import Ranking
 from .snapshot import Snapshot, StoredManifest, snapshot
 
@@ -38,6 +46,8 @@ T = TypeVar("T")
 Proposal = bytes | int | None
 # The groups that may match, each with the numbers of its runs that may, or None for all of them.
 Proposed = dict[bytes, set[int] | None]
+# Yields the given groups in some order, or for None all groups.
+Order = Callable[[Snapshot, Collection[bytes] | None], Iterator[bytes]]
 
 # A query that needs more index steps than this is not selective. Reading all groups in order is
 # then better, since that at least streams.
@@ -69,59 +79,83 @@ class Match(NamedTuple):
         numbers = self.numbers or view.members(self.ranking.group)
         return map(view.held, filter(self.keep, numbers) if self.keep else numbers)
 
+    def summary(self) -> Group:
+        """Return the group's summary, with the best of its runs that match unless all do."""
+        summary = self.ranking.summary()
+        if self.keep is None:
+            return summary
+        return replace(summary, match=self._best(self.keep))
 
-class FilterMatcher:
-    """Tests runs against filters, and caches the facets of the manifests that runs share."""
+    def _best(self, keep: Callable[[int], bool]) -> Row | None:
+        """Return the matching run with the best value, or if none ranks, one that does not."""
+        best = next((each.ident for each in self.ranking.contenders() if keep(each.ident)), None)
+        rows = self.ranking.unranked(keep) if best is None else self.ranking.rows_of({best})
+        return next(rows, None)
 
-    def __init__(self, view: Snapshot) -> None:
-        self._view = view
-        self._facets = functools.lru_cache(maxsize=4096)(self._read_facets)
 
-    def holds(self, wanted: Filter, run: StoredManifest) -> bool:
-        """Whether a run passes a filter. Each call uses up one of the view's `filter_budget`."""
-        self._view.filter_budget -= 1
-        if self._view.filter_budget < 0:
-            hint = "name an operation, or clone the store and search there"
-            raise InputError("this search would read too many runs", hint=hint)
-        return any(map(wanted.matches, self.values(wanted, run))) != wanted.negated
+class Reading(NamedTuple):
+    """What a query means in a store.
 
-    def values(self, wanted: Filter, held: StoredManifest) -> Iterable[str]:
-        """Return a run's values for a filter's facet, including those of related manifests."""
-        view, run, digest = self._view, held.manifest.spec, held.manifest.digest
-        assert isinstance(run, RUN_KINDS)
-        match wanted.facet:
-            case "day":
-                return [run.observed_at]
-            case "trust":
-                return [evidence_level(view, digest, run)]
-            case "correction":
-                return map(str.lower, corrected_standing(view, digest, run).reasons)
-            case "log":
-                return (key.name.lower() for key in view.holders(digest))
-        own = (value for facet, value in facets_of(run, held.label) if facet == wanted.facet)
-        related = filter(None, self._related_manifests(run, of_group=wanted.is_about_groups))
-        return itertools.chain(
-            own, *(self._facets(e.number).get(wanted.facet, ()) for e in related)
-        )
+    `exact` are further filters, which the groups that have a whole name from the query pass. The
+    reading `is_narrow` if its words were taken for parts of operations' names.
+    """
 
-    def _related_manifests(self, run: Run, *, of_group: bool) -> Iterable[StoredManifest | None]:
-        """Return the manifests from which a run inherits its group facets, or its run facets."""
-        view = self._view
-        if of_group:
-            return (
-                linked(view, run, "workload"),
-                linked(view, run, "environment"),
-                operation_or_model(view, run),
-            )
-        software = contestant(view, run)
-        return software, linked(view, spec_of(software), "stack")
+    filters: list[Filter]
+    exact: list[Filter]
+    is_narrow: bool = False
 
-    def _read_facets(self, number: int) -> dict[str, list[str]]:
-        held = self._view.held(number)
-        found: dict[str, list[str]] = {}
-        for facet, value in searched_facets_of(held.manifest.spec, held.label):
-            found.setdefault(facet, []).append(value)
-        return found
+
+def interpret(view: Snapshot, filters: Sequence[Filter]) -> Reading:
+    """Return the first reading of a query that finds something, or else its wide one.
+
+    It raises `InputError` for a word that is neither a valid filter nor in any name. Filters that
+    are not a whole `Query`, such as those of a reading, stay as they are.
+    """
+    if not (filters and isinstance(filters, Query)):
+        return Reading(list(filters), [])
+    readings = Readings(view, filters)
+    narrow, wide = readings.narrow(), readings.wide()
+    # A word that excludes nothing would pass unnoticed.
+    _refuse_unknown(view, [each for each in narrow if each.negated])
+    has_words = any(each.is_word for each in filters)
+    is_plain = not has_words and narrow == wide and not readings.split()
+    if is_plain or _finds(view, list(filters)):
+        return Reading(narrow, readings.exact(), has_words)
+    if titled := readings.titled():
+        return Reading(titled, [])
+    if _finds(view, wide):
+        return Reading(wide, readings.exact())
+    split = readings.split()
+    for other in filter(None, (split, readings.shortened())):
+        if _finds(view, other):
+            return Reading(other, [])
+    _refuse_unknown(view, split or wide)
+    return Reading(wide, [])
+
+
+def _finds(view: Snapshot, filters: list[Filter]) -> bool:
+    return next(_matches(view, filters, _in_order_of_id), None) is not None
+
+
+def _refuse_unknown(view: Snapshot, filters: Iterable[Filter]) -> None:
+    """Raise the error of the first word that is neither a valid filter nor in any name."""
+    for each in filters:
+        if each.error and not _finds(view, [each._replace(negated=False)]):
+            raise each.error
+
+
+def filters_on_groups(view: Snapshot, query: Query) -> list[Filter]:
+    """Return the part of a query that is about groups, without the words that name runs."""
+    filters = interpret(view, query).filters
+    matcher = FilterMatcher(view)
+    samples = [view.held(next(view.members(m.ranking.group))) for m in matches_in(view, filters)]
+    found = []
+    for each in filters:
+        if shared := [test._replace(also=()) for test in each.tests if test.reads_the_group]:
+            part = shared[0]._replace(negated=each.negated).or_else(shared[1:])
+            if all(matcher.holds(part, sample) for sample in samples):
+                found.append(part)
+    return found
 
 
 def matching(
@@ -129,26 +163,29 @@ def matching(
     filters: Sequence[Filter],
     rows: Callable[[Snapshot, Match], Iterable[T]],
     limit: int | None = None,
+    *,
+    natural: bool = False,
 ) -> Iterator[T]:
-    """Yield the `rows` of each group that matches, in order of group id.
+    """Yield the `rows` of each group that matches, in order of id or in natural order.
 
     They stream, a page per snapshot, so a slow consumer never holds a transaction open. A group is
     never split between pages, and so is always consistent in itself.
     """
     start: bytes | None = b""
     proposed: Proposed | None = None
-    remaining: Iterator[bytes] = iter(())
+    listed: Iterator[bytes] | None = None
     while start is not None and limit != 0:
         page: list[T] = []
         with snapshot(folder) as view:
             if not start:
                 # The indexes are asked only once, for the first page.
+                filters, exact, _ = interpret(view, filters)
                 proposed = _propose(view, filters)
-                if proposed is not None:
-                    remaining = iter(sorted(proposed))
-            groups = remaining
-            if proposed is None:
-                groups = view.groups(start)
+                if natural:
+                    listed = iter(_exact_first(view, exact, proposed))
+                elif proposed is not None:
+                    listed = iter(sorted(proposed))
+            groups = view.groups(start) if listed is None else listed
             start = None
             matcher = FilterMatcher(view)
             for group in itertools.islice(groups, _PAGE):
@@ -164,35 +201,61 @@ def matching(
         yield from page
 
 
+def _exact_first(view: Snapshot, exact: list[Filter], groups: Proposed | None) -> list[bytes]:
+    """Return these groups, or all, in natural order, but first those that pass `exact`."""
+    first = {match.ranking.group for match in matches_in(view, exact)} if exact else set()
+    return sorted(in_natural_order(view, groups), key=lambda group: group not in first)
+
+
 def matches_in(view: Snapshot, filters: Sequence[Filter]) -> Iterator[Match]:
     """Return the groups that match, in order of id, all from one snapshot."""
-    matcher = FilterMatcher(view)
-    found = (_match(view, matcher, filters, *each) for each in _candidates(view, filters))
-    return filter(None, found)
+    return _matches(view, interpret(view, filters).filters, _in_order_of_id)
 
 
-def _candidates(
-    view: Snapshot, filters: Sequence[Filter]
-) -> Iterator[tuple[bytes, set[int] | None]]:
-    """Yield the groups that may match in order of id, each with the runs that may, or None.
+def matches_in_order(view: Snapshot, reading: Reading, order: Order) -> Iterator[Match]:
+    """Yield the groups that match in an order, but first those that have a name from the query."""
+    seen = set()
+    if reading.exact:
+        matcher = FilterMatcher(view)
+        for exact in _matches(view, [*reading.exact, *reading.filters], order):
+            seen.add(group := exact.ranking.group)
+            # Other runs of the group may match too, though they do not have the name.
+            match = exact.keep and _match(view, matcher, reading.filters, group, None)
+            yield match or exact
+    rest = _matches(view, reading.filters, order)
+    yield from (match for match in rest if match.ranking.group not in seen)
+
+
+def _in_order_of_id(view: Snapshot, groups: Collection[bytes] | None) -> Iterator[bytes]:
+    return view.groups() if groups is None else iter(sorted(groups))
+
+
+def _matches(view: Snapshot, filters: Sequence[Filter], order: Order) -> Iterator[Match]:
+    """Yield the groups that pass the filters of a reading, in an order.
 
     For a broad query, trying the groups in order fills a page long before an index is read to its
-    end. So that scan takes turns with the indexes, provided that a group can be tried by looking at
-    its first run alone.
+    end. So that scan takes turns with the indexes, and goes on for as long as it finds matches.
+    That is only if a group can be tried by looking at its first run alone.
     """
-    everything = view.groups()
-    last = b""
+    matcher = FilterMatcher(view)
+    everything = order(view, None)
+    tried = set()
     is_cheap = all(each.is_about_groups for each in filters)
     for step, proposed in enumerate(_race(view, filters)):
         if proposed is not None:
-            yield from ((group, proposed[group]) for group in sorted(proposed) if group > last)
+            for group in order(view, proposed.keys() - tried):
+                if match := _match(view, matcher, filters, group, proposed[group]):
+                    yield match
             return
         if is_cheap and step >= _HEAD_START and step % _STEPS_PER_GROUP == 0:
-            last = next(everything, b"")
-            if not last:
+            for group in everything:
+                tried.add(group)
+                if not (match := _match(view, matcher, filters, group, None)):
+                    break
+                yield match
+            else:
                 return
-            yield last, None
-    yield from ((group, None) for group in everything)
+    yield from filter(None, (_match(view, matcher, filters, group, None) for group in everything))
 
 
 def _match(
@@ -206,10 +269,14 @@ def _match(
     first = next(view.members(group), None)
     if first is None:
         return None
+    about_runs = []
     sample = view.held(first) if filters else None
-    if sample and not all(matcher.holds(each, sample) for each in filters if each.is_about_groups):
-        return None
-    about_runs = [each for each in filters if not each.is_about_groups]
+    for each in filters:
+        verdict = sample and matcher.holds_for_group(each, sample)
+        if verdict is False:
+            return None
+        if verdict is None:
+            about_runs.append(each)
     if not about_runs:
         return Match(Ranking(view, group), None, None)
 
@@ -261,13 +328,22 @@ def _by_group(view: Snapshot, proposals: set[Proposal]) -> Proposed:
 
 
 def _proposals(view: Snapshot, wanted: Filter) -> Iterator[Proposal] | None:
-    """Return the candidates that an index gives for a filter, or None if no index helps.
+    """Return the candidates that the indexes give for a filter, or None if none helps.
 
     There is no index for what most runs have, or for what a run lacks.
     """
-    tables = view.tables
     if wanted.negated:
         return None
+    # One lookup serves a name both as a group's and as a run's.
+    tests = {(each.facet.replace("heading", "name"), each.matches): each for each in wanted.tests}
+    found = [_lookup(view, each) for each in tests.values()]
+    return None if None in found else itertools.chain.from_iterable(filter(None, found))
+
+
+def _lookup(view: Snapshot, wanted: Filter) -> Iterator[Proposal] | None:
+    """Return the candidates for a filter's own facet, without those for its alternatives."""
+    tables = terms_for(view, wanted.facet)
+    found: Iterator[int | None]
     match wanted.facet:
         case "correction":
             return (int.from_bytes(key[32:]) for key, _ in tables.corrected.scan())
@@ -279,17 +355,41 @@ def _proposals(view: Snapshot, wanted: Filter) -> Iterator[Proposal] | None:
             logs = [n for n, log in view.logs.items() if wanted.matches(log.key.name.lower())]
             entries = (parse_entry(e) for n in logs for _, e in tables.entries.scan(LOG_ID.pack(n)))
             return (find_object(tables, entry.subject) if entry else None for entry in entries)
-    found = manifests.with_values(tables, wanted.facet, wanted.matches, wanted.prefix)
-    if wanted.only:
-        found = (
-            n for value in wanted.only for n in manifests.with_value(tables, wanted.facet, value)
-        )
+        case "group":
+            return groups_by_prefix(view, wanted.wanted)
+        case "alias" | "id":
+            found = numbers_with_id(view, wanted)
+        case facet if wanted.only:
+            found = (n for value in wanted.only for n in manifests.with_value(tables, facet, value))
+        case "name" | "heading":
+            found = _with_rarest_token(view, wanted)
+        case facet:
+            found = manifests.with_values(tables, facet, wanted.matches, wanted.prefix)
     if wanted.facet == "arch":
         # The name of such an environment's GPU may give its architecture.
         found = itertools.chain(found, manifests.with_value(tables, "arch", "unknown"))
     if wanted.facet in ("day", "status", "label"):
         return found
     return (each for number in found for each in users_of(view, number))
+
+
+def _with_rarest_token(view: Snapshot, wanted: Filter) -> Iterator[int | None]:
+    """Yield the manifests whose names have the rarest of a filter's tokens, and None for a step."""
+    terms = terms_for(view, "token")
+    lookups: list[Iterator[int | None]]
+    lookups = [manifests.with_value(terms, "token", token) for token in wanted.tokens]
+    if wanted.prefix:
+        lookups.append(manifests.with_values(terms, "token", bool, wanted.prefix))
+    racers = [(lookup, set[int | None]()) for lookup in lookups]
+    while racers[1:]:
+        for lookup, seen in racers:
+            try:
+                seen.add(next(lookup))
+            except StopIteration:
+                yield from seen
+                return
+        yield None
+    yield from lookups[0]
 
 
 def users_of(view: Snapshot, number: int | None) -> Iterator[Proposal]:
@@ -317,10 +417,18 @@ def users_of(view: Snapshot, number: int | None) -> Iterator[Proposal]:
         yield from users_of(view, None if is_implementation else referrer)
 
 
-def search_groups(view: Snapshot, filters: Sequence[Filter], limit: int | None) -> Search:
-    """Return the groups that match and the near matches, with an explanation if none matches."""
-    found = itertools.islice(matches_in(view, filters), None if limit is None else max(limit, 1))
-    exact = [each.ranking.summary() for each in found]
+def search_groups(
+    view: Snapshot, query: Sequence[Filter], limit: int | None, order: Order | None = None
+) -> Search:
+    """Return the groups that match and the near matches, with an explanation if none matches.
+
+    Without `order`, the groups are in order of id.
+    """
+    reading = interpret(view, query)
+    filters = reading.filters
+    matches = matches_in_order(view, reading, order) if order else matches_in(view, filters)
+    found = itertools.islice(matches, None if limit is None else max(limit, 1))
+    exact = [each.summary() for each in found]
     culprit = None if exact else first_failing_filter(view, filters)
     return Search(
         groups=tuple(exact[:limit]),
@@ -332,8 +440,9 @@ def search_groups(view: Snapshot, filters: Sequence[Filter], limit: int | None) 
 
 def first_failing_filter(view: Snapshot, filters: Sequence[Filter]) -> Filter | None:
     """Return the first filter that leaves no run of those that the filters before it select."""
-    for count, last in enumerate(filters, 1):
-        if next(matches_in(view, filters[:count]), None) is None:
+    read = interpret(view, filters).filters
+    for count, last in enumerate(read, 1):
+        if not _finds(view, read[:count]):
             return last
     return None
 
@@ -345,13 +454,14 @@ def explain_no_match(view: Snapshot, filters: Sequence[Filter], culprit: Filter 
     """
     if culprit is None or not view.tables.groups:
         return "the store has no runs yet"
-    before = filters[: filters.index(culprit)]
+    read = interpret(view, filters).filters
+    before = read[: [each.text for each in read].index(culprit.text)]
     text = f"no run matches `{culprit.text}`"
     if before:
         text = f"no run of `{' '.join(each.text for each in before)}` matches `{culprit.text}`"
     if culprit.facet == "axis" and (advice := _mistyped_axis(view, culprit)):
         return f"{text}; {advice}"
-    if known := _known_values(view, before, culprit):
+    if not culprit.negated and (known := _known_values(view, before, culprit)):
         few = len(known) <= 12
         advice = did_you_mean(culprit.wanted, known)
         if advice.startswith("did you mean") and culprit.facet != "axis":
@@ -364,8 +474,9 @@ def explain_no_match(view: Snapshot, filters: Sequence[Filter], culprit: Filter 
 
 def _counted_values(view: Snapshot, facet: str, most: int) -> Iterator[str]:
     """Yield those of a facet's first values that some manifest which counts may have."""
-    for value in itertools.islice(values_of(view.tables, facet), most):
-        numbers = view.counted(manifests.with_value(view.tables, facet, value))
+    terms = terms_for(view, facet)
+    for value in itertools.islice(values_of(terms, facet), most):
+        numbers = view.counted(manifests.with_value(terms, facet, value))
         if view.covers is None or next(numbers, None) is not None:
             yield value
 
@@ -376,7 +487,7 @@ def _mistyped_axis(view: Snapshot, culprit: Filter) -> str | None:
     names = {value.partition("=")[0] for value in values}
     if culprit.field in names:
         return None
-    if culprit.field in FILTERS:
+    if culprit.field in FILTERS and "=" in culprit.text:
         return f"did you mean {culprit.field}:{culprit.wanted}?"
     advice = did_you_mean(culprit.field, sorted(names))
     return advice if advice.startswith("did you mean") else None
@@ -400,7 +511,7 @@ def _known_values(view: Snapshot, before: Sequence[Filter], culprit: Filter) -> 
 
 def _near_matches(view: Snapshot, filters: Sequence[Filter]) -> list[NearMatch]:
     """Return groups of the same work on other hardware or shapes, fewest differences first."""
-    loose = [each for each in filters if each.is_about_groups and not each.names_the_work]
+    loose = [f for f in filters if f.is_about_groups and f.facet != "word" and not f.names_the_work]
     if not (loose and any(each.names_the_work for each in filters)):
         return []
     matcher = FilterMatcher(view)

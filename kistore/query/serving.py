@@ -16,6 +16,7 @@ from ..policy.groups import SERVING_DIRECTIONS, serving_objectives, standing_of
 from ..policy.ranks import Contender, serving_tiers
 from ..results import Run
 from .context import linked, spec_of
+from .filters import RELATIONS
 from .listings import rows_of, select_groups
 from .search import Match, matches_in
 from .snapshot import Snapshot
@@ -24,7 +25,6 @@ NOT_REPORTED, NOT_MET, WRONG_UNIT = "METRIC_NOT_REPORTED", "CONSTRAINT_NOT_MET",
 
 _MOST_CONSTRAINTS = 64
 _METRIC = r"([a-z][a-z0-9_]*)(?:[.:]([a-z][a-z0-9_]*))?"
-_OPERATORS = {"<=": operator.le, "<": operator.lt, ">=": operator.ge, ">": operator.gt}
 
 
 class _Objective(NamedTuple):
@@ -38,7 +38,7 @@ class _Constraint(NamedTuple):
     """A bound that a run must meet, such as `ttft_ms.p99<=450`."""
 
     metric: str
-    statistic: str
+    statistic: str | None
     relation: str
     bound: float
 
@@ -54,7 +54,7 @@ def _parse_objective(text: str) -> _Objective:
 
 
 def _parse_constraint(text: str) -> _Constraint:
-    """Parse a constraint such as `ttft_ms.p50<=200`. The statistic is p99 by default."""
+    """Parse a constraint such as `ttft_ms.p50<=200`."""
     number = r"(-?[0-9]+(?:\.[0-9]*)?(?:e[-+]?[0-9]{1,2})?)"
     match = re.fullmatch(rf"{_METRIC}\s*([<>]=?)\s*{number}", text.strip().lower())
     if match is None:
@@ -64,7 +64,7 @@ def _parse_constraint(text: str) -> _Constraint:
         raise InputError(
             f"unknown metric {quoted(match[1])}", hint=did_you_mean(match[1], SERVING_DIRECTIONS)
         )
-    return _Constraint(match[1], match[2] or "p99", match[3], float(match[4]))
+    return _Constraint(match[1], match[2], match[3], float(match[4]))
 
 
 def list_serving(
@@ -151,13 +151,23 @@ def _chosen(run: ServingRun, objective: _Objective) -> Measurement | None:
     return found[0] if found else None
 
 
+def _default_statistic(run: ServingRun, metric: str) -> str | None:
+    """Return the statistic that a constraint means if it names none, or None for the only one.
+
+    For a time it is p99, since a mean within a bound says nothing of the slow requests.
+    """
+    has_p99 = any((each.metric, each.statistic) == (metric, "p99") for each in run.measurements)
+    return "p99" if has_p99 or metric.endswith("_ms") else None
+
+
 def _unmet(view: Snapshot, run: ServingRun, wanted: _Constraint) -> str | None:
     """Return the reason why a run does not meet a constraint, or None if it does.
 
     If the run did not measure it, an SLO of its workload that is at least as tight will do.
     """
-    if measured := _chosen(run, _Objective(wanted.metric, wanted.statistic)):
-        return None if _OPERATORS[wanted.relation](measured.value, wanted.bound) else NOT_MET
+    statistic = wanted.statistic or _default_statistic(run, wanted.metric)
+    if measured := _chosen(run, _Objective(wanted.metric, statistic)):
+        return None if RELATIONS[wanted.relation](measured.value, wanted.bound) else NOT_MET
     workload = spec_of(linked(view, run, "workload"))
     # An SLO is an upper bound, so it can only show that another upper bound is met.
     if not isinstance(workload, ServingWorkload) or wanted.relation not in ("<", "<="):
@@ -165,7 +175,7 @@ def _unmet(view: Snapshot, run: ServingRun, wanted: _Constraint) -> str | None:
     for bound in workload.slo or ():
         if _in_another_unit(bound.metric, bound.unit):
             continue
-        if (bound.metric, bound.statistic) == (wanted.metric, wanted.statistic):
+        if (bound.metric, bound.statistic) == (wanted.metric, statistic):
             strict = wanted.relation == "<" and bound.operator == "<="
             is_met = bound.value < wanted.bound if strict else bound.value <= wanted.bound
             if is_met:

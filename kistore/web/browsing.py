@@ -1,5 +1,6 @@
 """Queries that only the pages need. Each reads about as much as one page shows."""
 
+import functools
 import heapq
 import itertools
 import re
@@ -16,6 +17,7 @@ from ..manifests.software import Task
 from ..manifests.workloads import OperationSpec
 from ..policy.groups import standing_of
 from ..query.context import group_names_of, linked, operation_or_model
+from ..query.memo import remembered
 from ..query.ranking import Ranking
 from ..query.search import users_of
 from ..query.snapshot import Snapshot, StoredManifest
@@ -29,7 +31,6 @@ from .visits import ROWS, ListPage, page_of
 OPERATION_KINDS = (OperationSpec, ModelRevision, Task)
 
 _MANIFESTS_PER_NAME = 8
-_SORTED_TOGETHER = 100
 _RECENT = 200
 
 
@@ -41,6 +42,12 @@ class Operation(NamedTuple):
     @property
     def digest(self) -> str:
         return format_digest(self.held.manifest.digest)
+
+    @property
+    def key(self) -> str:
+        """What `Placed.operation` is for the operation's groups."""
+        spec = self.held.manifest.spec
+        return f"task {spec.name}" if isinstance(spec, Task) else self.digest
 
     @property
     def title(self) -> str:
@@ -95,7 +102,7 @@ def operations(view: Snapshot) -> Iterator[Operation]:
         )
         listed = (each for each in view.held_among(numbers) if _listed_as(each) == (name, facet))
         distinct = {each.digest: each for each in (as_operation(view, held) for held in listed)}
-        yield from (each for each in distinct.values() if any(_group_ids(view, each)))
+        yield from (each for each in distinct.values() if any(group_ids(view, each)))
 
 
 def _listed_as(held: StoredManifest) -> tuple[str, str]:
@@ -108,7 +115,8 @@ def _listed_as(held: StoredManifest) -> tuple[str, str]:
     return name.lower(), "model" if isinstance(spec, ModelRevision) else "op"
 
 
-def _group_ids(view: Snapshot, operation: Operation) -> Iterator[bytes]:
+def group_ids(view: Snapshot, operation: Operation) -> Iterator[bytes]:
+    """Return the ids of an operation's groups, in no particular order."""
     spec = operation.held.manifest.spec
     if isinstance(spec, Task):
         tasks = _tasks(view, spec.name)
@@ -116,24 +124,7 @@ def _group_ids(view: Snapshot, operation: Operation) -> Iterator[bytes]:
     return (each for each in users_of(view, operation.held.number) if isinstance(each, bytes))
 
 
-def groups_page(view: Snapshot, operation: Operation, number: int, size: int) -> ListPage[bytes]:
-    """Return a page of an operation's groups, sorted by workload and hardware.
-
-    To bound the cost, each hundred groups are sorted on their own.
-    """
-
-    def order(group: bytes) -> tuple[str, bytes]:
-        names = " ".join(filter(None, group_names_of(view, any_run(view.tables, group))))
-        # Numbers are padded, so that they sort by their value.
-        return re.sub("[0-9]+", lambda digits: digits[0].zfill(20), names), group
-
-    skipped = (number - 1) * size // _SORTED_TOGETHER * _SORTED_TOGETHER
-    rest = itertools.islice(_group_ids(view, operation), skipped, None)
-    blocks = iter(lambda: sorted(itertools.islice(rest, _SORTED_TOGETHER), key=order), [])
-    return page_of(itertools.chain.from_iterable(blocks), number, size, skipped=skipped)
-
-
-def ranking_page(ranking: Ranking, number: int, size: int = ROWS) -> tuple[ListPage[Row], set[int]]:
+def ranking_page(view: Snapshot, ranking: Ranking, number: int, size: int = ROWS) -> tuple[ListPage[Row], set[int]]:
     """Return a page of what `rank --unranked` lists, and the ranks that several runs share.
 
     Ranks before the page are skipped in the index, without reading their runs.
@@ -150,9 +141,15 @@ def ranking_page(ranking: Ranking, number: int, size: int = ROWS) -> tuple[ListP
         sizes[tier.rank or 0] += len(tier.members)
         if skipped + len(wanted) > start + size:
             break
-    rows = itertools.chain(ranking.ranked(wanted.__contains__, len(wanted)), ranking.unranked())
+    ranked = ranking.ranked(wanted.__contains__, len(wanted))
+    rows = itertools.chain(ranked, _unranked(view, ranking))
     shared = {rank for rank, count in sizes.items() if rank and count > 1}
-    return page_of(rows, number, size, skipped=skipped), shared
+    return page_of(rows, number, size, skipped=skipped, total=ranking.counts.runs), shared
+
+
+def _unranked(view: Snapshot, ranking: Ranking) -> Iterator[Row]:
+    """Yield a group's unranked runs. All are read to sort them, so that is done only once."""
+    yield from remembered(view, "unranked", ranking.group, lambda: list(ranking.unranked()))
 
 
 def recent_leaders(view: Snapshot, most: int) -> list[Row]:
@@ -161,7 +158,7 @@ def recent_leaders(view: Snapshot, most: int) -> list[Row]:
     leaders = (
         Ranking(view, group).row_of(view.held(number))
         for number, group in runs
-        if _is_best(view, group, number)
+        if number == remembered(view, "best", group, functools.partial(_best, view, group))
     )
     return list(itertools.islice(leaders, most))
 
@@ -184,15 +181,16 @@ def _newest_runs(view: Snapshot) -> list[tuple[int, Run]]:
     return sorted(runs, key=lambda each: instant_order(each[1].observed_at), reverse=True)
 
 
-def _is_best(view: Snapshot, group: bytes, number: int) -> bool:
+def _best(view: Snapshot, group: bytes) -> int | None:
+    """Return the number of the run with a group's best value, if it has one objective."""
     best = next(contenders(view.tables, group), None)
     if best is None or len(best.costs) > 1:
-        return False
+        return None
     # The index also lists the runs that do not count, or that the policy keeps from ranking.
     if view.covers or view.policy.settings.reruns_apart or view.tables.corrected.has_prefix(group):
         top = next(Ranking(view, group).tiers(), None)
-        return bool(top and top.members[0].ident == number)
-    return best.ident == number
+        return top.members[0].ident if top else None
+    return best.ident
 
 
 def is_run(view: Snapshot, digest: str | None) -> bool:

@@ -60,7 +60,8 @@ def scale_of(runs: Iterable[Run]) -> Scale | None:
     Return None unless there are two different values to compare.
     """
     ranked = [run for run in runs if run.rank]
-    values = [v for run in ranked for v in (run.value, *(run.interval or ())) if v is not None]
+    ends = (end for run in ranked if not run.interval_ignored for end in run.interval or ())
+    values = [*(run.value for run in ranked if run.value is not None), *ends]
     return Scale.over(values) if len(set(values)) > 1 else None
 
 

@@ -6,18 +6,19 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from .. import limits
-from ..canonical import format_digest
+from ..canonical import format_digest, parse_digest
 from ..errors import InputError, RefError
 from ..query import listings, refs
 from ..query.authority import clone_recipe
-from ..query.filters import parse_query
+from ..query.filters import in_every_name, parse_query
 from ..query.ranking import Ranking
 from ..query.refs import resolve_run
-from ..query.search import matches_in, search_groups
+from ..query.search import Reading, interpret, matches_in_order, search_groups
+from ..query.titles import group_title
 from ..query.snapshot import Snapshot
 from ..results import Group
 from ..sync.layout import log_folder
-from . import browsing, paths
+from . import browsing, lists, paths
 from .responses import Response, document, listing
 from .visits import ROWS, MovedError, Visit, page_of
 
@@ -47,17 +48,18 @@ def home(visit: Visit) -> Response:
         checkpoint = f"log/{log_folder(origin)}.json" if log.checkpoint else None
         at = listings.last_entry_time(view.tables, log, size)
         logs.append(_LogRow(str(log.key), origin, size, at, checkpoint))
+    leaders = browsing.recent_leaders(view, _RECENT_RECORDS)
     return visit.render(
         "home",
         logs=logs,
         warnings=listings.unfinished_pulls(view.logs.values()),
-        address=visit.base_url or visit.server,
+        address=visit.address,
         clone=clone_recipe(view),
         runs=sum(1 for g in view.groups() for _ in view.members(g))
         if view.covers
         else len(view.tables.standings),
-        groups=sum(1 for _ in view.groups()) if view.covers else len(view.tables.groups),
-        leaders=browsing.recent_leaders(view, _RECENT_RECORDS),
+        groups=lists.group_count(view),
+        leaders=[(run, group_title(view, parse_digest(run.group))) for run in leaders],
     )
 
 
@@ -70,13 +72,14 @@ def checkpoint_json(visit: Visit, ref: str) -> Response:
 
 
 def operations(visit: Visit, number: int = 1) -> Response:
-    return visit.render("operations", page=page_of(browsing.operations(visit.view), number))
+    return visit.render("operations", page=lists.operations_page(visit, number))
 
 
 def groups(visit: Visit, number: int = 1) -> Response:
-    page = page_of(visit.view.groups(), number)
-    rankings = (Ranking(visit.view, group) for group in page.rows)
-    return visit.render("groups", page=page, rows=_with_operations(visit.view, rankings))
+    view = visit.view
+    page = page_of(lists.order_for(visit)(view, None), number, total=lists.group_count(view))
+    rows = [lists.listed_group(view, group) for group in page.rows]
+    return visit.render("groups", page=page, rows=rows, is_sorted=lists.is_sorted(visit))
 
 
 def groups_json(visit: Visit) -> Response:
@@ -93,24 +96,37 @@ def search(visit: Visit) -> Response:
     number = _page_number(visit)
     if not query:
         return visit.render("search", page=None, error=None)
+    view.filter_budget = limits.SERVED_SEARCH_STEPS
     try:
-        filters = parse_query(query)
+        reading = interpret(view, parse_query(query))
     except InputError as error:
         _redirect_if_named(view, query)
         return visit.render("search", 400, page=None, error=error)
-    view.filter_budget = limits.SERVED_SEARCH_STEPS
-    page = page_of(matches_in(view, filters), number)
-    if not page.rows:
+    matches = matches_in_order(view, reading, lists.order_for(visit))
+    page, seen = lists.counted_page(matches, number)
+    if not page.rows or (seen == 1 and _is_an_id(reading)):
         _redirect_if_named(view, query)
+    # The page's rows test the filters again, on no more runs than their groups have.
+    view.filter_budget = limits.SERVED_SEARCH_STEPS
+    wider = in_every_name(query) if reading.is_narrow else ""
     return visit.render(
         "search",
         page=page,
+        seen=seen,
         error=None,
-        rows=_with_operations(view, (match.ranking for match in page.rows)),
+        rows=[lists.listed(view, match) for match in page.rows],
+        wider=wider if "any:" in wider else None,
+        is_sorted=lists.is_sorted(visit),
         # Near matches cost as much as their whole operation, so they are a last resort.
-        no_match=None if page.rows else search_groups(view, filters, 0),
+        no_match=None if page.rows else search_groups(view, reading.filters, 0),
         limit=number * ROWS,
     )
+
+
+def _is_an_id(reading: Reading) -> bool:
+    """Whether a query is nothing but an id, or a name that a run or another manifest is kept by."""
+    facets = {test.facet for each in reading.exact for test in each.tests}
+    return bool(facets) and facets <= {"alias", "id", "group"} and not reading.is_narrow
 
 
 def search_json(visit: Visit) -> Response:
@@ -135,9 +151,3 @@ def _redirect_if_named(view: Snapshot, query: str) -> None:
         raise MovedError(paths.run(format_digest(resolve_run(view, query).manifest.digest)))
     with suppress(RefError):
         raise MovedError(paths.group(format_digest(refs.resolve_group(view, query))))
-
-
-def _with_operations(
-    view: Snapshot, rankings: Iterable[Ranking]
-) -> list[tuple[Group, browsing.Operation | None]]:
-    return [(each.summary(), browsing.operation_of(view, each.sample)) for each in rankings]

@@ -1,5 +1,7 @@
 """The pages that rank: an operation, a group, and a group's records."""
 
+import functools
+import itertools
 from collections import Counter
 
 from ..canonical import format_digest
@@ -13,22 +15,32 @@ from ..query.ranking import Ranking
 from ..query.records import history_of
 from ..query.search import Match
 from ..query.serving import list_serving
+from ..query.titles import group_title
 from ..results import Run
-from . import browsing, paths
+from . import browsing, lists, paths
+from .matrix import matrix_of, plots_of
 from .responses import Response, document, listing
 from .visits import ListPage, Visit, page_of
 
 _GROUPS_PER_PAGE, _RUNS_PER_GROUP = 20, 5
+_GROUPS_IN_OVERVIEW = 250
 # A history reads every run of its group. Above this many it has a page of its own.
 _HISTORY_IN_PLACE = 300
 
 
 def operation(visit: Visit, ref: str, number: int = 1) -> Response:
-    """Render an operation's page, with the best few runs of each of its groups."""
-    found = _operation(visit, ref)
-    page = browsing.groups_page(visit.view, found, number, _GROUPS_PER_PAGE)
-    rankings = (Ranking(visit.view, group) for group in page.rows)
-    groups = [(r.summary(), *browsing.ranking_page(r, 1, _RUNS_PER_GROUP)) for r in rankings]
+    """Render an operation's page: an overview, and the best few runs of each of its groups."""
+    view, found = visit.view, _operation(visit, ref)
+    ids, total = lists.groups_of(visit, found)
+    wanted = max(number * _GROUPS_PER_PAGE, _GROUPS_IN_OVERVIEW if number == 1 else 0)
+    first = list(itertools.islice(ids, wanted + 1))
+    page = page_of(first, number, _GROUPS_PER_PAGE, total=total)
+    listed = functools.cache(functools.partial(lists.listed_group, view))
+    overview = list(map(listed, first[:_GROUPS_IN_OVERVIEW])) if number == 1 else []
+    groups = [
+        (listed(each), *browsing.ranking_page(view, Ranking(view, each), 1, _RUNS_PER_GROUP))
+        for each in page.rows
+    ]
     label = found.held.label
     return visit.render(
         "operation",
@@ -37,6 +49,9 @@ def operation(visit: Visit, ref: str, number: int = 1) -> Response:
         tags=label.tags or (),
         page=page,
         groups=groups,
+        matrix=matrix_of(view, overview) if overview else None,
+        plots=plots_of(view, overview),
+        in_overview=len(overview),
         command_words=_equivalent_command(found),
     )
 
@@ -58,7 +73,7 @@ def group(visit: Visit, ref: str, number: int = 1) -> Response:
         page, shared = _ranking_page(visit, ranking, number)
     except InputError as refusal:
         # The page shows the error above the plain ranking.
-        page, shared = browsing.ranking_page(ranking, 1)
+        page, shared = browsing.ranking_page(visit.view, ranking, 1)
         options = []
         error = refusal
     in_place = number == 1 and ranking.counts.runs <= _HISTORY_IN_PLACE
@@ -68,6 +83,7 @@ def group(visit: Visit, ref: str, number: int = 1) -> Response:
         400 if error else 200,
         group=ranking.summary(),
         operation=browsing.operation_of(visit.view, sample),
+        title=group_title(visit.view, ranking.group),
         page=page,
         shared=shared,
         ties_off=visit.view.policy.settings.ties_off,
@@ -94,7 +110,7 @@ def records(visit: Visit, ref: str, number: int = 1) -> Response:
         group=ranking.summary(),
         operation=browsing.operation_of(visit.view, ranking.sample),
         records=history,
-        page=page_of(reversed(history), number),
+        page=page_of(reversed(history), number, total=len(history)),
     )
 
 
@@ -130,10 +146,11 @@ def _equivalent_command(found: browsing.Operation) -> tuple[str, str]:
 def _ranking_page(visit: Visit, ranking: Ranking, number: int) -> tuple[ListPage[Run], set[int]]:
     """Return a page of the group's runs, under the reader's options, and the shared ranks."""
     if not _serving_options(visit, ranking):
-        return browsing.ranking_page(ranking, number)
+        return browsing.ranking_page(visit.view, ranking, number)
     rows = _serving_rows(visit, ranking)
     sizes = Counter(row.rank for row in rows)
-    return page_of(rows, number), {rank for rank, size in sizes.items() if rank and size > 1}
+    shared = {rank for rank, size in sizes.items() if rank and size > 1}
+    return page_of(rows, number, total=len(rows)), shared
 
 
 def _serving_options(visit: Visit, ranking: Ranking) -> list[str]:

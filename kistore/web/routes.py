@@ -6,9 +6,11 @@ from importlib.resources import files
 from urllib.parse import quote
 
 from ..errors import InputError, KistoreError, NotComparableError, RefError
+from ..query.memo import share_memos
 from ..query.snapshot import snapshot
 from ..storage.folder import Folder
 from . import overviews, paths, rankings, runs
+from .missing import missing_page
 from .render import POLICY
 from .responses import Response, content, plain
 from .search_index import search_index
@@ -18,6 +20,7 @@ from .visits import MovedError, Request, Visit
 _ASSETS = {
     "assets/style.css": "text/css; charset=utf-8",
     "assets/search.js": "text/javascript; charset=utf-8",
+    "assets/query.js": "text/javascript; charset=utf-8",
     "assets/icon.svg": "image/svg+xml",
 }
 
@@ -46,7 +49,7 @@ _ROUTES: dict[str, Callable[..., Response]] = {
 _SERVED = _ROUTES | {"search/index[.]json": overviews.search_json}
 _STATIC = _ROUTES | {
     "search/groups[.]json": search_index,
-    "404[.]html": lambda visit: visit.render("missing"),
+    "404[.]html": missing_page,
 }
 _PAGES_OF_KINDS = {
     "group": paths.group,
@@ -67,7 +70,8 @@ def page_at(folder: Folder, request: Request) -> Response:
             found = ((name, text) for name, text in match.groupdict().items() if text)
             arguments = {name: int(text) if name == "number" else text for name, text in found}
             with snapshot(folder) as view:
-                visit = Visit(request.path, request.fields, request.server, view)
+                share_memos(view)
+                visit = Visit(request.path, request.fields, request.server, request.compact, view)
                 return page(visit, **arguments)
     if any(re.fullmatch(pattern, f"{request.path}/") for pattern in routes):
         raise MovedError(f"{quote(request.path)}/", request.fields)

@@ -1,11 +1,13 @@
 """A run's page, its comparisons, and the files that it offers."""
 
+import base64
 import functools
 
 import msgspec
 from msgspec.structs import replace
 
-from ..canonical import format_digest
+from ..canonical import format_digest, parse_digest
+from ..errors import NotComparableError, RefError
 from ..policy.groups import standing_of
 from ..policy.seals import LoggedSeal
 from ..policy.statements import REPORT_REASONS
@@ -21,11 +23,12 @@ from ..query.receipts import authority_for, make_receipt
 from ..query.refs import resolve_run
 from ..query.sealed import sealed_rank
 from ..query.snapshot import Snapshot, StoredManifest
-from ..results import Comparison, RunDossier
+from ..results import Artifact, Comparison, RunDossier
+from ..query.titles import group_title
 from ..results import Run as Row
 from ..sealing.make import Prover
 from ..tlog.note import VerifierKey
-from ..wording import day_of, interval_of, measured_values, place_of
+from ..wording import day_of, interval_of, measured_values, place_of, reasons_of, short
 from . import browsing, paths
 from .responses import Response, content, document, download
 from .visits import Visit
@@ -35,15 +38,16 @@ _SHOWN_ELSEWHERE = (
     *("metadata.name", "metadata.title", "metadata.labels.", "id", "publishedAt", "notes"),
     *("supplied", "page.", "source.name", "source.attribution", "source.license", "source.slug"),
 )
+_SUFFIXES = {"application/json": ".json", "text/csv": ".csv", "text/plain": ".txt"}
 
 
 def run(visit: Visit, ref: str) -> Response:
     """Render a run's page: what `show` prints, with its citation and downloads."""
     view = visit.view
     held = _run(visit, ref)
-    base_url = visit.base_url
+    address = visit.address
     dossier = _public_dossier(view, held)
-    permalink = base_url and f"{base_url}/{paths.run(dossier.digest)}"
+    permalink = address and f"{address}/{paths.run(dossier.digest)}"
     sealed = sealed_rank(view, held)
     conditions = [
         (role, each.label.metadata.name, msgspec.json.decode(each.manifest.data))
@@ -60,6 +64,10 @@ def run(visit: Visit, ref: str) -> Response:
         reasons=REPORT_REASONS,
         authority=authority_for(view, sealed.logged if sealed else None),
         keys=_keys_to_verify(view, held, sealed.logged if sealed else None),
+        has_rivals=Ranking(view, parse_digest(dossier.group)).counts.runs > 1,
+        inline_receipt=_data_url(_receipt(view, held)) if visit.compact else None,
+        inline_manifest=_data_url(held.manifest.data) if visit.compact else None,
+        file_name=_file_name,
         is_run=functools.partial(browsing.is_run, view),
     )
 
@@ -97,10 +105,26 @@ def manifest(visit: Visit, ref: str) -> Response:
 
 def receipt(visit: Visit, ref: str) -> Response:
     """Serve the run's receipt, which is a rank proof if a seal covers the run."""
-    view, held = visit.view, _run(visit, ref)
+    return download("application/json", _receipt(visit.view, _run(visit, ref)))
+
+
+def _receipt(view: Snapshot, held: StoredManifest) -> bytes:
     if sealed := sealed_rank(view, held):
-        return download("application/json", bytes(Prover(view, sealed.logged).receipt([held])))
-    return download("application/json", bytes(make_receipt(view, [_digest(held)], None)))
+        return bytes(Prover(view, sealed.logged).receipt([held]))
+    return bytes(make_receipt(view, [_digest(held)], None))
+
+
+def _data_url(document: bytes) -> str:
+    """Return an address that holds a JSON document itself, so that it needs no file."""
+    return f"data:application/json;base64,{base64.b64encode(document).decode()}"
+
+
+def _file_name(artifact: Artifact) -> str:
+    """Return the name under which an artifact is saved: its own, or else its role and digest."""
+    if artifact.name and artifact.digest not in artifact.name:
+        return artifact.name
+    suffix = _SUFFIXES.get(artifact.media_type or "", "")
+    return f"{artifact.role}-{short(artifact.digest)}{suffix}"
 
 
 def artifact(visit: Visit, ref: str) -> Response:
@@ -117,7 +141,16 @@ def artifact(visit: Visit, ref: str) -> Response:
 def compare(visit: Visit, ref: str) -> Response:
     """Render a run side by side with its baseline."""
     view = visit.view
-    named, comparison = _comparison(visit, ref)
+    try:
+        named, comparison = _comparison(visit, ref)
+    except (RefError, NotComparableError):
+        held = _run(visit, ref)
+        ranking = Ranking(view, standing_of(held.run).group)
+        if "with" in visit.fields or ranking.counts.runs < 2:
+            raise
+        # Someone may have linked to this page while the run still had a rival.
+        operation = browsing.operation_of(view, held.run)
+        return visit.render("unrivalled", run=ranking.row_of(held), operation=operation)
     (pair,) = comparison.pairs
     sides = [resolve_run(view, side.runs[0]) for side in (pair.baseline, pair.candidate) if side]
     rows, (old, new) = zip(*(_side_by_side(view, held) for held in sides), strict=True)
@@ -125,6 +158,7 @@ def compare(visit: Visit, ref: str) -> Response:
     return visit.render(
         "compare",
         named=named,
+        titles=list(dict.fromkeys(str(group_title(view, parse_digest(r.group))) for r in rows)),
         comparison=comparison,
         pair=pair,
         runs=rows,
@@ -155,7 +189,7 @@ def _side_by_side(view: Snapshot, held: StoredManifest) -> tuple[Row, dict[str, 
     row = Ranking(view, standing_of(spec).group).row_of(held)
     project, revision = project_and_revision(view, spec)
     facts = {
-        "rank": place_of(row) or ", ".join(row.reasons or ()),
+        "rank": place_of(row) or reasons_of(row),
         **dict(measured_values(measurements_of(spec))),
         "95% interval": interval_of(row),
         "source's metrics": source_metrics(spec),

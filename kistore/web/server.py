@@ -1,6 +1,8 @@
 """`serve`: the files of a mirror and the pages, as a WSGI application on waitress."""
 
 import logging
+import re
+import shlex
 import socket
 import threading
 from collections.abc import Iterable
@@ -69,13 +71,20 @@ class Application:
         if self._missing_extra:
             if path:
                 return plain(404, "there is no such file")
-            how = "This is a kistore mirror: kistore clone THIS-URL DIR --authority KEY"
+            address = shlex.quote(_address(request))
+            how = f"This is a kistore mirror: kistore clone {address} DIR --authority KEY"
             return plain(200, f"{how}\n{self._missing_extra}")
         pairs = parse_qsl(request.get("QUERY_STRING", ""))
         fields = {name: value.strip() for name, value in pairs if value.strip()}
-        return routes.answer(
-            self._folder, visits.Request(path, fields, application_uri(request).rstrip("/"))
-        )
+        asked = visits.Request(path, fields, _address(request), compact=False)
+        return routes.answer(self._folder, asked)
+
+
+def _address(request: WSGIEnvironment) -> str:
+    """Return the address of the root as the reader has it, with the prefix that a proxy states."""
+    prefix = request.get("HTTP_X_FORWARDED_PREFIX", "")
+    is_path = re.fullmatch(r"(?:/[\w.~%-]+)+/?", prefix, re.ASCII)
+    return (application_uri(request).rstrip("/") + (prefix if is_path else "")).rstrip("/")
 
 
 class Server:

@@ -5,7 +5,10 @@ added to the list before its file is written, so the next call can clean up afte
 """
 
 import filecmp
+import os
 import re
+import stat
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from os.path import lexists
@@ -29,6 +32,9 @@ _NAME = re.compile(
     r"|(?:artifact|assets|groups?|log|operations?|run|search)/(?:[a-z0-9]+/)*[a-z0-9]+\.[a-z]+"
 )
 
+# A file's size and CRC-32.
+Checksum = tuple[int, int]
+
 
 class SiteFolder:
     """The site's own files in a folder. `kept` has those of this call."""
@@ -39,13 +45,40 @@ class SiteFolder:
         self._ours = set(filter(_NAME.fullmatch, file_list.read().split("\n")))
         self.kept: set[str] = set()
         self.written = 0
+        self._notes = _path_without_links(root, f"{_PRIVATE}/notes")
+        self._noted_at = self._notes.stat().st_mtime_ns if self._notes.is_file() else 0
 
-    def put(self, name: str, body: bytes | Iterator[bytes]) -> None:
-        """Write a file atomically.
+    def read_notes(self) -> bytes:
+        """Return the notes that the last whole call left, or none."""
+        return self._notes.read_bytes() if self._notes.is_file() else b""
+
+    def write_notes(self, notes: bytes) -> None:
+        write_durably(self._notes, notes)
+
+    def is_whole(self, name: str, checksum: Checksum) -> bool:
+        """Whether one of the site's files is as it was noted. It is read only if it is newer."""
+        if name not in self._ours:
+            return False
+        try:
+            status = os.lstat(f"{self._root}/{name}")
+        except OSError:
+            return False
+        if not stat.S_ISREG(status.st_mode) or status.st_size != checksum[0]:
+            return False
+        return status.st_mtime_ns < self._noted_at or _checksum_of(self._path(name)) == checksum
+
+    def read(self, name: str) -> bytes:
+        return self._path(name).read_bytes()
+
+    def _path(self, name: str) -> Path:
+        return _path_without_links(self._root, name)
+
+    def put(self, name: str, body: bytes | Iterator[bytes]) -> Checksum:
+        """Write a file atomically, and return its checksum.
 
         One that would not change is left alone, so that it keeps its time for rsync and caches.
         """
-        target = _path_without_links(self._root, name)
+        target = self._path(name)
         draft = self._root / _PRIVATE / "draft"
         if name not in self._ours:
             if lexists(target):
@@ -55,7 +88,7 @@ class SiteFolder:
             print(f"\n{name}", end="", file=self._file_list, flush=True)
         self.kept.add(name)
         if isinstance(body, bytes) and target.is_file() and target.read_bytes() == body:
-            return
+            return len(body), zlib.crc32(body)
         draft.unlink(missing_ok=True)
         with draft_file(draft) as file:
             file.writelines([body] if isinstance(body, bytes) else body)
@@ -64,6 +97,7 @@ class SiteFolder:
                 target.parent.mkdir(parents=True, exist_ok=True)
                 draft.replace(target)
                 self.written += 1
+        return (len(body), zlib.crc32(body)) if isinstance(body, bytes) else _checksum_of(target)
 
     def remove_stale(self) -> int:
         """Remove the files that an earlier call wrote and this one did not. Return their count."""
@@ -102,6 +136,14 @@ def count_redacted_chunks(folder: Folder, root: Path) -> int:
         ended = (each for _, status in redacted_artifacts(view) for each in status.redacted)
         erased = unused_chunks(view.tables, {name for each in ended for name in each.hashes})
     return sum(lexists(root / chunk_path(name)) for name in erased)
+
+
+def _checksum_of(path: Path) -> Checksum:
+    size = crc = 0
+    with open(path, "rb") as file:
+        while block := file.read(1 << 20):
+            size, crc = size + len(block), zlib.crc32(block, crc)
+    return size, crc
 
 
 def _path_without_links(root: Path, name: str | Path) -> Path:

@@ -1,6 +1,7 @@
 """What a page's function works with: the request, a snapshot of the store, and paging."""
 
 import itertools
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
@@ -31,17 +32,18 @@ class Request:
     """A request for a page, with its query string in `fields`.
 
     `server` is the address that the reader used. For a static site it is None, and `fields` is
-    empty.
+    empty. A `compact` site has one file for each run.
     """
 
     path: str
     fields: Mapping[str, str]
     server: str | None
+    compact: bool
 
     def render(self, template: str, status: int = 200, **values: Any) -> Response:
         """Render a template as the response to this request."""
         values |= {"root": paths.root_from(self.path), "status": status}
-        values |= {"fields": self.fields, "live": self.live}
+        values |= {"fields": self.fields, "live": self.live, "compact": self.compact}
         return content(HTML, render(template, values), status)
 
     @property
@@ -60,6 +62,11 @@ class Visit(Request):
     def base_url(self) -> str | None:
         return settings.base_url(self.view.folder)
 
+    @property
+    def address(self) -> str | None:
+        """The address of the site's root: the base URL, or else the one that the reader used."""
+        return self.base_url or self.server
+
     def redirect_to_permalink(self, folder: str) -> None:
         """Raise `MovedError` unless the path is below `folder`, the page's permalink.
 
@@ -73,18 +80,22 @@ class Visit(Request):
 class ListPage(Generic[T]):
     """One page of a long list, numbered from 1.
 
-    There is no total, since counting the rest would mean reading it.
+    `total` and `pages` are the list's length in rows and in pages, or None where counting the rest
+    would mean reading it.
     """
 
     rows: list[T]
     number: int
     has_next: bool
+    total: int | None
+    pages: int | None
 
 
-def page_of(rows: Iterable[T], number: int, size: int = ROWS, *, skipped: int = 0) -> ListPage[T]:
+def page_of(rows: Iterable[T], number: int, size: int = ROWS, *, skipped: int = 0, total: int | None = None) -> ListPage[T]:
     """Return page `number` of the rows, of which the caller has already left out `skipped`."""
     start = (number - 1) * size - skipped
     found = list(itertools.islice(rows, start, start + size + 1))
     if number > 1 and not found:
         raise RefError(f"this list has no page {number}")
-    return ListPage(found[:size], number, len(found) > size)
+    pages = None if total is None else math.ceil(total / size)
+    return ListPage(found[:size], number, len(found) > size, total, pages)

@@ -1,0 +1,110 @@
+"""Long lists of groups and operations for the pages: in natural order, and with their lengths."""
+
+import itertools
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from ..errors import InputError
+from ..query.order import FEW_GROUPS, in_natural_order, outline
+from ..query.ranking import Ranking
+from ..query.search import Match, Order
+from ..query.snapshot import Snapshot
+from ..query.titles import Title, group_title
+from ..results import Group
+from ..storage.standings import any_run
+from . import browsing
+from .browsing import Operation
+from .visits import ROWS, ListPage, Visit, page_of
+
+# A server sorts all groups again after each write, so it does that only up to this many.
+MOST_SORTED = 20_000
+_SORTED_TOGETHER = 500
+_MOST_COUNTED = 500
+
+
+class Listed(NamedTuple):
+    """A group as a list shows it."""
+
+    group: Group
+    title: Title
+    operation: Operation | None
+
+
+def listed(view: Snapshot, match: Match) -> Listed:
+    ranking = match.ranking
+    operation = browsing.operation_of(view, ranking.sample)
+    return Listed(match.summary(), group_title(view, ranking.group), operation)
+
+
+def listed_group(view: Snapshot, group: bytes) -> Listed:
+    return listed(view, Match(Ranking(view, group), None, None))
+
+
+def is_sorted(visit: Visit) -> bool:
+    """Whether lists of any length are in natural order."""
+    return not visit.live or len(visit.view.tables.groups) <= MOST_SORTED
+
+
+def order_for(visit: Visit) -> Order:
+    """Return natural order, or in too large a store, the order of ids for all but short lists."""
+
+    def bounded(view: Snapshot, groups: Collection[bytes] | None) -> Iterator[bytes]:
+        if groups is None:
+            return view.groups()
+        is_short = len(groups) <= _SORTED_TOGETHER
+        return in_natural_order(view, groups) if is_short else iter(sorted(groups))
+
+    return in_natural_order if is_sorted(visit) else bounded
+
+
+def group_count(view: Snapshot) -> int:
+    return sum(1 for _ in view.groups()) if view.covers else len(view.tables.groups)
+
+
+def counted_page(matches: Iterator[Match], number: int) -> tuple[ListPage[Match], int]:
+    """Return a page of a search's matches, and how many it has seen.
+
+    It reads on beyond the page to count a few hundred. The page has a total if that was all.
+    """
+    seen = list(itertools.islice(matches, number * ROWS + 1))
+    total = None
+    # A search that has filled its page is not refused for the sake of its count.
+    with suppress(InputError):
+        while len(seen) <= _MOST_COUNTED and (match := next(matches, None)):
+            seen.append(match)
+        if len(seen) <= max(_MOST_COUNTED, number * ROWS):
+            total = len(seen)
+    return page_of(seen, number, total=total), len(seen)
+
+
+def operations_page(visit: Visit, number: int) -> ListPage[tuple[Operation, int | None]]:
+    """Return a page of the operations that have results, each with its number of groups."""
+    view = visit.view
+    if not is_sorted(visit):
+        return page_of(zip(browsing.operations(view), itertools.repeat(None)), number)
+    placed = [each for each in outline(view) if each.operation]
+    counts = Counter(each.operation for each in placed)
+    page = page_of({each.operation: each for each in placed}.values(), number, total=len(counts))
+    found = ((browsing.operation_of(view, any_run(view.tables, e.group)), e) for e in page.rows)
+    rows: list[tuple[Operation, int | None]]
+    rows = [(operation, counts[each.operation]) for operation, each in found if operation]
+    return ListPage(rows, number, page.has_next, page.total, page.pages)
+
+
+def groups_of(visit: Visit, operation: Operation) -> tuple[Iterable[bytes], int | None]:
+    """Return an operation's groups in natural order, and their number if it is known.
+
+    In too large a store, each few hundred are sorted on their own.
+    """
+    view = visit.view
+    ids = browsing.group_ids(view, operation)
+    groups = list(itertools.islice(ids, FEW_GROUPS + 1))
+    if len(groups) > FEW_GROUPS and not is_sorted(visit):
+        rest = itertools.chain(groups, ids)
+        blocks = iter(lambda: list(itertools.islice(rest, FEW_GROUPS)), [])
+        return (group for block in blocks for group in in_natural_order(view, block)), None
+    if len(groups) > FEW_GROUPS:
+        groups = [each.group for each in outline(view) if each.operation == operation.key]
+    return in_natural_order(view, groups), len(groups)

@@ -364,6 +364,8 @@ class Run(Details, frozen=True, kw_only=True):
       serving the model, is held.
     - `metric`, `statistic`, `value`, `unit`, `interval`: the measurement that it is ranked by, with
       its 95% interval.
+    - `interval_ignored`: whether it has an interval that makes no tie, since its source reported
+      it or it is not credible.
     - `objectives`: those of a serving run's measurements that have a better direction. With
       several, it has no single value and no rank unless an objective was asked for.
     - `rank`: 1 for the best. Runs that tie share a rank.
@@ -409,6 +411,7 @@ class Run(Details, frozen=True, kw_only=True):
     labels: dict[str, str] = {}
     metrics: dict[str, float] = {}
     repeats: Repeats | None = None
+    interval_ignored: bool = False
 
     def __hash__(self) -> int:
         return hash(self.digest)
@@ -466,6 +469,9 @@ class Group(Result, frozen=True, kw_only=True):
     - `leader_repeats`: what all runs of the leader's implementation say, if there are several.
     - `failed`: how many runs failed in its workload, protocol and environment. Those without a
       measurement are in a group of their own, whose `shown_with` is the id of this one.
+    - `title`: a name that no other group of the store has, and that a search finds. It grows when
+      a group is added that would otherwise read the same.
+    - `match`: the best of its runs that match the query, if the query is about single runs.
     """
 
     group: str
@@ -488,6 +494,8 @@ class Group(Result, frozen=True, kw_only=True):
     leader_repeats: Repeats | None = None
     failed: int = 0
     shown_with: str | None = None
+    title: str = ""
+    match: Run | None = None
 
 
 class Mismatch(Result, frozen=True, kw_only=True):
@@ -797,6 +805,7 @@ class ManifestDossier(Details, frozen=True, kw_only=True):
 class RunDossier(Run, frozen=True, kw_only=True):
     """Everything that the store knows about a run. It also has all the fields of `Run`.
 
+    - `group_title`: the `title` of its group.
     - `ranked`, `leader`: how many runs of its group are eligible, and the digest of the best.
     - `gap`: how far its value is behind the best, as a share of the best.
     - `stale`: whether it was observed more than 180 days ago.
@@ -816,6 +825,7 @@ class RunDossier(Run, frozen=True, kw_only=True):
     - `artifacts`, `references`, `logs`, `label`, `manifest`: as in `ManifestDossier`.
     """
 
+    group_title: str
     ranked: int
     leader: str | None
     gap: float | None

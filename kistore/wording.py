@@ -1,10 +1,11 @@
 """Formats results as text and as JSON, so that the terminal and the pages show the same."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from decimal import Decimal
 
-from .manifests.fields import UNKNOWN_TIME, format_value
-from .policy.facets import setting_text
+from .manifests.fields import UNIT_EXPONENTS, UNKNOWN_TIME, format_value
+from .policy.facets import config_line
 from .policy.groups import evident_direction
 from .results import (
     Artifact,
@@ -35,6 +36,26 @@ _UNSAFE_IN_JSON = re.compile(rb"\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xa8-\xae]|\xe2\x8
 Facts = list[tuple[str, str | None]]
 
 _STATEMENTS_SHOWN = 20
+
+# Any other code reads well enough in lower case.
+_CODES_IN_WORDS = {
+    "MISSING_PRIMARY_METRIC": "no measurement",
+    "UNKNOWN_DIRECTION": "its unit does not say which way is better",
+    "NON_POSITIVE_VALUE": "a time of zero or less",
+    "RERUN": "a rerun, which takes no place of its own",
+    "BEYOND_FLOOR": "too good to believe",
+    "STATUS_INCORRECT_NUMERICAL": "wrong values in its output",
+    "STATUS_INCORRECT_SHAPE": "an output of the wrong shape",
+    "STATUS_INCORRECT_DTYPE": "an output of the wrong dtype",
+    "STATUS_TIMEOUT": "timed out",
+    "STATUS_RESOURCE_EXCEEDED": "ran out of resources",
+    "METRIC_NOT_REPORTED": "does not report that metric",
+    "CONSTRAINT_NOT_MET": "misses a constraint",
+    "UNIT_MISMATCH": "a time that is not in milliseconds",
+    "NO_PUBLIC_SOURCE": "its source is not public",
+    "NO_INSTALL_RECIPE": "it has no recipe to install it",
+    "LICENSE_UNKNOWN": "its licence is unknown",
+}
 
 
 def safe(text: str) -> str:
@@ -109,8 +130,37 @@ def value_of(run: Run) -> str | None:
 
 
 def interval_of(run: Run | ImplementationRank) -> str | None:
-    """Format the 95% interval as "low to high", if there is one."""
-    return run.interval and " to ".join(format_value(end, run.unit or "") for end in run.interval)
+    """Format the 95% interval as "low to high", if there is one, and say if it is ignored."""
+    if not run.interval:
+        return None
+    text = range_of(*run.interval, run.unit or "")
+    return f"{text} (ignored)" if isinstance(run, Run) and run.interval_ignored else text
+
+
+def range_of(low: float, high: float, unit: str) -> str:
+    """Format two values as "low to high", with as many digits as it takes to tell them apart."""
+    first, last = format_value(low, unit), format_value(high, unit)
+    if low == high:
+        return f"exactly {first}"
+    if first == last:
+        shown = first.partition(" ")[2]
+        # A time is shown in a unit that suits it.
+        is_time = unit in UNIT_EXPONENTS and shown.replace("µ", "u") in UNIT_EXPONENTS
+        power = UNIT_EXPONENTS[unit] - UNIT_EXPONENTS[shown.replace("µ", "u")] if is_time else 0
+        ends = [Decimal(repr(end)).scaleb(power) for end in (low, high)]
+        places = max(-(ends[1] - ends[0]).adjusted(), 0)
+        first, last = (f"{end:,.{places}f} {shown}" for end in ends)
+    return f"{first} to {last}"
+
+
+def reasons_of(run: Run) -> str:
+    """Say in words why a run cannot rank, or return nothing if it can."""
+    return ", ".join(map(in_words, run.reasons or ()))
+
+
+def in_words(code: str) -> str:
+    """Return a code such as MISSING_PRIMARY_METRIC as a visitor would say it."""
+    return _CODES_IN_WORDS.get(code) or code.removeprefix("STATUS_").replace("_", " ").lower()
 
 
 def place_of(run: Run) -> str | None:
@@ -134,7 +184,7 @@ def name_of(run: Run) -> str:
 
 def config_text(run: Run) -> str | None:
     """Format a run's config, such as "BLOCK=32, warps=4"."""
-    return ", ".join(f"{k}={setting_text(v)}" for k, v in run.config.items()) or None
+    return config_line(run.config) or None
 
 
 def repeats_note(repeats: Repeats | None, unit: str | None) -> str | None:
@@ -166,12 +216,35 @@ def best_of(group: Group) -> str | None:
     return format_value(group.best, group.unit or "")
 
 
-def workload_of(group: Group) -> str:
-    """Return a group's workload, for use beside the name of its operation.
+def shape_of(operation: str | None, workload: str | None) -> str | None:
+    """Return a workload's title for use beside its operation's, which it often begins with."""
+    return workload and workload.removeprefix(f"{operation} · ")
 
-    A workload's title often begins with that name, which is then left out.
-    """
-    return (group.workload or f"group {short(group.group)}").removeprefix(f"{group.operation} · ")
+
+def leader_of(group: Group) -> str | None:
+    """Return the name of a group's leader, and say if it shares its rank."""
+    if group.leader_name and group.leaders > 1:
+        return f"{group.leader_name} (one of {group.leaders})"
+    return group.leader_name
+
+
+def leader_note(group: Group) -> str:
+    """Return what the leader's other runs say, and how many runs of the group's setting failed."""
+    failed = f"{group.failed:,} failed in all" if group.failed else None
+    return joined(repeats_note(group.leader_repeats, group.unit), failed)
+
+
+def revision_of(run: Run) -> str | None:
+    """Return a run's revision with a commit cut short, unless its name says as much."""
+    revision = re.sub(r"\b([0-9a-f]{12})[0-9a-f]{28}\b", r"\1", run.revision or "")
+    words, name = (re.sub(r"[\W_]+", " ", f" {each} ") for each in (revision, name_of(run)))
+    return None if not revision or words in name else revision
+
+
+def match_of(run: Run) -> str:
+    """Describe the run that a search matched: its name, revision, value and place."""
+    place = f"rank {run.rank:,}" if run.rank else reasons_of(run) or place_of(run)
+    return joined(name_of(run), config_text(run), revision_of(run), value_of(run), place)
 
 
 def record_note(record: Record) -> str:
@@ -255,10 +328,13 @@ def corrections_in(run: RunDossier) -> list[Statement]:
     return [s for s in run.statements if s.effective and s.type in ("retraction", "supersession")]
 
 
-def standing_of(run: RunDossier) -> str:
-    """Describe a run's place in its group, such as "rank 2 in a group of 14"."""
+def standing_of(run: RunDossier, spell: Callable[[str], str] = str) -> str:
+    """Describe a run's place in its group, such as "rank 2 in a group of 14".
+
+    `spell` gives the text of a code.
+    """
     if run.reasons:
-        place = f"not ranked: {', '.join(run.reasons)}"
+        place = f"not ranked: {', '.join(map(spell, run.reasons))}"
     elif run.rank:
         place = f"rank {run.rank} in a group of {run.ranked:,}"
     else:
@@ -266,11 +342,11 @@ def standing_of(run: RunDossier) -> str:
     return joined(place, run.profile and run.profile.replace("_", "-") + " comparison")
 
 
-def status_facts(run: RunDossier) -> Facts:
+def status_facts(run: RunDossier, spell: Callable[[str], str] = str) -> Facts:
     """Return the rows about a run's status, its gap to the leader, and its evidence level."""
     stale = " (stale: over 180 days ago)" if run.stale else ""
     observed = run.observed_at + stale if day_of(run.observed_at) else None
-    obstacles = f"no: {', '.join(run.deployment_obstacles)}" if run.deployment_obstacles else None
+    lacking = ", ".join(map(spell, run.deployment_obstacles or ()))
     return [
         ("status", run.status),
         ("gap to #1", f"{run.gap:.1%} behind {short(run.leader)}" if run.gap else None),
@@ -278,7 +354,7 @@ def status_facts(run: RunDossier) -> Facts:
         ("repeats", repeats_note(run.repeats, run.unit)),
         ("evidence", f"{run.evidence}: {run.evidence_basis}"),
         ("next level", run.evidence_next),
-        ("deployable", "yes" if run.deployable else obstacles),
+        ("deployable", "yes" if run.deployable else lacking and f"no: {lacking}"),
         ("observed", observed),
         ("published", run.published_at),
     ]
@@ -304,6 +380,7 @@ def identity_facts(run: RunDossier) -> Facts:
         ("upstream id", run.upstream_id),
         *_page_names(run),
         *((f"label {k}", v) for k, v in run.label["metadata"].get("labels", {}).items()),
+        ("group title", run.group_title),
         ("group", run.group),
         ("comparison key", run.comparison_key or unknown_key),
         *entry_facts(run),

@@ -10,7 +10,9 @@ import msgspec
 from .. import wording as words
 from ..canonical import canonicalize
 from ..query.facts import flattened
+from ..query.tables import TableFacts
 from ..results import Artifact, ManifestDossier, RunDossier, Statement
+from ..store import table_facts
 from ..wording import counted, joined, short, size_of, value_of
 from . import queries
 from .arguments import check_output, query_of
@@ -38,7 +40,7 @@ def show_command(call: Invocation, ref: str, manifest: bool) -> None:
     if isinstance(dossier, RunDossier):
         _out_run(dossier)
     else:
-        _out_manifest(dossier)
+        _out_manifest(dossier, table_facts(call.store()))
     if manifest:
         out()
         out("canonical manifest", bold=True)
@@ -138,7 +140,7 @@ def _out_section(heading: str, fields: Sequence[tuple[str, str | None]]) -> None
         out_fields(fields)
 
 
-def _out_manifest(dossier: ManifestDossier) -> None:
+def _out_manifest(dossier: ManifestDossier, tables: TableFacts) -> None:
     out(dossier.title or dossier.name, bold=True)
     out(dossier.kind)
     out()
@@ -153,9 +155,11 @@ def _out_manifest(dossier: ManifestDossier) -> None:
     _out_section(
         "implementations", [(short(s.digest) or "", s.name) for s in dossier.implementations]
     )
-    _out_table_section("records", dossier.records, queries.out_records)
-    _out_table_section("groups", dossier.groups, queries.out_groups)
-    _out_table_section("results", dossier.runs, queries.out_runs)
+    records = tables.rows_in_order(dossier.records)
+    _out_table_section("records", records, lambda rows: queries.out_records(rows, tables))
+    _out_table_section("groups", tables.rows_in_order(dossier.groups), queries.out_groups)
+    runs = tables.rows_in_order(dossier.runs)
+    _out_table_section("results", runs, lambda rows: queries.out_runs(rows, tables))
     if dossier.truncated:
         say("hint", "there are more; `kistore runs` and `kistore groups` list them all")
 

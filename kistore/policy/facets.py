@@ -161,6 +161,11 @@ def setting_text(value: object) -> str:
     return value_text(value) if is_scalar else msgspec.json.encode(value).decode()
 
 
+def config_line(config: Mapping[str, object]) -> str:
+    """Return a config as text, such as "BLOCK=32, warps=4"."""
+    return ", ".join(f"{name}={setting_text(value)}" for name, value in config.items())
+
+
 def facets_of(spec: Strict, label: Label) -> list[Facet]:
     """Return the facets to index for a manifest, without those of the manifests that it names."""
     facets = _own_facets(spec, label)
@@ -209,6 +214,8 @@ def _own_facets(spec: Strict, label: Label) -> list[Facet]:
         return _of_run(spec, label)
     facets = _lowered(_of_other_kind(spec, label))
     facets += _names("name", shown_names(spec, label))
+    if settings := config_line(config_of(spec)):
+        facets += _names("name", [settings, f"{label.title} · {settings}"])
     if isinstance(spec, (*TASK_KINDS, ServingWorkload)):
         facets += _names("workload", [label.title])
     return facets

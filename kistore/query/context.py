@@ -1,15 +1,19 @@
 """The manifests around a run: what ran, on what, and where. Each is None where it is not held."""
 
+import itertools
 from typing import Any, NamedTuple
 
 from ..canonical import format_digest, plain_number
 from ..manifests.benchmarks import BenchmarkRun
 from ..manifests.fields import Strict
 from ..manifests.kinds import Run, links, reachable
+from ..manifests.labels import Page
 from ..manifests.serving import ServingConfiguration, ServingStackRevision
 from ..manifests.software import Candidate, ImplementationRevision, Task
-from ..policy.groups import hardware_of
+from ..policy.groups import hardware_of, standing_of
 from .snapshot import Snapshot, StoredManifest
+
+_RUNS_ASKED_FOR_A_PAGE = 8
 
 
 class GroupNames(NamedTuple):
@@ -82,7 +86,10 @@ def operation_or_model(view: Snapshot, run: Run) -> StoredManifest | None:
 
 
 def group_names_of(view: Snapshot, run: Run) -> GroupNames:
-    """Return the names of a run's operation, workload, hardware and protocol."""
+    """Return the names of a run's operation, workload, hardware and protocol.
+
+    Where the manifests are not held, a saved page of one of the group's runs may give the names.
+    """
     if isinstance(run, BenchmarkRun):
         protocol = title_of(linked(view, run, "protocol"))
     else:
@@ -91,4 +98,13 @@ def group_names_of(view: Snapshot, run: Run) -> GroupNames:
     hardware = hardware_of(run, view.find_spec)
     task = spec_of(linked(view, run, "workload"))
     operation = task.name if isinstance(task, Task) else title_of(operation_or_model(view, run))
+    if not (operation and workload):
+        page = _saved_page(view, standing_of(run).group)
+        operation, workload = operation or page.operation, workload or page.workload
     return GroupNames(operation, workload, hardware, protocol)
+
+
+def _saved_page(view: Snapshot, group: bytes) -> Page:
+    """Return what a saved page said of one of a group's first runs, or an empty page."""
+    numbers = itertools.islice(view.members(group), _RUNS_ASKED_FOR_A_PAGE)
+    return next(filter(None, (view.held(number).label.page for number in numbers)), Page())

@@ -41,6 +41,7 @@ from .ranking import Ranking
 from .records import history_of
 from .search import Match, users_of
 from .snapshot import Snapshot, StoredManifest
+from .titles import group_title
 
 _STALE_DAYS = 180
 
@@ -99,12 +100,13 @@ def dossier_of(view: Snapshot, held: StoredManifest) -> RunDossier | ManifestDos
     timing = spec.timing if isinstance(spec, BenchmarkRun) else None
     return RunDossier(
         **msgspec.structs.asdict(replace(row, revision=revision or page.revision)),
+        group_title=str(group_title(view, ranking.group)),
         ranked=ranking.counts.eligible,
         profile=_profile(spec),
         project=project or page.project,
         leader=summary.leader,
         gap=_gap(row, summary.best),
-        stale=spec.observed_at != UNKNOWN_TIME and spec.observed_at < _stale_before(),
+        stale=spec.observed_at != UNKNOWN_TIME and spec.observed_at < stale_before(),
         source_metrics=source_metrics(spec),
         workload_summary=workload_summary(workload) or page.workload,
         correctness=correctness_summary(spec),
@@ -134,7 +136,7 @@ def _gap(row: Run, best: float | None) -> float | None:
     return 0 if row.value == best else ratio(abs(row.value - best), abs(best))
 
 
-def _stale_before() -> str:
+def stale_before() -> str:
     """Return the time before which a run counts as stale."""
     return time.strftime("%Y-%m-%dT%H:%M", time.gmtime(time.time() - _STALE_DAYS * 86400))
 
@@ -256,7 +258,9 @@ def _related_results(view: Snapshot, held: StoredManifest) -> dict[str, Any]:
                 current = history_of(view, ranking)[-1:]
                 records += (each for each in current if _is_among(view, each, numbers))
     return {
-        "groups": tuple(Ranking(view, group).summary() for group in groups[:_MOST_ROWS]),
+        "groups": tuple(
+            Match(Ranking(view, group), None, None).summary(view) for group in groups[:_MOST_ROWS]
+        ),
         "runs": tuple(runs[:_MOST_ROWS]),
         "implementations": tuple(
             Subject(digest=format_digest(each.manifest.digest), name=each.label.title)

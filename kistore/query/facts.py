@@ -56,6 +56,7 @@ def sections_of(view: Snapshot, run: Run) -> dict[str, Facts]:
         roles = ("model", "configuration", "workload")
         parts: dict[str, Any] = {role: spec_of(linked(view, run, role)) for role in roles}
         parts["stack"] = spec_of(linked(view, parts["configuration"], "stack"))
+        parts["quality policy"] = run.quality_policy
         parts |= {"topology": run.topology, "harness": run.harness, "caveats": run.caveats}
         return {name: _without_digests(part, name) for name, part in parts.items() if part}
     workload = spec_of(linked(view, run, "workload"))

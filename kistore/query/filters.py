@@ -333,7 +333,9 @@ def _version(facet: str, text: str, version: str) -> Filter:
 
 def _revision(text: str, name: str) -> Filter:
     def matches(value: str) -> bool:
-        return value == name or (len(value) == 40 and len(name) >= _SHORTEST_COMMIT and value.startswith(name))
+        return value == name or (
+            len(value) == 40 and len(name) >= _SHORTEST_COMMIT and value.startswith(name)
+        )
 
     return Filter(text, "revision", name, matches, name)
 

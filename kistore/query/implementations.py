@@ -12,7 +12,7 @@ from ..manifests.fields import split_unit
 from ..manifests.kinds import RUN_KINDS, Run, links
 from ..manifests.software import Candidate, Task, config_of
 from ..policy.corrections import CORRECTION_REASONS, corrected_standing
-from ..policy.facets import facets_of, setting_text
+from ..policy.facets import config_line, facets_of
 from ..policy.groups import HIGHER, contestant_digest, metric_key, shown_measurement
 from ..policy.ranks import Contender, benchmark_tiers, without_intervals
 from ..policy.statistics import Estimate, geometric_mean, ranking_estimate, ratio
@@ -22,7 +22,7 @@ from .context import linked, spec_of
 from .filters import parse_query
 from .listings import select_groups
 from .ranking import Ranking
-from .search import Match, matches_in
+from .search import Match, filters_on_groups, matches_in
 from .snapshot import Snapshot, StoredManifest
 
 
@@ -89,9 +89,8 @@ def contestant_name(view: Snapshot, held: StoredManifest) -> str:
     assert isinstance(held.manifest.spec, RUN_KINDS)
     digest = contestant_digest(held.manifest.spec)
     if found := view.find(digest):
-        config = config_of(found.manifest.spec)
-        settings = ", ".join(f"{name}={setting_text(value)}" for name, value in config.items())
-        return f"{found.label.title} · {settings}" if config else found.label.title
+        settings = config_line(config_of(found.manifest.spec))
+        return f"{found.label.title} · {settings}" if settings else found.label.title
     page = held.label.page
     return (page and page.implementation) or digest[:19]
 
@@ -224,7 +223,7 @@ def _shapes_of_query(view: Snapshot, query: str) -> Iterator[Match]:
     """
     shown = {match.ranking.group: match for match in select_groups(view, query)}
     tables = {_table_of(view, match.ranking.sample) for match in shown.values()}
-    for match in matches_in(view, [each for each in parse_query(query) if each.is_about_groups]):
+    for match in matches_in(view, filters_on_groups(view, parse_query(query))):
         if _table_of(view, match.ranking.sample) in tables:
             yield shown.get(match.ranking.group) or Match(match.ranking, lambda _: False, None)
 

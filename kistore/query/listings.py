@@ -6,7 +6,7 @@ The listings stream, and hold no transaction open while the caller consumes them
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from typing import TypeVar
+from typing import Literal, TypeVar, get_args
 
 from ..canonical import DIGEST_PREFIX, format_digest
 from ..errors import InputError, RefError, StoreError, quoted
@@ -29,9 +29,9 @@ from .search import Match, explain_no_match, first_failing_filter, interpret, ma
 from .snapshot import Snapshot, snapshot
 
 T = TypeVar("T")
+GroupOrder = Literal["id", "natural"]
 
 _PAGE = 1000
-_ORDERS = ("id", "natural")
 
 
 def list_runs(folder: Folder, query: str, limit: int | None, order: str = "id") -> Iterator[Run]:
@@ -56,7 +56,7 @@ def _listing(
 
 def is_natural(order: str) -> bool:
     """Whether an order of groups is `natural` and not `id`. It raises for any other."""
-    if order not in _ORDERS:
+    if order not in get_args(GroupOrder):
         raise InputError(f"unknown order {quoted(str(order))}", hint="use id or natural")
     return order == "natural"
 
@@ -69,9 +69,11 @@ def rows_of(match: Match, *, unranked: bool = True) -> Iterator[Run]:
         yield from match.ranking.unranked(match.keep)
 
 
-def list_groups(folder: Folder, query: str, limit: int | None, order: str = "id") -> Iterator[Group]:
+def list_groups(
+    folder: Folder, query: str, limit: int | None, order: str = "id"
+) -> Iterator[Group]:
     """Return an iterator over the summaries of the groups that a query selects."""
-    return _listing(folder, query, lambda _, match: [match.summary()], limit, order)
+    return _listing(folder, query, lambda view, match: [match.summary(view)], limit, order)
 
 
 def select_groups(view: Snapshot, ref: str) -> Iterator[Match]:

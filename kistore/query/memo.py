@@ -34,7 +34,7 @@ def share_memos(view: Snapshot) -> None:
     The view must be of a commit. Within a write, tables change before the checkpoints do.
     """
     tables = view.tables
-    numbering = tables.holdings.last_key(), len(tables.objects), tables.has_checksums
+    numbering = tables.holdings.last_key(), len(tables.objects), tables.is_format_2
     state = view.logs, view.policy, view.counted_sizes, numbering
     known = _of_folder.get(view.folder)
     if known is None or known[0] != state:

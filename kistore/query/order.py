@@ -87,7 +87,7 @@ def place_of(view: Snapshot, group: bytes) -> Placed:
         held = operation_or_model(view, run)
         operation = format_digest(held.manifest.digest) if held else None
     facts = sorting_facts(workload)
-    shape = _axes_key(facts[1]) if facts else _text_key(title.workload, *title.details)
+    shape = _axes_key(facts[1]) if facts else _text_key(title.workload)
     key = _operation_key(title.operation, operation), _hardware_key(title.hardware), shape
     return Placed(key, group, operation)
 

@@ -108,11 +108,10 @@ class Readings:
     def exact(self) -> list[Filter]:
         """Return filters for the longest whole names in the query, which are listed first."""
         found = []
-        for each, names in zip(self._query, self._names, strict=True):
-            if names:
-                longest = max(size for size, _ in names)
-                first, *others = (name for size, name in names if size == longest)
-                found.append(first.or_else(others))
+        for names in filter(None, self._names):
+            longest = max(size for size, _ in names)
+            first, *others = (name for size, name in names if size == longest)
+            found.append(first.or_else(others))
         return found
 
     def _without_filler(self, filters: list[Filter]) -> list[Filter]:
@@ -140,7 +139,9 @@ class Readings:
         view, name = self._view, plain_name(text)
         for facet in ("name", "title"):
             numbers = manifests.with_value(terms_for(view, facet), facet, name)
-            yield from self._at_levels(Filter(text, facet, name, name.__eq__, only=(name,)), numbers)
+            yield from self._at_levels(
+                Filter(text, facet, name, name.__eq__, only=(name,)), numbers
+            )
         if with_ids:
             for each in id_filters(text):
                 yield from self._at_levels(each, numbers_with_id(view, each))

@@ -153,7 +153,9 @@ def resolve_artifact(view: Snapshot, ref: str) -> bytes:
 
 def resolve_group(view: Snapshot, ref: str) -> bytes:
     """Return a group's id, given that id, its comparison key, or any of its runs."""
-    groups = _first_distinct(itertools.chain(groups_by_prefix(view, ref), _groups_of_runs(view, ref)))
+    groups = _first_distinct(
+        itertools.chain(groups_by_prefix(view, ref), _groups_of_runs(view, ref))
+    )
     if len(groups) == 1:
         return groups[0]
     if groups:

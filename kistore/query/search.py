@@ -12,17 +12,14 @@ from typing import NamedTuple, TypeVar
 from msgspec.structs import replace
 
 from ..canonical import format_digest
-from ..errors import InputError
-from ..manifests.kinds import IMPLEMENTATION_KINDS, RUN_KINDS, Run
+from ..manifests.kinds import IMPLEMENTATION_KINDS, RUN_KINDS
 from ..manifests.serving import ServingConfiguration
 from ..phrases import did_you_mean
-from ..policy.corrections import corrected_standing
-from ..policy.facets import FACETS, facets_of, searched_facets_of
+from ..policy.facets import FACETS
 from ..policy.groups import standing_of
-from ..policy.levels import REPLICATED, VERIFIED, evidence_level
+from ..policy.levels import REPLICATED, VERIFIED
 from ..policy.statements import Rerun
 from ..results import Group, Mismatch, NearMatch, Search
-from ..results import Run as Row
 from ..storage import manifests
 from ..storage.folder import Folder
 from ..storage.logs import LOG_ID
@@ -30,15 +27,15 @@ from ..storage.manifests import read_manifest, values_of
 from ..storage.objects import find_object
 from ..storage.statements import subjects_of
 from ..tlog.entry import parse_entry
-from .context import contestant, linked, operation_or_model, spec_of
 from .filters import FILTERS, Filter, Query
 from .matcher import FilterMatcher
 from .order import in_natural_order
+from .ranking import Ranking
 from .readings import Readings, numbers_with_id
 from .refs import groups_by_prefix
-from .terms import terms_for
-from .ranking import Ranking
 from .snapshot import Snapshot, StoredManifest, snapshot
+from .terms import terms_for
+from .titles import group_title
 
 T = TypeVar("T")
 
@@ -79,18 +76,13 @@ class Match(NamedTuple):
         numbers = self.numbers or view.members(self.ranking.group)
         return map(view.held, filter(self.keep, numbers) if self.keep else numbers)
 
-    def summary(self) -> Group:
-        """Return the group's summary, with the best of its runs that match unless all do."""
-        summary = self.ranking.summary()
-        if self.keep is None:
-            return summary
-        return replace(summary, match=self._best(self.keep))
-
-    def _best(self, keep: Callable[[int], bool]) -> Row | None:
-        """Return the matching run with the best value, or if none ranks, one that does not."""
-        best = next((each.ident for each in self.ranking.contenders() if keep(each.ident)), None)
-        rows = self.ranking.unranked(keep) if best is None else self.ranking.rows_of({best})
-        return next(rows, None)
+    def summary(self, view: Snapshot) -> Group:
+        """Return the group's summary with its title, and its best matching run unless all match."""
+        ranking, best = self.ranking, None
+        if self.keep:
+            ranked = ranking.ranked(self.keep, by_value=True)
+            best = next(itertools.chain(ranked, ranking.unranked(self.keep)), None)
+        return replace(ranking.summary(), title=str(group_title(view, ranking.group)), match=best)
 
 
 class Reading(NamedTuple):
@@ -182,7 +174,7 @@ def matching(
                 filters, exact, _ = interpret(view, filters)
                 proposed = _propose(view, filters)
                 if natural:
-                    listed = iter(_exact_first(view, exact, proposed))
+                    listed = iter(exact_first(view, exact, proposed))
                 elif proposed is not None:
                     listed = iter(sorted(proposed))
             groups = view.groups(start) if listed is None else listed
@@ -201,7 +193,9 @@ def matching(
         yield from page
 
 
-def _exact_first(view: Snapshot, exact: list[Filter], groups: Proposed | None) -> list[bytes]:
+def exact_first(
+    view: Snapshot, exact: list[Filter], groups: Collection[bytes] | None
+) -> list[bytes]:
     """Return these groups, or all, in natural order, but first those that pass `exact`."""
     first = {match.ranking.group for match in matches_in(view, exact)} if exact else set()
     return sorted(in_natural_order(view, groups), key=lambda group: group not in first)
@@ -239,7 +233,7 @@ def _matches(view: Snapshot, filters: Sequence[Filter], order: Order) -> Iterato
     """
     matcher = FilterMatcher(view)
     everything = order(view, None)
-    tried = set()
+    tried: set[bytes] = set()
     is_cheap = all(each.is_about_groups for each in filters)
     for step, proposed in enumerate(_race(view, filters)):
         if proposed is not None:
@@ -418,17 +412,16 @@ def users_of(view: Snapshot, number: int | None) -> Iterator[Proposal]:
 
 
 def search_groups(
-    view: Snapshot, query: Sequence[Filter], limit: int | None, order: Order | None = None
+    view: Snapshot, query: Sequence[Filter], limit: int | None, *, natural: bool = False
 ) -> Search:
-    """Return the groups that match and the near matches, with an explanation if none matches.
-
-    Without `order`, the groups are in order of id.
-    """
+    """Return the groups that match and the near matches, with an explanation if none matches."""
     reading = interpret(view, query)
     filters = reading.filters
-    matches = matches_in_order(view, reading, order) if order else matches_in(view, filters)
+    matches = (
+        matches_in_order(view, reading, in_natural_order) if natural else matches_in(view, filters)
+    )
     found = itertools.islice(matches, None if limit is None else max(limit, 1))
-    exact = [each.summary() for each in found]
+    exact = [each.summary(view) for each in found]
     culprit = None if exact else first_failing_filter(view, filters)
     return Search(
         groups=tuple(exact[:limit]),
@@ -526,7 +519,7 @@ def _near_matches(view: Snapshot, filters: Sequence[Filter]) -> list[NearMatch]:
     found.sort(key=lambda each: each[0])
     return [
         NearMatch(
-            group=ranking.summary(),
+            group=Match(ranking, None, None).summary(view),
             differences=tuple(
                 Mismatch(field=each.field, requested=each.wanted, observed="; ".join(seen) or None)
                 for each, seen in missed

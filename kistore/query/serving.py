@@ -1,6 +1,5 @@
 """Ranks serving runs by an objective under constraints, or finds their Pareto frontier."""
 
-import operator
 import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple

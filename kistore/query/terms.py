@@ -31,7 +31,7 @@ def terms_for(view: Snapshot, facet: str) -> Tables:
 
     For a facet that format 1 lacks, that reads every manifest, once until the store changes.
     """
-    if view.tables.has_checksums or facet not in LATER_FACETS:
+    if view.tables.is_format_2 or facet not in LATER_FACETS:
         return view.tables
     # The first write upgrades the store, so this view is of a commit.
     share_memos(view)

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..manifests.benchmarks import BenchmarkRun
+from ..manifests.fields import split_unit
 from ..manifests.kinds import RUN_KINDS, Run
-from ..manifests.labels import Page
 from ..manifests.serving import ServingRun
 from ..policy.groups import primary_measurement, serving_objectives, standing_of
 from ..policy.names import plain_name
@@ -27,7 +27,6 @@ SEPARATOR = " · "
 
 # Beyond this many groups of one workload's title, an id tells them apart and none of them is read.
 _MOST_SIBLINGS = 300
-_RUNS_ASKED_FOR_A_PAGE = 20
 _LONGEST_VALUE = 60
 _ID_DIGITS = 12
 
@@ -80,19 +79,12 @@ def _plain_title(view: Snapshot, group: bytes) -> tuple[Title, str | None]:
     """Return `plain_title`, and the title under which the index has the group's workload."""
     run = any_run(view.tables, group)
     operation, workload, hardware, _ = group_names_of(view, run)
-    if not (operation and workload):
-        page = _saved_page(view, group)
-        operation, workload = operation or page.operation, workload or page.workload
+    details: tuple[str, ...]
     if not isinstance(run, ServingRun):
-        return Title(operation, workload, hardware, ()), workload or operation
+        details = () if primary_measurement(run) else ("no measurement",)
+        return Title(operation, workload, hardware, details), workload or operation
     details = () if run.quality_policy in ("unknown", "unspecified") else (run.quality_policy,)
     return Title(operation, _with_benchmark(run, workload), hardware, details), workload
-
-
-def _saved_page(view: Snapshot, group: bytes) -> Page:
-    """Return what a saved page said of a run of the group, or an empty page."""
-    numbers = itertools.islice(view.members(group), _RUNS_ASKED_FOR_A_PAGE)
-    return next(filter(None, (view.held(number).label.page for number in numbers)), Page())
 
 
 def _with_benchmark(run: ServingRun, workload: str | None) -> str | None:
@@ -192,9 +184,8 @@ def _headlines(view: Snapshot, run: Run) -> Iterator[tuple[tuple[int, str], str]
         yield (1, "metric"), _brief(", ".join(objectives)) or "no objective"
     elif primary := primary_measurement(run):
         yield (1, "metric"), f"{primary.metric} ({primary.statistic})"
-        yield (2, "unit"), f"in {primary.unit}"
-    else:
-        yield (1, "metric"), "no measurement"
+        unit, better = split_unit(primary.unit)
+        yield (2, "unit"), f"in {unit}, {better} is better" if better else f"in {unit}"
 
 
 def _parts(view: Snapshot, run: Run) -> list[object]:

@@ -3,7 +3,6 @@
 import functools
 import heapq
 import itertools
-import re
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -16,7 +15,7 @@ from ..manifests.serving import ModelRevision
 from ..manifests.software import Task
 from ..manifests.workloads import OperationSpec
 from ..policy.groups import standing_of
-from ..query.context import group_names_of, linked, operation_or_model
+from ..query.context import linked, operation_or_model
 from ..query.memo import remembered
 from ..query.ranking import Ranking
 from ..query.search import users_of
@@ -24,7 +23,7 @@ from ..query.snapshot import Snapshot, StoredManifest
 from ..results import Run as Row
 from ..storage import manifests
 from ..storage.manifests import read_manifest
-from ..storage.standings import any_run, contenders
+from ..storage.standings import contenders
 from ..storage.tables import NUMBER
 from .visits import ROWS, ListPage, page_of
 
@@ -124,32 +123,48 @@ def group_ids(view: Snapshot, operation: Operation) -> Iterator[bytes]:
     return (each for each in users_of(view, operation.held.number) if isinstance(each, bytes))
 
 
-def ranking_page(view: Snapshot, ranking: Ranking, number: int, size: int = ROWS) -> tuple[ListPage[Row], set[int]]:
-    """Return a page of what `rank --unranked` lists, and the ranks that several runs share.
-
-    Ranks before the page are skipped in the index, without reading their runs.
-    """
+def ranking_page(
+    view: Snapshot, ranking: Ranking, number: int, size: int = ROWS
+) -> tuple[ListPage[Row], set[int]]:
+    """Return a page of a group's runs and failures, and the ranks that several runs share."""
     start = (number - 1) * size
+    skipped, ranked = _ranked_from(ranking, start, size)
+    rows = list(itertools.islice(ranked, start - skipped + size + 1))
+    shared = {
+        rank for rank, count in Counter(row.rank for row in rows).items() if rank and count > 1
+    }
+    failures = Ranking(view, ranking.failure_group).counts.runs if ranking.failure_group else 0
+    total = ranking.counts.runs + failures
+    everything = itertools.chain(rows, _unranked(view, ranking))
+    return page_of(everything, number, size, skipped=skipped, total=total), shared
+
+
+def _ranked_from(ranking: Ranking, start: int, size: int) -> tuple[int, Iterator[Row]]:
+    """Return how many runs rank better than the one at `start`, and a page's rows from there on.
+
+    The better ranks are skipped in the index, without reading their runs.
+    """
+    if not start:
+        return 0, ranking.ranked(by_value=True)
     skipped = 0
     wanted: set[int] = set()
-    sizes: Counter[int] = Counter()
     for tier in ranking.tiers():
         if not wanted and skipped + len(tier.members) <= start:
             skipped += len(tier.members)
             continue
         wanted.update(each.ident for each in tier.members)
-        sizes[tier.rank or 0] += len(tier.members)
         if skipped + len(wanted) > start + size:
             break
-    ranked = ranking.ranked(wanted.__contains__, len(wanted))
-    rows = itertools.chain(ranked, _unranked(view, ranking))
-    shared = {rank for rank, count in sizes.items() if rank and count > 1}
-    return page_of(rows, number, size, skipped=skipped, total=ranking.counts.runs), shared
+    return skipped, ranking.ranked(wanted.__contains__, len(wanted), by_value=True)
 
 
 def _unranked(view: Snapshot, ranking: Ranking) -> Iterator[Row]:
-    """Yield a group's unranked runs. All are read to sort them, so that is done only once."""
-    yield from remembered(view, "unranked", ranking.group, lambda: list(ranking.unranked()))
+    """Yield a group's unranked runs and failures. Sorting reads all, so it is done once."""
+
+    def read() -> list[Row]:
+        return [*ranking.unranked(), *ranking.failures()]
+
+    yield from remembered(view, "unranked", ranking.group, read)
 
 
 def recent_leaders(view: Snapshot, most: int) -> list[Row]:
@@ -188,8 +203,9 @@ def _best(view: Snapshot, group: bytes) -> int | None:
         return None
     # The index also lists the runs that do not count, or that the policy keeps from ranking.
     if view.covers or view.policy.settings.reruns_apart or view.tables.corrected.has_prefix(group):
-        top = next(Ranking(view, group).tiers(), None)
-        return top.members[0].ident if top else None
+        leader = Ranking(view, group).leader()
+        held = view.find(leader.digest) if leader else None
+        return held.number if held else None
     return best.ident
 
 

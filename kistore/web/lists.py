@@ -7,13 +7,14 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from ..errors import InputError
-from ..query.order import FEW_GROUPS, in_natural_order, outline
+from ..query.memo import remembered
+from ..query.order import FEW_GROUPS, Placed, in_natural_order, outline
 from ..query.ranking import Ranking
 from ..query.search import Match, Order
 from ..query.snapshot import Snapshot
 from ..query.titles import Title, group_title
 from ..results import Group
-from ..storage.standings import any_run
+from ..storage.standings import any_run, group_counts
 from . import browsing
 from .browsing import Operation
 from .visits import ROWS, ListPage, Visit, page_of
@@ -35,7 +36,7 @@ class Listed(NamedTuple):
 def listed(view: Snapshot, match: Match) -> Listed:
     ranking = match.ranking
     operation = browsing.operation_of(view, ranking.sample)
-    return Listed(match.summary(), group_title(view, ranking.group), operation)
+    return Listed(match.summary(view), group_title(view, ranking.group), operation)
 
 
 def listed_group(view: Snapshot, group: bytes) -> Listed:
@@ -57,6 +58,42 @@ def order_for(visit: Visit) -> Order:
         return in_natural_order(view, groups) if is_short else iter(sorted(groups))
 
     return in_natural_order if is_sorted(visit) else bounded
+
+
+def shown_with(view: Snapshot, group: bytes) -> bytes | None:
+    """Return the group whose page lists the runs of this one, if they are another's failures."""
+    if group_counts(view.tables, group).eligible:
+        return None
+    return remembered(view, "shown with", group, lambda: Ranking(view, group).shown_with())
+
+
+def _unfolded(view: Snapshot, groups: Iterable[bytes]) -> Iterator[bytes]:
+    return (group for group in groups if not shown_with(view, group))
+
+
+def _listed_outline(view: Snapshot) -> list[Placed]:
+    """Return the sorted groups that lists show, which are all but those of others' failures."""
+
+    def read() -> list[Placed]:
+        return [each for each in outline(view) if not shown_with(view, each.group)]
+
+    return remembered(view, "listed outline", None, read)
+
+
+def groups_page(visit: Visit, number: int) -> ListPage[bytes]:
+    """Return a page of all groups."""
+    view = visit.view
+    total = len(_listed_outline(view)) if is_sorted(visit) else None
+    return page_of(_unfolded(view, order_for(visit)(view, None)), number, total=total)
+
+
+def without_folded(view: Snapshot, matches: Iterable[Match]) -> Iterator[Match]:
+    """Yield the matches, but not a whole group of failures that an earlier one shows."""
+    seen = set()
+    for match in matches:
+        seen.add(match.ranking.group)
+        if match.keep or shown_with(view, match.ranking.group) not in seen:
+            yield match
 
 
 def group_count(view: Snapshot) -> int:
@@ -84,7 +121,7 @@ def operations_page(visit: Visit, number: int) -> ListPage[tuple[Operation, int 
     view = visit.view
     if not is_sorted(visit):
         return page_of(zip(browsing.operations(view), itertools.repeat(None)), number)
-    placed = [each for each in outline(view) if each.operation]
+    placed = [each for each in _listed_outline(view) if each.operation]
     counts = Counter(each.operation for each in placed)
     page = page_of({each.operation: each for each in placed}.values(), number, total=len(counts))
     found = ((browsing.operation_of(view, any_run(view.tables, e.group)), e) for e in page.rows)
@@ -104,7 +141,8 @@ def groups_of(visit: Visit, operation: Operation) -> tuple[Iterable[bytes], int 
     if len(groups) > FEW_GROUPS and not is_sorted(visit):
         rest = itertools.chain(groups, ids)
         blocks = iter(lambda: list(itertools.islice(rest, FEW_GROUPS)), [])
-        return (group for block in blocks for group in in_natural_order(view, block)), None
+        return _unfolded(view, (g for block in blocks for g in in_natural_order(view, block))), None
     if len(groups) > FEW_GROUPS:
         groups = [each.group for each in outline(view) if each.operation == operation.key]
+    groups = list(_unfolded(view, groups))
     return in_natural_order(view, groups), len(groups)

@@ -112,11 +112,14 @@ def _plot(metric: str, unit: str, groups: list[tuple[Listed, dict[str, str]]]) -
     for name, (each, axes) in zip(_series_names(groups, axis), groups, strict=True):
         by_name.setdefault(name, []).append((float(axes[axis]), each.group.best or 0, each))
     longest = sorted(by_name, key=lambda name: -len(by_name[name]))[:_MOST_SERIES]
-    x, y = (Scale.over(row[at] for name in longest for row in by_name[name]) for at in (0, 1))
+    x = Scale.over(at for name in longest for at, _, _ in by_name[name])
+    y = Scale.over(best for name in longest for _, best, _ in by_name[name])
     series = []
     for name in sorted(longest, key=natural_key):
         rows = sorted(by_name[name], key=lambda row: row[0])
-        points = [Point(each, x.place(at), round(100 - y.place(best), 2)) for at, best, each in rows]
+        points = [
+            Point(each, x.place(at), round(100 - y.place(best), 2)) for at, best, each in rows
+        ]
         series.append(Series(name, points, len({row[0] for row in rows}) == len(rows)))
     return Plot(metric, unit, axis, x, y, series, len(by_name) - len(series))
 

@@ -1,7 +1,6 @@
 """The pages that lead into a store: home, the lists of operations and groups, and search."""
 
 import re
-from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -11,16 +10,14 @@ from ..errors import InputError, RefError
 from ..query import listings, refs
 from ..query.authority import clone_recipe
 from ..query.filters import in_every_name, parse_query
-from ..query.ranking import Ranking
 from ..query.refs import resolve_run
 from ..query.search import Reading, interpret, matches_in_order, search_groups
-from ..query.titles import group_title
 from ..query.snapshot import Snapshot
-from ..results import Group
+from ..query.titles import group_title
 from ..sync.layout import log_folder
 from . import browsing, lists, paths
 from .responses import Response, document, listing
-from .visits import ROWS, MovedError, Visit, page_of
+from .visits import ROWS, MovedError, Visit
 
 _RECENT_RECORDS = 10
 
@@ -77,9 +74,15 @@ def operations(visit: Visit, number: int = 1) -> Response:
 
 def groups(visit: Visit, number: int = 1) -> Response:
     view = visit.view
-    page = page_of(lists.order_for(visit)(view, None), number, total=lists.group_count(view))
+    page = lists.groups_page(visit, number)
     rows = [lists.listed_group(view, group) for group in page.rows]
-    return visit.render("groups", page=page, rows=rows, is_sorted=lists.is_sorted(visit))
+    return visit.render(
+        "groups",
+        page=page,
+        rows=rows,
+        groups=lists.group_count(view),
+        is_sorted=lists.is_sorted(visit),
+    )
 
 
 def groups_json(visit: Visit) -> Response:
@@ -103,7 +106,7 @@ def search(visit: Visit) -> Response:
         _redirect_if_named(view, query)
         return visit.render("search", 400, page=None, error=error)
     matches = matches_in_order(view, reading, lists.order_for(visit))
-    page, seen = lists.counted_page(matches, number)
+    page, seen = lists.counted_page(lists.without_folded(view, matches), number)
     if not page.rows or (seen == 1 and _is_an_id(reading)):
         _redirect_if_named(view, query)
     # The page's rows test the filters again, on no more runs than their groups have.

@@ -81,7 +81,7 @@ def group(visit: Visit, ref: str, number: int = 1) -> Response:
     return visit.render(
         "group",
         400 if error else 200,
-        group=ranking.summary(),
+        group=Match(ranking, None, None).summary(visit.view),
         operation=browsing.operation_of(visit.view, sample),
         title=group_title(visit.view, ranking.group),
         page=page,
@@ -107,7 +107,7 @@ def records(visit: Visit, ref: str, number: int = 1) -> Response:
     history = history_of(visit.view, ranking)
     return visit.render(
         "records",
-        group=ranking.summary(),
+        group=Match(ranking, None, None).summary(visit.view),
         operation=browsing.operation_of(visit.view, ranking.sample),
         records=history,
         page=page_of(reversed(history), number, total=len(history)),

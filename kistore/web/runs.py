@@ -23,8 +23,8 @@ from ..query.receipts import authority_for, make_receipt
 from ..query.refs import resolve_run
 from ..query.sealed import sealed_rank
 from ..query.snapshot import Snapshot, StoredManifest
-from ..results import Artifact, Comparison, RunDossier
 from ..query.titles import group_title
+from ..results import Artifact, Comparison, RunDossier
 from ..results import Run as Row
 from ..sealing.make import Prover
 from ..tlog.note import VerifierKey
@@ -123,6 +123,8 @@ def _file_name(artifact: Artifact) -> str:
     """Return the name under which an artifact is saved: its own, or else its role and digest."""
     if artifact.name and artifact.digest not in artifact.name:
         return artifact.name
+    if artifact.role == "original":
+        return f"imported-file-{short(artifact.digest)}.txt"
     suffix = _SUFFIXES.get(artifact.media_type or "", "")
     return f"{artifact.role}-{short(artifact.digest)}{suffix}"
 

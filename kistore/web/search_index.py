@@ -1,10 +1,11 @@
 """The JSON file that a static site's search script reads."""
 
+import itertools
 from collections.abc import Iterable, Mapping
 
 import msgspec
 
-from ..canonical import format_digest
+from ..canonical import DIGEST_PREFIX
 from ..policy.facets import DTYPE_ALIASES, GROUP_FACETS, is_permissive, license_ids
 from ..policy.levels import LEVELS
 from ..query import filters, readings
@@ -15,7 +16,7 @@ from ..query.ranking import Ranking
 from ..query.search import Match
 from ..query.snapshot import Snapshot, StoredManifest
 from ..results import Run
-from ..wording import best_of, match_of, safe, shape_of
+from ..wording import best_of, leader_note, match_of, safe, shape_of
 from . import paths
 from .lists import listed
 from .responses import Response, document
@@ -89,17 +90,15 @@ def _entry(view: Snapshot, matcher: FilterMatcher, ident: bytes) -> dict[str, ob
         (best_of(group), None),
         (group.leader_name, group.leader and paths.run(group.leader)),
     )
-    rows = {row.digest: row for row in ranking.ranked()}
-    best_first = [view.held(each.ident) for each in ranking.contenders()]
-    runs = [_run(matcher, held, rows[format_digest(held.manifest.digest)]) for held in best_first]
-    for row in ranking.unranked():
-        if held := view.find(row.digest):
-            runs.append(_run(matcher, held, row))
+    rows = itertools.chain(ranking.ranked(by_value=True), ranking.unranked())
+    runs = [_run(matcher, held, row) for row in rows if (held := view.find(row.digest))]
     sample = view.held(next(view.members(ident)))
     return {
         "id": ident.hex(),
         "cells": [(safe(text or ""), link) for text, link in cells],
         "details": safe(" · ".join(title.details)) if title.operation or title.workload else "",
+        "note": safe(leader_note(group)),
+        "shownWith": group.shown_with and group.shown_with.removeprefix(DIGEST_PREFIX),
         "facets": _facets(matcher, sample, _OF_GROUPS, of_group=True),
         "runs": runs,
     }

@@ -38,7 +38,7 @@ _FILES_ON_A_FREE_HOST = 20_000
 
 
 class _Part(msgspec.Struct, omit_defaults=True):
-    """A part as it was written: its files, the paths that it links to, and its artifacts' states."""
+    """A part as it was written: its files, the paths it links to, and its artifacts' states."""
 
     files: dict[str, Checksum] = {}
     links: set[str] = set()
@@ -128,7 +128,9 @@ class _Crawler:
                     self._unchanged[path] = part
         if self._files.is_whole(search_index.PATH, old.index):
             entries = search_index.entries_in(self._files.read(search_index.PATH))
-            self._index_entries = {g: e for g, e in entries.items() if paths.group(g) not in changed}
+            self._index_entries = {
+                g: e for g, e in entries.items() if paths.group(g) not in changed
+            }
 
     def crawl(self, progress: OnProgress) -> None:
         waiting, seen = list(_STARTING_PATHS), set(_STARTING_PATHS)

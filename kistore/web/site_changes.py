@@ -20,13 +20,13 @@ from ..policy.statements import ABOUT_RUNS, Rerun, Supersession
 from ..query.artifacts import artifact_row
 from ..query.dossier import stale_before
 from ..query.forks import holds_prefix
+from ..query.lineage import lineage
 from ..query.listings import unfinished_pulls
 from ..query.sealed import usable_seals
 from ..query.snapshot import Snapshot
 from ..query.titles import group_title
-from ..storage import manifests, settings
+from ..storage import manifests, settings, standings
 from ..storage.logs import read_entry
-from ..storage.objects import find_object
 from ..storage.standings import any_run
 from ..storage.statements import subjects_of
 from ..tlog.entry import ARTIFACT, MANIFEST, STATEMENT, Entry, parse_entry
@@ -37,6 +37,7 @@ from .browsing import operation_of
 _PART = re.compile(
     r"run/[0-9a-f]{64}/receipt\.json|(?:run|group|operation)/[0-9a-f]{64}/|artifact/.*"
 )
+_RUN_KINDS = [kind.__name__ for kind in RUN_KINDS]
 
 
 class StoreState(msgspec.Struct, frozen=True):
@@ -97,7 +98,7 @@ def changed_parts(view: Snapshot, old: StoreState, new: StoreState) -> set[str] 
         run = view.find_spec(format_digest(digest))
         if isinstance(run, RUN_KINDS):
             groups.add(standing_of(run).group)
-    for group in {near for group in groups for near in _of_one_setting(view, group)}:
+    for group in {near for each in groups for near in _of_one_setting(view, each)}:
         parts.add(paths.group(group.hex()))
         parts.update(paths.run(view.held(n).manifest.digest.hex()) for n in view.members(group))
         if operation := operation_of(view, any_run(view.tables, group)):
@@ -111,9 +112,8 @@ def _of_one_setting(view: Snapshot, group: bytes) -> set[bytes]:
     if not isinstance(run, BenchmarkRun):
         return {group}
     workload, *others = map(parse_digest, shared_inputs(run))
-    dependents = view.tables.dependents
     alike = view.groups_naming(workload)
-    return {g for g in alike if all(dependents.get(each + g) is not None for each in others)}
+    return {g for g in alike if all(standings.names(view.tables, g, each) for each in others)}
 
 
 def _touched_runs(view: Snapshot, old: StoreState) -> set[bytes] | None:
@@ -140,27 +140,19 @@ def _runs_of_entry(view: Snapshot, entry: Entry) -> set[bytes] | None:
     if entry.type == ARTIFACT:
         return set()
     if entry.type == MANIFEST:
-        number = find_object(view.tables, entry.subject)
-        return set() if number is None else set(_runs_resting_on(view, number))
+        return _runs_resting_on(view, entry.subject)
     statement = view.statement(entry.subject) if entry.type == STATEMENT else None
     if statement and isinstance(statement.predicate, ABOUT_RUNS):
-        if isinstance(view.find_spec(format_digest(statement.subject)), RUN_KINDS):
-            return {statement.subject}
+        return _runs_resting_on(view, statement.subject)
     return None
 
 
-def _runs_resting_on(view: Snapshot, number: int) -> Iterator[bytes]:
-    """Yield the digests of the runs that are a manifest, or whose references lead to it."""
-    waiting, seen = [number], {number}
-    for held in view.held_among(waiting):
-        digest = held.manifest.digest
-        if isinstance(held.manifest.spec, RUN_KINDS):
-            yield digest
-            continue
-        users = {n for group in view.groups_naming(digest) for n in view.members(group)}
-        users.update(manifests.referrers(view.tables, format_digest(digest)))
-        waiting += users - seen
-        seen |= users
+def _runs_resting_on(view: Snapshot, digest: bytes) -> set[bytes]:
+    """Return a manifest's digest, and those of the runs whose references or labels lead to it."""
+    if not view.find(format_digest(digest)):
+        return set()
+    users = lineage(view, format_digest(digest), "down", None)
+    return {digest, *(parse_digest(each.digest) for each in users if each.kind in _RUN_KINDS)}
 
 
 def _linked_runs(view: Snapshot) -> Iterator[tuple[bytes, bytes]]:

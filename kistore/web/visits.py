@@ -91,7 +91,9 @@ class ListPage(Generic[T]):
     pages: int | None
 
 
-def page_of(rows: Iterable[T], number: int, size: int = ROWS, *, skipped: int = 0, total: int | None = None) -> ListPage[T]:
+def page_of(
+    rows: Iterable[T], number: int, size: int = ROWS, *, skipped: int = 0, total: int | None = None
+) -> ListPage[T]:
     """Return page `number` of the rows, of which the caller has already left out `skipped`."""
     start = (number - 1) * size - skipped
     found = list(itertools.islice(rows, start, start + size + 1))

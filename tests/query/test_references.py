@@ -27,13 +27,16 @@ def test_references(store):
     for ref in (row.group, row.group[7:15], row.comparison_key, "entry/7"):
         assert [each.value for each in store.rank(ref)] == [1, 2]
 
+    assert [each.value for each in store.rank("fast-scale")] == [1, 2]
+
+    store.add(project("unused"))
     for ask, ref, words in (
         (store.show, "", "nothing"),
         (store.show, "\ud800" * 600, "nothing"),
         (store.show, "fast-sca", "did you mean fast-scale"),
         (store.show, row.group, "is a group"),
         (store.show, row.logs[0].label, "a label"),
-        (store.rank, "fast-scale", "neither a run nor a group"),
+        (store.rank, "unused", "neither a run nor a group"),
     ):
         with pytest.raises(RefError, match=words):
             ask(ref)

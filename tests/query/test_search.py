@@ -113,14 +113,20 @@ SCANS = {
     "log:a": lambda r: r["log"] == "a",
     'label:branch="fix it"': lambda r: r["branch"] == "Fix It",
     "label:branch": lambda r: r["branch"] is not None,
+    "n>1": lambda r: r["n"] > 1,
+    "n=2..16": lambda r: r["n"] == 16,
+    "n!=16": lambda r: r["n"] != 16,
+    "-gpu:b200": lambda r: r["gpu"] != "NVIDIA B200",
+    "-source:false": lambda r: r["source"],
+    "-bolt": lambda r: r["project"] != "bolt",
+    "SXM": lambda r: "SXM" in r["gpu"],
+    "acme": lambda r: r["project"] == "acme",
+    "k5": lambda r: r["impl"] == "k5",
 }
 
 
-def assert_equals_a_plain_scan(monkeypatch, *, seed, steps, runs, mixtures):
-    monkeypatch.setattr(search, "_MOST_STEPS", steps)
-    monkeypatch.setattr(search, "_PAGE", 7)
-    monkeypatch.setattr(search, "_HEAD_START", 0)
-    monkeypatch.setattr(search, "_STEPS_PER_GROUP", seed)
+def scanned(seed, runs, mixtures):
+    """Return a store, and for each of many queries the digests of the runs that a scan selects."""
     rng = random.Random(seed)
     manifests, rows = world(rng, runs)
     first = kistore.init("store", origin="a")
@@ -128,10 +134,22 @@ def assert_equals_a_plain_scan(monkeypatch, *, seed, steps, runs, mixtures):
     store = kistore.init("store", origin="b", successor=True)
     store.add(manifests, (row["manifest"] for row in rows if row["log"] == "b"))
     store.retract(*(row["digest"] for row in rows if row["retracted"]), reason="hack")
+    queries = (*([word] for word in SCANS), *(rng.sample([*SCANS], 3) for _ in range(mixtures)))
+    return store, {
+        " ".join(words): {row["digest"] for row in rows if all(SCANS[word](row) for word in words)}
+        for words in queries
+    }
+
+
+def assert_equals_a_plain_scan(monkeypatch, *, seed, steps, runs, mixtures):
+    monkeypatch.setattr(search, "_MOST_STEPS", steps)
+    monkeypatch.setattr(search, "_PAGE", 7)
+    monkeypatch.setattr(search, "_HEAD_START", 0)
+    monkeypatch.setattr(search, "_STEPS_PER_GROUP", seed)
+    store, selected = scanned(seed, runs, mixtures)
     everything = list(store.runs())
-    for words in (*([word] for word in SCANS), *(rng.sample([*SCANS], 3) for _ in range(mixtures))):
-        wanted = {row["digest"] for row in rows if all(SCANS[word](row) for word in words)}
-        expected, query = [each for each in everything if each.digest in wanted], " ".join(words)
+    for query, wanted in selected.items():
+        expected = [each for each in everything if each.digest in wanted]
         assert list(store.runs(query)) == expected, query
         groups = sorted({each.group for each in expected})
         assert [each.group for each in store.groups(query)] == groups, query
@@ -156,7 +174,7 @@ def test_bad_filters_are_corrected_and_empty_results_explained(store, cli):
         ("status:pased", "did you mean passed"),
         ("since:yesterday", "since:7d"),
         ("shape:big", "shape:"),
-        ("n>=4", "exactly"),
+        ("n>=four", "no number"),
         ("gpu:", "incomplete"),
     ):
         with pytest.raises(InputError, match=advice):

@@ -56,7 +56,7 @@ class Page(HTMLParser):
         found = dict(attributes)
         target = found.get("href") or found.get("src") or found.get("data-index") or "#"
         address = urljoin(self.url, found.get("action") or target)
-        if not target.startswith(("#", "https:")) or "action" in found:
+        if not target.startswith(("#", "https:", "data:")) or "action" in found:
             self.targets.add(address)
         self._open[tag] = len(self._pieces), address
         self.rows += [[]] * (tag == "tr")

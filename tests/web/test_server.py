@@ -83,7 +83,7 @@ def test_the_json_of_each_page_is_what_its_command_prints(filled, url, cli):
 def test_a_group_draws_ties_intervals_and_its_records(filled, url):
     page = get(f"{url}/group/run-100/")
     assert [row[0] for row in page.rows[:4]] == ["=1", "=1", "2", "\N{EN DASH}"]
-    assert "STATUS_TIMEOUT" in page.rows[3][1]
+    assert "timed out" in page.rows[3][1]
     ends = re.findall(r'class="interval" x1="([0-9.]+)%" x2="([0-9.]+)%"', page.html)
     (a, b), (c, d) = sorted(tuple(map(float, pair)) for pair in ends)
     assert 0 == a < c < b < d < 100
@@ -116,25 +116,35 @@ def test_long_lists_are_paged_in_the_order_of_the_command_line(store, url):
             page, before = get(page.links["Next →"]), page
             assert get(page.links["← Previous"]).rows == before.rows
 
-    groups = [each.group for each in store.groups()]
-    assert listed("group/tie-0/", "run") == [r.digest for r in store.rank("tie-0", unranked=True)]
+    groups = [each.group for each in store.groups(order="natural")]
+    assert [store.rank(each)[0].parameters["n"] for each in groups] == list(range(1, 130))
+    rows = store.rank("tie-0", unranked=True, order="value")
+    assert listed("group/tie-0/", "run") == [row.digest for row in rows]
     assert listed("groups/", "group") == listed("search/?q=scale", "group") == groups
-    assert sorted(listed("operation/scale/", "group")) == groups
+    assert listed("operation/scale/", "group") == groups + groups[20:]
+    for path in ("groups/", "search/?q=scale", "operation/scale/"):
+        assert "129 groups" in get(f"{url}/{path}").text
+    assert "Page 2 of 3" in get(f"{url}/groups/2/").text
     assert get(f"{url}/group/tie-0/3/").rows[0][0] == "=46"
     assert get(f"{url}/group/tie-0/4/").status == 404
 
 
 def test_tasks_of_one_name_are_one_operation_in_natural_order(filled, url):
     listing = get(f"{url}/operations/")
-    assert listing.rows == [["scale", "elementwise"], ["sort", "task"], ["tiny", "model serving"]]
-    assert re.findall(r"rows=(\d+)", get(listing.links["sort"]).text) == ["64", "1024"]
+    assert listing.rows == [
+        ["scale", "elementwise", "1"],
+        ["sort", "task", "2"],
+        ["tiny", "model serving", "1"],
+    ]
+    headings = re.findall(r"<h2><a [^>]*>rows=(\d+)", get(listing.links["sort"]).html)
+    assert headings == ["64", "1024"]
 
 
 def test_serving_groups_show_their_frontier_and_take_constraints(filled, url):
     page = get(f"{url}/group/lean/")
     assert [row[0] for row in page.rows] == ["frontier", "frontier", "dominated"]
     rows = get(f"{page.url}?objective=output_token_throughput_tps&where=ttft_ms.mean<500").rows
-    assert [(row[0], "NOT_MET" in row[1]) for row in rows[:2]] == [
+    assert [(row[0], "misses a constraint" in row[1]) for row in rows[:2]] == [
         ("1", False),
         ("\N{EN DASH}", True),
     ]

@@ -17,7 +17,14 @@ function addCell(row, [text, path], className) {
   return cell;
 }
 
-function show({ matches, wider }) {
+// Leaves out a whole group of failures that an earlier group shows.
+function withoutFolded(matches) {
+  const seen = new Set();
+  return matches.filter(({ group, run }) => seen.add(group.id) && (run || !seen.has(group.shownWith)));
+}
+
+function show({ matches: all, wider }) {
+  const matches = withoutFolded(all);
   const pages = Math.ceil(matches.length / ROWS);
   if (page > pages) throw Error(`there is no page ${page}`);
   const shown = matches.slice((page - 1) * ROWS, page * ROWS);
@@ -29,6 +36,7 @@ function show({ matches, wider }) {
     const cells = hasRuns ? [...group.cells, run?.cell ?? [""]] : group.cells;
     cells.forEach((cell, column) => addCell(row, cell, headings[column].className));
     if (group.details) row.cells[1].append(element("small", { textContent: group.details }));
+    if (group.note) row.cells[1].append(element("small", { className: "remark", textContent: group.note }));
   }
   for (const [relation, number] of [["prev", page - 1], ["next", page + 1]]) {
     if (number < 1 || number > pages) continue;

@@ -1,6 +1,8 @@
 """A pinned recovery key overrules whoever has the log's own key."""
 
 import json
+from hashlib import sha256
+from pathlib import Path
 
 import pytest
 
@@ -12,9 +14,10 @@ from kistore.query.snapshot import snapshot
 from kistore.results import to_json
 
 from ..support import sealing
-from ..support.build import run
+from ..support.build import file_digest, run
 from ..support.forge import log_raw, second_copy
 from ..support.keys import (
+    false_heir,
     link_object,
     lose_keys,
     names_by_rank,
@@ -288,3 +291,122 @@ def test_a_bad_recovery_changes_nothing(cli, arguments, cause):
     words = [safe if each == "SAFE" else each for each in arguments]
     assert cause in cli("--store", "ada", "rotate", *words, code=1).stderr
     assert ada.key() == key
+
+
+@pytest.mark.parametrize(("is_offered", "state"), [(False, "held"), (True, "redacted")])
+def test_an_authority_cannot_recover_a_local_maintainer_to_erase_bytes(is_offered, state):
+    hub, heir, me = member("hub"), member("warden"), member("me")
+    warden, safe = heir.key(), offer_recovery_key(heir) if is_offered else None
+    follow(hub, heir)
+    hub.publish("www", seal=True)
+    me.artifact_add(b"mine")
+    me.pull("www", authority=hub.key())
+    me.trust_add(warden, "maintainer")
+    if is_offered:
+        heir.rotate(recover=safe)
+    else:
+        heir, stranger = false_heir(heir)
+        hub.trust_recovery(stranger, log=warden)
+    heir.artifact_add(b"mine")
+    heir.redact(file_digest(b"mine"), reason="gone")
+    follow(hub, heir)
+    hub.publish("www", seal=True)
+    me.pull()
+    assert me.trust_list().chains == ((warden.key, heir.key().key),)
+    assert [each.state for each in me.artifact_list()] == [state]
+
+
+def test_a_recovery_cannot_cut_off_an_offer_in_a_later_log():
+    ada = member("ada", run(50))
+    ada.rotate()
+    safe = offer_recovery_key(ada)
+    with pytest.raises(InputError, match="cut off the entry of ada/2"):
+        ada.rotate(recover=safe, size={"ada": 1})
+
+
+def test_a_recovery_in_anothers_store_does_not_take_its_log_away():
+    ada, hub = member("ada", run(50)), member("hub", run(100))
+    safe = offer_recovery_key(ada)
+    follow(hub, ada)
+    with pytest.raises(InputError, match="signs hub, and would give that up to recover ada"):
+        hub.rotate(recover=safe, size=2)
+    assert hub.key().origin == "hub"
+    assert kistore.init("ada", successor=True).rotate(recover=safe, size=2).recovery == 1
+
+
+def test_a_new_log_is_guarded_from_its_first_entry():
+    hub, ada = member("hub", run(100)), member("ada")
+    safe = offer_recovery_key(hub)
+    follow(hub, ada)
+    assert hub.rotate(origin="next").key != ada.rotate(origin="next").key
+    assert hub.rotate(recover=safe).size == 1
+
+
+@pytest.mark.parametrize("option", ["keys", "authority"])
+@pytest.mark.parametrize("thief_adds", [False, True])
+def test_a_thief_and_an_owner_who_both_rotate_to_one_name(option, thief_adds):
+    ada = member("ada", run(50))
+    safe = offer_recovery_key(ada)
+    ada.publish("www", seal=True)
+    follower, thief = kistore.clone("www", "follower", **{option: ada.key()}), steal(ada)
+    if thief_adds:
+        thief.add(run(1))
+    for value in (2, 3):
+        thief.rotate()
+        thief.add(run(value))
+    thief.publish("loot", seal=True)
+    follower.pull("loot")
+    follower.forget("loot")
+    ada.rotate()
+    ada.add(run(60))
+    ada.rotate(recover=safe)
+    ada.publish("www", seal=True)
+    pulled = follower.pull()
+    assert any(each.startswith("dropped ada/2+") for each in pulled.notices)
+    assert {each.key: each.state for each in pulled.seals}[ada.key().key] == "good"
+    assert (answers(follower), follower.verify().findings) == (answers(ada), ())
+    assert names_by_rank(follower) == ["run-50", "run-60"]
+    assert follower.pull().notices == ()
+    assert follower.seal().seal.root == sealing.sealed_root(follower)
+
+
+def test_a_thief_cannot_block_a_recovery_by_taking_its_name():
+    race = Race(forks=False)
+    race.recover()
+    race.thief.rotate(origin=race.ada.key().origin)
+    race.thief.publish("loot")
+    race.fooled.pull("loot")
+    race.fooled.pull("www")
+    assert names_by_rank(race.fooled) == race.expected
+
+
+def test_a_recovery_takes_no_name_from_a_strangers_log():
+    ada, hub, bob = member("ada", run(50)), member("hub"), member("bob", run(70))
+    safe = offer_recovery_key(ada)
+    follow(hub, ada, bob)
+    ada.rotate(origin="bob")
+    ada.rotate(recover=safe)
+    ada.publish("ada-mirror")
+    with pytest.raises(kistore.VerificationError, match="known under the key"):
+        hub.pull()
+    assert names_by_rank(hub) == ["run-50", "run-70"]
+
+
+def test_a_resumed_clone_still_pins_the_offer_of_a_recovered_log():
+    race = Race(forks=False)
+    race.recover()
+    checkpoint = Path("www", sha256(b"ada").hexdigest(), "checkpoint")
+    checkpoint.rename("aside")
+    with pytest.raises(kistore.MirrorError):
+        kistore.clone("www", "clone", keys=race.ada.key())
+    Path("aside").rename(checkpoint)
+    assert names_by_rank(kistore.clone("www", "clone", keys=race.ada.key())) == race.expected
+
+
+def test_a_false_heir_does_not_keep_a_log_from_being_accepted():
+    ada = member("ada", run(50))
+    heir, _ = false_heir(ada)
+    follow(heir, ada)
+    heir.publish("www")
+    assert names_by_rank(kistore.clone("www", "all", accept_keys=True)) == ["run-50"]
+    assert names_by_rank(kistore.clone("www", "one", keys=heir.key())) == []

@@ -20,7 +20,13 @@ def missing_page(visit: Visit) -> Response:
         f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}; "
         "connect-src 'self'; base-uri 'none'"
     )
-    return visit.render("missing", own_policy=policy, base_url=visit.base_url, style=Markup(style), script=Markup(script))
+    return visit.render(
+        "missing",
+        own_policy=policy,
+        base_url=visit.base_url,
+        style=Markup(style),
+        script=Markup(script),
+    )
 
 
 def _hash(text: str) -> str:

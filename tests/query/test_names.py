@@ -99,7 +99,9 @@ def test_the_indexes_give_the_order_that_the_manifests_give(store, monkeypatch):
         for n in (-3, 0.25, 0.5, 9, 1e21, "auto")
     ]
     for task, gpu, n in random.Random(1).sample(wanted, len(wanted)):
-        store.record(task, "k", parameters={"n": n}, value=1, unit="ms", hardware=gpu)
+        hardware = {"vendor": "acme", "product": gpu, "architecture": "a"}
+        box = make("ExecutionEnvironment", "box", {"hardware": hardware, "software": {}})
+        store.record(task, "k", parameters={"n": n}, value=1, unit="ms", environment=box)
     for few in (300, 0):
         monkeypatch.setattr(order, "FEW_GROUPS", few)
         for query in ("", "impl:k"):

@@ -16,7 +16,7 @@ from selenium import webdriver
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.wait import WebDriverWait
 
-from .servers import program
+from .servers import free_port, program, running
 
 _FLAGS = (
     "--headless",
@@ -116,6 +116,36 @@ def static_host(folder):
             yield f"http://127.0.0.1:{server.server_port}"
         finally:
             server.shutdown()
+
+
+@contextmanager
+def proxy(scratch, folder, servers=()):
+    """nginx with the files of a folder, and a server's pages under each prefix of `servers`.
+
+    For a missing file it shows the 404 page of the site at /files/site.
+    """
+    port, temporary = free_port(), ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+    passed = (
+        f"""location {prefix}/ {{ proxy_pass {servers[prefix]}/; proxy_set_header Host $http_host;
+            proxy_set_header X-Forwarded-Prefix {prefix}; }}"""
+        for prefix in servers
+    )
+    (scratch / "nginx.conf").write_text(f"""
+        daemon off; master_process off; pid {scratch}/nginx.pid; events {{}}
+        http {{
+            access_log off;
+            types {{ text/html html; text/css css; text/javascript js; image/svg+xml svg; }}
+            {" ".join(f"{each}_temp_path {scratch};" for each in temporary)}
+            server {{
+                listen 127.0.0.1:{port}; root {Path(folder).absolute()};
+                error_page 404 /files/site/404.html;
+                location = /up {{ return 200; }}
+                {" ".join(passed)}
+            }}
+        }}""")
+    command = [program("nginx"), "-e", "stderr", "-c", scratch / "nginx.conf"]
+    with running(command, f"http://127.0.0.1:{port}/up"):
+        yield f"http://127.0.0.1:{port}"
 
 
 class Browser(webdriver.Chrome):

@@ -26,9 +26,9 @@ TITLES = {
     "sort": f"sort · n=64 · {B200}",
     "x0": f"test_x · case=0 · {B200}",
     "x10": f"test_x · case=10 · {B200}",
-    "offline": "tiny · tiny-99 · Offline · 8× G1 · closed_99",
-    "server": "tiny · tiny-99 · Server · 8× G1 · closed_99",
-    "server-99.9": "tiny · tiny-99.9 · Server · 8× G1 · closed_99_9",
+    "offline": "tiny-99 · Offline · 8× G1 · closed_99",
+    "server": "tiny-99 · Server · 8× G1 · closed_99",
+    "server-99.9": "tiny-99.9 · Server · 8× G1 · closed_99_9",
 }
 _RMS = "rms-amd rms1k rms1k-memory rms2k rms16k rms-gb"
 

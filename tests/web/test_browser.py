@@ -2,18 +2,22 @@
 
 import json
 import os
+import random
 import re
 from contextlib import ExitStack
+from urllib.parse import urlencode
 
 import pytest
 from selenium.webdriver import ActionChains, Keys
 
 import kistore
 
-from ..support import build
-from ..support.browser import chromium, crawl, get, static_host, walk
+from ..query.test_search import scanned
+from ..support import build, searches
+from ..support.browser import chromium, crawl, get, proxy, static_host, walk
 from ..support.build import digest, file_digest, run
 from ..support.catalog import PAGE_FACTS
+from ..support.result_files import UNSAID
 from ..support.web import SLOW, fill, path_of
 
 # The whole catalog's site takes minutes to write, so by default these stand in for it.
@@ -132,13 +136,99 @@ def test_search_finds_what_the_command_line_finds(browser, store, host):
         "family:elementwise dtype:float arch:g1 layout:contiguous",
     ):
         browser.search(query)
-        expected = [each.group for each in store.groups(query)]
+        expected = [each.group for each in store.groups(query, order="natural")]
         assert found() == expected[:50]
     browser.follow("Next")
     assert found() == expected[50:]
     for query, correction in (("famly:x", "did you mean"), ("n=", "incomplete"), ("zzz", "zzz")):
         browser.search(query)
         assert correction in browser.one("[role=alert]").text
+
+
+def shown_groups(browser):
+    """The ids of the groups that a search lists, or of the group of the run that it leads to."""
+    browser.one("tbody tr, [role=alert], .result")
+    links = ".stacked td:nth-child(2) a, .trail a[href*='/group/']"
+    script = f'return [...document.querySelectorAll("{links}")].map(a => a.href)'
+    return [f"sha256:{link[-65:-1]}" for link in browser.execute_script(script)]
+
+
+def test_the_shared_cases_on_a_static_site(browser, store):
+    def search(query):
+        browser.get(f"{url}/search/?{urlencode({'q': query})}")
+        return shown_groups(browser)
+
+    searches.fill(store)
+    store.site("www")
+    with static_host("www") as url:
+        for query, expected in searches.expected_groups(store).items():
+            assert search(query) == expected, query
+        for query, words in searches.REFUSALS.items():
+            assert search(query) == []
+            assert words in browser.one("[role=alert]").text, query
+        for query, facts in searches.MATCHES.items():
+            search(query)
+            assert re.fullmatch(".*".join(facts), browser.one("td.match").text)
+        search("sort")
+        browser.follow("all other names")
+        assert len(shown_groups(browser)) == 3
+    assert browser.complaints() == []
+
+
+# Gives for each query the ids of the groups that the static site's script finds.
+_SEARCH_ALL = """
+    const [root, queries, done] = arguments;
+    const { search } = await import(`${root}/assets/query.js`);
+    const index = await (await fetch(`${root}/search/groups.json`)).json();
+    const found = (query) => search(index, query).matches.map(({ group }) => `sha256:${group.id}`);
+    done(queries.map((query) => { try { return found(query) } catch { return [] } }));
+"""
+
+
+def test_every_filter_on_a_static_site_equals_a_plain_scan(browser):
+    store, selected = scanned(seed=5, runs=60, mixtures=60)
+    store.site("www", compact=True)
+    with static_host("www") as url:
+        browser.get(f"{url}/search/")
+        found = browser.execute_async_script(_SEARCH_ALL, url, list(selected))
+    rows = list(store.runs())
+    for (query, wanted), groups in zip(selected.items(), found, strict=True):
+        assert set(groups) == {row.group for row in rows if row.digest in wanted}, query
+
+
+def test_a_sample_of_the_real_names_finds_its_groups(browser, catalog, data, way, host):
+    store = catalog
+    if not os.environ.get("KISTORE_TEST_WHOLE_SITE"):
+        store = kistore.init("excerpt")
+        for query in ("conformer", "model:mixtral", "rmsnorm_h7168"):
+            catalog.export("excerpt.jsonl", query)
+            store.add("excerpt.jsonl")
+    files = ("gbench/action-fib.json", "pytest-benchmark", "hyperfine", "nvbench/2021-06-test.json")
+    store.add(*(data / "results" / name for name in files), **UNSAID)
+    url = host(store)
+    names = searches.printed_names(store)
+    for name in random.Random(1).sample(sorted(names), 30):
+        browser.get(f"{url}search/?{urlencode({'q': name})}")
+        found = list(store.groups(name, order="natural"))
+        listed = [each.group for each in found if each.match or not each.shown_with]
+        assert shown_groups(browser) == (listed or [found[0].group])[:50], name
+        assert names[name] <= {each.group for each in found}
+
+
+def test_a_compact_site_behind_nginx_knows_its_address(browser, store, cli, tmp_path):
+    fill(store)
+    store.site("www/files/site", compact=True)
+    with proxy(tmp_path, "www") as host:
+        browser.get(url := f"{host}/files/site/")
+        browser.until(lambda: f"kistore clone {url[:-1]} results" in browser.one(".shell").text)
+        assert browser.complaints() == []
+        browser.get(f"{url}run/{digest(SLOW)[7:19]}/deeper/")
+        assert browser.one("h1").value_of_css_property("font-size") == "26px"
+        browser.search(digest(SLOW)[7:19])
+        browser.follow("400.0 ns")
+        receipt = browser.download("Download the receipt", "downloads")
+        assert [each for each in browser.complaints() if "404" not in each] == []
+    assert "400.0 ns" in cli("verify", receipt, "--key", store.key()).stdout
 
 
 def test_stored_markup_stays_text(browser, store, host):

@@ -35,6 +35,16 @@ def path_to(index, leaves):
     return [*path_to(index - half, leaves[half:]), sealing.root_text(leaves[:half])]
 
 
+def consistency(size, leaves, is_whole=True):
+    """RFC 6962's SUBPROOF."""
+    if size == len(leaves):
+        return [] if is_whole else [sealing.root_text(leaves)]
+    half = 1 << (len(leaves) - 1).bit_length() - 1
+    if size <= half:
+        return [*consistency(size, leaves[:half], is_whole), sealing.root_text(leaves[half:])]
+    return [*consistency(size - half, leaves[half:], False), sealing.root_text(leaves[:half])]
+
+
 def logged(manifest, **label):
     subject = {name: value for name, value in manifest.items() if name != "metadata"}
     return "manifest", subject, {"metadata": manifest["metadata"], **label}
@@ -43,11 +53,9 @@ def logged(manifest, **label):
 class Forger:
     """Signs whatever it is given, which reaches the checks that come after the hashes."""
 
-    def __init__(self, name="example.org/forger"):
-        self.name, self.secret = (
-            name,
-            Ed25519PrivateKey.from_private_bytes(sha256(name.encode()).digest()),
-        )
+    def __init__(self, name="example.org/forger", seed=""):
+        self.name = name
+        self.secret = Ed25519PrivateKey.from_private_bytes(sha256((name + seed).encode()).digest())
         public = b"\x01" + self.secret.public_key().public_bytes_raw()
         self.id = sha256(f"{name}\n".encode() + public).digest()[:4]
         self.key = f"{name}+{self.id.hex()}+{b64(public)}"
@@ -56,7 +64,7 @@ class Forger:
         text = f"{self.name}\n{len(leaves)}\n{sealing.root_text(leaves)}\n{more}"
         return f"{text}\n— {self.name} {b64(self.id + self.secret.sign(text.encode()))}\n"
 
-    def says(self, kind, subject, spell=rfc8785.dumps, **predicate):
+    def says(self, kind, subject, spell=rfc8785.dumps, /, **predicate):
         said = {"_type": "https://in-toto.io/Statement/v1"}
         said |= {"subject": [{"digest": {"sha256": subject[7:]}}]}
         said |= {"predicateType": f"urn:kistore:{kind}:v1"}
@@ -65,6 +73,17 @@ class Forger:
         signed = b"DSSEv1 28 application/vnd.in-toto+json %d %b" % (len(data), data)
         spelling = {} if spell is rfc8785.dumps else {"payload": b64(data)}
         return "statement", said, {"sig": b64(self.secret.sign(signed))} | spelling
+
+    def link(self, old, items, new, **more):
+        """From the log of `old` with these items to that of `new`, signed with this key."""
+        link = {"old": old.key, "new": new.key, "size": len(items)}
+        link |= {"root": sealing.root_text(old.leaves(items))} | more
+        return link | {"sig": b64(self.secret.sign(b"kistore link 1\n" + rfc8785.dumps(link)))}
+
+    def prefix(self, items, size):
+        leaves = self.leaves(items)
+        root, proof = sealing.root_text(leaves[:size]), consistency(size, leaves)
+        return {"key": self.key, "size": size, "root": root, "proof": proof}
 
     def leaves(self, items):
         return [
@@ -134,7 +153,8 @@ class Forger:
         seal |= {"maintainers": [], "groups": 1, "root": sealing.root_text([top])} | changes
         file = self.receipt(*before, ("seal", seal, None), *after)
         file |= {"format": FORMATS[version], "claims": [digest(claim)], "ranks": [paths]}
-        file["entries"] = entries_of(file, "manifest") + entries_of(file, "seal")
+        kept = ("manifest", "statement", "seal")
+        file["entries"] = [each for kind in kept for each in entries_of(file, kind)]
         if new:
             file["policy"] = next(
                 e for e in self.receipt(*before)["entries"] if e["subject"] is policy[1]

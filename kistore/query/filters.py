@@ -87,6 +87,12 @@ class Filter(NamedTuple):
         """Whether the filter gives the same answer for all runs of a group."""
         return all(each.reads_the_group for each in self.tests)
 
+    def part(self, *, of_group: bool) -> "Filter":
+        """Return the filter with only its tests of a group, or only those of a run."""
+        tests = [each._replace(also=()) for each in self.tests if each.reads_the_group == of_group]
+        first, *others = tests or [NOTHING]
+        return first._replace(text=self.text, negated=self.negated, also=tuple(others))
+
     @property
     def is_word(self) -> bool:
         """Whether the query leaves open what this word is the name of."""
@@ -175,12 +181,13 @@ def _parse(text: str) -> Filter:
 
 def _loosely(text: str) -> str:
     """Return text with one spelling for hyphens, underscores and spaces."""
-    return re.sub(r"[-_ ]", "-", text)
+    return text.replace("_", "-").replace(" ", "-")
 
 
 def word_filter(text: str, word: str) -> Filter:
     """Return a filter for a part of the name of an operation, a task or a model."""
-    return Filter(text, "word", word, lambda value: _loosely(word) in _loosely(value))
+    loose = _loosely(word)
+    return Filter(text, "word", word, lambda value: loose in _loosely(value))
 
 
 def in_any_name(word: Filter) -> Filter | None:

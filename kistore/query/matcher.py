@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from ..errors import InputError
 from ..manifests.kinds import Run
@@ -18,12 +19,21 @@ from .snapshot import Snapshot, StoredManifest
 from .titles import group_title
 
 
+class _RunFacets(NamedTuple):
+    """The facets of the run that is being tested, and those of its manifests as far as needed."""
+
+    number: int
+    own: dict[str, list[str]]
+    related: dict[object, list[dict[str, list[str]]]]
+
+
 class FilterMatcher:
     """Tests runs against filters, and caches the facets of the manifests that runs share."""
 
     def __init__(self, view: Snapshot) -> None:
         self._view = view
         self._facets = functools.lru_cache(maxsize=4096)(self._read_facets)
+        self._latest = _RunFacets(-1, {}, {})
 
     def holds(self, wanted: Filter, run: StoredManifest) -> bool:
         """Whether a run passes a filter. Each call uses up one of the view's `filter_budget`."""
@@ -61,10 +71,17 @@ class FilterMatcher:
             case "heading":
                 yield plain_name(str(group_title(view, standing_of(run).group)))
             case facet:
+                if self._latest.number != held.number:
+                    self._latest = _RunFacets(held.number, self.facets_of(held), {})
+                known = self._latest
                 if not _is_only_the_runs(wanted, held):
-                    yield from self.facets_of(held).get(facet, ())
-                for related in filter(None, self._related_manifests(wanted, run)):
-                    yield from self._facets(related.number).get(facet, ())
+                    yield from known.own.get(facet, ())
+                level = facet if facet == "scenario" else wanted.reads_the_group
+                if level not in known.related:
+                    related = filter(None, self._related_manifests(wanted, run))
+                    known.related[level] = [self._facets(each.number) for each in related]
+                for facets in known.related[level]:
+                    yield from facets.get(facet, ())
 
     @staticmethod
     def facets_of(held: StoredManifest) -> dict[str, list[str]]:

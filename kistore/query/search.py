@@ -29,6 +29,7 @@ from ..storage.statements import subjects_of
 from ..tlog.entry import parse_entry
 from .filters import FILTERS, Filter, Query
 from .matcher import FilterMatcher
+from .memo import remembered, share_memos
 from .order import in_natural_order
 from .ranking import Ranking
 from .readings import Readings, numbers_with_id
@@ -54,6 +55,8 @@ _PAGE = 1000
 _HEAD_START = 500
 # Trying one group costs about as much as this many index steps.
 _STEPS_PER_GROUP = 16
+
+_MOST_WORDS_KEPT = 5000
 
 _NEAR_MATCHES = 10
 _GROUPS_CONSIDERED = 5000
@@ -141,13 +144,8 @@ def filters_on_groups(view: Snapshot, query: Query) -> list[Filter]:
     filters = interpret(view, query).filters
     matcher = FilterMatcher(view)
     samples = [view.held(next(view.members(m.ranking.group))) for m in matches_in(view, filters)]
-    found = []
-    for each in filters:
-        if shared := [test._replace(also=()) for test in each.tests if test.reads_the_group]:
-            part = shared[0]._replace(negated=each.negated).or_else(shared[1:])
-            if all(matcher.holds(part, sample) for sample in samples):
-                found.append(part)
-    return found
+    parts = (each.part(of_group=True) for each in filters)
+    return [part for part in parts if all(matcher.holds(part, sample) for sample in samples)]
 
 
 def matching(
@@ -169,6 +167,7 @@ def matching(
     while start is not None and limit != 0:
         page: list[T] = []
         with snapshot(folder) as view:
+            share_memos(view)
             if not start:
                 # The indexes are asked only once, for the first page.
                 filters, exact, _ = interpret(view, filters)
@@ -270,7 +269,7 @@ def _match(
         if verdict is False:
             return None
         if verdict is None:
-            about_runs.append(each)
+            about_runs.append(each.part(of_group=False) if each.also else each)
     if not about_runs:
         return Match(Ranking(view, group), None, None)
 
@@ -355,6 +354,10 @@ def _lookup(view: Snapshot, wanted: Filter) -> Iterator[Proposal] | None:
             found = numbers_with_id(view, wanted)
         case facet if wanted.only:
             found = (n for value in wanted.only for n in manifests.with_value(tables, facet, value))
+        case "word" if (listed := _operation_words(view)) is not None:
+            words = filter(wanted.matches, listed.whole)
+            numbers = (n for word in words for n in manifests.with_value(tables, "word", word))
+            found = itertools.chain(numbers, listed.cut)
         case "name" | "heading":
             found = _with_rarest_token(view, wanted)
         case facet:
@@ -365,6 +368,29 @@ def _lookup(view: Snapshot, wanted: Filter) -> Iterator[Proposal] | None:
     if wanted.facet in ("day", "status", "label"):
         return found
     return (each for number in found for each in users_of(view, number))
+
+
+class _Words(NamedTuple):
+    """The values of the facet `word`, and the numbers of the manifests whose value is `cut`."""
+
+    whole: list[str]
+    cut: list[int]
+
+
+def _operation_words(view: Snapshot) -> _Words | None:
+    """Return the names of all operations, or None if there are many.
+
+    Each word of each reading is looked for in all of them, so they are read only once.
+    """
+
+    def read() -> _Words | None:
+        whole: list[str] = []
+        lookup = manifests.with_values(view.tables, "word", whole.append)
+        steps = list(itertools.islice(lookup, _MOST_WORDS_KEPT))
+        cut = [number for number in steps if number is not None]
+        return _Words(whole, cut) if len(steps) < _MOST_WORDS_KEPT else None
+
+    return remembered(view, "words", None, read)
 
 
 def _with_rarest_token(view: Snapshot, wanted: Filter) -> Iterator[int | None]:

@@ -1,5 +1,6 @@
 """Finding things by the names that are printed for them; titles; and natural order."""
 
+import os
 import random
 import re
 import tarfile
@@ -87,8 +88,9 @@ def test_a_title_says_what_sets_a_group_apart_from_its_siblings(store, monkeypat
     assert found[1] in store.cite("run-2").text
     for most in (300, 1):
         monkeypatch.setattr(titles, "_MOST_SIBLINGS", most)
-        for group in store.groups():
-            assert ids(store.groups(group.title)) == [group.group]
+        opened = kistore.open(store.path)
+        for group in opened.groups():
+            assert ids(opened.groups(group.title)) == [group.group]
 
 
 def test_the_indexes_give_the_order_that_the_manifests_give(store, monkeypatch):
@@ -148,7 +150,9 @@ def test_every_printed_name_of_the_real_data_finds_its_groups(catalog, data):
     found = [group.title for group in catalog.groups()]
     assert len(set(found)) == len(found)
     names = searches.printed_names(catalog)
-    assert [n for n, groups in names.items() if not groups <= set(ids(catalog.groups(n)))] == []
+    # Some ten thousand searches take minutes, so by default a part of them stands in for all.
+    asked = sorted(names)[:: 1 if os.environ.get("KISTORE_TEST_WHOLE_SITE") else 25]
+    assert [name for name in asked if not names[name] <= set(ids(catalog.groups(name)))] == []
 
 
 def test_published_runs_alone_have_the_names_on_their_pages(store, data):

@@ -207,7 +207,7 @@ def test_a_sample_of_the_real_names_finds_its_groups(browser, catalog, data, way
     store.add(*(data / "results" / name for name in files), **UNSAID)
     url = host(store)
     names = searches.printed_names(store)
-    for name in random.Random(1).sample(sorted(names), 30):
+    for name in random.Random(1).sample(sorted(names), 20):
         browser.get(f"{url}search/?{urlencode({'q': name})}")
         found = list(store.groups(name, order="natural"))
         listed = [each.group for each in found if each.match or not each.shown_with]

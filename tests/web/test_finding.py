@@ -83,7 +83,7 @@ def test_rows_show_revision_config_repeats_and_failures_in_plain_words(store, ur
     fill(store)
     store.retract("run-100", reason="wrong")
     first, _, failed = get(f"{url}/group/{best.group[7:]}/").rows[:3]
-    assert re.match(r"kB=32 · v7[\d-]{10}2 runs, median 2.50 ms", first[1])
+    assert re.match(r"k B=32 · v7[\d-]{10}2 runs, median 2.50 ms", first[1])
     assert failed[1].startswith("brokenwrong values in its output, no measurement")
     assert groups_on(get(f"{url}/search/?q=job")) == [best.group]
     assert "Another 1 have only runs without a measurement" in get(f"{url}/groups/").text

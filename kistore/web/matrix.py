@@ -19,6 +19,8 @@ from .lists import Listed
 _MOST_SERIES = 6
 _MOST_PLOTS = 3
 _MOST_COLUMNS = 4
+# The least distance between two labels of an axis, in percent.
+_TICK_GAP = 9
 _ACCELERATORS = "accelerators"
 
 
@@ -52,6 +54,7 @@ class Plot(NamedTuple):
     metric: str
     unit: str
     axis: str
+    ticks: list[float]
     x: Scale
     y: Scale
     series: list[Series]
@@ -121,7 +124,11 @@ def _plot(metric: str, unit: str, groups: list[tuple[Listed, dict[str, str]]]) -
             Point(each, x.place(at), round(100 - y.place(best), 2)) for at, best, each in rows
         ]
         series.append(Series(name, points, len({row[0] for row in rows}) == len(rows)))
-    return Plot(metric, unit, axis, x, y, series, len(by_name) - len(series))
+    ticks = [x.low]
+    for value in sorted({at for name in longest for at, _, _ in by_name[name]}):
+        if x.place(ticks[-1]) + _TICK_GAP <= x.place(value) <= 100 - _TICK_GAP:
+            ticks.append(value)
+    return Plot(metric, unit, axis, [*ticks, x.high], x, y, series, len(by_name) - len(series))
 
 
 def _series_names(groups: list[tuple[Listed, dict[str, str]]], main: str) -> list[str]:

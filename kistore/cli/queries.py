@@ -157,8 +157,9 @@ def search_command(
     found = store.search(text, limit=most and 2 * most + 1, order=_order(call, order))
     groups = list(_without_folded(found.groups))
     if shown := out_groups(groups[:most]):
-        total = _Count("group", lambda: facts.count_groups(text))
-        _say_count(shown, total, has_more=shown < len(groups))
+        if limit is None:
+            total = _Count("group", lambda: facts.count_groups(text))
+            _say_count(shown, total, has_more=shown < len(groups))
         _hint_at_wider(facts, text)
     if found.explanation:
         say("note", found.explanation)
@@ -321,12 +322,12 @@ def _out_listing(
 ) -> None:
     """Print the rows that `fetch(limit)` returns, and say how many there are."""
     most = default_limit(call, limit) or limit
-    rows = iter(fetch(most if call.json else most and most + 1))
+    rows = iter(fetch(most and most + 1 if limit is None else limit))
     first = itertools.islice(rows, most and min(most, sys.maxsize))
     shown = out_json_array(first) if call.json else out_rows(first)
     if not shown and limit != 0:
         say("note", if_empty())
-    elif shown and not call.json:
+    elif shown and not call.json and limit is None:
         _say_count(shown, count, has_more=next(rows, None) is not None)
 
 

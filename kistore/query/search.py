@@ -170,10 +170,11 @@ def matching(
             share_memos(view)
             if not start:
                 # The indexes are asked only once, for the first page.
-                filters, exact, _ = interpret(view, filters)
+                reading = interpret(view, filters)
+                filters = reading.filters
                 proposed = _propose(view, filters)
                 if natural:
-                    listed = iter(exact_first(view, exact, proposed))
+                    listed = iter(exact_first(view, reading, proposed))
                 elif proposed is not None:
                     listed = iter(sorted(proposed))
             groups = view.groups(start) if listed is None else listed
@@ -192,11 +193,10 @@ def matching(
         yield from page
 
 
-def exact_first(
-    view: Snapshot, exact: list[Filter], groups: Collection[bytes] | None
-) -> list[bytes]:
-    """Return these groups, or all, in natural order, but first those that pass `exact`."""
-    first = {match.ranking.group for match in matches_in(view, exact)} if exact else set()
+def exact_first(view: Snapshot, reading: Reading, groups: Collection[bytes] | None) -> list[bytes]:
+    """Return these groups, or all, in natural order, but first those with a name from the query."""
+    exact = matches_in(view, [*reading.exact, *reading.filters]) if reading.exact else ()
+    first = {match.ranking.group for match in exact}
     return sorted(in_natural_order(view, groups), key=lambda group: group not in first)
 
 

@@ -36,9 +36,9 @@ class TableFacts:
         if len(groups) < 2:
             return list(groups)
         with snapshot(self._folder) as view:
-            exact = interpret(view, parse_query(query)).exact
+            reading = interpret(view, parse_query(query))
             return list(
-                map(format_digest, exact_first(view, exact, set(map(parse_digest, groups))))
+                map(format_digest, exact_first(view, reading, set(map(parse_digest, groups))))
             )
 
     def rows_in_order(self, rows: Sequence[Row]) -> list[Row]:

@@ -31,7 +31,7 @@ from .visits import Request, Visit
 
 # Stored text cannot forge a match, since its quotation marks are escaped.
 _LINK = re.compile(rb' (?:href|src|action|data-index)="(\.[^"#]*)')
-_RUN = re.compile("run/([0-9a-f]{64})/")
+_MANIFEST_PAGE = re.compile("(?:run|operation)/([0-9a-f]{64})/")
 _STARTING_PATHS = ("", "404.html")
 # The limit of Cloudflare Pages without a paid plan.
 _FILES_ON_A_FREE_HOST = 20_000
@@ -150,7 +150,7 @@ class _Crawler:
                 continue
             waiting += sorted(links - seen)
             seen |= links
-            runs += bool(_RUN.fullmatch(path))
+            runs += path == owner and path.startswith("run/") and path.endswith("/")
             progress(Progress("writing pages", runs, self._runs))
         self.notes.parts = {path: p for path, p in self.notes.parts.items() if path not in failed}
 
@@ -189,10 +189,10 @@ class _Crawler:
             return search_index.search_index(visit, self._index_entries)
 
     def _artifact_states(self, path: str) -> dict[str, str]:
-        """Return the state of each artifact that a run's page lists. Other paths have none."""
-        if not (run := _RUN.fullmatch(path)):
+        """Return the state of each artifact that a run or operation has, given its page."""
+        if not (page := _MANIFEST_PAGE.fullmatch(path)):
             return {}
         with snapshot(self._folder) as view:
-            held = view.find(f"sha256:{run[1]}")
+            held = view.find(f"sha256:{page[1]}")
             digests = [each.digest for each in artifacts_of(view, held)] if held else []
             return {digest: artifact_state(view, digest) for digest in digests}

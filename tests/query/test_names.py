@@ -113,15 +113,19 @@ def test_the_indexes_give_the_order_that_the_manifests_give(store, monkeypatch):
         store.groups(order="size")
 
 
-def test_a_table_counts_its_rows_and_tells_revisions_apart(store, cli):
+def test_a_table_counts_its_rows_and_tells_revisions_apart(store, cli, monkeypatch):
     for n in range(12):
         for revision in ("v1", "v2"):
             store.record("job", "k", parameters={"n": n}, value=1, unit="ms", revision=revision)
     assert cli("groups").stderr == "note: 12 groups\n"
-    assert "the first 3 of 24 runs" in cli("runs", "--limit", 3).stderr
     tables = cli("rank", "job", "-n=0").stdout
     assert re.findall(r"n=(\d+)", tables) == [str(n) for n in range(1, 12)]
     assert sorted(re.findall(r" k +(v\d) ", tables)) == ["v1"] * 11 + ["v2"] * 11
+    store.record("job", "k", parameters={"n": 0}, status="timeout")
+    monkeypatch.setattr("kistore.cli.queries.default_limit", lambda call, limit: 3)
+    assert "the first 3 of 12 runs" in cli("runs", "revision:v1").stderr
+    for command in ("groups", "search"):
+        assert "the first 3 of 12 groups" in cli(command, "job").stderr
 
 
 def test_a_word_that_names_an_implementation_hides_no_shape_that_it_lacks(store):

@@ -2,10 +2,19 @@
 
 import bisect
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from ..policy.facets import FACETS, LATER_FACETS
-from ..storage.manifests import HOLDING_KEY, read_label, read_manifest, term_keys
+from ..storage.manifests import (
+    all_manifests,
+    find_manifest,
+    labels_of,
+    read_label,
+    read_manifest,
+    term_keys,
+    with_values,
+)
+from ..storage.standings import groups_naming, members
 from ..storage.table import Row, Table
 from ..storage.tables import NUMBER, Tables
 from .memo import remembered, share_memos
@@ -29,21 +38,35 @@ class _SortedKeys(Table):
 def terms_for(view: Snapshot, facet: str) -> Tables:
     """Return tables whose `terms` has this facet.
 
-    For a facet that format 1 lacks, that reads every manifest, once until the store changes.
+    For a facet that format 1 lacks, that reads the manifests, once until the store changes.
     """
-    if view.tables.is_format_2 or facet not in LATER_FACETS:
-        return view.tables
+    tables = view.tables
+    if tables.is_format_2 or facet not in LATER_FACETS:
+        return tables
     # The first write upgrades the store, so this view is of a commit.
     share_memos(view)
-    return remembered(view, "terms", None, lambda: Tables({"terms": _derive(view.tables)}))
+    # Titles and natural order need only these, which spares most commands a pass over all runs.
+    numbers = _naming_workloads if facet in ("workload", "order") else all_manifests
+    return remembered(view, "terms", numbers, lambda: _derive(tables, numbers(tables)))
 
 
-def _derive(tables: Tables) -> _SortedKeys:
+def _naming_workloads(tables: Tables) -> Iterator[int]:
+    """Yield the manifests that groups share, serving runs, and the runs that lack such a one."""
+    yield from (number for number in with_values(tables, "gpu", bool) if number is not None)
+    for digest in {key[:32] for key, _ in tables.dependents.scan()}:
+        if found := find_manifest(tables, digest):
+            yield found[0]
+        else:
+            yield from (
+                n for group in groups_naming(tables, digest) for n in members(tables, group)
+            )
+
+
+def _derive(tables: Tables, numbers: Iterable[int]) -> Tables:
     found = set()
-    for key, label_number in tables.holdings.scan():
-        number = HOLDING_KEY.unpack(key)[0]
-        label = read_label(tables, NUMBER.unpack(label_number)[0])
-        for term in term_keys(read_manifest(tables, number).spec, label):
-            if term[0] in _LATER_CODES:
-                found.add(term + NUMBER.pack(number))
-    return _SortedKeys(sorted(found))
+    for number in set(numbers):
+        spec = read_manifest(tables, number).spec
+        for label in labels_of(tables, number):
+            terms = term_keys(spec, read_label(tables, label))
+            found.update(term + NUMBER.pack(number) for term in terms if term[0] in _LATER_CODES)
+    return Tables({"terms": _SortedKeys(sorted(found))})

@@ -307,7 +307,10 @@ def comparison_remarks(result: Comparison) -> list[str]:
     if earlier := sum(side.earlier for side in sides):
         remarks.append(f"Left out: {counted(earlier, 'run')} of earlier revisions.")
     if any(pair.verdict.startswith("too few") for pair in result.pairs):
-        remarks.append("A verdict needs an interval on both sides: six samples, or six repeats.")
+        remarks.append(
+            "A side has no usable interval: it has fewer than six samples, only their summary, "
+            "or samples that scatter too widely."
+        )
     if not result.comparable:
         remarks.append("Not comparable: a baseline or candidate is missing, or in another group.")
         old = {pair.operation for pair in result.pairs if pair.baseline}

@@ -10,6 +10,7 @@ from ..history import words
 from ..history.results import Series
 from ..history.series import Span, list_series
 from ..importers.git import is_commit_id
+from ..query.memo import remembered
 from ..query.snapshot import Snapshot
 from . import paths
 from .history_chart import series_chart
@@ -52,7 +53,8 @@ def series_json(visit: Visit, ref: str) -> Response:
 
 def _series_in(view: Snapshot) -> list[Series]:
     """Return the series that the pages show. One point is no history."""
-    return [each for each in list_series(view, "", None, _SPAN) if each.points[1:]]
+    found = remembered(view, "series", None, lambda: list_series(view, "", None, _SPAN))
+    return [each for each in found if each.points[1:]]
 
 
 def _series_named(view: Snapshot, ref: str) -> Series:

@@ -15,7 +15,7 @@ from ..query.search import Reading, interpret, matches_in_order, search_groups
 from ..query.snapshot import Snapshot
 from ..query.titles import group_title
 from ..sync.layout import log_folder
-from . import browsing, lists, paths
+from . import browsing, histories, lists, paths
 from .responses import Response, document, listing
 from .visits import ROWS, MovedError, Visit
 
@@ -56,6 +56,7 @@ def home(visit: Visit) -> Response:
         if view.covers
         else len(view.tables.standings),
         groups=lists.group_count(view),
+        history=histories.recent_changes(view),
         leaders=[(run, group_title(view, parse_digest(run.group))) for run in leaders],
     )
 

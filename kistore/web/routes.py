@@ -9,7 +9,7 @@ from ..errors import InputError, KistoreError, NotComparableError, RefError
 from ..query.memo import share_memos
 from ..query.snapshot import snapshot
 from ..storage.folder import Folder
-from . import overviews, paths, rankings, runs
+from . import histories, overviews, paths, rankings, runs
 from .missing import missing_page
 from .render import POLICY
 from .responses import Response, content, plain
@@ -45,6 +45,7 @@ _ROUTES: dict[str, Callable[..., Response]] = {
     f"run/{_REF}/compare/": runs.compare,
     f"run/{_REF}/compare/index[.]json": runs.compare_json,
     "artifact/(?P<ref>[0-9a-f]{64})[.]bin": runs.artifact,
+    **histories.ROUTES,
 }
 _SERVED = _ROUTES | {"search/index[.]json": overviews.search_json}
 _STATIC = _ROUTES | {

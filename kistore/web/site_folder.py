@@ -29,7 +29,8 @@ _PRIVATE = ".kistore-site"
 # The file list travels with the site, so a line that no site could have written is ignored.
 _NAME = re.compile(
     r"(?:index|404|verify)\.html"
-    r"|(?:artifact|assets|groups?|log|operations?|run|search)/(?:[a-z0-9]+/)*[a-z0-9]+\.[a-z]+"
+    r"|(?:artifact|assets|groups?|history|log|operations?|run|search)"
+    r"/(?:[a-z0-9]+/)*[a-z0-9]+\.[a-z]+"
 )
 
 # A file's size and CRC-32.

@@ -2,20 +2,18 @@
 
 import json
 import re
+from pathlib import Path
 
 import pytest
 
-from kistore.web import histories, routes
-
-from ..support.browser import get
+from ..support.browser import crawl, get
 from .project import candidate, measure
 
 HOSTILE = '<script>alert("x")</script>'
 
 
 @pytest.fixture
-def url(store, monkeypatch):
-    monkeypatch.setattr(routes, "_SERVED", routes._SERVED | histories.ROUTES)
+def url(store):
     with store.serve() as server:
         yield server.url
 
@@ -42,6 +40,20 @@ def test_a_slowdown_is_drawn_as_one_and_its_commit_is_linked(project, store, url
     assert json.loads(get(page.links["JSON"]).body) == series.to_dict()
     assert len(json.loads(get(overview.links["JSON"]).body)) == 2
     assert get(f"{url}/history/{'0' * 64}/").status == 404
+
+
+def test_the_home_page_has_recent_changes_and_a_site_keeps_them_current(store, url):
+    assert "Recent changes" not in get(f"{url}/").text
+    for n in range(4):
+        measure(store, f"r{n}", {"a": 10})
+    store.site("site")
+    assert "No benchmark has changed" in Path("site/index.html").read_text()
+    measure(store, "r4", {"a": 20})
+    store.site("site")
+    path = f"history/{store.history()[0].id[7:]}/"
+    assert "100.0% worse" in crawl(f"{url}/")[f"{url}/{path}"].text
+    for page in ("", "history/", path):
+        assert "100.0% worse" in Path("site", page, "index.html").read_text()
 
 
 def test_without_a_plain_repository_revisions_lead_to_their_runs(store, url):

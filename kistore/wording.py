@@ -372,7 +372,8 @@ def identity_facts(run: RunDossier) -> Facts:
         ("project", run.project),
         ("revision", run.revision),
         ("operation" if run.kind == "BenchmarkRun" else "model", run.operation),
-        ("workload", run.workload),
+        # A serving workload's title may name a sibling benchmark, which the group's title mends.
+        ("workload", run.workload if (run.workload or "") in run.group_title else None),
         ("shape", run.workload_summary if run.workload_summary != run.workload else None),
         ("hardware", run.hardware),
         ("protocol", run.protocol),

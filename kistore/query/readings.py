@@ -129,8 +129,8 @@ class Readings:
             # A filter is taken for a name only if the query has nothing else.
             if end - start == 1 and not (is_whole or self._query[start].is_word):
                 continue
-            spellings = {text, text[1:-1]} if text[0] == text[-1] == '"' else {text}
-            for spelling in spellings:
+            # The command line puts quotes into an argument such as `n=4 tiled`.
+            for spelling in {text, text.replace('"', "")}:
                 names = self._names_spelt(spelling, with_ids=is_whole or end - start == 1)
                 yield from ((start, end, name) for name in names)
 

@@ -63,7 +63,7 @@ def _naming_workloads(tables: Tables) -> Iterator[int]:
 
 
 def _derive(tables: Tables, numbers: Iterable[int]) -> Tables:
-    found = set()
+    found: set[bytes] = set()
     for number in set(numbers):
         spec = read_manifest(tables, number).spec
         for label in labels_of(tables, number):

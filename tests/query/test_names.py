@@ -128,6 +128,12 @@ def test_a_table_counts_its_rows_and_tells_revisions_apart(store, cli, monkeypat
         assert "the first 3 of 12 groups" in cli(command, "job").stderr
 
 
+def test_a_name_that_looks_like_a_filter_is_found_as_one_argument(store, cli):
+    for name in ("n=4 tiled", "gpu:any of them", "dtype=fp8", "-x", 'say "hi'):
+        run = store.record("job", name, parameters={"n": 1}, value=1, unit="ms")
+        assert run.digest in [row["digest"] for row in cli("runs", name, "--json").json], name
+
+
 def test_a_word_that_names_an_implementation_hides_no_shape_that_it_lacks(store):
     for n, name in ((1, "base"), (2, "base"), (1, "lucky one")):
         store.record("job", name, parameters={"n": n}, value=len(name), unit="ms")

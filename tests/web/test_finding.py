@@ -119,6 +119,7 @@ def test_an_imported_file_is_saved_under_a_name_of_its_own(store, url):
     assert re.search(r'download="imported-file-[0-9a-f]{12}\.txt"', page.html)
 
 
+@pytest.mark.slow
 def test_pages_read_no_more_for_many_retracted_runs(store, url, monkeypatch):
     def reads_after_retracting(values):
         store.add(retracted := [run(value) for value in values])

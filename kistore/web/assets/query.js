@@ -217,7 +217,7 @@ function wholeNames(index, filters) {
       const isAll = size === filters.length;
       if (size === 1 && !isAll && !isWord(filters[start])) continue;
       const text = filters.slice(start, start + size).map((each) => each.text).join(" ");
-      for (const spelling of new Set([text, text.replace(/^"(.*)"$/s, "$1")])) {
+      for (const spelling of new Set([text, unquoted(text)])) {
         const name = plain(spelling);
         const tests = known.has(name) ? [...atBothLevels(exactly("name", name)), exactly("title", name)] : [];
         if (isAll || size === 1) tests.push(...idTests(index, spelling).filter((each) => select(index, [{ tests: [each] }]).length));

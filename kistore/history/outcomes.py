@@ -20,9 +20,9 @@ from ..policy.statistics import Estimate, combine_repeats
 from ..query.context import GroupNames, group_names_of
 from ..query.facts import Facts, conditions_of
 from ..query.filters import Filter
+from ..query.matcher import FilterMatcher
 from ..query.pushes import latest_push, may_have_moved, namesakes, observed
 from ..query.ranking import plain_interval
-from ..query.search import FilterMatcher
 from ..query.snapshot import Snapshot, StoredManifest
 from ..results import Difference
 from .revisions import RevisionRun

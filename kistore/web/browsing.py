@@ -135,7 +135,7 @@ def ranking_page(
     }
     failures = Ranking(view, ranking.failure_group).counts.runs if ranking.failure_group else 0
     total = ranking.counts.runs + failures
-    everything = itertools.chain(rows, _unranked(view, ranking))
+    everything = itertools.chain(rows, ranking.unranked(), ranking.failures())
     return page_of(everything, number, size, skipped=skipped, total=total), shared
 
 
@@ -156,15 +156,6 @@ def _ranked_from(ranking: Ranking, start: int, size: int) -> tuple[int, Iterator
         if skipped + len(wanted) > start + size:
             break
     return skipped, ranking.ranked(wanted.__contains__, len(wanted), by_value=True)
-
-
-def _unranked(view: Snapshot, ranking: Ranking) -> Iterator[Row]:
-    """Yield a group's unranked runs and failures. Sorting reads all, so it is done once."""
-
-    def read() -> list[Row]:
-        return [*ranking.unranked(), *ranking.failures()]
-
-    yield from remembered(view, "unranked", ranking.group, read)
 
 
 def recent_leaders(view: Snapshot, most: int) -> list[Row]:

@@ -1,6 +1,5 @@
 """The pages that rank: an operation, a group, and a group's records."""
 
-import functools
 import itertools
 from collections import Counter
 
@@ -11,6 +10,7 @@ from ..manifests.software import Task
 from ..policy.groups import serving_objectives
 from ..query import listings, refs
 from ..query.dossier import dossier_of
+from ..query.memo import remembered
 from ..query.ranking import Ranking
 from ..query.records import history_of
 from ..query.search import Match
@@ -35,7 +35,10 @@ def operation(visit: Visit, ref: str, number: int = 1) -> Response:
     wanted = max(number * _GROUPS_PER_PAGE, _GROUPS_IN_OVERVIEW if number == 1 else 0)
     first = list(itertools.islice(ids, wanted + 1))
     page = page_of(first, number, _GROUPS_PER_PAGE, total=total)
-    listed = functools.cache(functools.partial(lists.listed_group, view))
+
+    def listed(group: bytes) -> lists.Listed:
+        return remembered(view, "listed", group, lambda: lists.listed_group(view, group))
+
     overview = list(map(listed, first[:_GROUPS_IN_OVERVIEW])) if number == 1 else []
     groups = [
         (listed(each), *browsing.ranking_page(view, Ranking(view, each), 1, _RUNS_PER_GROUP))

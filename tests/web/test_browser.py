@@ -68,9 +68,9 @@ def from_search_to_receipt(browser, cli, key, query, operation, group, value):
     for link in (operation, group):
         browser.follow(link)
         arrived()
-    (row,) = (each for each in browser.all(".ranking tr") if value in each.text.split("\n")[0])
+    (cell,) = (each for each in browser.all(".ranking td.value") if each.text.startswith(value))
     with browser.leaving():
-        row.find_element("tag name", "a").click()
+        cell.find_element("xpath", "..//a").click()
     arrived()
     for folded in browser.all("summary"):
         folded.click()

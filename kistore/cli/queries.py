@@ -385,7 +385,6 @@ def out_runs(rows: Iterable[Run], facts: TableFacts) -> int:
         Column("RANK", right=True),
         Column("VALUE", right=True),
         Column("IMPLEMENTATION", flexible=True),
-        Column("REVISION", flexible=True),
         Column("TITLE", flexible=True),
     )
     cells = (
@@ -394,8 +393,7 @@ def out_runs(rows: Iterable[Run], facts: TableFacts) -> int:
             short(run.group),
             place_of(run),
             run.status if run.reasons and run.status not in ("passed", "valid") else value_of(run),
-            joined(name_of(run), config_text(run)),
-            revision_of(run),
+            joined(name_of(run), config_text(run), revision_of(run)),
             facts.title(run.group),
         )
         for run in rows

@@ -73,7 +73,8 @@ def judge(view: Snapshot, revision: str | None, options: GateOptions) -> Gate:
         if everyone[1:] and not named:
             error.add_note(f"this is the history of {signer.origin}; --log ORIGIN takes another's")
         raise
-    judging = _Judging(reader, reader.outcomes(head.revision.name, head.runs), options)
+    outcomes = reader.outcomes(head.revision.name, reader.without_stale_runs(head.runs))
+    judging = _Judging(reader, outcomes, options)
     judging.read_history(signer, base.line)
     rows = judging.rows()
     notices = judging.notices(rows)
@@ -82,6 +83,8 @@ def judge(view: Snapshot, revision: str | None, options: GateOptions) -> Gate:
         notices.append("tracked files have uncommitted changes, which these results are without")
     if base.ordered_by == TIME:
         notices.append("the revision's ancestors are unknown, so its base was chosen by time")
+    if not (named or signer.is_own):
+        notices.append(f"the history is that of the followed log {signer.origin}")
     missing = verdicts.MISSING if options.allow_missing else ()
     is_blocked = any(r.verdict in verdicts.UNJUDGED and r.verdict not in missing for r in rows)
     comparable = any(row.basis for row in rows) and not is_blocked and not judging.is_job_unclear
@@ -159,7 +162,7 @@ class _Judging:
     def notices(self, rows: list[GateRow]) -> list[str]:
         """Return what limits the verdicts, or explains them."""
         notices = list(self._notices)
-        bases = Counter(row.basis for row in rows)
+        bases = Counter(row.basis for row in rows if row.points < FEWEST_POINTS)
         for basis, how in (("intervals", "their intervals"), ("values", "their values alone")):
             if bases[basis]:
                 notices.append(
@@ -167,9 +170,14 @@ class _Judging:
                     f"so judged by {how}: {counted(bases[basis], 'benchmark')}"
                 )
         older = [row for row in rows if row.basis and row.base != self.base]
+        negative = [row for row in rows if row.points >= FEWEST_POINTS and row.basis != "history"]
         changed = [each.field for row in rows if row.basis for each in row.differences]
         for names, what in (
             (changed, "differs from the baseline's machine or tool"),
+            (
+                [name_of(row) for row in negative],
+                "judged against the latest result alone, since some values are negative",
+            ),
             (self._on_one_point, "got worse at the base itself, which is now the baseline"),
             (
                 [name_of(row) for row in older],
@@ -191,7 +199,7 @@ class _Judging:
             for benchmark, outcome in suite.items()
         ]
         columns = [
-            [*_costs(benchmark, past)[::-1], *_costs(benchmark, [outcome])]
+            _column(benchmark, past, outcome)
             for (benchmark, outcome), past in zip(suite.items(), pasts, strict=True)
         ]
         test = judge_last_job(columns)
@@ -267,25 +275,29 @@ class _Judging:
         Each suite counts at the latest revision that has it, in case its job failed at the base.
         """
         wanted = {benchmark.suite for benchmark in self._head if benchmark.metric}
+        attempted = {benchmark.any_metric for benchmark in self._head}
         for number, outcomes in enumerate(self._history):
             suites = {benchmark.suite for benchmark in outcomes if benchmark.metric}
             due = suites & wanted if number else suites
             wanted -= suites
             for benchmark, found in outcomes.items():
-                is_due = benchmark.metric and benchmark.suite in due
-                if is_due and not outcomes_for(self._head, benchmark):
-                    old = next(filter(self._reader.is_selected, found.values()), None)
-                    if old and old.estimate:
-                        row = self._row(benchmark, old)
-                        row = replace(row, verdict=verdicts.NOT_RUN, value=None, runs=())
-                        yield replace(row, base=old.revision, baseline=old.estimate.value), old
+                if benchmark.metric:
+                    is_gone = benchmark.suite in due and not outcomes_for(self._head, benchmark)
+                else:
+                    is_gone = number == 0 and benchmark not in attempted
+                selected = filter(self._reader.is_selected, found.values())
+                if is_gone and (old := next(selected, None)):
+                    row = self._row(benchmark, old)
+                    row = replace(row, base=old.revision, baseline=row.value, value=None, runs=())
+                    yield replace(row, verdict=verdicts.NOT_RUN), old
 
     def _row(self, benchmark: Benchmark, outcome: Outcome) -> GateRow:
         """Return a benchmark's row as if it were new."""
         names = self._reader.names(outcome)
         threshold = self._options.fail_if_slower
         for text, pattern in self._patterns.items():
-            if any(map(pattern.fullmatch, filter(None, (*names[:2], benchmark.name)))):
+            known_as = (*names[:2], benchmark.name, self._reader.candidate_name(outcome))
+            if any(map(pattern.fullmatch, filter(None, known_as))):
                 threshold = self._options.thresholds[text]
                 self._unused_patterns.pop(text, None)
         return GateRow(
@@ -303,11 +315,17 @@ class _Judging:
         )
 
 
-def _costs(benchmark: Benchmark, outcomes: list[Outcome | None]) -> list[float | None]:
-    """Return the costs of outcomes that come latest first, with None beyond the window."""
+def _column(benchmark: Benchmark, past: list[Outcome | None], head: Outcome) -> list[float | None]:
+    """Return the costs within the window, oldest first, and the head's. `past` is latest first.
+
+    A negative value has no cost. The others alone would give a false level, so then none has.
+    """
     costs: list[float | None] = []
     count = 0
-    for each in outcomes:
-        costs.append(benchmark.cost_of(each) if count < _WINDOW else None)
-        count += costs[-1] is not None
-    return costs
+    for each in (head, *past):
+        is_counted = count <= _WINDOW and each is not None and each.estimate is not None
+        costs.append(benchmark.cost_of(each) if is_counted else None)
+        if is_counted and costs[-1] is None:
+            return [None] * (len(past) + 1)
+        count += is_counted
+    return costs[::-1]

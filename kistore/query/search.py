@@ -6,20 +6,20 @@ Indexes only propose candidates. Each is then tested against its manifests.
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
+from msgspec.structs import replace
+
 from ..canonical import format_digest
-from ..errors import InputError
-from ..manifests.kinds import IMPLEMENTATION_KINDS, RUN_KINDS, Run
+from ..manifests.kinds import IMPLEMENTATION_KINDS, RUN_KINDS
 from ..manifests.serving import ServingConfiguration
 from ..phrases import did_you_mean
-from ..policy.corrections import corrected_standing
-from ..policy.facets import FACETS, facets_of, searched_facets_of
+from ..policy.facets import FACETS
 from ..policy.groups import standing_of
-from ..policy.levels import REPLICATED, VERIFIED, evidence_level
+from ..policy.levels import REPLICATED, VERIFIED
 from ..policy.statements import Rerun
-from ..results import Mismatch, NearMatch, Search
+from ..results import Group, Mismatch, NearMatch, Search
 from ..storage import manifests
 from ..storage.folder import Folder
 from ..storage.logs import LOG_ID
@@ -27,10 +27,16 @@ from ..storage.manifests import read_manifest, values_of
 from ..storage.objects import find_object
 from ..storage.statements import subjects_of
 from ..tlog.entry import parse_entry
-from .context import contestant, linked, operation_or_model, spec_of
-from .filters import FILTERS, Filter
+from .filters import FILTERS, Filter, Query
+from .matcher import FilterMatcher
+from .memo import remembered, share_memos
+from .order import in_natural_order
 from .ranking import Ranking
+from .readings import Readings, numbers_with_id
+from .refs import groups_by_prefix
 from .snapshot import Snapshot, StoredManifest, snapshot
+from .terms import terms_for
+from .titles import group_title
 
 T = TypeVar("T")
 
@@ -38,6 +44,8 @@ T = TypeVar("T")
 Proposal = bytes | int | None
 # The groups that may match, each with the numbers of its runs that may, or None for all of them.
 Proposed = dict[bytes, set[int] | None]
+# Yields the given groups in some order, or for None all groups.
+Order = Callable[[Snapshot, Collection[bytes] | None], Iterator[bytes]]
 
 # A query that needs more index steps than this is not selective. Reading all groups in order is
 # then better, since that at least streams.
@@ -47,6 +55,8 @@ _PAGE = 1000
 _HEAD_START = 500
 # Trying one group costs about as much as this many index steps.
 _STEPS_PER_GROUP = 16
+
+_MOST_WORDS_KEPT = 5000
 
 _NEAR_MATCHES = 10
 _GROUPS_CONSIDERED = 5000
@@ -69,59 +79,73 @@ class Match(NamedTuple):
         numbers = self.numbers or view.members(self.ranking.group)
         return map(view.held, filter(self.keep, numbers) if self.keep else numbers)
 
+    def summary(self, view: Snapshot) -> Group:
+        """Return the group's summary with its title, and its best matching run unless all match."""
+        ranking, best = self.ranking, None
+        if self.keep:
+            ranked = ranking.ranked(self.keep, by_value=True)
+            best = next(itertools.chain(ranked, ranking.unranked(self.keep)), None)
+        return replace(ranking.summary(), title=str(group_title(view, ranking.group)), match=best)
 
-class FilterMatcher:
-    """Tests runs against filters, and caches the facets of the manifests that runs share."""
 
-    def __init__(self, view: Snapshot) -> None:
-        self._view = view
-        self._facets = functools.lru_cache(maxsize=4096)(self._read_facets)
+class Reading(NamedTuple):
+    """What a query means in a store.
 
-    def holds(self, wanted: Filter, run: StoredManifest) -> bool:
-        """Whether a run passes a filter. Each call uses up one of the view's `filter_budget`."""
-        self._view.filter_budget -= 1
-        if self._view.filter_budget < 0:
-            hint = "name an operation, or clone the store and search there"
-            raise InputError("this search would read too many runs", hint=hint)
-        return any(map(wanted.matches, self.values(wanted, run))) != wanted.negated
+    `exact` are further filters, which the groups that have a whole name from the query pass. The
+    reading `is_narrow` if its words were taken for parts of operations' names.
+    """
 
-    def values(self, wanted: Filter, held: StoredManifest) -> Iterable[str]:
-        """Return a run's values for a filter's facet, including those of related manifests."""
-        view, run, digest = self._view, held.manifest.spec, held.manifest.digest
-        assert isinstance(run, RUN_KINDS)
-        match wanted.facet:
-            case "day":
-                return [run.observed_at]
-            case "trust":
-                return [evidence_level(view, digest, run)]
-            case "correction":
-                return map(str.lower, corrected_standing(view, digest, run).reasons)
-            case "log":
-                return (key.name.lower() for key in view.holders(digest))
-        own = (value for facet, value in facets_of(run, held.label) if facet == wanted.facet)
-        related = filter(None, self._related_manifests(run, of_group=wanted.is_about_groups))
-        return itertools.chain(
-            own, *(self._facets(e.number).get(wanted.facet, ()) for e in related)
-        )
+    filters: list[Filter]
+    exact: list[Filter]
+    is_narrow: bool = False
 
-    def _related_manifests(self, run: Run, *, of_group: bool) -> Iterable[StoredManifest | None]:
-        """Return the manifests from which a run inherits its group facets, or its run facets."""
-        view = self._view
-        if of_group:
-            return (
-                linked(view, run, "workload"),
-                linked(view, run, "environment"),
-                operation_or_model(view, run),
-            )
-        software = contestant(view, run)
-        return software, linked(view, spec_of(software), "stack")
 
-    def _read_facets(self, number: int) -> dict[str, list[str]]:
-        held = self._view.held(number)
-        found: dict[str, list[str]] = {}
-        for facet, value in searched_facets_of(held.manifest.spec, held.label):
-            found.setdefault(facet, []).append(value)
-        return found
+def interpret(view: Snapshot, filters: Sequence[Filter]) -> Reading:
+    """Return the first reading of a query that finds something, or else its wide one.
+
+    It raises `InputError` for a word that is neither a valid filter nor in any name. Filters that
+    are not a whole `Query`, such as those of a reading, stay as they are.
+    """
+    if not (filters and isinstance(filters, Query)):
+        return Reading(list(filters), [])
+    readings = Readings(view, filters)
+    narrow, wide = readings.narrow(), readings.wide()
+    # A word that excludes nothing would pass unnoticed.
+    _refuse_unknown(view, [each for each in narrow if each.negated])
+    has_words = any(each.is_word for each in filters)
+    is_plain = not has_words and narrow == wide and not readings.split()
+    if is_plain or _finds(view, list(filters)):
+        return Reading(narrow, readings.exact(), has_words)
+    if titled := readings.titled():
+        return Reading(titled, [])
+    if _finds(view, wide):
+        return Reading(wide, readings.exact())
+    split = readings.split()
+    for other in filter(None, (split, readings.shortened())):
+        if _finds(view, other):
+            return Reading(other, [])
+    _refuse_unknown(view, split or wide)
+    return Reading(wide, [])
+
+
+def _finds(view: Snapshot, filters: list[Filter]) -> bool:
+    return next(_matches(view, filters, _in_order_of_id), None) is not None
+
+
+def _refuse_unknown(view: Snapshot, filters: Iterable[Filter]) -> None:
+    """Raise the error of the first word that is neither a valid filter nor in any name."""
+    for each in filters:
+        if each.error and not _finds(view, [each._replace(negated=False)]):
+            raise each.error
+
+
+def filters_on_groups(view: Snapshot, query: Query) -> list[Filter]:
+    """Return the part of a query that is about groups, without the words that name runs."""
+    filters = interpret(view, query).filters
+    matcher = FilterMatcher(view)
+    samples = [view.held(next(view.members(m.ranking.group))) for m in matches_in(view, filters)]
+    parts = (each.part(of_group=True) for each in filters)
+    return [part for part in parts if all(matcher.holds(part, sample) for sample in samples)]
 
 
 def matching(
@@ -129,26 +153,31 @@ def matching(
     filters: Sequence[Filter],
     rows: Callable[[Snapshot, Match], Iterable[T]],
     limit: int | None = None,
+    *,
+    natural: bool = False,
 ) -> Iterator[T]:
-    """Yield the `rows` of each group that matches, in order of group id.
+    """Yield the `rows` of each group that matches, in order of id or in natural order.
 
     They stream, a page per snapshot, so a slow consumer never holds a transaction open. A group is
     never split between pages, and so is always consistent in itself.
     """
     start: bytes | None = b""
     proposed: Proposed | None = None
-    remaining: Iterator[bytes] = iter(())
+    listed: Iterator[bytes] | None = None
     while start is not None and limit != 0:
         page: list[T] = []
         with snapshot(folder) as view:
+            share_memos(view)
             if not start:
                 # The indexes are asked only once, for the first page.
+                reading = interpret(view, filters)
+                filters = reading.filters
                 proposed = _propose(view, filters)
-                if proposed is not None:
-                    remaining = iter(sorted(proposed))
-            groups = remaining
-            if proposed is None:
-                groups = view.groups(start)
+                if natural:
+                    listed = iter(exact_first(view, reading, proposed))
+                elif proposed is not None:
+                    listed = iter(sorted(proposed))
+            groups = view.groups(start) if listed is None else listed
             start = None
             matcher = FilterMatcher(view)
             for group in itertools.islice(groups, _PAGE):
@@ -164,35 +193,62 @@ def matching(
         yield from page
 
 
+def exact_first(view: Snapshot, reading: Reading, groups: Collection[bytes] | None) -> list[bytes]:
+    """Return these groups, or all, in natural order, but first those with a name from the query."""
+    exact = matches_in(view, [*reading.exact, *reading.filters]) if reading.exact else ()
+    first = {match.ranking.group for match in exact}
+    return sorted(in_natural_order(view, groups), key=lambda group: group not in first)
+
+
 def matches_in(view: Snapshot, filters: Sequence[Filter]) -> Iterator[Match]:
     """Return the groups that match, in order of id, all from one snapshot."""
-    matcher = FilterMatcher(view)
-    found = (_match(view, matcher, filters, *each) for each in _candidates(view, filters))
-    return filter(None, found)
+    return _matches(view, interpret(view, filters).filters, _in_order_of_id)
 
 
-def _candidates(
-    view: Snapshot, filters: Sequence[Filter]
-) -> Iterator[tuple[bytes, set[int] | None]]:
-    """Yield the groups that may match in order of id, each with the runs that may, or None.
+def matches_in_order(view: Snapshot, reading: Reading, order: Order) -> Iterator[Match]:
+    """Yield the groups that match in an order, but first those that have a name from the query."""
+    seen = set()
+    if reading.exact:
+        matcher = FilterMatcher(view)
+        for exact in _matches(view, [*reading.exact, *reading.filters], order):
+            seen.add(group := exact.ranking.group)
+            # Other runs of the group may match too, though they do not have the name.
+            match = exact.keep and _match(view, matcher, reading.filters, group, None)
+            yield match or exact
+    rest = _matches(view, reading.filters, order)
+    yield from (match for match in rest if match.ranking.group not in seen)
+
+
+def _in_order_of_id(view: Snapshot, groups: Collection[bytes] | None) -> Iterator[bytes]:
+    return view.groups() if groups is None else iter(sorted(groups))
+
+
+def _matches(view: Snapshot, filters: Sequence[Filter], order: Order) -> Iterator[Match]:
+    """Yield the groups that pass the filters of a reading, in an order.
 
     For a broad query, trying the groups in order fills a page long before an index is read to its
-    end. So that scan takes turns with the indexes, provided that a group can be tried by looking at
-    its first run alone.
+    end. So that scan takes turns with the indexes, and goes on for as long as it finds matches.
+    That is only if a group can be tried by looking at its first run alone.
     """
-    everything = view.groups()
-    last = b""
+    matcher = FilterMatcher(view)
+    everything = order(view, None)
+    tried: set[bytes] = set()
     is_cheap = all(each.is_about_groups for each in filters)
     for step, proposed in enumerate(_race(view, filters)):
         if proposed is not None:
-            yield from ((group, proposed[group]) for group in sorted(proposed) if group > last)
+            for group in order(view, proposed.keys() - tried):
+                if match := _match(view, matcher, filters, group, proposed[group]):
+                    yield match
             return
         if is_cheap and step >= _HEAD_START and step % _STEPS_PER_GROUP == 0:
-            last = next(everything, b"")
-            if not last:
+            for group in everything:
+                tried.add(group)
+                if not (match := _match(view, matcher, filters, group, None)):
+                    break
+                yield match
+            else:
                 return
-            yield last, None
-    yield from ((group, None) for group in everything)
+    yield from filter(None, (_match(view, matcher, filters, group, None) for group in everything))
 
 
 def _match(
@@ -206,10 +262,14 @@ def _match(
     first = next(view.members(group), None)
     if first is None:
         return None
+    about_runs = []
     sample = view.held(first) if filters else None
-    if sample and not all(matcher.holds(each, sample) for each in filters if each.is_about_groups):
-        return None
-    about_runs = [each for each in filters if not each.is_about_groups]
+    for each in filters:
+        verdict = sample and matcher.holds_for_group(each, sample)
+        if verdict is False:
+            return None
+        if verdict is None:
+            about_runs.append(each.part(of_group=False) if each.also else each)
     if not about_runs:
         return Match(Ranking(view, group), None, None)
 
@@ -261,13 +321,22 @@ def _by_group(view: Snapshot, proposals: set[Proposal]) -> Proposed:
 
 
 def _proposals(view: Snapshot, wanted: Filter) -> Iterator[Proposal] | None:
-    """Return the candidates that an index gives for a filter, or None if no index helps.
+    """Return the candidates that the indexes give for a filter, or None if none helps.
 
     There is no index for what most runs have, or for what a run lacks.
     """
-    tables = view.tables
     if wanted.negated:
         return None
+    # One lookup serves a name both as a group's and as a run's.
+    tests = {(each.facet.replace("heading", "name"), each.matches): each for each in wanted.tests}
+    found = [_lookup(view, each) for each in tests.values()]
+    return None if None in found else itertools.chain.from_iterable(filter(None, found))
+
+
+def _lookup(view: Snapshot, wanted: Filter) -> Iterator[Proposal] | None:
+    """Return the candidates for a filter's own facet, without those for its alternatives."""
+    tables = terms_for(view, wanted.facet)
+    found: Iterator[int | None]
     match wanted.facet:
         case "correction":
             return (int.from_bytes(key[32:]) for key, _ in tables.corrected.scan())
@@ -279,17 +348,68 @@ def _proposals(view: Snapshot, wanted: Filter) -> Iterator[Proposal] | None:
             logs = [n for n, log in view.logs.items() if wanted.matches(log.key.name.lower())]
             entries = (parse_entry(e) for n in logs for _, e in tables.entries.scan(LOG_ID.pack(n)))
             return (find_object(tables, entry.subject) if entry else None for entry in entries)
-    found = manifests.with_values(tables, wanted.facet, wanted.matches, wanted.prefix)
-    if wanted.only:
-        found = (
-            n for value in wanted.only for n in manifests.with_value(tables, wanted.facet, value)
-        )
+        case "group":
+            return groups_by_prefix(view, wanted.wanted)
+        case "alias" | "id":
+            found = numbers_with_id(view, wanted)
+        case facet if wanted.only:
+            found = (n for value in wanted.only for n in manifests.with_value(tables, facet, value))
+        case "word" if (listed := _operation_words(view)) is not None:
+            words = filter(wanted.matches, listed.whole)
+            numbers = (n for word in words for n in manifests.with_value(tables, "word", word))
+            found = itertools.chain(numbers, listed.cut)
+        case "name" | "heading":
+            found = _with_rarest_token(view, wanted)
+        case facet:
+            found = manifests.with_values(tables, facet, wanted.matches, wanted.prefix)
     if wanted.facet == "arch":
         # The name of such an environment's GPU may give its architecture.
         found = itertools.chain(found, manifests.with_value(tables, "arch", "unknown"))
     if wanted.facet in ("day", "status", "label"):
         return found
     return (each for number in found for each in users_of(view, number))
+
+
+class _Words(NamedTuple):
+    """The values of the facet `word`, and the numbers of the manifests whose value is `cut`."""
+
+    whole: list[str]
+    cut: list[int]
+
+
+def _operation_words(view: Snapshot) -> _Words | None:
+    """Return the names of all operations, or None if there are many.
+
+    Each word of each reading is looked for in all of them, so they are read only once.
+    """
+
+    def read() -> _Words | None:
+        whole: list[str] = []
+        lookup = manifests.with_values(view.tables, "word", whole.append)
+        steps = list(itertools.islice(lookup, _MOST_WORDS_KEPT))
+        cut = [number for number in steps if number is not None]
+        return _Words(whole, cut) if len(steps) < _MOST_WORDS_KEPT else None
+
+    return remembered(view, "words", None, read)
+
+
+def _with_rarest_token(view: Snapshot, wanted: Filter) -> Iterator[int | None]:
+    """Yield the manifests whose names have the rarest of a filter's tokens, and None for a step."""
+    terms = terms_for(view, "token")
+    lookups: list[Iterator[int | None]]
+    lookups = [manifests.with_value(terms, "token", token) for token in wanted.tokens]
+    if wanted.prefix:
+        lookups.append(manifests.with_values(terms, "token", bool, wanted.prefix))
+    racers = [(lookup, set[int | None]()) for lookup in lookups]
+    while racers[1:]:
+        for lookup, seen in racers:
+            try:
+                seen.add(next(lookup))
+            except StopIteration:
+                yield from seen
+                return
+        yield None
+    yield from lookups[0]
 
 
 def users_of(view: Snapshot, number: int | None) -> Iterator[Proposal]:
@@ -317,10 +437,17 @@ def users_of(view: Snapshot, number: int | None) -> Iterator[Proposal]:
         yield from users_of(view, None if is_implementation else referrer)
 
 
-def search_groups(view: Snapshot, filters: Sequence[Filter], limit: int | None) -> Search:
+def search_groups(
+    view: Snapshot, query: Sequence[Filter], limit: int | None, *, natural: bool = False
+) -> Search:
     """Return the groups that match and the near matches, with an explanation if none matches."""
-    found = itertools.islice(matches_in(view, filters), None if limit is None else max(limit, 1))
-    exact = [each.ranking.summary() for each in found]
+    reading = interpret(view, query)
+    filters = reading.filters
+    matches = (
+        matches_in_order(view, reading, in_natural_order) if natural else matches_in(view, filters)
+    )
+    found = itertools.islice(matches, None if limit is None else max(limit, 1))
+    exact = [each.summary(view) for each in found]
     culprit = None if exact else first_failing_filter(view, filters)
     return Search(
         groups=tuple(exact[:limit]),
@@ -332,8 +459,9 @@ def search_groups(view: Snapshot, filters: Sequence[Filter], limit: int | None) 
 
 def first_failing_filter(view: Snapshot, filters: Sequence[Filter]) -> Filter | None:
     """Return the first filter that leaves no run of those that the filters before it select."""
-    for count, last in enumerate(filters, 1):
-        if next(matches_in(view, filters[:count]), None) is None:
+    read = interpret(view, filters).filters
+    for count, last in enumerate(read, 1):
+        if not _finds(view, read[:count]):
             return last
     return None
 
@@ -345,13 +473,14 @@ def explain_no_match(view: Snapshot, filters: Sequence[Filter], culprit: Filter 
     """
     if culprit is None or not view.tables.groups:
         return "the store has no runs yet"
-    before = filters[: filters.index(culprit)]
+    read = interpret(view, filters).filters
+    before = read[: [each.text for each in read].index(culprit.text)]
     text = f"no run matches `{culprit.text}`"
     if before:
         text = f"no run of `{' '.join(each.text for each in before)}` matches `{culprit.text}`"
     if culprit.facet == "axis" and (advice := _mistyped_axis(view, culprit)):
         return f"{text}; {advice}"
-    if known := _known_values(view, before, culprit):
+    if not culprit.negated and (known := _known_values(view, before, culprit)):
         few = len(known) <= 12
         advice = did_you_mean(culprit.wanted, known)
         if advice.startswith("did you mean") and culprit.facet != "axis":
@@ -364,8 +493,9 @@ def explain_no_match(view: Snapshot, filters: Sequence[Filter], culprit: Filter 
 
 def _counted_values(view: Snapshot, facet: str, most: int) -> Iterator[str]:
     """Yield those of a facet's first values that some manifest which counts may have."""
-    for value in itertools.islice(values_of(view.tables, facet), most):
-        numbers = view.counted(manifests.with_value(view.tables, facet, value))
+    terms = terms_for(view, facet)
+    for value in itertools.islice(values_of(terms, facet), most):
+        numbers = view.counted(manifests.with_value(terms, facet, value))
         if view.covers is None or next(numbers, None) is not None:
             yield value
 
@@ -376,7 +506,7 @@ def _mistyped_axis(view: Snapshot, culprit: Filter) -> str | None:
     names = {value.partition("=")[0] for value in values}
     if culprit.field in names:
         return None
-    if culprit.field in FILTERS:
+    if culprit.field in FILTERS and "=" in culprit.text:
         return f"did you mean {culprit.field}:{culprit.wanted}?"
     advice = did_you_mean(culprit.field, sorted(names))
     return advice if advice.startswith("did you mean") else None
@@ -400,7 +530,7 @@ def _known_values(view: Snapshot, before: Sequence[Filter], culprit: Filter) -> 
 
 def _near_matches(view: Snapshot, filters: Sequence[Filter]) -> list[NearMatch]:
     """Return groups of the same work on other hardware or shapes, fewest differences first."""
-    loose = [each for each in filters if each.is_about_groups and not each.names_the_work]
+    loose = [f for f in filters if f.is_about_groups and f.facet != "word" and not f.names_the_work]
     if not (loose and any(each.names_the_work for each in filters)):
         return []
     matcher = FilterMatcher(view)
@@ -415,7 +545,7 @@ def _near_matches(view: Snapshot, filters: Sequence[Filter]) -> list[NearMatch]:
     found.sort(key=lambda each: each[0])
     return [
         NearMatch(
-            group=ranking.summary(),
+            group=Match(ranking, None, None).summary(view),
             differences=tuple(
                 Mismatch(field=each.field, requested=each.wanted, observed="; ".join(seen) or None)
                 for each, seen in missed

@@ -1,8 +1,8 @@
 """Queries that only the pages need. Each reads about as much as one page shows."""
 
+import functools
 import heapq
 import itertools
-import re
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -15,21 +15,21 @@ from ..manifests.serving import ModelRevision
 from ..manifests.software import Task
 from ..manifests.workloads import OperationSpec
 from ..policy.groups import standing_of
-from ..query.context import group_names_of, linked, operation_or_model
+from ..query.context import linked, operation_or_model
+from ..query.memo import remembered
 from ..query.ranking import Ranking
 from ..query.search import users_of
 from ..query.snapshot import Snapshot, StoredManifest
 from ..results import Run as Row
 from ..storage import manifests
 from ..storage.manifests import read_manifest
-from ..storage.standings import any_run, contenders
+from ..storage.standings import contenders
 from ..storage.tables import NUMBER
 from .visits import ROWS, ListPage, page_of
 
 OPERATION_KINDS = (OperationSpec, ModelRevision, Task)
 
 _MANIFESTS_PER_NAME = 8
-_SORTED_TOGETHER = 100
 _RECENT = 200
 
 
@@ -41,6 +41,12 @@ class Operation(NamedTuple):
     @property
     def digest(self) -> str:
         return format_digest(self.held.manifest.digest)
+
+    @property
+    def key(self) -> str:
+        """What `Placed.operation` is for the operation's groups."""
+        spec = self.held.manifest.spec
+        return f"task {spec.name}" if isinstance(spec, Task) else self.digest
 
     @property
     def title(self) -> str:
@@ -95,7 +101,7 @@ def operations(view: Snapshot) -> Iterator[Operation]:
         )
         listed = (each for each in view.held_among(numbers) if _listed_as(each) == (name, facet))
         distinct = {each.digest: each for each in (as_operation(view, held) for held in listed)}
-        yield from (each for each in distinct.values() if any(_group_ids(view, each)))
+        yield from (each for each in distinct.values() if any(group_ids(view, each)))
 
 
 def _listed_as(held: StoredManifest) -> tuple[str, str]:
@@ -108,7 +114,8 @@ def _listed_as(held: StoredManifest) -> tuple[str, str]:
     return name.lower(), "model" if isinstance(spec, ModelRevision) else "op"
 
 
-def _group_ids(view: Snapshot, operation: Operation) -> Iterator[bytes]:
+def group_ids(view: Snapshot, operation: Operation) -> Iterator[bytes]:
+    """Return the ids of an operation's groups, in no particular order."""
     spec = operation.held.manifest.spec
     if isinstance(spec, Task):
         tasks = _tasks(view, spec.name)
@@ -116,43 +123,39 @@ def _group_ids(view: Snapshot, operation: Operation) -> Iterator[bytes]:
     return (each for each in users_of(view, operation.held.number) if isinstance(each, bytes))
 
 
-def groups_page(view: Snapshot, operation: Operation, number: int, size: int) -> ListPage[bytes]:
-    """Return a page of an operation's groups, sorted by workload and hardware.
-
-    To bound the cost, each hundred groups are sorted on their own.
-    """
-
-    def order(group: bytes) -> tuple[str, bytes]:
-        names = " ".join(filter(None, group_names_of(view, any_run(view.tables, group))))
-        # Numbers are padded, so that they sort by their value.
-        return re.sub("[0-9]+", lambda digits: digits[0].zfill(20), names), group
-
-    skipped = (number - 1) * size // _SORTED_TOGETHER * _SORTED_TOGETHER
-    rest = itertools.islice(_group_ids(view, operation), skipped, None)
-    blocks = iter(lambda: sorted(itertools.islice(rest, _SORTED_TOGETHER), key=order), [])
-    return page_of(itertools.chain.from_iterable(blocks), number, size, skipped=skipped)
-
-
-def ranking_page(ranking: Ranking, number: int, size: int = ROWS) -> tuple[ListPage[Row], set[int]]:
-    """Return a page of what `rank --unranked` lists, and the ranks that several runs share.
-
-    Ranks before the page are skipped in the index, without reading their runs.
-    """
+def ranking_page(
+    view: Snapshot, ranking: Ranking, number: int, size: int = ROWS
+) -> tuple[ListPage[Row], set[int]]:
+    """Return a page of a group's runs and failures, and the ranks that several runs share."""
     start = (number - 1) * size
+    skipped, ranked = _ranked_from(ranking, start, size)
+    rows = list(itertools.islice(ranked, start - skipped + size + 1))
+    shared = {
+        rank for rank, count in Counter(row.rank for row in rows).items() if rank and count > 1
+    }
+    failures = Ranking(view, ranking.failure_group).counts.runs if ranking.failure_group else 0
+    total = ranking.counts.runs + failures
+    everything = itertools.chain(rows, ranking.unranked(), ranking.failures())
+    return page_of(everything, number, size, skipped=skipped, total=total), shared
+
+
+def _ranked_from(ranking: Ranking, start: int, size: int) -> tuple[int, Iterator[Row]]:
+    """Return how many runs rank better than the one at `start`, and a page's rows from there on.
+
+    The better ranks are skipped in the index, without reading their runs.
+    """
+    if not start:
+        return 0, ranking.ranked(by_value=True)
     skipped = 0
     wanted: set[int] = set()
-    sizes: Counter[int] = Counter()
     for tier in ranking.tiers():
         if not wanted and skipped + len(tier.members) <= start:
             skipped += len(tier.members)
             continue
         wanted.update(each.ident for each in tier.members)
-        sizes[tier.rank or 0] += len(tier.members)
         if skipped + len(wanted) > start + size:
             break
-    rows = itertools.chain(ranking.ranked(wanted.__contains__, len(wanted)), ranking.unranked())
-    shared = {rank for rank, count in sizes.items() if rank and count > 1}
-    return page_of(rows, number, size, skipped=skipped), shared
+    return skipped, ranking.ranked(wanted.__contains__, len(wanted), by_value=True)
 
 
 def recent_leaders(view: Snapshot, most: int) -> list[Row]:
@@ -161,7 +164,7 @@ def recent_leaders(view: Snapshot, most: int) -> list[Row]:
     leaders = (
         Ranking(view, group).row_of(view.held(number))
         for number, group in runs
-        if _is_best(view, group, number)
+        if number == remembered(view, "best", group, functools.partial(_best, view, group))
     )
     return list(itertools.islice(leaders, most))
 
@@ -184,15 +187,17 @@ def _newest_runs(view: Snapshot) -> list[tuple[int, Run]]:
     return sorted(runs, key=lambda each: instant_order(each[1].observed_at), reverse=True)
 
 
-def _is_best(view: Snapshot, group: bytes, number: int) -> bool:
+def _best(view: Snapshot, group: bytes) -> int | None:
+    """Return the number of the run with a group's best value, if it has one objective."""
     best = next(contenders(view.tables, group), None)
     if best is None or len(best.costs) > 1:
-        return False
+        return None
     # The index also lists the runs that do not count, or that the policy keeps from ranking.
     if view.covers or view.policy.settings.reruns_apart or view.tables.corrected.has_prefix(group):
-        top = next(Ranking(view, group).tiers(), None)
-        return bool(top and top.members[0].ident == number)
-    return best.ident == number
+        leader = Ranking(view, group).leader()
+        held = view.find(leader.digest) if leader else None
+        return held.number if held else None
+    return best.ident
 
 
 def is_run(view: Snapshot, digest: str | None) -> bool:

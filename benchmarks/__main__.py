@@ -8,7 +8,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from . import history, loading, questions, shapes
+from . import history, loading, questions, search, shapes
 from .artifacts import bench_artifact
 from .browser import bench_browser
 from .memory import bench_memory
@@ -87,6 +87,15 @@ class Jobs:
 
     def artifact(self):
         return bench_artifact(self._here, self._artifact_mib, self._rounds)
+
+    def search(self):
+        small, large = self._small.store, self._large.store
+        return search.bench_search(small, large, self._runs, self._rounds)
+
+    def site(self):
+        (folder := self._here / "site").mkdir()
+        few = loading.Loaded(folder, max(self._runs // 50, 100))
+        return search.bench_site(few.store, folder / "pages")
 
     def history(self):
         lines = history.bench_gate(

@@ -20,7 +20,7 @@ READERS = 32
 def bench_pages(small, large, runs, rounds):
     """`small` holds `runs` generated runs, and `large` ten times as many. It gets a few more."""
     table = [f"| Page | {runs:,} runs | {10 * runs:,} runs | Ratio |", "|---|--:|--:|--:|"]
-    with _served(small) as before, _served(large) as after:
+    with served(small) as before, served(large) as after:
         few, many = _paths(small, before), _paths(large, after)
         for name in few:
             times = [(_ms(before, few[name]), _ms(after, many[name])) for _ in range(10 * rounds)]
@@ -30,7 +30,7 @@ def bench_pages(small, large, runs, rounds):
 
 
 @contextmanager
-def _served(store):
+def served(store):
     command = [*KISTORE, "--store", store.path, "serve", "--port=0", "--json"]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as server:
         try:

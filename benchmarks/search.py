@@ -6,14 +6,9 @@ Times are processor time.
 """
 
 import statistics
-import sys
-import tempfile
 import time
-from pathlib import Path
 
 import kistore
-
-from .generate import generate
 
 
 def bench_search(small, large, runs, rounds):
@@ -75,17 +70,3 @@ def _site_seconds(store, folder):
     start = time.process_time()
     site = opened.site(folder)
     return time.process_time() - start, site
-
-
-def main(runs=10_000):
-    with tempfile.TemporaryDirectory() as name:
-        stores = []
-        for count in (runs, 10 * runs, runs // 5):
-            stores.append(kistore.init(Path(name, str(count)), key_dir=Path(name, "keys")))
-            stores[-1].add(generate(count))
-        print(bench_search(*stores[:2], runs, rounds=3), end="\n\n")
-        print(bench_site(stores[2], Path(name, "site")))
-
-
-if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))

@@ -13,7 +13,7 @@ import msgspec
 
 import kistore
 
-from .pages import _served as served
+from .pages import served
 from .timing import race, repeated
 
 _PROTOCOL = {"protocol": "nightly", "unit": "us"}

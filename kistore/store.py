@@ -39,9 +39,11 @@ from .policy.trust import trusted_key
 from .progress import OnProgress, ignore_progress
 from .query import floors, leaders, listings, refs
 from .query.filters import FILTERS, parse_query
+from .query.listings import GroupOrder
 from .query.refs import StatementRequest
 from .query.search import search_groups
 from .query.snapshot import StoredManifest, snapshot
+from .query.tables import TableFacts
 from .results import (
     AddResult,
     Artifact,
@@ -312,21 +314,33 @@ class Store(Signing):
 
     # Searching, ranking and comparing
 
-    def runs(self, query: str = "", *, limit: int | None = None) -> Iterator[Run]:
-        """Yield the runs that match the query, group by group, and best first in each."""
-        return listings.list_runs(self._folder, query, limit)
+    def runs(
+        self, query: str = "", *, limit: int | None = None, order: GroupOrder = "id"
+    ) -> Iterator[Run]:
+        """Yield the runs that match the query, group by group, and best first in each.
 
-    def groups(self, query: str = "", *, limit: int | None = None) -> Iterator[Group]:
-        """Yield the comparison groups in which some run matches the query, in order of id."""
-        return listings.list_groups(self._folder, query, limit)
+        `order` is that of the groups, as for `groups`.
+        """
+        return listings.list_runs(self._folder, query, limit, order)
 
-    def search(self, query: str, *, limit: int | None = None) -> Search:
+    def groups(
+        self, query: str = "", *, limit: int | None = None, order: GroupOrder = "id"
+    ) -> Iterator[Group]:
+        """Yield the comparison groups in which some run matches the query, in order of id.
+
+        With `order="natural"`, those that have a whole name from the query come first, and
+        otherwise they are sorted by operation, hardware and axes.
+        """
+        return listings.list_groups(self._folder, query, limit, order)
+
+    def search(self, query: str, *, limit: int | None = None, order: GroupOrder = "id") -> Search:
         """Return the groups that match the query, and separately those that nearly match.
 
-        If none matches, the result explains why.
+        If none matches, the result explains why. `order` is as for `groups`.
         """
+        limit, natural = listings.check_limit(limit), listings.is_natural(order)
         with snapshot(self._folder) as view:
-            return search_groups(view, parse_query(query), listings.check_limit(limit))
+            return search_groups(view, parse_query(query), limit, natural=natural)
 
     def best(self, ref: str, *, floor: float | str | None = None) -> Run | None:
         """Return the run with the best value in one group, or None if no run there ranks.
@@ -514,13 +528,15 @@ class Store(Signing):
         with snapshot(self._folder) as view:
             return history_gate.judge(view, revision, options)
 
-    def records(self, ref: str = "", *, history: bool | None = None) -> Iterator[Record]:
+    def records(
+        self, ref: str = "", *, history: bool | None = None, order: GroupOrder = "id"
+    ) -> Iterator[Record]:
         """Yield records, which are runs that beat all before them in their group.
 
         For one group this is its whole history. For a query it is the current record of each group
-        that matches. `history` overrides that choice.
+        that matches. `history` overrides that choice. `order` is as for `groups`.
         """
-        return query_records.list_records(self._folder, ref, history)
+        return query_records.list_records(self._folder, ref, history, listings.is_natural(order))
 
     def serving(
         self, ref: str = "", *, objective: str | None = None, where: str | Sequence[str] = ()
@@ -850,11 +866,19 @@ class Store(Signing):
         """
         return web_server.Server(web_server.Application(self._folder), host, port)
 
-    def site(self, folder: PathLike, *, progress: OnProgress | None = None) -> Site:
+    def site(
+        self,
+        folder: PathLike,
+        *,
+        compact: bool = False,
+        rebuild: bool = False,
+        progress: OnProgress | None = None,
+    ) -> Site:
         """Write the store's pages into a folder, as a static site.
 
         Stale pages from an earlier call are removed. Other files, such as a mirror's, are left
-        alone.
+        alone. Only what may have changed is rendered again, unless `rebuild` is set. A `compact`
+        site has one file for each run.
         """
         if error := web.missing_extra():
             raise error
@@ -863,7 +887,10 @@ class Store(Signing):
             hint = "write the site to a folder, and upload that"
             raise InputError(f"{quoted(name)} is not the name of a folder", hint=hint)
         sync_witnessing.get_quorum(self._folder, limits.FETCH_SECONDS)
-        return web_site.write_site(self._folder, absolute(name), progress or ignore_progress)
+        report = progress or ignore_progress
+        return web_site.write_site(
+            self._folder, absolute(name), report, compact=compact, rebuild=rebuild
+        )
 
     def base_url(self, url: str | None = None) -> str | None:
         """Return the public address of the store's pages, which citations link to.
@@ -1052,6 +1079,11 @@ def clone(
     store = Store(path, key_dir=key_dir)
     store.cloned = result
     return store
+
+
+def table_facts(store: Store) -> TableFacts:
+    """Return the source of the titles, order and counts in the terminal's tables."""
+    return TableFacts(store._folder)
 
 
 def suggestions(store: Store, start: str, *, with_filters: bool) -> list[str]:

@@ -13,6 +13,7 @@ from ..errors import InputError, NotComparableError, quoted
 from ..importers.git import Repository
 from ..phrases import first_few
 from ..query.filters import parse_query
+from ..query.search import interpret
 from ..query.snapshot import Snapshot
 from ..wording import counted
 from . import verdicts
@@ -51,7 +52,7 @@ def judge(view: Snapshot, revision: str | None, options: GateOptions) -> Gate:
     for name in (revision, options.base):
         if name is not None and not (isinstance(name, str) and name):
             raise InputError("a revision or a base must be text, and not empty")
-    reader = OutcomeReader(view, parse_query(options.query))
+    reader = OutcomeReader(view, interpret(view, parse_query(options.query)).filters)
     repository = Repository.at(options.git) if options.git else None
     everyone = signers(view)
     named = signer_named(everyone, options.log) if options.log else None

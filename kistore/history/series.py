@@ -11,6 +11,7 @@ from ..phrases import did_you_mean
 from ..policy.statistics import median
 from ..query.filters import parse_query
 from ..query.pushes import observed
+from ..query.search import interpret
 from ..query.snapshot import Snapshot
 from .noise import present
 from .order import Timeline
@@ -32,7 +33,7 @@ class Span(NamedTuple):
 
 def list_series(view: Snapshot, query: str, branch: str | None, span: Span) -> list[Series]:
     """Return the series in which some run matches the query, signer by signer and by name."""
-    filters = parse_query(query)
+    filters = interpret(view, parse_query(query)).filters
     if span.revisions is not None and not (isinstance(span.revisions, int) and span.revisions > 0):
         raise InputError("the count of revisions must be a whole number, from 1")
     found: list[Series] = []

@@ -272,6 +272,9 @@ class Ranking(GroupMembers):
             value=plain_number(primary.value) if primary else None,
             unit=split_unit(primary.unit)[0] if primary else None,
             interval=plain_interval(primary.interval) if primary else None,
+            interval_ignored=bool(
+                primary and primary.interval and indexed.costs and not indexed.interval
+            ),
             objectives=objectives,
             rank=tier.rank,
             frontier=tier.frontier,

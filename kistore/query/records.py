@@ -48,7 +48,7 @@ class _Attempt(NamedTuple):
         return plain_number(primary.value)
 
 
-def list_records(folder: Folder, ref: str, history: bool | None) -> Iterator[Record]:
+def list_records(folder: Folder, ref: str, history: bool | None, natural: bool) -> Iterator[Record]:
     """Return the records of the group that `ref` names, or of those that it selects as a query.
 
     With `history` None, a named group gives all its records and a query only the current ones.
@@ -68,7 +68,7 @@ def list_records(folder: Folder, ref: str, history: bool | None) -> Iterator[Rec
             if held and (match.keep is None or match.keep(held.number)):
                 yield record
 
-    return matching(folder, parse_query(ref), rows)
+    return matching(folder, parse_query(ref), rows, natural=natural)
 
 
 def history_of(view: Snapshot, ranking: Ranking) -> list[Record]:

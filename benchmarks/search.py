@@ -1,7 +1,5 @@
 """What a selective search costs in a store ten times the size, and `site` after one new run.
 
-    python -m benchmarks.search [RUNS]
-
 Times are processor time.
 """
 

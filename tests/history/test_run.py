@@ -176,6 +176,8 @@ def write_hyperfine(seconds):
 @pytest.mark.parametrize("write", [write_pytest, write_hyperfine])
 def test_from_an_empty_repository_to_a_gated_pull_request(write, ci_key, monkeypatch, cli):
     """Each job starts without a store, and a pull request's has no key, as in docs/history.md."""
+    # pytest-benchmark measures nothing where it finds that it runs under xdist.
+    monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)
     project = Project(None)
 
     def commit(seconds):

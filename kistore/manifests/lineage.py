@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import NamedTuple
+
+import msgspec
 
 from .artifacts import mentions
 from .fields import Strict
@@ -17,7 +18,7 @@ _DIGEST = re.compile("sha256:[0-9a-f]{64}")
 is_digest = _DIGEST.fullmatch
 
 
-class Input(NamedTuple):
+class Input(msgspec.Struct, frozen=True, gc=False):
     """Something that a manifest rests on, and what it is to that manifest."""
 
     role: str
@@ -43,7 +44,7 @@ def upstream_of(start: str, find_spec: Callable[[str], Strict | None]) -> dict[s
     for digest in waiting:
         if (spec := find_spec(digest)) is None:
             continue
-        settings = (Link(role, named, (Strict,)) for role, named in setting_inputs(spec))
+        settings = (Link(each.role, each.digest, (Strict,)) for each in setting_inputs(spec))
         for link in (*links(spec), *settings):
             if link.digest not in found and isinstance(find_spec(link.digest), link.kinds):
                 found[link.digest] = digest
@@ -53,7 +54,7 @@ def upstream_of(start: str, find_spec: Callable[[str], Strict | None]) -> dict[s
 
 def other_inputs(spec: Strict, label: Label) -> list[Input]:
     """Return the inputs that are named elsewhere than in a built-in kind's links."""
-    found = [Input(role, digest) for role, digest, _ in mentions(spec)]
+    found = [Input(each.role, each.digest) for each in mentions(spec)]
     if isinstance(spec, (Task, Candidate)):
         found += setting_inputs(spec)
     found += label_inputs(label)
@@ -72,10 +73,13 @@ def setting_inputs(spec: Strict) -> Iterator[Input]:
             yield from (Input(name, digest) for digest in _DIGEST.findall(text))
 
 
-def label_inputs(label: Label) -> Iterator[Input]:
-    """Yield the digests among a label's `labels`, and the file that it was imported from."""
-    for key, value in (label.metadata.labels or {}).items():
-        if value.startswith("sha256:") and is_digest(value):
-            yield Input(PARENT_LABEL if key.startswith(PARENT_LABEL) else key, value)
+def label_inputs(label: Label) -> list[Input]:
+    """Return the digests among a label's `labels`, and the file that it was imported from."""
+    found = []
+    if labels := label.metadata.labels:
+        for key, value in labels.items():
+            if value.startswith("sha256:") and is_digest(value):
+                found.append(Input(PARENT_LABEL if key.startswith(PARENT_LABEL) else key, value))
     if label.original and is_digest(label.original):
-        yield Input("original", label.original)
+        found.append(Input("original", label.original))
+    return found

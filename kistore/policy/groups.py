@@ -135,6 +135,7 @@ def credible_interval(primary: Primary) -> Interval | None:
     return primary.interval if is_modest and low <= value <= high else None
 
 
+@functools.lru_cache(maxsize=256)
 def unit_direction(unit: str) -> int | None:
     """Return LOWER or HIGHER, whichever is better in this unit, or None if that is unknown."""
     return evident_direction(unit) or DIRECTIONS.get(split_unit(unit)[1] or "")

@@ -83,9 +83,9 @@ def artifacts_of(view: Snapshot, held: StoredManifest) -> list[Artifact]:
     # manifests, since a link in a user's own kind may name either a manifest or an artifact.
     distinct = {(each.digest, each.name or each.role): each for each in named}.values()
     found = [each for each in distinct if not view.find(each.digest)]
-    for role, digest in label_inputs(held.label):
-        if role.startswith(ARTIFACT_LABEL):
-            found.append(Mention("attachment", digest, role.removeprefix(ARTIFACT_LABEL)))
+    for each in label_inputs(held.label):
+        if each.role.startswith(ARTIFACT_LABEL):
+            found.append(Mention("attachment", each.digest, each.role.removeprefix(ARTIFACT_LABEL)))
     original = held.label.original or ""
     if is_digest(original):
         found.append(Mention("original", original, None))

@@ -95,7 +95,7 @@ def _inputs_of(view: Snapshot, held: StoredManifest) -> list[Input]:
 def _inputs(view: Snapshot) -> _Neighbours:
     def inputs(digest: str) -> Iterator[tuple[str, str]]:
         if held := view.find(digest):
-            yield from _inputs_of(view, held)
+            yield from ((each.role, each.digest) for each in _inputs_of(view, held))
 
     return inputs
 
@@ -114,9 +114,9 @@ def _users(view: Snapshot) -> _Neighbours:
         for group in view.groups_naming(parse_digest(digest)):
             numbers.update(view.members(group))
         for held in view.held_among(sorted(numbers)):
-            for role, named in _inputs_of(view, held):
-                if named == digest:
-                    yield role, format_digest(held.manifest.digest)
+            for each in _inputs_of(view, held):
+                if each.digest == digest:
+                    yield each.role, format_digest(held.manifest.digest)
 
     return users
 

@@ -258,10 +258,10 @@ def _files(
             notices.append(f"the {mention.role} {digest} is left out: {why}")
     labels = (found.label for d in manifests if (found := view.find(format_digest(d))))
     notices += (
-        f"the attachment {digest} is left out: only a label names it"
+        f"the attachment {each.digest} is left out: only a label names it"
         for label in labels
-        for role, digest in label_inputs(label)
-        if role.startswith(ARTIFACT_LABEL)
+        for each in label_inputs(label)
+        if each.role.startswith(ARTIFACT_LABEL)
     )
     size = sum(each.size for each in held)
     if size > limits.RECEIPT_ARTIFACT_BYTES:

@@ -8,6 +8,7 @@ has no SET_ASIDE, and no `order` in its keys.
 import heapq
 import operator
 import struct
+from binascii import unhexlify
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
@@ -28,8 +29,8 @@ _INTERVAL = struct.Struct(">Bdd")
 _COST = struct.Struct(">33xQ")
 _SIGN, _ALL_BITS = 1 << 63, (1 << 64) - 1
 _PAST_ALL = b"\xff" * 32
-# Keeps only the digits of a time, each subtracted from 9, so that later times sort first.
-_COUNTDOWN = str.maketrans("0123456789", "9876543210", "-T:.Z")
+# Subtracts each digit of a time from 9, so that later times sort first.
+_COUNTDOWN = bytes.maketrans(b"0123456789", b"9876543210")
 _TIME_DIGITS = 20
 
 _costs = operator.attrgetter("costs")
@@ -48,8 +49,8 @@ def order_of(run: Run) -> bytes:
 
     It has the run's kind of evidence, its time in microseconds, and whether that time is cut.
     """
-    digits = run.observed_at.translate(_COUNTDOWN)
-    time = bytes.fromhex(digits[:_TIME_DIGITS].ljust(_TIME_DIGITS, "9"))
+    digits = run.observed_at.encode().translate(_COUNTDOWN, b"-T:.Z")
+    time = unhexlify(digits[:_TIME_DIGITS].ljust(_TIME_DIGITS, b"9"))
     evidence = WITH_EVIDENCE if has_raw_evidence(run) else WITHOUT_EVIDENCE
     return evidence + time + (b"\x01" if len(digits) > _TIME_DIGITS else b"\x00")
 

@@ -31,7 +31,7 @@ NUMBER = re.compile(r"-?[0-9]{1,20}(?:\.[0-9]*)?(?:e[-+]?[0-9]{1,2})?")
 SHAPE = re.compile(r"[\[(]?\s*[0-9]{1,16}(?:\s*[,x×]\s*[0-9]{1,16})*\s*,?[\])]?")
 _STORED_NUMBER = re.compile(r"-?[0-9]+(?:\.[0-9]*)?(?:e[-+]?[0-9]+)?")
 RELATIONS = {"<=": operator.le, "<": operator.lt, ">=": operator.ge, ">": operator.gt}
-_CONNECTIVES = ("AND", "OR", "NOT")
+_CONNECTIVES = ("AND", "OR", "NOT", "||")
 _WORD = re.compile(r'(?:"[^"]*"|\[[^\]]*\]|\S)+')
 # A word that matches one of these patterns is a filter even without `gpu:`, `arch:` or `dtype:`.
 BARE_GPU = re.compile(r"g?b[123]00|g?h[128]00|h20|a[18]00|a10g?|l4|l40s?|v100|t4|mi[0-9]{3}[xa]?")
@@ -160,6 +160,10 @@ def _parse(text: str) -> Filter:
         return word_filter(text, word)
     match = re.fullmatch(r'((?:"[^"]*"|[^:=<>"])*?)([<>!]=|[:=<>])(.*)', text.lower(), re.S)
     if match is None:
+        # A word in a name needs no punctuation, so `!B200` would find just what it should exclude.
+        if re.match("!|--", word):
+            hint = "exclude a word with one minus: -WORD"
+            raise InputError(f"no name has {quoted(text)}", hint=hint)
         if BARE_GPU.fullmatch(word):
             return gpu_filter(text, word)
         if word in DTYPE_ALIASES or BARE_DTYPE.fullmatch(word):
@@ -179,15 +183,15 @@ def _parse(text: str) -> Filter:
     return _axis(text, name, value) if sign == "=" else _comparison(text, name, sign, value)
 
 
-def _loosely(text: str) -> str:
+def loosely(text: str) -> str:
     """Return text with one spelling for hyphens, underscores and spaces."""
     return text.replace("_", "-").replace(" ", "-")
 
 
 def word_filter(text: str, word: str) -> Filter:
     """Return a filter for a part of the name of an operation, a task or a model."""
-    loose = _loosely(word)
-    return Filter(text, "word", word, lambda value: loose in _loosely(value))
+    loose = loosely(word)
+    return Filter(text, "word", word, lambda value: loose in loosely(value))
 
 
 def in_any_name(word: Filter) -> Filter | None:
@@ -251,8 +255,8 @@ def _named(facet: str, text: str, name: str) -> Filter:
     The index is sorted by exact spelling, so only the part before the first separator is a prefix.
     """
     start = re.split(r"[-_ ]", name)[0]
-    loose = _loosely(name)
-    return Filter(text, facet, name, lambda value: _loosely(value) == loose, start)
+    loose = loosely(name)
+    return Filter(text, facet, name, lambda value: loosely(value) == loose, start)
 
 
 def _exactly(facet: str, text: str, wanted: str) -> Filter:
@@ -293,6 +297,9 @@ def _axis(text: str, name: str, value: str) -> Filter:
     wanted = tuple(f"{name}={each}" for each in spellings)
     found = Filter(text, "axis", value, wanted.__contains__, f"{name}=", only=wanted)
     low, dots, high = value.partition("..")
+    if dots and not (low and high) and NUMBER.fullmatch(low + high):
+        hint = f"write {name}>={low}" if low else f"write {name}<={high}"
+        raise InputError(f"the range {quoted(text)} has only one end", hint=hint)
     if not (dots and NUMBER.fullmatch(low) and NUMBER.fullmatch(high)):
         return found
     if float(low) > float(high):

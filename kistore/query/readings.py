@@ -35,7 +35,7 @@ _OF_ONE_RUN = (*RUN_KINDS, *IMPLEMENTATION_KINDS, ServingConfiguration, ServingS
 _HOLDERS_ASKED = 20
 
 # What tables print between names, and after one.
-PUNCTUATION = re.compile(r"[·,;:|@&/-]+")
+PUNCTUATION = re.compile(r"[·,;:@&/-]+|\|")
 REMARK = re.compile(r" \((?:one of [0-9,]+|credit contested)\)$")
 # The steps of a Google Benchmark's name that are no part of its task.
 SETTING = re.compile(

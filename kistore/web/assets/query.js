@@ -126,6 +126,9 @@ function axisTests(index, text, name, sign, value) {
   }
   const equal = [onAxis((each) => each === value || (isNumber(value) && each === `${Number(value)}`))];
   const [, low, high] = value.match(/^(.*?)\.\.(.*)$/s) ?? [];
+  if ((low === "" || high === "") && isNumber(low + high)) {
+    throw Error(`the range ${text} has only one end; write ${name}${low ? ">=" : "<="}${low + high}`);
+  }
   if (low && isNumber(low) && isNumber(high)) {
     if (Number(low) > Number(high)) throw Error(`the range ${text} is empty; write ${name}=${high}..${low}`);
     equal.push(numeric((number) => Number(low) <= number && number <= Number(high)));
@@ -139,6 +142,7 @@ function parsePositive(index, text) {
   if (/^"[^"]*"$/.test(text)) return asWord;
   const [, written, sign, rest] = text.toLowerCase().match(/^((?:"[^"]*"|[^:=<>"])*?)([<>!]=|[:=<>])(.*)$/s) ?? [];
   if (!sign) {
+    if (/^(!|--)/.test(word)) throw Error(`no name has ${text}; exclude a word with one minus: -WORD`);
     const bare = lookUp(index.dtypes, word) ? "dtype" : Object.keys(index.bare).find((facet) => whole(index.bare[facet], word));
     return bare ? namedFilter(index, text, bare, word) : asWord;
   }
@@ -163,7 +167,7 @@ function parseWord(index, text) {
     const word = unquoted(typed).toLowerCase();
     found = { tests: [contains(word)], word, error };
   }
-  if (/^(AND|OR|NOT|[<>=!]+)$/.test(typed)) {
+  if (/^(AND|OR|NOT|\|\||[<>=!]+)$/.test(typed)) {
     found = { tests: [], word: "", error: Error(`${typed} means nothing here; all words must hold; exclude one with -WORD, and write n>32 without spaces`) };
   }
   if (negation) found = { ...widened(index, { ...found, text: "" }), word: undefined, negated: !found.negated, hasSign: true };

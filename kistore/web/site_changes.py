@@ -6,8 +6,9 @@ seal, the policy or kistore itself, makes the whole site new.
 """
 
 import hashlib
+import itertools
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 import msgspec
@@ -15,13 +16,16 @@ import msgspec
 from ..canonical import format_digest, parse_digest
 from ..manifests.benchmarks import BenchmarkRun
 from ..manifests.kinds import RUN_KINDS
+from ..manifests.software import Task
 from ..policy.groups import shared_inputs, standing_of
 from ..policy.statements import ABOUT_RUNS, Rerun, Supersession
 from ..query.artifacts import artifact_row
 from ..query.dossier import stale_before
+from ..query.filters import Filter, loosely
 from ..query.forks import holds_prefix
 from ..query.lineage import lineage
 from ..query.listings import unfinished_pulls
+from ..query.matcher import FilterMatcher
 from ..query.sealed import usable_seals
 from ..query.snapshot import Snapshot
 from ..query.titles import group_title
@@ -32,7 +36,7 @@ from ..storage.statements import subjects_of
 from ..tlog.entry import ARTIFACT, MANIFEST, STATEMENT, Entry, parse_entry
 from ..tlog.merkle import TreeHead
 from . import paths
-from .browsing import operation_of
+from .browsing import Operation, as_operation, group_ids, operation_of
 
 _PART = re.compile(
     r"run/[0-9a-f]{64}/receipt\.json|(?:run|group|operation)/[0-9a-f]{64}/|artifact/.*"
@@ -94,16 +98,36 @@ def changed_parts(view: Snapshot, old: StoreState, new: StoreState) -> set[str] 
         return None
     parts = {f"{paths.run(format_digest(run))}receipt.json" for run in touched}
     groups = {bytes.fromhex(g) for g, title in new.titles.items() if old.titles.get(g) != title}
+    operations: dict[str, Operation] = {}
     for digest in (*touched, *_runs_gone_stale(view, old, new)):
-        run = view.find_spec(format_digest(digest))
-        if isinstance(run, RUN_KINDS):
-            groups.add(standing_of(run).group)
+        held = view.find(format_digest(digest))
+        if held and isinstance(held.manifest.spec, RUN_KINDS):
+            groups.add(standing_of(held.run).group)
+        elif held and isinstance(held.manifest.spec, Task):
+            # A task without runs may still be the one that stands for all of its name.
+            task = as_operation(view, held)
+            operations[task.digest] = task
     for group in {near for each in groups for near in _of_one_setting(view, each)}:
         parts.add(paths.group(group.hex()))
         parts.update(paths.run(view.held(n).manifest.digest.hex()) for n in view.members(group))
         if operation := operation_of(view, any_run(view.tables, group)):
-            parts.add(paths.operation(operation.digest))
-    return parts
+            operations[operation.digest] = operation
+    namesakes = _tasks_named_like(view, operations.values())
+    return parts | {paths.operation(each) for each in (*operations, *namesakes)}
+
+
+def _tasks_named_like(view: Snapshot, operations: Iterable[Operation]) -> set[str]:
+    """Return the digests of the tasks whose JSON, `groups op:NAME`, lists these operations too."""
+    matcher, any_name = FilterMatcher(view), Filter("", "op", "", bool)
+    names: set[str] = set()
+    for operation in operations:
+        for group in itertools.islice(group_ids(view, operation), 1):
+            names.update(matcher.values(any_name, view.held(next(view.members(group)))))
+    alike = {loosely(name) for name in names}
+    numbers = manifests.with_values(view.tables, "op", lambda name: loosely(name) in alike)
+    found = view.held_among(number for number in numbers if number is not None)
+    tasks = {e.manifest.spec.name: e for e in found if isinstance(e.manifest.spec, Task)}
+    return {as_operation(view, each).digest for each in tasks.values()}
 
 
 def _of_one_setting(view: Snapshot, group: bytes) -> set[bytes]:

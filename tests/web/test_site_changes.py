@@ -84,6 +84,19 @@ def test_after_each_kind_of_change_it_is_as_a_new_one(store):
         assert_is_as_new(store, why)
 
 
+def test_a_task_follows_its_namesakes_and_its_first_manifest(store):
+    def task(name, description):
+        return build.make("Task", "task", {"name": name}, description=description)
+
+    store.add(task("my_sort", "as it was"))
+    store.record("my_sort", "k", parameters={"n": 1}, value=1, unit="ms")
+    store.site("site")
+    store.record("My-sort", "k", value=1, unit="ms")
+    assert_is_as_new(store, "a namesake")
+    store.add(task("my_sort", "as it is"), relabel=True)
+    assert_is_as_new(store, "a task without runs")
+
+
 def test_only_what_changed_or_was_lost_is_rendered(store, rendered):
     fill(store)
     first = store.site("site")
@@ -107,6 +120,46 @@ def test_only_what_changed_or_was_lost_is_rendered(store, rendered):
 
     store.site("site", rebuild=True)
     assert files_in("site") == files_in("fresh")
+
+
+@pytest.mark.slow
+def test_it_follows_a_pulled_log_and_its_trust_despite_killed_calls(store, monkeypatch):
+    def killed_halfway():
+        page_at, pages = site.page_at, iter(range(20))
+
+        def dying(folder, asked):
+            if next(pages, None) is None:
+                raise KeyboardInterrupt
+            return page_at(folder, asked)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(site, "page_at", dying)
+            with pytest.raises(KeyboardInterrupt):
+                store.site("site", rebuild=True)
+
+    def pull():
+        other.publish("mirror")
+        store.pull("mirror", keys=other.key())
+
+    store.add(build.CONTEXT, SLOW, FAST)
+    store.site("site")
+    with kistore.init("other") as other:
+        other.add(build.CONTEXT, FAST, run(101))
+        pull()
+        store.trust_add(other.key(), "runner")
+        assert_is_as_new(store, "a new runner")
+        other.rerun(digest(FAST), "run-101")
+        pull()
+        killed_halfway()
+        assert_is_as_new(store, "a rerun")
+        store.trust_remove(other.key())
+        killed_halfway()
+        store.trust_add(other.key(), "runner")
+        assert_is_as_new(store, "trust that was taken away and given back")
+    retraction = store.retract(digest(FAST), reason="wrong")
+    assert_is_as_new(store, "a retraction")
+    store.cancel(retraction.statements[0].digest)
+    assert_is_as_new(store, "a cancellation")
 
 
 def test_a_run_that_has_gone_stale_and_damaged_notes_are_noticed(store, monkeypatch):

@@ -25,7 +25,7 @@ from ..sync.layout import INDEX
 from . import paths, search_index
 from .responses import HTML, Response
 from .routes import is_client_error, page_at
-from .site_changes import StoreState, artifact_state, changed_parts, part_of, store_state
+from .site_changes import StoreState, artifact_state, basis_of, changed_parts, part_of, store_state
 from .site_folder import Checksum, SiteFolder, count_redacted_chunks, site_folder
 from .visits import Request, Visit
 
@@ -69,7 +69,12 @@ def write_site(
                 crawler.find_unchanged(view)
         crawler.crawl(progress)
         removed = files.remove_stale()
-        files.write_notes(msgspec.json.encode(crawler.notes, order="deterministic"))
+        with snapshot(folder) as view:
+            is_steady = basis_of(view, compact=compact) == crawler.notes.state.basis
+        # A policy that changed meanwhile is in some pages, and may be changed back before the next
+        # call. Without notes, that call renders everything.
+        notes = msgspec.json.encode(crawler.notes, order="deterministic")
+        files.write_notes(notes if is_steady else b"")
     notices = crawler.notices
     if len(files.kept) > _FILES_ON_A_FREE_HOST and not compact:
         notices.append(

@@ -63,8 +63,8 @@ def part_of(path: str) -> str | None:
     return match[0] if match else None
 
 
-def store_state(view: Snapshot, *, compact: bool) -> StoreState:
-    """Return what a later call needs to know of this view."""
+def basis_of(view: Snapshot, *, compact: bool) -> str:
+    """Return a digest of all that every page depends on."""
     logs = [view.logs[ident] for ident in view.log_order]
     basis = (
         _code_digest(),
@@ -77,9 +77,14 @@ def store_state(view: Snapshot, *, compact: bool) -> StoreState:
         [each.seal.digest for each in usable_seals(view)],
         unfinished_pulls(logs),
     )
-    heads = {str(log.key): log.history().start for log in logs}
+    return _digest(basis)
+
+
+def store_state(view: Snapshot, *, compact: bool) -> StoreState:
+    """Return what a later call needs to know of this view."""
+    heads = {str(log.key): log.history().start for log in view.logs.values()}
     return StoreState(
-        _digest(basis),
+        basis_of(view, compact=compact),
         {key: (head.size, head.root) for key, head in heads.items()},
         {group.hex(): _digest(group_title(view, group)) for group in view.groups()},
         stale_before()[:10],

@@ -162,6 +162,14 @@ def test_it_follows_a_pulled_log_and_its_trust_despite_killed_calls(store, monke
     assert_is_as_new(store, "a cancellation")
 
 
+def test_a_setting_that_changed_during_a_call_and_back_leaves_no_trace(store):
+    store.add(build.CONTEXT, FAST, SLOW)
+    store.base_url("https://example.org/a")
+    store.site("site", progress=lambda _: store.base_url("https://example.org/b"))
+    store.base_url("https://example.org/a")
+    assert_is_as_new(store, "a base URL")
+
+
 def test_a_run_that_has_gone_stale_and_damaged_notes_are_noticed(store, monkeypatch):
     now = time.time()
     store.add(build.CONTEXT, new := run(observedAt=time.strftime("%FT00:00:00Z", time.gmtime(now))))

@@ -40,7 +40,8 @@ def hub():
 
 
 def command_on(page, name):
-    (found,) = re.findall(rf"kistore ({name} [^<]*)", Path(page).read_text())
+    text = re.sub("</?span[^>]*>", "", Path(page).read_text())
+    (found,) = re.findall(rf"kistore ({name} [^<]*)", text)
     return shlex.split(html.unescape(found))
 
 
@@ -51,7 +52,7 @@ def reseal(hub):
 def test_the_commands_on_the_pages_give_what_the_pages_show(hub, cli):
     hub.site("www")
     clone = command_on("www/index.html", "clone")
-    assert clone == ["clone", "THIS-URL", "results", "--authority", hub.key().key]
+    assert clone == ["clone", "ADDRESS", "results", "--authority", hub.key().key]
     cli("clone", "www", *clone[2:])
     copy = kistore.open("results")
     assert (answers(copy), copy.verify(authority=hub.key()).good_seals) == (answers(hub), 1)

@@ -35,6 +35,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if SLOW_FIXTURES.intersection(item.fixturenames):
             item.add_marker(pytest.mark.slow)
+    # The longest test would otherwise run last, with the other cores idle.
+    items.sort(key=lambda item: item.name != "test_the_benchmarks_run")
 
 
 def pytest_collection_finish():

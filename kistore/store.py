@@ -32,6 +32,7 @@ from .canonical import format_digest, parse_digest
 from .errors import InputError, StoreError, quoted
 from .history.results import Gate, Series
 from .late import lazy_module
+from .manifests.lineage import is_digest
 from .offline import absolute, parse_authority, parse_keys, parse_witnesses
 from .policy import KNOWN_RULES
 from .policy.corrections import CORRECTION_REASONS
@@ -211,7 +212,7 @@ class Store(Signing):
 
     def __contains__(self, digest: object) -> bool:
         """Whether the store holds an object with this digest, which must be given in full."""
-        if not (isinstance(digest, str) and re.fullmatch("sha256:[0-9a-f]{64}", digest)):
+        if not (isinstance(digest, str) and is_digest(digest)):
             return False
         with self._folder.read() as tables:
             return find_object(tables, parse_digest(digest)) is not None

@@ -18,7 +18,7 @@ _API_VERSION = re.compile(
     r"(?!kernelindex\.dev/|kistore/)[a-z0-9][a-z0-9.-]{0,99}/[a-z0-9._-]{1,40}"
 )
 _KIND = re.compile(r"[A-Z][A-Za-z0-9]{0,63}")
-_DIGEST = re.compile(r"sha256:[0-9a-f]{64}")
+DIGEST = re.compile(r"sha256:[0-9a-f]{64}")
 
 # The Struct of each registered kind, by apiVersion and kind.
 REGISTERED: dict[tuple[str, str], type[msgspec.Struct]] = {}
@@ -68,7 +68,7 @@ def check_registered(api_version: str, kind: str, spec: object) -> None:
 
 
 def _digests(value: object, path: str) -> Iterator[tuple[str, str]]:
-    if isinstance(value, str) and _DIGEST.fullmatch(value):
+    if isinstance(value, str) and DIGEST.fullmatch(value):
         yield path, value
     elif isinstance(value, dict):
         for key, item in value.items():

@@ -1,11 +1,11 @@
 """Finds what a manifest rests on: every manifest or artifact that it or its label names."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
 import msgspec
 
 from .artifacts import mentions
+from .custom import DIGEST
 from .fields import Strict
 from .kinds import Link, links
 from .labels import Label
@@ -14,8 +14,7 @@ from .software import Candidate, Task
 # `record` keeps these in `metadata.labels`, under keys that begin so.
 ARTIFACT_LABEL, PARENT_LABEL = "artifact_", "derived_from"
 
-_DIGEST = re.compile("sha256:[0-9a-f]{64}")
-is_digest = _DIGEST.fullmatch
+is_digest = DIGEST.fullmatch
 
 
 class Input(msgspec.Struct, frozen=True, gc=False):
@@ -70,7 +69,7 @@ def setting_inputs(spec: Strict) -> Iterator[Input]:
         settings = spec.config or {}
     for name, text in settings.items():
         if isinstance(text, str):
-            yield from (Input(name, digest) for digest in _DIGEST.findall(text))
+            yield from (Input(name, digest) for digest in DIGEST.findall(text))
 
 
 def label_inputs(label: Label) -> list[Input]:

@@ -27,7 +27,7 @@ from ..results import Logged, ManifestDossier, Record, Reference, Run, RunDossie
 from ..storage.manifests import Holding, entry_of, read_label, read_manifest, with_value
 from ..storage.objects import read_object
 from .artifacts import artifacts_of
-from .context import contestant, linked, spec_of, title_of
+from .context import contestant, linked, revision_of, spec_of, title_of
 from .facts import (
     correctness_summary,
     measurements_of,
@@ -189,14 +189,14 @@ def project_and_revision(view: Snapshot, run: kinds.Run) -> tuple[str | None, st
     spec, project = software.manifest.spec, software.label.project
     name = (project.name or project.slug) if project else None
     if isinstance(spec, ServingStackRevision):
-        return name or spec.project.name, spec.revision.version or spec.revision.commit or None
+        return name or spec.project.name, revision_of(view, spec)
     if isinstance(spec, Candidate):
         commit = spec.commit
         if commit and spec.dirty:
             commit += " with uncommitted changes"
         return name, ", ".join(each for each in (spec.revision, commit) if each) or None
     assert isinstance(spec, ImplementationRevision)
-    return name, spec.project_revision.version or spec.project_revision.commit or None
+    return name, revision_of(view, spec)
 
 
 def _run_warnings(view: Snapshot, held: StoredManifest, run: kinds.Run) -> list[str]:

@@ -1,6 +1,6 @@
 """Flattens manifests into names and values that people can read and compare."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
@@ -13,7 +13,7 @@ from ..manifests.workloads import WorkloadCase, WorkloadSuite
 from ..policy.facets import value_text
 from ..policy.groups import metric_key, primary_measurement, serving_conditions
 from ..results import Measurement, to_json
-from .context import linked, spec_of
+from .context import linked, parameters_of, spec_of
 from .snapshot import Snapshot
 
 Facts = dict[str, str]
@@ -101,9 +101,7 @@ def workload_summary(spec: Strict | None) -> str | None:
         how = f"{spec.aggregation.statistic} {spec.aggregation.metric}"
         noun = "cases" if len(spec.cases) > 1 else "case"
         return f"suite of {len(spec.cases)} {noun} · {how}"
-    axes: Mapping[str, object] = (
-        getattr(spec, "axes", None) or getattr(spec, "parameters", None) or {}
-    )
+    axes = parameters_of(spec)
     return ", ".join(f"{name}={value_text(value)}" for name, value in axes.items()) or None
 
 

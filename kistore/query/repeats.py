@@ -47,15 +47,19 @@ def runs_of(view: Snapshot, code: Iterable[str], setting: Setting, outcome: int)
             found = repeats(view.tables, implementation, setting, outcome, corrected=corrected)
             for number in view.counted(number for number, _ in found):
                 run = view.run(number)[1]
-                is_in_setting = isinstance(run, BenchmarkRun) and setting_of(run) == setting
-                if is_in_setting and _is_of(run, implementation, outcome):
+                if (
+                    isinstance(run, BenchmarkRun)
+                    and run.implementation_digest == implementation
+                    and (setting_of(run), outcome_of(run)) == (setting, outcome)
+                ):
                     yield number
 
 
 def failures_of(view: Snapshot, run: BenchmarkRun, outcome: int) -> Iterator[bytes]:
     """Yield the digests of the runs of this one's code with an outcome that are not withdrawn."""
     code = same_code(view, run.implementation_digest, view.find_spec(run.implementation_digest))
-    digests = (view.run(number)[0] for number in runs_of(view, code, setting_of(run), outcome))
+    numbers = runs_of(view, code, setting_of(run), outcome)
+    digests = (read_object(view.tables, number)[0] for number in numbers)
     return (digest for digest in digests if not corrections_of(view, digest))
 
 
@@ -107,9 +111,3 @@ def _costs(view: Snapshot, members: GroupMembers, run: BenchmarkRun) -> Iterator
         is_repeat = isinstance(each, BenchmarkRun) and each.implementation_digest in code
         if is_repeat and standing.costs and standing.group == members.group:
             yield standing.costs[0]
-
-
-def _is_of(run: object, implementation: str, outcome: int) -> bool:
-    if not isinstance(run, BenchmarkRun):
-        return False
-    return run.implementation_digest == implementation and outcome_of(run) == outcome

@@ -16,6 +16,7 @@ test-slow: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest -n auto --dist worksteal -m slow
 
 faults: $(VENV)/.installed-dev
+	$(BIN)/python -m compileall -q kistore tests
 	KISTORE_FAULTS=long KISTORE_TEST_TOOLS=1 KISTORE_TEST_SEQUENCES=1000 \
 		$(BIN)/python -m pytest -n auto tests/faults tests/test_model.py tests/keys/test_model.py $(ARGS)
 
@@ -24,7 +25,9 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict kistore
 
+# The peers were compiled when they were installed, and so is kistore for its users.
 bench: $(VENV)/.installed-dev
+	$(BIN)/python -m compileall -q kistore
 	$(BIN)/python -m benchmarks $(ARGS)
 
 spec: $(VENV)/.installed-dev

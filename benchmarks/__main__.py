@@ -123,6 +123,8 @@ def main():
     options = parser.parse_args()
     if unknown := set(options.jobs).difference(JOBS):
         parser.error(f"there is no job {min(unknown)}; choose from {', '.join(JOBS)}")
+    # It would make each line that a timed process prints a system call.
+    os.environ.pop("PYTHONUNBUFFERED", None)
     defaults = QUICK if options.quick else FULL
     sizes = {name: getattr(options, name) or value for name, value in defaults.items()}
 

@@ -10,7 +10,7 @@ import msgspec
 
 from ..errors import InputError
 from ..manifests.labels import EXTRA_FACTS
-from ..manifests.manifest import MANIFEST_FIELDS, parse_quickly
+from ..manifests.manifest import MANIFEST_FIELDS, Labelled, parse_quickly
 from ..manifests.validation import check_keys, describe, validate
 from ..policy.statements import unwrap
 from ..proofs.checkpoints import CHECKPOINT_FIELDS, BareCheckpoint
@@ -31,8 +31,11 @@ from .items import (
 )
 from .kernelindex import RUN_BUNDLE_FIELDS, CatalogReader, read_run_bundle, read_submission_item
 
+# What a splitter yields: a document to read, or else what it has made of one already.
+_Piece = Document | Labelled | InputError
 
-def read_file_documents(documents: Iterator[Document | InputError]) -> Iterator[Item]:
+
+def read_file_documents(documents: Iterator[_Piece]) -> Iterator[Item]:
     """Yield the items of a file's documents. Raise only if the rest of the file cannot be read."""
     return _read_documents(_noting_where_reading_stops(documents))
 
@@ -58,9 +61,7 @@ def _documents_of_value(value: Mapping[str, object]) -> Iterator[Document | Inpu
             yield from (Document(item, None, (section, n)) for n, item in enumerate(items))
 
 
-def _noting_where_reading_stops(
-    documents: Iterator[Document | InputError],
-) -> Iterator[Document | InputError]:
+def _noting_where_reading_stops(documents: Iterator[_Piece]) -> Iterator[_Piece]:
     """Pass the documents on, and add to a raised error that the rest was not read."""
     try:
         yield from documents
@@ -69,16 +70,16 @@ def _noting_where_reading_stops(
         raise
 
 
-def _read_documents(documents: Iterable[Document | InputError]) -> Iterator[Item]:
+def _read_documents(documents: Iterable[_Piece]) -> Iterator[Item]:
     """Yield the documents' items. Catalog rows that were set aside are read even after an error."""
     catalog = CatalogReader()
     failure = None
     try:
         for document in documents:
-            if isinstance(document, InputError):
-                yield document
-            else:
+            if isinstance(document, Document):
                 yield from _read_document(document, catalog)
+            else:
+                yield document
     except InputError as error:
         failure = error
     for document in catalog.finish():

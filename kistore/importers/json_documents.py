@@ -13,6 +13,7 @@ import msgspec
 from .. import limits
 from ..canonical import too_deep
 from ..errors import FieldPath, InputError, quoted
+from ..manifests.manifest import Labelled, parse_quickly
 from ..manifests.validation import DECODE_ERRORS, parse_json
 from .items import SECTIONS, Document, enter_section
 from .json_syntax import gap_pattern, invalid_json, resume_pattern
@@ -38,17 +39,18 @@ def start_of_document(data: bytes) -> int:
     return _end_of(_BETWEEN, data, 0)
 
 
-def json_documents(text: Text) -> Iterator[Document | InputError]:
+def json_documents(text: Text) -> Iterator[Document | Labelled | InputError]:
     """Yield each document of the text, or the error for a bad one.
 
-    Raise instead if the start of the next document cannot be found.
+    A line that is one valid manifest may come as that. Raise if the start of the next document
+    cannot be found.
     """
     while first := _skip(text, _BETWEEN):
         if first == b"[":
             yield from _array(text, ())
         elif _SUBMISSION_START.match(text.buffer, text.position):
             yield from _submission(text)
-        elif lines := _whole_lines(text):
+        elif lines := _manifest_lines(text) or _whole_lines(text):
             yield from lines
         else:
             yield _top_level_object(text)
@@ -66,6 +68,20 @@ def _skip(text: Text, pattern: re.Pattern[bytes] = _SPACE) -> bytes:
     while (end := _end_of(pattern, text.buffer, text.position)) > text.position:
         text.advance(end)
     return text.buffer[end : end + 1]
+
+
+def _manifest_lines(text: Text) -> list[Labelled]:
+    """Consume and return the next lines that the fast path accepts as manifests."""
+    manifests: list[Labelled] = []
+    buffer, position = text.buffer, text.position
+    limit = position + _QUICK_BYTES
+    while (end := buffer.find(b"\n", position, limit)) > 0:
+        if (found := parse_quickly(buffer[position:end])) is None:
+            break
+        manifests.append(found)
+        position = end + 1
+    text.advance(position)
+    return manifests
 
 
 def _whole_lines(text: Text) -> list[Document]:

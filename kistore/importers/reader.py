@@ -10,6 +10,7 @@ from typing import Any
 from ..arguments import ImportOptions, Readable, Source
 from ..errors import InputError
 from ..input_files import STORE_CONTENTS, holds_store, open_input
+from ..manifests.manifest import Labelled
 from .document_reader import read_values
 from .formats import SCRIPT_START, is_page, read_text
 from .items import FORMATS_HINT, Item, Notice, VerifiedStatement
@@ -50,7 +51,7 @@ class Reader:
         return total
 
     def __iter__(self) -> Iterator[Item]:
-        return self._read(self._sources)
+        return self._read_all(self._sources)
 
     def _read(self, source: Source) -> Iterator[Item]:
         self.file = None
@@ -62,23 +63,23 @@ class Reader:
                 yield from self._read_file(path)
         elif isinstance(source, bytes | bytearray):
             yield from self._read_stream(io.BytesIO(source))
-        elif isinstance(source, Mapping):
-            yield from read_values([source])
         elif isinstance(source, Readable):
             name = getattr(source, "name", None)
             self.file = name if isinstance(name, str) else None
             yield from self._read_stream(source)
         elif isinstance(source, Iterable):
-            parts: Iterable[Any] = source
-            for are_values, group in itertools.groupby(parts, lambda x: isinstance(x, Mapping)):
-                self.file = None
-                if are_values:
-                    yield from read_values(group)
-                else:
-                    for each in group:
-                        yield from self._read(each)
+            yield from self._read_all(source)
         else:
             yield InputError(f"cannot read manifests from a {type(source).__name__} object")
+
+    def _read_all(self, sources: Iterable[Any]) -> Iterator[Item]:
+        for are_values, group in itertools.groupby(sources, lambda x: isinstance(x, Mapping)):
+            self.file = None
+            if are_values:
+                yield from read_values(group)
+            else:
+                for each in group:
+                    yield from self._read(each)
 
     def _read_folder(self, folder: str) -> Iterator[Item]:
         found = False
@@ -116,7 +117,9 @@ class Reader:
                 self._text, self.file, self._given, in_folder=in_folder, is_prose=is_prose
             )
             for item in items:
-                if isinstance(item, InputError):
+                if isinstance(item, Labelled):
+                    pass
+                elif isinstance(item, InputError):
                     if empty and in_folder and self._is_code_or_prose(item):
                         raise item
                     item.at(file=self.file)

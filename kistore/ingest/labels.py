@@ -1,5 +1,6 @@
 """Decides which manifests of a batch are new, and under which labels they are logged."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from hashlib import sha256
 
@@ -42,13 +43,14 @@ class ManifestOutcome(msgspec.Struct):
 class Tally:
     """Counts the distinct manifests of one call, however often the input repeats them.
 
-    It needs one byte per object in the store.
+    It needs one byte per object, in the stretches of the store that the call touches.
     """
 
     _COUNTED, _RELABELLED, _INTRODUCED = 1, 2, 4
+    _STRETCH = 4096
 
     def __init__(self) -> None:
-        self._marks = bytearray()
+        self._marks = defaultdict[int, bytearray](lambda: bytearray(Tally._STRETCH))
         self._unstored: set[bytes] = set()
         self.added = self.known = self.relabelled = self.repaired = 0
         # The names of manifests whose label disagreed with the store's, or with an earlier mention.
@@ -67,24 +69,28 @@ class Tally:
 
     def has_counted(self, number: int) -> bool:
         """Whether an earlier batch of this call had this manifest."""
-        return number < len(self._marks) and bool(self._marks[number] & self._COUNTED)
+        return self._has_mark(number, self._COUNTED)
 
     def has_introduced(self, number: int) -> bool:
         """Whether an earlier batch of this call brought this manifest into the store."""
-        return number < len(self._marks) and bool(self._marks[number] & self._INTRODUCED)
+        return self._has_mark(number, self._INTRODUCED)
+
+    def _has_mark(self, number: int, mark: int) -> bool:
+        stretch, place = divmod(number, self._STRETCH)
+        return bool(self._marks[stretch][place] & mark)
 
     def _count_new(self, manifests: Iterable[int | bytes], mark: int) -> int:
         """Set a mark on the manifests, and return how many did not have it yet."""
-        marks, count = self._marks, 0
+        count = 0
         for manifest in manifests:
             if isinstance(manifest, bytes):
                 count += manifest not in self._unstored
                 self._unstored.add(manifest)
                 continue
-            if manifest >= len(marks):
-                marks.extend(bytes(manifest + 65536 - len(marks)))
-            count += not marks[manifest] & mark
-            marks[manifest] |= mark
+            stretch, place = divmod(manifest, self._STRETCH)
+            marks = self._marks[stretch]
+            count += not marks[place] & mark
+            marks[place] |= mark
         return count
 
 

@@ -29,7 +29,7 @@ from ..proofs.checkpoints import BareCheckpoint
 from ..proofs.entries import ShownLog
 from ..proofs.receipts import OpenedReceipt, audits_of
 from ..read_ahead import read_ahead
-from ..storage.indexer import IndexedManifests, index_manifest
+from ..storage.indexer import IndexedManifests, index_manifest, index_manifests
 from ..tlog.note import VerifierKey
 
 _PARCEL_MANIFESTS = 1000
@@ -95,26 +95,32 @@ def _read_parcels(
     """
     reader = Reader(sources, given)
     most = min(batch_size, _PARCEL_MANIFESTS)
-    manifests, size = IndexedManifests(), 0
+    waiting: list[Labelled] = []
+    labels: list[bytes] = []
+    size = 0
+
+    def parcel(extra: Extra | None = None) -> Parcel:
+        return Parcel(index_manifests(waiting, labels), extra, reader.bytes_read)
+
     for item in reader:
         if isinstance(item, Labelled):
-            label = format_label(item.label)
-            manifests.append(index_manifest(item.manifest, item.label, label))
+            waiting.append(item)
+            labels.append(label := format_label(item.label))
             size += len(item.manifest.data) + len(label)
-            if len(manifests) < most and size < _PARCEL_BYTES:
+            if len(waiting) < most and size < _PARCEL_BYTES:
                 continue
-            yield Parcel(manifests, None, reader.bytes_read)
+            yield parcel()
         elif isinstance(item, OpenedReceipt):
-            yield Parcel(manifests, None, reader.bytes_read)
+            yield parcel()
             yield from _receipt_parcels(item, reader)
         elif isinstance(item, Misconduct | BareCheckpoint):
             what = "evidence against a signer" if isinstance(item, Misconduct) else "a checkpoint"
             refusal = InputError(f"this is {what}", hint="`kistore verify` checks it")
-            yield Parcel(manifests, refusal.at(file=reader.file), reader.bytes_read)
+            yield parcel(refusal.at(file=reader.file))
         else:
-            yield Parcel(manifests, item, reader.bytes_read)
-        manifests, size = IndexedManifests(), 0
-    yield Parcel(manifests, None, reader.bytes_read)
+            yield parcel(item)
+        waiting, labels, size = [], [], 0
+    yield parcel()
 
 
 def _receipt_parcels(receipt: OpenedReceipt, reader: Reader) -> Iterator[Parcel]:

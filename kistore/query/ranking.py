@@ -89,7 +89,12 @@ class Ranking(GroupMembers):
         Those that share a rank are in display order, or `by_value` only those of equal value. It
         stops after `most` of them.
         """
-        places = self._blocks(keep) if by_value else self._ordered(self.tiers(), keep)
+        if by_value:
+            places = self._blocks(keep)
+        elif self.has_stored_tiers and not keep:
+            places = self._stored_places()
+        else:
+            places = self._ordered(self.tiers(), keep)
         found = ((place, number) for place, numbers in places for number in numbers)
         return (self._row(self._view.held(n), place) for place, n in itertools.islice(found, most))
 
@@ -97,6 +102,13 @@ class Ranking(GroupMembers):
         for tier in tiers:
             members = [row for row in tier.members if keep(row.ident)] if keep else tier.members
             yield tier, in_display_order(self._view, members)
+
+    def _stored_places(self) -> Iterator[_Place]:
+        """Yield each stored tier with its runs, of which only the keys are read to sort them."""
+        tables = self._view.tables
+        for rank, tier in enumerate(all_tiers(tables, self.group), 1):
+            rows = standings.by_age(tables, self.group, tier.first, tier.last)
+            yield Tier(rank, None, []), lazily_ordered(self._view, rows)
 
     def _blocks(self, keep: _Keep | None) -> Iterator[_Place]:
         """Yield the place of each value, best first, with the runs that have that value."""

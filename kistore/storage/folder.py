@@ -202,10 +202,10 @@ class Folder:
 
     def upgrade(self) -> None:
         """Bring the store to format 2 now, and not only after its next write."""
+        if self._is_format_2():
+            return
         with self.writing() as lock:
-            with self.read() as tables:
-                is_current = tables.is_format_2
-            if not is_current:
+            if not self._is_format_2():
                 lock.refuse_loss()
                 lock.upgrade()
 
@@ -237,6 +237,10 @@ class Folder:
         """Return the log numbers in the order in which labels count."""
         logs = all_logs(tables)
         return in_credit_order(logs, self.trust_policy(tables).keys if len(logs) > 1 else ())
+
+    def _is_format_2(self) -> bool:
+        with self.read() as tables:
+            return tables.is_format_2
 
     def _acknowledged(self) -> int:
         try:

@@ -4,7 +4,7 @@ Adding, pulling, rebuilding and verifying all use this one path, so they agree o
 """
 
 import functools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from hashlib import sha256
 from typing import Protocol, TypeVar
@@ -19,7 +19,7 @@ from ..iteration import batches
 from ..manifests.artifacts import Descriptor, parse_descriptor
 from ..manifests.kinds import RUN_KINDS, WORKLOAD_KINDS
 from ..manifests.labels import Label, accept_label, parse_label
-from ..manifests.manifest import Manifest, accept_object, load_object
+from ..manifests.manifest import Labelled, Manifest, accept_object, load_object
 from ..manifests.serving import ModelRevision, ServingWorkload
 from ..manifests.software import has_config
 from ..policy import RULES_1
@@ -60,6 +60,8 @@ from .table import Row
 from .tables import ALL_TABLES, INDEXES, NUMBER, Tables
 
 _KEY_INPUT_KINDS = frozenset((*WORKLOAD_KINDS, ModelRevision, ServingWorkload))
+_DECODED_AT_ONCE = 256
+_NO_CONFIG = "a store of format 1 has no candidate with a config"
 
 T = TypeVar("T")
 
@@ -94,7 +96,11 @@ class IndexedManifests(list[IndexedManifest]):
         return _decode_manifests, (msgspec.msgpack.encode(list(self)),)
 
 
-Content = IndexedManifest | Signed | Descriptor | Seal | SealedPolicy | KeyEntry
+_OtherContent = Signed | Descriptor | Seal | SealedPolicy | KeyEntry
+Content = IndexedManifest | _OtherContent
+
+# An entry, with the bytes of its subject and its `about`.
+EntryObjects = tuple[Entry, bytes, bytes | None]
 
 # An accepted entry: its content, the packed numbers of its subject and its `about`, and its index.
 _AcceptedEntry = tuple[Content, bytes, bytes, int]
@@ -110,32 +116,64 @@ def _decode_manifests(data: bytes) -> IndexedManifests:
     return IndexedManifests(msgspec.msgpack.decode(data, type=list[IndexedManifest]))
 
 
-def index_manifest(
-    manifest: Manifest, label: Label, label_data: bytes, label_digest: bytes | None = None
-) -> IndexedManifest:
-    """Compute a labelled manifest's index keys, and return it ready to be stored."""
-    spec = manifest.spec
-    return IndexedManifest(
-        manifest.digest,
-        manifest.data,
-        label_digest or sha256(label_data).digest(),
-        label_data,
-        tuple(name_keys(spec, label)),
-        tuple(term_keys(spec, label)),
-        standing_of(spec) if isinstance(spec, RUN_KINDS) else None,
-        order_of(spec) if isinstance(spec, RUN_KINDS) else b"",
-        type(spec) in _KEY_INPUT_KINDS,
+def index_manifests(found: Sequence[Labelled], label_data: Sequence[bytes]) -> IndexedManifests:
+    """Compute the index keys of manifests, and return them ready to be stored.
+
+    `label_data` has each label's bytes. The work goes field by field and not manifest by manifest:
+    the processor runs short loops about a third faster than one long one.
+    """
+    manifests, labels = [each.manifest for each in found], [each.label for each in found]
+    specs = [each.spec for each in manifests]
+    return IndexedManifests(
+        map(
+            IndexedManifest,
+            [each.digest for each in manifests],
+            [each.data for each in manifests],
+            [sha256(data).digest() for data in label_data],
+            label_data,
+            list(map(tuple, map(name_keys, specs, labels))),
+            list(map(tuple, map(term_keys, specs, labels))),
+            [standing_of(spec) if isinstance(spec, RUN_KINDS) else None for spec in specs],
+            [order_of(spec) if isinstance(spec, RUN_KINDS) else b"" for spec in specs],
+            [type(spec) in _KEY_INPUT_KINDS for spec in specs],
+        )
     )
 
 
-def accept_entry(entry: Entry, subject: bytes, about: bytes | None) -> Content:
-    """Validate an entry's objects and return their content, or raise `InputError`.
+def index_manifest(manifest: Manifest, label: Label, label_data: bytes) -> IndexedManifest:
+    """Do what `index_manifests` does, for one manifest."""
+    return index_manifests([Labelled(manifest, label)], [label_data])[0]
+
+
+def accept_entries(entries: Sequence[EntryObjects]) -> list[Content | InputError]:
+    """Validate the objects of entries, and return each one's content, or why it is refused.
 
     The objects' bytes must already have been checked against their digests.
     """
+    decoded: list[Labelled | _OtherContent | InputError] = []
+    for each in entries:
+        try:
+            decoded.append(_decode_entry(*each))
+        except InputError as error:
+            decoded.append(error.with_traceback(None))
+    found = [each for each in decoded if isinstance(each, Labelled)]
+    pairs = zip(entries, decoded, strict=True)
+    labels = [about for (_, _, about), each in pairs if about and isinstance(each, Labelled)]
+    indexed = iter(index_manifests(found, labels))
+    return [next(indexed) if isinstance(each, Labelled) else each for each in decoded]
+
+
+def accept_entry(entry: Entry, subject: bytes, about: bytes | None) -> Content:
+    """Do what `accept_entries` does for one entry, but raise if it is refused."""
+    (content,) = accept_entries([(entry, subject, about)])
+    if isinstance(content, InputError):
+        raise content
+    return content
+
+
+def _decode_entry(entry: Entry, subject: bytes, about: bytes | None) -> Labelled | _OtherContent:
     if entry.type == MANIFEST and about is not None:
-        manifest = accept_object(entry.subject, subject)
-        return index_manifest(manifest, accept_label(about), about, entry.about)
+        return Labelled(accept_object(entry.subject, subject), accept_label(about))
     if entry.type == STATEMENT and about is not None:
         return accept_statement(subject, about)
     if entry.type == ARTIFACT:
@@ -153,15 +191,21 @@ def accept_entry(entry: Entry, subject: bytes, about: bytes | None) -> Content:
 
 def accept_stored(tables: Tables, index: int, data: bytes) -> _AcceptedEntry:
     """Read a stored entry's objects and return it ready for indexing, or raise if it is refused."""
+    objects, number, about_number = _read_objects(tables, data)
+    content = accept_entry(*objects)
+    if not tables.is_format_2 and _has_config(content):
+        raise InputError(_NO_CONFIG)
+    return content, number, about_number, index
+
+
+def _read_objects(tables: Tables, data: bytes) -> tuple[EntryObjects, bytes, bytes]:
+    """Return a stored entry with its objects, and their packed numbers."""
     entry = parse_entry(data)
     if entry is None:
         raise InputError("it is malformed")
     number, subject = read_by_digest(tables, entry.subject)
     about_number, about = read_by_digest(tables, entry.about) if entry.about else (0, None)
-    content = accept_entry(entry, subject, about)
-    if not tables.is_format_2 and _has_config(content):
-        raise InputError("a store of format 1 has no candidate with a config")
-    return content, NUMBER.pack(number), NUMBER.pack(about_number), index
+    return (entry, subject, about), NUMBER.pack(number), NUMBER.pack(about_number)
 
 
 def _has_config(content: Content) -> bool:
@@ -335,15 +379,28 @@ def _index_batch(
     log: int, batch: list[Row], skipped: tuple[type[KistoreError], ...], tables: Tables
 ) -> list[tuple[int, str]]:
     """Index rows of `entries`, and return the index and reason of each that was refused."""
-    accepted, refused = [], []
-    for key, data in batch:
-        index = int.from_bytes(key[LOG_ID.size : ENTRY_KEY.size])
-        try:
-            accepted.append(accept_stored(tables, index, data))
-        except skipped as error:
-            refused.append((index, error.message))
+    accepted: list[_AcceptedEntry] = []
+    refused = []
+    for rows in batches(batch, _DECODED_AT_ONCE):
+        read, places = [], []
+        for key, data in rows:
+            index = int.from_bytes(key[LOG_ID.size : ENTRY_KEY.size])
+            try:
+                objects, number, about_number = _read_objects(tables, data)
+            except skipped as error:
+                refused.append((index, error.message))
+            else:
+                read.append(objects)
+                places.append((number, about_number, index))
+        for content, place in zip(accept_entries(read), places, strict=True):
+            if isinstance(content, InputError):
+                refused.append((place[-1], content.message))
+            elif not tables.is_format_2 and _has_config(content):
+                refused.append((place[-1], _NO_CONFIG))
+            else:
+                accepted.append((content, *place))
     index_entries(tables, log, accepted)
-    return refused
+    return sorted(refused)
 
 
 @contextmanager

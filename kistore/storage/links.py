@@ -2,22 +2,20 @@
 
 import struct
 from collections.abc import Iterable
-from contextlib import suppress
 
-from ..errors import DamagedStoreError, InputError
+from ..errors import DamagedStoreError
 from ..policy.chains import HoldsPrefix, PlacedKeyEntry
-from ..policy.links import accept_key_entry, load_key_entry
+from ..policy.links import load_key_entry
 from ..tlog.entry import KEY_TYPES, parse_entry
 from ..tlog.merkle import Frontier, TreeHead
 from ..tlog.note import VerifierKey
-from .logs import ENTRY_KEY, Log, has_entry, node_reader, read_entry
+from .logs import Log, has_entry, node_reader, read_entry
 from .objects import read_by_digest
 from .tables import Tables
 
 _MARK = b"\xff"
 # The mark, the log, the entry's type and its index.
 _KEY = struct.Struct(">cIBQ")
-_ENDINGS = tuple(b'"type":"%b"}' % name.encode() for name in KEY_TYPES)
 
 
 def key_entry_row(log: int, entry_type: str, index: int) -> bytes:
@@ -44,18 +42,6 @@ def read_key_entries(tables: Tables, logs: Iterable[Log]) -> list[PlacedKeyEntry
             data = read_by_digest(tables, entry.subject)[1]
             found.append((log.key, index, load_key_entry(entry.type, data)))
     return found
-
-
-def index_key_entries(tables: Tables) -> None:
-    """Index the entries about keys in all logs. A store of format 1 has no rows for them."""
-    rows = {}
-    for key, data in tables.entries.scan():
-        if data.endswith(_ENDINGS) and (entry := parse_entry(data)) and not entry.about:
-            with suppress(InputError):
-                accept_key_entry(entry.type, read_by_digest(tables, entry.subject)[1])
-                log, index = ENTRY_KEY.unpack(key)
-                rows[key_entry_row(log, entry.type, index)] = b""
-    tables.statements.put_all(rows)
 
 
 def prefix_test(tables: Tables, logs: Iterable[Log]) -> HoldsPrefix:

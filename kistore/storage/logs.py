@@ -77,6 +77,10 @@ NO_LOG = Log(0, VerifierKey("this-store", bytes(32)), b"")
 # a tenth of the time of a small write.
 _known_heads: RecentValues[tuple[bytes, VerifierKey], TreeHead] = RecentValues(1024)
 
+# The row of each origin in the last scan of `logs`, in whichever store. It is only a guess, which
+# spares a pull of many logs a scan for each.
+_last_seen_at: dict[bytes, bytes] = {}
+
 
 def with_new_head(log: Log, head: TreeHead, key: SigningKey) -> Log:
     """Sign a checkpoint for `head`, and return the log with that checkpoint."""
@@ -122,8 +126,15 @@ def all_logs(tables: Tables) -> list[Log]:
 
 def log_named(tables: Tables, origin: str) -> Log | None:
     """Return the log with this origin, or None if it is not held."""
-    prefix = origin.encode(errors="replace") + b"+"
-    return next((parse_log(*row) for row in tables.logs.scan() if row[1].startswith(prefix)), None)
+    global _last_seen_at
+    name = origin.encode(errors="replace")
+    key = _last_seen_at.get(name)
+    value = tables.logs.get(key) if key else None
+    if key and value and value.startswith(name + b"+"):
+        return parse_log(key, value)
+    rows = {value.partition(b"+")[0]: (key, value) for key, value in tables.logs.scan()}
+    _last_seen_at = {each: key for each, (key, _) in rows.items()}
+    return parse_log(*rows[name]) if name in rows else None
 
 
 def unused_ident(tables: Tables) -> int:

@@ -23,7 +23,7 @@ from ..manifests.lineage import other_inputs
 from ..manifests.manifest import Manifest, load_object
 from ..manifests.serving import ServingRun
 from ..manifests.software import SoftwareProject
-from ..policy.facets import FACETS, Facet, facets_of
+from ..policy.facets import FACETS, facets_of
 from ..policy.groups import Setting, Standing, outcome_of, setting_of
 from ..tlog.entry import Entry, parse_entry
 from .logs import Log, all_logs, read_entry
@@ -181,7 +181,8 @@ def term_keys(spec: Strict, label: Label) -> list[bytes]:
         keys.append(_KIND + spec.kind.encode() + _END)
     else:
         keys += (_reference_key(link.digest) for link in links(spec))
-    keys += map(_facet_key, facets_of(spec, label))
+    for facet, value in facets_of(spec, label):
+        keys.append(_facet_key(facet, value))
     for each in other_inputs(spec, label):
         keys.append(_INPUT + bytes.fromhex(each.digest[7:23]))
     return keys
@@ -249,23 +250,23 @@ def all_manifests(tables: Tables) -> Iterator[int]:
     return (number for number, _ in itertools.groupby(numbers))
 
 
-def referrers(tables: Tables, digest: str, workload: str = "") -> Iterator[int]:
+def referrers(tables: Tables, digest: str) -> Iterator[int]:
     """Yield the numbers of the manifests that may refer to `digest`.
 
-    A run is found only by the implementation or configuration that it measures, and `workload`
-    narrows that to one workload. What the runs of a group share is indexed in `dependents`.
+    A run is found only by the implementation or configuration that it measures. What the runs
+    of a group share is indexed in `dependents`.
     """
-    return _numbers(tables.terms, _reference_key(digest, workload))
+    return _numbers(tables.terms, _reference_key(digest))
 
 
 def with_value(tables: Tables, facet: str, value: str) -> Iterator[int]:
     """Yield the numbers of the manifests that may have this value for a facet."""
-    return _numbers(tables.terms, _facet_key((facet, value)))
+    return _numbers(tables.terms, _facet_key(facet, value))
 
 
 def latest_with_value(tables: Tables, facet: str, value: str) -> Iterator[int]:
     """Yield what `with_value` does, but the last to arrive first."""
-    prefix = _facet_key((facet, value))
+    prefix = _facet_key(facet, value)
     rows = tables.terms.scan_back(prefix, before=prefix + b"\xff" * 9)
     return (int.from_bytes(key[-NUMBER.size :]) for key, _ in rows)
 
@@ -299,13 +300,12 @@ def _distinct_values(tables: Tables, facet: str, prefix: str) -> Iterator[tuple[
         start = stem + b"\xff" * 9
 
 
-@functools.lru_cache(maxsize=4096)
-def _facet_key(facet: Facet) -> bytes:
-    return _CODES[facet[0]] + _encoded(facet[1]) + _END
+def _facet_key(facet: str, value: str) -> bytes:
+    return _CODES[facet] + _encoded(value) + _END
 
 
 def _encoded(value: str) -> bytes:
-    data = value.encode(errors="replace")
+    data = value.encode("utf-8", "replace")
     return data if len(data) <= _VALUE_BYTES else data[:_VALUE_BYTES] + _CUT
 
 

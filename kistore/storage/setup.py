@@ -116,12 +116,12 @@ def log_to_sign(folder: Folder, lock: WriteLock, keyring: Keyring) -> Log:
     """
     with folder.read() as tables:
         log = own_log(tables)
+        if log is not NO_LOG and not has_key_entries(tables):
+            return log
     if log is NO_LOG:
         _start_signing(folder, lock, keyring)
     with folder.read() as tables:
         log = own_log(tables)
-        if not has_key_entries(tables):
-            return log
         policy = folder.trust_policy(tables)
         if log.key not in policy.ended:
             return log

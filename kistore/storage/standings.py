@@ -5,6 +5,7 @@ a correction names, so that no ranking walks over retracted runs. UNRANKED has a
 has no SET_ASIDE, and no `order` in its keys.
 """
 
+import bisect
 import heapq
 import operator
 import struct
@@ -159,6 +160,30 @@ def with_cost(tables: Tables, group: bytes, cost: int, evidence: bytes) -> Itera
     """Yield the RANKED runs of one cost and kind of evidence, newest first."""
     for key, value in tables.standings.scan(group + RANKED + NUMBER.pack(cost) + evidence):
         yield _contender(cost, value, int.from_bytes(key[-8:]), key[41:-8])
+
+
+def by_age(
+    tables: Tables, group: bytes, first: int, last: int
+) -> Callable[[bytes], Iterator[Contender]]:
+    """Read the RANKED runs in a range of costs, which includes its ends.
+
+    Returns a function that yields those of one kind of evidence, newest first and without costs.
+    """
+    prefix, ends = group + RANKED, []
+    past_last = prefix + NUMBER.pack(last + 1)
+    for key, _ in tables.standings.scan(prefix, start=prefix + NUMBER.pack(first)):
+        if key >= past_last:
+            break
+        ends.append(key[41:])
+    ends.sort()
+
+    def with_evidence(evidence: bytes) -> Iterator[Contender]:
+        for end in ends[bisect.bisect_left(ends, evidence) :]:
+            if not end.startswith(evidence):
+                return
+            yield Contender((), None, int.from_bytes(end[-8:]), end[:-8])
+
+    return with_evidence
 
 
 def set_aside(tables: Tables, group: bytes, evidence: bytes = b"") -> Iterator[Contender]:

@@ -5,7 +5,10 @@ row stays in its place in the page, and a binary search that it misleads ends ri
 every lookup also checks the rows on both sides of where it ended.
 """
 
+import struct
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import repeat
+from operator import add
 from typing import Any
 from zlib import crc32
 
@@ -13,7 +16,8 @@ from ..errors import DamagedStoreError
 
 Row = tuple[bytes, bytes]
 
-CHECKSUM_BYTES = 4
+_CHECKSUM = struct.Struct("<I")
+CHECKSUM_BYTES = _CHECKSUM.size
 # The CRC-32 of any bytes followed by their own CRC-32 in little-endian order.
 _RESIDUE = 0x2144DF1C
 
@@ -114,7 +118,7 @@ class ChecksummedTable(Table):
     __slots__ = ("_seed",)
 
     def __init__(self, name: str, txn: Any, db: Any) -> None:
-        super().__init__(name, txn, db)
+        self.name, self._txn, self._db = name, txn, db
         # With the name in the checksum, a page of another table cannot pass for one of this.
         self._seed = crc32(name.encode())
 
@@ -163,17 +167,18 @@ class ChecksummedTable(Table):
         super().put(key, self._stored(key, value))
 
     def put_all(self, rows: dict[bytes, bytes]) -> None:
-        seed = self._seed
-        self._cursor().putmulti(
-            (key, (value := rows[key]) + crc32(key + value, seed).to_bytes(4, "little"))
-            for key in sorted(rows)
-        )
+        if keys := sorted(rows):
+            values = list(map(rows.__getitem__, keys))
+            # This is `_stored` for each row, without a step in Python.
+            sums = map(crc32, map(add, keys, values), repeat(self._seed))
+            stored = map(add, values, map(_CHECKSUM.pack, sums))
+            self._cursor().putmulti(zip(keys, stored, strict=True))
 
     def extend(self, keys: Sequence[bytes], values: Iterable[bytes]) -> None:
         super().extend(keys, map(self._stored, keys, values))
 
     def _stored(self, key: bytes, value: bytes) -> bytes:
-        return value + crc32(key + value, self._seed).to_bytes(CHECKSUM_BYTES, "little")
+        return value + _CHECKSUM.pack(crc32(key + value, self._seed))
 
     def _value(self, key: bytes, stored: bytes) -> bytes:
         if crc32(stored, crc32(key, self._seed)) != _RESIDUE:

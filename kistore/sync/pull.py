@@ -34,7 +34,7 @@ from ..results import Artifact, Synced
 from ..sealing.audit import audit_new_seals
 from ..storage import setup
 from ..storage.folder import IGNORE_FILE, Folder, check_format, is_store
-from ..storage.indexer import Content, IndexedManifest, IndexedManifests, accept_entry
+from ..storage.indexer import Content, IndexedManifest, IndexedManifests, accept_entries
 from ..storage.keys import Keyring
 from ..storage.links import has_key_entries
 from ..storage.logs import Log, all_logs, log_named, own_log
@@ -711,20 +711,22 @@ def _parse_bundles(remote: RemoteLog, start: int) -> Generator[_ParsedBundle, No
         first = max(start, tile.indexes.start)
         new = entries[first - tile.indexes.start :]
         bundle = _ParsedBundle(new, IndexedManifests(), [], [], sum(map(len, objects.values())))
+        wellformed = [entry for entry in parsed[-len(new) :] if entry]
+        contents = iter(
+            accept_entries(
+                [(e, objects[e.subject], e.about and objects[e.about]) for e in wellformed]
+            )
+        )
         for index, entry in enumerate(parsed[-len(new) :], first):
             if entry is None:
                 bundle.others.append(_OtherEntry(index, [], "it is malformed"))
                 continue
-            about = objects[entry.about] if entry.about else None
-            content: Content | str
-            try:
-                content = accept_entry(entry, objects[entry.subject], about)
-            except InputError as error:
-                content = error.message
+            content = next(contents)
             if isinstance(content, IndexedManifest):
                 bundle.manifests.append(content)
                 bundle.positions.append(index)
             else:
                 named = [(each, objects[each]) for each in (entry.subject, entry.about) if each]
-                bundle.others.append(_OtherEntry(index, named, content))
+                found = content.message if isinstance(content, InputError) else content
+                bundle.others.append(_OtherEntry(index, named, found))
         yield bundle

@@ -428,21 +428,14 @@ class Store(Signing):
         return exporting_tables.arrow_table(self._folder, query)
 
     def lineage(
-        self,
-        ref: str,
-        direction: Literal["up", "down"] = "up",
-        *,
-        depth: int | None = None,
-        with_start: bool = False,
+        self, ref: str, direction: Literal["up", "down"] = "up", *, depth: int | None = None
     ) -> list[Related]:
         """Return all that a manifest or artifact rests on, or for "down" all that rests on it.
 
-        The nearest come first, and none is further than `depth` links. `with_start` puts the row of
-        `ref` itself in front.
+        The nearest come first, and none is further than `depth` links.
         """
         with snapshot(self._folder) as view:
-            found = query_lineage.lineage(view, ref, direction, depth)
-            return [query_lineage.starting_point(view, ref), *found] if with_start else found
+            return query_lineage.lineage(view, ref, direction, depth)
 
     def manifests(self, kind: type[msgspec.Struct] | str) -> list[Related]:
         """Return the manifests of one of your own kinds, given as its Struct or by its name."""
@@ -1080,6 +1073,15 @@ def clone(
     store = Store(path, key_dir=key_dir)
     store.cloned = result
     return store
+
+
+# The rest is for the command line only, and is not public.
+
+
+def lineage_root(store: Store, ref: str) -> Related:
+    """Return the row of `ref` itself, which heads its tree and which `Store.lineage` leaves out."""
+    with snapshot(store._folder) as view:
+        return query_lineage.starting_point(view, ref)
 
 
 def table_facts(store: Store) -> TableFacts:

@@ -43,9 +43,9 @@ _LONGEST_NAME, _LONGEST_NOTICE, _MOST_NOTICES = 150, 300, 10
 @click.option("--allow-missing", is_flag=True, help="Pass although benchmarks have gone.")
 @click.option("--any-hardware", is_flag=True, help="Take history from other hardware too.")
 @click.option("--log", metavar="ORIGIN", help="The log whose history counts.")
-@click.option("--git/--no-git", default=True, help="Ask the repository here. Default: yes.")
+@click.option("--no-git", is_flag=True, help="Do not ask git for commits and their ancestors.")
 @click.option("--markdown", is_flag=True, help="Print Markdown, for a pull request.")
-def gate_command(call: Invocation, revision: str | None, markdown: bool, **options: Any) -> int:
+def gate_command(call: Invocation, revision: str | None, no_git: bool, markdown: bool, **options: Any) -> int:
     """Say whether a commit made any benchmark slower.
 
     REVISION is by default the commit that is checked out. It is judged against the history up to
@@ -60,7 +60,7 @@ def gate_command(call: Invocation, revision: str | None, markdown: bool, **optio
     options["fail_if_slower"] = parse_percent(options["fail_if_slower"], "--fail-if-slower")
     options["query"] = query_of([options["query"]])
     try:
-        gate = call.store().gate(revision, **options)
+        gate = call.store().gate(revision, git=not no_git, **options)
     except NotComparableError as error:
         # An empty comment would look like nothing to worry about.
         if markdown and not call.json:

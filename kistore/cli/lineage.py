@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import click
 
 from ..results import Related
+from ..store import lineage_root
 from ..wording import joined, safe, short
 from .command import Invocation, command, name_argument
 from .terminal import out, out_json_array, say
@@ -35,8 +36,8 @@ def lineage_command(
     if ref is None:
         root, rows = None, store.manifests(str(kind))
     else:
-        root, *rows = store.lineage(ref, "down" if down else "up", depth=depth, with_start=True)
-        rows = [row for row in rows if kind in (None, row.kind)]
+        found = store.lineage(ref, "down" if down else "up", depth=depth)
+        root, rows = lineage_root(store, ref), [row for row in found if kind in (None, row.kind)]
     if call.json:
         out_json_array(rows)
     elif root and dot:
@@ -55,12 +56,10 @@ def _described(row: Related) -> str:
     state = None if row.state == "held" else "not held"
     if withdrawal := row.withdrawal:
         why = f": {withdrawal.reason}" if withdrawal.reason else ""
-        verb = (
-            "DISPUTED: another log upholds it, but withdrawn" if row.state == "disputed" else None
-        )
-        state = (
-            f"{verb or row.state.upper()} by {withdrawal.author_name} on {withdrawal.at[:10]}{why}"
-        )
+        verb = row.state.upper()
+        if row.state == "disputed":
+            verb += ": another log upholds it, but withdrawn"
+        state = f"{verb} by {withdrawal.author_name} on {withdrawal.at[:10]}{why}"
     return f"{short(row.digest)}  {joined(row.kind, row.name, state)}"
 
 

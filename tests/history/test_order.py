@@ -164,9 +164,9 @@ def test_what_cannot_be_judged_has_its_own_message_and_never_passes(project, sto
     project.switch("-c", "pr")
     project.commit({"a": 10})
     cli("gate")
-    for way in ("--git", "--no-git"):
-        assert "unknown base 'mian'" in refusal("--base", "mian", way)
-        assert "'absent' has no results" in refusal("absent", way)
+    for way in ([], ["--no-git"]):
+        assert "unknown base 'mian'" in refusal("--base", "mian", *way)
+        assert "'absent' has no results" in refusal("absent", *way)
     unmeasured = project.commit()
     assert f"{unmeasured[:12]} has no results" in refusal() + refusal("pr")
     assert "Not passed" in cli("gate", "--markdown", code=6).stdout

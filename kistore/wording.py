@@ -270,18 +270,6 @@ def _late_note(record: Record) -> str | None:
     return f"logged on {record.logged_at[:10]}, after {displaced} that it displaced"
 
 
-def disagreement_of(row: ImplementationRank) -> str | None:
-    """Describe what each log says of an implementation, if they disagree."""
-    said = []
-    for each in row.disagreeing:
-        parts = [counted(each.failed, "failure")] if each.failed else []
-        if each.value is not None:
-            value = format_value(each.value, row.unit or "")
-            parts.insert(0, f"{value} in {counted(each.runs, 'run')}")
-        said.append(f"{each.origin} has {' and '.join(parts)}")
-    return "; ".join(said) or None
-
-
 def change_of(pair: Pair) -> str:
     """Format the change from baseline to candidate, such as "-20.0% (1.25× speed)".
 

@@ -121,7 +121,7 @@ def test_no_two_shared_classes_have_one_name():
 
 
 def test_a_question_loads_no_heavy_module():
-    program = "import sys, kistore.cli.queries; print(*sys.modules)"
+    program = "import sys, kistore.cli.queries, kistore.cli.rank; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert not {"yaml", "cryptography", "kistore.importers", "kistore.integrity"} & set(loaded)
 

@@ -21,17 +21,17 @@ else:
 # The sections of the help. Each command is written as MODULE:NAME, so that running one imports
 # only the module that defines it.
 _SECTIONS = {
-    "Start here": "add:add queries:rank show:show verify:verify",
+    "Start here": "add:add rank:rank show:show verify:verify",
     "Find and compare": """queries:search queries:runs queries:groups queries:records
-        queries:serving compare:compare lineage:lineage show:cite show:export""",
+        rank:serving compare:compare lineage:lineage show:cite export:export""",
     "Track commits": "history:run history:history gate:gate",
-    "Prove a result": "verify:prove log:key seals:seal seals:seals seals:audit",
+    "Prove a result": "prove:prove log:key seals:seal seals:seals seals:audit",
     "Source code and run logs": "artifacts:artifact artifacts:checkout statements:redact",
     "Vouch for or correct a result": """statements:attest statements:report statements:rerun
         statements:retract statements:supersede statements:cancel statements:keygen trust:trust""",
     "Share and follow": """mirrors:publish mirrors:clone mirrors:pull mirrors:logs mirrors:unfollow
         mirrors:forget pages:serve pages:site pages:base-url""",
-    "Look after a store": "add:init keys:rotate mirrors:backup verify:reindex",
+    "Look after a store": "add:init rotate:rotate mirrors:backup verify:reindex",
     "Low level": "add:digest log:log log:checkpoint log:cat app:completion",
 }
 

@@ -80,6 +80,13 @@ def parse_min_sizes(arguments: Iterable[str], option: str = "--min-size") -> int
     return sizes.get("", sizes)
 
 
+def parse_percent(text: str, option: str) -> float:
+    """Return the number in a percentage such as "3%", or raise a usage error about the option."""
+    if not re.fullmatch(r"[0-9]{1,5}(?:\.[0-9]+)?%", text):
+        raise click.UsageError(f"{option} takes a percentage with its sign, such as 3%")
+    return float(text[:-1])
+
+
 def check_output(call: Invocation, path: str | None) -> None:
     """Raise a usage error if -o is empty, or names stdout while --json needs it."""
     if path == "":

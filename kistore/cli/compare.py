@@ -1,6 +1,5 @@
 """The `compare` command, and its output as a table or as Markdown."""
 
-import re
 
 import click
 
@@ -8,6 +7,7 @@ from ..manifests.fields import format_value
 from ..query.compare import TOO_FEW
 from ..results import Comparison, Pair, Side
 from ..wording import change_of, comparison_remarks, joined, safe, task_of
+from .arguments import parse_percent
 from .command import NOT_COMPARABLE, REGRESSED, Invocation, command, name_argument
 from .terminal import Column, out, out_json, out_table
 
@@ -53,13 +53,6 @@ def compare_command(
     if result.regressions:
         return REGRESSED
     return 0 if result.comparable else NOT_COMPARABLE
-
-
-def parse_percent(text: str, option: str) -> float:
-    """Return the number in a percentage such as "3%", or raise a usage error about the option."""
-    if not re.fullmatch(r"[0-9]{1,5}(?:\.[0-9]+)?%", text):
-        raise click.UsageError(f"{option} takes a percentage with its sign, such as 3%")
-    return float(text[:-1])
 
 
 def _cells(pair: Pair) -> list[str]:

@@ -12,9 +12,9 @@ from ..history.results import Gate, GateRow
 from ..manifests.drafts import shortened
 from ..manifests.fields import format_value
 from ..wording import joined
-from .arguments import query_of
+from .arguments import parse_percent, query_of
 from .command import NOT_COMPARABLE, REGRESSED, Invocation, command
-from .compare import code_span, parse_percent
+from .compare import code_span
 from .terminal import Column, out, out_json, out_table
 
 _HEADINGS = ("Benchmark", "Baseline", "Value", "Change", "Noise", "Verdict")
@@ -45,7 +45,9 @@ _LONGEST_NAME, _LONGEST_NOTICE, _MOST_NOTICES = 150, 300, 10
 @click.option("--log", metavar="ORIGIN", help="The log whose history counts.")
 @click.option("--no-git", is_flag=True, help="Do not ask git for commits and their ancestors.")
 @click.option("--markdown", is_flag=True, help="Print Markdown, for a pull request.")
-def gate_command(call: Invocation, revision: str | None, no_git: bool, markdown: bool, **options: Any) -> int:
+def gate_command(
+    call: Invocation, revision: str | None, no_git: bool, markdown: bool, **options: Any
+) -> int:
     """Say whether a commit made any benchmark slower.
 
     REVISION is by default the commit that is checked out. It is judged against the history up to

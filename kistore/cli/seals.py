@@ -1,11 +1,10 @@
-"""The commands `seal`, `seals` and `audit`, and the text for a seal and for a proved rank."""
+"""The commands `seal`, `seals` and `audit`, and the text for a seal and its policy."""
 
 from collections.abc import Iterator
 
 import click
 
-from ..manifests.fields import format_value
-from ..results import Issued, ProvedRank, Seal, SealPolicy, Trust
+from ..results import Issued, Seal, SealPolicy, Trust
 from ..signing import Signing
 from ..wording import counted, short
 from .command import Invocation, command
@@ -97,12 +96,6 @@ def switches_in_words(policy: Trust | SealPolicy) -> Iterator[str]:
         yield "reruns apart: a runner's rerun takes no place of its own"
     if policy.ties_off:
         yield "ties off: only equal values share a rank"
-
-
-def leader_in_words(rank: ProvedRank) -> str:
-    """Name the leader of a proved run's group, with its value."""
-    who = "this run" if rank.leader == rank.digest else rank.leader
-    return f"{who}, with {format_value(rank.leader_value, rank.unit)}"
 
 
 def out_seal(seal: Seal) -> None:

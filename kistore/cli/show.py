@@ -1,6 +1,5 @@
-"""The commands that put results into words or files: `show`, `cite` and `export`."""
+"""The commands that describe one thing: `show` and `cite`."""
 
-import sys
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
@@ -13,11 +12,10 @@ from ..query.facts import flattened
 from ..query.tables import TableFacts
 from ..results import Artifact, ManifestDossier, RunDossier, Statement
 from ..store import table_facts
-from ..wording import counted, joined, short, size_of, value_of
-from . import queries
-from .arguments import check_output, query_of
+from ..wording import joined, short, size_of, value_of
 from .command import Invocation, command, name_argument
-from .terminal import out, out_fields, out_json, say, say_all
+from .tables import out_groups, out_records, out_runs
+from .terminal import out, out_fields, out_json, say
 
 T = TypeVar("T")
 
@@ -62,35 +60,6 @@ def cite_command(call: Invocation, ref: str, bibtex: bool) -> None:
     else:
         for line in citation.bibtex.split("\n") if bibtex else [citation.text]:
             out(line)
-
-
-@command
-@name_argument("query", nargs=-1)
-@click.option(
-    "--format",
-    "form",
-    metavar="FORMAT",
-    help="manifests, submission, csv or parquet. Default: by FILE's suffix, else manifests.",
-)
-@click.option("-o", "--output", default="-", metavar="FILE", help="Default: stdout.")
-@click.option("--project", metavar="SLUG", help="A submission's project, where none is known.")
-def export_command(
-    call: Invocation, query: tuple[str, ...], form: str | None, output: str, project: str | None
-) -> None:
-    """Export runs as manifests, CSV or Parquet, for other tools.
-
-    Write the runs that match QUERY, or without one everything.
-    """
-    check_output(call, output)
-    if form == "parquet" and output == "-" and sys.stdout.isatty():
-        raise click.UsageError("Parquet is not written to a terminal: use -o FILE")
-    destination = sys.stdout.buffer if output == "-" else output
-    result = call.store().export(destination, query_of(query), format=form, project=project)
-    say_all("note", result.notices)
-    if call.json:
-        out_json(result)
-    elif output != "-":
-        out(f"wrote {counted(result.runs, 'run')} to {output}")
 
 
 def _out_run(run: RunDossier) -> None:
@@ -156,10 +125,10 @@ def _out_manifest(dossier: ManifestDossier, tables: TableFacts) -> None:
         "implementations", [(short(s.digest) or "", s.name) for s in dossier.implementations]
     )
     records = tables.rows_in_order(dossier.records)
-    _out_table_section("records", records, lambda rows: queries.out_records(rows, tables))
-    _out_table_section("groups", tables.rows_in_order(dossier.groups), queries.out_groups)
+    _out_table_section("records", records, lambda rows: out_records(rows, tables))
+    _out_table_section("groups", tables.rows_in_order(dossier.groups), out_groups)
     runs = tables.rows_in_order(dossier.runs)
-    _out_table_section("results", runs, lambda rows: queries.out_runs(rows, tables))
+    _out_table_section("results", runs, lambda rows: out_runs(rows, tables))
     if dossier.truncated:
         say("hint", "there are more; `kistore runs` and `kistore groups` list them all")
 

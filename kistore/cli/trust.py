@@ -6,11 +6,11 @@ from typing import Any
 import click
 
 from ..policy.trust import ROLES, parse_tolerance
-from ..results import Trust
+from ..results import Capped, Trust
 from ..store import Store
+from ..wording import counted, short
 from .arguments import read_key
 from .command import Invocation, command, command_group
-from .keys import out_capped
 from .seals import keys_in_words, switches_in_words
 from .terminal import Column, out, out_json, out_table, say_all
 
@@ -73,7 +73,7 @@ def trust_cap_command(call: Invocation, key: str, **options: Any) -> None:
     if call.json:
         out_json(result)
     else:
-        out_capped(result)
+        _out_capped(result)
 
 
 @command
@@ -174,3 +174,20 @@ def _out_trust(call: Invocation, trust: Trust) -> None:
         out(f"recovery key of {log.partition('+')[0]}: {key}")
     if trust.witnesses:
         out(f"witnesses: {', '.join(trust.witnesses)}")
+
+
+def _out_capped(result: Capped) -> None:
+    """Print a cap's frontier, and the runs and statements that it takes out."""
+    verb = "lift the cap of" if result.lifted else "cap"
+    done = "lifted the cap of" if result.lifted else "capped"
+    for key in result.keys:
+        out(f"would {verb} {key}" if result.dry_run else f"{done} {key}")
+    for log in result.frontier:
+        out(f"  at {counted(log.size, 'entry', 'entries')} of {log.origin}")
+    lost = f"{counted(len(result.runs), 'run')} and {counted(len(result.statements), 'statement')}"
+    if result.runs or result.statements or not result.lifted:
+        out(f"{lost} {'would stop counting' if result.dry_run else 'no longer count'}")
+    for run in result.runs:
+        out(f"  {short(run.digest)}  run {run.name}")
+    for each in result.statements:
+        out(f"  {short(each.digest)}  {each.type} of {short(each.subject)} by {each.author_name}")

@@ -1,9 +1,8 @@
-"""The command `rotate`, and the text for a cap."""
+"""The `rotate` command."""
 
 import click
 
-from ..results import Capped
-from ..wording import counted, short
+from ..wording import counted
 from .arguments import parse_min_sizes
 from .command import Invocation, command
 from .terminal import out, out_json, say, say_all
@@ -37,20 +36,3 @@ def rotate_command(
     out(f"verifier key: {result.key}")
     out(f"private key:  {result.key.key_file}")
     say("hint", "`kistore publish` tells your followers")
-
-
-def out_capped(result: Capped) -> None:
-    """Print a cap's frontier, and the runs and statements that it takes out."""
-    verb = "lift the cap of" if result.lifted else "cap"
-    done = "lifted the cap of" if result.lifted else "capped"
-    for key in result.keys:
-        out(f"would {verb} {key}" if result.dry_run else f"{done} {key}")
-    for log in result.frontier:
-        out(f"  at {counted(log.size, 'entry', 'entries')} of {log.origin}")
-    lost = f"{counted(len(result.runs), 'run')} and {counted(len(result.statements), 'statement')}"
-    if result.runs or result.statements or not result.lifted:
-        out(f"{lost} {'would stop counting' if result.dry_run else 'no longer count'}")
-    for run in result.runs:
-        out(f"  {short(run.digest)}  run {run.name}")
-    for each in result.statements:
-        out(f"  {short(each.digest)}  {each.type} of {short(each.subject)} by {each.author_name}")

@@ -2,6 +2,7 @@
 
 import errno
 import io
+import json
 import os
 from collections.abc import Callable
 from typing import TypeVar
@@ -40,8 +41,7 @@ def holds_store(folder: str | os.PathLike[str]) -> bool:
 
 def decode_text_file(file_content: bytes) -> str:
     """Decode a small text file as editors and shells save it: UTF-8 or UTF-16, with any BOM."""
-    encoding = "utf-16" if b"\x00" in file_content else "utf-8-sig"
-    return file_content.decode(encoding, "replace")
+    return file_content.decode(json.detect_encoding(file_content), "replace")
 
 
 def parse_file(path: str | os.PathLike[str], parse: Callable[[str], T]) -> T:

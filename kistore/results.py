@@ -58,6 +58,22 @@ class Subject(Result, frozen=True, kw_only=True):
     name: str | None
 
 
+class Details(Result, frozen=True, kw_only=True):
+    """The fields that every manifest has: the base class of runs and dossiers.
+
+    `kind` is the manifest's kind, such as `BenchmarkRun`. `name` and `title` come from its label,
+    so they can change while the `digest` stays the same.
+    """
+
+    digest: str
+    kind: str
+    name: str
+    title: str | None
+
+
+# Statements and artifacts
+
+
 class Statement(Result, frozen=True, kw_only=True):
     """Something that a key signed about a run, statement, artifact or seal, and its effect.
 
@@ -153,167 +169,7 @@ class CheckedOut(Result, frozen=True, kw_only=True):
     notices: tuple[str, ...]
 
 
-class TrustedKey(Result, frozen=True, kw_only=True):
-    """One key of the trust policy.
-
-    `roles` are any of `log`, `runner`, `maintainer` and `authority`. `operator` is whoever runs a
-    runner: reruns by runners of one operator are not independent. `adopted` are those of its roles
-    that it has only through the store's authority.
-    """
-
-    key: str
-    name: str
-    roles: tuple[str, ...]
-    operator: str | None
-    adopted: tuple[str, ...] = ()
-
-
-class SealedLog(Result, frozen=True, kw_only=True):
-    """One of the logs that a seal or a frontier covers, up to `size` entries."""
-
-    origin: str
-    key: str
-    size: int
-
-
-class EndedKey(Result, frozen=True, kw_only=True):
-    """A key whose power ends at a frontier, by a `cause` that is `cap`, `rotation` or `recovery`.
-
-    Its log counts only within the frontier, and so does any entry that holds a statement by it.
-    """
-
-    key: str
-    cause: str
-    frontier: tuple[SealedLog, ...]
-
-
-class Capped(Result, frozen=True, kw_only=True):
-    """What a cap does, or what lifting one does.
-
-    - `keys`: the key that was named, and those that it has handed over to.
-    - `frontier`: the entries within which they keep their power.
-    - `runs`, `statements`: those that stop counting. A statement has the effect that it had before.
-    """
-
-    keys: tuple[str, ...]
-    frontier: tuple[SealedLog, ...]
-    runs: tuple[Subject, ...]
-    statements: tuple[Statement, ...]
-    lifted: bool
-    dry_run: bool
-    notices: tuple[str, ...]
-
-
-class Trust(Result, frozen=True, kw_only=True):
-    """A store's trust policy, with what it adopts from its authority.
-
-    - `keys`: in order of credit.
-    - `tolerance`: how much worse a rerun may be and still count, in percent.
-    - `reruns_apart`: whether a runner's rerun takes no place of its own.
-    - `ties_off`: whether only equal values share a rank.
-    - `chains`: the keys that have succeeded each other, oldest first.
-    - `ended`: the keys that are capped or retired.
-    - `recovery_keys`: the recovery key that is pinned for a log, by that log's key.
-    - `witnesses`: the names of the witnesses that are asked to cosign the store's own log.
-    """
-
-    keys: tuple[TrustedKey, ...]
-    tolerance: float
-    notices: tuple[str, ...]
-    reruns_apart: bool = False
-    ties_off: bool = False
-    chains: tuple[tuple[str, ...], ...] = ()
-    ended: tuple[EndedKey, ...] = ()
-    recovery_keys: dict[str, str] = {}
-    witnesses: tuple[str, ...] = ()
-
-
-class SealPolicy(Result, frozen=True, kw_only=True):
-    """The policy that a seal carries, besides its maintainers. `Trust` has some of its fields too.
-
-    - `logs`: the keys of the seal's logs, in order of credit.
-    - `dropped_logs`, `dropped_maintainers`: the keys that an earlier seal of the same log named,
-      and this one does not. Their runs, or their corrections, are no longer in the standings.
-    """
-
-    logs: tuple[str, ...]
-    runners: tuple[TrustedKey, ...]
-    tolerance: float
-    reruns_apart: bool
-    ties_off: bool
-    dropped_logs: tuple[str, ...]
-    dropped_maintainers: tuple[str, ...]
-    chains: tuple[tuple[str, ...], ...] = ()
-    ended: tuple[EndedKey, ...] = ()
-
-
-class Seal(Result, frozen=True, kw_only=True):
-    """A log entry that commits to the ranks of all benchmark runs at one moment.
-
-    - `origin`, `key`, `index`, `at`: the log that holds the seal, and its entry's index and time.
-    - `rules`, `logs`, `maintainers`: the version of the rules, the logs and the maintainers' keys
-      from which the ranks follow.
-    - `groups`, `root`: the number of groups that it covers, and their Merkle root in base64.
-    - `state`: `good`, `false` or `not audited`, as this store found it. `reason` says why it is not
-      good.
-    - `evidence`: the path of the file with which others can confirm that it is false.
-    - `audited_by`: the keys that have signed a statement that they found it good.
-    - `policy`: the rest of what its ranks follow from, or None under rules 1.
-    """
-
-    digest: str
-    origin: str
-    key: str
-    index: int
-    at: str
-    rules: str
-    logs: tuple[SealedLog, ...]
-    maintainers: tuple[str, ...]
-    groups: int
-    root: str
-    state: str
-    reason: str | None
-    evidence: str | None
-    audited_by: tuple[str, ...]
-    policy: SealPolicy | None = None
-
-
-class Sealed(Result, frozen=True, kw_only=True):
-    """The outcome of `seal`.
-
-    `seal` is the log's latest seal. It is new if `appended`; otherwise nothing had changed.
-    `recomputed` counts the groups whose ranks were computed again.
-    """
-
-    seal: Seal
-    appended: bool
-    recomputed: int
-
-
-class ProvedRank(Result, frozen=True, kw_only=True):
-    """A run's rank in a seal, as a rank proof shows it.
-
-    - `digest`, `group`: the run's digest and its group's id.
-    - `runs`: how many runs of the group were eligible to rank.
-    - `removed`: how many more would have been, had they not been retracted or superseded.
-    - `leader`, `leader_value`: the digest and value of the group's best run.
-    - `reruns`: how many more runs were set apart as reruns.
-    - `evidence`: the level that the seal gives the run, or None under rules 1.
-    - `also_logged_by`: the keys of the seal's logs that hold the run but do not get the credit.
-    """
-
-    digest: str
-    group: str
-    rank: int
-    runs: int
-    removed: int
-    value: float
-    unit: str
-    leader: str
-    leader_value: float
-    reruns: int = 0
-    evidence: str | None = None
-    also_logged_by: tuple[str, ...] = ()
+# Runs, groups and records
 
 
 class Measurement(Result, frozen=True, kw_only=True):
@@ -323,19 +179,6 @@ class Measurement(Result, frozen=True, kw_only=True):
     statistic: str
     unit: str
     value: float
-
-
-class Details(Result, frozen=True, kw_only=True):
-    """The fields that every manifest has: the base class of runs and dossiers.
-
-    `kind` is the manifest's kind, such as `BenchmarkRun`. `name` and `title` come from its label,
-    so they can change while the `digest` stays the same.
-    """
-
-    digest: str
-    kind: str
-    name: str
-    title: str | None
 
 
 class Repeats(Result, frozen=True, kw_only=True):
@@ -420,33 +263,6 @@ class Run(Details, frozen=True, kw_only=True):
         return hash(self.digest)
 
 
-class Samples(list[float]):
-    """A run's samples as they were recorded, with their `unit`, which is None if there are none."""
-
-    unit: str | None = None
-
-
-class Related(Result, frozen=True, kw_only=True):
-    """A manifest or artifact in a lineage.
-
-    - `kind`, `name`: a manifest's kind and name. The kind is `artifact` for one of those, and None
-      for a digest of which the store knows nothing.
-    - `state`: `held`, `absent`, `retracted`, `superseded` or `redacted`; or `disputed`, if one log
-      that holds it has withdrawn it and another has not.
-    - `withdrawal`: the statement that withdraws or redacts it.
-    - `depth`: how many links it is from the start, at the least.
-    - `via`: the digests from which one link leads to it, each with that link's role.
-    """
-
-    digest: str
-    kind: str | None
-    name: str | None
-    state: str
-    withdrawal: Statement | None
-    depth: int
-    via: dict[str, str]
-
-
 class Recorded(Run, frozen=True, kw_only=True):
     """A run that `record` has just stored, with its place in its group.
 
@@ -456,6 +272,12 @@ class Recorded(Run, frozen=True, kw_only=True):
 
     tried_before: bool
     notices: tuple[str, ...] = ()
+
+
+class Samples(list[float]):
+    """A run's samples as they were recorded, with their `unit`, which is None if there are none."""
+
+    unit: str | None = None
 
 
 class Group(Result, frozen=True, kw_only=True):
@@ -584,6 +406,9 @@ class Record(Result, frozen=True, kw_only=True):
     voided: tuple[VoidedRecord, ...]
     logged_at: str | None = None
     displaced: tuple[str, ...] = ()
+
+
+# Rankings of implementations, and comparisons
 
 
 class LogResult(Result, frozen=True, kw_only=True):
@@ -753,6 +578,9 @@ class Comparison(Result, frozen=True, kw_only=True):
     speedup: float | None
 
 
+# Dossiers, lineage and citations
+
+
 class Reference(Result, frozen=True, kw_only=True):
     """A manifest that another one names by digest.
 
@@ -862,6 +690,27 @@ class RunDossier(Run, frozen=True, kw_only=True):
     manifest: dict[str, Any]
 
 
+class Related(Result, frozen=True, kw_only=True):
+    """A manifest or artifact in a lineage.
+
+    - `kind`, `name`: a manifest's kind and name. The kind is `artifact` for one of those, and None
+      for a digest of which the store knows nothing.
+    - `state`: `held`, `absent`, `retracted`, `superseded` or `redacted`; or `disputed`, if one log
+      that holds it has withdrawn it and another has not.
+    - `withdrawal`: the statement that withdraws or redacts it.
+    - `depth`: how many links it is from the start, at the least.
+    - `via`: the digests from which one link leads to it, each with that link's role.
+    """
+
+    digest: str
+    kind: str | None
+    name: str | None
+    state: str
+    withdrawal: Statement | None
+    depth: int
+    via: dict[str, str]
+
+
 class Citation(Result, frozen=True, kw_only=True):
     """A citation of a run, as plain `text` and as `bibtex`. `str()` gives the text.
 
@@ -880,6 +729,9 @@ class Citation(Result, frozen=True, kw_only=True):
 
     def __str__(self) -> str:
         return self.text
+
+
+# Reading and writing files
 
 
 class AddResult(Result, frozen=True, kw_only=True):
@@ -930,6 +782,25 @@ class Exported(Result, frozen=True, kw_only=True):
     notices: tuple[str, ...]
 
 
+class Site(Result, frozen=True, kw_only=True):
+    """The static site that `site` wrote to the folder `path`.
+
+    - `files`, `pages`: how many files it has, and how many of those are HTML pages.
+    - `written`: how many files were new or changed.
+    - `removed`: how many files of an earlier version of the site were deleted.
+    """
+
+    path: str
+    pages: int
+    files: int
+    written: int
+    removed: int
+    notices: tuple[str, ...]
+
+
+# Keys and trust
+
+
 class Key(Result, frozen=True, kw_only=True):
     """A signing key's public half, which others need to check its signatures.
 
@@ -962,185 +833,170 @@ class Rotated(Result, frozen=True, kw_only=True):
     notices: tuple[str, ...]
 
 
-class Checkpoint(Result, frozen=True, kw_only=True):
-    """A log's size and Merkle root, signed by its key.
+class TrustedKey(Result, frozen=True, kw_only=True):
+    """One key of the trust policy.
 
-    `note` is the signed text, which `str()` also gives. `root` is in base64, as it is there.
+    `roles` are any of `log`, `runner`, `maintainer` and `authority`. `operator` is whoever runs a
+    runner: reruns by runners of one operator are not independent. `adopted` are those of its roles
+    that it has only through the store's authority.
     """
 
-    origin: str
-    size: int
-    root: str
     key: str
-    note: str
-
-    def __str__(self) -> str:
-        return self.note
-
-
-class LogEntry(Result, frozen=True, kw_only=True):
-    """One entry of a log.
-
-    - `type`: what it logs: a manifest, statement, artifact, seal or policy; or a succession,
-      predecessor, recovery or recovery-key.
-    - `subject`, `about`: the digests of the objects that it names. The second is a manifest's label
-      or a statement's signature.
-    - `kind`: a manifest's kind, a statement's type, or else the entry's type.
-    - `name`: a manifest's name, the digest of a statement's subject or of an artifact, or the
-      names of the keys in an entry about keys.
-
-    A malformed entry has only `origin` and `index`. One that is not indexed has no `kind` or
-    `name`.
-    """
-
-    origin: str
-    index: int
-    at: str | None = None
-    type: str | None = None
-    subject: str | None = None
-    about: str | None = None
-    kind: str | None = None
-    name: str | None = None
+    name: str
+    roles: tuple[str, ...]
+    operator: str | None
+    adopted: tuple[str, ...] = ()
 
 
-class Log(Result, frozen=True, kw_only=True):
-    """A log that a store holds.
-
-    - `own`: whether this store signs it, rather than follows it.
-    - `size`, `at`: how many entries are held, and the time of the last.
-    - `target`: the signed size that an unfinished pull is heading for, or else None.
-    - `sources`: the mirrors that it is pulled from.
-    - `false_seals`: how many of its seals this store has found false.
-    - `counts`: whether its entries count. They do not once it has left the authority's policy or
-      its chain. `Trust.ended` says where those of a capped or retired key stop.
-    """
+class SealedLog(Result, frozen=True, kw_only=True):
+    """One of the logs that a seal or a frontier covers, up to `size` entries."""
 
     origin: str
     key: str
-    own: bool
     size: int
-    target: int | None
-    at: str | None
-    sources: tuple[str, ...]
-    false_seals: int
-    counts: bool = True
 
 
-class SyncedLog(Result, frozen=True, kw_only=True):
-    """What a pull or publish did with one log.
+class EndedKey(Result, frozen=True, kw_only=True):
+    """A key whose power ends at a frontier, by a `cause` that is `cap`, `rotation` or `recovery`.
 
-    - `state`: `updated`, `unchanged`, `behind` (the sender has less), `forked` or `failed`.
-    - `before`, `size`: how many entries the receiver had before, and has now.
-    - `at`: the time of the last of those entries, where it is known.
-    - `problem`: what went wrong, if it forked or failed.
-    - `evidence`: the path of the file that proves a fork.
+    Its log counts only within the frontier, and so does any entry that holds a statement by it.
     """
 
-    origin: str
     key: str
-    mirror: str
-    state: str
-    before: int
-    size: int
-    at: str | None = None
-    problem: Problem | None = None
-    evidence: str | None = None
+    cause: str
+    frontier: tuple[SealedLog, ...]
 
 
-class Synced(Result, frozen=True, kw_only=True):
-    """The outcome of a pull, clone or publish.
+class Capped(Result, frozen=True, kw_only=True):
+    """What a cap does, or what lifting one does.
 
-    - `ok`: whether there were no `problems`. Otherwise the call raises, and this is the error's
-      `result`.
-    - `artifacts`: how many artifacts were transferred.
-    - `repaired`: how many damaged or missing pieces `repair` replaced.
-    - `offered`: the keys of the mirror's logs that this store does not follow.
-    - `seals`: those that a pull audited, or that a publish made.
+    - `keys`: the key that was named, and those that it has handed over to.
+    - `frontier`: the entries within which they keep their power.
+    - `runs`, `statements`: those that stop counting. A statement has the effect that it had before.
     """
 
-    ok: bool
-    logs: tuple[SyncedLog, ...]
-    artifacts: int
-    repaired: int
-    offered: tuple[str, ...]
-    seals: tuple[Seal, ...]
-    problems: tuple[Problem, ...]
+    keys: tuple[str, ...]
+    frontier: tuple[SealedLog, ...]
+    runs: tuple[Subject, ...]
+    statements: tuple[Statement, ...]
+    lifted: bool
+    dry_run: bool
     notices: tuple[str, ...]
 
 
-class Unfollowed(Result, frozen=True, kw_only=True):
-    """What `unfollow` removed from the store along with a log.
+class Trust(Result, frozen=True, kw_only=True):
+    """A store's trust policy, with what it adopts from its authority.
 
-    `entries` counts the log's entries. `runs` and `artifacts` count those that no other log holds,
-    and that are therefore gone.
+    - `keys`: in order of credit.
+    - `tolerance`: how much worse a rerun may be and still count, in percent.
+    - `reruns_apart`: whether a runner's rerun takes no place of its own.
+    - `ties_off`: whether only equal values share a rank.
+    - `chains`: the keys that have succeeded each other, oldest first.
+    - `ended`: the keys that are capped or retired.
+    - `recovery_keys`: the recovery key that is pinned for a log, by that log's key.
+    - `witnesses`: the names of the witnesses that are asked to cosign the store's own log.
     """
 
+    keys: tuple[TrustedKey, ...]
+    tolerance: float
+    notices: tuple[str, ...]
+    reruns_apart: bool = False
+    ties_off: bool = False
+    chains: tuple[tuple[str, ...], ...] = ()
+    ended: tuple[EndedKey, ...] = ()
+    recovery_keys: dict[str, str] = {}
+    witnesses: tuple[str, ...] = ()
+
+
+# Seals, receipts and verdicts
+
+
+class SealPolicy(Result, frozen=True, kw_only=True):
+    """The policy that a seal carries, besides its maintainers. `Trust` has some of its fields too.
+
+    - `logs`: the keys of the seal's logs, in order of credit.
+    - `dropped_logs`, `dropped_maintainers`: the keys that an earlier seal of the same log named,
+      and this one does not. Their runs, or their corrections, are no longer in the standings.
+    """
+
+    logs: tuple[str, ...]
+    runners: tuple[TrustedKey, ...]
+    tolerance: float
+    reruns_apart: bool
+    ties_off: bool
+    dropped_logs: tuple[str, ...]
+    dropped_maintainers: tuple[str, ...]
+    chains: tuple[tuple[str, ...], ...] = ()
+    ended: tuple[EndedKey, ...] = ()
+
+
+class Seal(Result, frozen=True, kw_only=True):
+    """A log entry that commits to the ranks of all benchmark runs at one moment.
+
+    - `origin`, `key`, `index`, `at`: the log that holds the seal, and its entry's index and time.
+    - `rules`, `logs`, `maintainers`: the version of the rules, the logs and the maintainers' keys
+      from which the ranks follow.
+    - `groups`, `root`: the number of groups that it covers, and their Merkle root in base64.
+    - `state`: `good`, `false` or `not audited`, as this store found it. `reason` says why it is not
+      good.
+    - `evidence`: the path of the file with which others can confirm that it is false.
+    - `audited_by`: the keys that have signed a statement that they found it good.
+    - `policy`: the rest of what its ranks follow from, or None under rules 1.
+    """
+
+    digest: str
     origin: str
-    entries: int
-    runs: int
-    artifacts: int
-
-
-class Backup(Result, frozen=True, kw_only=True):
-    """A finished backup: its folder, and how many log `entries` and `artifacts` it holds."""
-
-    path: str
-    entries: int
-    artifacts: int
-
-
-class Finding(Result, frozen=True, kw_only=True):
-    """One fault that `verify` found: `where` it is, the `problem`, and a `remedy`.
-
-    For damage, `part` is `file`, `checkpoint`, `entry`, `hash`, `object`, `chunk` or `index`. For a
-    fault of a signer, it is `key`, `seal` or `fork`.
-    """
-
-    part: str
-    where: str
-    problem: str
-    remedy: str
-
-
-class Verification(Result, frozen=True, kw_only=True):
-    """The outcome of verifying a store. It is true only if `ok`, which means no `findings`.
-
-    - `quick`: whether the slow checks were skipped.
-    - `rules`: the version of the rules that were applied.
-    - `objects`, `entries`, `artifacts`: how many of each the store holds.
-    - `redacted`: the digests of the artifacts that were erased on purpose.
-    - `checkpoints`: the checkpoints of the store's logs.
-    - `trusted_keys`: those of the keys that the caller gave that sign one of these logs.
-    - `good_seals`: how many seals were found good.
-    - `omitted`: how many findings are not listed, since there is a limit for each `part`.
-    """
-
-    ok: bool
-    quick: bool
+    key: str
+    index: int
+    at: str
     rules: str
-    objects: int
-    entries: int
-    artifacts: int
-    redacted: tuple[str, ...]
-    checkpoints: tuple[Checkpoint, ...]
-    trusted_keys: tuple[str, ...]
-    good_seals: int
-    findings: tuple[Finding, ...]
-    omitted: int
-    warnings: tuple[str, ...]
-
-    def __bool__(self) -> bool:
-        """Return `ok`, so that `assert store.verify()` fails for a damaged store."""
-        return self.ok
-
-
-class Reindexed(Result, frozen=True, kw_only=True):
-    """The outcome of `reindex`: how many log `entries`, `runs` and `groups` the store has."""
-
-    entries: int
-    runs: int
+    logs: tuple[SealedLog, ...]
+    maintainers: tuple[str, ...]
     groups: int
-    warnings: tuple[str, ...]
+    root: str
+    state: str
+    reason: str | None
+    evidence: str | None
+    audited_by: tuple[str, ...]
+    policy: SealPolicy | None = None
+
+
+class Sealed(Result, frozen=True, kw_only=True):
+    """The outcome of `seal`.
+
+    `seal` is the log's latest seal. It is new if `appended`; otherwise nothing had changed.
+    `recomputed` counts the groups whose ranks were computed again.
+    """
+
+    seal: Seal
+    appended: bool
+    recomputed: int
+
+
+class ProvedRank(Result, frozen=True, kw_only=True):
+    """A run's rank in a seal, as a rank proof shows it.
+
+    - `digest`, `group`: the run's digest and its group's id.
+    - `runs`: how many runs of the group were eligible to rank.
+    - `removed`: how many more would have been, had they not been retracted or superseded.
+    - `leader`, `leader_value`: the digest and value of the group's best run.
+    - `reruns`: how many more runs were set apart as reruns.
+    - `evidence`: the level that the seal gives the run, or None under rules 1.
+    - `also_logged_by`: the keys of the seal's logs that hold the run but do not get the credit.
+    """
+
+    digest: str
+    group: str
+    rank: int
+    runs: int
+    removed: int
+    value: float
+    unit: str
+    leader: str
+    leader_value: float
+    reruns: int = 0
+    evidence: str | None = None
+    also_logged_by: tuple[str, ...] = ()
 
 
 class Disclosed(Result, frozen=True, kw_only=True):
@@ -1290,20 +1146,194 @@ class Verdict(Result, frozen=True, kw_only=True):
         return self.ok
 
 
-class Site(Result, frozen=True, kw_only=True):
-    """The static site that `site` wrote to the folder `path`.
+# Logs and mirrors
 
-    - `files`, `pages`: how many files it has, and how many of those are HTML pages.
-    - `written`: how many files were new or changed.
-    - `removed`: how many files of an earlier version of the site were deleted.
+
+class Checkpoint(Result, frozen=True, kw_only=True):
+    """A log's size and Merkle root, signed by its key.
+
+    `note` is the signed text, which `str()` also gives. `root` is in base64, as it is there.
     """
 
-    path: str
-    pages: int
-    files: int
-    written: int
-    removed: int
+    origin: str
+    size: int
+    root: str
+    key: str
+    note: str
+
+    def __str__(self) -> str:
+        return self.note
+
+
+class LogEntry(Result, frozen=True, kw_only=True):
+    """One entry of a log.
+
+    - `type`: what it logs: a manifest, statement, artifact, seal or policy; or a succession,
+      predecessor, recovery or recovery-key.
+    - `subject`, `about`: the digests of the objects that it names. The second is a manifest's label
+      or a statement's signature.
+    - `kind`: a manifest's kind, a statement's type, or else the entry's type.
+    - `name`: a manifest's name, the digest of a statement's subject or of an artifact, or the
+      names of the keys in an entry about keys.
+
+    A malformed entry has only `origin` and `index`. One that is not indexed has no `kind` or
+    `name`.
+    """
+
+    origin: str
+    index: int
+    at: str | None = None
+    type: str | None = None
+    subject: str | None = None
+    about: str | None = None
+    kind: str | None = None
+    name: str | None = None
+
+
+class Log(Result, frozen=True, kw_only=True):
+    """A log that a store holds.
+
+    - `own`: whether this store signs it, rather than follows it.
+    - `size`, `at`: how many entries are held, and the time of the last.
+    - `target`: the signed size that an unfinished pull is heading for, or else None.
+    - `sources`: the mirrors that it is pulled from.
+    - `false_seals`: how many of its seals this store has found false.
+    - `counts`: whether its entries count. They do not once it has left the authority's policy or
+      its chain. `Trust.ended` says where those of a capped or retired key stop.
+    """
+
+    origin: str
+    key: str
+    own: bool
+    size: int
+    target: int | None
+    at: str | None
+    sources: tuple[str, ...]
+    false_seals: int
+    counts: bool = True
+
+
+class SyncedLog(Result, frozen=True, kw_only=True):
+    """What a pull or publish did with one log.
+
+    - `state`: `updated`, `unchanged`, `behind` (the sender has less), `forked` or `failed`.
+    - `before`, `size`: how many entries the receiver had before, and has now.
+    - `at`: the time of the last of those entries, where it is known.
+    - `problem`: what went wrong, if it forked or failed.
+    - `evidence`: the path of the file that proves a fork.
+    """
+
+    origin: str
+    key: str
+    mirror: str
+    state: str
+    before: int
+    size: int
+    at: str | None = None
+    problem: Problem | None = None
+    evidence: str | None = None
+
+
+class Synced(Result, frozen=True, kw_only=True):
+    """The outcome of a pull, clone or publish.
+
+    - `ok`: whether there were no `problems`. Otherwise the call raises, and this is the error's
+      `result`.
+    - `artifacts`: how many artifacts were transferred.
+    - `repaired`: how many damaged or missing pieces `repair` replaced.
+    - `offered`: the keys of the mirror's logs that this store does not follow.
+    - `seals`: those that a pull audited, or that a publish made.
+    """
+
+    ok: bool
+    logs: tuple[SyncedLog, ...]
+    artifacts: int
+    repaired: int
+    offered: tuple[str, ...]
+    seals: tuple[Seal, ...]
+    problems: tuple[Problem, ...]
     notices: tuple[str, ...]
+
+
+class Unfollowed(Result, frozen=True, kw_only=True):
+    """What `unfollow` removed from the store along with a log.
+
+    `entries` counts the log's entries. `runs` and `artifacts` count those that no other log holds,
+    and that are therefore gone.
+    """
+
+    origin: str
+    entries: int
+    runs: int
+    artifacts: int
+
+
+# Looking after a store
+
+
+class Backup(Result, frozen=True, kw_only=True):
+    """A finished backup: its folder, and how many log `entries` and `artifacts` it holds."""
+
+    path: str
+    entries: int
+    artifacts: int
+
+
+class Finding(Result, frozen=True, kw_only=True):
+    """One fault that `verify` found: `where` it is, the `problem`, and a `remedy`.
+
+    For damage, `part` is `file`, `checkpoint`, `entry`, `hash`, `object`, `chunk` or `index`. For a
+    fault of a signer, it is `key`, `seal`, `fork` or `witness`.
+    """
+
+    part: str
+    where: str
+    problem: str
+    remedy: str
+
+
+class Verification(Result, frozen=True, kw_only=True):
+    """The outcome of verifying a store. It is true only if `ok`, which means no `findings`.
+
+    - `quick`: whether the slow checks were skipped.
+    - `rules`: the version of the rules that were applied.
+    - `objects`, `entries`, `artifacts`: how many of each the store holds.
+    - `redacted`: the digests of the artifacts that were erased on purpose.
+    - `checkpoints`: the checkpoints of the store's logs.
+    - `trusted_keys`: those of the keys that the caller gave that sign one of these logs.
+    - `good_seals`: how many seals were found good.
+    - `omitted`: how many findings are not listed, since there is a limit for each `part`.
+    """
+
+    ok: bool
+    quick: bool
+    rules: str
+    objects: int
+    entries: int
+    artifacts: int
+    redacted: tuple[str, ...]
+    checkpoints: tuple[Checkpoint, ...]
+    trusted_keys: tuple[str, ...]
+    good_seals: int
+    findings: tuple[Finding, ...]
+    omitted: int
+    warnings: tuple[str, ...]
+
+    def __bool__(self) -> bool:
+        """Return `ok`, so that `assert store.verify()` fails for a damaged store."""
+        return self.ok
+
+
+class Reindexed(Result, frozen=True, kw_only=True):
+    """The outcome of `reindex`: how many log `entries`, `runs` and `groups` the store has."""
+
+    entries: int
+    runs: int
+    groups: int
+    warnings: tuple[str, ...]
+
+
+# Conversions
 
 
 def to_json(value: object) -> bytes:

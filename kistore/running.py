@@ -33,7 +33,7 @@ _RESULT_FLAGS = ("--export-json", "--benchmark-json", "--benchmark_out", "-rff")
 # The option that makes a tool write one, by the tool's name.
 _FLAGS_OF_TOOLS = {"hyperfine": "--export-json", "pytest": "--benchmark-json"}
 # The ends of the notice about unused options, where those are only the ones that `run` supplies.
-_UNASKED = (": --hardware", ": --observed-at", ": --hardware, --observed-at")
+_SUPPLIED_OPTIONS = (": --hardware", ": --observed-at", ": --hardware, --observed-at")
 _ATTEMPTS = 20
 _LONGEST_PAUSE_SECONDS = 10
 _STANDARD_ERROR = 2
@@ -58,7 +58,7 @@ def run(
     if isinstance(command, str | bytes) or not command:
         raise InputError("the command must be a list of a program and its arguments")
     check_import_options(given)
-    notices = _complete(given)
+    notices = _add_machine_and_commit(given)
     keyring, path = Keyring(key_dir), Path(store)
     if publish is not None:
         _check_publishing(keyring, publish)
@@ -77,12 +77,12 @@ def run(
             added = add(stores.open(path, create=True, key_dir=key_dir))
         else:
             added = _Publisher(path, keyring, publish, Path(scratch)).add(add)
-    # Nobody asked for the time or the machine to be supplied, so a file that has them is no news.
-    kept = (each for each in added.notices if not each.endswith(_UNASKED))
+    # The user did not give the time or the machine, and need not hear that the file had its own.
+    kept = (each for each in added.notices if not each.endswith(_SUPPLIED_OPTIONS))
     return replace(added, notices=(*notices, *kept))
 
 
-def _complete(given: ImportOptions) -> list[str]:
+def _add_machine_and_commit(given: ImportOptions) -> list[str]:
     """Add the machine and the repository to the options, and return notices about them."""
     given["hardware"] = (
         given.get("hardware") or capture_environment()["spec"]["hardware"]["product"]
@@ -117,9 +117,9 @@ def _check_publishing(keyring: Keyring, destination: PathLike) -> None:
 def _measure(words: list[str], result: PathLike | None, spare: Path) -> Path:
     """Run the command, and return its result file. `spare` is for one that has no other path."""
     is_output = result == "-"
-    named = None if is_output else result or _named_in(words)
+    named = None if is_output else result or _result_named_in(words)
     if named is None and not is_output:
-        words = _asking_for(words, spare)
+        words = _with_result_option(words, spare)
     file = Path(named or spare)
     before = _versions(file)
     # The benchmark has no use for the log's key, and might print it.
@@ -149,7 +149,7 @@ def _measure(words: list[str], result: PathLike | None, spare: Path) -> Path:
     return file
 
 
-def _named_in(words: list[str]) -> str | None:
+def _result_named_in(words: list[str]) -> str | None:
     """Return the result file that an option of the command names, if one does."""
     for word, following in zip(words, [*words[1:], None], strict=True):
         flag, equals, value = word.partition("=")
@@ -158,7 +158,7 @@ def _named_in(words: list[str]) -> str | None:
     return None
 
 
-def _asking_for(words: list[str], file: Path) -> list[str]:
+def _with_result_option(words: list[str], file: Path) -> list[str]:
     """Return the command with the option that makes it write the file, if its tool is known."""
     # The tool may follow a launcher, as in `python -m pytest` or `uv run pytest`.
     for at, word in enumerate(words[:4], 1):
@@ -185,10 +185,11 @@ class _Publisher:
         self._destination, self._scratch = destination, scratch
 
     def add(self, add: Callable[[stores.Store], AddResult]) -> AddResult:
+        """Call `add` on the store and publish. After a lost race, call it again."""
         key = self._shared_key()
         if key is None:
             store = stores.open(self._path, create=True, key_dir=self._keyring.folder)
-            return _with_notices(add(store), store.publish(self._destination), 0)
+            return _with_notices(add(store), store.publish(self._destination), lost_races=0)
         for attempt in range(_ATTEMPTS):
             # A fork that shows here is a real one, and ends the attempts.
             store = self._caught_up(key)
@@ -203,7 +204,7 @@ class _Publisher:
                         published = None
             if published:
                 self._caught_up(key)
-                return _with_notices(added, published, attempt)
+                return _with_notices(added, published, lost_races=attempt)
             time.sleep(random.uniform(0, min(0.1 * 2**attempt, _LONGEST_PAUSE_SECONDS)))
         raise MirrorError(f"other jobs published first, {_ATTEMPTS} times; nothing was added")
 
@@ -231,11 +232,12 @@ class _Publisher:
         return store
 
 
-def _with_notices(added: AddResult, published: Synced, lost: int) -> AddResult:
+def _with_notices(added: AddResult, published: Synced, *, lost_races: int) -> AddResult:
+    """Return the result of the `add`, with notices about how publishing went."""
     notices = [*added.notices, *published.notices]
-    if lost:
+    if lost_races:
         notices.append(
-            f"another job published first, so the results were added after its ({lost}×)"
+            f"another job published first, so the results were added after its ({lost_races}×)"
         )
     notices += (f"published {log.size:,} entries to {log.mirror}" for log in published.logs[:1])
     return replace(added, notices=tuple(notices))

@@ -347,7 +347,7 @@ class Store(Signing):
         """Return the run with the best value in one group, or None if no run there ranks.
 
         `ref` and `floor` are as for `rank`, but a query must match only one group that has such a
-        run. It passes over implementations that also gave a wrong output in the group's setting.
+        run. Code that also gave a wrong output in the group's setting is left out.
         """
         with snapshot(self._folder) as view:
             matches = floors.with_floor(listings.select_groups(view, ref), floor)
@@ -453,9 +453,8 @@ class Store(Signing):
 
         Bytes that are not UTF-8 become surrogate escapes. `checkout` writes files as they are.
         """
-        return exporting_artifacts.sources_of(
-            self._folder, ref.digest if isinstance(ref, Run) else ref
-        )
+        ref = ref.digest if isinstance(ref, Run) else ref
+        return exporting_artifacts.sources_of(self._folder, ref)
 
     def show(self, ref: str) -> RunDossier | ManifestDossier | Statement:
         """Return all that is known about a run, a manifest of another kind, or a statement."""
@@ -667,7 +666,8 @@ class Store(Signing):
         If neither a standing nor the policy has changed since the last seal, none is logged unless
         `force` is set. `rules=1` makes a seal without a policy, which kistore 0.1.0 can check.
         """
-        if (name := f"kistore-rules/{rules}") not in KNOWN_RULES:
+        name = f"kistore-rules/{rules}"
+        if name not in KNOWN_RULES:
             raise InputError(f"there are no rules {rules!r}", hint="use 1 or 2")
         return sealing_make.seal(
             self._folder, self._keyring, progress or ignore_progress, force=force, rules=name
@@ -748,7 +748,7 @@ class Store(Signing):
         )
 
     def trust_witnesses(self, file: PathLike | None) -> Trust:
-        """Make `publish` and `prove` get the quorum of a policy file, or for None no longer."""
+        """Set the policy file whose witnesses must cosign checkpoints. None removes the policy."""
         storage_witnessed.set_witness_policy(self._folder, parse_witnesses(file))
         return self.trust_list()
 
@@ -762,9 +762,9 @@ class Store(Signing):
     ) -> Rotated:
         """Retire the store's key, and go on in a new log named `origin`, under a new key.
 
-        `recover` is the file or the name of a private recovery key, for when the key is lost or
-        stolen. What this machine last signed then stays, unless a `seal` or a `size` says what
-        does.
+        If the key is lost or stolen, `recover` is the file or the name of a private recovery key.
+        The old log then counts up to the last checkpoint that this machine signed, or else up to
+        `seal` or `size`.
         """
         if recover is not None:
             last_good = ingest_rotation.LastGood(seal, size)
@@ -825,8 +825,8 @@ class Store(Signing):
 
         Without `source`, pull from every remembered mirror. A log that fails does not stop the
         others. The most serious error is raised at the end, and its `result` covers every log.
-        From a pull with an `authority` on, the store follows that key's latest sealed policy.
-        From one with a policy file of `witnesses` on, the mirror's checkpoints need their quorum.
+        With an `authority`, the store follows that key's latest sealed policy. With a policy file
+        of `witnesses`, the mirror's checkpoints need their quorum. Both hold for later pulls too.
         """
         progress = progress or ignore_progress
         options = sync_pull.PullOptions(

@@ -170,23 +170,32 @@ def _read_and_judge(
         return _with_quorum(verdict, checkpoints[0], demands.witnesses)
     if statements:
         return _judge_statements(statements, policy)
+    return _judge_manifests(contents, named, notices, wants_key=wants_key)
+
+
+def _judge_manifests(
+    contents: dict[bytes, Disclosed], named: dict[str, str], notices: list[str], *, wants_key: bool
+) -> Verdict:
+    """Return the verdict on unsigned manifests. `named` has the role of each digest in them."""
     if absent := [role for digest, role in named.items() if parse_digest(digest) not in contents]:
-        notices.append(
+        notices = [
+            *notices,
             f"of {len(named):,} manifests that are named by digest, {len(absent):,} are not in the "
-            f"file, or have been changed: {', '.join(dict.fromkeys(absent))}"
-        )
-    if wants_key:
-        reason = "the file carries no signature, so no key can vouch for it"
-        problems.append(Problem(message=reason, hint="ask for a receipt, which `prove` makes"))
-    lack = ", so it is refused" if problems else ""
+            f"file, or have been changed: {', '.join(dict.fromkeys(absent))}",
+        ]
+    unsigned = Problem(
+        message="the file carries no signature, so no key can vouch for it",
+        hint="ask for a receipt, which `prove` makes",
+    )
+    refusal = ", so it is refused" if wants_key else ""
     return Verdict(
-        ok=not problems,
-        summary=f"This file has well-formed manifests, but no signature{lack}.",
+        ok=not wants_key,
+        summary=f"This file has well-formed manifests, but no signature{refusal}.",
         kind="manifests",
         intact=True,
         trusted=False,
         contents=tuple(contents.values()),
-        problems=tuple(problems),
+        problems=(unsigned,) if wants_key else (),
         notices=tuple(notices),
         caveats=_UNSIGNED_CAVEATS,
     )

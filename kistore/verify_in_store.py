@@ -1,4 +1,4 @@
-"""The part of `verify FILE` that needs a store: holding the file against the logs that it has."""
+"""The part of `verify FILE` that needs a store: comparing the file with the store's logs."""
 
 import itertools
 from collections.abc import Collection, Iterator
@@ -32,7 +32,7 @@ from .tlog.note import VerifierKey
 def judge_beside_store(
     store: Path, receipt: OpenedReceipt, policy: Policy, demands: Demands
 ) -> Verdict:
-    """Return the verdict on a receipt, in the light of what a store knows of its logs and keys.
+    """Return the verdict on a receipt, using what a store knows of its logs and keys.
 
     A receipt needs no store, so one that cannot be read gives only a notice.
     """
@@ -99,7 +99,7 @@ def _compare_receipt(
 
 
 def _ended_signers(view: Snapshot, receipt: OpenedReceipt) -> Iterator[VerifierKey]:
-    """Yield the key behind the seal, or behind each claim, that had no power there by the store."""
+    """Yield each key that signed the seal or a claim after the store has it capped or retired."""
 
     def has_power(key: VerifierKey, position: int) -> bool:
         # A key that the store does not follow in its own right has only what its chain hands it.
@@ -113,7 +113,8 @@ def _ended_signers(view: Snapshot, receipt: OpenedReceipt) -> Iterator[VerifierK
         return view.policy.is_within_frontier(key, key, position) and all(handed)
 
     if sealed := receipt.sealed:
-        yield from () if has_power(sealed.key, sealed.position) else [sealed.key]
+        if not has_power(sealed.key, sealed.position):
+            yield sealed.key
         return
     for claim in receipt.claims:
         holders = receipt.trusted_holders(claim)

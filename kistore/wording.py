@@ -58,9 +58,32 @@ _CODES_IN_WORDS = {
 }
 
 
+# Text and JSON that are safe to print
+
+
 def safe(text: str) -> str:
     """Return the text with escapes for the characters that could control or garble a display."""
     return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def json_document(value: object) -> bytes:
+    """Encode a value as one line of JSON that is safe to print."""
+    return _safe_json(value) + b"\n"
+
+
+def json_array(rows: Iterable[object]) -> Iterator[bytes]:
+    """Yield a JSON array in pieces: one for each row, as it arrives, and one that closes it."""
+    count = 0
+    for count, row in enumerate(rows, 1):
+        yield (b"[\n" if count == 1 else b",\n") + _safe_json(row)
+    yield b"\n]\n" if count else b"[]\n"
+
+
+def _safe_json(value: object) -> bytes:
+    return _UNSAFE_IN_JSON.sub(lambda match: rb"\u%04x" % ord(match[0].decode()), to_json(value))
+
+
+# Single values
 
 
 def counted(count: int, singular: str, plural: str = "") -> str:
@@ -83,14 +106,9 @@ def size_of(size: int | None) -> str | None:
     return counted(size, "byte")
 
 
-def joined(*parts: str | None) -> str:
-    """Join the parts that are not empty, with a dot between them."""
-    return " · ".join(part for part in parts if part)
-
-
-def task_of(operation: str | None, workload: str | None) -> str:
-    """Return "operation · workload", or only the workload if its title has the operation in it."""
-    return workload if workload and (operation or "") in workload else joined(operation, workload)
+def percent(share: float | None) -> str | None:
+    """Format a share, such as "3.0%" for 0.03."""
+    return None if share is None else f"{share:.1%}"
 
 
 def day_of(instant: str) -> str | None:
@@ -98,25 +116,61 @@ def day_of(instant: str) -> str | None:
     return None if instant == UNKNOWN_TIME else instant[:10]
 
 
-def percent(share: float | None) -> str | None:
-    return None if share is None else f"{share:.1%}"
+def range_of(low: float, high: float, unit: str) -> str:
+    """Format two values as "low to high", with as many digits as it takes to tell them apart."""
+    first, last = format_value(low, unit), format_value(high, unit)
+    if low == high:
+        return f"exactly {first}"
+    if first == last:
+        shown = first.partition(" ")[2]
+        # A time is shown in a unit that suits it.
+        is_time = unit in UNIT_EXPONENTS and shown.replace("µ", "u") in UNIT_EXPONENTS
+        power = UNIT_EXPONENTS[unit] - UNIT_EXPONENTS[shown.replace("µ", "u")] if is_time else 0
+        ends = [Decimal(repr(end)).scaleb(power) for end in (low, high)]
+        places = max(-(ends[1] - ends[0]).adjusted(), 0)
+        first, last = (f"{end:,.{places}f} {shown}" for end in ends)
+    return f"{first} to {last}"
 
 
-def json_document(value: object) -> bytes:
-    """Encode a value as one line of JSON that is safe to print."""
-    return _safe_json(value) + b"\n"
+def joined(*parts: str | None) -> str:
+    """Join the parts that are not empty, with a dot between them."""
+    return " · ".join(part for part in parts if part)
 
 
-def json_array(rows: Iterable[object]) -> Iterator[bytes]:
-    """Yield a JSON array in pieces: one for each row, as it arrives, and one that closes it."""
-    count = 0
-    for count, row in enumerate(rows, 1):
-        yield (b"[\n" if count == 1 else b",\n") + _safe_json(row)
-    yield b"\n]\n" if count else b"[]\n"
+def in_words(code: str) -> str:
+    """Return a code such as MISSING_PRIMARY_METRIC as a visitor would say it."""
+    return _CODES_IN_WORDS.get(code) or code.removeprefix("STATUS_").replace("_", " ").lower()
 
 
-def _safe_json(value: object) -> bytes:
-    return _UNSAFE_IN_JSON.sub(lambda match: rb"\u%04x" % ord(match[0].decode()), to_json(value))
+# Cells about a run, a group or a record
+
+
+def task_of(operation: str | None, workload: str | None) -> str:
+    """Return "operation · workload", or only the workload if its title has the operation in it."""
+    return workload if workload and (operation or "") in workload else joined(operation, workload)
+
+
+def shape_of(operation: str | None, workload: str | None) -> str | None:
+    """Return a workload's title for use beside its operation's, which it often begins with."""
+    return workload and workload.removeprefix(f"{operation} · ")
+
+
+def name_of(run: Run) -> str:
+    """Return the name under which a run is listed, marked if logs disagree about its credit."""
+    name = run.implementation or run.title or run.name
+    return f"{name} (credit contested)" if run.contested else name
+
+
+def config_text(run: Run) -> str | None:
+    """Format a run's config, such as "BLOCK=32, warps=4"."""
+    return config_line(run.config) or None
+
+
+def revision_of(run: Run) -> str | None:
+    """Return a run's revision with a commit cut short, unless its name says as much."""
+    revision = re.sub(r"\b([0-9a-f]{12})[0-9a-f]{28}\b", r"\1", run.revision or "")
+    words, name = (re.sub(r"[\W_]+", " ", f" {each} ") for each in (revision, name_of(run)))
+    return None if not revision or words in name else revision
 
 
 def value_of(run: Run) -> str | None:
@@ -137,30 +191,11 @@ def interval_of(run: Run | ImplementationRank) -> str | None:
     return f"{text} (ignored)" if isinstance(run, Run) and run.interval_ignored else text
 
 
-def range_of(low: float, high: float, unit: str) -> str:
-    """Format two values as "low to high", with as many digits as it takes to tell them apart."""
-    first, last = format_value(low, unit), format_value(high, unit)
-    if low == high:
-        return f"exactly {first}"
-    if first == last:
-        shown = first.partition(" ")[2]
-        # A time is shown in a unit that suits it.
-        is_time = unit in UNIT_EXPONENTS and shown.replace("µ", "u") in UNIT_EXPONENTS
-        power = UNIT_EXPONENTS[unit] - UNIT_EXPONENTS[shown.replace("µ", "u")] if is_time else 0
-        ends = [Decimal(repr(end)).scaleb(power) for end in (low, high)]
-        places = max(-(ends[1] - ends[0]).adjusted(), 0)
-        first, last = (f"{end:,.{places}f} {shown}" for end in ends)
-    return f"{first} to {last}"
-
-
-def reasons_of(run: Run) -> str:
-    """Say in words why a run cannot rank, or return nothing if it can."""
-    return ", ".join(map(in_words, run.reasons or ()))
-
-
-def in_words(code: str) -> str:
-    """Return a code such as MISSING_PRIMARY_METRIC as a visitor would say it."""
-    return _CODES_IN_WORDS.get(code) or code.removeprefix("STATUS_").replace("_", " ").lower()
+def metric_of(row: Run | Group) -> str | None:
+    """Return the metric with its statistic, such as "latency (median)"."""
+    is_evident = row.unit is None or row.better is None or evident_direction(row.unit)
+    direction = "" if is_evident or row.kind != "BenchmarkRun" else f", {row.better} is better"
+    return row.metric and f"{row.metric} ({row.statistic}{direction})"
 
 
 def place_of(run: Run) -> str | None:
@@ -176,15 +211,9 @@ def place_of(run: Run) -> str | None:
     return next(shown, "").lower()
 
 
-def name_of(run: Run) -> str:
-    """Return the name under which a run is listed, marked if logs disagree about its credit."""
-    name = run.implementation or run.title or run.name
-    return f"{name} (credit contested)" if run.contested else name
-
-
-def config_text(run: Run) -> str | None:
-    """Format a run's config, such as "BLOCK=32, warps=4"."""
-    return config_line(run.config) or None
+def reasons_of(run: Run) -> str:
+    """Say in words why a run cannot rank, or return nothing if it can."""
+    return ", ".join(map(in_words, run.reasons or ()))
 
 
 def repeats_note(repeats: Repeats | None, unit: str | None) -> str | None:
@@ -202,11 +231,10 @@ def repeats_note(repeats: Repeats | None, unit: str | None) -> str | None:
     return "; ".join(parts)
 
 
-def metric_of(row: Run | Group) -> str | None:
-    """Return the metric with its statistic, such as "latency (median)"."""
-    is_evident = row.unit is None or row.better is None or evident_direction(row.unit)
-    direction = "" if is_evident or row.kind != "BenchmarkRun" else f", {row.better} is better"
-    return row.metric and f"{row.metric} ({row.statistic}{direction})"
+def match_of(run: Run) -> str:
+    """Describe the run that a search matched: its name, revision, value and place."""
+    place = f"rank {run.rank:,}" if run.rank else reasons_of(run) or place_of(run)
+    return joined(name_of(run), config_text(run), revision_of(run), value_of(run), place)
 
 
 def best_of(group: Group) -> str | None:
@@ -214,11 +242,6 @@ def best_of(group: Group) -> str | None:
     if group.best is None:
         return None if group.ranked else "none ranks"
     return format_value(group.best, group.unit or "")
-
-
-def shape_of(operation: str | None, workload: str | None) -> str | None:
-    """Return a workload's title for use beside its operation's, which it often begins with."""
-    return workload and workload.removeprefix(f"{operation} · ")
 
 
 def leader_of(group: Group) -> str | None:
@@ -232,19 +255,6 @@ def leader_note(group: Group) -> str:
     """Return what the leader's other runs say, and how many runs of the group's setting failed."""
     failed = f"{group.failed:,} failed in all" if group.failed else None
     return joined(repeats_note(group.leader_repeats, group.unit), failed)
-
-
-def revision_of(run: Run) -> str | None:
-    """Return a run's revision with a commit cut short, unless its name says as much."""
-    revision = re.sub(r"\b([0-9a-f]{12})[0-9a-f]{28}\b", r"\1", run.revision or "")
-    words, name = (re.sub(r"[\W_]+", " ", f" {each} ") for each in (revision, name_of(run)))
-    return None if not revision or words in name else revision
-
-
-def match_of(run: Run) -> str:
-    """Describe the run that a search matched: its name, revision, value and place."""
-    place = f"rank {run.rank:,}" if run.rank else reasons_of(run) or place_of(run)
-    return joined(name_of(run), config_text(run), revision_of(run), value_of(run), place)
 
 
 def record_note(record: Record) -> str:
@@ -268,6 +278,9 @@ def _late_note(record: Record) -> str | None:
         return None
     displaced = counted(len(record.displaced), "record")
     return f"logged on {record.logged_at[:10]}, after {displaced} that it displaced"
+
+
+# Comparisons
 
 
 def change_of(pair: Pair) -> str:
@@ -312,6 +325,9 @@ def comparison_remarks(result: Comparison) -> list[str]:
 
 def _format_speedup(speedup: float, metric: str | None) -> str:
     return f"{speedup:.2f}× {'speed' if metric in ('latency', 'throughput') else 'as good'}"
+
+
+# Dossiers
 
 
 def corrections_in(run: RunDossier) -> list[Statement]:
@@ -360,7 +376,7 @@ def identity_facts(run: RunDossier) -> Facts:
         ("project", run.project),
         ("revision", run.revision),
         ("operation" if run.kind == "BenchmarkRun" else "model", run.operation),
-        # A serving workload's title may name a sibling benchmark, which the group's title mends.
+        # A serving workload's title may name a sibling benchmark. Only the group's is then right.
         ("workload", run.workload if (run.workload or "") in run.group_title else None),
         ("shape", run.workload_summary if run.workload_summary != run.workload else None),
         ("hardware", run.hardware),
@@ -412,16 +428,12 @@ def measurement_facts(run: RunDossier) -> Facts:
 
 def statement_facts(statement: Statement) -> Facts:
     """Return the rows for the content of a statement."""
+    value = statement.value
     return [
         ("type", statement.attestation),
         ("reason", statement.reason),
         ("run", statement.run),
-        (
-            "measured",
-            None
-            if statement.value is None
-            else format_value(statement.value, statement.unit or ""),
-        ),
+        ("measured", None if value is None else format_value(value, statement.unit or "")),
         ("environment", statement.environment),
         ("note", statement.note),
         ("link", statement.link),
@@ -445,6 +457,9 @@ def state_of(artifact: Artifact) -> str:
         who, day = redaction.author_name, redaction.at[:10]
         return f"{artifact.state} by {who} on {day}: {redaction.reason}"
     return artifact.state
+
+
+# Commands and links to hand to a reader
 
 
 def key_options(authority: object, keys: Iterable[object]) -> list[str]:

@@ -1,6 +1,5 @@
 """The `compare` command, and its output as a table or as Markdown."""
 
-
 import click
 
 from ..manifests.fields import format_value

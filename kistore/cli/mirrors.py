@@ -181,7 +181,7 @@ def backup_command(call: Invocation, folder: str) -> None:
 
 
 def _pull_arguments(options: dict[str, Any]) -> dict[str, Any]:
-    """Turn those options into the library's keyword arguments."""
+    """Turn the options of `clone` and `pull` into the library's keyword arguments."""
     has_terminal = sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()
     return options | {
         "keys": [read_key(key) for key in options["keys"]],

@@ -28,7 +28,7 @@ _ROWS_AT_A_GLANCE = 5
 _order_option = click.option(
     "--order",
     type=click.Choice(["natural", "id"]),
-    help="Of the groups. Default: natural, but id for --json.",
+    help="The order of the groups. Default: natural, but id for --json.",
 )
 
 

@@ -49,7 +49,7 @@ _SUSPECT_RANGE = 100
 @click.option("--all-shapes", is_flag=True, help="Geometric mean over an operation's workloads.")
 @click.option("--baseline", metavar="NAME", help="The implementation that --all-shapes divides by.")
 @click.option(
-    "--floor", metavar="VALUE", help="Do not believe a better value than this, as in 2us."
+    "--floor", metavar="VALUE", help="Give no rank to a better value than this, such as 2us."
 )
 @click.option(
     "--order",

@@ -93,7 +93,7 @@ def trust_recovery_command(call: Invocation, key: str, log: str | None, remove: 
 
 @command
 @click.argument("file", required=False)
-@click.option("--remove", is_flag=True, help="Do without witnesses.")
+@click.option("--remove", is_flag=True, help="Stop asking witnesses.")
 def trust_witnesses_command(call: Invocation, file: str | None, remove: bool) -> None:
     """Have witnesses cosign what `publish` and `prove` hand out.
 

@@ -1,7 +1,5 @@
 """Prints the verdict of `verify FILE`."""
 
-
-
 from ..manifests.fields import format_value
 from ..proofs.summaries import is_disputed, rank_in_words
 from ..results import ProvedRank, ProvedRun, Verdict

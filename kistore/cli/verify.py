@@ -1,6 +1,5 @@
 """The commands that check and mend: `verify` and `reindex`."""
 
-
 import click
 
 from ..offline import verify

@@ -32,10 +32,23 @@ def test_every_command_flag_and_public_name_is_documented():
     ] == []
 
 
+def anchors_in(page):
+    """The anchors that GitHub gives to a page's headings."""
+    headings = re.findall(r"(?m)^#+ (.*)", page.read_text())
+    return [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
+
+
 def test_links_between_pages_lead_somewhere():
     for page in (ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("spec/*.md")):
-        for target in re.findall(r"\]\((?!https:)([^)#]+)", page.read_text()):
-            assert (page.parent / target).exists(), (page, target)
+        for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / (path or page.name)
+            assert target.exists(), (page, path)
+            assert not anchor or anchor in anchors_in(target), (page, path, anchor)
+
+
+def test_the_readme_lists_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert [page for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in readme] == []
 
 
 @pytest.mark.parametrize(
@@ -46,6 +59,7 @@ def test_links_between_pages_lead_somewhere():
         "docs/provenance.md",
         "docs/competitions.md",
         "docs/history.md",
+        "docs/importing.md",
         "docs/keys.md",
         "docs/library.md",
         "docs/evidence.md",
@@ -53,6 +67,7 @@ def test_links_between_pages_lead_somewhere():
         "docs/queries.md",
         "docs/recording.md",
         "docs/seals.md",
+        "docs/search.md",
     ],
 )
 def test_examples_run_and_print_what_is_shown(page, cli):

@@ -12,7 +12,8 @@ from ..storage.folder import DEFAULT_NAME
 from ..wording import counted, joined
 from .add import given_options, result_options, summary_of
 from .arguments import query_of
-from .command import Invocation, command, name_argument
+from .command import Invocation, command
+from .query_command import query_command
 from .terminal import Column, out, out_json, out_json_array, out_table, say, say_all
 
 if TYPE_CHECKING:
@@ -45,8 +46,7 @@ def run_command(call: Invocation, words: tuple[str, ...], no_git: bool, **option
         out(summary_of(result))
 
 
-@command
-@name_argument("query", nargs=-1)
+@query_command
 @click.option("--branch", metavar="NAME", help="Default: main, master or the most measured.")
 @click.option("--last", type=click.IntRange(min=1), metavar="N", help="Only the last N revisions.")
 def history_command(call: Invocation, query: tuple[str, ...], **options: Any) -> None:

@@ -111,6 +111,7 @@ def test_a_change_has_its_first_revision_and_its_size(store, cli):
     assert change["after"] / change["before"] == pytest.approx(1 + change["size"])
     assert cli("history", "op:e").stdout.count("% worse") == 2
     assert "no run that matches" in cli("history", "op:z").stderr
+    assert [each["operation"] for each in cli("history", "-op:e", "--json").json] == list("abcd")
 
 
 def test_a_rate_is_worse_when_it_falls_and_its_sparkline_falls_too(store):

@@ -28,7 +28,7 @@ on_fork(
 )
 
 # Python imports a codec on first use, outside the lock above. So these are loaded now.
-for _encoding in ("utf-8-sig", "utf-16-be", "utf-16-le", "utf-32-be", "utf-32-le"):
+for _encoding in ("utf-8-sig", *(f"utf-{n}{end}" for n in (16, 32) for end in ("", "-be", "-le"))):
     codecs.lookup(_encoding)
 
 

@@ -1,6 +1,7 @@
 """Read a binary stream as UTF-8 text, telling its compression and encoding from its content."""
 
 import codecs
+import json
 import re
 import sys
 from collections.abc import Callable, Iterator
@@ -30,14 +31,6 @@ _CHUNK = 256 * 1024
 # A zstd file may begin with a skippable frame, as pzstd's do.
 _ZSTD = re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18")
 _UNSUPPORTED = {b"PK\x03\x04": "zip", b"\xfd7zXZ\x00": "xz", b"BZh91AY&": "bzip2"}
-
-# Without a byte-order mark, the first character's zero bytes show the encoding (YAML 1.2 §5.2).
-_ENCODINGS = (
-    (re.compile(rb"\x00\x00\xfe\xff|\x00\x00\x00[^\x00]"), "utf-32-be"),
-    (re.compile(rb"\xff\xfe\x00\x00|[^\x00]\x00\x00\x00"), "utf-32-le"),
-    (re.compile(rb"\xfe\xff|\x00[^\x00]"), "utf-16-be"),
-    (re.compile(rb"\xff\xfe|[^\x00]\x00"), "utf-16-le"),
-)
 
 
 class _CutShortError(InputError):
@@ -194,9 +187,9 @@ def _decompress(stream: _Peekable) -> tuple[Readable, tuple[type[Exception], ...
 
 def _as_utf8(stream: _Peekable) -> Iterator[bytes]:
     """Yield the stream in chunks, converted to UTF-8 and without leading byte-order marks."""
-    encoding = next((name for mark, name in _ENCODINGS if mark.match(stream.head)), None)
+    encoding = json.detect_encoding(stream.head)
     chunks = iter(lambda: stream.read(_CHUNK), b"")
-    if encoding:
+    if not encoding.startswith("utf-8"):
         chunks = (text.encode() for text in codecs.iterdecode(chunks, encoding))
     try:
         first = next(chunks, b"")

@@ -32,6 +32,9 @@ _UNCHANGED_BY_GIT = b"""\
 class FolderMirror(Destination):
     """Reads and writes a mirror in a folder."""
 
+    # Checking takes longer than reading, and threads would only take turns at it.
+    bundles_at_once = 1
+
     def __init__(self, path: str, timeout: float) -> None:
         super().__init__(path, path, timeout)
         self._root = Path(path)

@@ -107,7 +107,9 @@ class RemoteLog:
         """Yield the bundles in order, from the one that has entry `start`."""
         wanted = new_tiles(0, start, self.head.size)
         jobs = ((each, self.tiles.root_of_bundle(each)) for each in wanted)
-        return concurrently(lambda job: self.bundle(*job), jobs)
+        return concurrently(
+            lambda job: self.bundle(*job), jobs, threads=self.mirror.bundles_at_once
+        )
 
     def _tile(self, tile: Tile) -> bytes:
         def parse(read: Read, found: Tile) -> bytes:

@@ -36,6 +36,8 @@ class Mirror(ABC):
 
     # Whether the command that opened it contacts no other host. This decides which token is sent.
     is_only_host = True
+    # How many bundles to fetch and check at once.
+    bundles_at_once = limits.TRANSFERS_AT_ONCE
 
     def __init__(self, address: str, name: str, timeout: float) -> None:
         self.address, self.name, self.timeout = address, name, timeout

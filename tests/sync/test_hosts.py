@@ -10,7 +10,7 @@ import pytest
 
 import kistore
 from kistore import ForkError, InputError, MirrorError, VerificationError
-from kistore.sync import pull
+from kistore.sync import pull_log
 
 from ..support import build, servers
 from ..support.build import files_in, run
@@ -134,7 +134,7 @@ def test_https_takes_the_usual_variables_and_never_falls_to_http(
 
 
 def test_a_token_goes_only_to_the_host_that_it_is_for(store, mirror, monkeypatch):
-    monkeypatch.setattr(pull, "READ_AHEAD_ENTRIES", 1)
+    monkeypatch.setattr(pull_log, "READ_AHEAD_ENTRIES", 1)
     mirror.rules["*"] = lambda request, data: request.answer(
         data, 200 if request.headers["Authorization"] == "Bearer t0ken" else 401
     )
@@ -179,7 +179,7 @@ def members(path):
 
 
 def test_a_zip_file_is_a_mirror_that_grows_and_forgets_what_is_redacted(store, cli, monkeypatch):
-    monkeypatch.setattr(pull, "READ_AHEAD_ENTRIES", 100)
+    monkeypatch.setattr(pull_log, "READ_AHEAD_ENTRIES", 100)
     cli("publish", "out/results.zip")
     store.publish("mirror")
     assert members("out/results.zip") == files_in("mirror")

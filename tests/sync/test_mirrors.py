@@ -15,7 +15,7 @@ import pytest
 
 import kistore
 from kistore import InputError, MirrorError, RefError, VerificationError, limits
-from kistore.sync import pull
+from kistore.sync import pull_log
 from kistore.sync.sources import open_destination
 
 from ..support import build, forge, servers
@@ -348,7 +348,7 @@ def test_an_unfinished_pull_says_so_relays_nothing_new_and_resumes(store, monkey
 
 
 def test_a_helper_process_changes_nothing(store, monkeypatch):
-    monkeypatch.setattr(pull, "READ_AHEAD_ENTRIES", 1)
+    monkeypatch.setattr(pull_log, "READ_AHEAD_ENTRIES", 1)
     store.publish("mirror")
     clone = kistore.clone("mirror", "clone", keys=store.key())
     assert (list(clone.runs()), states(clone)) == (list(store.runs()), states(store))

@@ -9,7 +9,8 @@ from ..arguments import Writable
 from ..errors import InputError, RefError, quoted
 from ..phrases import did_you_mean
 from ..query.filters import parse_query
-from ..query.search import explain_no_match, first_failing_filter, matching
+from ..query.matches import matching
+from ..query.search import explain_no_match
 from ..query.snapshot import snapshot
 from ..results import Exported
 from ..storage.files import as_store_error, replacing
@@ -59,8 +60,7 @@ def export(
         notices = [f"{text}: {count:,}" for text, count in job.notice_counts.items() if count]
         if not (job.runs or job.manifests or notices):
             with snapshot(folder) as view:
-                culprit = first_failing_filter(view, filters)
-                notices.append(explain_no_match(view, filters, culprit))
+                notices.append(explain_no_match(view, filters))
             if would_replace:
                 raise RefError(notices[0], hint="the file that is there was left as it is")
     return Exported(format=form, runs=job.runs, manifests=job.manifests, notices=tuple(notices))

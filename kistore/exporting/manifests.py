@@ -15,8 +15,8 @@ from ..manifests.workloads import OperationSpec
 from ..policy.corrections import corrections_of
 from ..query.context import linked, with_references
 from ..query.filters import Filter
+from ..query.matches import Match, matching
 from ..query.refs import whole_digest
-from ..query.search import Match, matching
 from ..query.snapshot import Snapshot, StoredManifest, snapshot
 from ..results import to_json
 from ..storage.folder import Folder

@@ -19,7 +19,7 @@ from ..query.context import contestant, spec_of
 from ..query.dossier import project_and_revision
 from ..query.filters import parse_query
 from ..query.listings import rows_of
-from ..query.search import Match, matching
+from ..query.matches import Match, matching
 from ..query.snapshot import Snapshot
 from ..results import to_json
 from ..storage.folder import Folder

@@ -13,7 +13,7 @@ from ..errors import InputError, NotComparableError, quoted
 from ..importers.git import Repository
 from ..phrases import first_few
 from ..query.filters import parse_query
-from ..query.search import interpret
+from ..query.matches import interpret
 from ..query.snapshot import Snapshot
 from ..wording import counted
 from . import verdicts

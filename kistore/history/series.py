@@ -10,8 +10,8 @@ from ..errors import InputError, RefError, quoted
 from ..phrases import did_you_mean
 from ..policy.statistics import median
 from ..query.filters import parse_query
+from ..query.matches import interpret
 from ..query.pushes import observed
-from ..query.search import interpret
 from ..query.snapshot import Snapshot
 from .noise import present
 from .order import Timeline

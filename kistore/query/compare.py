@@ -36,9 +36,10 @@ from .context import group_names_of
 from .facts import conditions_of
 from .filters import parse_query
 from .implementations import code_key, contestant_name
+from .matches import matches_in
 from .pushes import committed, latest_push, may_have_moved, names_a_commit, namesakes, observed
 from .ranking import Ranking, plain_interval
-from .search import explain_no_match, first_failing_filter, matches_in
+from .search import explain_no_match
 from .snapshot import Snapshot, StoredManifest
 
 FASTER, SLOWER, WITHIN_NOISE, TOO_FEW = (
@@ -158,8 +159,7 @@ class Comparer:
             filters = parse_query(ref)
             if runs := [run for match in matches_in(view, filters) for run in match.held(view)]:
                 return runs
-            culprit = first_failing_filter(view, filters)
-            raise RefError(explain_no_match(view, filters, culprit)) from None
+            raise RefError(explain_no_match(view, filters)) from None
         digest = format_digest(found.manifest.digest)
         runs = [
             held

@@ -37,9 +37,10 @@ from .facts import (
 )
 from .lineage import withdrawn_inputs
 from .listings import rows_of, unfinished_pulls
+from .matches import Match
+from .proposals import users_of
 from .ranking import Ranking
 from .records import history_of
-from .search import Match, users_of
 from .snapshot import Snapshot, StoredManifest
 from .titles import group_title
 
@@ -244,7 +245,7 @@ def _related_results(view: Snapshot, held: StoredManifest) -> dict[str, Any]:
         ):
             by_group.setdefault(standing_of(run).group, set()).add(number)
     matches = itertools.chain(
-        (Match(Ranking(view, group), None, None) for group in groups),
+        (Match(Ranking(view, group)) for group in groups),
         (Match(Ranking(view, g), n.__contains__, n) for g, n in sorted(by_group.items())),
     )
     runs = list(itertools.islice((row for m in matches for row in rows_of(m)), _MOST_ROWS + 1))
@@ -258,9 +259,7 @@ def _related_results(view: Snapshot, held: StoredManifest) -> dict[str, Any]:
                 current = history_of(view, ranking)[-1:]
                 records += (each for each in current if _is_among(view, each, numbers))
     return {
-        "groups": tuple(
-            Match(Ranking(view, group), None, None).summary(view) for group in groups[:_MOST_ROWS]
-        ),
+        "groups": tuple(Match(Ranking(view, group)).summary(view) for group in groups[:_MOST_ROWS]),
         "runs": tuple(runs[:_MOST_ROWS]),
         "implementations": tuple(
             Subject(digest=format_digest(each.manifest.digest), name=each.label.title)

@@ -7,7 +7,7 @@ from decimal import Decimal
 from ..errors import InputError, quoted
 from ..manifests.fields import UNIT_EXPONENTS, split_unit
 from ..policy.groups import shown_measurement
-from .search import Match
+from .matches import Match
 
 _NUMBER_AND_UNIT = re.compile(r"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,2})?)\s*(.*?)\s*")
 

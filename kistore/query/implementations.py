@@ -21,8 +21,8 @@ from . import refs
 from .context import linked, spec_of
 from .filters import parse_query
 from .listings import select_groups
+from .matches import Match, filters_on_groups, matches_in
 from .ranking import Ranking
-from .search import Match, filters_on_groups, matches_in
 from .snapshot import Snapshot, StoredManifest
 
 
@@ -212,7 +212,7 @@ def all_shapes_of(view: Snapshot, query: str) -> Iterator[Match]:
     shared = (parse_digest(each) for each in (run.protocol_digest, run.environment_digest))
     groups = set.intersection(*(set(view.groups_naming(each)) for each in shared))
     rankings = (Ranking(view, group) for group in sorted(groups))
-    return (Match(r, None, None) for r in rankings if _operation(view, r.sample) == operation)
+    return (Match(r) for r in rankings if _operation(view, r.sample) == operation)
 
 
 def _shapes_of_query(view: Snapshot, query: str) -> Iterator[Match]:
@@ -225,7 +225,7 @@ def _shapes_of_query(view: Snapshot, query: str) -> Iterator[Match]:
     tables = {_table_of(view, match.ranking.sample) for match in shown.values()}
     for match in matches_in(view, filters_on_groups(view, parse_query(query))):
         if _table_of(view, match.ranking.sample) in tables:
-            yield shown.get(match.ranking.group) or Match(match.ranking, lambda _: False, None)
+            yield shown.get(match.ranking.group) or Match(match.ranking, lambda _: False)
 
 
 def _table_of(view: Snapshot, run: Run) -> tuple[str, str, str] | None:

@@ -15,8 +15,8 @@ from ..policy.trust import MAINTAINER, RUNNER
 from ..results import Run
 from ..storage.logs import own_log
 from .context import linked, spec_of
+from .matches import Match
 from .repeats import failures_of
-from .search import Match
 from .snapshot import Snapshot
 
 _LISTED = 10

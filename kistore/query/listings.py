@@ -24,8 +24,9 @@ from ..tlog.entry import ARTIFACT, KEY_TYPES, POLICY, SEAL, STATEMENT, parse_ent
 from ..tlog.note import encode_base64
 from . import refs
 from .filters import parse_query
+from .matches import Match, interpret, matches_in, matching
 from .ranking import Ranking
-from .search import Match, explain_no_match, first_failing_filter, interpret, matches_in, matching
+from .search import explain_no_match
 from .snapshot import Snapshot, snapshot
 
 T = TypeVar("T")
@@ -82,7 +83,7 @@ def select_groups(view: Snapshot, ref: str) -> Iterator[Match]:
     It raises `RefError` if there are none.
     """
     try:
-        yield Match(Ranking(view, refs.resolve_group(view, ref)), None, None)
+        yield Match(Ranking(view, refs.resolve_group(view, ref)))
         return
     except RefError as error:
         is_ref = ref.startswith(DIGEST_PREFIX) or refs.whole_digest(ref) or not ref.strip()
@@ -102,7 +103,7 @@ def select_groups(view: Snapshot, ref: str) -> Iterator[Match]:
     if len(filters) == 1 and filters[0].facet == "word":
         raise failure
     hint = f"`kistore search {ref}` lists near matches"
-    raise RefError(explain_no_match(view, filters, first_failing_filter(view, filters)), hint=hint)
+    raise RefError(explain_no_match(view, filters), hint=hint)
 
 
 def pin_group(view: Snapshot, ref: str) -> str:

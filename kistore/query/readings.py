@@ -1,6 +1,6 @@
 """Works out what the words of a query may name.
 
-A query has several readings, which `search.interpret` tries in turn. web/assets/query.js has the
+A query has several readings, which `matches.interpret` tries in turn. web/assets/query.js has the
 same ones, and tests/support/searches.py the cases that both must pass.
 """
 

@@ -24,8 +24,8 @@ from . import refs
 from .filters import parse_query
 from .implementations import contestant_name
 from .listings import select_groups
+from .matches import Match, matching
 from .ranking import Ranking
-from .search import Match, matching
 from .snapshot import Snapshot, snapshot
 
 

@@ -17,7 +17,7 @@ from ..results import Run
 from .context import linked, spec_of
 from .filters import RELATIONS
 from .listings import rows_of, select_groups
-from .search import Match, matches_in
+from .matches import Match, matches_in
 from .snapshot import Snapshot
 
 NOT_REPORTED, NOT_MET, WRONG_UNIT = "METRIC_NOT_REPORTED", "CONSTRAINT_NOT_MET", "UNIT_MISMATCH"

@@ -9,8 +9,8 @@ from ..errors import InputError
 from ..results import Group, Record, Run
 from ..storage.folder import Folder
 from .filters import in_every_name, parse_query
+from .matches import Match, exact_first, interpret, matching
 from .memo import share_memos
-from .search import Match, exact_first, interpret, matching
 from .snapshot import Snapshot, snapshot
 from .titles import group_title
 

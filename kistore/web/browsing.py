@@ -17,8 +17,8 @@ from ..manifests.workloads import OperationSpec
 from ..policy.groups import standing_of
 from ..query.context import linked, operation_or_model
 from ..query.memo import remembered
+from ..query.proposals import users_of
 from ..query.ranking import Ranking
-from ..query.search import users_of
 from ..query.snapshot import Snapshot, StoredManifest
 from ..results import Run as Row
 from ..storage import manifests

@@ -7,10 +7,10 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from ..errors import InputError
+from ..query.matches import Match, Order
 from ..query.memo import remembered
 from ..query.order import FEW_GROUPS, Placed, in_natural_order, outline
 from ..query.ranking import Ranking
-from ..query.search import Match, Order
 from ..query.snapshot import Snapshot
 from ..query.titles import Title, group_title
 from ..results import Group
@@ -40,7 +40,7 @@ def listed(view: Snapshot, match: Match) -> Listed:
 
 
 def listed_group(view: Snapshot, group: bytes) -> Listed:
-    return listed(view, Match(Ranking(view, group), None, None))
+    return listed(view, Match(Ranking(view, group)))
 
 
 def is_sorted(visit: Visit) -> bool:

@@ -10,8 +10,9 @@ from ..errors import InputError, RefError
 from ..query import listings, refs
 from ..query.authority import clone_recipe
 from ..query.filters import in_every_name, parse_query
+from ..query.matches import Reading, interpret, matches_in_order
 from ..query.refs import resolve_run
-from ..query.search import Reading, interpret, matches_in_order, search_groups
+from ..query.search import search_groups
 from ..query.snapshot import Snapshot
 from ..query.titles import group_title
 from ..sync.layout import log_folder

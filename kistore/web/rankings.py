@@ -10,10 +10,10 @@ from ..manifests.software import Task
 from ..policy.groups import serving_objectives
 from ..query import listings, refs
 from ..query.dossier import dossier_of
+from ..query.matches import Match
 from ..query.memo import remembered
 from ..query.ranking import Ranking
 from ..query.records import history_of
-from ..query.search import Match
 from ..query.serving import list_serving
 from ..query.titles import group_title
 from ..results import Run
@@ -84,7 +84,7 @@ def group(visit: Visit, ref: str, number: int = 1) -> Response:
     return visit.render(
         "group",
         400 if error else 200,
-        group=Match(ranking, None, None).summary(visit.view),
+        group=Match(ranking).summary(visit.view),
         operation=browsing.operation_of(visit.view, sample),
         title=group_title(visit.view, ranking.group),
         page=page,
@@ -101,7 +101,7 @@ def group_json(visit: Visit, ref: str) -> Response:
     ranking = _ranking(visit, ref)
     if _serving_options(visit, ranking):
         return listing(_serving_rows(visit, ranking))
-    return listing(list(listings.rows_of(Match(ranking, None, None))))
+    return listing(list(listings.rows_of(Match(ranking))))
 
 
 def records(visit: Visit, ref: str, number: int = 1) -> Response:
@@ -110,7 +110,7 @@ def records(visit: Visit, ref: str, number: int = 1) -> Response:
     history = history_of(visit.view, ranking)
     return visit.render(
         "records",
-        group=Match(ranking, None, None).summary(visit.view),
+        group=Match(ranking).summary(visit.view),
         operation=browsing.operation_of(visit.view, ranking.sample),
         records=history,
         page=page_of(reversed(history), number, total=len(history)),

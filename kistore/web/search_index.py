@@ -11,9 +11,9 @@ from ..policy.levels import LEVELS
 from ..query import filters, readings
 from ..query.filters import NAME_FACETS, Filter
 from ..query.matcher import FilterMatcher
+from ..query.matches import Match
 from ..query.order import in_natural_order
 from ..query.ranking import Ranking
-from ..query.search import Match
 from ..query.snapshot import Snapshot, StoredManifest
 from ..results import Run
 from ..wording import best_of, leader_note, match_of, safe, shape_of
@@ -80,7 +80,7 @@ def _grammar() -> dict[str, object]:
 
 def _entry(view: Snapshot, matcher: FilterMatcher, ident: bytes) -> dict[str, object]:
     ranking = Ranking(view, ident)
-    group, title, operation = listed(view, Match(ranking, None, None))
+    group, title, operation = listed(view, Match(ranking))
     # Each cell is a text and a link, in the order of the columns of `groups` in parts.html.
     cells = (
         (title.operation, operation and paths.operation(operation.digest)),

@@ -6,7 +6,7 @@ import pytest
 
 import kistore
 from kistore import InputError
-from kistore.query import search
+from kistore.query import matches, proposals
 
 from ..support import build
 from ..support.build import digest, make, run
@@ -142,10 +142,10 @@ def scanned(seed, runs, mixtures):
 
 
 def assert_equals_a_plain_scan(monkeypatch, *, seed, steps, runs, mixtures):
-    monkeypatch.setattr(search, "_MOST_STEPS", steps)
-    monkeypatch.setattr(search, "_PAGE", 7)
-    monkeypatch.setattr(search, "_HEAD_START", 0)
-    monkeypatch.setattr(search, "_STEPS_PER_GROUP", seed)
+    monkeypatch.setattr(proposals, "_MOST_STEPS", steps)
+    monkeypatch.setattr(matches, "_PAGE", 7)
+    monkeypatch.setattr(matches, "_HEAD_START", 0)
+    monkeypatch.setattr(matches, "_STEPS_PER_GROUP", seed)
     store, selected = scanned(seed, runs, mixtures)
     everything = list(store.runs())
     for query, wanted in selected.items():

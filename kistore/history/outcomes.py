@@ -18,7 +18,7 @@ from ..policy.groups import (
 )
 from ..policy.statistics import Estimate, combine_repeats
 from ..query.context import GroupNames, group_names_of
-from ..query.facts import Facts, conditions_of
+from ..query.facts import Facts, conditions_of, differences_between
 from ..query.filters import Filter
 from ..query.matcher import FilterMatcher
 from ..query.pushes import latest_push, may_have_moved, namesakes, observed
@@ -193,12 +193,7 @@ class OutcomeReader:
 
     def _differences(self, old: Machine, new: Machine) -> tuple[Difference, ...]:
         """Return the conditions in which two machines differ."""
-        before, after = self._facts[old], self._facts[new]
-        return tuple(
-            Difference(field=name, baseline=before.get(name), candidate=after.get(name))
-            for name in before | after
-            if before.get(name) != after.get(name)
-        )
+        return differences_between(self._facts[old], self._facts[new])
 
     def _key(self, found: RevisionRun) -> tuple[Benchmark, Machine] | None:
         run, software = found.held.run, found.software.manifest.spec

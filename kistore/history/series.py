@@ -1,7 +1,6 @@
 """`history`: each benchmark's series along a branch, with the changes in it."""
 
 import itertools
-import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -11,6 +10,7 @@ from ..phrases import did_you_mean
 from ..policy.statistics import median
 from ..query.filters import parse_query
 from ..query.matches import interpret
+from ..query.order import padded_numbers
 from ..query.pushes import observed
 from ..query.snapshot import Snapshot
 from .noise import present
@@ -56,8 +56,7 @@ def list_series(view: Snapshot, query: str, branch: str | None, span: Span) -> l
 def natural_order(row: object) -> str:
     """Return a key that sorts series or rows by their names, with numbers in numeric order."""
     fields = ("operation", "workload", "implementation", "metric", "hardware")
-    name = " ".join(getattr(row, field) or "" for field in fields)
-    return re.sub("[0-9]+", lambda digits: digits[0].zfill(20), name)
+    return padded_numbers(" ".join(getattr(row, field) or "" for field in fields))
 
 
 class _Builder:

@@ -1,26 +1,20 @@
 """Compares runs against a baseline run, or two implementations shape by shape, for `compare`."""
 
 import math
-import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
-from typing import NamedTuple
 
 from ..canonical import format_digest, parse_digest, plain_number
 from ..errors import InputError, NotComparableError, RefError, quoted
 from ..manifests.benchmarks import BenchmarkRun
-from ..manifests.fields import instant_order
 from ..manifests.kinds import IMPLEMENTATION_KINDS, RUN_KINDS, Run
-from ..manifests.places import revision_of
 from ..manifests.serving import ServingConfiguration
-from ..manifests.software import Candidate
 from ..phrases import did_you_mean
-from ..policy.corrections import CORRECTION_REASONS, corrected_standing, corrections_of
+from ..policy.corrections import CORRECTION_REASONS, corrected_standing
 from ..policy.groups import (
     HIGHER,
     contestant_digest,
     credible_interval,
-    metric_key,
     serving_direction,
     serving_objectives,
     shared_inputs,
@@ -33,11 +27,12 @@ from ..results import Comparison, Difference, Pair, Side
 from ..storage.manifests import referrers
 from . import refs
 from .context import group_names_of
-from .facts import conditions_of
+from .facts import conditions_of, differences_between
 from .filters import parse_query
-from .implementations import code_key, contestant_name
+from .implementations import contestant_name
 from .matches import matches_in
-from .pushes import committed, latest_push, may_have_moved, names_a_commit, namesakes, observed
+from .order import padded_numbers
+from .pairing import SideRuns, pair_by_shape
 from .ranking import Ranking, plain_interval
 from .search import explain_no_match
 from .snapshot import Snapshot, StoredManifest
@@ -61,18 +56,6 @@ _MAY_DIFFER = {
 # The verdicts of pairs whose sides could not be compared.
 _UNPAIRED = (NO_BASELINE, NOT_RUN, NOT_COMPARABLE, WITHDRAWN)
 _MOST_RUNS = 8
-
-
-class _SideRuns(NamedTuple):
-    """The runs on one side of a pair. `earlier` counts those of older revisions, left out."""
-
-    runs: list[StoredManifest]
-    earlier: int = 0
-
-    @property
-    def spec(self) -> Run:
-        """The spec of the first run, whose conditions all the runs share."""
-        return self.runs[0].run
 
 
 class Comparer:
@@ -103,13 +86,15 @@ class Comparer:
         sides = [
             self._resolve(ref, is_baseline=not n and len(named) > 1) for n, ref in enumerate(named)
         ]
-        runs = [_SideRuns([each]) for each in sides if isinstance(each, StoredManifest)]
+        runs = [SideRuns([each]) for each in sides if isinstance(each, StoredManifest)]
         if len(runs) == len(sides):
             baseline, *others = runs if len(runs) > 1 else (self._leader(runs[0]), runs[0])
             pairs = [self._pair(baseline, each) for each in others]
         elif len(sides) == 2:
             old, new = ([side] if isinstance(side, StoredManifest) else side for side in sides)
-            pairs = list(self._by_shape(old, new))
+            latest_only = self._threshold is not None
+            found = pair_by_shape(self._view, old, new, self._allowed, latest_only=latest_only)
+            pairs = sorted((self._pair(*each) for each in found), key=_natural_order)
         else:
             raise InputError("implementations are compared two at a time: BASELINE CANDIDATE")
         unpaired = sum(each.verdict in _UNPAIRED for each in pairs)
@@ -170,7 +155,7 @@ class Comparer:
             raise RefError(f"{quoted(ref)} has no runs")
         return runs
 
-    def _leader(self, side: _SideRuns) -> _SideRuns:
+    def _leader(self, side: SideRuns) -> SideRuns:
         """Return the best run of this run's group, other than the run itself."""
         view, run = self._view, side.spec
         groups = {standing_of(run).group}
@@ -183,105 +168,10 @@ class Comparer:
         for group in sorted(groups):
             row = Ranking(view, group).leader(excluding=side.runs[0].number)
             if row and (leader := view.find(row.digest)):
-                return _SideRuns([leader])
+                return SideRuns([leader])
         raise NotComparableError("no baseline: no other run of its group ranks")
 
-    def _by_shape(
-        self, baseline: list[StoredManifest], candidate: list[StoredManifest]
-    ) -> Iterator[Pair]:
-        """Return the pairs of two sets of runs, matched by their conditions, in display order."""
-        baseline, candidate = _without_shared_runs(baseline, candidate)
-        if self._threshold is not None:
-            candidate = _of_latest_commits(self._view, candidate)
-        old_shapes, new_shapes = self._shapes(baseline), self._shapes(candidate)
-        unmatched_old: list[_SideRuns] = []
-        unmatched_new: list[_SideRuns] = []
-        pairs: list[Pair] = []
-        for key in old_shapes.keys() | new_shapes.keys():
-            old, new = old_shapes.get(key, {}), new_shapes.get(key, {})
-            if len(old) == len(new) == 1:
-                pairs += self._by_conditions(*old.values(), *new.values())
-                continue
-            # A side has several implementations here, or none, so those of one name are paired.
-            for name in old.keys() | new.keys():
-                if name in old and name in new:
-                    pairs += self._by_conditions(old[name], new[name])
-                elif name in old:
-                    unmatched_old += _split_by_conditions(self._view, old[name]).values()
-                else:
-                    unmatched_new += _split_by_conditions(self._view, new[name]).values()
-        # Runs of one workload under different conditions are paired, to show what differs.
-        old_by_workload = {each.spec.workload_digest: each for each in unmatched_old}
-        for each in unmatched_new:
-            other = old_by_workload.get(each.spec.workload_digest)
-            if other and self._conditions(other.spec) != self._conditions(each.spec):
-                pairs.append(self._pair(other, each))
-            else:
-                pairs.append(self._pair(None, each))
-        shown = {each.baseline.runs for each in pairs if each.baseline}
-        for each in unmatched_old:
-            pair = self._pair(each, None)
-            if pair.baseline and pair.baseline.runs not in shown:
-                pairs.append(pair)
-        return iter(sorted(pairs, key=_natural_order))
-
-    def _shapes(self, runs: list[StoredManifest]) -> dict[object, dict[str, _SideRuns]]:
-        """Sort runs by conditions and then by implementation name, leaving out corrected runs."""
-        found: dict[object, dict[str, _SideRuns]] = {}
-        for held in runs:
-            run = held.run
-            reasons = corrected_standing(self._view, held.manifest.digest, run).reasons
-            if not CORRECTION_REASONS.intersection(reasons):
-                software = self._view.find_spec(contestant_digest(run))
-                name = (
-                    software.name
-                    if isinstance(software, Candidate)
-                    else contestant_name(self._view, held)
-                )
-                shape = found.setdefault(self._conditions(run), {})
-                shape.setdefault(name, _SideRuns([])).runs.append(held)
-        return found
-
-    def _conditions(self, run: Run) -> object:
-        """Return a key for everything on which two runs must agree to be paired.
-
-        The metric is not part of it, since a run that failed may have none.
-        """
-        if not (self._allowed and isinstance(run, BenchmarkRun)):
-            return _exact_conditions(run)
-        facts = conditions_of(self._view, run).items()
-        return frozenset(
-            f for f in facts if f[0] != "metric" and not f[0].startswith(self._allowed)
-        )
-
-    def _by_conditions(self, baseline: _SideRuns, candidate: _SideRuns) -> Iterator[Pair]:
-        """Yield pairs for each of the candidate's exact conditions, so that no median spans groups.
-
-        Where the baseline has no runs under the same conditions, its latest runs are used.
-        """
-        olds = _split_by_conditions(self._view, baseline)
-        for conditions, new in _split_by_conditions(self._view, candidate).items():
-            old = olds.get(conditions) or max(olds.values(), key=lambda each: _recency(each.runs))
-            yield from self._by_metric(old, new)
-
-    def _by_metric(self, baseline: _SideRuns, candidate: _SideRuns) -> Iterator[Pair]:
-        """Yield a pair for each metric. Runs without a measurement count under every metric."""
-
-        def metric(held: StoredManifest) -> str:
-            return metric_key(shown_measurement(held.run))
-
-        def narrowed(side: _SideRuns, wanted: str) -> _SideRuns | None:
-            runs = [held for held in side.runs if metric(held) in (wanted, "none")]
-            # The first run speaks for the side, so those without a metric go last.
-            runs.sort(key=lambda held: metric(held) == "none")
-            return side._replace(runs=runs) if runs else None
-
-        metrics = sorted(set(map(metric, baseline.runs + candidate.runs)) - {"none"}) or ["none"]
-        for wanted in metrics:
-            for old, new in _by_row(narrowed(baseline, wanted), narrowed(candidate, wanted)):
-                yield self._pair(old, new)
-
-    def _pair(self, baseline: _SideRuns | None, candidate: _SideRuns | None) -> Pair:
+    def _pair(self, baseline: SideRuns | None, candidate: SideRuns | None) -> Pair:
         """Return the verdict on two sides, either of which may be missing."""
         old, new = (self._side(each) if each else None for each in (baseline, candidate))
         differences = self._differences(baseline, candidate) if baseline and candidate else ()
@@ -332,7 +222,7 @@ class Comparer:
             differences=differences,
         )
 
-    def _side(self, side: _SideRuns) -> Side:
+    def _side(self, side: SideRuns) -> Side:
         """Return one side's result: the median of its eligible runs, and why others are not."""
         estimates = []
         reasons: list[str] = []
@@ -351,7 +241,7 @@ class Comparer:
         value, interval = combine_repeats(estimates) if estimates else (None, None)
         return Side(
             name=contestant_name(self._view, side.runs[0]),
-            runs=tuple(sorted(format_digest(each.manifest.digest) for each in side.runs)),
+            runs=side.digests,
             measured=len(estimates),
             earlier=side.earlier,
             value=value,
@@ -360,129 +250,12 @@ class Comparer:
             reasons=tuple(dict.fromkeys(reasons)) or None,
         )
 
-    def _differences(self, baseline: _SideRuns, candidate: _SideRuns) -> tuple[Difference, ...]:
+    def _differences(self, baseline: SideRuns, candidate: SideRuns) -> tuple[Difference, ...]:
         """Return the conditions in which two sides differ. A missing metric is not a difference."""
         old, new = (conditions_of(self._view, each.spec) for each in (baseline, candidate))
         if "none" in (old["metric"], new["metric"]):
             old["metric"] = new["metric"]
-        return tuple(
-            Difference(field=name, baseline=old.get(name), candidate=new.get(name))
-            for name in old | new
-            if old.get(name) != new.get(name)
-        )
-
-
-def _without_shared_runs(
-    baseline: list[StoredManifest], candidate: list[StoredManifest]
-) -> tuple[list[StoredManifest], list[StoredManifest]]:
-    """Return both sides with no run in common. A run that both select stays with the smaller."""
-    narrow, wide = sorted((baseline, candidate), key=len)
-    taken = {held.number for held in narrow}
-    rest = [held for held in wide if held.number not in taken]
-    if not rest:
-        raise NotComparableError("no baseline: both sides name the same runs")
-    return (narrow, rest) if narrow is baseline else (rest, narrow)
-
-
-def _split_by_conditions(view: Snapshot, side: _SideRuns) -> dict[object, _SideRuns]:
-    """Split an entrant by exact conditions, keeping only the latest revision's runs in each.
-
-    A run of different code is not a repeat, and must not enter the same median.
-    """
-    found: dict[object, dict[str, list[StoredManifest]]] = {}
-    for held in side.runs:
-        run = held.run
-        revisions = found.setdefault(_exact_conditions(run), {})
-        revisions.setdefault(code_key(view, held), []).append(held)
-    newest = {key: _latest_code(view, revisions.values()) for key, revisions in found.items()}
-    return {
-        key: _SideRuns(runs, sum(map(len, found[key].values())) - len(runs))
-        for key, runs in newest.items()
-    }
-
-
-def _latest_code(view: Snapshot, revisions: Iterable[list[StoredManifest]]) -> list[StoredManifest]:
-    """Return the runs of the latest revision, and of its latest push if its name may have moved."""
-    runs = max(revisions, key=lambda each: _place_in_time(view, each))
-    if not may_have_moved(view.find_spec(contestant_digest(runs[0].run)), runs):
-        return runs
-    # A push may give each metric a run of its own. A failure has none, and counts if it is as late.
-    metrics: dict[str, list[StoredManifest]] = {}
-    for held in runs:
-        metrics.setdefault(metric_key(shown_measurement(held.run)), []).append(held)
-    failures = metrics.pop("none", [])
-    kept = [held for each in metrics.values() for held in latest_push(each)]
-    since = min((observed(held)[0] for held in kept), default=None)
-    return kept + [held for held in failures if since is None or observed(held)[0] >= since]
-
-
-def _place_in_time(view: Snapshot, runs: list[StoredManifest]) -> tuple[object, ...]:
-    """Return a key that sorts revisions by age. Measuring a commit again does not make it newer."""
-    if names_a_commit(view.find_spec(contestant_digest(runs[0].run))):
-        return min((*committed(held), held.manifest.digest) for held in runs)
-    return _recency(runs)
-
-
-def _of_latest_commits(view: Snapshot, runs: list[StoredManifest]) -> list[StoredManifest]:
-    """Return the runs without those of workloads that only older commits of their name have.
-
-    Otherwise an old result would stand in for a benchmark that the latest commit did not run.
-    """
-    commits: dict[str, dict[str, list[StoredManifest]]] = {}
-    for held in runs:
-        software = view.find_spec(contestant_digest(held.run))
-        if isinstance(software, Candidate) and names_a_commit(software):
-            named = commits.setdefault(software.name, {})
-            named.setdefault(str(revision_of(software)), []).append(held)
-    stale = set()
-    for named in commits.values():
-        latest = max(named.values(), key=lambda each: _place_in_time(view, each))
-        current = {
-            _exact_conditions(held.run)
-            for held in latest
-            if not corrections_of(view, held.manifest.digest)
-        }
-        for each in named.values():
-            stale |= {held.number for held in each if _exact_conditions(held.run) not in current}
-    return [held for held in runs if held.number not in stale]
-
-
-def _by_row(
-    baseline: _SideRuns | None, candidate: _SideRuns | None
-) -> Iterator[tuple[_SideRuns | None, _SideRuns | None]]:
-    """Yield the two sides, or several pairs if each is a file's rows for different benchmarks.
-
-    Those rows have one name, but values far apart. Their median would hide a change in the smaller.
-    """
-    if not (baseline and candidate and 1 < len(baseline.runs) == len(candidate.runs)):
-        yield baseline, candidate
-        return
-    old, new = (sorted(side.runs, key=observed) for side in (baseline, candidate))
-    is_one_file = len({held.label.original for held in new}) == 1 and new[0].label.original
-    parts = namesakes(old) if is_one_file else []
-    if len(parts) < 2:
-        yield baseline, candidate
-        return
-    for rows in parts:
-        yield (
-            baseline._replace(runs=[old[n] for n in rows]),
-            candidate._replace(runs=[new[n] for n in rows]),
-        )
-
-
-def _exact_conditions(run: Run) -> object:
-    """Return a key that is equal for runs of one group, ignoring a benchmark run's metric."""
-    return tuple(shared_inputs(run)) if isinstance(run, BenchmarkRun) else standing_of(run).group
-
-
-def _recency(runs: list[StoredManifest]) -> tuple[object, ...]:
-    """Return a key that sorts lists of runs by their newest run.
-
-    Where the files gave no time, the position in the log decides.
-    """
-    return max(
-        (instant_order(h.run.observed_at), h.holdings[0].entry, h.manifest.digest) for h in runs
-    )
+        return differences_between(old, new)
 
 
 def _higher_is_better(run: Run) -> bool:
@@ -508,4 +281,4 @@ def _natural_order(pair: Pair) -> tuple[object, ...]:
     """Return a key that sorts pairs by name, with numbers in numeric order."""
     side = pair.candidate or pair.baseline
     name = f"{pair.operation} {pair.workload} {pair.hardware} {side and side.name}"
-    return re.sub("[0-9]+", lambda digits: digits[0].zfill(20), name), side and side.runs
+    return padded_numbers(name), side and side.runs

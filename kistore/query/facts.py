@@ -12,7 +12,7 @@ from ..manifests.kinds import Run
 from ..manifests.workloads import WorkloadCase, WorkloadSuite
 from ..policy.facets import value_text
 from ..policy.groups import metric_key, primary_measurement, serving_conditions
-from ..results import Measurement, to_json
+from ..results import Difference, Measurement, to_json
 from .context import linked, parameters_of, spec_of
 from .snapshot import Snapshot
 
@@ -48,6 +48,15 @@ def conditions_of(view: Snapshot, run: Run) -> Facts:
         spec = spec_of(linked(view, run, role))
         facts |= dict(flattened(spec, role)) if spec else {role: digest}
     return facts
+
+
+def differences_between(old: Facts, new: Facts) -> tuple[Difference, ...]:
+    """Return the conditions in which a candidate differs from its baseline."""
+    return tuple(
+        Difference(field=name, baseline=old.get(name), candidate=new.get(name))
+        for name in old | new
+        if old.get(name) != new.get(name)
+    )
 
 
 def sections_of(view: Snapshot, run: Run) -> dict[str, Facts]:

@@ -45,6 +45,11 @@ def natural_key(text: str | None) -> tuple[str, ...]:
     return tuple(part.zfill(24) if at % 2 else part for at, part in enumerate(parts))
 
 
+def padded_numbers(text: str) -> str:
+    """Return text with zeros before its numbers, so that those sort by their value."""
+    return re.sub("[0-9]+", lambda digits: digits[0].zfill(20), text)
+
+
 def as_number(text: str) -> float | None:
     """Return the finite number that an axis's value spells, or None."""
     with suppress(ValueError):

@@ -11,7 +11,6 @@ import msgspec
 from ..errors import InputError
 from ..iteration import batches
 from ..late import is_installed, lazy_module
-from ..manifests.kinds import RUN_KINDS
 from ..manifests.software import Candidate, ImplementationRevision
 from ..phrases import how_to_install
 from ..policy.facets import setting_text
@@ -20,6 +19,7 @@ from ..query.dossier import project_and_revision
 from ..query.filters import parse_query
 from ..query.listings import rows_of
 from ..query.matches import Match, matching
+from ..query.pushes import is_dirty
 from ..query.snapshot import Snapshot
 from ..results import to_json
 from ..storage.folder import Folder
@@ -59,27 +59,19 @@ def table_rows(view: Snapshot, match: Match) -> Iterator[Row]:
     for row in rows_of(match):
         held = view.find(row.digest)
         assert held is not None
-        run = held.manifest.spec
-        assert isinstance(run, RUN_KINDS)
-        source = held.label.source
+        run, source = held.run, held.label.source
         low, high = row.interval or (None, None)
-        project, revision = project_and_revision(view, run)
         software = spec_of(contestant(view, run))
         commit = dirty = None
-        if isinstance(software, Candidate):
-            revision = software.revision or revision
-            commit, dirty = (
-                software.commit or None,
-                software.dirty is True if software.commit else None,
-            )
+        if isinstance(software, Candidate) and software.commit:
+            commit, dirty = software.commit, is_dirty(software)
         elif isinstance(software, ImplementationRevision):
             commit = software.project_revision.commit or None
         yield row.to_dict() | {
             "intervalLow": low,
             "intervalHigh": high,
             "reasons": " ".join(row.reasons or ()) or None,
-            "project": project,
-            "revision": revision,
+            "project": project_and_revision(view, run)[0],
             "commit": commit,
             "dirty": dirty,
             "protocol": match.ranking.setting.protocol,

@@ -627,11 +627,12 @@ def test_a_parameter_that_is_a_list_is_part_of_the_task(store):
     assert sorted(each.runs for each in store.groups()) == [1, 1, 1, 2]
 
 
-def test_a_revision_and_its_commit_are_exported_apart(store):
-    add_file(store, pytest_file(dirty=True), revision="main")
+@pytest.mark.parametrize(("given", "revision"), [({"revision": "main"}, "main"), ({}, "a" * 40)])
+def test_a_revision_and_its_commit_are_exported_apart(store, given, revision):
+    add_file(store, pytest_file(dirty=True), **given)
     store.export(output := io.BytesIO(), format="csv")
     (row,) = csv.DictReader(io.StringIO(output.getvalue().decode()))
-    assert (row["revision"], row["commit"], row["dirty"]) == ("main", "a" * 40, "true")
+    assert (row["revision"], row["commit"], row["dirty"]) == (revision, "a" * 40, "true")
 
 
 @pytest.mark.parametrize(("protocol", "groups"), [(None, 3), ("v0.1-fp32", 1)])

@@ -10,8 +10,9 @@ import msgspec
 
 from ...errors import InputError
 from ..items import Item
-from .result_file import ResultFile, Trial, as_name, commit_identity, epoch_time, parse
+from .result_file import ResultFile, Trial
 from .units import Unit, known_unit
+from .values import as_name, commit_identity, epoch_time, parse
 
 # The other tools' units give the direction. The action's own table is wrong for some, as for JMH.
 _DIRECTIONS = {"customBiggerIsBetter": "higher", "customSmallerIsBetter": "lower"}

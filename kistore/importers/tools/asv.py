@@ -16,16 +16,9 @@ from ...errors import InputError
 from ...manifests.drafts import as_token, non_empty
 from ..items import Item
 from ..streams import ForeignError
-from .result_file import (
-    ResultFile,
-    Trial,
-    as_exact_parameter,
-    as_name,
-    commit_identity,
-    epoch_time,
-    parse,
-)
+from .result_file import ResultFile, Trial
 from .units import Unit
+from .values import as_exact_parameter, as_name, commit_identity, epoch_time, parse
 
 T = TypeVar("T")
 

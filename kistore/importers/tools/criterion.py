@@ -12,8 +12,9 @@ from ..items import Item
 from ..runs import NANOSECONDS, Measured, from_samples
 from ..streams import ForeignError
 from .documents import console_lines
-from .result_file import ResultFile, Trial, as_exact_parameter, parse
+from .result_file import ResultFile, Trial
 from .units import read_unit
+from .values import as_exact_parameter, parse
 
 _VALUE = r"([0-9]++(?:\.[0-9]++)?) ([^\s\]%]++)"
 _ESTIMATE = re.compile(rf"time:\s++\[{_VALUE} ++{_VALUE} ++{_VALUE}\]")

@@ -152,6 +152,11 @@ class CsvTable:
         if not self.rows:
             raise InputError("the table has no rows")
 
+    def require(self, *headings: str) -> None:
+        """Raise unless the table has these lowercase headings."""
+        if missing := [name for name in headings if name not in self.lowered]:
+            raise InputError(f"the table has no column {', '.join(missing)}")
+
     def column(self, index: int) -> list[str]:
         """Return every row's cell in one column."""
         return [cell_at(cells, index) for cells, _ in self.rows]

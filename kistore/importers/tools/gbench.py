@@ -14,7 +14,8 @@ from ...policy.statistics import mean_interval
 from ..items import Item
 from ..runs import Measured, from_samples, parse_unit
 from .documents import json_values
-from .result_file import ResultFile, Trial, as_parameter, parse
+from .result_file import ResultFile, Trial
+from .values import as_parameter, parse
 
 _AGGREGATE = re.compile(r"(.*)_(mean|median|stddev|cv|BigO|RMS)", re.S)
 _SETTING = re.compile(

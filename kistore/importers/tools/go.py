@@ -12,8 +12,9 @@ from ..items import Item
 from ..runs import usual_metric
 from ..streams import ForeignError
 from .documents import console_lines
-from .result_file import ResultFile, Trial, as_exact_parameter, as_name, commit_identity
+from .result_file import ResultFile, Trial
 from .units import known_unit
+from .values import as_exact_parameter, as_name, commit_identity
 
 _NAME = re.compile(r"Benchmark(?![a-z])\S*")
 _FAILURE = re.compile(r"--- FAIL: (Benchmark\S*)")

@@ -13,7 +13,8 @@ from ... import limits
 from ...errors import InputError
 from ..items import Item, Notice
 from ..runs import Measured, from_samples
-from .result_file import ResultFile, Trial, as_name, as_parameter, parse
+from .result_file import ResultFile, Trial
+from .values import as_name, as_parameter, parse
 
 # A command with more occurrences of its parameters than this is too long to name a candidate.
 _MAX_OCCURRENCES = 1000

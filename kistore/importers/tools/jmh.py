@@ -8,8 +8,9 @@ import msgspec
 
 from ...manifests.drafts import non_empty
 from ..items import Item
-from .result_file import ResultFile, Trial, as_exact_parameter, as_name, parse
+from .result_file import ResultFile, Trial
 from .units import read_unit
+from .values import as_exact_parameter, as_name, parse
 
 
 class _Metric(msgspec.Struct, rename="camel"):

@@ -10,10 +10,11 @@ import msgspec
 from ...manifests.drafts import non_empty
 from ..items import Item
 from ..runs import Measured
-from .result_file import ResultFile, Trial, as_parameter, parse
+from .result_file import ResultFile, Trial
+from .values import as_parameter, parse
 
 _UNKNOWN_LEVEL = "kernelbench"
-_UNSAID = "the file names no release or precision; give both, as in --protocol v0.1-fp32"
+_NO_PROTOCOL = "the file names no release or precision; give both, as in --protocol v0.1-fp32"
 
 
 class _Stats(msgspec.Struct):
@@ -81,7 +82,9 @@ def _baseline(file: ResultFile, level: str, name: str, value: object) -> Trial:
         # A number means another problem in another release. The name also keeps baselines, which
         # are timed in bf16 by default, apart from results, which are in fp32 by default.
         trial.parameters = {**trial.parameters, "name": name.partition("_")[2].removesuffix(".py")}
-        file.count_notice(f"baselines (bf16 by default), which rank apart from results: {_UNSAID}")
+        file.count_notice(
+            f"baselines (bf16 by default), which rank apart from results: {_NO_PROTOCOL}"
+        )
     return trial
 
 
@@ -94,7 +97,9 @@ def _result(file: ResultFile, problem: str, value: object) -> Trial:
             "problems of an unknown level, which are ranked together; use --task level1"
         )
     if not file.given.get("protocol"):
-        file.count_notice(f"results (fp32 by default) that rank by problem number alone: {_UNSAID}")
+        file.count_notice(
+            f"results (fp32 by default) that rank by problem number alone: {_NO_PROTOCOL}"
+        )
     trial = _trial(file, level or _UNKNOWN_LEVEL, problem, entry.metadata.get("hardware"))
     if entry.sample_id:
         trial.candidate += f" #{entry.sample_id}"

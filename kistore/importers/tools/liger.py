@@ -8,7 +8,8 @@ from ...manifests.drafts import as_token, non_empty
 from ..items import Item
 from ..runs import NANOSECONDS, Measured, parse_unit
 from .documents import CsvTable, decimal_marks, is_missing, number_in
-from .result_file import ResultFile, Trial, as_parameter, parse
+from .result_file import ResultFile, Trial
+from .values import as_parameter, parse
 
 _REQUIRED_COLUMNS = (
     "kernel_name",
@@ -24,9 +25,8 @@ _STATISTICS = {"median": "y_value_50", "p20": "y_value_20", "p80": "y_value_80"}
 def read_text(file: ResultFile) -> Iterator[Item]:
     """Yield the items of one run per row."""
     table = CsvTable(file.text)
+    table.require(*_REQUIRED_COLUMNS)
     header = table.lowered
-    if missing := [name for name in _REQUIRED_COLUMNS if name not in header]:
-        raise InputError(f"the table has no column {', '.join(missing)}")
     numeric = [n for n, name in enumerate(header) if name.startswith(("x_value", "y_value"))]
     marks = decimal_marks(cell for n in numeric for cell in table.column(n))
     return file.read_trials(table.rows, lambda cells: _trial(file, table.by_heading(cells), marks))

@@ -6,13 +6,13 @@ from typing import Annotated, Any
 
 import msgspec
 
-from ...errors import InputError
 from ...manifests.drafts import non_empty
 from ...policy.facets import value_text
 from ..items import Item
 from ..runs import Measured, from_samples
 from .documents import CsvTable, decimal_marks, number_in
-from .result_file import ResultFile, Trial, as_name, as_parameter, parse
+from .result_file import ResultFile, Trial
+from .values import as_name, as_parameter, parse
 
 # A candidate's name lists the settings that have another value than these, or than 0.
 _DEFAULTS = {
@@ -61,9 +61,8 @@ def read(file: ResultFile, value: dict[str, Any]) -> Iterator[Item]:
 def read_text(file: ResultFile) -> Iterator[Item]:
     """Yield the items of one run per row of CSV. Lines of the program's log are left out."""
     table = CsvTable(file.text, heading="avg_ts")
+    table.require("avg_ts")
     header = table.lowered
-    if "avg_ts" not in header:
-        raise InputError("the table has no column avg_ts")
     marks = decimal_marks(table.column(header.index("avg_ts")))
 
     def trial(cells: list[str]) -> Trial | None:

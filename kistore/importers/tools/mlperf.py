@@ -13,7 +13,8 @@ from ...manifests.drafts import make_manifest, non_empty
 from ...manifests.manifest import Labelled
 from ..items import Item
 from ..runs import digest_text, finite_number
-from .result_file import ResultFile, parse
+from .result_file import ResultFile
+from .values import parse
 
 
 class _Rules(NamedTuple):

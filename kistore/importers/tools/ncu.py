@@ -10,7 +10,8 @@ from ...manifests.drafts import non_empty
 from ..items import Item
 from ..runs import NANOSECONDS, from_samples
 from .documents import CsvTable, decimal_marks, is_missing, number_in
-from .result_file import ResultFile, Trial, as_name
+from .result_file import ResultFile, Trial
+from .values import as_name
 
 _TOTAL_TIME = "gpu__time_duration.sum"
 _LAUNCH_KEY = ("id", "process id", "kernel name")
@@ -54,9 +55,7 @@ class _Launch:
 def read_text(file: ResultFile) -> Iterator[Item]:
     """Yield the items of one run per kernel, shape of launch and device."""
     table = CsvTable(file.text, heading="Process ID")
-    header = table.lowered
-    if missing := [name for name in _LAUNCH_KEY if name not in header]:
-        raise InputError(f"the table has no column {', '.join(missing)}")
+    table.require(*_LAUNCH_KEY)
     if not (launches := list(_launches(table))):
         raise InputError("no row has the ID and the name of a kernel's launch")
     marks = decimal_marks(value for each in launches for value, _ in each.metrics.values())

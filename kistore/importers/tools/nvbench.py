@@ -12,7 +12,8 @@ from ...manifests.drafts import non_empty
 from ...policy.statistics import mean_interval
 from ..items import Item
 from ..runs import Measured, finite_number
-from .result_file import ResultFile, Trial, as_parameter, parse
+from .result_file import ResultFile, Trial
+from .values import as_parameter, parse
 
 # Older layouts name a summary by its title instead of its tag.
 _TAGS_OF_TITLES = {

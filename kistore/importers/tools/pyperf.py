@@ -10,8 +10,9 @@ import msgspec
 from ...errors import InputError
 from ...manifests.drafts import non_empty
 from ..items import Item
-from .result_file import ResultFile, Trial, as_name, commit_identity, parse
+from .result_file import ResultFile, Trial
 from .units import Unit
+from .values import as_name, commit_identity, parse
 
 _UNITS = {"second": Unit("s"), "byte": Unit("bytes")}
 # What `pyperf timeit` and `pyperf command` call every benchmark, unless they are given a name.

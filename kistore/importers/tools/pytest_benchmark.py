@@ -1,7 +1,6 @@
 """Import pytest-benchmark's JSON. A test is a task, and the project at its commit the candidate."""
 
 import json
-import re
 from collections.abc import Container, Iterator
 from typing import Any
 
@@ -9,9 +8,11 @@ import msgspec
 
 from ...canonical import digest_of
 from ...manifests.drafts import as_token, non_empty
+from ..git import is_commit_id
 from ..items import Item
 from ..runs import Measured, from_samples
-from .result_file import ResultFile, Trial, as_name, as_parameter, parse
+from .result_file import ResultFile, Trial
+from .values import as_name, as_parameter, parse
 
 
 class _Cpu(msgspec.Struct):
@@ -101,7 +102,7 @@ def _trial(file: ResultFile, parsed: _File, row: _Row) -> Trial:
     parameters |= _other_parameters(row.params or {}, parameters)
     settings = ", ".join(key for key in ("disable_gc", "warmup") if row.options.get(key))
     timer = as_token(str(row.options.get("timer", "unknown")))
-    is_commit = re.fullmatch("[0-9a-f]{40}", commit.id or "")
+    is_commit = is_commit_id(commit.id)
     python = " ".join(filter(None, (machine.python_implementation, machine.python_version)))
     values = {
         "median": stats.median,

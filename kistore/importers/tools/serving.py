@@ -14,7 +14,8 @@ from ...policy.facets import value_text
 from ..items import Item
 from ..runs import digest_text, finite_number
 from .privacy import has_secret
-from .result_file import ResultFile, as_name, as_parameter, parse
+from .result_file import ResultFile
+from .values import as_name, as_parameter, parse
 
 _RATES = {
     "output_throughput": ("output_token_throughput_tps", "tokens_s"),

@@ -23,7 +23,7 @@ from ..items import EnclosedArtifact
 from ..runs import artifact_reference, digest_text, with_alias
 from ..streams import Text
 from .documents import json_values
-from .result_file import parse
+from .values import parse
 
 _LEVELS_ABOVE = 5
 

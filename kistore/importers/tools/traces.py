@@ -14,7 +14,7 @@ from ..items import EnclosedArtifact, Item
 from ..runs import candidate_manifest, finite_number, whole_nanoseconds
 from .definitions import COMPARATOR, Definition, Workload, operation_of, workload_of
 from .documents import json_values
-from .result_file import ResultFile, parse
+from .result_file import ResultFile
 from .solutions import (
     FoundObject,
     Library,
@@ -23,6 +23,7 @@ from .solutions import (
     is_solution,
     language_of,
 )
+from .values import parse
 
 _STATUSES = (
     *("passed", "incorrect_shape", "incorrect_dtype", "incorrect_numerical", "compile_error"),

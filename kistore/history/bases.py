@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ..errors import KistoreError, NotComparableError, RefError, quoted
 from ..importers.git import Repository, ci_job, is_commit_id
 from ..phrases import did_you_mean
+from ..query.filters import SHORTEST_COMMIT
 from ..query.pushes import observed
 from .order import DEFAULT_BRANCHES, Timeline
 from .revisions import Revision, RevisionRun, SignerRuns
@@ -90,8 +91,8 @@ def _measured(signer: SignerRuns, name: str) -> Revision:
 
 def _shortened(signer: SignerRuns, commit: str) -> Iterator[Revision]:
     """Return the revisions that are named by the start of a commit's id."""
-    starts = (commit[:length] for length in range(7, 40)) if is_commit_id(commit) else ()
-    return filter(None, map(signer.revision, starts))
+    starts = (commit[:length] for length in range(SHORTEST_COMMIT, 40))
+    return filter(None, map(signer.revision, starts if is_commit_id(commit) else ()))
 
 
 class BaseFinder:

@@ -27,7 +27,7 @@ from .words import name_of, shown
 
 # Noise is learnt from this many revisions.
 _WINDOW = 30
-# So many are read at most, where other machines or other suites measured most of them.
+# At most this many are read, where other machines or other suites measured most of them.
 _MOST_REVISIONS = 150
 
 
@@ -81,7 +81,7 @@ def judge(view: Snapshot, revision: str | None, options: GateOptions) -> Gate:
     notices = judging.notices(rows)
     is_checked_out = repository and repository.resolve("HEAD") == head.revision.name
     if repository and is_checked_out and repository.checkout.dirty and not head.is_dirty:
-        notices.append("tracked files have uncommitted changes, which these results are without")
+        notices.append("tracked files have uncommitted changes, which these results do not include")
     if base.ordered_by == TIME:
         notices.append("the revision's ancestors are unknown, so its base was chosen by time")
     if not (named or signer.is_own):

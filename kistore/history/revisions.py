@@ -17,6 +17,7 @@ from ..manifests.places import NOWHERE, Place, place_in, revision_of
 from ..manifests.software import Candidate
 from ..phrases import did_you_mean
 from ..policy.corrections import corrections_of
+from ..query.filters import SHORTEST_COMMIT
 from ..query.pushes import Moment, committed, is_dirty
 from ..query.snapshot import Snapshot, StoredManifest
 from ..storage.logs import own_log
@@ -29,9 +30,6 @@ from ..storage.manifests import (
     with_values,
 )
 from ..storage.tables import NUMBER
-
-# The shortest start of a commit's id that names it, as in the filter `revision:`.
-_SHORTEST_PREFIX = 7
 
 
 class RevisionRun(NamedTuple):
@@ -102,7 +100,7 @@ class SignerRuns:
         """Return the measured revisions that have this name, or whose id begins so."""
         start, tables = text.lower(), self.view.tables
         numbers: Iterator[int | None] = with_value(tables, "revision", start)
-        if len(start) >= _SHORTEST_PREFIX:
+        if len(start) >= SHORTEST_COMMIT:
             numbers = with_values(tables, "revision", lambda v: v == start or len(v) == 40, start)
         found = (self._held(number) for number in numbers if number is not None)
         names = {revision_of(each.manifest.spec) for each in found if each}

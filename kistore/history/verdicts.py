@@ -56,7 +56,8 @@ def by_intervals(row: GateRow, benchmark: Benchmark, base: Outcome, head: Outcom
     (before, old), (after, new) = base.estimate, head.estimate
     overlap = bool(old and new and old[0] <= new[1] and new[0] <= old[1])
     loss = before - after if benchmark.is_higher_better else after - before
-    change = loss / abs(before) if before else math.copysign(_ANY_CHANGE, loss) * bool(loss)
+    from_zero = math.copysign(_ANY_CHANGE, loss) if loss else 0.0
+    change = loss / abs(before) if before else from_zero
     change = max(min(change, _ANY_CHANGE), -_ANY_CHANGE)
     return replace(
         _judged(row, change, is_noise=overlap, too_much=benchmark.share(_TOO_MUCH_TO_PASS)),

@@ -52,7 +52,7 @@ def differences_of(differences: Iterable[Difference]) -> str:
 
 
 def cause_of(change: Change) -> str:
-    """Return what else than the benchmark's own code may have caused a change, if anything."""
+    """Return what may have caused a change besides the benchmark's own code, if anything."""
     return joined(
         "the whole suite: the code or the machine" if change.shared else None,
         differences_of(change.differences),

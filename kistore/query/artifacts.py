@@ -39,16 +39,16 @@ class Status(NamedTuple):
 
 def status_of(view: Snapshot, artifact: bytes) -> Status:
     """Return an artifact's descriptors, sorted by whether they are redacted and held."""
-    live, ended = [], []
+    live, redacted = [], []
     redaction = None
     for descriptor, logs in descriptors_of(view.tables, artifact):
         if redactions := redactions_of(view, artifact, view.counted_keys(logs.items())):
-            ended.append(descriptor)
+            redacted.append(descriptor)
             redaction = redactions[0]
         else:
             live.append(descriptor)
     held = next((each for each in live if is_checked(view.tables, each)), None)
-    return Status(live, ended, held, None if held else redaction)
+    return Status(live, redacted, held, None if held else redaction)
 
 
 def redacted_artifacts(view: Snapshot) -> Iterator[tuple[bytes, Status]]:

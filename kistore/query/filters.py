@@ -22,7 +22,7 @@ from ..policy.names import plain_name, tokens_of
 LONGEST_QUERY, MOST_WORDS = 4096, 64
 # A shorter start of a digest or an upstream id would be met by chance.
 SHORTEST_ID = 8
-_SHORTEST_COMMIT = 7
+SHORTEST_COMMIT = 7
 # These facets have names, and exist both for a group and for a run.
 NAME_FACETS = ("name", "title", "alias", "id")
 _SHARED_FACETS = frozenset((*GROUP_FACETS, "group", "heading"))
@@ -204,7 +204,7 @@ def in_any_name(word: Filter) -> Filter | None:
     tokens = tuple(tokens_of(wanted))
     if not tokens:
         return None
-    is_whole = tokens[-1].isascii() and tokens[-1].isdigit() and len(tokens[-1]) < _SHORTEST_COMMIT
+    is_whole = tokens[-1].isascii() and tokens[-1].isdigit() and len(tokens[-1]) < SHORTEST_COMMIT
     phrase = f" {' '.join(tokens)}{' ' if is_whole else ''}"
 
     def matches(name: str) -> bool:
@@ -348,7 +348,7 @@ def _version(facet: str, text: str, version: str) -> Filter:
 def _revision(text: str, name: str) -> Filter:
     def matches(value: str) -> bool:
         return value == name or (
-            len(value) == 40 and len(name) >= _SHORTEST_COMMIT and value.startswith(name)
+            len(value) == 40 and len(name) >= SHORTEST_COMMIT and value.startswith(name)
         )
 
     return Filter(text, "revision", name, matches, name)

@@ -10,7 +10,7 @@ from ..errors import InputError, RefError, quoted
 from ..manifests.benchmarks import BenchmarkRun
 from ..manifests.fields import split_unit
 from ..manifests.kinds import RUN_KINDS, Run, links
-from ..manifests.software import Candidate, Task, config_of
+from ..manifests.software import Task, config_of
 from ..policy.corrections import CORRECTION_REASONS, corrected_standing
 from ..policy.facets import config_line, facets_of
 from ..policy.groups import HIGHER, contestant_digest, metric_key, shown_measurement
@@ -22,6 +22,7 @@ from .context import linked, spec_of
 from .filters import parse_query
 from .listings import select_groups
 from .matches import Match, filters_on_groups, matches_in
+from .pushes import is_dirty
 from .ranking import Ranking
 from .snapshot import Snapshot, StoredManifest
 
@@ -102,8 +103,7 @@ def code_key(view: Snapshot, held: StoredManifest) -> str:
     """
     digest = contestant_digest(held.run)
     software = view.find_spec(digest) if held.label.original else None
-    is_unsettled = isinstance(software, Candidate) and software.dirty is True
-    return f"{digest} {held.label.original}" if is_unsettled else digest
+    return f"{digest} {held.label.original}" if is_dirty(software) else digest
 
 
 def _digest_in(key: str) -> str:

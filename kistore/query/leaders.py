@@ -25,7 +25,7 @@ _MOST_GROUPS = 1000
 
 
 def without_folded(matches: Iterable[Match]) -> list[Match]:
-    """Return the matches, but for groups of failures that one of the others shows."""
+    """Return the matches, except groups of failures that are shown with another match."""
     found = list(matches)
     shown = {match.ranking.failure_group for match in found}
     return [match for match in found if match.ranking.group not in shown]
@@ -69,7 +69,7 @@ def best_run(view: Snapshot, ref: str, matches: Iterable[Match]) -> Run | None:
 
 
 def _is_meant(view: Snapshot, ref: str, match: Match) -> bool:
-    """Whether a match is more than a task that has some word of the query in a longer name.
+    """Whether a query means this match. It does not if it has only a part of the task's name.
 
     A search for `gelu` also finds `gelu_bwd`, whose kernel a harness must not check out for it.
     """
@@ -96,7 +96,7 @@ def _best_of(view: Snapshot, match: Match) -> Run | None:
 
 
 def _gave_wrong_output(view: Snapshot, number: int) -> bool:
-    """Whether a log with a say has an incorrect run of this run's code.
+    """Whether a trusted log has an incorrect run of this run's code.
 
     Those are the run's own logs, the store's, and runners and maintainers. Any other could knock
     out a rival by a false report.
@@ -106,6 +106,6 @@ def _gave_wrong_output(view: Snapshot, number: int) -> bool:
         return False
     policy = view.policy
     judges = (key for role in (RUNNER, MAINTAINER) for key in policy.keys_with_role(role))
-    having_a_say = policy.with_chains_of((*view.holders(digest), own_log(view.tables).key, *judges))
+    trusted = policy.with_chains_of((*view.holders(digest), own_log(view.tables).key, *judges))
     holders = (key for each in failures_of(view, run, WRONG) for key in view.holders(each))
-    return any(key in having_a_say for key in holders)
+    return any(key in trusted for key in holders)

@@ -62,12 +62,11 @@ def is_natural(order: str) -> bool:
     return order == "natural"
 
 
-def rows_of(match: Match, *, unranked: bool = True) -> Iterator[Run]:
-    """Yield the matching runs of a group, best first, and then the unranked ones if wanted."""
+def rows_of(match: Match) -> Iterator[Run]:
+    """Yield the matching runs of a group, best first, and then the unranked ones."""
     most = len(match.numbers) if match.numbers else None
     yield from match.ranking.ranked(match.keep, most)
-    if unranked:
-        yield from match.ranking.unranked(match.keep)
+    yield from match.ranking.unranked(match.keep)
 
 
 def list_groups(

@@ -74,7 +74,7 @@ class FilterMatcher:
                 if self._latest.number != held.number:
                     self._latest = _RunFacets(held.number, self.facets_of(held), {})
                 known = self._latest
-                if not _is_only_the_runs(wanted, held):
+                if not _ignores_own_names(wanted, held):
                     yield from known.own.get(facet, ())
                 level = facet if facet == "scenario" else wanted.reads_the_group
                 if level not in known.related:
@@ -110,8 +110,8 @@ class FilterMatcher:
         return self.facets_of(self._view.held(number))
 
 
-def _is_only_the_runs(wanted: Filter, held: StoredManifest) -> bool:
-    """Whether a filter asks for a group's names, of which this run's own say nothing.
+def _ignores_own_names(wanted: Filter, held: StoredManifest) -> bool:
+    """Whether a filter asks for a group's names, so that this run's own names do not count.
 
     A serving run names its group's hardware itself.
     """

@@ -12,7 +12,7 @@ from .snapshot import StoredManifest
 
 # Values that are further apart than this factor, with none between, are not repeats.
 _GAP = 3
-# So many values make an interval of their own.
+# This many single values are enough for a confidence interval.
 _ENOUGH_REPEATS = 6
 
 # A time, and a position in the log for runs of equal or unknown time.

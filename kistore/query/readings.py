@@ -145,7 +145,7 @@ class Readings:
         if with_ids:
             for each in id_filters(text):
                 yield from self._at_levels(each, numbers_with_id(view, each))
-                if each.facet == "id" and next(groups_with_id(view, each.wanted), None):
+                if each.facet == "id" and _is_group_id(view, each.wanted):
                     yield group_filter(text, each.wanted)
 
     def _at_levels(self, name: Filter, numbers: Iterable[int]) -> Iterator[Filter]:
@@ -174,9 +174,9 @@ def numbers_with_id(view: Snapshot, wanted: Filter) -> Iterator[int]:
         yield from filter(view.is_manifest, numbers)
 
 
-def groups_with_id(view: Snapshot, digits: str) -> Iterator[bytes]:
-    """Yield the groups whose id or comparison key begins with these hex digits."""
-    return groups_by_prefix(view, digits) if len(digits) >= SHORTEST_ID else iter(())
+def _is_group_id(view: Snapshot, digits: str) -> bool:
+    """Whether some group's id or comparison key begins with these hex digits."""
+    return len(digits) >= SHORTEST_ID and any(groups_by_prefix(view, digits))
 
 
 def _or_named(each: Filter, names: list[Filter]) -> Filter:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from ..errors import InputError
+from ..iteration import batches
 from ..query.matches import Match, Order
 from ..query.memo import remembered
 from ..query.order import FEW_GROUPS, Placed, in_natural_order, outline
@@ -139,8 +140,7 @@ def groups_of(visit: Visit, operation: Operation) -> tuple[Iterable[bytes], int 
     ids = browsing.group_ids(view, operation)
     groups = list(itertools.islice(ids, FEW_GROUPS + 1))
     if len(groups) > FEW_GROUPS and not is_sorted(visit):
-        rest = itertools.chain(groups, ids)
-        blocks = iter(lambda: list(itertools.islice(rest, FEW_GROUPS)), [])
+        blocks = batches(itertools.chain(groups, ids), FEW_GROUPS)
         return _unfolded(view, (g for block in blocks for g in in_natural_order(view, block))), None
     if len(groups) > FEW_GROUPS:
         groups = [each.group for each in outline(view) if each.operation == operation.key]

@@ -47,15 +47,16 @@ def home(visit: Visit) -> Response:
         at = listings.last_entry_time(view.tables, log, size)
         logs.append(_LogRow(str(log.key), origin, size, at, checkpoint))
     leaders = browsing.recent_leaders(view, _RECENT_RECORDS)
+    runs = len(view.tables.standings)
+    if view.covers:
+        runs = sum(1 for group in view.groups() for _ in view.members(group))
     return visit.render(
         "home",
         logs=logs,
         warnings=listings.unfinished_pulls(view.logs.values()),
         address=visit.address,
         clone=clone_recipe(view),
-        runs=sum(1 for g in view.groups() for _ in view.members(g))
-        if view.covers
-        else len(view.tables.standings),
+        runs=runs,
         groups=lists.group_count(view),
         history=histories.recent_changes(view),
         leaders=[(run, group_title(view, parse_digest(run.group))) for run in leaders],
@@ -129,7 +130,7 @@ def search(visit: Visit) -> Response:
 
 
 def _is_an_id(reading: Reading) -> bool:
-    """Whether a query is nothing but an id, or a name that a run or another manifest is kept by."""
+    """Whether a query is nothing but an id, or the exact name of a run or another manifest."""
     facets = {test.facet for each in reading.exact for test in each.tests}
     return bool(facets) and facets <= {"alias", "id", "group"} and not reading.is_narrow
 

@@ -134,8 +134,8 @@ def count_redacted_downloads(folder: Folder, root: Path) -> int:
 def count_redacted_chunks(folder: Folder, root: Path) -> int:
     """Return how many chunks of redacted artifacts a mirror in this folder still has."""
     with snapshot(folder) as view:
-        ended = (each for _, status in redacted_artifacts(view) for each in status.redacted)
-        erased = unused_chunks(view.tables, {name for each in ended for name in each.hashes})
+        redacted = (each for _, status in redacted_artifacts(view) for each in status.redacted)
+        erased = unused_chunks(view.tables, {name for each in redacted for name in each.hashes})
     return sum(lexists(root / chunk_path(name)) for name in erased)
 
 

@@ -143,7 +143,7 @@ def test_uncommitted_changes_are_judged_against_their_commit_and_are_in_no_histo
     project.git("add", "code")
     commit = project.commit({"a": 10})
     (project.folder / "code").write_text("new")
-    assert "which these results are without" in store.gate(git=True).notices[-1]
+    assert "which these results do not include" in store.gate(git=True).notices[-1]
     project.measure({"a": 10})
     project.measure({"a": 30})
     gate = store.gate(git=True)

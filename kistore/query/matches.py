@@ -10,7 +10,8 @@ from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
-from ..results import Group
+from ..manifests.benchmarks import BenchmarkRun
+from ..results import Group, Run
 from ..storage.folder import Folder
 from .filters import Filter, Query
 from .matcher import FilterMatcher
@@ -32,6 +33,8 @@ _PAGE = 1000
 _HEAD_START = 500
 # Trying one group costs about as much as this many index steps.
 _STEPS_PER_GROUP = 16
+# With more matches than this in a group, a walk from its top soon meets one.
+_FEW_MATCHES = 100
 
 
 class Match(NamedTuple):
@@ -52,11 +55,25 @@ class Match(NamedTuple):
 
     def summary(self, view: Snapshot) -> Group:
         """Return the group's summary with its title, and its best matching run unless all match."""
-        ranking, best = self.ranking, None
-        if self.keep:
-            ranked = ranking.ranked(self.keep, by_value=True)
-            best = next(itertools.chain(ranked, ranking.unranked(self.keep)), None)
-        return replace(ranking.summary(), title=str(group_title(view, ranking.group)), match=best)
+        title = str(group_title(view, self.ranking.group))
+        best = self._best(view) if self.keep else None
+        return replace(self.ranking.summary(), title=title, match=best)
+
+    def _best(self, view: Snapshot) -> Run | None:
+        """Return the matching run with the best value, or else the first that does not rank."""
+        ranking = self.ranking
+        ranked: Iterable[Run] = ranking.ranked(self.keep, by_value=True)
+        numbers = self.numbers or ()
+        if 0 < len(numbers) <= _FEW_MATCHES and isinstance(ranking.sample, BenchmarkRun):
+            # Reading the few matches spares a walk past all the better runs of a large group.
+            standings = ((held, ranking.standing(held)) for held in map(view.held, numbers))
+            costs = {held.number: each.costs for held, each in standings if not each.reasons}
+            lowest = min(costs.values(), default=None)
+            best = {number for number, cost in costs.items() if cost == lowest}
+            # Only the walk knows the order of equal values.
+            if len(best) < 2:
+                ranked = ranking.rows_of(best)
+        return next(itertools.chain(ranked, ranking.unranked(self.keep)), None)
 
 
 class Reading(NamedTuple):

@@ -75,6 +75,9 @@ def test_ranks_and_order_follow_the_rules_through_any_changes(
         assert group.leaders == sum(rank == 1 for rank in ranks.values())
         rows = store.rank(group.group, order="value")
         assert [(row.digest, row.rank) for row in rows] == [(n, ranks[n]) for n in by_value]
+        late = [(name, ranks[name]) for name in by_value if times[name] >= 2]
+        found = [each.match for each in store.groups("since:2026-01-01T00:00:02Z")]
+        assert [(row.digest, row.rank) for row in found if row.rank] == late[:1]
     rest = sorted(gone, key=lambda name: (-times[name], name))
     assert [row.digest for row in store.rank(group.group, unranked=True)] == shown + rest
     assert store.verify()
@@ -131,6 +134,7 @@ def test_a_question_reads_no_more_rows_in_a_group_of_many_more_runs(monkeypatch,
         assert (store.show(last).rank, store.best(last).rank) == (1, 1)
         assert len(store.rank(last, order="value", limit=10, unranked=True)) == 10
         assert next(store.groups()).leaders == (3 if shape == "retracted" else size)
+        assert next(store.groups(last)).match.digest == last
         store.add(run(5000, (4500, 6500)))
         return len(reads)
 

@@ -10,7 +10,7 @@ from ..errors import InputError, RefError, quoted
 from ..manifests.benchmarks import BenchmarkRun
 from ..manifests.fields import split_unit
 from ..manifests.kinds import RUN_KINDS, Run, links
-from ..manifests.software import Candidate, Task, config_of
+from ..manifests.software import Task, config_of
 from ..policy.corrections import CORRECTION_REASONS, corrected_standing
 from ..policy.facets import config_line, facets_of
 from ..policy.groups import HIGHER, contestant_digest, metric_key, shown_measurement
@@ -21,8 +21,9 @@ from . import refs
 from .context import linked, spec_of
 from .filters import parse_query
 from .listings import select_groups
+from .matches import Match, filters_on_groups, matches_in
+from .pushes import is_dirty
 from .ranking import Ranking
-from .search import Match, filters_on_groups, matches_in
 from .snapshot import Snapshot, StoredManifest
 
 
@@ -102,8 +103,7 @@ def code_key(view: Snapshot, held: StoredManifest) -> str:
     """
     digest = contestant_digest(held.run)
     software = view.find_spec(digest) if held.label.original else None
-    is_unsettled = isinstance(software, Candidate) and software.dirty is True
-    return f"{digest} {held.label.original}" if is_unsettled else digest
+    return f"{digest} {held.label.original}" if is_dirty(software) else digest
 
 
 def _digest_in(key: str) -> str:
@@ -212,7 +212,7 @@ def all_shapes_of(view: Snapshot, query: str) -> Iterator[Match]:
     shared = (parse_digest(each) for each in (run.protocol_digest, run.environment_digest))
     groups = set.intersection(*(set(view.groups_naming(each)) for each in shared))
     rankings = (Ranking(view, group) for group in sorted(groups))
-    return (Match(r, None, None) for r in rankings if _operation(view, r.sample) == operation)
+    return (Match(r) for r in rankings if _operation(view, r.sample) == operation)
 
 
 def _shapes_of_query(view: Snapshot, query: str) -> Iterator[Match]:
@@ -225,7 +225,7 @@ def _shapes_of_query(view: Snapshot, query: str) -> Iterator[Match]:
     tables = {_table_of(view, match.ranking.sample) for match in shown.values()}
     for match in matches_in(view, filters_on_groups(view, parse_query(query))):
         if _table_of(view, match.ranking.sample) in tables:
-            yield shown.get(match.ranking.group) or Match(match.ranking, lambda _: False, None)
+            yield shown.get(match.ranking.group) or Match(match.ranking, lambda _: False)
 
 
 def _table_of(view: Snapshot, run: Run) -> tuple[str, str, str] | None:

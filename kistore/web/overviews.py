@@ -10,8 +10,9 @@ from ..errors import InputError, RefError
 from ..query import listings, refs
 from ..query.authority import clone_recipe
 from ..query.filters import in_every_name, parse_query
+from ..query.matches import Reading, interpret, matches_in_order
 from ..query.refs import resolve_run
-from ..query.search import Reading, interpret, matches_in_order, search_groups
+from ..query.search import search_groups
 from ..query.snapshot import Snapshot
 from ..query.titles import group_title
 from ..sync.layout import log_folder
@@ -46,15 +47,16 @@ def home(visit: Visit) -> Response:
         at = listings.last_entry_time(view.tables, log, size)
         logs.append(_LogRow(str(log.key), origin, size, at, checkpoint))
     leaders = browsing.recent_leaders(view, _RECENT_RECORDS)
+    runs = len(view.tables.standings)
+    if view.covers:
+        runs = sum(1 for group in view.groups() for _ in view.members(group))
     return visit.render(
         "home",
         logs=logs,
         warnings=listings.unfinished_pulls(view.logs.values()),
         address=visit.address,
         clone=clone_recipe(view),
-        runs=sum(1 for g in view.groups() for _ in view.members(g))
-        if view.covers
-        else len(view.tables.standings),
+        runs=runs,
         groups=lists.group_count(view),
         history=histories.recent_changes(view),
         leaders=[(run, group_title(view, parse_digest(run.group))) for run in leaders],
@@ -128,7 +130,7 @@ def search(visit: Visit) -> Response:
 
 
 def _is_an_id(reading: Reading) -> bool:
-    """Whether a query is nothing but an id, or a name that a run or another manifest is kept by."""
+    """Whether a query is nothing but an id, or the exact name of a run or another manifest."""
     facets = {test.facet for each in reading.exact for test in each.tests}
     return bool(facets) and facets <= {"alias", "id", "group"} and not reading.is_narrow
 

@@ -17,8 +17,9 @@ def _warm(_own_home, monkeypatch):
 
 
 @pytest.fixture
-def scene(_warm, tmp_path, monkeypatch):
-    return Scene(tmp_path, monkeypatch)
+def scene(_warm, tmp_path, monkeypatch, name):
+    with Scene(tmp_path, monkeypatch, name) as scene:
+        yield scene
 
 
 @pytest.fixture

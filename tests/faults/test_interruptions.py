@@ -66,11 +66,11 @@ def test_ctrl_c(scene, tally, name):
             held._folder.database.close()
         return code
 
-    scene.prepare(name)
+    scene.reset()
     steps = int(in_child(lambda: print(interrupted(command, -1)[1])).stdout.split()[-1])
     rng = random.Random(name)
     for number in range(amount(quick=2, long=60)):
-        scene.prepare(name)
+        scene.reset()
         step = rng.randrange(steps)
         outcome = in_child(lambda: work(step, number % 2))  # noqa: B023
         if outcome.stderr.startswith("Exception ignored"):
@@ -79,7 +79,7 @@ def test_ctrl_c(scene, tally, name):
         if outcome.stderr.endswith("Aborted!\n"):
             # click's own words, while it reads the arguments or after the command has ended.
             outcome = outcome._replace(code=_INTERRUPTED, stderr="error: interrupted")
-        scene.check(name, outcome, [_INTERRUPTED])
+        scene.check(outcome, [_INTERRUPTED])
         tally["Ctrl-C"] += outcome.code == _INTERRUPTED
 
 

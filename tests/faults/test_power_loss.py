@@ -21,6 +21,8 @@ from ..support.tracing import inline_thread
 
 _MAIN = ["add", "record", "pull", "seal", "publish"]
 _MORE = ["rotate", "publish zip", "artifact add", "retract", "redact", "init", "clone", "trust"]
+_MORE += ["run", "pull a rotation", "publish witnessed", "recover", "upgrade"]
+_MORE += ["trust cap", "trust recovery", "trust witnesses"]
 
 
 def run_with_progress(name):
@@ -60,7 +62,7 @@ def test_nothing_acknowledged_is_lost(scene, tmp_path, monkeypatch, tally, name)
             if image not in images:
                 images.append(image)
 
-    scene.prepare(name)
+    scene.reset()
     Path("../acknowledged").touch()
     with closing(power.Disk(scene.folder)) as disk:
         outcome = power.run_on(disk, lambda: run_with_progress(name), tmp_path / "log", lose_power)
@@ -73,7 +75,7 @@ def test_nothing_acknowledged_is_lost(scene, tmp_path, monkeypatch, tally, name)
         checked = in_child(lambda least=least: check_mirror_and_runs(least))
         assert checked.code == 0, checked.stderr
         # The key's record is never ahead of the log, or running it again would be refused.
-        scene.check(name, Outcome(0 if is_done else -9, "", ""), [-9], tidy=False)
+        scene.check(Outcome(0 if is_done else -9, "", ""), [-9], tidy=False)
         tally["disks after a power loss"] += 1
 
 

@@ -16,6 +16,7 @@ from ..support.scene import COMMANDS, perform
 
 _ROOMY = {"size": 64 << 20, "files": 10_000}
 _MAIN = ["add", "record", "pull", "publish", "seal", "init", "verify"]
+_READERS = ("verify", "runs", "lineage", "history", "gate", "export", "prove", "publish")
 
 
 @pytest.mark.parametrize("name", slow_except(amount(quick=_MAIN, long=COMMANDS), "add"))
@@ -27,7 +28,7 @@ def test_a_full_disk(scene, tally, name, short_of):
     def sweep():
         system.mount_disk(scene.folder, _ROOMY["size"])
         for spare in amount(quick=(0, 3), long=range(1000)):
-            scene.prepare(name)
+            scene.reset()
             if spare % 2:
                 # As in a restored backup, where LMDB has yet to make it.
                 os.unlink(".kistore/lock.mdb")
@@ -39,7 +40,7 @@ def test_a_full_disk(scene, tally, name, short_of):
             system.resize_disk(scene.folder, **_ROOMY | {short_of: tight[short_of]})
             outcome = in_child(lambda: perform(name))
             system.resize_disk(scene.folder, **_ROOMY)
-            scene.check(name, outcome)
+            scene.check(outcome)
             assert outcome.code == 0 or "full" in outcome.stderr or "space" in outcome.stderr, (
                 outcome
             )
@@ -57,7 +58,8 @@ def test_a_full_disk(scene, tally, name, short_of):
 def test_a_read_only_folder(scene, tally, name, means):
     system.need_mounts(scene.folder) if means == "mount" else system.need_linux()
     for folder in amount(quick=[".kistore", "."], long=[".kistore", "keys", "mirror", "tmp", "."]):
-        scene.prepare(name)
+        scene.reset()
+        Path(folder).mkdir(exist_ok=True)
         modes = {path: path.stat().st_mode for path in (Path(folder), *Path(folder).rglob("*"))}
 
         def restricted(folder=folder):
@@ -70,8 +72,8 @@ def test_a_read_only_folder(scene, tally, name, means):
         for path, mode in modes.items():
             if path.exists():
                 path.chmod(mode)
-        scene.check(name, outcome)
-        if folder == ".kistore" and name in ("verify", "runs", "export", "prove", "publish"):
+        scene.check(outcome)
+        if folder == ".kistore" and name in _READERS:
             assert outcome.code == 0, outcome.stderr
         tally["commands with a read-only folder"] += 1
 
@@ -95,6 +97,6 @@ def test_a_limit_on_address_space(scene, tally, name):
     system.need_linux()
     least = next(mib for mib in range(32, 4096, 8) if limited(mib, "--version").code == 0) + 2
     for spare in amount(quick=(0, 16, 32), long=range(0, 64, 2)):
-        scene.prepare(name)
-        scene.check(name, limited(least + spare, COMMANDS[name]))
+        scene.reset()
+        scene.check(limited(least + spare, COMMANDS[name]))
         tally["commands under a limit on address space"] += 1

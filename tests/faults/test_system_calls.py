@@ -24,7 +24,7 @@ def test_each_call_fails_in_turn(scene, tmp_path, monkeypatch, tally, name):
     system.need_linux()
     program("strace")
     monkeypatch.setattr(iteration, "threading", SimpleNamespace(Thread=inline_thread))
-    scene.prepare(name)
+    scene.reset()
     _, trace = traced(lambda: perform(name), tmp_path / "trace")
     counts = Counter(re.findall(r"(?m)^(\w+)\(", "\n".join(trace)))
     cases = [
@@ -37,12 +37,12 @@ def test_each_call_fails_in_turn(scene, tmp_path, monkeypatch, tally, name):
     # A store without a usable key could not be mended, so every kill of `rotate` is tried.
     kills = [each for each in cases if name == "rotate" and _FAULTS[each[2]] < 0]
     for call, number, fault in dict.fromkeys(cases[: amount(quick=4, long=None)] + kills):
-        scene.prepare(name)
+        scene.reset()
         inject = f"inject={call}:{fault}:when={number}"
         outcome, trace = traced(lambda: perform(name), tmp_path / "trace", "-e", inject)
         failed = [line for line in trace if line.endswith("(INJECTED)")]
         try:
-            scene.check(name, outcome, [_FAULTS[fault]])
+            scene.check(outcome, [_FAULTS[fault]])
             # A seal's board is only a cache, and is checked when it is read.
             lost = call in SYNCS and any("/boards" not in line for line in failed)
             assert not (lost and outcome.code == 0), "a failed sync was acknowledged"

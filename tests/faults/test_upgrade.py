@@ -1,9 +1,8 @@
 """The first write to a store of format 1, killed at each system call."""
 
-import json
 import re
 import shutil
-import tarfile
+import signal
 from collections import Counter
 from pathlib import Path
 
@@ -14,36 +13,31 @@ import kistore
 from ..released import samples
 from ..support import system
 from ..support.amounts import amount
-from ..support.build import ROOT, run
+from ..support.build import run
 from ..support.children import in_child
-from ..support.released import as_far_as
+from ..support.released import RELEASED, as_far_as, unpack
 from ..support.tracing import traced
 
-RELEASED = ROOT / "tests/released/format-1"
 
-
-def unpack():
+def format_1():
+    """Unpack the sample's store afresh, and return a function that checks it."""
     shutil.rmtree("store", ignore_errors=True)
-    with tarfile.open(RELEASED / "store-and-mirror.tar.xz") as archive:
-        for member in archive:
-            if member.isfile() and member.name.startswith("store/"):
-                Path(member.name).parent.mkdir(parents=True, exist_ok=True)
-                Path(member.name).write_bytes(archive.extractfile(member).read())
+    keys, expected = unpack(RELEASED / "format-1", "store")
+
+    def check_whole():
+        store = kistore.open("store")
+        assert as_far_as(expected, samples.answers(store)) == expected
+        assert store.verify(keys=keys).findings == ()
+
+    return check_whole
 
 
 def upgrade():
     kistore.open("store").reindex()
 
 
-def check_whole():
-    expected = json.loads((RELEASED / "answers.json").read_text())
-    keys, store = expected.pop("keys"), kistore.open("store")
-    assert as_far_as(expected, samples.answers(store)) == expected
-    assert store.verify(keys=keys).findings == ()
-
-
 def test_reading_changes_nothing_and_the_first_write_upgrades():
-    unpack()
+    check_whole = format_1()
     before = Path("store/data.mdb").read_bytes()
     check_whole()
     with pytest.raises(kistore.SigningError):
@@ -59,19 +53,21 @@ def test_reading_changes_nothing_and_the_first_write_upgrades():
 @pytest.mark.slow
 def test_a_kill_leaves_one_format_or_the_other_whole(tmp_path, tally):
     system.need_linux()
-    unpack()
+    format_1()
     _, trace = traced(upgrade, tmp_path / "trace")
     counts = Counter(re.findall(r"(?m)^(\w+)\(", "\n".join(trace)))
     cases = [(call, number + 1) for call, count in counts.items() for number in range(count)]
     formats = set()
-    for call, number in amount(
-        quick=[("rename", 1), ("fdatasync", counts["fdatasync"])], long=cases
-    ):
-        unpack()
-        traced(upgrade, tmp_path / "trace", "-e", f"inject=?{call}:signal=KILL:when={number}")
+    # The file `format` is replaced by the first rename, and the last sync ends the commit.
+    (rename,) = (call for call in counts if call.startswith("rename"))
+    for call, number in amount(quick=[(rename, 1), ("fdatasync", counts["fdatasync"])], long=cases):
+        check_whole = format_1()
+        inject = f"inject={call}:signal=KILL:when={number}"
+        killed, _ = traced(upgrade, tmp_path / "trace", "-e", inject)
+        assert killed.code == -signal.SIGKILL, inject
         formats.add(Path("store/format").read_text())
         for step in (check_whole, upgrade, check_whole):
             done = in_child(step)
             assert done.code == 0, (call, number, done.stderr)
         tally["kills during an upgrade"] += 1
-    assert "kistore store 2\n" in formats
+    assert formats == {"kistore store 1\n", "kistore store 2\n"}

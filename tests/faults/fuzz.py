@@ -14,6 +14,8 @@ from pathlib import Path
 import atheris
 
 SECONDS_PER_INPUT, MEMORY_MIB, INPUT_BYTES = 20, 1024, 32 * 1024
+# An input costs these targets ten times what it costs most, so they get a fifth of the runs.
+_COSTLY = ("search", "chains", "witnessed", "places")
 _NO_PARSERS = ("kistore.cli", "kistore.web", "kistore.__main__", "kistore.sync.s3")
 
 
@@ -30,7 +32,7 @@ def main(folder, runs, names):
     targets, failed = Targets(folder), False
     for name in names or NAMES:
         if (pid := os.fork()) == 0:
-            _fuzz(targets, name, folder, runs)
+            _fuzz(targets, name, folder, runs // 5 if name in _COSTLY else runs)
         failed |= os.waitpid(pid, 0)[1] != 0
     return failed or any((folder / "findings").iterdir())
 
@@ -57,7 +59,8 @@ def _fuzz(targets, name, folder, runs):
         rng = random.Random(seed)
         return mutated(data, rng)[:most] if rng.random() < 0.6 else atheris.Mutate(data, most)
 
-    options = {"runs": runs, "seed": 1, "max_len": INPUT_BYTES, "timeout": SECONDS_PER_INPUT}
+    longest = max(INPUT_BYTES, *(len(seed) + 1024 for seed in targets.seeds[name]))
+    options = {"runs": runs, "seed": 1, "max_len": longest, "timeout": SECONDS_PER_INPUT}
     options |= {"rss_limit_mb": MEMORY_MIB, "artifact_prefix": f"{folder}/findings/{name}-"}
     options |= {"verbosity": 0, "print_final_stats": 1}
     flags = [f"-{option}={value}" for option, value in options.items()]

@@ -17,12 +17,16 @@ from kistore.sync.layout import with_fence
 from kistore.tlog.merkle import Frontier, TreeHead
 from kistore.tlog.note import SigningKey
 
+from ..released import samples
 from ..support import build, catalog, result_files, run_page
 from ..support.build import digest, lines, run
 from ..support.more_result_files import MORE_FILES, as_text
+from ..support.released import RELEASED
 
 KEY = SigningKey("example.org/fuzz", bytes(32))
 KEY_VECTORS = json.loads((build.ROOT / "spec/vectors/keys.json").read_bytes())
+_VECTOR_KEYS = [SigningKey.parse(each).verifier for each in KEY_VECTORS["privateKeys"]]
+SAMPLE = RELEASED / "format-2"
 MANIFESTS = [
     *build.CONTEXT,
     run(10, (9, 11), evidence=build.LOGS),
@@ -34,14 +38,25 @@ MANIFESTS = [
     build.serving_run("served", goodput=2, ttft_ms=3),
     build.make("Task", "sort", {"name": "sort", "parameters": {"n": 3, "order": "up"}}),
     build.make("Candidate", "quick", {"name": "quick", "revision": "v1"}),
+    build.make("Candidate", "tuned", {"name": "tuned", "config": {"n": "8", "on": '"gpu"'}}),
 ]
 QUERIES = [
     'scale "two words" B200 bf16 sm_90 n=64 shape:[64] op:scale family:elementwise model:t',
     "since:7d until:2026-07-01T12:00Z status:passed trust:reported license:permissive",
     "source:true installable:false label:a=b revision:abcdef0 cuda:12 framework:torch log:x",
     "gpu:acme arch:g1 dtype:fp32 impl:fast-scale project:a layout:b language:cuda",
+    "config:n=8 config:on scenario:server group:0a1b status:retracted",
     *("ttft_ms.p50<=4.5e2", "goodput", "run-10", digest(run(11))[:20]),
 ]
+_TRUST = """{0} log,authority
+{1} runner operator="acme" lab
+reruns apart
+ties off
+unfollowed {2}
+chained {4}
+cap {1} {1} 0 47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU=
+recovery {1} {3}
+"""
 _ALIASES = b"""%YAML 1.2
 ---
 apiVersion: kistore/v1
@@ -84,7 +99,7 @@ def make_seeds(folder):
         mock.patch("time.time_ns", clock.__next__),
         mock.patch("os.urandom", bytes),
     ):
-        return _from_a_store(folder) | _from_files() | _about_keys()
+        return _from_a_store(folder) | _from_files() | _about_keys() | _from_the_sample()
 
 
 def _from_a_store(folder):
@@ -122,6 +137,7 @@ def _from_a_store(folder):
             *(str(KEY.verifier).encode(), KEY.secret_text().encode()),
             (folder / "mirror/kistore.json").read_bytes(),
             (store.path / "trust").read_bytes() + b"tolerance 2.5%\n",
+            _TRUST.format(KEY.verifier, *_VECTOR_KEYS).encode(),
         ],
         "tiles": [b"x001/234.p/5", *(path.read_bytes() for path in sorted(log.glob("tile/*/*/*")))],
         "packs": [pack, gzip.decompress(pack)],
@@ -143,7 +159,7 @@ def _accusation(rank_proof):
 
 
 def _about_keys():
-    first, second, rescue, last = (SigningKey.parse(k).verifier for k in KEY_VECTORS["privateKeys"])
+    first, second, rescue, last = _VECTOR_KEYS
     plain = SealedPolicy(logs=(first,), maintainers=frozenset([first]))
     full = plain._replace(
         logs=(first, second, last),
@@ -161,8 +177,27 @@ def _about_keys():
     return {
         "keys": [*(each.encode() for each in KEY_VECTORS["links"]), format_offer(rescue)],
         "policies": [format_policy(plain), format_policy(full)],
-        "witnesses": [KEY_VECTORS["witnesses"].encode(), groups.encode()],
+        "witnesses": [KEY_VECTORS["witnesses"].encode(), groups.encode(), _sample("witnesses.txt")],
         "chains": [json.dumps(KEY_VECTORS["receipt"], indent=2).encode()],
+    }
+
+
+def _sample(name):
+    return (SAMPLE / name).read_bytes()
+
+
+def _from_the_sample():
+    """Return what needs witnesses, ended keys or the history of a project."""
+    proofs = [_sample(f"{name}.json") for name in ("provenance", "rank-proof")]
+    notes = (entry["proof"].partition("\n\n")[2] for entry in json.loads(proofs[0])["entries"])
+    first, second, third = samples.COMMITS
+    parents = {third: [second, first], second: [first], first: []}
+    place = {"branch": "main", "committedAt": "2026-03-04T00:00:00Z", "parents": parents}
+    return {
+        "witnessed": proofs,
+        "cosignatures": [note.encode() for note in dict.fromkeys(notes)],
+        "zips": [_sample("mirror.zip")],
+        "places": [json.dumps(place | {"shallow": True, "repository": "https://a.b/c"}).encode()],
     }
 
 

@@ -5,7 +5,7 @@ import gzip
 import io
 import json
 import shutil
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from hashlib import sha256
 
 import rfc8785
@@ -24,8 +24,10 @@ from kistore.policy.trust import parse_policy
 from kistore.policy.witnesses import parse_witness_policy
 from kistore.results import to_json
 from kistore.sync import layout
+from kistore.sync.archives import ZipMirror
 from kistore.sync.layout import split_fence
 from kistore.tlog import tiles
+from kistore.tlog.cosignatures import merge_signatures
 from kistore.tlog.entry import KEY_TYPES, format_entry, parse_entry
 from kistore.tlog.note import (
     SigningKey,
@@ -33,17 +35,22 @@ from kistore.tlog.note import (
     open_checkpoint,
     parse_checkpoint,
     parse_proof,
+    split_note,
 )
 
+from ..released import samples
+from ..support import build
 from ..support.result_files import read_results
-from .seeds import KEY, KEY_VECTORS, MANIFESTS, make_seeds
+from .seeds import KEY, KEY_VECTORS, MANIFESTS, SAMPLE, make_seeds
 
 NAMES = (
     *("manifests", "yaml", "streams", "exports", "results", "tables", "traces", "stored"),
     *("objects", "receipts", "seals", "notes", "tiles", "packs", "search", "tools", "neighbours"),
-    *("keys", "policies", "witnesses", "chains"),
+    *("keys", "policies", "witnesses", "chains", "cosignatures", "witnessed", "zips", "places"),
 )
 _ADDS_PER_STORE = 50
+_SAMPLE_KEYS = json.loads((SAMPLE / "answers.json").read_text())["keys"]
+_WITNESSES = SAMPLE / "witnesses.txt"
 
 
 class Targets:
@@ -77,6 +84,10 @@ class Targets:
             "policies": (_sealed_policy,),
             "witnesses": (_of_text(parse_witness_policy),),
             "chains": (_verdict_over_keys, _digests),
+            "cosignatures": (_quorum, self._merge),
+            "witnessed": (_witnessed_verdict,),
+            "zips": (self._zip,),
+            "places": (self._history,),
             "notes": (
                 *(_checkpoint, _signed_checkpoint, split_fence, layout.parse_index),
                 *map(_of_text, (parse_proof, parse_policy, VerifierKey.parse, SigningKey.parse)),
@@ -115,17 +126,55 @@ class Targets:
         rows = list(kistore.digest_files(data))
         if len(rows) != 1 or rows[0].problem:
             return
-        path = self._folder / f"scratch{self._adds // _ADDS_PER_STORE}"
+        with self._scratch_store("stored") as store:
+            store.add(MANIFESTS, data, relabel=True)
+            to_json([store.show(rows[0].digest), list(store.runs()), list(store.groups())])
+            to_json([list(store.lineage(rows[0].digest, way)) for way in ("up", "down")])
+
+    @contextmanager
+    def _scratch_store(self, name):
+        """Provide a store, which is checked and replaced every so often, so that it stays small."""
+        path = self._folder / f"{name}{self._adds // _ADDS_PER_STORE}"
         store = kistore.open(path, create=True, key_dir=self._folder / "keys")
         self._adds += 1
-        store.add(MANIFESTS, data, relabel=True)
-        to_json([store.show(rows[0].digest), list(store.runs()), list(store.groups())])
+        try:
+            yield store
+        except kistore.KistoreError as error:
+            str(error)
         if self._adds % _ADDS_PER_STORE == 0:
             to_json([list(store.records()), store.serving()])
             store.export(io.BytesIO(), format="csv")
-            assert store.verify().ok
+            assert store.verify().findings == ()
             store.close()
             shutil.rmtree(path)
+
+    def _history(self, data):
+        """As the place of a commit and its run, in the history that earlier inputs have made."""
+        try:
+            label = {"kistoreLabel": {"place": json.loads(data)}}
+        except (ValueError, RecursionError):
+            return
+        commit = samples.COMMITS[len(data) % len(samples.COMMITS)]
+        candidate = build.make("Candidate", "timed", {"name": "timed", "commit": commit})
+        timed = build.run(implementationDigest=build.digest(candidate))
+        with self._scratch_store("places") as store:
+            store.add(build.CONTEXT, candidate | label, timed | label, relabel=True)
+            to_json(store.history())
+            to_json(store.gate(commit))
+
+    def _merge(self, data):
+        """As a mirror's lines, which must not take the quorum from a checkpoint that has one."""
+        held, policy = self.seeds["cosignatures"][0], _witness_policy()
+        is_verified = functools.partial(policy.verifies, split_note(held)[0])
+        key = VerifierKey.parse(_SAMPLE_KEYS[0])
+        assert policy.has_quorum(merge_signatures(held, key, split_note(data)[1], is_verified))
+
+    def _zip(self, data):
+        (path := self._folder / "mirror.zip").write_bytes(data)
+        mirror = ZipMirror(str(path), 1)
+        with mirror.archive:
+            for name in mirror.archive.namelist():
+                mirror.read(name.removeprefix(mirror.prefix), 1 << 20)
 
     def _hashes(self, data):
         tiles.TileReader(self._head, lambda _: data).read(0, 0)
@@ -147,6 +196,8 @@ class Targets:
         store = self._store
         return (
             *(store.search, store.rank, store.show, store.compare),
+            *(store.history, store.gate, store.best, store.rank_implementations),
+            lambda text: list(store.lineage(text)),
             lambda text: store.serving(objective=text),
             lambda text: store.serving(where=text),
         )
@@ -181,6 +232,18 @@ def _verdict_over_keys(data):
     keys = [str(SigningKey.parse(each).verifier) for each in KEY_VECTORS["privateKeys"]]
     to_json(kistore.verify(data, keys=keys[0]))
     to_json(kistore.verify(data, keys=keys))
+
+
+def _witnessed_verdict(data):
+    to_json(kistore.verify(data, authority=_SAMPLE_KEYS[0], witnesses=_WITNESSES))
+
+
+def _witness_policy():
+    return parse_witness_policy(_WITNESSES.read_text())
+
+
+def _quorum(data):
+    assert _witness_policy().quorum_on(data).at == "2027-01-15T08:00:00Z"
 
 
 def _sealed_policy(data):

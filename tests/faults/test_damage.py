@@ -17,6 +17,7 @@ from ..support.build import digest, run
 from ..support.children import in_child
 from ..support.damage import flipped
 from ..support.marks import slow
+from ..support.scene import RECORDED
 
 _PAGE = 4096
 _ASKED = [*build.CONTEXT, run(100), run(101), run(102)]
@@ -25,15 +26,18 @@ _ARTIFACTS = [build.SOURCE, bytes(range(256)) * 40]
 
 @pytest.fixture
 def key():
-    """Every table has rows, some of them large, and there is a second log."""
+    """Every table has rows, some of them large, and there is a chain of two other logs."""
 
     def fill():
         other, store = kistore.init("other"), kistore.init("store")
         other.add(build.CONTEXT, run(100), run(7))
+        other.rotate()
         other.publish("upstream")
         store.pull("upstream", keys=other.key())
         store.add(_ASKED, map(run, range(103, 115)), batch_size=10)
         store.add(build.project(description="long " * 390), build.serving_run("s", goodput=2))
+        for revision in ("r1", "r2"):
+            store.record("sort", "k", config={"n": 1}, revision=revision, branch="main", **RECORDED)
         store.artifact_add(*_ARTIFACTS)
         store.retract("run-101", reason="wrong")
         store.attest("run-100", type="reproduced", note="yes")
@@ -53,6 +57,7 @@ def answers(store):
     listed = [list(each) for each in (store.runs(), store.groups("n=64"), store.artifact_list())]
     seals = [(each.digest, each.state, each.root) for each in store.seals()]
     receipt = store.prove(digest(run(100)), rank=True, seal=seals[0][0]).text
+    listed += [store.history(), [store.gate("r2")], list(store.lineage("run-100"))]
     return to_json([logs, asked, listed, seals, receipt, [file.getvalue() for file in files]])
 
 

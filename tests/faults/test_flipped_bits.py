@@ -12,7 +12,9 @@ from pathlib import Path
 import pytest
 
 import kistore
+from kistore.query import members
 from kistore.results import to_json
+from kistore.storage import tiers
 
 from ..support import build, sealing
 from ..support.amounts import amount
@@ -32,6 +34,8 @@ QUESTIONS = {
     "runs": lambda store: list(store.runs("n=8")),
     "search": lambda store: store.search("scale"),
     "show": lambda store: [store.show(name) for name in ("run-20", "run-22", "run-150")],
+    "lineage": lambda store: list(store.lineage(digest(build.workload(8)), "down")),
+    "history": lambda store: store.history("n=8"),
     "artifacts": lambda store: list(store.artifact_list()),
 }
 
@@ -93,10 +97,13 @@ def restore(data=None):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("aim", ["any byte", "any part"])
-def test_no_false_seal_and_hardly_a_wrong_answer(tally, aim):
+def test_no_false_seal_and_hardly_a_wrong_answer(tally, monkeypatch, aim):
     """By byte, nearly all flips hit objects and entries. By part, each table's keys, values and
     page headers get an equal share, so that the few bytes of a retraction's row are hit too.
     """
+    # The larger group then has stored tiers.
+    for module in (tiers, members):
+        monkeypatch.setattr(module, "LARGE_GROUP", 50)
     assert in_child(fill) == (0, "", "")
     for name in ("store", "keys"):
         shutil.copytree(name, f"saved-{name}")

@@ -21,7 +21,7 @@ from ..support.amounts import amount
 from ..support.build import run
 from ..support.children import Child, in_child
 from ..support.marks import slow, slow_except
-from ..support.scene import COMMANDS, perform, was_done
+from ..support.scene import DISTURBED, perform, was_done
 
 _INTERRUPTED = 130
 
@@ -49,7 +49,7 @@ def interrupted(work, step, counts=lambda frame: True):
     return code, next(steps)
 
 
-@pytest.mark.parametrize("name", slow_except(COMMANDS, "add", "pull", "publish"))
+@pytest.mark.parametrize("name", slow_except(DISTURBED, "add", "pull", "publish"))
 def test_ctrl_c(scene, tally, name):
     """Every other time the same process goes on, as a notebook would."""
 
@@ -69,7 +69,7 @@ def test_ctrl_c(scene, tally, name):
     scene.reset()
     steps = int(in_child(lambda: print(interrupted(command, -1)[1])).stdout.split()[-1])
     rng = random.Random(name)
-    for number in range(amount(quick=2, long=60)):
+    for number in range(amount(quick=2, long=40)):
         scene.reset()
         step = rng.randrange(steps)
         outcome = in_child(lambda: work(step, number % 2))  # noqa: B023

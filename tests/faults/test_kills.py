@@ -6,6 +6,7 @@ import json
 import random
 import signal
 import time
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -21,6 +22,7 @@ from ..support.build import digest, run
 from ..support.children import Child
 from ..support.marks import slow_except
 from ..support.scene import RECORDED
+from ..support.witnesses import ScriptedWitness, policy_file
 
 _KILLS_PER_STORE = amount(quick=10, long=25)
 
@@ -63,7 +65,8 @@ OPERATIONS = [add, record, pull, publish, seal]
 
 
 class World:
-    def __init__(self):
+    def __init__(self, witness):
+        self.witness = witness
         self.other = kistore.init("other")
         self.other.add(build.CONTEXT)
         self.other.publish("upstream")
@@ -71,6 +74,8 @@ class World:
             # The log soon outgrows its first tile.
             store.add(build.CONTEXT, map(run, range(1, 200)))
             store.pull("upstream", keys=self.other.key())
+            if witness:
+                store.trust_witnesses(policy_file(witness))
             store.publish("mirror")
             self.key, self.log = store.key(), Path("mirror", build.log_folder(store))
         self.follower = kistore.clone("mirror", "follower", keys=[self.key, self.other.key()])
@@ -99,6 +104,10 @@ class World:
             self.acknowledged.update(digests)
         _, size, root = (self.log / "checkpoint").read_text().splitlines()[:3]
         self.released.add((int(size), root))
+        if self.witness:
+            cosigned_size, cosigned_root = self.witness.heads[self.key.origin]
+            self.released.add((cosigned_size, base64.b64encode(cosigned_root).decode()))
+            assert cosigned_size >= int(size), "published before it was cosigned"
         if operation is publish:
             self.follower.pull()
             assert self.follower.checkpoint(origin=self.key.origin).size == int(size)
@@ -120,10 +129,17 @@ class World:
             assert base64.b64encode(self.tree.get_root(size)).decode() == root
 
 
+@pytest.fixture
+def witness(seed):
+    """Every third store has one."""
+    with ScriptedWitness("w") if seed % 3 == 0 else nullcontext() as witness:
+        yield witness
+
+
 @pytest.mark.parametrize("seed", slow_except(range(amount(quick=2, long=40)), 1))
-def test_kills(seed, tally, monkeypatch):
+def test_kills(seed, witness, tally, monkeypatch):
     monkeypatch.setattr(limits, "BATCH_MANIFESTS", 4)
-    rng, world, seconds = random.Random(seed), World(), dict.fromkeys(OPERATIONS, 0.03)
+    rng, world, seconds = random.Random(seed), World(witness), dict.fromkeys(OPERATIONS, 0.03)
     # With a second process in the store, LMDB must recover its mutex from the dead writer.
     bystander = kistore.open("store")
     if seed % 2:

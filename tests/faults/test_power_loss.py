@@ -44,7 +44,7 @@ def check_mirror_and_runs(least):
     shutil.rmtree("../reader", ignore_errors=True)
     reader = kistore.clone("mirror", "../reader", accept_keys=True)
     assert "absent" not in {each.state for each in reader.artifact_list()}
-    assert sum(200 <= row.value < 208 for row in kistore.open(".kistore").runs()) >= least
+    assert sum(row.value in range(200, 208) for row in kistore.open(".kistore").runs()) >= least
 
 
 @pytest.mark.slow
@@ -68,7 +68,8 @@ def test_nothing_acknowledged_is_lost(scene, tmp_path, monkeypatch, tally, name)
         outcome = power.run_on(disk, lambda: run_with_progress(name), tmp_path / "log", lose_power)
         assert outcome.code == 0, outcome.stderr
         lose_power(is_done=True)
-    assert len(images) > 3
+    # Replacing one file gives three: before, after, and acknowledged.
+    assert len(images) >= (3 if name == "trust witnesses" else 4)
     for tree, least, is_done in images:
         scene.clear()
         power.write_tree(scene.folder, tree)

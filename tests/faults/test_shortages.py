@@ -15,6 +15,9 @@ from ..support.marks import slow_except
 from ..support.scene import COMMANDS, perform
 
 _ROOMY = {"size": 64 << 20, "files": 10_000}
+# With less than 256 pages free, a database that lacks its lock file is refused in one and the same
+# way. The odd step tries that stretch both with the file and without.
+_SPARE = {"size": (*range(32), *range(32, 250, 31), *range(250, 1000)), "files": range(1000)}
 _MAIN = ["add", "record", "pull", "publish", "seal", "init", "verify"]
 _READERS = ("verify", "runs", "lineage", "history", "gate", "export", "prove", "publish")
 
@@ -27,7 +30,10 @@ def test_a_full_disk(scene, tally, name, short_of):
 
     def sweep():
         system.mount_disk(scene.folder, _ROOMY["size"])
-        for spare in amount(quick=(0, 3), long=range(1000)):
+        has_enough = False
+        for spare in amount(quick=(0, 3), long=_SPARE[short_of]):
+            if has_enough and spare % 2 == 0:
+                continue
             scene.reset()
             if spare % 2:
                 # As in a restored backup, where LMDB has yet to make it.
@@ -45,6 +51,7 @@ def test_a_full_disk(scene, tally, name, short_of):
                 outcome
             )
             print(outcome.code)
+            has_enough |= outcome.code == 0
             if outcome.code == 0 and spare % 2:
                 break
 

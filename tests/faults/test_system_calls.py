@@ -11,7 +11,7 @@ from kistore import iteration
 
 from ..support import system
 from ..support.amounts import amount
-from ..support.scene import COMMANDS, perform
+from ..support.scene import DISTURBED, perform
 from ..support.servers import program
 from ..support.tracing import SYNCS, inline_thread, traced
 
@@ -19,7 +19,7 @@ _FAULTS = {"error=EIO": 1, "error=ENOSPC": 1, "signal=KILL": -9}
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", COMMANDS)
+@pytest.mark.parametrize("name", DISTURBED)
 def test_each_call_fails_in_turn(scene, tmp_path, monkeypatch, tally, name):
     system.need_linux()
     program("strace")

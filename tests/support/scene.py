@@ -1,6 +1,7 @@
 """A small store with its mirrors, the commands to disturb there, and what must hold afterwards."""
 
 import os
+import re
 import shlex
 import shutil
 import sys
@@ -13,6 +14,7 @@ import kistore
 from kistore.cli import main
 
 from . import build
+from .amounts import LONG
 from .build import files_in, lines, run
 from .children import in_child
 from .released import RELEASED, unpack
@@ -57,13 +59,18 @@ COMMANDS = {
     "history": "history",
     "gate": "gate r3 --no-git",
 }
+# These are variants of others, or write little, so only the long form has time for them.
+_VARIANTS = ("run and publish", "pull a rotation", "upgrade", "trust recovery", "trust set")
+_VARIANTS += ("trust cap", "trust witnesses", "lineage", "history", "gate")
+DISTURBED = [name for name in COMMANDS if LONG or name not in _VARIANTS]
 # These refuse to do their work twice, and a fault may come after it was done.
 _ALREADY_DONE = {
     "init": "already",
     "backup": "not empty",
     "unfollow": "no log",
     "rotate": "already",
-    "recover": "already",
+    # A fault can come before the new key has a record, and a second recovery then asks for a size.
+    "recover": "already|name the last good checkpoint",
 }
 
 RECORDED = {
@@ -152,7 +159,7 @@ class Scene(ExitStack):
 
 
 def was_done(name, code, message):
-    return code == 0 or (code == 1 and _ALREADY_DONE.get(name, "\0") in message)
+    return code == 0 or (code == 1 and re.search(_ALREADY_DONE.get(name, "\0"), message))
 
 
 def _build(name):

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from hashlib import sha256
 from typing import NamedTuple
 
+import msgspec
+
 from .. import limits
 from ..canonical import canonicalize, format_number
 from ..errors import InputError, VerificationError
@@ -75,14 +77,14 @@ class Seal(NamedTuple):
         return self._replace(basis=self.basis._replace(policy=policy), has_policy=True)
 
 
-class Credit(NamedTuple):
+class Credit(msgspec.Struct, frozen=True, gc=False):
     """The digest of the label that is shown for a manifest, and the log that gave it."""
 
     label: bytes
     log: VerifierKey
 
 
-class SealedRun(NamedTuple):
+class SealedRun(msgspec.Struct, frozen=True, gc=False):
     """What a run's leaf commits to. Under rules 1, that is only the first three fields.
 
     `also_logged_by` are the logs that hold the run but do not get the credit, in order of credit.
@@ -97,7 +99,7 @@ class SealedRun(NamedTuple):
     also_logged_by: tuple[VerifierKey, ...] = ()
 
 
-class SealedGroup(NamedTuple):
+class SealedGroup(msgspec.Struct, frozen=True, gc=False):
     """What a group's leaf commits to. Under rules 1, that is only the first three fields.
 
     `runs` is the head of the group's own tree. `removed` counts the runs that corrections took out

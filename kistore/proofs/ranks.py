@@ -125,7 +125,7 @@ def run_path(run: SealedRun, index: int, tree: Tree) -> RunPath:
 
 
 def _format_credit(credit: Credit | None) -> _WrittenCredit | None:
-    return credit and _WrittenCredit(format_digest(credit.label), str(credit.log))
+    return _WrittenCredit(format_digest(credit.label), str(credit.log)) if credit else None
 
 
 def _parse_credit(written: _WrittenCredit | UnsetType | None) -> Credit | None:

@@ -1,12 +1,14 @@
 """Computes one group's standings as a seal commits to them.
 
-The indexes say where to look. Each answer of theirs is checked against the inventory.
+The runs of a new group have just been read from the logs, and come from the spool. For any other,
+the indexes say where to look, and each answer of theirs is checked against the inventory.
 """
 
-import operator
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
+
+import msgspec
 
 from ..caching import RecentValues
 from ..canonical import format_digest, parse_digest
@@ -14,11 +16,19 @@ from ..errors import DamagedStoreError
 from ..manifests.benchmarks import BenchmarkRun
 from ..manifests.fields import Strict
 from ..manifests.kinds import IMPLEMENTATION_KINDS, TASK_KINDS
+from ..manifests.manifest import load_object
 from ..policy import RULES_1
 from ..policy.corrections import corrections_of
-from ..policy.groups import primary_measurement, standing_of, unit_direction
+from ..policy.groups import (
+    Interval,
+    has_raw_evidence,
+    primary_measurement,
+    shared_inputs,
+    standing_of,
+    unit_direction,
+)
 from ..policy.levels import evidence_level
-from ..policy.ranks import Contender, benchmark_tiers, without_intervals
+from ..policy.ranks import Contender, benchmark_blocks, without_intervals
 from ..policy.reruns import reruns_set_apart
 from ..policy.seals import Basis, Credit, SealedGroup, SealedRun, run_leaf
 from ..policy.statements import Predicate, Statement, load_statement
@@ -29,9 +39,12 @@ from ..storage.standings import contenders, cost_of, groups_naming
 from ..storage.tables import NUMBER
 from ..tlog.merkle import Tree
 from ..tlog.note import VerifierKey
-from .inventory import REINDEX, Inventory, entry_checksum, references_of, run_checksum
+from .inventory import REINDEX, Inventory, entry_checksum, run_checksum
+from .spool import RunEntry
 
 _CACHED_REFERENCES = 32768
+# The spec and the credit of a manifest that runs name. Both are None if it is not held.
+_Reference = tuple[Strict | None, Credit | None]
 
 
 class GroupStandings(NamedTuple):
@@ -42,7 +55,7 @@ class GroupStandings(NamedTuple):
     tree: Tree
 
 
-class _LoggedEntry(NamedTuple):
+class _LoggedEntry(msgspec.Struct, frozen=True, order=True, gc=False):
     """An entry of a manifest. Of several, the one that sorts first gives the label."""
 
     place_of_log: int
@@ -51,10 +64,14 @@ class _LoggedEntry(NamedTuple):
     key_text: bytes
 
 
-class _CheckedRun(NamedTuple):
-    """An eligible run of the group that is being sealed, with each of its entries."""
+class _CheckedRun(msgspec.Struct, frozen=True, order=True, gc=False):
+    """An eligible run of the group that is being sealed. Runs sort as their leaves do."""
 
-    row: Contender
+    cost: float
+    digest: bytes
+    interval: Interval | None
+    implementation: str
+    has_raw_evidence: bool
     entries: list[_LoggedEntry]
 
 
@@ -70,19 +87,25 @@ class Credits:
         self.shared: set[bytes] = set()
         places = {key: place for place, key in enumerate(basis.policy.logs)}
         self._logs = {
-            ident: (places[log.key], log.key, str(log.key).encode(), basis.counted_size(log.key))
+            ident: (places[log.key], log.key, str(log.key).encode())
             for ident, log in view.logs.items()
             if log.key in basis.logs
         }
+        self._sizes = {ident: basis.counted_size(view.logs[ident].key) for ident in self._logs}
+
+    def entry(self, log: int, index: int, label: bytes) -> _LoggedEntry:
+        """Return an entry of one of the basis's logs, in the form that sorts by credit."""
+        place, key, text = self._logs[log]
+        return _LoggedEntry(place, -index, Credit(label, key), text)
 
     def entries_of(self, number: int) -> list[_LoggedEntry]:
         """Return the entries that the index lists for a manifest. The caller must check them."""
         found = []
         for row, value in self._tables.holdings.scan(NUMBER.pack(number)):
-            _, ident, index = HOLDING_KEY.unpack(row)
-            if (log := self._logs.get(ident)) and index < log[3]:
+            _, log, index = HOLDING_KEY.unpack(row)
+            if index < self._sizes.get(log, 0):
                 label = read_object(self._tables, int.from_bytes(value))[0]
-                found.append(_LoggedEntry(log[0], -index, Credit(label, log[1]), log[2]))
+                found.append(self.entry(log, index, label))
         return found
 
     def checked(self, manifest: bytes, checksum: int) -> Credit | None:
@@ -121,42 +144,38 @@ class GroupSealer:
         self._tables, self._inventory, self._watched = view.tables, inventory, watched
         self._is_rules_1 = basis.rules == RULES_1
         self.credits = Credits(view, basis)
-        self._references: RecentValues[str, tuple[Strict | None, Credit | None]] = RecentValues(
-            _CACHED_REFERENCES
-        )
+        self._references = RecentValues[str, _Reference](_CACHED_REFERENCES)
+        self._levels = RecentValues[object, tuple[str, Credit | None]](_CACHED_REFERENCES)
         self._runs: dict[bytes, _CheckedRun] = {}
         self.policy = basis.policy.as_policy()
         self.uses = Counter[bytes]()
 
-    def seal(self, group: bytes, checksum: int) -> GroupStandings | None:
+    def seal(
+        self, group: bytes, checksum: int, spooled: list[RunEntry] | None = None
+    ) -> GroupStandings | None:
         """Return a group's standings, or None if it has no run that is eligible in itself.
 
-        Raises unless the index has exactly the runs that gave `checksum`.
+        Without its `spooled` entries, this raises unless the index has exactly the runs that gave
+        `checksum`.
         """
         if not checksum:
             return None
-        self._runs = runs = self._checked_runs(group, checksum)
+        runs = self._spooled_runs(spooled) if spooled else self._indexed_runs(group, checksum)
+        self._runs = runs
+        removed = reruns = set[bytes]()
+        if discussed := [run for run in runs if run in self._inventory.statements]:
+            removed = {run for run in discussed if corrections_of(self, run)}
+            reruns = reruns_set_apart(self, discussed) - removed
+        sample = self._read_run(next(iter(runs)))
         if self._watched:
-            self._count_uses()
-        discussed = [run for run in runs if run in self._inventory.statements]
-        removed = {run for run in discussed if corrections_of(self, run)}
-        reruns = reruns_set_apart(self, discussed) - removed
-        digests = {each.row.ident: run for run, each in runs.items()}
-        rows = (each.row for run, each in runs.items() if run not in removed and run not in reruns)
-        ranked = sorted(rows, key=operator.attrgetter("costs"))
-        sample = self._read_run(next(iter(digests)))
-        direction = _direction(sample)
-        sealed = []
-        for tier in benchmark_tiers(
-            without_intervals(ranked) if self.policy.settings.ties_off else ranked
-        ):
-            for cost, run in sorted((cost_of(each), digests[each.ident]) for each in tier.members):
-                sealed.append(self._sealed_run(run, tier.rank or 0, direction * cost))
+            self._count_uses(sample)
+        ranked = [each for run, each in runs.items() if run not in removed and run not in reruns]
+        sealed = list(self._sealed_runs(sorted(ranked), sample))
         tree = Tree(b"".join(map(run_leaf, sealed)))
-        leaf = SealedGroup(group, tree.head(), len(removed))
-        if not self._is_rules_1:
-            workload = self._credit(sample.workload_digest, TASK_KINDS)
-            leaf = leaf._replace(reruns=len(reruns), workload_credit=workload)
+        if self._is_rules_1:
+            return GroupStandings(SealedGroup(group, tree.head(), len(removed)), sealed, tree)
+        workload = self._credit(sample.workload_digest, TASK_KINDS)
+        leaf = SealedGroup(group, tree.head(), len(removed), len(reruns), workload)
         return GroupStandings(leaf, sealed, tree)
 
     def statements(self, kind: type[Predicate], subject: bytes) -> Sequence[Statement]:
@@ -175,63 +194,117 @@ class GroupSealer:
         return ()
 
     def find_spec(self, digest: str) -> Strict | None:
-        if run := self._runs.get(parse_digest(digest)):
-            return self._read_run(run.row.ident)
+        if (run := parse_digest(digest)) in self._runs:
+            return self._read_run(run)
         return self._reference(digest)[0]
 
-    def _checked_runs(self, group: bytes, checksum: int) -> dict[bytes, _CheckedRun]:
-        """Return the group's runs that are eligible in themselves, by digest."""
+    def _spooled_runs(self, spooled: list[RunEntry]) -> dict[bytes, _CheckedRun]:
+        """Return the runs that these entries log, by digest."""
         runs = {}
+        for each in spooled:
+            if each.run not in runs:
+                runs[each.run] = _CheckedRun(
+                    each.cost,
+                    each.run,
+                    each.interval,
+                    each.implementation,
+                    each.has_raw_evidence,
+                    [],
+                )
+            runs[each.run].entries.append(self.credits.entry(each.log, each.position, each.label))
+        return runs
+
+    def _indexed_runs(self, group: bytes, checksum: int) -> dict[bytes, _CheckedRun]:
+        """Return the group's runs that are eligible in themselves, by digest."""
+        found = {}
         total = count = 0
         for row in contenders(self._tables, group):
             if not (entries := self.credits.entries_of(row.ident)):
                 continue
-            run, cost = read_object(self._tables, row.ident)[0], cost_of(row)
-            runs[run] = _CheckedRun(row, entries)
+            digest, cost = read_object(self._tables, row.ident)[0], cost_of(row)
+            found[digest] = row, cost, entries
             count += 1
-            for _, negated_index, credit, key in entries:
-                total += run_checksum(key, -negated_index, credit.label, run, cost, row.interval)
+            for each in entries:
+                index, label = -each.negated_index, each.credit.label
+                total += run_checksum(each.key_text, index, label, digest, cost, row.interval)
         # A run that was stored twice could match the checksum, but would take two places.
-        if total != checksum or count != len(runs):
+        if total != checksum or count != len(found):
             reason = f"the indexes differ from the logs about the runs of group {group.hex()}"
             raise DamagedStoreError(reason, hint=REINDEX)
+        runs = {}
+        for digest, (row, cost, entries) in found.items():
+            run = read_manifest(self._tables, row.ident).spec
+            assert isinstance(run, BenchmarkRun)
+            runs[digest] = _CheckedRun(
+                cost,
+                digest,
+                row.interval,
+                run.implementation_digest,
+                has_raw_evidence(run),
+                entries,
+            )
         return runs
 
-    def _count_uses(self) -> None:
-        for row, entries in self._runs.values():
-            for reference in references_of(self._read_run(row.ident)):
+    def _count_uses(self, sample: BenchmarkRun) -> None:
+        for run in self._runs.values():
+            for reference in map(parse_digest, {run.implementation, *shared_inputs(sample)}):
                 if reference in self._watched:
-                    self.uses[reference] += len(entries)
+                    self.uses[reference] += len(run.entries)
 
-    def _sealed_run(self, digest: bytes, rank: int, value: float) -> SealedRun:
+    def _sealed_runs(self, ranked: list[_CheckedRun], sample: BenchmarkRun) -> Iterator[SealedRun]:
+        """Yield the leaves of the group's ranked runs. `sample` is any run of the group."""
+        rows = (Contender((each.cost,), each.interval, n) for n, each in enumerate(ranked))
+        direction = _direction(sample)
+        kinds: tuple[type, ...] = ()
+        if not self._is_rules_1 and any(run.has_raw_evidence for run in ranked):
+            kinds = tuple(type(self._reference(each)[0]) for each in shared_inputs(sample))
+        for block in benchmark_blocks(
+            without_intervals(rows) if self.policy.settings.ties_off else rows
+        ):
+            for row in block.members:
+                run = ranked[row.ident]
+                yield self._sealed_run(run, block.rank or 0, direction * run.cost, kinds)
+
+    def _sealed_run(
+        self, run: _CheckedRun, rank: int, value: float, kinds: tuple[type, ...]
+    ) -> SealedRun:
+        """Return a run's leaf. `kinds` are those of the manifests that its whole group names."""
+        digest = run.digest
         if self._is_rules_1:
             return SealedRun(digest, rank, value)
-        row, entries = self._runs[digest]
-        run = self._read_run(row.ident)
-        implementation = self._credit(run.implementation_digest, IMPLEMENTATION_KINDS)
-        level = evidence_level(self, digest, run)
-        others = self.credits.other_logs(digest, entries)
-        return SealedRun(digest, rank, value, level, min(entries).credit, implementation, others)
+
+        def level_and_credit() -> tuple[str, Credit | None]:
+            credit = self._credit(run.implementation, IMPLEMENTATION_KINDS)
+            return evidence_level(self, digest, self._read_run(digest)), credit
+
+        if digest in self._inventory.statements:
+            level, implementation = level_and_credit()
+        else:
+            # Without a rerun, a level depends on nothing else, so many runs share the work.
+            key = run.implementation, kinds if run.has_raw_evidence else None
+            level, implementation = self._levels.get(key, level_and_credit)
+        credit, others = min(run.entries).credit, self.credits.other_logs(digest, run.entries)
+        return SealedRun(digest, rank, value, level, credit, implementation, others)
 
     def _credit(self, digest: str, kinds: tuple[type[Strict], ...]) -> Credit | None:
         """Return the credit of a manifest that a run names, if one of the right kind is held."""
         spec, credit = self._reference(digest)
         return credit if isinstance(spec, kinds) else None
 
-    def _reference(self, text: str) -> tuple[Strict | None, Credit | None]:
+    def _reference(self, text: str) -> _Reference:
         """Return the spec and credit of a manifest that is no benchmark run, if it is held."""
 
-        def read() -> tuple[Strict | None, Credit | None]:
+        def read() -> _Reference:
             digest = parse_digest(text)
             credit = self.credits.checked(digest, self._inventory.manifests.get(digest, 0))
             if credit is None:
                 return None, None
-            return read_manifest(self._tables, read_by_digest(self._tables, digest)[0]).spec, credit
+            return load_object(digest, read_by_digest(self._tables, digest)[1]).spec, credit
 
         return self._references.get(text, read)
 
-    def _read_run(self, number: int) -> BenchmarkRun:
-        run = read_manifest(self._tables, number).spec
+    def _read_run(self, digest: bytes) -> BenchmarkRun:
+        run = load_object(digest, read_by_digest(self._tables, digest)[1]).spec
         assert isinstance(run, BenchmarkRun)
         return run
 

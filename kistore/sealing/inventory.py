@@ -5,10 +5,9 @@ are few, and each is listed. Of the entries of runs, each group keeps only a che
 each other manifest. The rows that the index gives must then add up to it.
 """
 
-import functools
 import itertools
 import struct
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from hashlib import sha256
 from typing import NamedTuple
@@ -21,7 +20,7 @@ from ..iteration import batches
 from ..manifests.benchmarks import BenchmarkRun
 from ..manifests.manifest import accept_object, load_object
 from ..policy.chains import PlacedKeyEntry
-from ..policy.groups import Interval, standing_of
+from ..policy.groups import Interval, has_raw_evidence, shared_inputs, standing_of
 from ..policy.links import load_key_entry
 from ..policy.sealed_policy import Dropped, SealedPolicy
 from ..policy.seals import Basis, load_seal
@@ -39,6 +38,7 @@ from ..storage.tables import NUMBER, Tables
 from ..tlog.entry import KEY_TYPES, MANIFEST, SEAL, STATEMENT, Entry, format_entry, parse_entry
 from ..tlog.merkle import Frontier, TreeHead, leaf_hash
 from ..tlog.note import VerifierKey
+from .spool import RunEntry, RunSpool
 
 CHECKSUM_BYTES = 16
 REINDEX = "run `kistore reindex`"
@@ -47,6 +47,8 @@ _RUN_MARK = b'"kind":"BenchmarkRun"'
 _COST, _COST_AND_INTERVAL = struct.Struct(">Qd"), struct.Struct(">Qddd")
 # The types of statement that can change a leaf, by being about its run.
 _ABOUT_STANDINGS = (*CORRECTIONS, Rerun)
+# Entries of one log, each with its index.
+_Batch = list[tuple[int, Entry]]
 
 
 class _EntryRange(NamedTuple):
@@ -91,20 +93,6 @@ def entry_checksum(log: bytes, index: int, label: bytes) -> int:
     return 1 + int.from_bytes(sha256(log + label + NUMBER.pack(index)).digest()[:4])
 
 
-def references_of(run: BenchmarkRun) -> set[bytes]:
-    """Return the digests of the manifests that a run names."""
-    named = (
-        run.implementation_digest,
-        run.workload_digest,
-        run.protocol_digest,
-        run.environment_digest,
-    )
-    return set(map(_raw_digest, named))
-
-
-_raw_digest = functools.lru_cache(maxsize=32768)(parse_digest)
-
-
 def entries_between(old: Basis, new: Basis) -> int:
     """Return how many entries must be read to get from one basis to another."""
     return sum(each.end - each.start for each in _changed_ranges(old, new, Basis.counted_size))
@@ -129,10 +117,13 @@ class Inventory(msgspec.Struct):
     named_logs: dict[str, dict[str, int]] = {}
     named_maintainers: dict[str, dict[str, int]] = {}
 
-    def move(self, view: Snapshot, old: Basis, new: Basis, progress: OnProgress) -> Changes:
+    def move(
+        self, view: Snapshot, old: Basis, new: Basis, progress: OnProgress, spool: RunSpool
+    ) -> Changes:
         """Update the inventory from the basis `old` to `new`, by reading the entries between.
 
         Unless `old` is empty, both must have the same rules, since those decide what is eligible.
+        Each entry of an eligible run that is read is also added to `spool`.
         """
         tables = view.tables
         changes = Changes(defaultdict(int), {})
@@ -145,17 +136,12 @@ class Inventory(msgspec.Struct):
                 self._note_key_entries(tables, span, batch)
         for span in counted:
             log = view.log_of[span.key]
-            key_text = str(span.key).encode()
             for batch in _checked_entries(view, span):
                 if span in covered:
                     self._note_key_entries(tables, span, batch)
+                spool.add(self._note_manifests(view, span, batch, changes, new.rules))
                 for index, entry in batch:
-                    if entry.type == MANIFEST:
-                        if data := _accepted_manifest(tables, log, index, entry):
-                            self._note_manifest(
-                                key_text, index, entry, data, span.sign, changes, new.rules
-                            )
-                    elif entry.type == STATEMENT:
+                    if entry.type == STATEMENT:
                         if statement := _accepted_statement(tables, index, entry):
                             self._note_statement(statement, span, index)
                             discussed.add(statement.subject)
@@ -188,9 +174,7 @@ class Inventory(msgspec.Struct):
             for entry_type, (index, data) in entries.items():
                 yield VerifierKey.parse(key), index, load_key_entry(entry_type, data)
 
-    def _note_key_entries(
-        self, tables: Tables, span: _EntryRange, batch: list[tuple[int, Entry]]
-    ) -> None:
+    def _note_key_entries(self, tables: Tables, span: _EntryRange, batch: _Batch) -> None:
         for index, entry in batch:
             if entry.type not in KEY_TYPES:
                 continue
@@ -201,26 +185,33 @@ class Inventory(msgspec.Struct):
             elif entry.type not in first and _is_accepted(tables, index, entry):
                 first[entry.type] = index, read_by_digest(tables, entry.subject)[1]
 
-    def _note_manifest(
-        self,
-        log: bytes,
-        index: int,
-        entry: Entry,
-        data: bytes,
-        sign: int,
-        changes: Changes,
-        rules: str,
-    ) -> None:
-        digest, label = entry.subject, entry.about or b""
-        run = load_object(digest, data).spec if _RUN_MARK in data else None
-        if not isinstance(run, BenchmarkRun):
-            changes.manifests.setdefault(digest, self.manifests.get(digest, 0))
-            _add_to(self.manifests, digest, sign * entry_checksum(log, index, label))
-        elif not (found := standing_of(run, rules)).reasons:
-            part = run_checksum(log, index, label, digest, found.costs[0], found.interval)
-            changes.groups[found.group] += sign * part
-            for reference in references_of(run):
-                _add_to(self.uses, reference, sign)
+    def _note_manifests(
+        self, view: Snapshot, span: _EntryRange, batch: _Batch, changes: Changes, rules: str
+    ) -> list[RunEntry]:
+        """Count a batch's manifests in or out, and return the entries of its eligible runs."""
+        tables, log = view.tables, view.log_of[span.key]
+        key, sign = str(span.key).encode(), span.sign
+        named: list[str] = []
+        runs = []
+        for index, entry in batch:
+            data = entry.type == MANIFEST and _accepted_manifest(tables, log, index, entry)
+            if not data:
+                continue
+            digest, label = entry.subject, entry.about or b""
+            run = load_object(digest, data).spec if _RUN_MARK in data else None
+            if not isinstance(run, BenchmarkRun):
+                changes.manifests.setdefault(digest, self.manifests.get(digest, 0))
+                _add_to(self.manifests, digest, sign * entry_checksum(key, index, label))
+            elif not (found := standing_of(run, rules)).reasons:
+                group, cost, interval = found.group, found.costs[0], found.interval
+                part = run_checksum(key, index, label, digest, cost, interval)
+                changes.groups[group] += sign * part
+                named += {run.implementation_digest, *shared_inputs(run)}
+                facts = cost, interval, run.implementation_digest, has_raw_evidence(run)
+                runs.append(RunEntry(group, digest, *facts, log.ident, index, label))
+        for reference, count in Counter(named).items():
+            _add_to(self.uses, parse_digest(reference), sign * count)
+        return runs
 
     def _note_statement(self, statement: Statement, span: _EntryRange, index: int) -> None:
         entries = self.statements.setdefault(statement.subject, [])
@@ -288,7 +279,7 @@ def _changed_ranges(
             yield _EntryRange(key, after, before, old.logs[key], -1)
 
 
-def _checked_entries(view: Snapshot, span: _EntryRange) -> Iterator[list[tuple[int, Entry]]]:
+def _checked_entries(view: Snapshot, span: _EntryRange) -> Iterator[_Batch]:
     """Yield a range's well-formed entries with their indexes, in batches.
 
     They are checked against the range's root only after the last batch, so read to the end.

@@ -6,7 +6,7 @@ It is cached in the store's `boards/` folder, one file for each signer.
 import bisect
 import operator
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from hashlib import sha256
 from pathlib import Path
 
@@ -28,6 +28,7 @@ from ..tlog.merkle import Tree, TreeHead
 from ..tlog.note import VerifierKey
 from .groups import Credits, GroupSealer, GroupStandings, groups_using
 from .inventory import CHECKSUM_BYTES, REINDEX, Inventory, entries_between
+from .spool import RunSpool
 
 _ID = 32
 # A group's id, and then the checksum of its runs.
@@ -82,17 +83,18 @@ class GroupTree:
         is_far = entries_between(_EMPTY_BASIS, basis) < entries_between(self.basis, basis)
         if is_far or basis.rules != self.basis.rules:
             self._clear()
-        groups, manifests = self.inventory.move(view, self.basis, basis, progress)
-        watched = set()
-        if not self._rows or _changes_every_group(self.basis, basis):
-            affected: Iterable[bytes] = map(self._id_at, range(len(self._rows) // _ROW))
-        else:
-            watched = self._recredited(view, basis, manifests)
-            affected = (group for each in watched for group in groups_using(view, each))
-        for group in affected:
-            groups.setdefault(group, 0)
-        sealer = GroupSealer(view, basis, self.inventory, watched)
-        self._update(self._leaves(sealer, groups, progress))
+        with closing(RunSpool()) as spool:
+            groups, manifests = self.inventory.move(view, self.basis, basis, progress, spool)
+            watched = set()
+            if not self._rows or _changes_every_group(self.basis, basis):
+                affected: Iterable[bytes] = map(self._id_at, range(len(self._rows) // _ROW))
+            else:
+                watched = self._recredited(view, basis, manifests)
+                affected = (group for each in watched for group in groups_using(view, each))
+            for group in affected:
+                groups.setdefault(group, 0)
+            sealer = GroupSealer(view, basis, self.inventory, watched)
+            self._update(self._leaves(sealer, groups, spool, progress))
         # The index said which groups to recompute. If it left one out, runs are missing here.
         for digest in watched:
             if sealer.uses[digest] != self.inventory.uses[digest]:
@@ -115,14 +117,16 @@ class GroupTree:
         }
 
     def _leaves(
-        self, sealer: GroupSealer, changes: dict[bytes, int], progress: OnProgress
+        self, sealer: GroupSealer, changes: dict[bytes, int], spool: RunSpool, progress: OnProgress
     ) -> Iterator[tuple[bytes, bytes]]:
         """Yield each changed group's row and leaf, in order. One that is not sealed has no leaf."""
         for done, group in enumerate(sorted(changes)):
             if done % _GROUPS_PER_PROGRESS == 0:
                 progress(Progress("computing standings", done, len(changes)))
-            checksum = self._checksum_of(group) + changes[group]
-            sealed = sealer.seal(group, checksum)
+            before = self._checksum_of(group)
+            checksum = before + changes[group]
+            # Only of a group that is new does the spool have every run.
+            sealed = sealer.seal(group, checksum, None if before else spool.entries_of(group))
             leaf = group_leaf(sealed.group) if sealed else b""
             yield group + checksum.to_bytes(CHECKSUM_BYTES), leaf
 

@@ -311,18 +311,30 @@ def drop_a_standing(store):
 
 
 def test_damage_is_neither_signed_nor_blamed_on_a_signer(store):
-    store.add(*RUNS[:3])
+    store.add(*RUNS[:2])
+    store.seal()
     mirror = follow(store, "clone")
+    store.add(RUNS[2])
     store.seal()
     store.publish("mirror")
+    store.retract("run-100", reason="wrong")
     for each, work in ((mirror, mirror.pull), (store, store.seal)):
         drop_a_standing(each)
-        shutil.rmtree(each.path / "boards", ignore_errors=True)
         with pytest.raises(kistore.DamagedStoreError):
             work()
         each.reindex()
-        assert [seal.state for seal in each.seals()] == ["good"]
+        assert [seal.state for seal in each.seals()] == ["good", "good"]
     assert not Path("clone/evidence").exists()
+
+
+def test_a_first_seal_and_a_first_audit_need_no_index_of_standings(store):
+    store.add(*RUNS[:3])
+    mirror, root = follow(store, "clone"), sealed_root(store)
+    drop_a_standing(store)
+    drop_a_standing(mirror)
+    assert store.seal().seal.root == root
+    store.publish("mirror")
+    assert [seal.state for seal in mirror.pull().seals] == ["good"]
 
 
 def test_a_proof_needs_no_key_and_starts_no_log_where_a_seal_is_at_hand(board):

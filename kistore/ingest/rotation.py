@@ -250,8 +250,9 @@ def _last_good_head(
         key = own if own in family else family[0]
         return key, held_prefix(view, key, size)
     if isinstance(size, Mapping) and len(size) == 1:
-        for key in (each for each in family if each.name in size):
-            return key, held_prefix(view, key, size[key.name])
+        named = next((each for each in family if each.name in size), None)
+        if named:
+            return named, held_prefix(view, named, size[named.name])
     if size is None and own in family:
         # What the key signed on this machine is good, whatever was pulled since.
         if (signed := keyring.last_signed(own)) and holds_prefix(view, own, signed):

@@ -145,9 +145,9 @@ def _check_sources_named(sources: Iterable[bytes], manifests: list[Labelled]) ->
 
 
 def _check_types(given: Mapping[str, object]) -> None:
+    dicts = "parameters", "labels", "config", "metrics", "artifacts"
     for name, kinds, what in (
-        ("parameters", Mapping, "a dict"),
-        *((name, Mapping, "a dict") for name in ("labels", "config", "metrics", "artifacts")),
+        *((name, Mapping, "a dict") for name in dicts),
         ("git", bool | str | os.PathLike, "True, False or a folder"),
         ("files", str | os.PathLike | Iterable, "a path, or a list of paths"),
     ):
@@ -343,7 +343,7 @@ def _plain_parameter(value: Any) -> Any:
     if type(value).__name__.lower().endswith("dtype"):
         return str(value)
     value = value.item() if getattr(value, "ndim", None) == 0 else value
-    return str(value) if type(value) is int and abs(value) >= 2**53 else value
+    return str(value) if type(value) is int and abs(value) > limits.MAX_SAFE_INTEGER else value
 
 
 def _sources(given: RunSetting) -> dict[str, bytes]:

@@ -1,7 +1,5 @@
 """Signs statements: finds their subjects, checks them as `add` would, and logs them if asked."""
 
-from contextlib import suppress
-
 from msgspec.structs import replace
 
 from ..canonical import format_digest, parse_digest
@@ -14,6 +12,7 @@ from ..policy.statements import (
     Attestation,
     Audit,
     Cancellation,
+    Predicate,
     Redaction,
     Report,
     Rerun,
@@ -194,20 +193,26 @@ class _Plan:
                 )
             return whole
         try:
-            if about == "artifact":
-                return refs.resolve_artifact(view, ref)
-            if about == "statement":
-                return refs.resolve_statement(view, ref).digest
-            if self._request.kind is not Rerun:
-                with suppress(RefError):
-                    return resolve_run(view, ref).manifest.digest
-                what = "a run, or of a user's kind"
-                return refs.resolve_kind(view, ref, CLAIM_KINDS, what).manifest.digest
-            return resolve_run(view, ref).manifest.digest
+            return _resolve_held(view, ref, about, self._request.kind)
         except RefError:
             if must_be_held or whole is None or view.tables.digests.get(whole):
                 raise
             return whole
+
+
+def _resolve_held(view: Snapshot, ref: str, about: str, kind: type[Predicate]) -> bytes:
+    """Return the digest of what `ref` names in the store, for a statement of this type."""
+    if about == "artifact":
+        return refs.resolve_artifact(view, ref)
+    if about == "statement":
+        return refs.resolve_statement(view, ref).digest
+    try:
+        # A run comes first, since a manifest of a user's kind may have the same name.
+        return resolve_run(view, ref).manifest.digest
+    except RefError:
+        if kind is Rerun:
+            raise
+    return refs.resolve_kind(view, ref, CLAIM_KINDS, "a run, or of a user's kind").manifest.digest
 
 
 def _is_redundant(pending: PendingView, statement: Statement) -> bool:

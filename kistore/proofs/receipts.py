@@ -87,6 +87,18 @@ class RelatedObjects(NamedTuple):
     statements: list[Statement]
 
 
+class Provenance(NamedTuple):
+    """What only a receipt of format 2 may disclose for a claim.
+
+    `upstream` has each manifest that it rests on, with the one that leads to it. `statements` are
+    the corrections of those, and the statements about a claim of a user's kind, each with its
+    cancellations.
+    """
+
+    upstream: dict[bytes, bytes]
+    statements: list[Statement]
+
+
 @dataclass
 class OpenedReceipt:
     """The content of a receipt whose digests, proofs and signatures have been verified.
@@ -241,33 +253,30 @@ def related_objects(
     statements += (
         s for each in reruns for kind in CORRECTIONS for s in view.statements(kind, each)
     )
-    cancellations = [s for each in statements for s in view.statements(Cancellation, each.digest)]
-    return RelatedObjects(manifests, list(reruns), statements + cancellations)
+    return RelatedObjects(manifests, list(reruns), with_cancellations(view, statements))
 
 
-def provenance_of(view: LogView, claim: bytes) -> RelatedObjects:
-    """Return what only a receipt of format 2 may disclose for a claim.
-
-    That is all that it rests on, the corrections of those, and the statements about a claim of a
-    user's kind, each with its cancellations.
-    """
-    _, *upstream = map(parse_digest, upstream_of(format_digest(claim), view.find_spec))
+def provenance_of(view: LogView, claim: bytes) -> Provenance:
+    """Return everything that is held and that only a receipt of format 2 may disclose."""
+    steps = upstream_of(format_digest(claim), view.find_spec).items()
+    upstream = {parse_digest(each): parse_digest(user) for each, user in steps if user}
     is_users_kind = isinstance(view.find_spec(format_digest(claim)), Custom)
     statements = statements_about(view, claim) if is_users_kind else []
     for each in upstream:
         if isinstance(view.find_spec(format_digest(each)), CLAIM_KINDS):
             statements += (s for kind in CORRECTIONS for s in view.statements(kind, each))
-    cancellations = [s for each in statements for s in view.statements(Cancellation, each.digest)]
-    return RelatedObjects(upstream, [], statements + cancellations)
+    return Provenance(upstream, with_cancellations(view, statements))
 
 
 def audits_of(view: LogView, seal: Seal) -> list[Statement]:
-    """Return the statements that a rank proof may disclose about its seal.
+    """Return what a rank proof may disclose about its seal: the audits, and their cancellations."""
+    return with_cancellations(view, view.statements(Audit, seal.digest))
 
-    They are its audits, and their cancellations.
-    """
-    audits = view.statements(Audit, seal.digest)
-    return [*audits, *(s for each in audits for s in view.statements(Cancellation, each.digest))]
+
+def with_cancellations(view: LogView, statements: Sequence[Statement]) -> list[Statement]:
+    """Return the statements, followed by all their cancellations, in effect or not."""
+    cancellations = (s for each in statements for s in view.statements(Cancellation, each.digest))
+    return [*statements, *cancellations]
 
 
 def open_receipt(value: Mapping[str, Any]) -> OpenedReceipt:
@@ -290,7 +299,9 @@ def _open(value: Mapping[str, Any]) -> OpenedReceipt:
             hint="if a newer kistore wrote this receipt, upgrade",
             path=("format",),
         )
-    is_rank_proof, (required, optional) = name in (RANK_FORMAT_1, RANK_FORMAT_2), _FIELDS_OF[name]
+    is_rank_proof = name in (RANK_FORMAT_1, RANK_FORMAT_2)
+    is_format_2 = name in (FORMAT_2, RANK_FORMAT_2)
+    required, optional = _FIELDS_OF[name]
     check_keys(value, (*required, *optional), required)
     listed = validate({part: value[part] for part in ("claims", "logs", "files")}, _Lists)
     try:
@@ -300,12 +311,11 @@ def _open(value: Mapping[str, Any]) -> OpenedReceipt:
     receipt = OpenedReceipt(list(map(parse_digest, listed.claims)))
     if not isinstance(value["entries"], list):
         raise InputError("expected a list", path=("entries",))
-    types = [
-        MANIFEST,
-        STATEMENT,
-        *([SEAL] if is_rank_proof else ()),
-        *(KEY_TYPES if optional else ()),
-    ]
+    types = [MANIFEST, STATEMENT]
+    if is_rank_proof:
+        types.append(SEAL)
+    if is_format_2:
+        types += KEY_TYPES
     for number, item in enumerate(value["entries"]):
         try:
             _add_entry(receipt, opener.open(item, types))
@@ -321,14 +331,14 @@ def _open(value: Mapping[str, Any]) -> OpenedReceipt:
         if data is None or sha256(data).digest() != parse_digest(digest):
             raise InputError("the file does not match its digest", path=("files", digest))
         receipt.files[parse_digest(digest)] = data
-    has_provenance = _check_nothing_unrelated(receipt, is_format_2=bool(optional))
+    has_provenance = _check_nothing_unrelated(receipt, is_format_2=is_format_2)
     has_any_config = any(has_config(each.spec) for each in receipt.manifests.values())
-    if has_any_config and not optional:
+    if has_any_config and not is_format_2:
         raise InputError("a file of this format has no candidate with a config", path=("format",))
     if is_rank_proof:
         _add_seal(receipt, value)
         _add_ranks(receipt, value["ranks"])
-    if optional:
+    if is_format_2:
         has_keys = receipt.key_entries or "prefixes" in value or "policy" in value
         if not (has_keys or has_provenance or has_any_config):
             raise InputError("the file has nothing that needs this format", path=("format",))
@@ -446,11 +456,12 @@ def _check_nothing_unrelated(receipt: OpenedReceipt, *, is_format_2: bool) -> bo
         related.update(manifests, reruns, (each.digest for each in statements))
         named = (m for digest in manifests for m in mentions(receipt.manifests[digest].spec))
         related.update(parse_digest(each.digest) for each in named)
-    provenance = set[bytes]()
-    for claim in receipt.claims if is_format_2 else ():
-        manifests, _, statements = provenance_of(receipt, claim)
-        provenance.update(manifests, (each.digest for each in statements))
     others = [d for d in (*receipt.manifests, *receipt.signed, *receipt.files) if d not in related]
+    provenance = set[bytes]()
+    if others and is_format_2:
+        for claim in receipt.claims:
+            upstream, statements = provenance_of(receipt, claim)
+            provenance.update(upstream, (each.digest for each in statements))
     for digest in others:
         if digest not in provenance:
             raise InputError(f"{format_digest(digest)} belongs to none of the receipt's runs")

@@ -16,7 +16,7 @@ from ..policy.explanations import StatementExplainer
 from ..policy.groups import hardware_of, shown_measurement
 from ..policy.levels import LEVELS, counted_reruns, evidence_level
 from ..policy.sealed_policy import format_policy
-from ..policy.seals import NOT_AUDITED
+from ..policy.seals import NOT_AUDITED, LoggedSeal
 from ..policy.statements import Audit, held_sizes
 from ..policy.statements import Statement as SignedStatement
 from ..policy.trust import LOG, MAINTAINER, Policy
@@ -36,7 +36,7 @@ from ..tlog.note import VerifierKey
 from .entries import OpenedEntry
 from .ranks import auditors_of, describe_seal
 from .readers import is_by_authority, policy_for
-from .receipts import OpenedReceipt, provenance_of, related_objects
+from .receipts import OpenedReceipt, Provenance, provenance_of, related_objects
 from .summaries import summarize
 from .witnessed import Dating, describe_quorum
 
@@ -83,11 +83,16 @@ def judge_receipt(receipt: OpenedReceipt, policy: Policy, demands: Demands) -> V
     receipt.policy = policy_for(receipt, policy)
     overruled = list(_disregard_overruled(receipt))
     explainer = StatementExplainer(receipt)
-    runs = tuple(
-        _proved_run(receipt, claim, explainer)
-        for claim in receipt.claims
-        if isinstance(receipt.manifests[claim].spec, RUN_KINDS)
-    )
+    provenances = {claim: provenance_of(receipt, claim) for claim in receipt.claims}
+    statements: dict[str, Statement] = {}
+    proved = []
+    for claim, provenance in provenances.items():
+        around = claim, *related_objects(receipt, claim).reruns, *provenance.upstream
+        history = [statement for each in around for statement in explainer.history(each)]
+        statements |= {each.digest: each for each in history}
+        if isinstance(receipt.manifests[claim].spec, RUN_KINDS):
+            proved.append(_proved_run(receipt, claim, explainer, _unheeded(history, provenance)))
+    runs = tuple(proved)
     untrusted = tuple(
         Problem(
             message=message,
@@ -103,11 +108,6 @@ def judge_receipt(receipt: OpenedReceipt, policy: Policy, demands: Demands) -> V
         except VerificationError as error:
             hint = "ask for a new file, made by a store whose policy has these witnesses"
             problems += (Problem(message=error.reason, hint=hint),)
-    statements = {
-        each.digest: each
-        for claim in receipt.claims
-        for each in _statements_for(receipt, claim, explainer)
-    }
     caveats: tuple[str, ...] = _RANK_CAVEATS if receipt.sealed else _CAVEATS
     if receipt.sealed and not receipt.sealed.seal.has_policy:
         caveats += (_FORMAT_1_CAVEAT,)
@@ -129,16 +129,16 @@ def judge_receipt(receipt: OpenedReceipt, policy: Policy, demands: Demands) -> V
         notices=tuple(dict.fromkeys((*overruled, *_notices(receipt, runs, demands)))),
         caveats=caveats,
         witnessed=witnessed,
-        withdrawn=_withdrawn(receipt),
+        withdrawn=_withdrawn(receipt, provenances),
     )
     return replace(verdict, summary=summarize(verdict))
 
 
-def _withdrawn(receipt: OpenedReceipt) -> tuple[Subject, ...]:
+def _withdrawn(
+    receipt: OpenedReceipt, provenances: Mapping[bytes, Provenance]
+) -> tuple[Subject, ...]:
     """Return the claims, and the manifests that they rest on, that corrections withdraw."""
-    around = (
-        d for claim in receipt.claims for d in (claim, *provenance_of(receipt, claim).manifests)
-    )
+    around = (d for claim, each in provenances.items() for d in (claim, *each.upstream))
     labels = {each: _label(receipt, each) for each in around if corrections_of(receipt, each)}
     return tuple(
         Subject(digest=format_digest(digest), name=label.title if label else None)
@@ -202,14 +202,8 @@ def _notices(receipt: OpenedReceipt, runs: Sequence[ProvedRun], demands: Demands
     for key in (*covered, *receipt.heads):
         if key not in given.get(key.name, [key]):
             yield f"the file has the log {key}, which has only the name of a key that you gave"
-    auditors = receipt.policy.with_vouched_chains_of(demands.audited_by)
-    for audit in live_statements(receipt, [Audit], sealed.seal.digest) if sealed else ():
-        for key, size in held_sizes(audit).items() if audit.author in auditors else ():
-            if sealed and key != sealed.key and key in covered and covered[key].size < size:
-                yield (
-                    f"the auditor {audit.author.name} held {size:,} entries of {key.name}, "
-                    f"and the seal covers only {covered[key].size:,}"
-                )
+    if sealed:
+        yield from _longer_logs_of_auditors(receipt, sealed, demands)
     if void := sum(not receipt.counts(each.statement) for each in receipt.signed.values()):
         yield f"statements in the file that lie beyond a key's cap or retirement: {void:,}"
     if not isinstance(demands.min_size, int):
@@ -236,6 +230,23 @@ def _notices(receipt: OpenedReceipt, runs: Sequence[ProvedRun], demands: Demands
             yield f"no name is shown for {name}: a seal of rules 1 does not say whose label it had"
         elif sealed and entry and not receipt.is_sealed(entry.key, entry.position):
             yield f"the seal does not cover the entry of {entry.key.name} that names {name}"
+
+
+def _longer_logs_of_auditors(
+    receipt: OpenedReceipt, sealed: LoggedSeal, demands: Demands
+) -> Iterator[str]:
+    """Yield a notice for each log of which a demanded auditor held more than the seal covers."""
+    auditors = receipt.policy.with_vouched_chains_of(demands.audited_by)
+    covered = sealed.seal.basis.logs
+    for audit in live_statements(receipt, [Audit], sealed.seal.digest):
+        if audit.author not in auditors:
+            continue
+        for key, size in held_sizes(audit).items():
+            if key != sealed.key and key in covered and covered[key].size < size:
+                yield (
+                    f"the auditor {audit.author.name} held {size:,} entries of {key.name}, "
+                    f"and the seal covers only {covered[key].size:,}"
+                )
 
 
 def _given_keys(policy: Policy) -> dict[str, list[VerifierKey]]:
@@ -312,16 +323,16 @@ def _unmet_demands(receipt: OpenedReceipt, demands: Demands) -> Iterator[Problem
             yield Problem(message=f"the file has no audit of a seal by {key}", hint=hint)
 
 
-def _statements_for(
-    receipt: OpenedReceipt, claim: bytes, explainer: StatementExplainer
-) -> list[Statement]:
-    """Return the explained statements that the receipt has about a claim and all around it."""
-    runs = (
-        claim,
-        *related_objects(receipt, claim).reruns,
-        *provenance_of(receipt, claim).manifests,
+def _unheeded(history: list[Statement], provenance: Provenance) -> tuple[str, ...]:
+    """Return the digests of the live corrections and cancellations of a run that have no effect."""
+    upstream = {format_digest(each.digest) for each in provenance.statements}
+    return tuple(
+        each.digest
+        for each in history
+        if each.type in ("retraction", "supersession", "cancellation")
+        and not (each.effective or each.cancelled_by)
+        and each.digest not in upstream
     )
-    return [statement for run in runs for statement in explainer.history(run)]
 
 
 def contents_of(receipt: OpenedReceipt) -> tuple[Disclosed, ...]:
@@ -369,7 +380,9 @@ def _label(receipt: OpenedReceipt, manifest: bytes) -> Label | None:
     return entry and parse_label(entry.about)
 
 
-def _proved_run(receipt: OpenedReceipt, digest: bytes, explainer: StatementExplainer) -> ProvedRun:
+def _proved_run(
+    receipt: OpenedReceipt, digest: bytes, explainer: StatementExplainer, unheeded: tuple[str, ...]
+) -> ProvedRun:
     run = receipt.manifests[digest].spec
     assert isinstance(run, RUN_KINDS)
     entry, label = _shown_entry(receipt, digest), _label(receipt, digest)
@@ -388,7 +401,6 @@ def _proved_run(receipt: OpenedReceipt, digest: bytes, explainer: StatementExpla
     )
     credited = filter(None, (label, None if is_named_elsewhere else labels.get("implementation")))
     authors = next(filter(None, (each.metadata.authors or None for each in credited)), [])
-    upstream = {format_digest(each.digest) for each in provenance_of(receipt, digest).statements}
     return ProvedRun(
         digest=format_digest(digest),
         kind=receipt.manifests[digest].kind,
@@ -406,13 +418,7 @@ def _proved_run(receipt: OpenedReceipt, digest: bytes, explainer: StatementExpla
         hardware=hardware,
         logged_by=tuple(map(str, receipt.trusted_holders(digest))),
         reproduced_by=tuple(dict.fromkeys(explainer.name(each.author) for each in reruns)),
-        unheeded=tuple(
-            statement.digest
-            for statement in _statements_for(receipt, digest, explainer)
-            if statement.type in ("retraction", "supersession", "cancellation")
-            and not (statement.effective or statement.cancelled_by)
-            and statement.digest not in upstream
-        ),
+        unheeded=unheeded,
         evidence=level,
         reasons=standing.reasons or None,
         authors=tuple(name for each in authors if (name := each.name or each.github)),

@@ -8,7 +8,8 @@ from ..policy.chains import HoldsPrefix
 from ..proofs.entries import ShownLog
 from ..proofs.misconduct import Fork, format_fork
 from ..storage.folder import Folder
-from ..storage.logs import node_reader
+from ..storage.logs import Log, node_reader
+from ..storage.tables import Tables
 from ..tlog.merkle import Frontier, History, TreeHead
 from ..tlog.note import VerifierKey
 from .snapshot import Snapshot
@@ -37,12 +38,17 @@ def prefix_of(view: Snapshot, key: VerifierKey, head: TreeHead, size: int) -> Tr
     """Return the head of the first `size` entries of a held tree, checked against that tree's."""
     if not size:
         return Frontier().head()
-    history = History(b"", head).back_to(size, node_reader(view.tables, view.log_of[key].ident))
+    return checked_back_to(view.tables, view.log_of[key], History(b"", head), size).start
+
+
+def checked_back_to(tables: Tables, log: Log, history: History, size: int) -> History:
+    """Return a held log's history, led back to `size`. Raises unless the stored hashes prove it."""
+    found = history.back_to(size, node_reader(tables, log.ident))
     try:
-        history.check()
+        found.check()
     except VerificationError:
-        raise DamagedStoreError(f"the stored hashes of {key.name} are damaged") from None
-    return history.start
+        raise DamagedStoreError(f"the stored hashes of {log.key.name} are damaged") from None
+    return found
 
 
 def input_prefix_test(view: Snapshot, inputs: Mapping[VerifierKey, TreeHead]) -> HoldsPrefix:
@@ -61,11 +67,7 @@ def fork_with(view: Snapshot, key: VerifierKey, theirs: History) -> Fork | None:
     if start.size > view.sizes.get(key, -1) or holds_prefix(view, key, start):
         return None
     log = view.log_of[key]
-    ours = log.history().back_to(start.size, node_reader(view.tables, log.ident))
-    try:
-        ours.check()
-    except VerificationError:
-        raise DamagedStoreError(f"the stored hashes of {key.name} are damaged") from None
+    ours = checked_back_to(view.tables, log, log.history(), start.size)
     return None if ours.start == start else Fork(key, (ours, theirs))
 
 

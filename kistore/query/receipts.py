@@ -8,7 +8,7 @@ from ..canonical import format_digest, parse_digest
 from ..errors import DamagedStoreError, InputError, RefError
 from ..manifests.artifacts import mentions
 from ..manifests.kinds import CLAIM_KINDS
-from ..manifests.lineage import ARTIFACT_LABEL, label_inputs, upstream_of
+from ..manifests.lineage import ARTIFACT_LABEL, label_inputs
 from ..manifests.software import has_config
 from ..manifests.validation import parse_json
 from ..policy.corrections import LogView, cancellation_of, withdrawals_of
@@ -23,6 +23,7 @@ from ..proofs.receipts import (
     open_receipt,
     provenance_of,
     related_objects,
+    with_cancellations,
 )
 from ..proofs.verdicts import contents_of
 from ..results import Receipt
@@ -157,21 +158,19 @@ def _provenance(view: Snapshot, claim: bytes) -> tuple[list[bytes], list[bytes],
     That is the manifests on the way there, the withdrawn ones, and the statements about those and
     about a claim of a user's kind.
     """
-    upstream, _, statements = provenance_of(view, claim)
+    upstream, statements = provenance_of(view, claim)
     discussed = {each.subject for each in statements}
     withdrawn = [each for each in upstream if each in discussed and withdrawals_of(view, each)]
     said = [
         s for s in statements if s.subject in (claim, *withdrawn) and not _is_needless_note(view, s)
     ]
-    said += [s for each in said for s in view.statements(Cancellation, each.digest)]
-    leading_to = upstream_of(format_digest(claim), view.find_spec)
-    paths: dict[str, None] = {}
+    paths: dict[bytes, None] = {}
     for each in withdrawn:
-        step: str | None = format_digest(each)
+        step: bytes | None = each
         while step and step not in paths:
             paths[step] = None
-            step = leading_to[step]
-    return list(map(parse_digest, paths)), withdrawn, said
+            step = upstream.get(step)
+    return list(paths), withdrawn, with_cancellations(view, said)
 
 
 def authority_for(view: Snapshot, sealed: LoggedSeal | None) -> VerifierKey | None:
@@ -188,7 +187,7 @@ def place_of_seal(view: Snapshot, logged: LoggedSeal) -> Place:
 
 
 def _places(view: Snapshot, manifest: bytes, credited: Place | None) -> list[Place]:
-    """Return the place of each log's latest entry for a manifest, or for its log `credited`."""
+    """Return the place of each log's latest entry for a manifest. `credited` replaces its log's."""
     number = read_by_digest(view.tables, manifest)[0]
     latest = {each.log: each.entry for each in view.holdings(number)}
     return list((latest | dict([credited] if credited else [])).items())

@@ -201,10 +201,3 @@ class ZipDestination(Destination):
             yield
         finally:
             os.close(descriptor)
-
-    @contextmanager
-    def _as_mirror_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise MirrorError(f"cannot write to {self.name}: {error.strerror or error}") from None

@@ -154,10 +154,3 @@ class FolderMirror(Destination):
             file.write(data)
             sync_file(file)
             yield draft
-
-    @contextmanager
-    def _as_mirror_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise MirrorError(f"cannot write to {self.name}: {error.strerror or error}") from None

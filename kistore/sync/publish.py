@@ -26,7 +26,7 @@ from ..storage.witnessed import with_signatures, witness_policy
 from ..tlog.note import VerifierKey, split_note
 from ..tlog.tiles import WIDTH, Tile, format_bundle, levels, new_tiles
 from . import layout
-from .artifacts import ChunkPublisher
+from .chunk_publishing import ChunkPublisher
 from .layout import BUNDLES, INDEX, PACKS, checkpoint_path, split_fence, tile_path, with_fence
 from .local import LocalLog, publishable_logs
 from .remote import RemoteLog, find_fork, mirror_fork_error

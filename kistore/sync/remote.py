@@ -8,13 +8,13 @@ from contextlib import suppress
 from typing import NamedTuple, TypeVar
 
 from .. import limits
-from ..errors import DamagedStoreError, ForkError, InputError, VerificationError
+from ..errors import ForkError, InputError, VerificationError
 from ..iteration import concurrently
 from ..policy.links import Link, accept_key_entry
 from ..proofs.misconduct import Fork
-from ..query.forks import fork_error
+from ..query.forks import checked_back_to, fork_error
 from ..storage.folder import Folder
-from ..storage.logs import Log, node_reader, was_own
+from ..storage.logs import Log, was_own
 from ..tlog.entry import Entry, parse_entry
 from ..tlog.merkle import History
 from ..tlog.note import VerifierKey, open_checkpoint
@@ -165,11 +165,7 @@ def find_fork(folder: Folder, log: Log, remote: RemoteLog) -> Fork | None:
         ours = ours._replace(prefixes=())
     else:
         with folder.read() as tables:
-            ours = ours.back_to(remote.head.size, node_reader(tables, log.ident))
-        try:
-            ours.check()
-        except VerificationError:
-            raise DamagedStoreError(f"the stored hashes of {log.key.name} are damaged") from None
+            ours = checked_back_to(tables, log, ours, remote.head.size)
     theirs = remote.history(ours.start.size)
     return None if theirs.start == ours.start else Fork(log.key, (ours, theirs))
 

@@ -1,11 +1,10 @@
 """The base classes of mirrors, and what all share: size limits, time limits and retries."""
 
-import itertools
 import random
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from typing import NamedTuple, TypeVar
 
 from .. import limits
@@ -115,6 +114,14 @@ class Destination(Mirror):
     def delete(self, paths: list[str]) -> None:
         """Delete those of the files that exist."""
 
+    @contextmanager
+    def _as_mirror_errors(self) -> Iterator[None]:
+        """Turn a failed write to a local file into the library's error."""
+        try:
+            yield
+        except OSError as error:
+            raise MirrorError(f"cannot write to {self.name}: {error.strerror or error}") from None
+
 
 def read_all(read: Read) -> bytes:
     return b"".join(iter(read, b""))
@@ -150,7 +157,9 @@ class Pace:
 
 def retrying(attempt: Callable[[], T]) -> T:
     """Return `attempt()`, and try again with growing pauses after a `TransientError`."""
-    for tries in itertools.count(1):
+    tries = 0
+    while True:
+        tries += 1
         try:
             return attempt()
         except TransientError as error:
@@ -158,4 +167,3 @@ def retrying(attempt: Callable[[], T]) -> T:
                 raise MirrorError(f"{error.reason} ({tries} attempts)", hint=error.hint) from None
             backoff = limits.FETCH_BACKOFF_SECONDS * 2 ** (tries - 1) * random.uniform(0.5, 1.5)
             time.sleep(min(max(backoff, error.pause), _LONGEST_PAUSE_SECONDS))
-    raise AssertionError

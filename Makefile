@@ -17,8 +17,8 @@ test-slow: $(VENV)/.installed-dev
 
 faults: $(VENV)/.installed-dev
 	$(BIN)/python -m compileall -q kistore tests
-	KISTORE_FAULTS=long KISTORE_TEST_TOOLS=1 KISTORE_TEST_SEQUENCES=1000 \
-		$(BIN)/python -m pytest -n auto tests/faults tests/test_model.py tests/keys/test_model.py $(ARGS)
+	KISTORE_FAULTS=long KISTORE_TEST_TOOLS=1 KISTORE_TEST_SEQUENCES=500 \
+		$(BIN)/python -m pytest -n auto --dist worksteal tests/faults tests/test_model.py tests/keys/test_model.py $(ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

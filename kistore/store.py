@@ -117,6 +117,8 @@ if TYPE_CHECKING:
     from .query import dossier as query_dossier
     from .query import implementations as query_implementations
     from .query import lineage as query_lineage
+    from .query import logs as query_logs
+    from .query import overall as query_overall
     from .query import receipts as query_receipts
     from .query import records as query_records
     from .query import sealed as query_sealed
@@ -155,6 +157,8 @@ else:
     query_compare = lazy_module("kistore.query.compare")
     query_dossier = lazy_module("kistore.query.dossier")
     query_implementations = lazy_module("kistore.query.implementations")
+    query_logs = lazy_module("kistore.query.logs")
+    query_overall = lazy_module("kistore.query.overall")
     query_lineage = lazy_module("kistore.query.lineage")
     query_receipts = lazy_module("kistore.query.receipts")
     query_records = lazy_module("kistore.query.records")
@@ -417,8 +421,8 @@ class Store(Signing):
         run that is better than `floor` counts as failed.
         """
         with snapshot(self._folder) as view:
-            shapes = floors.with_floor(query_implementations.all_shapes_of(view, query), floor)
-            return query_implementations.rank_overall(view, shapes, baseline)
+            shapes = floors.with_floor(query_overall.all_shapes_of(view, query), floor)
+            return query_overall.rank_overall(view, shapes, baseline)
 
     def table(self, query: str = "") -> Any:
         """Return the runs that match the query as a `pyarrow.Table`, for pandas or polars.
@@ -915,7 +919,7 @@ class Store(Signing):
     def checkpoint(self, *, origin: str | None = None) -> Checkpoint:
         """Return the latest signed checkpoint of the log `origin`, by default the store's own."""
         with self._folder.read_latest() as tables:
-            return listings.checkpoint_of(listings.find_log(tables, origin))
+            return query_logs.checkpoint_of(query_logs.find_log(tables, origin))
 
     def log(
         self, *, origin: str | None = None, start: int = 0, limit: int | None = None
@@ -924,7 +928,7 @@ class Store(Signing):
 
         A negative `start` counts from the end.
         """
-        return listings.list_entries(self._folder, origin, start, limit)
+        return query_logs.list_entries(self._folder, origin, start, limit)
 
     def cat(self, ref: str) -> bytes:
         """Return an object's canonical bytes, after checking them against its digest."""

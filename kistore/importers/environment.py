@@ -1,4 +1,4 @@
-"""Describe this machine as an ExecutionEnvironment, and a folder's git state.
+"""Describe this machine as an ExecutionEnvironment.
 
 The description leaves out whatever changes often or identifies a person or a host.
 """
@@ -8,7 +8,6 @@ import os
 import platform
 import re
 import sys
-from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -60,30 +59,6 @@ def capture_environment() -> dict[str, Any]:
     if settings:
         spec["settings"] = settings
     return draft_manifest("ExecutionEnvironment", hardware["product"], spec)
-
-
-def git_state(folder: str | os.PathLike[str], files: Sequence[Path] = ()) -> dict[str, Any]:
-    """Return a Candidate's `commit` and `dirty`, or {} unless the folder is in a git checkout.
-
-    A repository that has no commit yet also gives {}.
-    """
-    status = ("--no-optional-locks", "status", "--porcelain=v2", "--branch", "--untracked-files=no")
-    lines = output_of("git", "-C", os.fspath(folder), *status).splitlines()
-    commit = next(
-        (line[13:] for line in lines if re.fullmatch("# branch.oid [0-9a-f]{40}", line)), None
-    )
-    if not commit:
-        return {}
-    # An untracked file is not in the commit, so it makes the state dirty even in a clean tree.
-    listing = (
-        "--literal-pathspecs",
-        "ls-files",
-        "--error-unmatch",
-        "--",
-        *map(os.path.realpath, files),
-    )
-    untracked = bool(files) and not output_of("git", "-C", os.fspath(folder), *listing)
-    return {"commit": commit, "dirty": untracked or any(line[:1] != "#" for line in lines)}
 
 
 def _attribute(module: object, name: str) -> object:

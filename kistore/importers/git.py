@@ -1,10 +1,12 @@
-"""Asks git, and the variables of CI services, for a commit's branch and ancestors."""
+"""Asks git, and the variables of CI services, for a checkout's commit, branch and ancestors."""
 
 import functools
 import os
 import re
+from collections.abc import Sequence
 from datetime import UTC, datetime
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from ..arguments import PathLike
 from ..caching import RecentValues
@@ -193,3 +195,27 @@ class Repository:
     def _ask(self, *arguments: str) -> str:
         """Return what git prints, or "" if it fails."""
         return output_of("git", "-C", self.folder, *arguments).strip()
+
+
+def git_state(folder: str | os.PathLike[str], files: Sequence[Path] = ()) -> dict[str, Any]:
+    """Return a Candidate's `commit` and `dirty`, or {} unless the folder is in a git checkout.
+
+    A repository that has no commit yet also gives {}.
+    """
+    status = ("--no-optional-locks", "status", "--porcelain=v2", "--branch", "--untracked-files=no")
+    lines = output_of("git", "-C", os.fspath(folder), *status).splitlines()
+    commit = next(
+        (line[13:] for line in lines if re.fullmatch("# branch.oid [0-9a-f]{40}", line)), None
+    )
+    if not commit:
+        return {}
+    # An untracked file is not in the commit, so it makes the state dirty even in a clean tree.
+    listing = (
+        "--literal-pathspecs",
+        "ls-files",
+        "--error-unmatch",
+        "--",
+        *map(os.path.realpath, files),
+    )
+    untracked = bool(files) and not output_of("git", "-C", os.fspath(folder), *listing)
+    return {"commit": commit, "dirty": untracked or any(line[:1] != "#" for line in lines)}

@@ -23,8 +23,8 @@ from ..progress import OnProgress, Progress
 from ..query.forks import compare_with_store, fork_error
 from ..query.snapshot import snapshot
 from ..results import AddResult, as_problem
+from ..storage.accepting import IndexedManifest
 from ..storage.folder import Folder
-from ..storage.indexer import IndexedManifest
 from ..storage.keys import Keyring
 from ..storage.manifests import find_spec
 from .batch import BatchWriter

@@ -3,8 +3,8 @@
 from ..phrases import first_few
 from ..query.snapshot import Snapshot
 from ..results import AddResult, Problem, as_problem
+from ..storage.accepting import IndexedManifest
 from ..storage.folder import Folder
-from ..storage.indexer import IndexedManifest
 from ..storage.keys import Keyring
 from ..storage.logs import NO_LOG, own_log
 from ..storage.tables import Tables

@@ -11,8 +11,8 @@ from ..errors import DamagedStoreError
 from ..manifests.labels import check_label_size, merge_facts, parse_label
 from ..manifests.lineage import is_digest
 from ..query.snapshot import Snapshot
+from ..storage.accepting import IndexedManifest
 from ..storage.folder import Folder
-from ..storage.indexer import IndexedManifest
 from ..storage.logs import own_log
 from ..storage.manifests import entry_of, holdings_of, labels_of
 from ..storage.objects import read_object

@@ -29,7 +29,7 @@ from ..proofs.checkpoints import BareCheckpoint
 from ..proofs.entries import ShownLog
 from ..proofs.receipts import OpenedReceipt, audits_of
 from ..read_ahead import read_ahead
-from ..storage.indexer import IndexedManifests, index_manifest, index_manifests
+from ..storage.accepting import IndexedManifests, index_manifest, index_manifests
 from ..tlog.note import VerifierKey
 
 _PARCEL_MANIFESTS = 1000

@@ -23,8 +23,8 @@ from ..query.ranking import Ranking
 from ..query.repeats import runs_of, same_code
 from ..query.snapshot import Snapshot, StoredManifest, snapshot
 from ..results import Recorded, Run
+from ..storage.accepting import index_manifest
 from ..storage.folder import Folder
-from ..storage.indexer import index_manifest
 from ..storage.keys import Keyring
 from .batch import BatchWriter
 from .run_drafts import KINDS_BY_ROLE, RunDraft, draft_setting

@@ -15,8 +15,8 @@ from ..policy.trust import AUTHORITY, LOG, MAINTAINER, Policy, TrustedKey
 from ..query.forks import holds_prefix
 from ..query.sealed import resolve_seal
 from ..query.snapshot import Snapshot, snapshot
+from ..storage.accepting import accept_stored
 from ..storage.folder import SOURCES_FILE, Folder
-from ..storage.indexer import accept_stored
 from ..storage.keys import Keyring
 from ..storage.logs import NO_LOG, log_named, own_log, read_entry, was_own
 from ..storage.statements import subjects_of

@@ -12,8 +12,8 @@ from .. import limits
 from ..arguments import ManifestLike, PathLike, RunFields, RunSetting
 from ..canonical import canonicalize, format_digest
 from ..errors import InputError, quoted
-from ..importers.environment import capture_environment, git_state
-from ..importers.git import Repository
+from ..importers.environment import capture_environment
+from ..importers.git import Repository, git_state
 from ..importers.placing import Placer, check_branch
 from ..importers.runs import (
     Measured,

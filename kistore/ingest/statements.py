@@ -33,8 +33,8 @@ from ..policy.statements import (
 )
 from ..policy.trust import Policy
 from ..query.snapshot import Snapshot
+from ..storage.accepting import IndexedManifest
 from ..storage.audits import seal_entries
-from ..storage.indexer import IndexedManifest
 from ..storage.logs import own_log
 from ..storage.manifests import find_by_upstream_id
 from ..storage.objects import find_object

@@ -12,7 +12,7 @@ from ..policy.seals import FALSE, GOOD, NOT_AUDITED, LoggedSeal
 from ..policy.trust import LOG, Policy
 from ..policy.witnesses import WitnessPolicy
 from ..progress import OnProgress, Progress
-from ..query.listings import checkpoint_of, unfinished_pulls
+from ..query.logs import checkpoint_of, unfinished_pulls
 from ..query.sealed import all_seals, describe_logged_seal, is_counted, judgement_of
 from ..query.snapshot import Snapshot
 from ..results import Reindexed, Verification
@@ -20,8 +20,8 @@ from ..sealing.audit import Auditor, audit_again, audit_error, summarize_audits
 from ..storage.audits import Judgement, counted_seals, remembered
 from ..storage.commits import AFTER_LOSS, lost_commits
 from ..storage.database import DATA_FILE, RESTORE, check_structure
+from ..storage.deriving import differences, rederived
 from ..storage.folder import TRUST_FILE, Folder
-from ..storage.indexer import differences, rederived
 from ..storage.keys import Keyring, divergence
 from ..storage.logs import Log, node_reader, own_log
 from ..storage.objects import split_object

@@ -101,8 +101,8 @@ def parse_label(data: bytes) -> Label:
 
 def format_label(label: Label) -> bytes:
     """Return the label as canonical JSON."""
-    # A label has no fractions and only ASCII keys, so the fast path is always canonical.
-    return encode_struct(label)
+    # Only `place` can have fractions or keys beyond ASCII, which the fast path gets wrong.
+    return encode_struct(label) if label.place is None else canonicalize(msgspec.to_builtins(label))
 
 
 def accept_label(data: bytes) -> Label:

@@ -36,7 +36,8 @@ from .facts import (
     workload_summary,
 )
 from .lineage import withdrawn_inputs
-from .listings import rows_of, unfinished_pulls
+from .listings import rows_of
+from .logs import unfinished_pulls
 from .matches import Match
 from .proposals import users_of
 from .ranking import Ranking

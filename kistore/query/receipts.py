@@ -36,7 +36,7 @@ from ..tlog.merkle import prove_inclusion
 from ..tlog.note import Proof, VerifierKey
 from .artifacts import status_of
 from .lineage import withdrawn_inputs
-from .listings import unfinished_pulls
+from .logs import unfinished_pulls
 from .pasts import Place, chain_entries, earliest_cosigned, own_caps, prove_prefixes
 from .refs import resolve_kind
 from .sealed import ranking_key, seal_row

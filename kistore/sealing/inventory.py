@@ -29,7 +29,7 @@ from ..policy.trust import MAINTAINER, Policy
 from ..progress import OnProgress, Progress
 from ..query.forks import prefix_of
 from ..query.snapshot import Snapshot
-from ..storage.indexer import accept_stored
+from ..storage.accepting import accept_stored
 from ..storage.logs import ENTRY_KEY, LOG_ID, Log, node_reader
 from ..storage.manifests import HOLDING_KEY
 from ..storage.objects import find_object, read_by_digest, read_indexed

@@ -21,8 +21,8 @@ from .artifacts import (
     sum_of_digests,
 )
 from .audits import Judgement, remember
+from .deriving import derive_digests, derive_hashes, derive_indexes, differences, rederived
 from .folder import Folder
-from .indexer import derive_digests, derive_hashes, derive_indexes, differences, rederived
 from .keys import SUCCESSOR
 from .logs import ENTRY_KEY, LOG_ID, Log, all_logs, log_named, save_log
 from .objects import read_by_digest

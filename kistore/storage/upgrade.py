@@ -4,7 +4,7 @@ from ..errors import DamagedStoreError
 from ..iteration import batches
 from ..progress import ignore_progress
 from ..tlog.merkle import Frontier, leaf_hash
-from .indexer import derive_indexes
+from .deriving import derive_indexes
 from .logs import LOG_ID, Log, all_logs
 from .tables import INDEXES, Tables
 

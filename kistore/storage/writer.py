@@ -22,10 +22,11 @@ from ..policy.statements import Signed
 from ..tlog.entry import ARTIFACT, MANIFEST, POLICY, RECOVERY, SEAL, STATEMENT, Entry, format_entry
 from ..tlog.merkle import Frontier, TreeHead
 from ..tlog.note import SigningKey
+from .accepting import Content, IndexedManifest
 from .artifacts import clear_unfetched, mark_checked, note_unfetched, unmark, unused_chunks
 from .audits import Judgement, remember, seal_at
 from .folder import Folder
-from .indexer import Content, IndexedManifest, index_entries
+from .indexer import index_entries
 from .keys import Keyring
 from .logs import (
     Log,

@@ -14,6 +14,7 @@ from ..policy.trust import Policy
 from ..progress import OnProgress, Progress
 from ..query.artifacts import redacted_artifacts, status_of
 from ..query.snapshot import snapshot
+from ..storage.accepting import accept_entry
 from ..storage.artifacts import (
     SUM_MODULUS,
     checked_table_sum,
@@ -23,7 +24,6 @@ from ..storage.artifacts import (
 )
 from ..storage.chunks import chunk_path
 from ..storage.folder import PUBLISHED_FOLDER, Folder
-from ..storage.indexer import accept_entry
 from ..storage.logs import Log
 from ..tlog.entry import MANIFEST
 from ..tlog.note import VerifierKey

@@ -17,7 +17,7 @@ from .. import limits
 from ..errors import MirrorError, VerificationError
 from ..iteration import concurrently
 from ..progress import OnProgress, Progress
-from ..query.listings import last_entry_time, unfinished_pulls
+from ..query.logs import last_entry_time, unfinished_pulls
 from ..results import Synced
 from ..storage.folder import Folder
 from ..storage.logs import Log, all_logs

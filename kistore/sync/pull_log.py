@@ -11,10 +11,10 @@ from ..manifests.labels import hides_credit, parse_label
 from ..phrases import first_few
 from ..policy.witnesses import WitnessPolicy
 from ..progress import OnProgress, Progress
-from ..query.listings import last_entry_time
+from ..query.logs import last_entry_time
 from ..read_ahead import read_ahead
+from ..storage.accepting import Content, IndexedManifest, IndexedManifests, accept_entries
 from ..storage.folder import Folder
-from ..storage.indexer import Content, IndexedManifest, IndexedManifests, accept_entries
 from ..storage.logs import Log, log_named
 from ..storage.manifests import holdings_of, read_label
 from ..storage.tables import Tables

@@ -20,8 +20,8 @@ from ..progress import OnProgress, Progress
 from ..proofs.misconduct import format_fork
 from ..query.snapshot import Snapshot
 from ..storage import setup
+from ..storage.accepting import IndexedManifest, accept_stored
 from ..storage.folder import Folder
-from ..storage.indexer import IndexedManifest, accept_stored
 from ..storage.keys import Keyring
 from ..storage.links import prefix_test
 from ..storage.logs import (

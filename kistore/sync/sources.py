@@ -16,7 +16,7 @@ from ..input_files import decode_text_file
 from ..late import is_installed, lazy_module
 from ..manifests.validation import DECODE_ERRORS
 from ..phrases import how_to_install
-from ..query.listings import last_entry_time
+from ..query.logs import last_entry_time
 from ..query.sealed import count_false
 from ..query.snapshot import Snapshot
 from ..storage.files import as_store_error, write_durably

@@ -10,6 +10,7 @@ from ..errors import InputError, RefError
 from ..query import listings, refs
 from ..query.authority import clone_recipe
 from ..query.filters import in_every_name, parse_query
+from ..query.logs import checkpoint_of, last_entry_time, unfinished_pulls
 from ..query.matches import Reading, interpret, matches_in_order
 from ..query.refs import resolve_run
 from ..query.search import search_groups
@@ -44,7 +45,7 @@ def home(visit: Visit) -> Response:
         size = log.history().start.size
         origin = log.key.name
         checkpoint = f"log/{log_folder(origin)}.json" if log.checkpoint else None
-        at = listings.last_entry_time(view.tables, log, size)
+        at = last_entry_time(view.tables, log, size)
         logs.append(_LogRow(str(log.key), origin, size, at, checkpoint))
     leaders = browsing.recent_leaders(view, _RECENT_RECORDS)
     runs = len(view.tables.standings)
@@ -53,7 +54,7 @@ def home(visit: Visit) -> Response:
     return visit.render(
         "home",
         logs=logs,
-        warnings=listings.unfinished_pulls(view.logs.values()),
+        warnings=unfinished_pulls(view.logs.values()),
         address=visit.address,
         clone=clone_recipe(view),
         runs=runs,
@@ -67,7 +68,7 @@ def checkpoint_json(visit: Visit, ref: str) -> Response:
     """Serve the checkpoint of the log whose folder in a mirror is named `ref`."""
     for log in visit.view.logs.values():
         if log_folder(log.key.name) == ref:
-            return document(listings.checkpoint_of(log))
+            return document(checkpoint_of(log))
     raise RefError("the store has no such log")
 
 

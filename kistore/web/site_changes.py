@@ -24,7 +24,7 @@ from ..query.dossier import stale_before
 from ..query.filters import Filter, loosely
 from ..query.forks import holds_prefix
 from ..query.lineage import lineage
-from ..query.listings import unfinished_pulls
+from ..query.logs import unfinished_pulls
 from ..query.matcher import FilterMatcher
 from ..query.sealed import usable_seals
 from ..query.snapshot import Snapshot

@@ -112,7 +112,7 @@ def test_ctrl_c_at_every_step_of_taking_or_leaving_a_lock_leaves_none_held(store
 def test_ctrl_c_at_every_step_of_entering_a_block_is_not_turned_into_an_error(store, method):
     def is_entering(frame):
         names = frame.f_code.co_name, Path(frame.f_back.f_code.co_filename).stem
-        return names in (("__enter__", "database"), ("__enter__", "indexer"))
+        return names in (("__enter__", "database"), ("__enter__", "deriving"))
 
     def sweep():
         for step in itertools.count():

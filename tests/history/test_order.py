@@ -271,6 +271,13 @@ def test_a_label_may_hold_any_place_in_canonical_form_and_a_cycle_ends(store):
     assert revisions(store.history(branch="c")[0]) == [c]
 
 
+@pytest.mark.parametrize("place", [1e21, 1e-7, {"\U0001f600": 1, "\uffff": 2}])
+def test_a_place_of_any_form_is_logged_in_canonical_form(store, place):
+    store.add(candidate("a" * 40, place))
+    verification = store.verify()
+    assert (verification.findings, verification.warnings) == ((), ())
+
+
 def test_a_followed_log_cannot_bend_a_history_or_a_gate(project, store):
     first, second = project.commit({"a": 10}), project.commit({"a": 5})
     project.switch("-c", "pr")

@@ -42,7 +42,8 @@ from ..tlog.note import VerifierKey
 from .inventory import REINDEX, Inventory, entry_checksum, run_checksum
 from .spool import RunEntry
 
-_CACHED_REFERENCES = 32768
+# A reference holds a whole spec, and a level only a word and a credit.
+_CACHED_REFERENCES, _CACHED_LEVELS = 4096, 32768
 # The spec and the credit of a manifest that runs name. Both are None if it is not held.
 _Reference = tuple[Strict | None, Credit | None]
 
@@ -145,7 +146,7 @@ class GroupSealer:
         self._is_rules_1 = basis.rules == RULES_1
         self.credits = Credits(view, basis)
         self._references = RecentValues[str, _Reference](_CACHED_REFERENCES)
-        self._levels = RecentValues[object, tuple[str, Credit | None]](_CACHED_REFERENCES)
+        self._levels = RecentValues[object, tuple[str, Credit | None]](_CACHED_LEVELS)
         self._runs: dict[bytes, _CheckedRun] = {}
         self.policy = basis.policy.as_policy()
         self.uses = Counter[bytes]()

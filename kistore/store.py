@@ -124,6 +124,7 @@ if TYPE_CHECKING:
     from .query import sealed as query_sealed
     from .query import serving as query_serving
     from .sealing import make as sealing_make
+    from .sealing import prove as sealing_prove
     from .storage import setup as storage_setup
     from .storage import witnessed as storage_witnessed
     from .sync import backup as sync_backup
@@ -166,6 +167,7 @@ else:
     query_serving = lazy_module("kistore.query.serving")
     run_drafts = lazy_module("kistore.ingest.run_drafts")
     sealing_make = lazy_module("kistore.sealing.make")
+    sealing_prove = lazy_module("kistore.sealing.prove")
     storage_setup = lazy_module("kistore.storage.setup")
     storage_witnessed = lazy_module("kistore.storage.witnessed")
     sync_publish = lazy_module("kistore.sync.publish")
@@ -645,7 +647,7 @@ class Store(Signing):
 
         if rank or seal is not None:
             progress = progress or ignore_progress
-            receipt = sealing_make.prove_ranks(
+            receipt = sealing_prove.prove_ranks(
                 self._folder,
                 self._keyring,
                 refs,

@@ -271,6 +271,15 @@ def latest_with_value(tables: Tables, facet: str, value: str) -> Iterator[int]:
     return (int.from_bytes(key[-NUMBER.size :]) for key, _ in rows)
 
 
+def up_to_value(tables: Tables, facet: str, highest: str) -> Iterator[int]:
+    """Yield the numbers of the manifests with a value of at most `highest`, highest first.
+
+    The facet's values must all have one length, as days do.
+    """
+    rows = tables.terms.scan_back(_CODES[facet], before=_facet_key(facet, highest) + b"\xff" * 9)
+    return (int.from_bytes(key[-NUMBER.size :]) for key, _ in rows)
+
+
 def with_values(
     tables: Tables, facet: str, wanted: Callable[[str], object], prefix: str = ""
 ) -> Iterator[int | None]:

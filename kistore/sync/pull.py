@@ -38,6 +38,7 @@ from .following import ChainFollower, needs_quorum, notices_about_keys
 from .layout import INDEX, NewerFormatError, parse_index
 from .pull_log import LogPull
 from .remote import RemoteLog, find_fork
+from .repair import finish_repair, prepare_repair, repair_chunks, repair_log
 from .report import SyncReport, Transfer
 from .sources import (
     Address,
@@ -109,10 +110,10 @@ class Pull:
             )
         before = self._state_of_keys()
         if options.repair:
-            has_loss = recover.prepare_repair(self._folder, options.progress)
+            has_loss = prepare_repair(self._folder, options.progress)
             self._pull_from_all(addresses, sources, repair=True)
             with report.step():
-                recover.finish_repair(self._folder, options.progress)
+                finish_repair(self._folder, options.progress)
             if has_loss and not report.errors:
                 # A repair adds no entries, so those of lost commits need an ordinary pull.
                 report.logs.clear()
@@ -178,7 +179,7 @@ class Pull:
                 if key.name not in source.logs or replace(source, logs=[key.name]) != settings:
                     remember(folder, mirror.address, settings)
                 if repair:
-                    report.repaired += recover.repair_log(folder, remote, transfer, progress)
+                    report.repaired += repair_log(folder, remote, transfer, progress)
                 else:
                     self._pull_log(remote, transfer, artifacts, witnesses)
                 pulled.append(key)
@@ -186,7 +187,7 @@ class Pull:
         fetcher = Fetcher(folder, mirror, progress)
         if repair:
             with report.step():
-                recover.repair_chunks(folder, fetcher)
+                repair_chunks(folder, fetcher)
             report.repaired += fetcher.chunks
         elif artifacts:
             for key in pulled:

@@ -177,8 +177,7 @@ def _newest_runs(view: Snapshot) -> list[tuple[int, Run]]:
     """
     # A run that is dated in the future would stay on top.
     tomorrow = time.strftime("%Y-%m-%d", time.gmtime(time.time() + 86400))
-    days = [day for day in manifests.values_of(view.tables, "day") if day <= tomorrow]
-    by_day = (n for day in reversed(days) for n in manifests.with_value(view.tables, "day", day))
+    by_day = manifests.up_to_value(view.tables, "day", tomorrow)
     last = int.from_bytes(view.tables.holdings.last_key()[: NUMBER.size])
     arrived = filter(view.is_manifest, range(last + 1)[-_RECENT:])
     numbers = sorted({*view.counted(itertools.islice(by_day, _RECENT)), *arrived}, reverse=True)

@@ -26,7 +26,7 @@ from ..query.snapshot import Snapshot, StoredManifest
 from ..query.titles import group_title
 from ..results import Artifact, Comparison, RunDossier
 from ..results import Run as Row
-from ..sealing.make import Prover
+from ..sealing.prove import Prover
 from ..tlog.note import VerifierKey
 from ..wording import day_of, interval_of, measured_values, place_of, reasons_of, short
 from . import browsing, paths

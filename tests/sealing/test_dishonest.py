@@ -182,7 +182,7 @@ def test_a_store_that_found_a_seal_false_refuses_its_proofs(store, monkeypatch):
     store.retract("run-100", reason="a hack")
     with monkeypatch.context() as liar:
         liar.setattr("kistore.sealing.groups.corrections_of", lambda *_: [])
-        liar.setattr("kistore.sealing.make._ranked_run", lambda _, held, __: held.run)
+        liar.setattr("kistore.sealing.prove._ranked_run", lambda _, held, __: held.run)
         proof = proof_of(store, "run-100")
     store.publish("mirror")
     with pytest.raises(kistore.FalseSealError):

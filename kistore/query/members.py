@@ -135,12 +135,21 @@ class GroupMembers:
     @functools.cached_property
     def removed(self) -> set[int]:
         """The numbers of the runs that would rank if a correction had not removed them."""
+        aside = (row.ident for row in standings.set_aside(self._view.tables, self.group))
+        return set(self._view.counted(aside)) - self.restored | self.removed_in_place
+
+    @functools.cached_property
+    def removed_in_place(self) -> set[int]:
+        """The runs that a correction removes, though the index has them as RANKED.
+
+        Format 1 sets no run aside. In format 2 these are runs whose cancellation has no effect.
+        """
         view, tables = self._view, self._view.tables
         if tables.is_format_2:
-            aside = (row.ident for row in standings.set_aside(tables, self.group))
-            return set(view.counted(aside)) - self.restored
-        named = view.counted(corrected_runs(tables, self.group))
-        return {n for n in named if self._could_rank(n) and self._is_withdrawn(n)}
+            named = with_grounds(tables, self.group, lambda g: g.is_eligible and g.is_cancelled)
+        else:
+            named = filter(self._could_rank, corrected_runs(tables, self.group))
+        return set(filter(self._is_withdrawn, view.counted(named)))
 
     @functools.cached_property
     def reruns(self) -> set[int]:
@@ -171,8 +180,7 @@ class GroupMembers:
     @property
     def _left_out(self) -> set[int]:
         """The runs that take no place, though the index has them as RANKED or they are restored."""
-        removed = () if self._view.tables.is_format_2 else self.removed
-        return self.reruns.union(removed, self._too_good)
+        return self.reruns.union(self.removed_in_place, self._too_good)
 
     @functools.cached_property
     def restored(self) -> set[int]:
@@ -187,7 +195,7 @@ class GroupMembers:
             # While every held entry counts, a log's own entries lie within its key's frontier.
             counts = not view.covers and (ground.is_in_own_log or ground.author not in ended)
             is_removed = counts and (ground.is_sole_holder or ground.author in maintainers)
-            return ground.is_eligible and not is_removed
+            return ground.is_eligible and not (is_removed or ground.is_cancelled)
 
         doubtful = view.counted(with_grounds(view.tables, self.group, is_in_doubt))
         return set(itertools.filterfalse(self._is_withdrawn, doubtful))

@@ -101,7 +101,9 @@ def _costs(view: Snapshot, members: GroupMembers, run: BenchmarkRun) -> Iterator
         for implementation in code:
             for number, value in repeats(tables, implementation, setting, PASSED):
                 cost = repeat_cost(value, members.group)
-                if cost is not None and (view.covers is None or view.covers(number)):
+                if cost is None or number in members.removed_in_place:
+                    continue
+                if view.covers is None or view.covers(number):
                     yield cost
         others: Iterable[int] = members.restored
     else:

@@ -35,6 +35,11 @@ class Ground(NamedTuple):
     is_in_own_log: bool
     author: bytes
 
+    @property
+    def is_cancelled(self) -> bool:
+        """Whether each correction has some cancellation, so that the run most likely ranks."""
+        return self.author == _NO_AUTHOR
+
     def packed(self) -> bytes:
         return bytes(self[:3]) + self.author
 
@@ -46,8 +51,11 @@ def author_hash(key: VerifierKey) -> bytes:
 
 def note_corrected(
     tables: Tables, logs: Mapping[VerifierKey, int], group: bytes, run: bytes, *, is_eligible: bool
-) -> bool:
-    """Index a held run that a correction names, and return whether it had no row before.
+) -> tuple[bool, bool]:
+    """Index a held run that a correction names.
+
+    Returns whether it had a correction that no cancellation names, and whether it has one now. In
+    format 1 both are False.
 
     Call it again whenever a correction, a cancellation or a holder of the run is added.
     """
@@ -61,7 +69,11 @@ def note_corrected(
             tables.terms.delete(_MARK + group + old + packed)
         if new:
             tables.terms.put(_MARK + group + new + packed, b"")
-    return old is None
+    return _is_uncancelled(old), _is_uncancelled(new)
+
+
+def _is_uncancelled(ground: bytes | None) -> bool:
+    return bool(ground and not ground.endswith(_NO_AUTHOR))
 
 
 def _ground_of(

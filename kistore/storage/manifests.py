@@ -49,7 +49,7 @@ _FORMAT_1_FACETS = FACETS.index("config")
 _FORMAT_1_REFERENCE_BYTES = 13
 # The first bytes of a run's group, and its cost.
 _REPEAT = struct.Struct(">8sd")
-# This is added to the outcome in the key of a run that a correction names.
+# This is added to the outcome in the key of a run that has a correction without a cancellation.
 _CORRECTED = 4
 _CODES = {facet: bytes([number]) for number, facet in enumerate(FACETS)}
 
@@ -219,11 +219,15 @@ def repeats(
     return ((int.from_bytes(key[-NUMBER.size :]), value) for key, value in rows)
 
 
-def mark_repeat_as_corrected(tables: Tables, run: BenchmarkRun, number: bytes) -> None:
-    """Move a run's row for `repeats` among the corrected ones, unless it is there already."""
+def move_repeat(
+    tables: Tables, run: BenchmarkRun, standing: Standing, number: bytes, *, corrected: bool
+) -> None:
+    """Move a run's row for `repeats` among the corrected ones, or back."""
     key = functools.partial(_repeat_key, run.implementation_digest, setting_of(run))
-    tables.terms.delete(key(outcome_of(run)) + number)
-    tables.terms.put(key(outcome_of(run) + _CORRECTED) + number, b"")
+    usual, apart = key(outcome_of(run)) + number, key(outcome_of(run) + _CORRECTED) + number
+    value = repeat_value(standing) if standing.costs and not corrected else b""
+    tables.terms.delete(usual if corrected else apart)
+    tables.terms.put(apart if corrected else usual, value)
 
 
 def repeat_cost(value: bytes, group: bytes) -> float | None:

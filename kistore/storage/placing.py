@@ -10,11 +10,13 @@ from ..policy.groups import Standing, standing_of
 from . import standings, tiers
 from .corrected import note_corrected
 from .logs import all_logs
-from .manifests import find_manifest, mark_repeat_as_corrected
+from .manifests import find_manifest, move_repeat
 from .tables import NUMBER, Tables
 
 # A run's standing, its `order`, and its packed number.
 Placed = tuple[Standing, bytes, bytes]
+# A run that was set aside (1), or brought back (-1).
+_Move = tuple[Placed, int]
 
 
 def place_runs(
@@ -25,10 +27,12 @@ def place_runs(
     `maybe_corrected` has the digests of which a correction, its cancellation or a holder has come.
     """
     tables.standings.put_all(dict(itertools.starmap(standings.standing_row, new)))
-    aside = list(_set_aside(tables, maybe_corrected)) if maybe_corrected else []
+    moves = list(_move_corrected(tables, maybe_corrected)) if maybe_corrected else []
     added = Counter([standing.group for standing, _, _ in new])
     unranked = Counter([standing.group for standing, _, _ in new if standing.reasons])
-    moved = Counter([standing.group for standing, _, _ in aside])
+    moved = Counter[bytes]()
+    for (standing, _, _), step in moves:
+        moved[standing.group] += step
     held, rows = tables.groups.get_all(added.keys() | moved.keys()), {}
     large: dict[bytes, int] = {}
     for group in added.keys() | moved.keys():
@@ -44,13 +48,13 @@ def place_runs(
                 tiers.build(tables, group)
     tables.groups.put_all(rows)
     if large:
-        for group, changes in _changes(new, aside, large).items():
+        for group, changes in _changes(new, moves, large).items():
             tiers.update(tables, group, changes, large[group])
     return added.keys() - held
 
 
-def _set_aside(tables: Tables, maybe_corrected: Collection[bytes]) -> Iterator[Placed]:
-    """Index the held runs among these as corrected, and yield those that this sets aside."""
+def _move_corrected(tables: Tables, maybe_corrected: Collection[bytes]) -> Iterator[_Move]:
+    """Index the held runs among these as corrected, and yield those that change their section."""
     logs = {log.key: log.ident for log in all_logs(tables)}
     for digest in maybe_corrected:
         number, manifest = find_manifest(tables, digest) or (0, None)
@@ -58,24 +62,32 @@ def _set_aside(tables: Tables, maybe_corrected: Collection[bytes]) -> Iterator[P
             continue
         standing = standing_of(run)
         is_eligible = not standing.reasons
-        is_first = note_corrected(tables, logs, standing.group, digest, is_eligible=is_eligible)
+        was_aside, is_aside = note_corrected(
+            tables, logs, standing.group, digest, is_eligible=is_eligible
+        )
+        packed = NUMBER.pack(number)
+        # Each new holder writes the usual row again, so this is needed even if nothing has changed.
         if isinstance(run, BenchmarkRun) and tables.is_format_2:
-            mark_repeat_as_corrected(tables, run, NUMBER.pack(number))
-        if is_first and is_eligible and tables.is_format_2:
-            placed = standing, standings.order_of(run), NUMBER.pack(number)
-            row = standings.standing_row(*placed)
-            tables.standings.delete(row[0])
-            tables.standings.put(*standings.as_set_aside(row))
-            yield placed
+            move_repeat(tables, run, standing, packed, corrected=is_aside)
+        if is_aside != was_aside and is_eligible:
+            placed = standing, standings.order_of(run), packed
+            ranked = standings.standing_row(*placed)
+            aside = standings.as_set_aside(ranked)
+            old, new = (ranked, aside) if is_aside else (aside, ranked)
+            tables.standings.delete(old[0])
+            tables.standings.put(*new)
+            yield placed, 1 if is_aside else -1
 
 
 def _changes(
-    new: Sequence[Placed], aside: Sequence[Placed], groups: Collection[bytes]
+    new: Sequence[Placed], moves: Sequence[_Move], groups: Collection[bytes]
 ) -> dict[bytes, list[tiers.Change]]:
     """Return how the RANKED runs of these groups have changed."""
+    aside = [placed for placed, step in moves if step > 0]
+    back = [placed for placed, step in moves if step < 0]
     came_and_went = {number for _, _, number in new}.intersection(number for _, _, number in aside)
     changes = defaultdict(list)
-    for runs, step in ((new, 1), (aside, -1)):
+    for runs, step in ((new, 1), (back, 1), (aside, -1)):
         for standing, _, number in runs:
             if standing.group in groups and standing.costs and number not in came_and_went:
                 cost = standings.sortable_cost(standing.costs[0])

@@ -1,8 +1,8 @@
 """The `standings` and `groups` tables: every group's runs, stored best first.
 
 A group has three sections. RANKED has its eligible runs, by cost. SET_ASIDE has those of them that
-a correction names, so that no ranking walks over retracted runs. UNRANKED has all others. Format 1
-has no SET_ASIDE, and no `order` in its keys.
+have a correction without a cancellation, so that no ranking walks over retracted runs. UNRANKED has
+all others. Format 1 has no SET_ASIDE, and no `order` in its keys.
 """
 
 import bisect

@@ -44,13 +44,18 @@ def test_ranks_and_order_follow_the_rules_through_any_changes(
 ):
     set_large(monkeypatch, 5)
     monkeypatch.setattr(tiers, "_RUNS_PER_LOOKUP", 4)
-    chance, live, gone, times = random.Random(seed), {}, set(), {}
+    chance, live, gone, times = random.Random(seed), {}, {}, {}
     store.add(build.CONTEXT)
+    follower = member("follower")
     for step in range(40):
         if step % 4 == 3:
             chosen = chance.sample(sorted(live), chance.choice([1, 1, 3]))
-            store.retract(*chosen, reason="noise")
-            gone |= {name for name in chosen if live.pop(name)}
+            for said in store.retract(*chosen, reason=f"noise {step}").statements:
+                gone[said.subject] = said.digest, live.pop(said.subject)
+        elif step % 8 == 6:
+            chosen = chance.sample(sorted(gone), min(len(gone), chance.choice([1, 2])))
+            store.cancel(*(gone[name][0] for name in chosen))
+            live |= {name: gone.pop(name)[1] for name in chosen}
         else:
             batch = []
             for _ in range(4 if step == 0 else chance.choice([1, 1, 2, 6])):
@@ -65,6 +70,11 @@ def test_ranks_and_order_follow_the_rules_through_any_changes(
                     live[digest(batch[-1])] = value, interval
                 times[digest(batch[-1])] = second + float(f"0{fraction}")
             store.add(batch)
+        if step % 5 == 4:
+            # A follower gets new runs, retractions and cancellations in one batch.
+            store.publish("mirror")
+            follower.pull("mirror", keys=store.key())
+            assert follower.verify()
         (group,) = store.groups()
         ranks = naive_ranks(live)
         shown = sorted(live, key=lambda name: (ranks[name], -times[name], name))
@@ -75,6 +85,8 @@ def test_ranks_and_order_follow_the_rules_through_any_changes(
         assert group.leaders == sum(rank == 1 for rank in ranks.values())
         rows = store.rank(group.group, order="value")
         assert [(row.digest, row.rank) for row in rows] == [(n, ranks[n]) for n in by_value]
+        top = [row.digest for row in store.rank(group.group, limit=10)]
+        assert top == shown[:10]
         late = [(name, ranks[name]) for name in by_value if times[name] >= 2]
         found = [each.match for each in store.groups("since:2026-01-01T00:00:02Z")]
         assert [(row.digest, row.rank) for row in found if row.rank] == late[:1]
@@ -107,7 +119,32 @@ def test_a_run_that_is_set_aside_ranks_wherever_the_policy_upholds_it(monkeypatc
     assert ranked() == [1, 3, 4, 5]
 
 
-@pytest.mark.parametrize("shape", ["tied", "equal", "retracted"])
+def test_a_run_stays_removed_while_its_cancellation_has_no_effect(monkeypatch):
+    set_large(monkeypatch, 3)
+    lab = member("lab", *build.CONTEXT, *map(run, (1, 2, 3, 4)))
+    (retraction,) = lab.retract("run-1", reason="a hack").statements
+    friend = member("friend")
+    follow(friend, lab)
+    friend.trust_add(friend.key(), "maintainer")
+    friend.cancel(retraction.digest)
+    follow(lab, friend)
+
+    def ranked():
+        assert lab.verify()
+        rows, (group,) = lab.rank("run-4", unranked=True), lab.groups()
+        assert lab.show("run-4").rank == group.ranked == group.leader_repeats.runs
+        assert (
+            kistore.verify(bytes(lab.prove("run-4", rank=True)), keys=lab.key()).ranks[0].rank
+            == group.ranked
+        )
+        return [(row.value, row.rank) for row in rows]
+
+    assert ranked() == [(2, 1), (3, 2), (4, 3), (1, None)]
+    lab.trust_add(friend.key(), "maintainer")
+    assert ranked() == [(1, 1), (2, 2), (3, 3), (4, 4)]
+
+
+@pytest.mark.parametrize("shape", ["tied", "equal", "retracted", "cancelled"])
 def test_a_question_reads_no_more_rows_in_a_group_of_many_more_runs(monkeypatch, shape):
     set_large(monkeypatch, 50)
     reads, scan = [], ChecksummedTable.scan
@@ -129,6 +166,8 @@ def test_a_question_reads_no_more_rows_in_a_group_of_many_more_runs(monkeypatch,
         store.add(build.CONTEXT, runs)
         if shape == "retracted":
             store.retract(*map(digest, runs[:-3]), reason="a hack")
+        elif shape == "cancelled":
+            store.cancel(store.retract(digest(runs[0]), reason="a slip").statements[0].digest)
         reads.clear()
         last = digest(runs[-1])
         assert (store.show(last).rank, store.best(last).rank) == (1, 1)

@@ -60,6 +60,7 @@ class Jobs:
     def shapes(self):
         shapes.bench_groups(self._here, self._runs, self._rounds)
         shapes.bench_released_order(self._here, self._runs, self._rounds)
+        shapes.bench_batch(self._here, self._runs, self._rounds)
         shapes.bench_idle_pull(self._here, self._runs, self._rounds)
         shapes.bench_provenance(self._here, self._runs, self._rounds)
 

@@ -137,6 +137,22 @@ def bench_released_order(folder, runs, rounds):
     assert len(answers) == 1
 
 
+def bench_batch(folder, runs, rounds):
+    numbers = itertools.count()
+
+    def record(count):
+        store = kistore.init(folder / f"batch-{next(numbers)}", key_dir=folder / "keys")
+        with store.batch() as batch:
+            for number in range(count):
+                samples = range(900 + number % 20, 1100, 10)
+                batch.record("tied", "kernel", samples=samples, sources="x", **_PROTOCOL)
+
+    count = runs // 200
+    smaller, larger = (functools.partial(record, size) for size in (count, 10 * count))
+    job = f"one `batch` of {10 * count:,} repeats"
+    race(job, f"the same with {count:,}", larger, smaller, rounds=rounds, unit="ms")
+
+
 def bench_idle_pull(folder, runs, rounds):
     def follower(count):
         mirror, keys = folder / f"logs-{count}", []

@@ -9,16 +9,15 @@ from msgspec.structs import asdict
 from ..arguments import ManifestLike, RunSetting
 from ..canonical import format_digest
 from ..errors import InputError, quoted
-from ..importers.runs import (
-    digest_text,
-    with_alias,
-)
+from ..importers.runs import digest_text, with_alias
 from ..manifests.benchmarks import BenchmarkRun
 from ..manifests.drafts import validate_draft
 from ..manifests.labels import format_label
 from ..manifests.manifest import Labelled
+from ..manifests.software import Candidate
 from ..manifests.validation import check_keys
-from ..policy.groups import OUTCOMES, standing_of
+from ..policy.facets import sources_key
+from ..policy.groups import OUTCOMES, Setting, standing_of
 from ..query.ranking import Ranking
 from ..query.repeats import runs_of, same_code
 from ..query.snapshot import Snapshot, StoredManifest, snapshot
@@ -35,19 +34,39 @@ def commit_runs(folder: Folder, keyring: Keyring, drafts: Sequence[RunDraft]) ->
     _check_kinds_of_digests(folder, drafts)
     notices = _commit_drafts(folder, keyring, drafts)
     with snapshot(folder) as view:
-        runs = [view.find(digest_text(draft.manifests[-1])) for draft in drafts]
-        rows = _ranked_rows(view, filter(None, runs))
-        recorded, seen = [], set()
-        new = {each.number for each in runs if each}
-        for draft, run in zip(drafts, runs, strict=True):
-            assert run is not None
-            others = (each.number for each in _repeats(view, draft) if each.number != run.number)
-            # A repeat in the same batch counts only if it came before this run.
-            tried_before = any(each in seen or each not in new for each in others)
-            fields = asdict(rows[format_digest(run.manifest.digest)])
-            recorded.append(Recorded(**fields, tried_before=tried_before, notices=notices))
-            seen.add(run.number)
-    return recorded
+        found = (view.find(digest_text(draft.manifests[-1])) for draft in drafts)
+        runs = [each for each in found if each]
+        rows = _ranked_rows(view, runs)
+        were_tried = _tried_before(view, drafts, [run.number for run in runs])
+        return [
+            Recorded(
+                **asdict(rows[format_digest(run.manifest.digest)]),
+                tried_before=was_tried,
+                notices=notices,
+            )
+            for run, was_tried in zip(runs, were_tried, strict=True)
+        ]
+
+
+def _tried_before(view: Snapshot, drafts: Sequence[RunDraft], numbers: list[int]) -> Iterator[bool]:
+    """Yield whether each draft repeats an older run, or one that came before it in the batch.
+
+    `numbers` are the drafts' runs. The repeats of one code and setting are read only once.
+    """
+    places = {number: place for place, number in reversed(list(enumerate(numbers)))}
+    # The places of the first two repeats, since one may be the run itself. An older run has -1.
+    earliest: dict[tuple[str, Setting], list[int]] = {}
+    for place, (draft, number) in enumerate(zip(drafts, numbers, strict=True)):
+        implementation, spec, setting = _code_and_setting(draft)
+        code = sources_key(spec) if isinstance(spec, Candidate) and spec.sources else implementation
+        if (key := (code, setting)) not in earliest:
+            found = []
+            for each in _repeats(view, draft):
+                found.append(places.get(each, -1))
+                if each not in places:
+                    break
+            earliest[key] = sorted(found)[:2]
+        yield any(each < place and each != places[number] for each in earliest[key])
 
 
 def tried(
@@ -57,7 +76,7 @@ def tried(
     check_keys(given, RunSetting.__annotations__, ())
     draft = draft_setting(task, candidate, given)
     with snapshot(folder) as view:
-        return list(_ranked_rows(view, _repeats(view, draft)).values())
+        return list(_ranked_rows(view, map(view.held, _repeats(view, draft))).values())
 
 
 def commit_manifest(
@@ -136,18 +155,21 @@ def _ranked_rows(view: Snapshot, runs: Iterable[StoredManifest]) -> dict[str, Ru
     }
 
 
-def _repeats(view: Snapshot, draft: RunDraft) -> Iterator[StoredManifest]:
-    """Yield the runs of the draft's candidate in the same workload, protocol and environment.
+def _repeats(view: Snapshot, draft: RunDraft) -> Iterator[int]:
+    """Yield the numbers of the runs of the draft's candidate in the same setting.
 
     A candidate with the same sources and config counts as the same, whatever its name.
     """
-    digests, candidate = _digests_by_role(draft), draft.references["implementation"]
+    implementation, spec, setting = _code_and_setting(draft)
+    for outcome in OUTCOMES:
+        yield from runs_of(view, same_code(view, implementation, spec), setting, outcome)
+
+
+def _code_and_setting(draft: RunDraft) -> tuple[str, object, Setting]:
+    """Return the digest of a draft's implementation, its spec if that is given, and the setting."""
+    given = draft.references
+    digests = {role: v if isinstance(v, str) else digest_text(v) for role, v in given.items()}
+    candidate = given["implementation"]
     spec = candidate.manifest.spec if isinstance(candidate, Labelled) else None
     setting = digests["workload"], digests["protocol"], digests["environment"]
-    for outcome in OUTCOMES:
-        code = same_code(view, digests["implementation"], spec)
-        yield from map(view.held, runs_of(view, code, setting, outcome))
-
-
-def _digests_by_role(draft: RunDraft) -> dict[str, str]:
-    return {k: v if isinstance(v, str) else digest_text(v) for k, v in draft.references.items()}
+    return digests["implementation"], spec, setting

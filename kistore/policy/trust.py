@@ -166,6 +166,7 @@ class Policy(NamedTuple):
 
 def parse_policy(text: str) -> Policy:
     """Parse the text of a policy file. Several lines for one key are merged."""
+    check_no_zeros(text)
     keys: dict[VerifierKey, TrustedKey] = {}
     stated: dict[str, Any] = {}
     marked: dict[str, set[VerifierKey]] = {UNFOLLOWED: set(), CHAINED: set()}
@@ -202,6 +203,13 @@ def parse_policy(text: str) -> Policy:
     unfollowed, chained = map(frozenset, marked.values())
     settings = Settings(**stated)
     return Policy(keys, settings, frozenset(stated), unfollowed, chained, caps, recovery_keys)
+
+
+def check_no_zeros(text: str) -> None:
+    """Raise if a policy has a NUL. Zeros that began in a comment would hide the lines they hit."""
+    if (at := text.find("\0")) >= 0:
+        line = text.count("\n", 0, at) + 1
+        raise InputError("the file is damaged: it holds a NUL character", line=line)
 
 
 def _set_once(values: dict[VerifierKey, T], word: str, key: VerifierKey, value: T) -> None:

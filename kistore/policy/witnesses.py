@@ -10,7 +10,7 @@ from .. import limits
 from ..errors import InputError, VerificationError, quoted
 from ..tlog.cosignatures import WitnessKey
 from ..tlog.note import Signature, VerifierKey, split_note
-from .trust import LOG, Policy
+from .trust import LOG, Policy, check_no_zeros
 
 _NONE = "none"
 _FORMS = {
@@ -118,6 +118,7 @@ class WitnessPolicy(NamedTuple):
 @functools.lru_cache(maxsize=4)
 def parse_witness_policy(text: str) -> WitnessPolicy:
     """Parse the text of a policy file. An error names the line."""
+    check_no_zeros(text)
     parser = _Parser()
     for number, line in enumerate(re.split(r"\r\n?|\n", text), 1):
         words = re.findall(r"[^ \t]+", line)

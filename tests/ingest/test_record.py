@@ -17,6 +17,7 @@ import pytest
 
 import kistore
 from kistore import InputError
+from kistore.query.snapshot import Snapshot
 
 from ..support import build
 from ..support.build import digest, file_digest
@@ -262,3 +263,14 @@ def test_a_pipe_is_read_to_its_end(store):
     store.record("sort", "quick", files="kernel.c", **RECORDED | {"log": Path("log")})
     held = {each.digest for each in store.artifact_list()}
     assert held >= {file_digest(text + b"log"), file_digest(text + b"kernel.c")}
+
+
+@pytest.mark.parametrize("names", ["kernel", "kernel-{}"])
+def test_a_batch_of_repeats_reads_each_run_a_few_times(store, monkeypatch, names):
+    reads, read = [], Snapshot.run
+    monkeypatch.setattr(Snapshot, "run", lambda *given: reads.append(1) or read(*given))
+    with store.batch() as batch:
+        for number in range(100):
+            batch.record("job", names.format(number), sources="x", value=1 + number, unit="ms")
+    assert [run.tried_before for run in batch.runs] == [False] + [True] * 99
+    assert len(reads) <= 300

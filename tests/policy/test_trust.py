@@ -28,3 +28,15 @@ def test_the_policy_is_a_file_that_keeps_its_comments(store, cli):
     cli("trust", "remove", "ada.key")
     assert len(store.trust_list().keys) == 1
     assert "ask the lab" in file.read_text()
+
+
+def test_zeros_that_begin_in_a_comment_do_not_hide_the_rest_of_a_policy(store):
+    store.trust_set(ties_off=True)
+    path = store.path / "trust"
+    text = path.read_bytes()
+    path.write_bytes(text[:100].ljust(len(text), b"\0"))
+    with pytest.raises(kistore.InputError, match=r"trust:2: the file is damaged"):
+        store.seal()
+    Path("witnesses").write_bytes(b"# a comment\0\0\0\nquorum none\n")
+    with pytest.raises(kistore.InputError, match=r"witnesses:1: the file is damaged"):
+        store.verify(witnesses="witnesses")

@@ -107,7 +107,7 @@ def test_the_demo_runs_twice():
 def test_the_benchmarks_run(monkeypatch):
     monkeypatch.delenv("KISTORE_TEST_DATA", raising=False)
     rows = (
-        44 + 3 * bool(os.environ.get("KISTORE_TEST_RELEASED")) + bool(shutil.which("chromedriver"))
+        45 + 3 * bool(os.environ.get("KISTORE_TEST_RELEASED")) + bool(shutil.which("chromedriver"))
     )
     command = [
         sys.executable,

@@ -36,7 +36,7 @@ COMMANDS = {
     "seal": "seal",
     "rotate": "rotate --origin example.org/next",
     "recover": "rotate --recover rescue --origin example.org/next",
-    "init": "init --store new",
+    "init": "init --store new --origin example.org/new",
     "clone": "clone ../upstream new --accept-keys",
     "artifact add": "artifact add input.jsonl",
     "retract": "retract run-101 --reason wrong",

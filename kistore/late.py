@@ -13,6 +13,8 @@ when it needs the module. So no function has an `import` of its own, and a fork 
 
 import codecs
 import importlib
+import mmap
+import sys
 import threading
 from types import ModuleType
 from typing import Any
@@ -20,6 +22,9 @@ from typing import Any
 from .platforms import on_fork
 
 _IMPORTING = threading.RLock()
+# `cryptography` takes about 14 MiB of address space as it loads. If its library fits and its first
+# allocations do not, it aborts the process where Python would raise.
+_ROOM_FOR_CRYPTOGRAPHY = 24 << 20
 
 # Hooks run before a fork in reverse order of registration. So this one runs after the database's,
 # which waits for transactions that may themselves have something to import.
@@ -40,8 +45,17 @@ class _LazyModule:
     def __getattr__(self, attribute: str) -> Any:
         if self.__module is None:
             with _IMPORTING:
+                if self.__name.startswith("cryptography.") and "cryptography" not in sys.modules:
+                    _require_address_space(_ROOM_FOR_CRYPTOGRAPHY)
                 self.__module = importlib.import_module(self.__name)
         return getattr(self.__module, attribute)
+
+
+def _require_address_space(size: int) -> None:
+    try:
+        mmap.mmap(-1, size).close()
+    except OSError:
+        raise MemoryError from None
 
 
 def lazy_module(name: str) -> Any:

@@ -165,12 +165,13 @@ def has_config(spec: object) -> bool:
 
 
 def config_of(spec: object) -> dict[str, Any]:
-    """Return a candidate's config as plain values. It is empty for anything else.
+    """Return a candidate's config as plain values, sorted by name. It is empty for anything else.
 
     A text that is not JSON stands for itself, since another writer may have stored one.
     """
     texts = spec.config if isinstance(spec, Candidate) and spec.config else {}
-    return {name: _setting(text) for name, text in texts.items()}
+    # A spec has its author's order until it is read back from the store, and index keys must not.
+    return {name: _setting(texts[name]) for name in sorted(texts)}
 
 
 def _setting(text: str) -> Any:

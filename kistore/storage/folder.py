@@ -309,6 +309,7 @@ class WriteLock:
             write_format(self._folder.path)
 
         self._commit_counted(work)
+        self.wrote_format_1 = False
 
     def _commit_counted(self, work: Callable[[Tables], T]) -> T:
         """Commit `work` along with a new count of commits, and then update the note."""

@@ -85,6 +85,9 @@ def rebuild(
         with folder.read() as tables:
             strays = [] if lock.loss(tables) else stray_chunks(folder, tables)
         folder.chunks.erase(strays)
+        # A plain `reindex` is how users ask for the upgrade, so they must hear if it fails.
+        if lock.wrote_format_1 and not change:
+            lock.upgrade()
     return result
 
 

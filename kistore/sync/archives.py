@@ -102,6 +102,7 @@ class ZipDestination(Destination):
         # By name in the archive: a member of the old one, or an offset and a size in the spool.
         self._files: dict[str, zipfile.ZipInfo | tuple[int, int]] = {m.filename: m for m in members}
         self._is_changed = False
+        self._failure: MirrorError | None = None
         if members and not self.has(INDEX):
             raise InputError(f"{path} is a zip file, but no mirror", hint="name a new file")
 
@@ -131,13 +132,14 @@ class ZipDestination(Destination):
 
     def put(self, path: str, data: bytes, *, replacing: Version | None) -> bool:
         """Add a file to the spool. Nobody sees it before `finish`, which detects any race."""
-        with self._lock, self._as_mirror_errors():
+        with self._lock:
             if replacing is None and self.has(path):
                 return False
-            offset = self._spool.tell()
-            rest = memoryview(data)
-            while rest:
-                rest = rest[self._spool.write(rest) :]
+            try:
+                offset = self._append_to_spool(data)
+            except MirrorError as error:
+                self._failure = error
+                raise
             self._files[self._prefix + path] = (offset, len(data))
             self._is_changed = True
         return True
@@ -151,6 +153,9 @@ class ZipDestination(Destination):
             self._is_changed |= self._files.pop(self._prefix + path, None) is not None
 
     def finish(self) -> None:
+        # An archive without one of its files, such as the index, might be no mirror at all.
+        if self._failure:
+            raise self._failure
         if not self._is_changed:
             return
         with self._as_mirror_errors(), self._folder_locked():
@@ -179,6 +184,14 @@ class ZipDestination(Destination):
             except VerificationError as error:
                 error.hint = "publish with --repair, or to a new file"
                 raise
+
+    def _append_to_spool(self, data: bytes) -> int:
+        """Write data at the end of the spool, and return its offset."""
+        with self._as_mirror_errors():
+            offset, rest = self._spool.tell(), memoryview(data)
+            while rest:
+                rest = rest[self._spool.write(rest) :]
+        return offset
 
     def _spooled(self, offset: int, size: int) -> bytes:
         return os.pread(self._spool.fileno(), size, offset)

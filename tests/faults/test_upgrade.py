@@ -1,5 +1,6 @@
 """The first write to a store of format 1, killed at each system call."""
 
+import errno
 import re
 import shutil
 import signal
@@ -9,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import kistore
+from kistore.storage import folder
 
 from ..released import samples
 from ..support import system
@@ -48,6 +50,17 @@ def test_reading_changes_nothing_and_the_first_write_upgrades():
     assert (Path("store/format").read_text(), store.verify().findings) == ("kistore store 2\n", ())
     with store._folder.read() as tables:
         assert tables.is_format_2
+
+
+def test_reindex_says_so_if_it_could_not_upgrade(monkeypatch):
+    def fail(path):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    check_whole = format_1()
+    monkeypatch.setattr(folder, "write_format", fail)
+    with pytest.raises(kistore.StoreError, match="No space left"):
+        upgrade()
+    check_whole()
 
 
 @pytest.mark.slow

@@ -26,6 +26,7 @@ from kistore.tlog.entry import Entry, format_entry
 from kistore.tlog.merkle import TreeHead
 from kistore.tlog.note import SigningKey, sign_checkpoint
 
+from ..faults import seeds
 from ..support import build
 from ..support.build import digest, run
 from ..support.damage import STORE, flipped, replace_row, rows_of
@@ -62,6 +63,20 @@ def test_an_untouched_store_is_intact(cli):
     result = cli("verify", "--json").json
     assert (result["ok"], result["entries"], result["objects"]) == (True, 27, 54)
     assert "indexes not checked" in cli("verify", "--quick").stdout
+
+
+def with_members_reversed(value):
+    if isinstance(value, dict):
+        return {name: with_members_reversed(value[name]) for name in sorted(value, reverse=True)}
+    return [*map(with_members_reversed, value)] if isinstance(value, list) else value
+
+
+def test_the_order_of_members_as_given_leaves_no_trace_in_the_indexes():
+    store = kistore.init("unsorted")
+    store.add(map(with_members_reversed, seeds.MANIFESTS))
+    settings = {"warps": 4, "BLOCK": 32, "nested": {"z": 1, "a": 2}}
+    store.record("sort", "k", config=settings, parameters={"n": 8, "m": 2}, value=1, unit="ms")
+    assert store.verify().findings == ()
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import pytest
 
 import kistore
 from kistore import ForkError, InputError, MirrorError, VerificationError
-from kistore.sync import pull_log
+from kistore.sync import archives, pull_log
 
 from ..support import build, servers
 from ..support.build import files_in, run
@@ -222,6 +222,24 @@ def test_a_zip_file_is_never_replaced_by_another_history_or_taken_from_its_owner
         with pytest.raises(error):
             twin.publish(f"{name}.zip")
         assert Path(f"{name}.zip").read_bytes() == before
+
+
+def test_a_zip_file_whose_index_could_not_be_written_is_not_made(store, monkeypatch):
+    append = archives.ZipDestination._append_to_spool
+
+    def append_all_but_the_index(target, data):
+        if b"kistore mirror 1" in data:
+            raise kistore.MirrorError("the disk is full")
+        return append(target, data)
+
+    store.add(run(1))
+    with monkeypatch.context() as patch:
+        patch.setattr(archives.ZipDestination, "_append_to_spool", append_all_but_the_index)
+        with pytest.raises(kistore.MirrorError, match="the disk is full"):
+            store.publish("m.zip")
+    assert not Path("m.zip").exists()
+    store.publish("m.zip")
+    assert kistore.clone("m.zip", "copy", keys=store.key()).show("run-1").value == 1
 
 
 def test_of_two_publishers_of_one_zip_file_the_slower_fails(store):

@@ -18,7 +18,7 @@ from .released import bench_released
 from .seals import bench_seals
 from .verifying import bench_verify
 
-QUICK = {"runs": 1500, "rounds": 1, "artifact_mib": 128}
+QUICK = {"runs": 4000, "rounds": 1, "artifact_mib": 128}
 FULL = {"runs": 100_000, "rounds": 3, "artifact_mib": 2048}
 
 
